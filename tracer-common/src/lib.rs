@@ -1,0 +1,8 @@
+//! What the kernel and user-space halves of tracer must agree on. No I/O and no allocation, so the
+//! same code runs in eBPF and in ordinary unit tests.
+
+#![cfg_attr(not(test), no_std)]
+
+pub mod branch;
+pub mod filter;
+pub mod lookahead;

@@ -1,0 +1,1 @@
+//! Finds the next taken branches of a stopped thread by interpreting its instructions.

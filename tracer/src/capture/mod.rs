@@ -1,0 +1,1 @@
+//! Live capture: turns perf events and eBPF records into the event stream.

@@ -1,0 +1,83 @@
+//! The command line: parses it, wires the stages together, and turns errors into exit statuses.
+
+mod annotate;
+mod doctor;
+mod export;
+mod manual;
+mod report;
+mod run;
+mod script;
+mod top;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::model::Printable;
+
+/// Shows which branches a running program takes, with branch-recording hardware or without it.
+#[derive(Debug, Parser)]
+#[command(name = "tracer", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo tracer doctor
+  sudo tracer run --lbr -- gzip -9 -k big.tar
+  sudo tracer run --lbr -o app.data -p 1234 -d 10s
+  tracer report app.data";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Run(Box<run::Args>),
+    Script(Box<script::Args>),
+    Report(report::Args),
+    Annotate(annotate::Args),
+    Export(export::Args),
+    Top(Box<top::Args>),
+    Doctor(doctor::Args),
+    #[command(flatten)]
+    Manual(manual::Command),
+}
+
+/// Runs the program.
+pub fn main() -> ExitCode {
+    env_logger::Builder::from_env("TRACER_LOG").init();
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::main(*args),
+        Command::Script(args) => script::main(*args),
+        Command::Report(args) => report::main(args),
+        Command::Annotate(args) => annotate::main(args),
+        Command::Export(args) => export::main(args),
+        Command::Top(args) => top::main(*args),
+        Command::Doctor(args) => doctor::main(args),
+        Command::Manual(command) => manual::main(command),
+    };
+    outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        notice(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+/// Whether the reader of our output has gone, as `head` does. That is no failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+        let json = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
+        kind.or_else(json) == Some(io::ErrorKind::BrokenPipe)
+    })
+}
+
+/// Tells the user something in one line on stderr. The message may quote untrusted text.
+fn notice(message: impl std::fmt::Display) {
+    use io::Write;
+    // With stderr gone there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "tracer: {}", Printable(&message.to_string()));
+}

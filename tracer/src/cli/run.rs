@@ -1,0 +1,11 @@
+//! `tracer run`.
+
+use std::process::ExitCode;
+
+/// Not built yet.
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn main(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`run` is not built yet")
+}

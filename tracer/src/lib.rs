@@ -1,0 +1,18 @@
+//! An eBPF branch tracer. Each module is a stage, and uses only the stages listed before it.
+
+pub mod model;
+
+pub mod abi;
+
+pub mod pmu;
+
+pub mod capture;
+pub mod perfdata;
+
+pub mod symbols;
+
+pub mod profile;
+
+pub mod output;
+
+pub mod cli;

@@ -1,0 +1,143 @@
+//! What a stream can say, and who listens to it.
+
+use std::fmt;
+
+use super::{Mapping, Sample};
+
+/// A process ID, as tracer's own PID namespace (or the recorder's) numbers it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pid(pub i32);
+
+/// A thread ID, numbered like [`Pid`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tid(pub i32);
+
+impl Pid {
+    /// The owner of the kernel's own mappings.
+    pub const KERNEL: Self = Self(-1);
+}
+
+impl fmt::Display for Pid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Tid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// One thread of one process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Task {
+    /// The process.
+    pub pid: Pid,
+    /// The thread.
+    pub tid: Tid,
+}
+
+impl Task {
+    /// The first thread of a process.
+    pub const fn leader(pid: Pid) -> Self {
+        Self {
+            pid,
+            tid: Tid(pid.0),
+        }
+    }
+}
+
+/// Nanoseconds on the stream's clock: `CLOCK_MONOTONIC` in a live capture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(pub u64);
+
+/// One thing that happened. What already existed when the capture began has time zero.
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all events are samples")]
+pub enum Event {
+    /// A task was sampled.
+    Sample(Sample),
+    /// Code was mapped, over whatever was there.
+    Mapping(Mapping),
+    /// A thread got a name.
+    Name(TaskName),
+    /// A thread or process was made. A new process starts with its parent's mappings.
+    Fork {
+        /// When.
+        time: Timestamp,
+        /// The thread that made it.
+        parent: Task,
+        /// The new thread.
+        child: Task,
+    },
+    /// A thread ended. A process lasts as long as any of its threads.
+    Exit {
+        /// When.
+        time: Timestamp,
+        /// The thread.
+        task: Task,
+    },
+    /// Records are missing.
+    Loss(Loss),
+}
+
+impl Event {
+    /// When this happened, or zero if the stream does not say.
+    pub fn time(&self) -> Timestamp {
+        match self {
+            Self::Sample(sample) => sample.time.unwrap_or_default(),
+            Self::Mapping(Mapping { time, .. })
+            | Self::Name(TaskName { time, .. })
+            | Self::Fork { time, .. }
+            | Self::Exit { time, .. }
+            | Self::Loss(Loss { time, .. }) => *time,
+        }
+    }
+}
+
+/// A thread's `comm`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskName {
+    /// When it was set.
+    pub time: Timestamp,
+    /// The thread.
+    pub task: Task,
+    /// The name. Untrusted: print it through [`Printable`](super::Printable).
+    pub name: String,
+    /// It was set by `exec`, which also ends the other threads and unmaps everything.
+    pub by_exec: bool,
+}
+
+/// A gap in the stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    /// When it was noticed.
+    pub time: Timestamp,
+    /// How many times it happened.
+    pub count: u64,
+    /// What happened.
+    pub cause: LossCause,
+}
+
+/// Why a stream has a gap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LossCause {
+    /// Samples were dropped (`PERF_RECORD_LOST_SAMPLES`).
+    Samples,
+    /// A perf buffer was full and dropped records of any kind (`PERF_RECORD_LOST`).
+    Records,
+    /// The kernel paused an event that fired too often (`PERF_RECORD_THROTTLE`).
+    Throttled,
+}
+
+/// A consumer of the stream. Events arrive in time order.
+pub trait Sink {
+    /// Takes the next event.
+    fn event(&mut self, event: &Event) -> anyhow::Result<()>;
+
+    /// Makes what was taken so far visible. A live capture calls this several times a second.
+    fn flush(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+}

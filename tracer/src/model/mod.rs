@@ -1,0 +1,18 @@
+//! The stream of events that live capture and recordings produce, and every output consumes.
+
+mod address;
+mod arch;
+mod event;
+mod mapping;
+mod registers;
+mod sample;
+mod text;
+
+pub use address::{FileOffset, RuntimeAddr, Vaddr};
+pub use arch::Arch;
+pub use event::{Event, Loss, LossCause, Pid, Sink, Task, TaskName, Tid, Timestamp};
+pub use mapping::{BuildId, Inode, KERNEL_DSO, Mapping, Origin};
+pub use registers::{Register, RegisterLayout, RegisterValue, Registers, VectorRegisters};
+pub use sample::{BranchCounters, CounterValue, EventInfo, Mode, Sample, Source, StackKind};
+pub use text::Printable;
+pub use tracer_common::branch::{Branch, BranchFlags, BranchKind, Speculation};

@@ -1,0 +1,1 @@
+//! A function's code beside its counts.

@@ -1,0 +1,1 @@
+//! Profiles in the formats of optimizers and other profilers.

@@ -1,0 +1,1 @@
+//! A profile's rows, as a table or JSON.

@@ -1,0 +1,1 @@
+//! Prints samples one by one, as text or JSON.

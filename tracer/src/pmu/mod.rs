@@ -1,0 +1,1 @@
+//! What the machine offers, and how a request becomes event attributes.

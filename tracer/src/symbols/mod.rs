@@ -1,0 +1,1 @@
+//! Turns runtime addresses into files, symbols and source lines.

@@ -1,0 +1,3 @@
+//! Builds the eBPF object and runs the tests and benchmarks.
+
+fn main() {}
