@@ -70,6 +70,26 @@ impl Attr {
         self.flags =
             AttrFlags::from_bits_retain(rest | u64::from(level & 3) << Self::PRECISE_IP_SHIFT);
     }
+
+    /// The general, vector and opmask registers that are sampled at the interrupt.
+    pub(super) fn interrupt_register_masks(&self) -> [u64; 3] {
+        let opmasks = self.sample_simd_pred_reg_intr.into();
+        [
+            self.sample_regs_intr,
+            self.sample_simd_vec_reg_intr,
+            opmasks,
+        ]
+    }
+
+    /// The general, vector and opmask registers that are sampled from user mode.
+    pub(super) fn user_register_masks(&self) -> [u64; 3] {
+        let opmasks = self.sample_simd_pred_reg_user.into();
+        [
+            self.sample_regs_user,
+            self.sample_simd_vec_reg_user,
+            opmasks,
+        ]
+    }
 }
 
 /// The attr's one-bit options.

@@ -1,0 +1,105 @@
+//! The header that starts every record, and the numbers that go in it.
+
+use anyhow::Context;
+use bytemuck::{Pod, Zeroable};
+
+use super::Put;
+use crate::model::Mode;
+
+/// The kernel's `PERF_RECORD_*` types that tracer uses.
+#[allow(missing_docs)]
+pub mod kind {
+    pub const MMAP: u32 = 1;
+    pub const LOST: u32 = 2;
+    pub const COMM: u32 = 3;
+    pub const EXIT: u32 = 4;
+    pub const THROTTLE: u32 = 5;
+    pub const FORK: u32 = 7;
+    pub const SAMPLE: u32 = 9;
+    pub const MMAP2: u32 = 10;
+    pub const LOST_SAMPLES: u32 = 13;
+}
+
+/// `PERF_RECORD_MISC_*`. What a bit means depends on the record's type.
+pub(crate) mod misc {
+    pub const MMAP_DATA: u16 = 1 << 13;
+    pub const COMM_EXEC: u16 = 1 << 13;
+    pub const FORK_EXEC: u16 = 1 << 13;
+    pub const EXACT_IP: u16 = 1 << 14;
+    pub const MMAP_BUILD_ID: u16 = 1 << 14;
+    pub const BUILD_ID_SIZE: u16 = 1 << 15;
+    pub const LOST_SAMPLES_BPF: u16 = 1 << 15;
+}
+
+/// `PERF_CONTEXT_*`: entries of a call chain that say whose frames follow.
+pub(super) mod context {
+    pub const KERNEL: u64 = -128i64 as u64;
+    pub const USER: u64 = -512i64 as u64;
+    /// Every value from this one up is a marker.
+    pub const LOWEST: u64 = -4095i64 as u64;
+}
+
+/// The modes in the order of their numbers in `misc`, from 1.
+const MODES: [Mode; 5] = [
+    Mode::Kernel,
+    Mode::User,
+    Mode::Hypervisor,
+    Mode::GuestKernel,
+    Mode::GuestUser,
+];
+
+/// `perf_event_header`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Header {
+    /// One of [`kind`], or a type that only perf.data has.
+    pub kind: u32,
+    /// The privilege mode, and flags.
+    pub misc: u16,
+    /// The length of the record, this header included.
+    pub size: u16,
+}
+
+impl Header {
+    /// The length of a header.
+    pub const LEN: usize = size_of::<Self>();
+
+    /// The header at the start of `bytes`, if there is a whole one.
+    pub fn peek(bytes: &[u8]) -> Option<Self> {
+        bytes.get(..Self::LEN).map(bytemuck::pod_read_unaligned)
+    }
+
+    /// The privilege mode that the record belongs to, if it says.
+    pub fn mode(self) -> Option<Mode> {
+        let index = usize::from(self.misc & 7).checked_sub(1)?;
+        MODES.get(index).copied()
+    }
+
+    pub(crate) fn has(self, flag: u16) -> bool {
+        self.misc & flag != 0
+    }
+}
+
+/// The `misc` bits that stand for `mode`.
+pub(crate) fn mode_bits(mode: Option<Mode>) -> u16 {
+    let index = MODES.iter().position(|&known| Some(known) == mode);
+    index.map_or(0, |index| index as u16 + 1)
+}
+
+/// Appends a record whose fields `body` writes. On an error `out` is left as it was.
+pub(crate) fn append(
+    out: &mut Vec<u8>,
+    kind: u32,
+    misc: u16,
+    body: impl FnOnce(&mut Vec<u8>),
+) -> anyhow::Result<()> {
+    let start = out.len();
+    out.put(Header::zeroed());
+    body(out);
+    let len = out.len() - start;
+    let size = u16::try_from(len)
+        .inspect_err(|_| out.truncate(start))
+        .with_context(|| format!("a record of {len} bytes is more than perf.data can hold"))?;
+    out[start..][..Header::LEN].copy_from_slice(bytemuck::bytes_of(&Header { kind, misc, size }));
+    Ok(())
+}
