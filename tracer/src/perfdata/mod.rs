@@ -1,1 +1,18 @@
-//! Reads and writes perf.data.
+//! perf.data, the one recording format: reads anyone's, and writes what perf can read.
+//!
+//! `docs/recordings.md` describes what tracer writes, and the limits on what it reads.
+
+mod catalog;
+mod description;
+mod features;
+mod format;
+mod framing;
+mod inflate;
+mod open;
+mod reader;
+mod sorter;
+mod window;
+mod writer;
+
+pub use reader::Reader;
+pub use writer::Writer;

@@ -1,0 +1,191 @@
+//! The events of a recording: gathers what is said about each, and finds a record's decoder.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use foldhash::HashMap;
+
+use super::description;
+use super::features::Features;
+use super::format::update;
+use crate::abi::attr::{Attr, BranchSampleType, SampleType};
+use crate::abi::record::{Header, kind};
+use crate::abi::{Decoder, Fields};
+use crate::model::{Arch, BranchCounters, EventInfo, Source, StackKind};
+
+/// The most events in one recording.
+pub const MAX_EVENTS: usize = 4096;
+/// The most event IDs: there is one for each event on each CPU, and perhaps for each thread.
+pub const MAX_IDS: usize = 1 << 21;
+/// A longer event name is cut to this many characters.
+const MAX_NAME_CHARS: usize = 256;
+
+#[derive(Debug)]
+struct Entry {
+    attr: Attr,
+    name: Option<String>,
+    /// What tracer said of the event, if tracer recorded it.
+    described: Option<EventInfo>,
+}
+
+/// In pipe mode the facts about an event trickle in after its attr. They are settled at the first
+/// sample, and what is said about an event after that is ignored.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    pub features: Features,
+    entries: Vec<Entry>,
+    decoders: Vec<Decoder>,
+    by_id: HashMap<u64, usize>,
+    settled: bool,
+}
+
+impl Catalog {
+    /// Adds an event from an attr of any size, and the IDs that its records carry.
+    pub fn add_event(&mut self, attr_bytes: &[u8], ids: &[u8]) -> Result<()> {
+        let index = self.entries.len();
+        ensure!(
+            index < MAX_EVENTS,
+            "it has more events than the limit of {MAX_EVENTS}"
+        );
+        let id_count = ids.len() / 8;
+        ensure!(
+            self.by_id.len() + id_count <= MAX_IDS,
+            "it has more event IDs than the limit of {MAX_IDS}"
+        );
+        let ids = Fields(ids).array::<u64>(id_count as u64)?;
+        self.by_id.extend(ids.map(|id| (id, index)));
+
+        let mut attr = Attr::default();
+        let known = attr_bytes.len().min(size_of::<Attr>());
+        bytemuck::bytes_of_mut(&mut attr)[..known].copy_from_slice(&attr_bytes[..known]);
+        self.entries.push(Entry {
+            attr,
+            name: None,
+            described: None,
+        });
+        self.decoders.push(self.make_decoder(index));
+        Ok(())
+    }
+
+    /// Takes the fields of an `EVENT_UPDATE` record.
+    pub fn update(&mut self, mut fields: Fields) -> Result<()> {
+        let [subject, id] = fields.read()?;
+        if let Some(&index) = self.by_id.get(&id) {
+            let entry = &mut self.entries[index];
+            match subject {
+                update::NAME => entry.name = Some(shortened(&fields.text())),
+                update::DESCRIPTION => {
+                    entry.described = Some(description::decode(fields.until_nul())?);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn settle(&mut self) {
+        if !self.settled {
+            self.settled = true;
+            self.decoders = (0..self.entries.len())
+                .map(|index| self.make_decoder(index))
+                .collect();
+        }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.settled
+    }
+
+    /// Whether tracer wrote the recording, which is then in time order.
+    pub fn is_tracers(&self) -> bool {
+        matches!(&self.entries[..], [only] if only.described.is_some())
+    }
+
+    pub fn decoders(&self) -> &[Decoder] {
+        &self.decoders
+    }
+
+    /// The index of the decoder for one of the kernel's records, or `None` for a sample of an event
+    /// that the recording does not list.
+    pub fn find(&self, header: Header, record: &[u8]) -> Option<usize> {
+        let first = self.decoders.first()?;
+        if self.decoders.len() == 1 {
+            return Some(0);
+        }
+        // The records that perf makes up have ID 0 and the first event's layout.
+        let id = first.id(record).unwrap_or(0);
+        let listed = self.by_id.get(&id).copied();
+        listed.or((id == 0 || header.kind != kind::SAMPLE).then_some(0))
+    }
+
+    fn make_decoder(&self, index: usize) -> Decoder {
+        let Entry {
+            mut attr,
+            ref described,
+            ..
+        } = self.entries[index];
+        if let Some(event) = described {
+            return Decoder::new(attr, Arc::new(event.clone()));
+        }
+        let counted = self.group_of(index).filter(|&member| {
+            let wanted = self.entries[member].attr.branch_sample_type;
+            wanted.contains(BranchSampleType::COUNTERS)
+        });
+        let events: Vec<_> = counted.take(64).map(|member| self.name(member)).collect();
+        let has_counters = !events.is_empty();
+        attr.branch_sample_type
+            .set(BranchSampleType::COUNTERS, has_counters);
+        let width = self.features.counter_width.filter(|_| has_counters);
+        let has_branches = attr.sample_type.contains(SampleType::BRANCH_STACK);
+        let event = EventInfo {
+            name: self.name(index),
+            arch: self.features.arch.unwrap_or(Arch::Unknown),
+            source: has_branches.then_some(Source::Hardware),
+            stack: stack_kind(attr.branch_sample_type),
+            counters: width.map(|width| BranchCounters { events, width }),
+        };
+        Decoder::new(attr, Arc::new(event))
+    }
+
+    fn group_of(&self, index: usize) -> Range<usize> {
+        let count = self.entries.len();
+        match self
+            .features
+            .groups
+            .iter()
+            .find(|group| group.contains(&index))
+        {
+            Some(group) => group.start..group.end.min(count),
+            // The features were lost. Counters need a group, so any that are asked for are in ours.
+            None if self.features.event_names.is_empty() => 0..count,
+            None => index..index + 1,
+        }
+    }
+
+    fn name(&self, index: usize) -> String {
+        let entry = &self.entries[index];
+        let listed = self.features.event_names.get(index);
+        let given = entry.name.as_ref().or(listed);
+        given.map_or_else(|| entry.attr.event_name(), |name| shortened(name))
+    }
+}
+
+fn shortened(name: &str) -> String {
+    name.chars().take(MAX_NAME_CHARS).collect()
+}
+
+fn stack_kind(wanted: BranchSampleType) -> StackKind {
+    use BranchSampleType as B;
+    let some_kinds =
+        B::ANY_CALL | B::ANY_RETURN | B::IND_CALL | B::ABORT_TX | B::COND | B::IND_JUMP | B::CALL;
+    if wanted.contains(B::CALL_STACK) {
+        StackKind::CallStack
+    } else if wanted.intersects(B::IN_TX | B::NO_TX)
+        || wanted.intersects(some_kinds) && !wanted.contains(B::ANY)
+    {
+        StackKind::Filtered
+    } else {
+        StackKind::Consecutive
+    }
+}

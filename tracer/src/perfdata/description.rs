@@ -1,0 +1,86 @@
+//! The record in which tracer notes what perf.data has no field for.
+//!
+//! Old recordings must stay readable: add optional keys only, and never change what one means.
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::format::{machine_arch, machine_name};
+use crate::model::{BranchCounters, EventInfo, Source, StackKind};
+
+const VERSION: u32 = 1;
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    version: u32,
+    event: String,
+    arch: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<SourceName>,
+    #[serde(with = "StackName")]
+    stack: StackKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counters: Option<Counters>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SourceName {
+    Hardware,
+    Lookahead,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "StackKind", rename_all = "snake_case")]
+enum StackName {
+    Consecutive,
+    Filtered,
+    CallStack,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Counters {
+    events: Vec<String>,
+    width: u32,
+}
+
+pub fn encode(event: &EventInfo) -> Result<Vec<u8>> {
+    let counters = event.counters.clone();
+    Ok(serde_json::to_vec(&Description {
+        version: VERSION,
+        event: event.name.clone(),
+        arch: machine_name(event.arch).into(),
+        source: event.source.map(|source| match source {
+            Source::Hardware => SourceName::Hardware,
+            Source::Lookahead => SourceName::Lookahead,
+        }),
+        stack: event.stack,
+        counters: counters.map(|BranchCounters { events, width }| Counters { events, width }),
+    })?)
+}
+
+pub fn decode(json: &[u8]) -> Result<EventInfo> {
+    const DAMAGED: &str = "the description of its event is damaged";
+    let Versioned { version } = serde_json::from_slice(json).context(DAMAGED)?;
+    ensure!(
+        version <= VERSION,
+        "it needs a newer tracer (format version {version})"
+    );
+    let description: Description = serde_json::from_slice(json).context(DAMAGED)?;
+    let counters = description.counters;
+    Ok(EventInfo {
+        name: description.event,
+        arch: machine_arch(&description.arch),
+        source: description.source.map(|source| match source {
+            SourceName::Hardware => Source::Hardware,
+            SourceName::Lookahead => Source::Lookahead,
+        }),
+        stack: description.stack,
+        counters: counters.map(|Counters { events, width }| BranchCounters { events, width }),
+    })
+}

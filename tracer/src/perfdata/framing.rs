@@ -1,0 +1,94 @@
+//! Hands out the records of a data section or a pipe in their stored order, unpacked.
+
+use std::fs::File;
+use std::io::{Read, Take};
+
+use anyhow::{Result, ensure};
+
+use super::format::user_kind;
+use super::inflate::Inflater;
+use super::window::Window;
+use crate::abi::record::Header;
+
+pub struct Records {
+    source: Take<File>,
+    stored: Window,
+    inflater: Option<Inflater>,
+    /// Where in the file the stored bytes that have been taken end.
+    position: u64,
+    /// Bytes to pass over before the next record.
+    to_skip: u64,
+}
+
+impl Records {
+    /// Reads up to `len` bytes from `file`, which stands at `position`.
+    pub fn new(file: File, position: u64, len: u64) -> Self {
+        Self {
+            source: file.take(len),
+            stored: Window::new(),
+            inflater: None,
+            position,
+            to_skip: 0,
+        }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Passes over the payload that follows some records without counting towards their size.
+    pub fn skip(&mut self, len: u64) {
+        self.to_skip = len;
+    }
+
+    /// After the last record, whether part of another was left over.
+    pub fn ended_early(&self) -> bool {
+        let unpacked = self.inflater.as_ref().map(|inflater| &inflater.records);
+        self.to_skip != 0
+            || !self.stored.unread().is_empty()
+            || unpacked.is_some_and(|records| !records.unread().is_empty())
+    }
+
+    /// The next whole record, with its header.
+    pub fn next(&mut self) -> Result<Option<(Header, &[u8])>> {
+        loop {
+            let unpacked = self.inflater.as_mut().map(Inflater::has_record);
+            if let Some(header) = unpacked.transpose()?.flatten() {
+                ensure!(!is_compressed(header), "a compressed record holds another");
+                let inflater = self.inflater.as_mut();
+                return Ok(inflater.map(|it| (header, it.records.take(header.size.into()))));
+            }
+            let Some(header) = self.has_stored_record()? else {
+                return Ok(None);
+            };
+            self.position += u64::from(header.size);
+            if !is_compressed(header) {
+                return Ok(Some((header, self.stored.take(header.size.into()))));
+            }
+            let inflater = match &mut self.inflater {
+                Some(inflater) => inflater,
+                none => none.insert(Inflater::new()?),
+            };
+            inflater.feed(self.stored.take(header.size.into()))?;
+        }
+    }
+
+    fn has_stored_record(&mut self) -> Result<Option<Header>> {
+        loop {
+            if self.to_skip != 0 {
+                let wanted = usize::try_from(self.to_skip).unwrap_or(usize::MAX);
+                let skipped = self.stored.take(wanted).len() as u64;
+                self.to_skip -= skipped;
+                self.position += skipped;
+            }
+            let header = self.stored.whole_record()?;
+            if header.is_some() || self.stored.fill(|room| Ok(self.source.read(room)?))? == 0 {
+                return Ok(header);
+            }
+        }
+    }
+}
+
+fn is_compressed(header: Header) -> bool {
+    matches!(header.kind, user_kind::COMPRESSED | user_kind::COMPRESSED2)
+}

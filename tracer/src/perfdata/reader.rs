@@ -1,0 +1,271 @@
+//! Reads a recording as a stream of events in time order.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Error, Result, ensure};
+
+use super::catalog::Catalog;
+use super::format::user_kind;
+use super::framing::Records;
+use super::open::{Ending, Opened, open};
+use super::sorter::{Held, Sorter};
+use crate::abi::record::{Header, kind};
+use crate::abi::{Fields, Malformed};
+use crate::model::{Event, EventInfo};
+
+/// A recording that is being read. Every error names it.
+pub struct Reader {
+    name: String,
+    records: Records,
+    catalog: Catalog,
+    sorter: Sorter,
+    current: Current,
+    ending: Ending,
+    end: Option<u64>,
+    /// `current` was decoded ahead of the call that asks for it.
+    looked_ahead: bool,
+    /// No record is left but those in the sorter.
+    drained: bool,
+    /// Why reading stopped. It is told after the records that came before.
+    failure: Option<Error>,
+    has_raw_trace: bool,
+    strays: u64,
+    notices: Vec<String>,
+}
+
+/// The event that is being handed out. A sample's buffers serve the next sample too.
+#[derive(Default)]
+struct Current(Option<Event>);
+
+impl Current {
+    /// Returns whether the record held an event.
+    fn decode(
+        &mut self,
+        catalog: &Catalog,
+        index: usize,
+        record: &[u8],
+    ) -> Result<bool, Malformed> {
+        let decoder = &catalog.decoders()[index];
+        if let Some(Event::Sample(sample)) = &mut self.0
+            && Header::peek(record).is_some_and(|header| header.kind == kind::SAMPLE)
+        {
+            return decoder.decode_sample(record, sample).map(|()| true);
+        }
+        self.0 = decoder.decode(record)?;
+        if let Some(Event::Mapping(mapping)) = &mut self.0 {
+            mapping.build_id = mapping
+                .build_id
+                .or_else(|| catalog.features.build_id(mapping));
+        }
+        Ok(self.0.is_some())
+    }
+}
+
+impl Reader {
+    /// Opens a recording in file or pipe mode. The path `-` stands for standard input.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            let stdin = io::stdin();
+            ensure!(
+                !stdin.is_terminal(),
+                "standard input is a terminal, not a recording"
+            );
+            return Self::new(stdin.as_fd().try_clone_to_owned()?.into(), "standard input");
+        }
+        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        Self::new(file, &path.to_string_lossy())
+    }
+
+    /// Reads from an open file or pipe, which messages call `name`.
+    pub fn new(file: File, name: &str) -> Result<Self> {
+        let Opened {
+            records,
+            catalog,
+            ending,
+            end,
+        } = open(file).with_context(|| format!("cannot read {name}"))?;
+        let mut reader = Self {
+            name: name.into(),
+            records,
+            catalog,
+            sorter: Sorter::default(),
+            current: Current::default(),
+            ending,
+            end,
+            looked_ahead: false,
+            drained: false,
+            failure: None,
+            has_raw_trace: false,
+            strays: 0,
+            notices: Vec::new(),
+        };
+        // The events are described ahead of the first thing that happens.
+        reader.looked_ahead = reader.advance()?;
+        let described = !reader.catalog.decoders().is_empty();
+        ensure!(
+            described,
+            "cannot read {name}: it ends before it lists any event"
+        );
+        Ok(reader)
+    }
+
+    /// What messages call this recording.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The events that the recording has listed so far. Some may have no samples.
+    pub fn events(&self) -> Vec<Arc<EventInfo>> {
+        let decoders = self.catalog.decoders().iter();
+        decoders.map(|decoder| decoder.event().clone()).collect()
+    }
+
+    /// How many bytes have been read, and how many there are unless this is a pipe.
+    pub fn progress(&self) -> (u64, Option<u64>) {
+        (self.records.position(), self.end)
+    }
+
+    /// What the user should be told about the recording. Complete once the last event has been read.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// The next event, which the caller may change. A damaged record is an error, which comes after
+    /// the events that were stored before it.
+    pub fn next_event(&mut self) -> Result<Option<&mut Event>> {
+        let found = std::mem::take(&mut self.looked_ahead) || self.advance()?;
+        Ok(self.current.0.as_mut().filter(|_| found))
+    }
+
+    /// Decodes the next event into `current`, and returns whether there was one.
+    fn advance(&mut self) -> Result<bool> {
+        loop {
+            if let Some(Held {
+                decoder, record, ..
+            }) = self.sorter.pop()
+            {
+                let decoded = self.current.decode(&self.catalog, decoder, &record);
+                if decoded.with_context(|| format!("cannot read {}", self.name))? {
+                    return Ok(true);
+                }
+            } else if self.drained {
+                return self.failure.take().map_or(Ok(false), Err);
+            } else {
+                match self.read_record() {
+                    Ok(true) => return Ok(true),
+                    Ok(false) => {}
+                    Err(error) => {
+                        let (name, position) = (&self.name, self.records.position());
+                        let place = format!("cannot read {name} near byte {position}");
+                        self.failure = Some(error.context(place));
+                        self.stop();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Deals with the next stored record, and returns whether it went straight into `current`.
+    fn read_record(&mut self) -> Result<bool> {
+        let Some((header, record)) = self.records.next()? else {
+            self.stop();
+            self.note_ending();
+            return Ok(false);
+        };
+        if header.kind < user_kind::ATTR {
+            if header.kind == kind::SAMPLE || self.catalog.is_tracers() {
+                self.catalog.settle();
+            }
+            let Some(decoder) = self.catalog.find(header, record) else {
+                self.strays += u64::from(header.kind == kind::SAMPLE);
+                return Ok(false);
+            };
+            if self.catalog.is_tracers() {
+                return Ok(self.current.decode(&self.catalog, decoder, record)?);
+            }
+            let time = self.catalog.decoders()[decoder]
+                .time(record)
+                .unwrap_or_default();
+            self.sorter.push(Held {
+                time,
+                decoder,
+                record: record.into(),
+            });
+            return Ok(false);
+        }
+        let mut fields = Fields(&record[Header::LEN..]);
+        match header.kind {
+            user_kind::FINISHED_ROUND => self.sorter.end_round(),
+            user_kind::ATTR => {
+                let [_, size]: [u32; 2] = { fields }.read()?;
+                let attr = fields.bytes(size.max(64).into())?;
+                self.catalog.add_event(attr, fields.0)?;
+            }
+            user_kind::EVENT_UPDATE => self.catalog.update(fields)?,
+            user_kind::BUILD_ID => self.catalog.features.add_build_id(record)?,
+            user_kind::FEATURE if !self.catalog.is_settled() => {
+                self.catalog.features.add(fields.read()?, fields)?;
+            }
+            user_kind::TRACING_DATA => {
+                let len: u32 = fields.read()?;
+                self.records.skip(len.into());
+            }
+            user_kind::AUXTRACE => {
+                let len = fields.read()?;
+                self.records.skip(len);
+                self.has_raw_trace = true;
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    fn stop(&mut self) {
+        self.drained = true;
+        self.catalog.settle();
+        self.sorter.finish();
+    }
+
+    fn note_ending(&mut self) {
+        let mut note = |text: &str| self.notices.push(format!("warning: {} {text}", self.name));
+        let tracers = self.catalog.is_tracers();
+        match self.ending {
+            Ending::Cut if !tracers => note(
+                "is cut short; its whole records were read, \
+                 but the event names and build IDs at its end may be lost",
+            ),
+            Ending::Unfinished => note(
+                "was cut short when its recorder was killed; its whole records were read, \
+                 but its table of build IDs was never written",
+            ),
+            Ending::Bare if tracers => note(
+                "is cut short: its recorder was killed, ran out of space or is still running; \
+                 its whole records were read",
+            ),
+            ending if ending == Ending::Cut || self.records.ended_early() => {
+                note("is cut short; its whole records were read");
+            }
+            _ => {}
+        }
+        if self.has_raw_trace {
+            note(
+                "holds raw trace data (Intel PT, Arm ETM or the like), which was skipped; decode it \
+                 first with `perf inject --itrace=i100usl --strip -i FILE -o DECODED`",
+            );
+        }
+        if let strays @ 1.. = self.strays {
+            note(&format!(
+                "has {strays} samples of events that it does not list; they were skipped"
+            ));
+        }
+        if let late @ 1.. = self.sorter.late() {
+            note(&format!(
+                "has {late} records too far out of time order to be put in their place"
+            ));
+        }
+    }
+}

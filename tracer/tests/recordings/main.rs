@@ -1,0 +1,37 @@
+//! Reading and writing perf.data.
+
+mod public;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::Path;
+
+use tracer::model::{Event, Sample};
+use tracer::perfdata::Reader;
+
+/// All that a recording gave.
+struct Contents {
+    events: Vec<Event>,
+    notices: Vec<String>,
+}
+
+impl Contents {
+    fn samples(&self) -> impl Iterator<Item = &Sample> {
+        self.events.iter().filter_map(|event| match event {
+            Event::Sample(sample) => Some(sample),
+            _ => None,
+        })
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<Contents> {
+    let mut reader = Reader::open(path)?;
+    let mut events = Vec::new();
+    while let Some(event) = reader.next_event()? {
+        events.push(event.clone());
+    }
+    Ok(Contents {
+        events,
+        notices: reader.take_notices(),
+    })
+}
