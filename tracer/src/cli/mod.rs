@@ -3,7 +3,13 @@
 mod annotate;
 mod doctor;
 mod export;
+#[allow(dead_code)]
+mod filters;
+#[allow(dead_code)]
+mod invoker;
 mod manual;
+#[allow(dead_code)]
+mod output_file;
 mod report;
 mod run;
 mod script;

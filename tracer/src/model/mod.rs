@@ -6,6 +6,7 @@ mod event;
 mod mapping;
 mod registers;
 mod sample;
+mod selection;
 mod text;
 
 pub use address::{FileOffset, RuntimeAddr, Vaddr};
@@ -14,5 +15,6 @@ pub use event::{Event, Loss, LossCause, Pid, Sink, Task, TaskName, Tid, Timestam
 pub use mapping::{BuildId, Inode, KERNEL_DSO, Mapping, Origin};
 pub use registers::{Register, RegisterLayout, RegisterValue, Registers, VectorRegisters};
 pub use sample::{BranchCounters, CounterValue, EventInfo, Mode, Sample, Source, StackKind};
+pub use selection::Selection;
 pub use text::Printable;
 pub use tracer_common::branch::{Branch, BranchFlags, BranchKind, Speculation};

@@ -57,7 +57,10 @@ pub fn hex(value: &Value) -> u64 {
 /// Runs a command to its end.
 #[track_caller]
 pub fn finish(command: &mut Command) -> Finished {
-    command.output().unwrap_or_else(|error| panic!("{command:?}: {error}")).into()
+    command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"))
+        .into()
 }
 
 /// Runs a command that must succeed.
@@ -78,7 +81,9 @@ pub fn fail(command: &mut Command) -> String {
 
 /// A source file under `tests/programs`.
 pub fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/programs")
+        .join(name)
 }
 
 /// Builds `tests/programs/NAME` into `output`. `compiler` is a command line such as `gcc -O2`.
@@ -87,14 +92,21 @@ pub fn compile(compiler: &str, name: &str, output: impl Into<PathBuf>) -> PathBu
     let output = output.into();
     let mut words = compiler.split_whitespace();
     let program = words.next().expect("no compiler named");
-    succeed(Command::new(program).arg(source(name)).args(words).arg("-o").arg(&output));
+    succeed(
+        Command::new(program)
+            .arg(source(name))
+            .args(words)
+            .arg("-o")
+            .arg(&output),
+    );
     output
 }
 
 /// Says that the current test was skipped, past the harness's capture of its output.
 pub fn skip(why: &str) {
     let thread = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("test")).unwrap();
+    let line = format!("SKIPPED {}: {why}\n", thread.name().unwrap_or("test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// Whether a test that needs something can run. If not it is skipped, which CI does not allow.

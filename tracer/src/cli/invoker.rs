@@ -1,0 +1,47 @@
+//! The user behind `sudo`, for whom commands run and files are made.
+
+use std::ffi::CString;
+
+use anyhow::Context;
+use nix::unistd::{self, Gid, Uid, User};
+
+/// The user who called sudo.
+#[derive(Clone, Debug)]
+pub struct Invoker {
+    pub uid: Uid,
+    pub gid: Gid,
+    pub groups: Vec<Gid>,
+    /// Their entry in the user database, if they have one.
+    pub account: Option<User>,
+}
+
+impl Invoker {
+    /// The user who made this process root through sudo, if one did.
+    pub fn from_sudo() -> Option<Self> {
+        let id = |name| std::env::var(name).ok()?.parse().ok();
+        let (uid, gid) = (
+            Uid::from_raw(id("SUDO_UID")?),
+            Gid::from_raw(id("SUDO_GID")?),
+        );
+        if !unistd::geteuid().is_root() || uid.is_root() {
+            return None;
+        }
+        let account = User::from_uid(uid).ok().flatten();
+        let name = account
+            .as_ref()
+            .and_then(|user| CString::new(user.name.as_str()).ok());
+        let groups = name.and_then(|name| unistd::getgrouplist(&name, gid).ok());
+        Some(Self {
+            uid,
+            gid,
+            groups: groups.unwrap_or_else(|| vec![gid]),
+            account,
+        })
+    }
+
+    /// Gives an open file to this user.
+    pub fn adopt(&self, file: &std::fs::File) -> anyhow::Result<()> {
+        unistd::fchown(file, Some(self.uid), Some(self.gid))
+            .with_context(|| format!("cannot give the file to user {}", self.uid))
+    }
+}
