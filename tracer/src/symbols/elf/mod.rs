@@ -1,0 +1,275 @@
+//! Reads the parts of a little-endian ELF file, each when it is asked for.
+
+mod plt;
+mod symbols;
+
+use std::ffi::CStr;
+use std::io::Read;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{
+    CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader,
+};
+use object::{LittleEndian, Pod, pod};
+
+use super::files::{self, Contents};
+use crate::model::{Arch, BuildId, FileOffset, Vaddr};
+
+const LE: LittleEndian = LittleEndian;
+type Elf32 = FileHeader32<LittleEndian>;
+type Elf64 = FileHeader64<LittleEndian>;
+
+/// Notes are tiny. A file cannot make us read much by claiming otherwise.
+const MAX_NOTES: u64 = 64 << 10;
+const MAX_SECTION_NAMES: u64 = 16 << 20;
+
+/// A loadable segment: the stretch of the file that has an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// The address of its first byte.
+    pub vaddr: Vaddr,
+    /// Where that byte is in the file.
+    pub offset: FileOffset,
+    /// How many bytes the file holds of it.
+    pub size: u64,
+    /// How many bytes it takes up in memory.
+    pub memory_size: u64,
+    /// Whether it holds code.
+    pub executable: bool,
+}
+
+/// A section's header.
+#[derive(Clone, Debug)]
+pub struct Section {
+    name: u32,
+    kind: u32,
+    flags: u64,
+    link: u32,
+    offset: u64,
+    size: u64,
+    pub vaddr: Vaddr,
+}
+
+impl Section {
+    pub fn addresses(&self) -> Range<u64> {
+        self.vaddr.0..self.vaddr.0.saturating_add(self.size)
+    }
+
+    fn has(&self, flag: u32) -> bool {
+        self.flags & u64::from(flag) != 0
+    }
+}
+
+/// An ELF file whose headers have been read.
+#[derive(Debug)]
+pub struct Elf {
+    pub contents: Contents,
+    pub arch: Arch,
+    pub build_id: Option<BuildId>,
+    pub segments: Vec<Segment>,
+    is_64: bool,
+    sections: Vec<Section>,
+    section_names: Vec<u8>,
+}
+
+impl Elf {
+    pub fn parse(contents: Contents) -> Result<Self> {
+        let header = contents
+            .read(0, size_of::<Elf64>() as u64)
+            .unwrap_or_default();
+        ensure!(header.starts_with(&elf::ELFMAG), "not an ELF file");
+        match header[4] {
+            elf::ELFCLASS64 => Self::parse_as(Elf64::parse(&*header)?, contents),
+            _ => Self::parse_as(Elf32::parse(&*header)?, contents),
+        }
+    }
+
+    fn parse_as<H: FileHeader<Endian = LittleEndian>>(
+        header: &H,
+        contents: Contents,
+    ) -> Result<Self> {
+        header.endian()?;
+        let programs: Vec<H::ProgramHeader> =
+            read_table(&contents, header.e_phoff(LE).into(), header.e_phnum(LE))
+                .context("bad program headers")?;
+        // A program runs without section headers, so one with bad ones still has addresses.
+        let sections: Vec<H::SectionHeader> =
+            read_table(&contents, header.e_shoff(LE).into(), header.e_shnum(LE))
+                .unwrap_or_default();
+
+        let of_type = |kind| {
+            programs
+                .iter()
+                .filter(move |program| program.p_type(LE) == kind)
+        };
+        let segments = of_type(elf::PT_LOAD).map(|program| Segment {
+            vaddr: Vaddr(program.p_vaddr(LE).into()),
+            offset: FileOffset(program.p_offset(LE).into()),
+            size: program.p_filesz(LE).into(),
+            memory_size: program.p_memsz(LE).into(),
+            executable: program.p_flags(LE) & elf::PF_X != 0,
+        });
+        let note_sections = sections
+            .iter()
+            .filter(|section| section.sh_type(LE) == elf::SHT_NOTE);
+        let build_id = note_sections
+            .map(|section| {
+                (
+                    section.sh_offset(LE),
+                    section.sh_size(LE),
+                    section.sh_addralign(LE),
+                )
+            })
+            .chain(of_type(elf::PT_NOTE).map(|p| (p.p_offset(LE), p.p_filesz(LE), p.p_align(LE))))
+            .find_map(|(offset, size, align)| {
+                let notes = contents
+                    .read(offset.into(), size.into().min(MAX_NOTES))
+                    .ok()?;
+                build_id_in_notes(&notes, align.into())
+            });
+        let sections: Vec<_> = sections
+            .iter()
+            .map(|section| Section {
+                name: section.sh_name(LE),
+                kind: section.sh_type(LE),
+                flags: section.sh_flags(LE).into(),
+                link: section.sh_link(LE),
+                offset: section.sh_offset(LE).into(),
+                size: section.sh_size(LE).into(),
+                vaddr: Vaddr(section.sh_addr(LE).into()),
+            })
+            .collect();
+        let section_names = sections
+            .get(usize::from(header.e_shstrndx(LE)))
+            .and_then(|names| {
+                contents
+                    .read(names.offset, names.size.min(MAX_SECTION_NAMES))
+                    .ok()
+            });
+        Ok(Self {
+            arch: match header.e_machine(LE) {
+                elf::EM_X86_64 => Arch::X86_64,
+                elf::EM_386 => Arch::X86,
+                elf::EM_AARCH64 => Arch::Arm64,
+                _ => Arch::Unknown,
+            },
+            build_id,
+            segments: segments.collect(),
+            is_64: header.is_type_64(),
+            sections,
+            section_names: section_names.unwrap_or_default(),
+            contents,
+        })
+    }
+
+    /// Whether the file has this build ID.
+    pub fn is_build(&self, id: &BuildId) -> bool {
+        self.build_id.is_some_and(|own| own.matches(id))
+    }
+
+    /// Goes by the segment that holds the byte, so neither the segments' alignment nor several
+    /// mappings of one page matter.
+    pub fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
+        self.segments.iter().find_map(|segment| {
+            let into = offset
+                .0
+                .checked_sub(segment.offset.0)
+                .filter(|&into| into < segment.size)?;
+            segment.vaddr.0.checked_add(into).map(Vaddr)
+        })
+    }
+
+    /// Where an address is in the file, and how many bytes of its segment are left from there.
+    pub fn position(&self, vaddr: Vaddr) -> Option<(FileOffset, u64)> {
+        self.segments.iter().find_map(|segment| {
+            let into = vaddr
+                .0
+                .checked_sub(segment.vaddr.0)
+                .filter(|&into| into < segment.size)?;
+            Some((
+                FileOffset(segment.offset.0.checked_add(into)?),
+                segment.size - into,
+            ))
+        })
+    }
+
+    /// Whether this holds code, which a separate debug file does not.
+    pub fn has_code(&self) -> bool {
+        let is_hollow = |s: &Section| s.has(elf::SHF_EXECINSTR) && s.kind == elf::SHT_NOBITS;
+        !self.sections.iter().any(is_hollow)
+    }
+
+    /// The section of this name, if the file holds its bytes.
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| {
+            section.kind != elf::SHT_NOBITS
+                && self
+                    .section_names
+                    .get(section.name as usize..)
+                    .is_some_and(|names| {
+                        names
+                            .strip_prefix(name.as_bytes())
+                            .is_some_and(|rest| rest.starts_with(&[0]))
+                    })
+        })
+    }
+
+    /// A section's bytes, decompressed.
+    pub fn read(&self, section: &Section) -> Result<Vec<u8>> {
+        let bytes = self.contents.read(section.offset, section.size)?;
+        match (section.has(elf::SHF_COMPRESSED), self.is_64) {
+            (false, _) => Ok(bytes),
+            (true, true) => decompress::<Elf64>(&bytes),
+            (true, false) => decompress::<Elf32>(&bytes),
+        }
+    }
+
+    /// What a section such as `.gnu_debuglink` holds: a file's name, and the bytes after it.
+    pub fn link(&self, section: &str) -> Option<(Vec<u8>, Vec<u8>)> {
+        let section = self
+            .section(section)
+            .filter(|section| section.size <= MAX_NOTES)?;
+        let bytes = self.read(section).ok()?;
+        let name = CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes();
+        Some((name.to_vec(), bytes[name.len() + 1..].to_vec()))
+    }
+}
+
+/// The GNU build ID among some notes.
+pub fn build_id_in_notes(notes: &[u8], align: u64) -> Option<BuildId> {
+    let mut notes = NoteIterator::<Elf64>::new(LE, align, notes).ok()?;
+    while let Some(note) = notes.next().ok()? {
+        if note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID {
+            return BuildId::new(note.desc());
+        }
+    }
+    None
+}
+
+fn read_table<T: Pod>(contents: &Contents, offset: u64, count: u16) -> Result<Vec<T>> {
+    let bytes = contents.read(offset, u64::from(count) * size_of::<T>() as u64)?;
+    Ok(entries(&bytes).to_vec())
+}
+
+/// As many whole entries as the bytes hold.
+fn entries<T: Pod>(bytes: &[u8]) -> &[T] {
+    pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(entries, _)| entries)
+}
+
+fn decompress<H: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<Vec<u8>> {
+    let Ok((header, packed)) = pod::from_bytes::<H::CompressionHeader>(bytes) else {
+        bail!("a compressed section is cut short");
+    };
+    let size = header.ch_size(LE).into();
+    files::check_size(size)?;
+    let decoder: Box<dyn Read> = match header.ch_type(LE) {
+        elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
+        elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(packed)?),
+        other => bail!("unknown compression {other}"),
+    };
+    let mut unpacked = Vec::new();
+    decoder.take(size).read_to_end(&mut unpacked)?;
+    Ok(unpacked)
+}

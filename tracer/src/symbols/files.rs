@@ -1,0 +1,120 @@
+//! Opens and reads files that other people control.
+//!
+//! Nothing is mapped into memory, as a file that shrinks would then raise SIGBUS.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
+use nix::sys::stat::Mode;
+
+use crate::model::Pid;
+
+/// The most that is read in one piece, and the most that a section may decompress to.
+pub const MAX_PIECE: u64 = 2 << 30;
+
+/// Opens a regular file. A FIFO or a device is refused without being opened.
+pub fn open(path: &Path) -> io::Result<File> {
+    let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
+    open_handle(fcntl::open(path, flags, Mode::empty())?)
+}
+
+fn open_handle(handle: OwnedFd) -> io::Result<File> {
+    let handle = File::from(handle);
+    if !handle.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // Through the handle, so that the file cannot be swapped after the check.
+    File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(format!("/proc/self/fd/{}", handle.as_raw_fd()))
+}
+
+/// A running process's root folder.
+#[derive(Debug)]
+pub struct Root(OwnedFd);
+
+impl Root {
+    pub fn of(pid: Pid) -> io::Result<Self> {
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        let path = format!("/proc/{pid}/root");
+        Ok(Self(fcntl::open(path.as_str(), flags, Mode::empty())?))
+    }
+
+    /// Like [`open`], but neither a symlink nor `..` leads out of this root.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        let how = OpenHow::new()
+            .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+            .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
+        open_handle(fcntl::openat2(&self.0, path, how)?)
+    }
+}
+
+/// The bytes of a binary.
+#[derive(Clone, Debug)]
+pub enum Contents {
+    File(Arc<File>),
+    Memory(&'static [u8]),
+}
+
+impl From<File> for Contents {
+    fn from(file: File) -> Self {
+        Self::File(Arc::new(file))
+    }
+}
+
+impl Contents {
+    pub fn len(&self) -> io::Result<u64> {
+        match self {
+            Self::File(file) => Ok(file.metadata()?.len()),
+            Self::Memory(bytes) => Ok(bytes.len() as u64),
+        }
+    }
+
+    /// Exactly `size` bytes from `offset`.
+    pub fn read(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
+        check_size(size)?;
+        // A small read finds the end of the file by itself, and saves a system call.
+        let trusted = size <= 4096 && matches!(self, Self::File(_));
+        if !trusted && offset.saturating_add(size) > self.len()? {
+            return Err(io::Error::other("the file is cut short"));
+        }
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize)?;
+        match self {
+            Self::File(file) => {
+                bytes.resize(size as usize, 0);
+                file.read_exact_at(&mut bytes, offset)?;
+            }
+            Self::Memory(all) => bytes.extend(&all[offset as usize..][..size as usize]),
+        }
+        Ok(bytes)
+    }
+
+    /// The checksum that `.gnu_debuglink` holds.
+    pub fn crc32(&self) -> io::Result<u32> {
+        const STEP: u64 = 1 << 20;
+        let len = self.len()?;
+        check_size(len)?;
+        let mut hasher = crc32fast::Hasher::new();
+        for offset in (0..len).step_by(STEP as usize) {
+            hasher.update(&self.read(offset, STEP.min(len - offset))?);
+        }
+        Ok(hasher.finalize())
+    }
+}
+
+pub fn check_size(size: u64) -> io::Result<()> {
+    if size > MAX_PIECE {
+        let limit = MAX_PIECE >> 30;
+        return Err(io::Error::other(format!(
+            "{size} bytes are past the limit of {limit} GiB"
+        )));
+    }
+    Ok(())
+}

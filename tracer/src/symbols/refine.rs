@@ -1,0 +1,182 @@
+//! The step between a source of events and any output: observe, classify, unwind, filter.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tracer_common::filter::BranchFilter;
+
+use super::classify::Sites;
+use super::names::NameFilter;
+use super::unwind::{self, Unwinder};
+use super::{Space, Symbolizer};
+use crate::model::{Event, EventInfo, Mapping, RuntimeAddr, Sample, Selection, StackKind};
+
+/// Completes each sample and applies the user's filters, alike for live capture and recordings.
+pub struct Refiner {
+    symbolizer: Symbolizer,
+    filter: BranchFilter,
+    names: NameFilter,
+    classifies: bool,
+    sites: Sites,
+    unwinder: Unwinder,
+    /// Each event that was seen, and its copy that says that its stacks are filtered.
+    thinned: Vec<(Arc<EventInfo>, Arc<EventInfo>)>,
+}
+
+impl Refiner {
+    /// A refiner that keeps what `selection` asks for.
+    pub fn new(symbolizer: Symbolizer, selection: Selection) -> Self {
+        Self {
+            symbolizer,
+            filter: selection.filter,
+            names: NameFilter::new(&selection.dsos, &selection.symbols),
+            classifies: true,
+            sites: Sites::default(),
+            unwinder: Unwinder::default(),
+            thinned: Vec::new(),
+        }
+    }
+
+    /// Leaves branches unclassified unless a filter needs their kinds, for a caller that counts
+    /// them first and then asks [`Symbolizer::classify`] once for each.
+    pub fn deferring_kinds(mut self) -> Self {
+        self.classifies = !self.filter.kinds.is_empty();
+        self
+    }
+
+    /// What has been observed.
+    pub fn symbolizer(&self) -> &Symbolizer {
+        &self.symbolizer
+    }
+
+    /// What has been observed, to start another recording in.
+    pub fn symbolizer_mut(&mut self) -> &mut Symbolizer {
+        self.sites = Sites::default();
+        &mut self.symbolizer
+    }
+
+    /// What has been observed, once the stream has ended.
+    pub fn into_symbolizer(self) -> Symbolizer {
+        self.symbolizer
+    }
+
+    /// Takes the next event of the stream, and says whether it stays. Only samples are dropped.
+    pub fn refine(&mut self, event: &mut Event) -> bool {
+        self.symbolizer.observe(event);
+        match event {
+            Event::Sample(sample) => {
+                if self.classifies {
+                    self.classify(sample);
+                }
+                self.unwind(sample);
+                self.select(sample)
+            }
+            Event::Mapping(mapping) if !self.names.is_empty() => {
+                if let Some((_, mapped)) = self.symbolizer.code_of(mapping) {
+                    self.names.survey(&mapped);
+                }
+                true
+            }
+            _ => true,
+        }
+    }
+
+    /// The parts of a mapping that `--dso` and `--symbol` ask for, in order. Generated code is
+    /// given whole, since its names come later.
+    pub fn selected_ranges(&mut self, mapping: &Mapping) -> Vec<Range<RuntimeAddr>> {
+        match self.symbolizer.code_of(mapping) {
+            Some((range, mapped)) => self.names.ranges(&mapped, range),
+            None => Vec::new(),
+        }
+    }
+
+    /// A message for each `--dso` or `--symbol` that has matched nothing so far.
+    pub fn unmatched_names(&self) -> Vec<String> {
+        self.names.unmatched()
+    }
+
+    fn classify(&mut self, sample: &mut Sample) {
+        let space = self.symbolizer.space(sample);
+        for branch in sample
+            .branches
+            .iter_mut()
+            .filter(|branch| branch.flags.kind_code() == 0)
+        {
+            let site = self.sites.at(&space, branch.from);
+            if let Some(found) = site.and_then(|site| site.classify(branch)) {
+                branch.flags = branch.flags.with_kind(found.kind);
+                branch.from.0 = branch.from.0.wrapping_add(found.shift.into());
+            }
+        }
+    }
+
+    fn unwind(&mut self, sample: &mut Sample) {
+        if sample.event.stack == StackKind::CallStack && !sample.branches.is_empty() {
+            let space = self.symbolizer.space(sample);
+            unwind::from_call_records(sample, &space, &mut self.sites);
+        } else if !sample.user_stack.is_empty() {
+            let space = self.symbolizer.space(sample);
+            self.unwinder
+                .unwind(sample, &space, self.symbolizer.notices());
+        }
+    }
+
+    fn select(&mut self, sample: &mut Sample) -> bool {
+        let Self { filter, names, .. } = self;
+        if filter.is_empty() && names.is_empty() {
+            return true;
+        }
+        let space = self.symbolizer.space(sample);
+        if sample.event.source.is_none() && filter.is_empty() {
+            let is_wanted = |ip| {
+                space
+                    .mapping_of_ip(ip)
+                    .is_ok_and(|mapped| names.wants(mapped, ip))
+            };
+            return sample.ip.is_some_and(is_wanted);
+        }
+        let depth = sample.branches.len();
+        sample.retain_branches(|branch| {
+            filter.keeps(branch)
+                && (names.is_empty() || wants_either(names, &space, [branch.from, branch.to]))
+        });
+        // Samples that happen to pass whole are marked too: ranges from those alone would be biased.
+        let privilege = BranchFilter::USER | BranchFilter::KERNEL;
+        let others = BranchFilter {
+            conditions: filter.conditions & !privilege,
+            ..*filter
+        };
+        if sample.branches.len() < depth || !others.is_empty() || !names.is_empty() {
+            self.mark_filtered(&mut sample.event);
+        }
+        !sample.branches.is_empty()
+    }
+
+    fn mark_filtered(&mut self, event: &mut Arc<EventInfo>) {
+        if event.stack != StackKind::Consecutive {
+            return;
+        }
+        if let Some((_, copy)) = self
+            .thinned
+            .iter()
+            .find(|(seen, _)| Arc::ptr_eq(seen, event))
+        {
+            *event = copy.clone();
+        } else {
+            let copy = Arc::new(EventInfo {
+                stack: StackKind::Filtered,
+                ..EventInfo::clone(event)
+            });
+            self.thinned
+                .push((std::mem::replace(event, copy.clone()), copy));
+        }
+    }
+}
+
+fn wants_either(names: &mut NameFilter, space: &Space, ends: [RuntimeAddr; 2]) -> bool {
+    ends.into_iter().any(|addr| {
+        space
+            .mapping(addr)
+            .is_ok_and(|mapped| names.wants(mapped, addr))
+    })
+}

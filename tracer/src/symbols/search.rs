@@ -1,0 +1,283 @@
+//! Finds the file behind a mapping, and its separate debug files. A file of another build is
+//! never used.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::elf::Elf;
+use super::files::{self, Contents, Root};
+use super::notices::Notices;
+use super::{Miss, kernel, vdso};
+use crate::model::{BuildId, Mapping, Origin};
+
+const DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+/// Where to look for binaries, beside the paths that a recording names.
+#[derive(Clone, Debug, Default)]
+pub struct Search {
+    /// A folder that stands for the recorded machine's root, or that just holds the files.
+    pub symfs: Option<PathBuf>,
+    /// perf's build-ID cache.
+    pub build_id_cache: Option<PathBuf>,
+    /// Binaries to try first, wherever they were when they ran.
+    pub files: Vec<PathBuf>,
+}
+
+/// What all binaries of one symbolizer share.
+#[derive(Debug, Default)]
+pub struct Finder {
+    pub search: Search,
+    pub notices: Notices,
+    pub modules: kernel::Modules,
+}
+
+fn parse(path: &Path) -> anyhow::Result<Elf> {
+    Elf::parse(files::open(path)?.into())
+}
+
+fn below(folder: &Path, path: &Path) -> PathBuf {
+    folder.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+fn by_build_id(id: &BuildId, suffix: &str) -> PathBuf {
+    let hex = id.to_string();
+    format!(".build-id/{}/{}{suffix}", &hex[..2], &hex[2..]).into()
+}
+
+impl Finder {
+    /// Where a path of the recorded machine may be here.
+    pub fn local_paths(&self, path: &Path) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        if let Some(symfs) = &self.search.symfs {
+            paths.push(below(symfs, path));
+            paths.extend(path.file_name().map(|name| symfs.join(name)));
+        }
+        paths.extend(path.is_absolute().then(|| path.to_owned()));
+        paths
+    }
+
+    /// The path of `name` in the build's entry in perf's cache.
+    pub fn cached(&self, id: &BuildId, name: &str) -> Option<PathBuf> {
+        Some(
+            self.search
+                .build_id_cache
+                .as_ref()?
+                .join(by_build_id(id, ""))
+                .join(name),
+        )
+    }
+
+    /// The places where only a build's own files are expected.
+    fn paths_of_build(&self, id: &BuildId) -> Vec<PathBuf> {
+        let mut paths = self.search.files.clone();
+        paths.extend(
+            ["elf", "vdso", "debug"]
+                .iter()
+                .filter_map(|name| self.cached(id, name)),
+        );
+        paths.extend(self.local_paths(&Path::new(DEBUG_FOLDER).join(by_build_id(id, ".debug"))));
+        paths
+    }
+
+    fn builds(paths: Vec<PathBuf>, id: BuildId) -> impl Iterator<Item = Elf> {
+        let found = paths.into_iter().filter_map(|path| parse(&path).ok());
+        found.filter(move |elf| elf.is_build(&id))
+    }
+
+    /// The file that was mapped.
+    pub fn binary(&self, mapping: &Mapping) -> Result<Elf, Miss> {
+        let shown = mapping.path.display();
+        let found = match (&mapping.origin, mapping.build_id) {
+            (Origin::Opened(file), _) => Elf::parse(Contents::File(file.clone()))
+                .map_err(|error| (Miss::BadFile, format!("{error:#}"))),
+            (_, Some(id)) => self.with_build_id(&mapping.path, id),
+            (Origin::Recorded, None) => self.unverified(mapping),
+            (Origin::Live, None) => {
+                Err((Miss::NoFile, "the mapped file could not be opened".into()))
+            }
+        };
+        found.map_err(|(miss, why)| {
+            let message = format!("no symbols for {shown}: {why}");
+            match miss {
+                Miss::NoFile => self.notices.tell_missing(message),
+                _ => self.notices.tell(message),
+            }
+            miss
+        })
+    }
+
+    fn with_build_id(&self, path: &Path, id: BuildId) -> Result<Elf, (Miss, String)> {
+        let hint = "; --symfs says where to look";
+        let mut failure = (
+            Miss::NoFile,
+            format!("no file with build ID {id} was found{hint}"),
+        );
+        let mut debug_only = None;
+        for path in self.local_paths(path) {
+            match parse(&path) {
+                Ok(elf) if elf.is_build(&id) && elf.has_code() => return Ok(elf),
+                Ok(elf) if elf.is_build(&id) => debug_only = Some(elf),
+                Ok(Elf { build_id, .. }) => {
+                    let found =
+                        build_id.map_or("no build ID".into(), |id| format!("build ID {id}"));
+                    let why = format!(
+                        "{} has {found}, and {id} was recorded{hint}",
+                        path.display()
+                    );
+                    failure = (Miss::WrongBuild, why);
+                }
+                Err(error) => failure = unreadable(&path, &error).unwrap_or(failure),
+            }
+        }
+        for elf in Self::builds(self.paths_of_build(&id), id) {
+            if elf.has_code() {
+                return Ok(elf);
+            }
+            debug_only.get_or_insert(elf);
+        }
+        debug_only.ok_or(failure)
+    }
+
+    /// With no build ID to go by, the path has to do.
+    fn unverified(&self, mapping: &Mapping) -> Result<Elf, (Miss, String)> {
+        let mut failure = (
+            Miss::NoFile,
+            "it was not found; --symfs says where to look".into(),
+        );
+        let given = self
+            .search
+            .files
+            .iter()
+            .filter(|file| file.file_name() == mapping.path.file_name());
+        for path in given.cloned().chain(self.local_paths(&mapping.path)) {
+            match parse(&path) {
+                Ok(elf) => {
+                    let inode = path.metadata().ok().map(|metadata| metadata.ino());
+                    if path == mapping.path && inode != mapping.inode.map(|inode| inode.number) {
+                        self.notices.tell(format!(
+                            "the recording has no build ID for {}: its symbols are right only if it has not changed",
+                            path.display()
+                        ));
+                    }
+                    return Ok(elf);
+                }
+                Err(error) => failure = unreadable(&path, &error).unwrap_or(failure),
+            }
+        }
+        Err(failure)
+    }
+
+    /// The vDSO that was mapped.
+    pub fn vdso(&self, mapping: &Mapping) -> Result<Elf, Miss> {
+        let own = vdso::own().and_then(|bytes| Elf::parse(Contents::Memory(bytes)).ok());
+        // A 32-bit process has another vDSO, which no build ID of the host's may claim.
+        let is_64_bit = mapping.range.start.0 >> 32 != 0;
+        let own = own.filter(|own| match mapping.build_id {
+            Some(id) => is_64_bit && own.is_build(&id),
+            None => is_64_bit && !matches!(mapping.origin, Origin::Recorded),
+        });
+        let cached = || {
+            let id = mapping.build_id?;
+            Self::builds(self.paths_of_build(&id), id)
+                .find(|elf| (elf.arch == crate::model::Arch::X86) != is_64_bit)
+        };
+        own.or_else(cached).ok_or(Miss::NoFile)
+    }
+
+    /// The `vmlinux` of a kernel.
+    pub fn vmlinux(&self, id: BuildId) -> Option<Elf> {
+        let mut paths = self.local_paths(Path::new("/boot/vmlinux"));
+        paths.extend(self.paths_of_build(&id));
+        Self::builds(paths, id).find(Elf::has_symtab)
+    }
+
+    /// The file that has what was stripped from `elf`, and that `is_useful`.
+    pub fn debug_file(
+        &self,
+        elf: &Elf,
+        mapping: &Mapping,
+        is_useful: fn(&Elf) -> bool,
+    ) -> Option<Elf> {
+        let mut paths = Vec::new();
+        paths.extend(
+            elf.build_id
+                .map(|id| Path::new(DEBUG_FOLDER).join(by_build_id(&id, ".debug"))),
+        );
+        let link = elf
+            .link(".gnu_debuglink")
+            .filter(|(name, _)| !name.contains(&b'/'));
+        if let (Some((name, _)), Some(folder)) = (&link, mapping.path.parent()) {
+            let folders = [
+                folder.to_owned(),
+                folder.join(".debug"),
+                below(Path::new(DEBUG_FOLDER), folder),
+            ];
+            paths.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
+        }
+        let crc = link.and_then(|(_, rest)| rest.last_chunk().copied().map(u32::from_le_bytes));
+        let belongs = |debug: &Elf| match elf.build_id {
+            Some(id) => debug.is_build(&id),
+            None => crc.is_some() && debug.contents.crc32().ok() == crc,
+        };
+        let by_id = elf
+            .build_id
+            .into_iter()
+            .flat_map(|id| Self::builds(self.paths_of_build(&id), id));
+        let by_path = paths.iter().flat_map(|path| {
+            self.open_everywhere(path, mapping)
+                .map(move |debug| (path, debug))
+        });
+        let by_path = by_path.filter_map(|(path, debug)| {
+            if belongs(&debug) {
+                return Some(debug);
+            }
+            self.notices.tell(format!(
+                "not using {}: it is from another build than {}",
+                path.display(),
+                mapping.path.display()
+            ));
+            None
+        });
+        by_id.chain(by_path).find(is_useful)
+    }
+
+    /// The file that holds the DWARF which `debug` shares with others, as `dwz` leaves it.
+    pub fn supplement(&self, debug: &Elf, mapping: &Mapping) -> Option<Elf> {
+        let (name, id) = debug.link(".gnu_debugaltlink")?;
+        let id = BuildId::new(&id)?;
+        let path = mapping.path.parent()?.join(OsStr::from_bytes(&name));
+        let named = self
+            .open_everywhere(&path, mapping)
+            .find(|elf| elf.is_build(&id));
+        named.or_else(|| Self::builds(self.paths_of_build(&id), id).next())
+    }
+
+    /// What is at a path in a live target's own root, and what is there for us.
+    fn open_everywhere(&self, path: &Path, mapping: &Mapping) -> impl Iterator<Item = Elf> + use<> {
+        let is_live = !matches!(mapping.origin, Origin::Recorded);
+        let inside = is_live
+            .then(|| Root::of(mapping.task.pid)?.open(path))
+            .and_then(Result::ok);
+        let outside = self
+            .local_paths(path)
+            .into_iter()
+            .filter_map(|path| files::open(&path).ok());
+        inside
+            .into_iter()
+            .chain(outside)
+            .filter_map(|file| Elf::parse(file.into()).ok())
+    }
+}
+
+/// What to say of a file that did not parse, unless it just is not there.
+fn unreadable(path: &Path, error: &anyhow::Error) -> Option<(Miss, String)> {
+    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    let is_absent = matches!(
+        kind,
+        Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    );
+    (!is_absent).then(|| (Miss::BadFile, format!("{}: {error:#}", path.display())))
+}

@@ -1,0 +1,217 @@
+//! Address spaces: from a runtime address to a place in a binary, with no file read.
+
+use std::cell::Cell;
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::rc::Rc;
+
+use rangemap::RangeMap;
+
+use super::{Binary, BinaryId, Miss};
+use crate::model::{FileOffset, KERNEL_DSO, Mapping, Mode, RuntimeAddr, Sample};
+
+/// A byte of a binary, whatever process it was seen in and wherever it was loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    /// The binary.
+    pub binary: BinaryId,
+    /// Where in it.
+    pub offset: FileOffset,
+}
+
+/// A binary as one address space has it mapped.
+#[derive(Clone, Debug)]
+pub struct Mapped {
+    binary: Rc<Binary>,
+    path: Rc<str>,
+    path_hash: u64,
+    /// What to add to an address to get its place.
+    bias: u64,
+}
+
+impl PartialEq for Mapped {
+    fn eq(&self, other: &Self) -> bool {
+        (self.binary.id(), self.bias, &self.path) == (other.binary.id(), other.bias, &other.path)
+    }
+}
+
+impl Eq for Mapped {}
+
+impl Mapped {
+    /// The addresses that a mapping covers, and what they show.
+    pub(super) fn new(
+        mapping: &Mapping,
+        binary: Rc<Binary>,
+        path: Rc<str>,
+    ) -> (Range<RuntimeAddr>, Self) {
+        let mut range = mapping.range.clone();
+        let bias = if !binary.has_file_offsets() {
+            0
+        } else if !binary.is_kernel() {
+            mapping.offset.0.wrapping_sub(range.start.0)
+        } else if &*path == KERNEL_DSO {
+            // Older perf starts the kernel at 0. The offset is the anchor symbol's address.
+            range.start = range.start.max(RuntimeAddr(mapping.offset.0));
+            mapping.offset.0.wrapping_neg()
+        } else {
+            range.start.0.wrapping_neg()
+        };
+        let path_hash = foldhash::quality::FixedState::default().hash_one(&path);
+        (
+            range,
+            Self {
+                binary,
+                path,
+                path_hash,
+                bias,
+            },
+        )
+    }
+
+    /// The binary.
+    pub fn binary(&self) -> &Rc<Binary> {
+        &self.binary
+    }
+
+    /// The path that it was mapped from here. Copies of one build each have their own. Untrusted.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// A cheap stand-in for [`Self::path`] in the key of a cache.
+    pub(crate) fn path_hash(&self) -> u64 {
+        self.path_hash
+    }
+
+    /// The place of an address in this mapping.
+    #[inline]
+    pub fn place(&self, addr: RuntimeAddr) -> Place {
+        Place {
+            binary: self.binary.id(),
+            offset: FileOffset(addr.0.wrapping_add(self.bias)),
+        }
+    }
+
+    /// The address of a place, were this mapping to reach it.
+    pub(super) fn address(&self, offset: FileOffset) -> RuntimeAddr {
+        RuntimeAddr(offset.0.wrapping_sub(self.bias))
+    }
+}
+
+/// The code that one process, or the kernel, has mapped.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Layout {
+    pub code: RangeMap<RuntimeAddr, Mapped>,
+    /// No other layout has had this number, unless both are empty.
+    pub version: u64,
+}
+
+/// Two spaces of equal version put every address in the same place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SpaceVersion(u64);
+
+/// The memory that one sample could see: its process's and the kernel's.
+#[derive(Debug)]
+pub struct Space<'a> {
+    user: Option<&'a Layout>,
+    kernel: &'a Layout,
+    mode: Option<Mode>,
+    /// Most addresses lie in the same mapping as the one before.
+    last: Cell<Option<(&'a Range<RuntimeAddr>, &'a Mapped)>>,
+}
+
+impl<'a> Space<'a> {
+    pub(super) fn new(user: Option<&'a Layout>, kernel: &'a Layout, mode: Option<Mode>) -> Self {
+        Self {
+            user,
+            kernel,
+            mode,
+            last: Cell::new(None),
+        }
+    }
+
+    fn is_foreign(&self) -> bool {
+        !matches!(self.mode, None | Some(Mode::User | Mode::Kernel))
+    }
+
+    /// Changes whenever [`Self::locate`] may give another answer.
+    pub fn version(&self) -> SpaceVersion {
+        if self.is_foreign() {
+            return SpaceVersion(u64::MAX);
+        }
+        // The kernel's layout changes seldom, so its count needs few bits.
+        SpaceVersion(self.kernel.version << 40 ^ self.user.map_or(0, |user| user.version))
+    }
+
+    /// The mapping that holds an end of a branch, which goes by its address alone.
+    #[inline]
+    pub fn mapping(&self, addr: RuntimeAddr) -> Result<&'a Mapped, Miss> {
+        match self.last.get() {
+            Some((range, mapped)) if range.contains(&addr) => Ok(mapped),
+            _ => self.search(addr),
+        }
+    }
+
+    fn search(&self, addr: RuntimeAddr) -> Result<&'a Mapped, Miss> {
+        if self.is_foreign() {
+            return Err(Miss::Foreign);
+        }
+        if let Some(found) = self.user.and_then(|user| user.code.get_key_value(&addr)) {
+            self.last.set(Some(found));
+            return Ok(found.1);
+        }
+        // Not remembered: the kernel's range may take in a process's own `[vsyscall]` page.
+        self.kernel.code.get(&addr).ok_or(Miss::Unmapped)
+    }
+
+    /// The mapping that holds the sample's `ip`, which goes by the sample's mode.
+    pub fn mapping_of_ip(&self, ip: RuntimeAddr) -> Result<&'a Mapped, Miss> {
+        let layout = match self.mode {
+            Some(Mode::User) => self.user,
+            Some(Mode::Kernel) => Some(self.kernel),
+            _ => return self.mapping(ip),
+        };
+        layout
+            .and_then(|layout| layout.code.get(&ip))
+            .ok_or(Miss::Unmapped)
+    }
+
+    /// The place of an end of a branch.
+    #[inline]
+    pub fn locate(&self, addr: RuntimeAddr) -> Result<Place, Miss> {
+        Ok(self.mapping(addr)?.place(addr))
+    }
+
+    /// The place of the sample's `ip`.
+    pub fn locate_ip(&self, ip: RuntimeAddr) -> Result<Place, Miss> {
+        Ok(self.mapping_of_ip(ip)?.place(ip))
+    }
+
+    /// Whether an address is the kernel's, on a 32-bit machine too.
+    pub(super) fn in_kernel(&self, addr: RuntimeAddr) -> bool {
+        addr.in_kernel_half()
+            || self
+                .mapping(addr)
+                .is_ok_and(|mapped| mapped.binary.is_kernel())
+    }
+
+    /// Each entry of the sample's call stack, and an address within the instruction that the frame
+    /// is at. A return address may lie past its function's end, so that is the byte before it.
+    pub fn frames(&self, sample: &Sample) -> impl Iterator<Item = (RuntimeAddr, RuntimeAddr)> {
+        let mut was_in_kernel = None;
+        sample.call_chain.iter().map(move |&addr| {
+            let in_kernel = self.in_kernel(addr);
+            let is_return = was_in_kernel.replace(in_kernel) == Some(in_kernel);
+            (addr, RuntimeAddr(addr.0.saturating_sub(is_return.into())))
+        })
+    }
+
+    /// Each entry of the sample's call stack, and the place that the frame is at.
+    pub fn call_stack(
+        &self,
+        sample: &Sample,
+    ) -> impl Iterator<Item = (RuntimeAddr, Result<Place, Miss>)> {
+        self.frames(sample)
+            .map(|(addr, within)| (addr, self.locate(within)))
+    }
+}

@@ -1,0 +1,146 @@
+//! Watches the stream, so that it knows each sample's address space and thread name.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::catalog::{Catalog, Incarnation};
+use super::notices::Notices;
+use super::space::Layout;
+use super::tasks::Tasks;
+use super::{Binary, BinaryId, Classified, Mapped, Place, Search, Space, classify};
+use crate::model::{Branch, Event, KERNEL_DSO, Mapping, Mode, Pid, RuntimeAddr, Sample, Task, Tid};
+
+/// The state of the traced machine, as of the last event observed.
+pub struct Symbolizer {
+    tasks: Tasks,
+    kernel: Layout,
+    catalog: Catalog,
+    /// How many times any process's layout has changed.
+    changes: u64,
+}
+
+impl Symbolizer {
+    /// One that knows of nothing yet.
+    pub fn new(search: Search) -> Self {
+        Self {
+            tasks: Tasks::default(),
+            kernel: Layout::default(),
+            catalog: Catalog::new(search),
+            changes: 0,
+        }
+    }
+
+    /// Forgets all processes, before another recording. Binaries and their IDs stay.
+    pub fn start_recording(&mut self) {
+        self.tasks.clear();
+        self.kernel.code.clear();
+        self.kernel.version += 1;
+    }
+
+    /// Takes the next event of the stream.
+    pub fn observe(&mut self, event: &Event) {
+        match event {
+            Event::Sample(Sample {
+                task: Some(task), ..
+            }) => self.tasks.sight(*task),
+            Event::Mapping(mapping) => self.map(mapping),
+            Event::Name(name) => self.tasks.rename(name),
+            Event::Fork {
+                time,
+                parent,
+                child,
+            } => self.tasks.fork(*time, *parent, *child),
+            Event::Exit { task, .. } => self.tasks.exit(*task),
+            Event::Sample(_) | Event::Loss(_) => {}
+        }
+    }
+
+    /// The code that a mapping holds, if it holds any of the host's.
+    pub(super) fn code_of(&mut self, mapping: &Mapping) -> Option<(Range<RuntimeAddr>, Mapped)> {
+        let process = match mapping.task.pid {
+            _ if !is_host(mapping) => return None,
+            Pid::KERNEL => Incarnation(0),
+            _ if !mapping.executable => return None,
+            pid => self.tasks.process(pid).incarnation,
+        };
+        let (binary, path) = self.catalog.intern(mapping, process);
+        Some(Mapped::new(mapping, binary, path)).filter(|(range, _)| !range.is_empty())
+    }
+
+    fn map(&mut self, mapping: &Mapping) {
+        if !is_host(mapping) || mapping.range.is_empty() {
+            return;
+        }
+        match (mapping.task.pid, self.code_of(mapping)) {
+            (Pid::KERNEL, Some((range, mapped))) => self.map_in_kernel(range, mapped),
+            (Pid::KERNEL, None) => {}
+            (pid, code) => {
+                let layout = &mut self.tasks.process(pid).layout;
+                if code.is_none() && !layout.code.overlaps(&mapping.range) {
+                    return;
+                }
+                let layout = Rc::make_mut(layout);
+                match code {
+                    Some((range, mapped)) => layout.code.insert(range, mapped),
+                    None => layout.code.remove(mapping.range.clone()),
+                }
+                self.changes += 1;
+                layout.version = self.changes;
+            }
+        }
+    }
+
+    fn map_in_kernel(&mut self, range: Range<RuntimeAddr>, mapped: Mapped) {
+        // The kernel's stated range may run to the end of memory, over its modules.
+        let modules = self.kernel.code.overlapping(&range);
+        let modules =
+            modules.filter(|(_, old)| mapped.path() == KERNEL_DSO && old.path() != KERNEL_DSO);
+        let modules: Vec<_> = modules
+            .map(|(range, old)| (range.clone(), old.clone()))
+            .collect();
+        self.kernel.code.insert(range, mapped);
+        self.kernel.code.extend(modules);
+        self.kernel.version += 1;
+    }
+
+    /// The memory that a sample could see.
+    pub fn space(&self, sample: &Sample) -> Space<'_> {
+        let user = sample.task.and_then(|task| self.tasks.layout(task.pid));
+        Space::new(user, &self.kernel, sample.mode)
+    }
+
+    /// A thread's name. Untrusted.
+    pub fn comm(&self, task: Task) -> Option<&str> {
+        let idle = (task.tid == Tid(0)).then_some("swapper");
+        self.tasks.name(task).map(|name| &**name).or(idle)
+    }
+
+    /// The binary of an ID. A live capture lets go of a binary some time after its last process
+    /// has ended, unless a clone of it is held; its ID then gives an empty one named `[unloaded]`.
+    pub fn binary(&self, id: BinaryId) -> &Rc<Binary> {
+        self.catalog.get(id)
+    }
+
+    /// All binaries, in the order that they were first mapped.
+    pub fn binaries(&self) -> impl Iterator<Item = &Rc<Binary>> {
+        self.catalog.iter()
+    }
+
+    /// Tells a branch's kind from its instruction, which is at `from`.
+    pub fn classify(&self, from: Place, branch: &Branch) -> Option<Classified> {
+        classify::Site::read(self.binary(from.binary), from.offset)?.classify(branch)
+    }
+
+    /// What the user has not yet been told about files that could not be used. Untrusted.
+    pub fn take_notices(&self) -> Vec<String> {
+        self.notices().take()
+    }
+
+    pub(super) fn notices(&self) -> &Notices {
+        &self.catalog.finder.notices
+    }
+}
+
+fn is_host(mapping: &Mapping) -> bool {
+    matches!(mapping.mode, Mode::User | Mode::Kernel)
+}

@@ -1,0 +1,151 @@
+//! Follows processes and threads through fork, exec and exit.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::catalog::Incarnation;
+use super::space::Layout;
+use crate::model::{Pid, Task, TaskName, Tid, Timestamp};
+
+/// A thread is still sampled on its way out, after its exit is reported. It is remembered until
+/// this many more have ended.
+const LINGERING: usize = 256;
+
+#[derive(Debug, Default)]
+struct Thread {
+    name: Option<Rc<str>>,
+    /// Which exit of the stream was this thread's.
+    exit: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct Process {
+    /// Shared with the parent until either maps something.
+    pub layout: Rc<Layout>,
+    pub incarnation: Incarnation,
+    threads: HashMap<Tid, Thread>,
+}
+
+/// The processes that are running, and those that have just ended.
+#[derive(Debug, Default)]
+pub struct Tasks {
+    processes: HashMap<Pid, Process>,
+    ended: VecDeque<(Task, u64)>,
+    /// Numbers both incarnations and exits.
+    serial: u64,
+}
+
+impl Tasks {
+    pub fn clear(&mut self) {
+        self.processes.clear();
+        self.ended.clear();
+    }
+
+    pub fn layout(&self, pid: Pid) -> Option<&Layout> {
+        Some(&self.processes.get(&pid)?.layout)
+    }
+
+    pub fn name(&self, task: Task) -> Option<&Rc<str>> {
+        self.processes
+            .get(&task.pid)?
+            .threads
+            .get(&task.tid)?
+            .name
+            .as_ref()
+    }
+
+    pub fn process(&mut self, pid: Pid) -> &mut Process {
+        self.processes.entry(pid).or_insert_with(|| {
+            self.serial += 1;
+            Process {
+                layout: Rc::default(),
+                incarnation: Incarnation(self.serial),
+                threads: HashMap::default(),
+            }
+        })
+    }
+
+    /// Notes that a thread exists, so that its process outlasts its other threads.
+    pub fn sight(&mut self, task: Task) {
+        if let Some(process) = self.processes.get_mut(&task.pid) {
+            process.threads.entry(task.tid).or_default();
+        }
+    }
+
+    pub fn rename(
+        &mut self,
+        TaskName {
+            task,
+            name,
+            by_exec,
+            ..
+        }: &TaskName,
+    ) {
+        if *by_exec {
+            self.processes.remove(&task.pid);
+        }
+        let thread = Thread {
+            name: Some(name.as_str().into()),
+            exit: None,
+        };
+        self.process(task.pid).threads.insert(task.tid, thread);
+    }
+
+    pub fn fork(&mut self, time: Timestamp, parent: Task, child: Task) {
+        // At time zero this only says that the task was there. What is known of it stands.
+        if time == Timestamp(0) && self.processes.contains_key(&child.pid) {
+            return self.sight(child);
+        }
+        let name = self.name(parent).cloned();
+        if child.pid != parent.pid {
+            let layout = self
+                .processes
+                .get(&parent.pid)
+                .map(|parent| parent.layout.clone());
+            self.processes.remove(&child.pid);
+            self.process(child.pid).layout = layout.unwrap_or_default();
+        }
+        self.process(child.pid)
+            .threads
+            .insert(child.tid, Thread { name, exit: None });
+    }
+
+    pub fn exit(&mut self, task: Task) {
+        let Some(process) = self.processes.get_mut(&task.pid) else {
+            return;
+        };
+        // The first thread may never have been mentioned, but it is there until it exits.
+        if process.threads.is_empty() {
+            process
+                .threads
+                .insert(Task::leader(task.pid).tid, Thread::default());
+        }
+        self.serial += 1;
+        process.threads.entry(task.tid).or_default().exit = Some(self.serial);
+        self.ended.push_back((task, self.serial));
+        if self.ended.len() > LINGERING
+            && let Some((task, exit)) = self.ended.pop_front()
+        {
+            self.forget(task, exit);
+        }
+    }
+
+    /// Forgets a thread, unless its ID has since gone to another.
+    fn forget(&mut self, task: Task, exit: u64) {
+        let Some(process) = self.processes.get_mut(&task.pid) else {
+            return;
+        };
+        if process
+            .threads
+            .get(&task.tid)
+            .is_some_and(|thread| thread.exit == Some(exit))
+        {
+            process.threads.remove(&task.tid);
+            if process.threads.is_empty() {
+                self.processes.remove(&task.pid);
+            }
+        }
+    }
+}

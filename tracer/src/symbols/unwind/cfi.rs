@@ -1,0 +1,219 @@
+//! A binary's call frame information, and the frames that framehop would have to guess at.
+//!
+//! framehop follows the stack and frame pointers only, and quietly falls back to frame pointers when
+//! a rule uses any other register or reads memory. So each rule is looked at first, and the unusual
+//! ones (realigned stacks, signal frames, values kept in APX or vector registers) are applied here.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use framehop::{ExplicitModuleSectionInfo, Module};
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EvaluationResult, LittleEndian, ParsedEhFrameHdr,
+    RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
+};
+
+use super::machine::{Framehop, Machine, Numbers, Stop};
+use crate::model::Vaddr;
+use crate::symbols::{Binary, DwarfReader};
+
+const MAX_RULES: usize = 100_000;
+const MAX_EXPRESSION_STEPS: u32 = 256;
+
+/// How to get from the frame at one address to its caller's.
+pub enum Rule {
+    /// framehop can, starting from the register with this number.
+    Common {
+        base: u16,
+    },
+    Unusual(Row),
+}
+
+/// What an unusual rule says of the registers that are followed.
+pub struct Row {
+    cfa: CfaRule<usize>,
+    return_address: Option<RegisterRule<usize>>,
+    fp: Option<RegisterRule<usize>>,
+    encoding: gimli::Encoding,
+    is_signal_frame: bool,
+}
+
+pub struct Tables {
+    pub framehop: Framehop,
+    eh_frame: EhFrame<DwarfReader>,
+    index: Option<ParsedEhFrameHdr<DwarfReader>>,
+    bases: BaseAddresses,
+    rules: HashMap<Vaddr, Rc<Rule>>,
+}
+
+impl Tables {
+    pub fn load(binary: &Binary) -> Option<Self> {
+        let base = binary
+            .segments()
+            .ok()?
+            .iter()
+            .map(|segment| segment.vaddr.0)
+            .min()?;
+        let section = |name| {
+            binary
+                .section(name)
+                .map(|(at, bytes)| (at.0, Rc::<[u8]>::from(bytes)))
+        };
+        let range = |(at, bytes): &(u64, Rc<[u8]>)| *at..at.saturating_add(bytes.len() as u64);
+        let (eh_frame, header) = (section(".eh_frame"), section(".eh_frame_hdr"));
+        // A binary built without unwind tables still has the few of its start-up code.
+        let debug_frame = section(".debug_frame").map(|(_, bytes)| bytes);
+        let few = eh_frame.as_ref().map_or(0, |(_, bytes)| bytes.len());
+        let debug_frame = debug_frame.filter(|bytes| bytes.len() > few);
+        let [eh_frame, header] =
+            [eh_frame, header].map(|found| found.filter(|_| debug_frame.is_none()));
+        let info = ExplicitModuleSectionInfo {
+            base_svma: base,
+            eh_frame_svma: eh_frame.as_ref().map(range),
+            eh_frame: eh_frame.clone().map(|(_, bytes)| bytes),
+            eh_frame_hdr_svma: header.as_ref().map(range),
+            eh_frame_hdr: header.clone().map(|(_, bytes)| bytes),
+            debug_frame,
+            ..Default::default()
+        };
+        let module = Module::new(
+            String::new(),
+            base..base.saturating_add(u32::MAX.into()),
+            base,
+            info,
+        );
+
+        let (eh_frame, header) = (eh_frame.unwrap_or_default(), header.unwrap_or_default());
+        let bases = BaseAddresses::default()
+            .set_eh_frame(eh_frame.0)
+            .set_eh_frame_hdr(header.0);
+        let reader = |bytes| DwarfReader::new(bytes, LittleEndian);
+        Some(Self {
+            framehop: Framehop::new(module),
+            eh_frame: reader(eh_frame.1).into(),
+            index: EhFrameHdr::from(reader(header.1)).parse(&bases, 8).ok(),
+            bases,
+            rules: HashMap::default(),
+        })
+    }
+
+    pub fn rule(&mut self, vaddr: Vaddr, numbers: Numbers) -> Rc<Rule> {
+        if let Some(rule) = self.rules.get(&vaddr) {
+            return rule.clone();
+        }
+        if self.rules.len() > MAX_RULES {
+            self.rules.clear();
+        }
+        let rule = Rc::new(
+            self.find(vaddr, numbers)
+                .unwrap_or(Rule::Common { base: numbers.sp }),
+        );
+        self.rules.insert(vaddr, rule.clone());
+        rule
+    }
+
+    fn find(&self, vaddr: Vaddr, numbers: Numbers) -> gimli::Result<Rule> {
+        let Self {
+            eh_frame, bases, ..
+        } = self;
+        let entry = match self.index.as_ref().and_then(|index| index.table()) {
+            Some(table) => {
+                table.fde_for_address(eh_frame, bases, vaddr.0, EhFrame::cie_from_offset)?
+            }
+            None => eh_frame.fde_for_address(bases, vaddr.0, EhFrame::cie_from_offset)?,
+        };
+        let mut context = UnwindContext::new();
+        let row = entry.unwind_info_for_address(eh_frame, bases, &mut context, vaddr.0)?;
+        let row = Row {
+            cfa: row.cfa().clone(),
+            return_address: row.register(entry.cie().return_address_register()),
+            fp: row.register(gimli::Register(numbers.fp)),
+            encoding: entry.cie().encoding(),
+            is_signal_frame: entry.is_signal_trampoline(),
+        };
+        let is_on_stack = |rule: &Option<RegisterRule<usize>>| {
+            use RegisterRule::{Offset, SameValue, Undefined};
+            matches!(rule, None | Some(Undefined | SameValue | Offset(_)))
+        };
+        Ok(match row.cfa {
+            CfaRule::RegisterAndOffset {
+                register: gimli::Register(base),
+                ..
+            } if [numbers.sp, numbers.fp].contains(&base)
+                && is_on_stack(&row.return_address)
+                && is_on_stack(&row.fp) =>
+            {
+                Rule::Common { base }
+            }
+            _ => Rule::Unusual(row),
+        })
+    }
+
+    /// Moves to the caller's frame by an unusual rule.
+    pub fn apply(&self, row: &Row, machine: &mut Machine) -> Result<(), Stop> {
+        let evaluate = |expression: &UnwindExpression<usize>, cfa| {
+            self.evaluate(expression, row, cfa, machine)
+        };
+        let cfa = match &row.cfa {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                machine.get(register.0)?.wrapping_add_signed(*offset)
+            }
+            CfaRule::Expression(expression) => evaluate(expression, None)?,
+        };
+        let recover = |rule: &Option<RegisterRule<usize>>, number| match rule {
+            None | Some(RegisterRule::SameValue) => machine.get(number),
+            Some(RegisterRule::Register(other)) => machine.get(other.0),
+            Some(RegisterRule::Offset(offset)) => machine.read(cfa.wrapping_add_signed(*offset)),
+            Some(RegisterRule::ValOffset(offset)) => Ok(cfa.wrapping_add_signed(*offset)),
+            Some(RegisterRule::Expression(expression)) => {
+                machine.read(evaluate(expression, Some(cfa))?)
+            }
+            Some(RegisterRule::ValExpression(expression)) => evaluate(expression, Some(cfa)),
+            Some(_) => Err(Stop::Lost),
+        };
+        let ip = recover(&row.return_address, machine.numbers.return_address)?;
+        let fp = match recover(&row.fp, machine.numbers.fp) {
+            Err(Stop::NotSampled(number)) if number != machine.numbers.fp => {
+                return Err(Stop::NotSampled(number));
+            }
+            fp => fp.ok(),
+        };
+        machine.enter_caller(ip, cfa, fp, row.is_signal_frame)
+    }
+
+    fn evaluate(
+        &self,
+        expression: &UnwindExpression<usize>,
+        row: &Row,
+        cfa: Option<u64>,
+        machine: &Machine,
+    ) -> Result<u64, Stop> {
+        let lost = |_| Stop::Lost;
+        let mut evaluation = expression
+            .get(&self.eh_frame)
+            .map_err(lost)?
+            .evaluation(row.encoding);
+        evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
+        if let Some(cfa) = cfa {
+            evaluation.set_initial_value(cfa);
+        }
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state.map_err(lost)? {
+                EvaluationResult::Complete => break,
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(gimli::Value::Generic(machine.get(register.0)?))
+                }
+                EvaluationResult::RequiresMemory {
+                    address, size: 8, ..
+                } => evaluation.resume_with_memory(gimli::Value::Generic(machine.read(address)?)),
+                _ => return Err(Stop::Lost),
+            };
+        }
+        evaluation
+            .value_result()
+            .ok_or(Stop::Lost)?
+            .to_u64(u64::MAX)
+            .map_err(lost)
+    }
+}

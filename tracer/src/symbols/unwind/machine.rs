@@ -1,0 +1,223 @@
+//! The registers and stack of the frame being unwound, and framehop's step from one to the next.
+
+use std::rc::Rc;
+
+use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{FrameAddress, Module, Unwinder};
+
+use crate::model::{Arch, Register, RegisterLayout, Registers, RuntimeAddr, Vaddr};
+
+/// The bits of an arm64 return address that pointer authentication leaves alone.
+const ARM64_ADDRESS: u64 = (1 << 48) - 1;
+
+/// Why unwinding ends.
+#[derive(Clone, Copy, Debug)]
+pub enum Stop {
+    /// It needs the register with this DWARF number.
+    NotSampled(u16),
+    /// The stack or its copy ends here, or there is no rule to go on by.
+    Lost,
+}
+
+/// The DWARF numbers of the registers that are followed from frame to frame.
+#[derive(Clone, Copy, Debug)]
+pub struct Numbers {
+    pub ip: u16,
+    pub sp: u16,
+    pub fp: u16,
+    pub return_address: u16,
+}
+
+pub struct Machine<'a> {
+    arch: Arch,
+    pub numbers: Numbers,
+    /// The registers that are known, by DWARF number. Of a vector, its lowest word.
+    values: Vec<(u16, u64)>,
+    is_innermost: bool,
+    /// The frame was interrupted, so its address is that of an instruction and no return address.
+    interrupted: bool,
+    stack: &'a [u8],
+    stack_start: Option<u64>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(arch: Arch, registers: &Registers, stack: &'a [u8]) -> Option<Self> {
+        let numbers = match arch {
+            Arch::X86_64 => Numbers {
+                ip: 16,
+                sp: 7,
+                fp: 6,
+                return_address: 16,
+            },
+            Arch::Arm64 => Numbers {
+                ip: 32,
+                sp: 31,
+                fp: 29,
+                return_address: 30,
+            },
+            Arch::X86 | Arch::Unknown => return None,
+        };
+        let values = registers
+            .iter(arch)
+            .filter_map(|(register, value)| Some((register.dwarf?, *value.0.first()?)));
+        let mut machine = Self {
+            arch,
+            numbers,
+            values: values.collect(),
+            is_innermost: true,
+            interrupted: true,
+            stack,
+            stack_start: None,
+        };
+        machine.stack_start = machine.get(numbers.sp).ok();
+        Some(machine)
+    }
+
+    pub fn get(&self, number: u16) -> Result<u64, Stop> {
+        match self.values.iter().find(|(known, _)| *known == number) {
+            Some(&(_, value)) => Ok(value),
+            // In an outer frame, sampling any other register would not have helped.
+            None if self.is_innermost || number == self.numbers.fp => Err(Stop::NotSampled(number)),
+            None => Err(Stop::Lost),
+        }
+    }
+
+    pub fn ip(&self) -> Result<RuntimeAddr, Stop> {
+        self.get(self.numbers.ip).map(RuntimeAddr)
+    }
+
+    /// An address within the instruction that the frame is at.
+    pub fn inside(&self) -> Result<RuntimeAddr, Stop> {
+        Ok(RuntimeAddr(
+            self.ip()?.0.wrapping_sub((!self.interrupted).into()),
+        ))
+    }
+
+    pub fn read(&self, addr: u64) -> Result<u64, Stop> {
+        let start = self.stack_start.ok_or(Stop::NotSampled(self.numbers.sp))?;
+        let word = addr
+            .checked_sub(start)
+            .and_then(|at| self.stack.get(at as usize..)?.first_chunk());
+        word.map(|&word| u64::from_le_bytes(word)).ok_or(Stop::Lost)
+    }
+
+    /// Moves to the caller's frame, of which only these registers are known.
+    pub fn enter_caller(
+        &mut self,
+        ip: u64,
+        sp: u64,
+        fp: Option<u64>,
+        interrupted: bool,
+    ) -> Result<(), Stop> {
+        let ip = if self.arch == Arch::Arm64 {
+            ip & ARM64_ADDRESS
+        } else {
+            ip
+        };
+        if (self.get(self.numbers.ip)?, self.get(self.numbers.sp)?) == (ip, sp) {
+            return Err(Stop::Lost);
+        }
+        self.values.clear();
+        self.values
+            .extend([(self.numbers.ip, ip), (self.numbers.sp, sp)]);
+        self.values.extend(fp.map(|fp| (self.numbers.fp, fp)));
+        (self.is_innermost, self.interrupted) = (false, interrupted);
+        Ok(())
+    }
+
+    /// The name that `--user-regs` has for a DWARF register.
+    pub fn name_of(&self, number: u16) -> String {
+        let is_x86 = self.arch == Arch::X86_64;
+        let layout = if is_x86 {
+            RegisterLayout::X86Simd
+        } else {
+            RegisterLayout::Arm64
+        };
+        let wide = (0..32)
+            .map(|n| Register::x86_vector(n, 2))
+            .chain((0..8).map(Register::x86_opmask));
+        let mut all = layout
+            .registers(u64::MAX)
+            .map(|(register, _)| register)
+            .chain(wide.filter(|_| is_x86));
+        let found = all.find(|register| register.dwarf == Some(number));
+        found.map_or_else(|| format!("number {number}"), |register| register.name)
+    }
+}
+
+/// framehop's view of one binary, at the addresses that it was linked for. One serves all processes.
+#[derive(Default)]
+pub struct Framehop {
+    x86: UnwinderX86_64<Rc<[u8]>>,
+    arm: UnwinderAarch64<Rc<[u8]>>,
+}
+
+impl Framehop {
+    pub fn new(module: Module<Rc<[u8]>>) -> Self {
+        let mut both = Self::default();
+        both.x86.add_module(module.clone());
+        both.arm.add_module(module);
+        both
+    }
+}
+
+/// Takes framehop's steps, and keeps the rules that it has worked out.
+#[derive(Default)]
+pub struct Walker {
+    x86: CacheX86_64,
+    arm: CacheAarch64,
+    /// Knows no binary, and so goes by frame pointers.
+    bare: Framehop,
+}
+
+impl Walker {
+    /// Moves to the caller of the code at an address in a binary, or else by the frame pointer.
+    pub fn step(
+        &mut self,
+        machine: &mut Machine,
+        code: Option<(&Framehop, Vaddr)>,
+    ) -> Result<(), Stop> {
+        let (framehop, inside) = code
+            .map_or((&self.bare, machine.inside()?.0), |(framehop, at)| {
+                (framehop, at.0)
+            });
+        let address = match machine.interrupted {
+            true => FrameAddress::from_instruction_pointer(inside),
+            false => FrameAddress::from_return_address(inside.wrapping_add(1)).ok_or(Stop::Lost)?,
+        };
+        let Numbers {
+            sp,
+            fp,
+            return_address,
+            ..
+        } = machine.numbers;
+        let (sp, fp) = (machine.get(sp)?, machine.get(fp).ok());
+        let mut read = |addr| machine.read(addr).map_err(drop);
+        let (ip, sp, new_fp) = if machine.arch == Arch::Arm64 {
+            let lr = if machine.is_innermost {
+                machine.get(return_address)?
+            } else {
+                machine.ip()?.0
+            };
+            let mut regs = UnwindRegsAarch64::new_with_ptr_auth_mask(
+                PtrAuthMask(ARM64_ADDRESS),
+                lr,
+                sp,
+                fp.unwrap_or(0),
+            );
+            let ip = framehop
+                .arm
+                .unwind_frame(address, &mut regs, &mut self.arm, &mut read);
+            (ip, regs.sp(), regs.fp())
+        } else {
+            let mut regs = UnwindRegsX86_64::new(machine.ip()?.0, sp, fp.unwrap_or(0));
+            let ip = framehop
+                .x86
+                .unwind_frame(address, &mut regs, &mut self.x86, &mut read);
+            (ip, regs.sp(), regs.bp())
+        };
+        let fp = (fp.is_some() || new_fp != 0).then_some(new_fp);
+        machine.enter_caller(ip.ok().flatten().ok_or(Stop::Lost)?, sp, fp, false)
+    }
+}

@@ -1,0 +1,146 @@
+//! Works out the user part of a call stack, from a copy of the stack or from LBR call-stack mode.
+
+mod cfi;
+mod machine;
+
+use std::rc::{Rc, Weak};
+
+use foldhash::{HashMap, HashSet};
+
+use super::classify::Sites;
+use super::notices::Notices;
+use super::{Binary, BinaryId, Space};
+use crate::model::{Mode, Registers, RuntimeAddr, Sample};
+use cfi::{Rule, Tables};
+use machine::{Machine, Stop, Walker};
+
+/// The most user frames that one stack is given.
+const MAX_FRAMES: usize = 1024;
+
+/// Replaces the user part of the call chain by the calls that the hardware kept.
+pub fn from_call_records(sample: &mut Sample, space: &Space, sites: &mut Sites) {
+    let in_kernel = sample
+        .call_chain
+        .iter()
+        .take_while(|&&addr| space.in_kernel(addr))
+        .count();
+    let own_ip = sample.ip.filter(|_| sample.mode == Some(Mode::User));
+    let user_ip = sample.call_chain.get(in_kernel).copied().or(own_ip);
+    // With no instruction pointer, the innermost call's target at least says which function.
+    let user_ip = user_ip.or(sample.branches.first().map(|call| call.to));
+    keep_kernel_part(sample, space);
+    sample.call_chain.extend(user_ip);
+    for call in &sample.branches {
+        // Where the call cannot be read, its own address stands for the one that it returns to.
+        let length = sites
+            .at(space, call.from)
+            .and_then(|site| site.call_length());
+        sample.call_chain.push(RuntimeAddr(
+            call.from.0.wrapping_add(length.unwrap_or(0).into()),
+        ));
+    }
+}
+
+fn keep_kernel_part(sample: &mut Sample, space: &Space) {
+    sample.call_chain.retain(|&addr| space.in_kernel(addr));
+    if sample.call_chain.is_empty() && sample.mode == Some(Mode::Kernel) {
+        sample.call_chain.extend(sample.ip);
+    }
+}
+
+/// Unwinds copied stacks by the binaries' call frame information.
+#[derive(Default)]
+pub struct Unwinder {
+    tables: HashMap<BinaryId, (Weak<Binary>, Option<Tables>)>,
+    walker: Walker,
+    told: HashSet<String>,
+}
+
+impl Unwinder {
+    /// Replaces the user part of the call chain. The chain ends where a frame cannot be worked out.
+    pub fn unwind(&mut self, sample: &mut Sample, space: &Space, notices: &Notices) {
+        let Some(registers) = &sample.user_regs else {
+            return;
+        };
+        let arch = sample.event.arch;
+        let is_64_bit = registers.abi & Registers::ABI_64 != 0;
+        let Some(mut machine) =
+            Machine::new(arch, registers, &sample.user_stack).filter(|_| is_64_bit)
+        else {
+            return self.tell_once(
+                "only 64-bit x86 and arm64 stacks are unwound".into(),
+                notices,
+            );
+        };
+        let mut frames = Vec::new();
+        if let Err(Stop::NotSampled(number)) = self.walk(&mut machine, space, &mut frames) {
+            let name = machine.name_of(number);
+            let message = format!(
+                "some call stacks are cut short: unwinding needs register {name}, which was not sampled; add it to --user-regs"
+            );
+            self.tell_once(message, notices);
+        }
+        if !frames.is_empty() {
+            keep_kernel_part(sample, space);
+            sample.call_chain.append(&mut frames);
+        }
+    }
+
+    fn walk(
+        &mut self,
+        machine: &mut Machine,
+        space: &Space,
+        frames: &mut Vec<RuntimeAddr>,
+    ) -> Result<(), Stop> {
+        frames.push(machine.ip()?);
+        while frames.len() < MAX_FRAMES {
+            let inside = machine.inside()?;
+            let mapped = space.mapping(inside).map_err(|_| Stop::Lost)?;
+            let binary = mapped.binary();
+            if binary.has_file_offsets() {
+                let vaddr = binary
+                    .vaddr(mapped.place(inside).offset)
+                    .map_err(|_| Stop::Lost)?;
+                let tables = tables_of(&mut self.tables, binary).ok_or(Stop::Lost)?;
+                match &*tables.rule(vaddr, machine.numbers) {
+                    Rule::Common { base } => {
+                        machine.get(*base)?;
+                        self.walker.step(machine, Some((&tables.framehop, vaddr)))?;
+                    }
+                    Rule::Unusual(row) => tables.apply(row, machine)?,
+                }
+            } else {
+                machine.get(machine.numbers.fp)?;
+                self.walker.step(machine, None)?;
+            }
+            // What is no code is no return address, but what a wrong guess found on the stack.
+            let is_code = space
+                .mapping(machine.inside()?)
+                .is_ok_and(|mapped| !mapped.binary().is_kernel());
+            if !is_code {
+                break;
+            }
+            frames.push(machine.ip()?);
+        }
+        Ok(())
+    }
+
+    fn tell_once(&mut self, message: String, notices: &Notices) {
+        if self.told.insert(message.clone()) {
+            notices.tell(message);
+        }
+    }
+}
+
+fn tables_of<'a>(
+    all: &'a mut HashMap<BinaryId, (Weak<Binary>, Option<Tables>)>,
+    binary: &Rc<Binary>,
+) -> Option<&'a mut Tables> {
+    if !all.contains_key(&binary.id()) {
+        all.retain(|_, (binary, _)| binary.strong_count() > 0);
+    }
+    let entry = all
+        .entry(binary.id())
+        .or_insert_with(|| (Rc::downgrade(binary), Tables::load(binary)));
+    entry.1.as_mut()
+}
