@@ -10,9 +10,11 @@ mod invoker;
 mod manual;
 #[allow(dead_code)]
 mod output_file;
+mod recordings;
 mod report;
 mod run;
 mod script;
+mod symbol_options;
 mod top;
 
 use std::io;
@@ -41,7 +43,7 @@ Examples:
 enum Command {
     Run(Box<run::Args>),
     Script(Box<script::Args>),
-    Report(report::Args),
+    Report(Box<report::Args>),
     Annotate(annotate::Args),
     Export(export::Args),
     Top(Box<top::Args>),
@@ -56,7 +58,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::main(*args),
         Command::Script(args) => script::main(*args),
-        Command::Report(args) => report::main(args),
+        Command::Report(args) => report::main(*args),
         Command::Annotate(args) => annotate::main(args),
         Command::Export(args) => export::main(args),
         Command::Top(args) => top::main(*args),

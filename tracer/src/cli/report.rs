@@ -1,11 +1,168 @@
-//! `tracer report`.
+//! `tracer report`: ranks what is hot in recordings.
 
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Not built yet.
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use anyhow::Result;
+use clap::ValueEnum;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`report` is not built yet")
+use super::notice;
+use super::recordings::{Loaded, Loading};
+use super::symbol_options::SymbolOptions;
+use crate::output::report::{Options, Report, Sort, View};
+use crate::output::samples::write_json;
+use crate::profile::{Aggregator, Profile};
+
+/// How many rows a terminal gets unless `--limit` says otherwise.
+const TERMINAL_ROWS: usize = 40;
+
+const EXAMPLES: &str = "\
+Examples:
+  tracer report app.data
+  tracer report app.data --sort mispredicts --lines
+  tracer report monday.data tuesday.data --by function
+  tracer report app.data --by target --symbol dispatch
+  tracer report app.data --by block --json | jq .count";
+
+/// Rank the hottest branches, functions, blocks or indirect targets of recordings
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// perf.data files, which are merged by build ID; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// What a row stands for
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    by: By,
+    /// What makes a row hot
+    #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
+    sort: Sort,
+    /// Show the N hottest rows; 0 is all [default: 40 in a terminal's table, else all]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Print one JSON object for each row
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    loading: Loading,
+    #[command(flatten)]
+    symbols: SymbolOptions,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+enum By {
+    /// A branch from one address to another
+    #[default]
+    Branch,
+    /// All branches from one function to another
+    Function,
+    /// A stretch of code that ran straight through
+    Block,
+    /// An indirect call or jump, with the spread of its targets
+    Target,
+    /// The function that samples landed in, as in a flat profile
+    Sample,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let symbolizer = args.symbols.for_recordings()?;
+    let loaded = args
+        .loading
+        .load(&args.files, symbolizer, Aggregator::default())?;
+    let printed = print(&args, &loaded);
+    loaded.tell_of_binaries();
+    printed?;
+    if args.json {
+        let mut line = Vec::new();
+        write_json(&mut line, &loaded.summary)?;
+        line.push(b'\n');
+        io::stderr().write_all(&line)?;
+    } else {
+        notice(&loaded.summary);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(args: &Args, loaded: &Loaded) -> Result<()> {
+    let view = view(args.by, &loaded.profile);
+    let options = Options {
+        view,
+        sort: args.sort,
+        lines: args.symbols.lines,
+    };
+    let report = Report::new(&loaded.profile, &loaded.symbolizer, options)?;
+    let limit = match args.limit {
+        None if !args.json && io::stdout().is_terminal() => TERMINAL_ROWS,
+        None | Some(0) => usize::MAX,
+        Some(limit) => limit,
+    };
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    if args.json {
+        report.write_json(&mut out, limit)?;
+    } else {
+        let colour = args.symbols.style(false).colour;
+        report
+            .table(report.rows().take(limit))
+            .write(&mut out, colour)?;
+    }
+    out.flush()?;
+    match report.rows().len() {
+        0 if view == View::Target => notice(
+            "no branch is known to be an indirect call or jump; \
+             where the hardware gives no kinds, that takes the binary",
+        ),
+        0 => notice("the samples do not say where they landed"),
+        rows if rows > limit && args.limit.is_none() => {
+            notice(format_args!(
+                "these are the hottest {limit} of {rows} rows; --limit 0 shows all"
+            ));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The view to show. The user is told where that is not quite what they asked for.
+fn view(by: By, profile: &Profile) -> View {
+    let totals = &profile.totals;
+    let view = match by {
+        By::Branch => View::Branch,
+        By::Function => View::Function,
+        By::Block => View::Block,
+        By::Target => View::Target,
+        By::Sample => return View::Flat,
+    };
+    if profile.edges.is_empty() {
+        let why = match totals.call_stack_mode {
+            0 => "no branches were recorded",
+            _ => "the entries are call stacks, not executed branches",
+        };
+        notice(format_args!(
+            "{why}, so this is a flat profile of where the samples landed"
+        ));
+        return View::Flat;
+    }
+    if totals.call_stack_mode != 0 {
+        let count = totals.call_stack_mode;
+        notice(format_args!(
+            "{count} samples hold call stacks, not executed branches, and are left out"
+        ));
+    }
+    if totals.filtered_stacks != 0 && !profile.blocks.is_empty() {
+        let count = totals.filtered_stacks;
+        notice(format_args!(
+            "{count} samples have filtered stacks, which give no blocks or taken rates"
+        ));
+    }
+    if totals
+        .events
+        .iter()
+        .filter(|event| event.info.source.is_some())
+        .count()
+        > 1
+    {
+        notice("the branches of several events are added up; --event picks one");
+    }
+    view
 }

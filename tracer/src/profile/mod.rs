@@ -1,1 +1,139 @@
-//! Sums the event stream into the one profile that reports and exports share.
+//! Adds samples up into the one model that every report, export and view is made from.
+//!
+//! An [`Aggregator`] only counts, by binary and file offset, so that processes and recordings merge
+//! whatever their load addresses. Whatever needs a file waits for [`Aggregator::profile`], where it
+//! is done once for each distinct address.
+
+mod aggregator;
+mod coverage;
+mod ranges;
+mod resolve;
+mod site;
+mod step;
+mod steps;
+mod tally;
+mod totals;
+
+use std::rc::Rc;
+
+pub use aggregator::Aggregator;
+pub use coverage::Coverage;
+pub use ranges::Impossible;
+pub use site::Site;
+pub use tally::{CounterSum, Tally, Weight};
+pub use totals::{EventTotal, Totals};
+
+use crate::model::{BranchKind, FileOffset, Mode};
+use crate::symbols::{BinaryId, Place};
+
+/// What a stream of samples adds up to.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// The branches that were executed, in order of source and then target.
+    pub edges: Vec<Edge>,
+    /// The stretches of code that ran straight through, in order of start and then end.
+    pub blocks: Vec<Block>,
+    /// Where the samples landed, in order of site.
+    pub hits: Vec<Hit>,
+    /// The call stacks, in order of thread name and frames. Empty unless they were asked for.
+    pub stacks: Vec<Stack>,
+    /// What there was of everything.
+    pub totals: Totals,
+}
+
+/// A branch from one address to another.
+#[derive(Clone, Debug)]
+pub struct Edge {
+    /// The branch instruction.
+    pub from: Site,
+    /// Its target.
+    pub to: Site,
+    /// Its kind, from the hardware or else from the instruction.
+    pub kind: Option<BranchKind>,
+    /// How often it was taken, and how that went.
+    pub tally: Tally,
+}
+
+/// A fall-through range: from one branch's target to the next taken branch. Blocks can overlap.
+#[derive(Clone, Debug)]
+pub struct Block {
+    /// The binary that holds all of it.
+    pub binary: BinaryId,
+    /// Its first instruction.
+    pub start: FileOffset,
+    /// Its last instruction, which is the branch that left it.
+    pub end: FileOffset,
+    /// How often it ran. The cycles are its own, and the flags those of the branch that left it.
+    pub tally: Tally,
+    /// What the branch counters counted while it ran.
+    pub counters: Vec<CounterSum>,
+}
+
+impl Block {
+    /// The place of its first instruction.
+    pub fn first(&self) -> Place {
+        Place {
+            binary: self.binary,
+            offset: self.start,
+        }
+    }
+
+    /// The place of its last instruction.
+    pub fn last(&self) -> Place {
+        Place {
+            binary: self.binary,
+            offset: self.end,
+        }
+    }
+}
+
+/// The samples of one event at one address.
+#[derive(Clone, Copy, Debug)]
+pub struct Hit {
+    /// The samples' `ip`.
+    pub site: Site,
+    /// An index into [`Totals::events`].
+    pub event: usize,
+    /// The privilege mode.
+    pub mode: Option<Mode>,
+    /// `site` is the instruction that caused the event, and not one that came after it.
+    pub exact: bool,
+    /// How many samples there were.
+    pub weight: Weight,
+}
+
+/// The samples of one event with one call stack.
+#[derive(Clone, Debug)]
+pub struct Stack {
+    /// The thread's name. Untrusted.
+    pub comm: Option<Rc<str>>,
+    /// An index into [`Totals::events`].
+    pub event: usize,
+    /// Innermost first, each within the instruction that its frame was at. A sample that has no
+    /// call stack gives its `ip` alone.
+    pub frames: Rc<[Site]>,
+    /// How many samples there were.
+    pub weight: Weight,
+}
+
+impl Profile {
+    /// The edges whose source lies in `from..to` of one binary.
+    pub fn edges_from(&self, from: Place, to: FileOffset) -> &[Edge] {
+        within(&self.edges, from, to, |edge| edge.from)
+    }
+
+    /// The blocks that start in `from..to` of one binary.
+    pub fn blocks_from(&self, from: Place, to: FileOffset) -> &[Block] {
+        within(&self.blocks, from, to, |block| block.first().into())
+    }
+
+    /// The hits in `from..to` of one binary.
+    pub fn hits_from(&self, from: Place, to: FileOffset) -> &[Hit] {
+        within(&self.hits, from, to, |hit| hit.site)
+    }
+}
+
+fn within<T>(sorted: &[T], from: Place, offset: FileOffset, site: impl Fn(&T) -> Site) -> &[T] {
+    let rest = &sorted[sorted.partition_point(|item| site(item) < from.into())..];
+    &rest[..rest.partition_point(|item| site(item) < Place { offset, ..from }.into())]
+}

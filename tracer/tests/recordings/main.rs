@@ -1,6 +1,11 @@
 //! Reading and writing perf.data.
 
+mod craft;
+mod layouts;
+mod other_tools;
 mod public;
+mod round_trip;
+mod scene;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -34,4 +39,14 @@ fn read(path: &Path) -> anyhow::Result<Contents> {
         events,
         notices: reader.take_notices(),
     })
+}
+
+fn saved(bytes: &[u8]) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    file
+}
+
+fn read_bytes(bytes: &[u8]) -> anyhow::Result<Contents> {
+    read(saved(bytes).path())
 }

@@ -1,0 +1,122 @@
+//! Groups a profile into the things that the rows of a view stand for.
+
+use std::collections::BTreeMap;
+
+use super::{Options, Sort, View};
+use crate::model::{BranchKind, Mode};
+use crate::profile::{Block, Edge, Profile, Site, Tally, Weight};
+use crate::symbols::Symbolizer;
+
+/// What one row stands for.
+pub enum Subject<'a> {
+    Branch(&'a Edge),
+    /// The sites are the starts of functions.
+    Functions(Box<Edge>),
+    Block(&'a Block),
+    /// All edges from one indirect branch.
+    Targets(&'a [Edge]),
+    Flat(Box<Spot>),
+}
+
+/// The samples of one event in one function, or at one address.
+pub struct Spot {
+    pub site: Site,
+    pub event: usize,
+    pub mode: Option<Mode>,
+    pub weight: Weight,
+    /// Of the event's occurrences, as perf has it.
+    pub share: f64,
+}
+
+impl Subject<'_> {
+    pub fn tally(&self) -> Tally {
+        match self {
+            Self::Branch(edge) => edge.tally,
+            Self::Functions(edge) => edge.tally,
+            Self::Block(block) => block.tally,
+            Self::Targets(edges) => edges.iter().map(|edge| edge.tally).sum(),
+            Self::Flat(spot) => Tally {
+                count: spot.weight.samples,
+                ..Tally::default()
+            },
+        }
+    }
+
+    pub fn heat(&self, sort: Sort) -> (u64, u64) {
+        let tally = self.tally();
+        let heat = match (self, sort) {
+            // The bits of a positive float are in the order of its value.
+            (Self::Flat(spot), _) => spot.share.to_bits(),
+            (_, Sort::Count) => tally.count,
+            (_, Sort::Mispredicts) => tally.mispredicted,
+            (_, Sort::Cycles) => tally.cycles,
+        };
+        (heat, tally.count)
+    }
+}
+
+/// The subjects of a view, in order of address.
+pub fn all<'a>(
+    profile: &'a Profile,
+    symbolizer: &Symbolizer,
+    options: Options,
+) -> Vec<Subject<'a>> {
+    match options.view {
+        View::Branch => profile.edges.iter().map(Subject::Branch).collect(),
+        View::Block => profile.blocks.iter().map(Subject::Block).collect(),
+        View::Function => functions(profile, symbolizer),
+        View::Target => {
+            let sources = profile.edges.chunk_by(|a, b| a.from == b.from);
+
+            sources
+                .filter(|edges| edges.iter().any(is_indirect))
+                .map(Subject::Targets)
+                .collect()
+        }
+        View::Flat if options.lines => spots(profile, |site| site),
+        View::Flat => spots(profile, |site| site.function(symbolizer)),
+    }
+}
+
+pub fn is_indirect(edge: &Edge) -> bool {
+    matches!(edge.kind, Some(BranchKind::IndCall | BranchKind::IndJump))
+}
+
+fn functions<'a>(profile: &Profile, symbolizer: &Symbolizer) -> Vec<Subject<'a>> {
+    let mut pairs = BTreeMap::new();
+    for edge in &profile.edges {
+        let [from, to] = [edge.from, edge.to].map(|site| site.function(symbolizer));
+        let new = || {
+            Box::new(Edge {
+                from,
+                to,
+                kind: None,
+                tally: Tally::default(),
+            })
+        };
+        pairs.entry((from, to)).or_insert_with(new).tally += edge.tally;
+    }
+    pairs.into_values().map(Subject::Functions).collect()
+}
+
+fn spots<'a>(profile: &Profile, group: impl Fn(Site) -> Site) -> Vec<Subject<'a>> {
+    let mut spots = BTreeMap::new();
+    for hit in &profile.hits {
+        let (site, event, mode) = (group(hit.site), hit.event, hit.mode);
+        let new = || {
+            Box::new(Spot {
+                site,
+                event,
+                mode,
+                weight: Weight::default(),
+                share: 0.0,
+            })
+        };
+        let spot = spots
+            .entry((site, event, mode.map(Mode::name)))
+            .or_insert_with(new);
+        spot.weight += hit.weight;
+        spot.share = spot.weight.period as f64 / profile.totals.events[event].weight.period as f64;
+    }
+    spots.into_values().map(Subject::Flat).collect()
+}

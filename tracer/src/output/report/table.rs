@@ -1,0 +1,245 @@
+//! A table of text whose columns line up, and are shown only if they have data.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::Printable;
+
+/// A longer cell is shown whole, but pushes only its own row out of line.
+const MAX_WIDTH: usize = 56;
+const GAP: usize = 2;
+
+/// Which side of its column a cell keeps to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Align {
+    /// As text does.
+    Left,
+    /// As numbers do.
+    Right,
+}
+
+/// A column's heading and looks.
+#[derive(Clone, Copy, Debug)]
+pub struct Column<'a> {
+    /// The heading.
+    pub title: &'a str,
+    /// The side that cells keep to.
+    pub align: Align,
+    style: Style,
+}
+
+impl<'a> Column<'a> {
+    /// A column of plain text.
+    pub fn text(title: &'a str) -> Self {
+        Self {
+            title,
+            align: Align::Left,
+            style: Style::new(),
+        }
+    }
+
+    /// A column of numbers.
+    pub fn number(title: &'a str) -> Self {
+        Self {
+            align: Align::Right,
+            ..Self::text(title)
+        }
+    }
+
+    /// A column of names, which stand out.
+    pub fn name(title: &'a str) -> Self {
+        Self {
+            style: AnsiColor::Cyan.on_default(),
+            ..Self::text(title)
+        }
+    }
+
+    /// A column that matters less.
+    pub fn aside(title: &'a str) -> Self {
+        Self {
+            style: Style::new().dimmed(),
+            ..Self::text(title)
+        }
+    }
+}
+
+/// A column and its cells, which share one string since there can be millions.
+#[derive(Debug)]
+struct Cells {
+    title: String,
+    align: Align,
+    style: Style,
+    width: usize,
+    /// Each cell and a newline, which printable text never holds. Empty cells after the last full
+    /// one are left out.
+    text: String,
+    /// How many cells `text` holds.
+    rows: usize,
+}
+
+/// Filled row by row: give every row the same columns in the same order. All text is made
+/// [`Printable`] on its way in.
+#[derive(Debug, Default)]
+pub struct Table {
+    columns: Vec<Cells>,
+    rows: usize,
+    next_column: usize,
+    scratch: String,
+}
+
+impl Table {
+    /// Adds the next cell of the current row. `None` leaves it empty.
+    pub fn cell(&mut self, column: Column, value: Option<impl Display>) {
+        if self.next_column == self.columns.len() {
+            let Column {
+                title,
+                align,
+                style,
+            } = column;
+            let title = Printable(title).to_string();
+            let width = title.width();
+            self.columns.push(Cells {
+                title,
+                align,
+                style,
+                width,
+                text: String::new(),
+                rows: 0,
+            });
+        }
+        let cells = &mut self.columns[self.next_column];
+        self.next_column += 1;
+        let Some(value) = value else { return };
+        cells
+            .text
+            .extend(std::iter::repeat_n('\n', self.rows - cells.rows));
+        let start = cells.text.len();
+        self.scratch.clear();
+        // Writing to a string cannot fail.
+        let _ = write!(self.scratch, "{value}");
+        if self.scratch.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            cells.text.push_str(&self.scratch);
+        } else {
+            cells.text.push_str(&Printable(&self.scratch).to_string());
+        }
+        cells.width = cells.width.max(width(&cells.text[start..]).min(MAX_WIDTH));
+        cells.text.push('\n');
+        cells.rows = self.rows + 1;
+    }
+
+    /// Ends the current row.
+    pub fn end_row(&mut self) {
+        self.rows += 1;
+        self.next_column = 0;
+    }
+
+    fn shown(&self) -> impl Iterator<Item = &Cells> {
+        self.columns.iter().filter(|cells| !cells.text.is_empty())
+    }
+
+    /// The columns that have data.
+    pub fn columns(&self) -> impl Iterator<Item = Column<'_>> {
+        self.shown().map(
+            |&Cells {
+                 ref title,
+                 align,
+                 style,
+                 ..
+             }| Column {
+                title,
+                align,
+                style,
+            },
+        )
+    }
+
+    /// Each row's cells in those columns.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Vec<&str>> {
+        let mut columns = Vec::from_iter(self.shown().map(|cells| cells.text.split('\n')));
+        (0..self.rows).map(move |_| {
+            columns
+                .iter_mut()
+                .map(|cells| cells.next().unwrap_or(""))
+                .collect()
+        })
+    }
+
+    /// Writes the headings and the rows, or nothing if there are no rows.
+    pub fn write(&self, out: &mut impl Write, colour: bool) -> io::Result<()> {
+        if self.rows == 0 {
+            return Ok(());
+        }
+        let headings = self
+            .shown()
+            .map(|cells| (cells, cells.title.as_str(), Style::new().bold()));
+        write_line(out, colour, headings)?;
+        self.rows().try_for_each(|row| {
+            let cells = self.shown().zip(row);
+            write_line(
+                out,
+                colour,
+                cells.map(|(column, text)| (column, text, column.style)),
+            )
+        })
+    }
+}
+
+fn write_line<'a>(
+    out: &mut impl Write,
+    colour: bool,
+    cells: impl Iterator<Item = (&'a Cells, &'a str, Style)>,
+) -> io::Result<()> {
+    // Where the column starts, and how far the line has got. Padding waits, so no line ends in it.
+    let (mut start, mut written) = (0, 0);
+    for (column, text, style) in cells {
+        if !text.is_empty() {
+            let indent = match column.align {
+                Align::Left => 0,
+                Align::Right => column.width.saturating_sub(width(text)),
+            };
+            let least = if written == 0 { 0 } else { GAP };
+            let padding = (start + indent).saturating_sub(written).max(least);
+            (0..padding).try_for_each(|_| out.write_all(b" "))?;
+            match colour {
+                true => write!(out, "{style}{text}{style:#}")?,
+                false => out.write_all(text.as_bytes())?,
+            }
+            written += padding + width(text);
+        }
+        start += column.width + GAP;
+    }
+    out.write_all(b"\n")
+}
+
+/// The columns that printable text takes in a terminal.
+fn width(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.width()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_up_wide_text_escapes_it_and_hides_empty_columns() {
+        let mut table = Table::default();
+        for (count, name, note) in [(5, "日本", None), (1200, "a\x1b", Some("x"))] {
+            table.cell(Column::number("N"), Some(count));
+            table.cell(Column::text("Empty"), None::<u8>);
+            table.cell(Column::name("Name"), Some(name));
+            table.cell(Column::aside("Note"), note);
+            table.end_row();
+        }
+        let mut out = Vec::new();
+        table.write(&mut out, false).unwrap();
+        let expected = "   N  Name     Note\n   5  日本\n1200  a\\u{1b}  x\n";
+        assert_eq!(str::from_utf8(&out), Ok(expected));
+    }
+}

@@ -1,0 +1,53 @@
+//! An address as the profile knows it.
+
+use crate::model::{FileOffset, Mode, RuntimeAddr};
+use crate::symbols::{BinaryId, Miss, Place, Symbolizer};
+
+/// A place in a binary or, failing that, a bare address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Site {
+    /// A [`Place`], spelled out so that a site takes two words.
+    Code(BinaryId, FileOffset),
+    /// Nothing is known to have been mapped there.
+    Unmapped(RuntimeAddr),
+    /// In a virtual machine, where the host's binaries mean nothing.
+    Guest(RuntimeAddr),
+    /// In the hypervisor.
+    Hypervisor(RuntimeAddr),
+}
+
+impl From<Place> for Site {
+    fn from(place: Place) -> Self {
+        Self::Code(place.binary, place.offset)
+    }
+}
+
+impl Site {
+    /// The site of `addr`, from what looking it up gave in a sample of `mode`.
+    #[inline]
+    pub(super) fn new(found: Result<Place, Miss>, addr: RuntimeAddr, mode: Option<Mode>) -> Self {
+        match (found, mode) {
+            (Ok(place), _) => place.into(),
+            (_, Some(Mode::GuestUser | Mode::GuestKernel)) => Self::Guest(addr),
+            (_, Some(Mode::Hypervisor)) => Self::Hypervisor(addr),
+            _ => Self::Unmapped(addr),
+        }
+    }
+
+    /// Its place, if it is in a binary.
+    pub fn place(self) -> Option<Place> {
+        match self {
+            Self::Code(binary, offset) => Some(Place { binary, offset }),
+            _ => None,
+        }
+    }
+
+    /// The start of the symbol that covers it. A site with no symbol stands for itself, as in perf.
+    pub fn function(self, symbolizer: &Symbolizer) -> Self {
+        let Self::Code(binary, offset) = self else {
+            return self;
+        };
+        let symbol = symbolizer.binary(binary).symbol(offset);
+        symbol.map_or(self, |symbol| Self::Code(binary, symbol.range.start))
+    }
+}

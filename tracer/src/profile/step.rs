@@ -1,0 +1,144 @@
+//! What the aggregator counts branches by, packed so that its table stays small and quick to search.
+
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::Site;
+use crate::model::{BranchFlags, FileOffset, RuntimeAddr};
+use crate::symbols::{Binary, Classified, Symbolizer};
+
+/// A [`Site`] as two plain numbers, which sort as sites do.
+#[repr(C, packed(4))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Point {
+    /// The index of a binary, or one of the constants below.
+    pub area: u32,
+    pub position: u64,
+}
+
+impl Point {
+    const UNMAPPED: u32 = u32::MAX - 2;
+    const GUEST: u32 = u32::MAX - 1;
+    const HYPERVISOR: u32 = u32::MAX;
+
+    pub fn is_code(self) -> bool {
+        self.area < Self::UNMAPPED
+    }
+}
+
+impl From<Site> for Point {
+    #[inline]
+    fn from(site: Site) -> Self {
+        let (area, position) = match site {
+            Site::Code(binary, offset) => (binary.index(), offset.0),
+            Site::Unmapped(addr) => (Self::UNMAPPED, addr.0),
+            Site::Guest(addr) => (Self::GUEST, addr.0),
+            Site::Hypervisor(addr) => (Self::HYPERVISOR, addr.0),
+        };
+        Self { area, position }
+    }
+}
+
+/// The binaries that have been counted, by index. A live capture lets go of those that nobody holds.
+#[derive(Debug, Default)]
+pub(super) struct Held(HashMap<u32, Rc<Binary>>);
+
+impl Held {
+    pub fn hold(&mut self, sites: &[Site], symbolizer: &Symbolizer) {
+        for place in sites.iter().filter_map(|site| site.place()) {
+            let binary = || symbolizer.binary(place.binary).clone();
+            self.0.entry(place.binary.index()).or_insert_with(binary);
+        }
+    }
+
+    /// The site that a point was made from. Its binary must be held.
+    pub fn site(&self, Point { area, position }: Point) -> Site {
+        match area {
+            Point::UNMAPPED => Site::Unmapped(RuntimeAddr(position)),
+            Point::GUEST => Site::Guest(RuntimeAddr(position)),
+            Point::HYPERVISOR => Site::Hypervisor(RuntimeAddr(position)),
+            index => Site::Code(self.0[&index].id(), FileOffset(position)),
+        }
+    }
+}
+
+/// A branch, the straight run of code that led to it, and all that is said of it but its cycles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Step {
+    pub from: Point,
+    pub to: Point,
+    /// The low bits of the branch's flags, with a cycle count of 1 for any at all.
+    flags: u32,
+    /// How far before `from` the run began, or [`Self::NO_RUN`].
+    run: u32,
+}
+
+/// How often a step was taken, and the cycles of all those times.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct StepSum {
+    pub count: u64,
+    pub cycles: u64,
+}
+
+impl Step {
+    const NO_RUN: u32 = u32::MAX;
+    /// The flags up to the extended type, less the cycles.
+    const KEPT_FLAGS: u32 = 0x3ff0_000f;
+    const EXACT: u32 = 1 << 31;
+
+    #[inline]
+    pub fn new(from: Point, to: Point, flags: BranchFlags, run: Option<u32>, exact: bool) -> Self {
+        let timed = u32::from(flags.cycles().is_some()) << BranchFlags::CYCLES_SHIFT;
+        let flags = flags.0 as u32 & Self::KEPT_FLAGS | timed | if exact { Self::EXACT } else { 0 };
+        Self {
+            from,
+            to,
+            flags,
+            run: run.unwrap_or(Self::NO_RUN),
+        }
+    }
+
+    pub fn flags(&self) -> BranchFlags {
+        BranchFlags((self.flags & !Self::EXACT).into())
+    }
+
+    /// Where the run that led to the branch began, if that is known.
+    pub fn start(&self) -> Option<Point> {
+        let position =
+            (self.run != Self::NO_RUN).then(|| self.from.position - u64::from(self.run))?;
+        Some(Point {
+            position,
+            ..self.from
+        })
+    }
+
+    /// Whether look-ahead worked the step out, so that its run is beyond doubt.
+    pub fn is_exact(&self) -> bool {
+        self.flags & Self::EXACT != 0
+    }
+
+    /// Gives the branch its kind, and moves its source to the instruction that was found.
+    pub fn correct(&mut self, Classified { kind, shift }: Classified) {
+        self.flags = self.flags().with_kind(kind).0 as u32 | self.flags & Self::EXACT;
+        if let Some(position) = self.from.position.checked_add(shift.into()) {
+            self.from.position = position;
+            self.run = self.run.saturating_add(shift.into());
+        }
+    }
+}
+
+impl Hash for Step {
+    /// Two wide writes take half the multiplications of six narrow ones.
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let wide = |low: u64, high: u64| u128::from(low) | u128::from(high) << 64;
+        state.write_u128(wide(self.from.position, self.to.position));
+        state.write_u128(wide(
+            pair(self.from.area, self.to.area),
+            pair(self.flags, self.run),
+        ));
+    }
+}

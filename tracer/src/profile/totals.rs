@@ -1,0 +1,91 @@
+//! What a profile was made from, and what had to be left out of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Impossible, Tally, Weight};
+use crate::model::{EventInfo, Loss, LossCause};
+
+/// The sums over a whole profile.
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    /// The events that had samples. Those of one name and source count as one.
+    pub events: Vec<EventTotal>,
+    /// The names of the branch counters' events. Untrusted.
+    pub counters: Vec<String>,
+    /// The sum over all edges, with every wrong-path entry.
+    pub branches: Tally,
+    /// Samples whose stacks were filtered, and so gave no blocks.
+    pub filtered_stacks: u64,
+    /// Samples whose entries were a call stack, and so gave neither edges nor blocks.
+    pub call_stack_mode: u64,
+    /// Samples that had a call stack.
+    pub with_call_stack: u64,
+    /// The ranges that were dropped.
+    pub impossible: BTreeMap<Impossible, u64>,
+    /// Samples that were lost before they reached the stream.
+    pub lost_samples: u64,
+    /// Records of any kind that were.
+    pub lost_records: u64,
+    /// How often the kernel paused an event.
+    pub throttled: u64,
+}
+
+/// The samples of one event.
+#[derive(Clone, Debug)]
+pub struct EventTotal {
+    /// The event, as its first sample had it.
+    pub info: Arc<EventInfo>,
+    /// Its samples.
+    pub weight: Weight,
+}
+
+impl Totals {
+    /// The samples of all events.
+    pub fn samples(&self) -> u64 {
+        self.events.iter().map(|event| event.weight.samples).sum()
+    }
+
+    /// What was lost. perf tells of the same dropped samples once as records and again as samples.
+    pub fn lost(&self) -> u64 {
+        self.lost_samples.max(self.lost_records)
+    }
+
+    pub(super) fn event_index(&mut self, info: &Arc<EventInfo>) -> usize {
+        let is_same = |known: &EventTotal| {
+            Arc::ptr_eq(&known.info, info)
+                || (&known.info.name, known.info.source) == (&info.name, info.source)
+        };
+        self.events.iter().position(is_same).unwrap_or_else(|| {
+            self.events.push(EventTotal {
+                info: info.clone(),
+                weight: Weight::default(),
+            });
+            self.events.len() - 1
+        })
+    }
+
+    pub(super) fn counter_index(&mut self, name: &str) -> usize {
+        self.counters
+            .iter()
+            .position(|known| known == name)
+            .unwrap_or_else(|| {
+                self.counters.push(name.into());
+                self.counters.len() - 1
+            })
+    }
+
+    pub(super) fn add_loss(&mut self, loss: &Loss) {
+        let sum = match loss.cause {
+            LossCause::Samples => &mut self.lost_samples,
+            LossCause::Records => &mut self.lost_records,
+            LossCause::Throttled => &mut self.throttled,
+        };
+        *sum = sum.saturating_add(loss.count);
+    }
+
+    #[cold]
+    pub(super) fn drop_ranges(&mut self, why: Impossible, count: u64) {
+        *self.impossible.entry(why).or_default() += count;
+    }
+}

@@ -1,0 +1,173 @@
+//! Several recordings, load addresses and builds in one report.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+
+use tracer::model::{Branch, Event, RuntimeAddr, Sink, StackKind};
+use tracer::perfdata::Writer;
+use tracer::profile::Aggregator;
+use tracer::symbols::{Search, Symbolizer};
+
+use crate::scene::{self, CALL, REPEAT, Scene};
+use crate::support::{hex, installed, succeed};
+use crate::{report, report_command, rows};
+
+#[test]
+fn many_recordings_merge_by_build_id_whatever_their_paths_and_addresses() {
+    let mut scene = Scene::new();
+    let event = scene::event(StackKind::Consecutive);
+    // With so few descriptors, the files cannot all be open at once.
+    let mut command = Command::new("sh");
+    command.args([
+        "-c",
+        r#"ulimit -n 20; exec "$@""#,
+        "sh",
+        env!("CARGO_BIN_EXE_tracer"),
+        "report",
+        "--json",
+    ]);
+    let real = scene.binary.clone();
+    for run in 0..100 {
+        scene.base += 0x7000;
+        scene.binary = if run == 50 {
+            real.clone()
+        } else {
+            format!("/gone/copy {run}").into()
+        };
+        if run % 10 != 0 {
+            scene.binary = "/gone/branchy".into();
+        }
+        command.arg(scene.record(
+            &format!("é {run}.data"),
+            &event,
+            [scene.stack(&[CALL], |_| 0)],
+        ));
+    }
+    assert_eq!(
+        rows(&succeed(&mut command), &["count"]),
+        ["spin+11 leaf+0 100"]
+    );
+}
+
+#[test]
+fn another_build_at_the_same_path_is_neither_merged_nor_used() {
+    let (old, mut new) = (
+        Scene::linked_with("-Wl,--build-id=0x0102030405060708"),
+        Scene::new(),
+    );
+    fs::copy(&new.binary, &old.binary).unwrap();
+    new.binary = old.binary.clone();
+    let event = scene::event(StackKind::Consecutive);
+    let first = old.record("run", &event, [old.stack(&[CALL, CALL], |_| 0)]);
+    let second = new.record("run", &event, [new.stack(&[CALL], |_| 0)]);
+    let finished = succeed(report_command(&first, "--json").arg(second));
+    assert_eq!(
+        rows(&finished, &["count"]),
+        ["?+null ?+null 2", "spin+11 leaf+0 1"]
+    );
+    assert!(
+        finished.stderr.contains("0102030405060708"),
+        "{}",
+        finished.stderr
+    );
+}
+
+#[test]
+fn addresses_are_right_for_each_linker_and_alignment() {
+    if !installed(&["ld.lld-19"]) {
+        return;
+    }
+    let lld = "-B/usr/lib/llvm-19/bin -fuse-ld=lld";
+    for flags in [
+        "-no-pie",
+        "-pie -Wl,-z,max-page-size=0x200000",
+        &format!("-pie {lld}"),
+        &format!("-no-pie {lld}"),
+    ] {
+        let scene = Scene::linked_with(flags);
+        let recording = scene.record(
+            "run",
+            &scene::event(StackKind::Consecutive),
+            [scene.stack(&[CALL], |_| 0)],
+        );
+        let finished = report(&recording, "--json");
+        assert_eq!(
+            rows(&finished, &["kind"]),
+            ["spin+11 leaf+0 call"],
+            "{flags}"
+        );
+        assert_eq!(
+            hex(&finished.json_lines()[0]["from"]["vaddr"]),
+            scene.vaddr(CALL[0]),
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn standard_input_takes_either_mode_from_a_pipe_or_a_file() {
+    let scene = Scene::new();
+    let event = scene::event(StackKind::Consecutive);
+    let stacks = [scene.stack(&[CALL], |_| 0)];
+    let mut writer = Writer::pipe(
+        File::create(scene.path("pipe")).unwrap(),
+        scene::attr(),
+        event.clone(),
+    )
+    .unwrap();
+    scene
+        .events(&event, stacks.clone())
+        .iter()
+        .for_each(|event| writer.event(event).unwrap());
+    writer.finish().unwrap();
+    for recording in [scene.path("pipe"), scene.record("file", &event, stacks)] {
+        let mut cat = Command::new("cat")
+            .arg(&recording)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        for input in [
+            Stdio::from(cat.stdout.take().unwrap()),
+            File::open(&recording).unwrap().into(),
+        ] {
+            let finished = succeed(report_command("-".as_ref(), "--json").stdin(input));
+            assert_eq!(rows(&finished, &["count"]), ["spin+11 leaf+0 1"]);
+        }
+        cat.wait().unwrap();
+    }
+}
+
+#[test]
+fn trimming_bounds_an_endless_stream_and_keeps_what_is_hot() {
+    let scene = Scene::new();
+    let (hot, event) = (scene.branch(REPEAT, 0), scene::event(StackKind::Filtered));
+    let stacks = (1..5000).map(|n| {
+        vec![
+            hot,
+            Branch {
+                from: RuntimeAddr(n),
+                ..hot
+            },
+        ]
+    });
+    let (mut symbolizer, mut aggregator) = (
+        Symbolizer::new(Search::default()),
+        Aggregator::with_stacks(),
+    );
+    for mut event in scene.events(&event, stacks) {
+        if let Event::Sample(sample) = &mut event {
+            sample.call_chain = vec![sample.branches[1].from];
+        }
+        symbolizer.observe(&event);
+        aggregator.add(&event, &symbolizer);
+        aggregator.trim(100, &symbolizer);
+    }
+    let profile = aggregator.profile(&symbolizer);
+    assert!(
+        (50..=100).contains(&profile.edges.len()) && (50..=100).contains(&profile.stacks.len())
+    );
+    assert_eq!(
+        profile.edges.iter().map(|edge| edge.tally.count).max(),
+        Some(4999)
+    );
+}
