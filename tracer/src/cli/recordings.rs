@@ -145,7 +145,7 @@ impl Pass<'_> {
 
 /// Whether `wanted` is the event's name, or a list that holds a part of it. `cycles` names both
 /// `cycles:u` and `cpu_core/cycles/`.
-fn names_event(wanted: &str, name: &str) -> bool {
+pub fn names_event(wanted: &str, name: &str) -> bool {
     let is_listed = |part: &str| {
         wanted
             .split(',')

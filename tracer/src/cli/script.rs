@@ -1,11 +1,173 @@
-//! `tracer script`.
+//! `tracer script`: prints a recording as `tracer run` would have.
 
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-/// Not built yet.
+use anyhow::{Result, bail, ensure};
+use tracer_common::filter::BranchFilter;
+
+use super::filters::FilterArgs;
+use super::notice;
+use super::recordings::names_event;
+use super::symbol_options::SymbolOptions;
+use crate::abi::attr::BranchSampleType;
+use crate::model::{Event, EventInfo, Sample, Source, StackKind};
+use crate::output::samples::{Counts, Printer, write_json};
+use crate::perfdata::Reader;
+use crate::symbols::{Refiner, Symbolizer};
+
+const EXAMPLES: &str = "\
+Examples:
+  tracer script app.data
+  tracer script app.data -j any_call --dso libc --lines
+  tracer script app.data --json | jq -r '.branches[].to.sym'
+  tracer script app.data --symfs ./binaries --comm gzip -n 10";
+
+/// Print the samples of a recording, as `run` would have
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A perf.data file; - is standard input
+    file: PathBuf,
+    /// Print one JSON object for each sample
+    #[arg(long)]
+    json: bool,
+    /// Stop after N samples
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    samples: Option<u64>,
+    #[command(flatten)]
+    wanted: Wanted,
+    #[command(flatten)]
+    filters: FilterArgs,
+    #[command(flatten)]
+    symbols: SymbolOptions,
+}
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`script` is not built yet")
+/// Whose samples to print. As with a live target, the others do not count as seen.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Samples")]
+struct Wanted {
+    /// Only these processes
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = id)]
+    pid: Vec<i32>,
+    /// Only these threads
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = id)]
+    tid: Vec<i32>,
+    /// Only threads of this name
+    #[arg(long, value_name = "NAME")]
+    comm: Option<String>,
+    /// Only these events
+    #[arg(short, long, value_name = "NAME")]
+    event: Vec<String>,
+}
+
+fn id(text: &str) -> Result<i32> {
+    Ok(text.trim().parse()?)
+}
+
+impl Wanted {
+    fn has_event(&self, event: &EventInfo) -> bool {
+        let mut names = self.event.iter();
+        self.event.is_empty() || names.any(|name| names_event(name, &event.name))
+    }
+
+    fn has(&self, sample: &Sample, symbolizer: &Symbolizer) -> bool {
+        let is_listed = (self.pid.is_empty() && self.tid.is_empty())
+            || sample.task.is_some_and(|task| {
+                self.pid.contains(&task.pid.0) || self.tid.contains(&task.tid.0)
+            });
+        // The kernel keeps 15 bytes of a name.
+        let is_named = self.comm.as_ref().is_none_or(|wanted| {
+            let comm = sample.task.and_then(|task| symbolizer.comm(task));
+            comm.is_some_and(|comm| comm == wanted || comm.len() == 15 && wanted.starts_with(comm))
+        });
+        is_listed && is_named && self.has_event(&sample.event)
+    }
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let mut refiner = Refiner::new(args.symbols.for_recordings()?, args.filters.selection());
+    let mut reader = Reader::open(&args.file)?;
+    check_request(&args, reader.name(), reader.events())?;
+
+    let mut printer = Printer::new(io::stdout().lock(), args.symbols.style(args.json));
+    let printed = print(&args, &mut reader, &mut refiner, &mut printer);
+    // What came before a damaged record is still printed.
+    printer.flush()?;
+    reader.take_notices().iter().for_each(notice);
+    refiner.symbolizer().take_notices().iter().for_each(notice);
+    let counts = printed?;
+    refiner.unmatched_names().iter().for_each(notice);
+    if args.json {
+        let mut line = Vec::new();
+        write_json(&mut line, &counts)?;
+        line.push(b'\n');
+        io::stderr().write_all(&line)?;
+    } else {
+        notice(counts);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(
+    args: &Args,
+    reader: &mut Reader,
+    refiner: &mut Refiner,
+    printer: &mut Printer<impl Write>,
+) -> Result<Counts> {
+    let mut counts = Counts::default();
+    let mut passed_over = 0_u64;
+    while Some(counts.samples) != args.samples
+        && let Some(event) = reader.next_event()?
+    {
+        if let Event::Sample(sample) = event
+            && !args.wanted.has(sample, refiner.symbolizer())
+        {
+            passed_over += 1;
+            continue;
+        }
+        let stays = refiner.refine(event);
+        counts.add(event, stays);
+        if let (Event::Sample(sample), true) = (event, stays) {
+            printer.print(sample, refiner.symbolizer())?;
+        }
+    }
+    if passed_over != 0 && counts.samples + counts.filtered == 0 {
+        notice(format_args!(
+            "none of the {passed_over} samples is of the tasks and events that were asked for"
+        ));
+    }
+    Ok(counts)
+}
+
+/// Refuses filters that ask about what the recording cannot hold.
+fn check_request(args: &Args, name: &str, mut events: Vec<Arc<EventInfo>>) -> Result<()> {
+    let listed = Vec::from_iter(events.iter().map(|event| event.name.as_str())).join(", ");
+    events.retain(|event| args.wanted.has_event(event));
+    ensure!(
+        !events.is_empty(),
+        "{name} has no event {}; it has {listed}",
+        args.wanted.event.join(" or ")
+    );
+    let from = |source| events.iter().any(|event| event.source == Some(source));
+    let filter = args.filters.selection().filter;
+    let privilege = BranchFilter::USER | BranchFilter::KERNEL;
+    let needs_hardware = filter.min_cycles != 0 || filter.conditions & !privilege != 0;
+    if !from(Source::Hardware) && !from(Source::Lookahead) && !filter.is_empty() {
+        bail!("{name} has no branches to filter: it was recorded without --lbr (perf's -b)");
+    }
+    ensure!(
+        from(Source::Hardware) || !needs_hardware,
+        "the branches of {name} come from look-ahead, which knows no mispredictions, cycles or \
+         transactions; that filter needs a recording from branch hardware"
+    );
+    let types = args.filters.branch_types().0;
+    ensure!(
+        !types.contains(BranchSampleType::CALL_STACK)
+            || events.iter().any(|it| it.stack == StackKind::CallStack),
+        "-j stack is a way to record, and {name} was not recorded in call-stack mode"
+    );
+    Ok(())
 }

@@ -9,14 +9,16 @@ use super::classify::Sites;
 use super::names::NameFilter;
 use super::unwind::{self, Unwinder};
 use super::{Space, Symbolizer};
-use crate::model::{Event, EventInfo, Mapping, RuntimeAddr, Sample, Selection, StackKind};
+use crate::model::{Branch, Event, EventInfo, Mapping, RuntimeAddr, Sample, Selection, StackKind};
 
 /// Completes each sample and applies the user's filters, alike for live capture and recordings.
 pub struct Refiner {
     symbolizer: Symbolizer,
     filter: BranchFilter,
     names: NameFilter,
+    breaks_ranges: bool,
     classifies: bool,
+    told_of_unknown_kinds: bool,
     sites: Sites,
     unwinder: Unwinder,
     /// Each event that was seen, and its copy that says that its stacks are filtered.
@@ -30,7 +32,9 @@ impl Refiner {
             symbolizer,
             filter: selection.filter,
             names: NameFilter::new(&selection.dsos, &selection.symbols),
+            breaks_ranges: selection.breaks_ranges(),
             classifies: true,
+            told_of_unknown_kinds: false,
             sites: Sites::default(),
             unwinder: Unwinder::default(),
             thinned: Vec::new(),
@@ -135,18 +139,24 @@ impl Refiner {
             };
             return sample.ip.is_some_and(is_wanted);
         }
-        let depth = sample.branches.len();
         sample.retain_branches(|branch| {
             filter.keeps(branch)
                 && (names.is_empty() || wants_either(names, &space, [branch.from, branch.to]))
         });
+        let is_unknown = |branch: &Branch| branch.flags.kind_code() == 0;
+        if !filter.kinds.is_empty()
+            && !self.told_of_unknown_kinds
+            && sample.branches.iter().any(is_unknown)
+        {
+            self.told_of_unknown_kinds = true;
+            self.symbolizer.notices().tell(
+                "-j keeps the branches whose kind is unknown: the hardware gave none, \
+                 and their code cannot be read"
+                    .into(),
+            );
+        }
         // Samples that happen to pass whole are marked too: ranges from those alone would be biased.
-        let privilege = BranchFilter::USER | BranchFilter::KERNEL;
-        let others = BranchFilter {
-            conditions: filter.conditions & !privilege,
-            ..*filter
-        };
-        if sample.branches.len() < depth || !others.is_empty() || !names.is_empty() {
+        if self.breaks_ranges {
             self.mark_filtered(&mut sample.event);
         }
         !sample.branches.is_empty()

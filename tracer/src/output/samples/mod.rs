@@ -1,5 +1,6 @@
 //! Prints samples one by one, as text or JSON Lines.
 
+mod counts;
 mod escape;
 mod json;
 mod location;
@@ -8,6 +9,7 @@ mod text;
 
 use std::io::{self, Write};
 
+pub use counts::Counts;
 pub use escape::write_json;
 pub use location::{Hex, Inlined, Location};
 

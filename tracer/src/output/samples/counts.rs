@@ -1,0 +1,66 @@
+//! How many samples were printed, and what became of the others.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::model::{Event, Loss, LossCause};
+
+/// The closing summary of a printed stream. `seen` is `filtered + samples + lost`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    /// Samples that were taken.
+    pub seen: u64,
+    /// Those that the user's filters left nothing of.
+    pub filtered: u64,
+    /// Those that were delivered.
+    pub samples: u64,
+    /// The branches in those.
+    pub branches: u64,
+    /// Those that a full buffer dropped.
+    pub lost: u64,
+    /// How often the kernel paused the event.
+    pub throttled: u64,
+}
+
+impl Counts {
+    /// Counts an event, which the filters kept or did not.
+    pub fn add(&mut self, event: &Event, kept: bool) {
+        match *event {
+            Event::Sample(ref sample) if kept => {
+                self.samples += 1;
+                self.branches += sample.branches.len() as u64;
+            }
+            Event::Sample(_) => self.filtered += 1,
+            Event::Loss(Loss { count, cause, .. }) => {
+                let total = match cause {
+                    LossCause::Samples | LossCause::Records => &mut self.lost,
+                    LossCause::Throttled => &mut self.throttled,
+                };
+                *total = total.saturating_add(count);
+            }
+            _ => {}
+        }
+        self.seen = (self.samples + self.filtered).saturating_add(self.lost);
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            samples,
+            branches,
+            filtered,
+            lost,
+            ..
+        } = self;
+        write!(
+            f,
+            "{samples} samples, {branches} branches, {filtered} filtered, {lost} lost"
+        )?;
+        match self.throttled {
+            0 => Ok(()),
+            pauses => write!(f, ", {pauses} pauses by the kernel's throttling"),
+        }
+    }
+}
