@@ -219,7 +219,11 @@ impl Binary {
                     .and_then(|elf| Image::of_kernel(elf, lead, anchor))
                     .ok_or(Miss::NoCode)
             }
-            Kind::Kernel { anchor: None } | Kind::Module | Kind::Jit(_) => Err(Miss::NoCode),
+            Kind::Module => {
+                let file = self.finder.module(lead).ok_or(Miss::NoCode)?;
+                Ok(Image::of_module(file, lead))
+            }
+            Kind::Kernel { anchor: None } | Kind::Jit(_) => Err(Miss::NoCode),
         }
     }
 

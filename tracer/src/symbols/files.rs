@@ -23,6 +23,12 @@ pub fn open(path: &Path) -> io::Result<File> {
     open_handle(fcntl::open(path, flags, Mode::empty())?)
 }
 
+/// Like [`open`], but a symlink is refused too.
+pub fn open_unless_link(path: &Path) -> io::Result<File> {
+    let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW;
+    open_handle(fcntl::open(path, flags, Mode::empty())?)
+}
+
 fn open_handle(handle: OwnedFd) -> io::Result<File> {
     let handle = File::from(handle);
     if !handle.metadata()?.is_file() {

@@ -14,7 +14,7 @@ use crate::model::{FileOffset, Mapping, Vaddr};
 enum Base {
     /// The start of the file.
     File,
-    /// An address: the kernel's anchor symbol.
+    /// An address: the kernel's anchor symbol, or the start of a module.
     Address(Vaddr),
 }
 
@@ -47,6 +47,16 @@ impl Image {
             base,
             debug_info: OnceCell::new(),
         })
+    }
+
+    pub fn of_module(mut elf: Elf, mapping: &Mapping) -> Self {
+        elf.lay_out_as_module();
+        Self {
+            elf,
+            mapping: mapping.clone(),
+            base: Base::Address(Vaddr(0)),
+            debug_info: OnceCell::new(),
+        }
     }
 
     pub fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
@@ -120,6 +130,10 @@ impl Image {
     }
 
     fn load_debug_info(&self, finder: &Finder) -> Result<DebugInfo, Miss> {
+        // Its DWARF would be wrong without its relocations.
+        if self.elf.is_relocatable {
+            return Err(Miss::NoDebugInfo);
+        }
         let has_dwarf = |elf: &Elf| elf.section(".debug_info").is_some();
         let path = self.mapping.path.display();
         let separate;

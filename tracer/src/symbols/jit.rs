@@ -78,19 +78,17 @@ impl Whereabouts {
                 Ok(file)
             }
             Self::Ended { pid, capture_start } => {
-                let path = PathBuf::from(map_path(*pid));
-                let found = path.symlink_metadata()?;
-                let file = files::open(&path)?;
-                let opened = file.metadata()?;
-                if (found.dev(), found.ino()) != (opened.dev(), opened.ino()) {
-                    return refuse("it is a link");
-                }
-                if opened.modified()? < *capture_start {
+                let file = files::open_unless_link(map_path(*pid).as_ref())?;
+                if file.metadata()?.modified()? < *capture_start {
                     return refuse("it is older than the capture");
                 }
                 Ok(file)
             }
             Self::Recorded(paths) => match paths.iter().find(|path| path.exists()) {
+                // Anyone can plant a link in /tmp.
+                Some(path) if path.parent() == Some("/tmp".as_ref()) => {
+                    files::open_unless_link(path)
+                }
                 Some(path) => files::open(path),
                 None => Err(io::ErrorKind::NotFound.into()),
             },

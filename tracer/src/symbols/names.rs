@@ -150,8 +150,18 @@ impl NameFilter {
 fn tick(names: &mut [Wanted], symbol: &Symbol) -> bool {
     let matching = names
         .iter_mut()
-        .filter(|wanted| symbol.is_called(&wanted.name));
+        .filter(|wanted| symbol.is_called(&wanted.name) || is_part_of(&symbol.name, &wanted.name));
     matching.map(|wanted| wanted.matched = true).count() > 0
+}
+
+/// Whether `name` is a piece or copy that the compiler made of `function`, as `sort.cold` is.
+fn is_part_of(name: &str, function: &str) -> bool {
+    const SUFFIXES: [&str; 6] = ["cold", "part", "isra", "constprop", "lto_priv", "llvm"];
+    let suffix = name.strip_prefix(function).and_then(|rest| {
+        let rest = rest.strip_prefix(" [clone ").unwrap_or(rest);
+        rest.strip_prefix('.')?.split(['.', ']']).next()
+    });
+    suffix.is_some_and(|suffix| SUFFIXES.contains(&suffix))
 }
 
 /// Whether `name` is the path, its last part, or a library's name short of its version.
@@ -169,6 +179,16 @@ pub fn names_file(name: &str, path: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_function_takes_in_the_compilers_copies_of_it() {
+        for name in ["sort.cold", "sort.isra.0.cold", "sort [clone .part.0]"] {
+            assert!(is_part_of(name, "sort"), "{name}");
+        }
+        for name in ["sorted.cold", "sort.Ints", "sort@plt"] {
+            assert!(!is_part_of(name, "sort"), "{name}");
+        }
+    }
 
     #[test]
     fn a_library_answers_to_its_short_names_only() {

@@ -42,6 +42,25 @@ fn below(folder: &Path, path: &Path) -> PathBuf {
     folder.join(path.strip_prefix("/").unwrap_or(path))
 }
 
+/// The kernel marks the path of a file that was unlinked while it was mapped.
+fn without_deleted_mark(path: &Path) -> &Path {
+    let bytes = path.as_os_str().as_bytes();
+    Path::new(OsStr::from_bytes(
+        bytes.strip_suffix(b" (deleted)").unwrap_or(bytes),
+    ))
+}
+
+/// What the mapping's process has at `path` in its own root, and its executable. The process may
+/// have ended and its ID gone to another, so only a build ID can vouch for these.
+fn held_by_process(mapping: &Mapping, path: &Path) -> impl Iterator<Item = Elf> {
+    let pid = mapping.task.pid;
+    let in_root = std::iter::once_with(move || Root::of(pid)?.open(path));
+    let executable = std::iter::once_with(move || files::open(format!("/proc/{pid}/exe").as_ref()));
+    in_root
+        .chain(executable)
+        .filter_map(|file| Elf::parse(file.ok()?.into()).ok())
+}
+
 fn by_build_id(id: &BuildId, suffix: &str) -> PathBuf {
     let hex = id.to_string();
     format!(".build-id/{}/{}{suffix}", &hex[..2], &hex[2..]).into()
@@ -93,7 +112,7 @@ impl Finder {
         let found = match (&mapping.origin, mapping.build_id) {
             (Origin::Opened(file), _) => Elf::parse(Contents::File(file.clone()))
                 .map_err(|error| (Miss::BadFile, format!("{error:#}"))),
-            (_, Some(id)) => self.with_build_id(&mapping.path, id),
+            (_, Some(id)) => self.with_build_id(mapping, id),
             (Origin::Recorded, None) => self.unverified(mapping),
             (Origin::Live, None) => {
                 Err((Miss::NoFile, "the mapped file could not be opened".into()))
@@ -109,13 +128,14 @@ impl Finder {
         })
     }
 
-    fn with_build_id(&self, path: &Path, id: BuildId) -> Result<Elf, (Miss, String)> {
+    fn with_build_id(&self, mapping: &Mapping, id: BuildId) -> Result<Elf, (Miss, String)> {
         let hint = "; --symfs says where to look";
         let mut failure = (
             Miss::NoFile,
             format!("no file with build ID {id} was found{hint}"),
         );
         let mut debug_only = None;
+        let path = without_deleted_mark(&mapping.path);
         for path in self.local_paths(path) {
             match parse(&path) {
                 Ok(elf) if elf.is_build(&id) && elf.has_code() => return Ok(elf),
@@ -132,7 +152,8 @@ impl Finder {
                 Err(error) => failure = unreadable(&path, &error).unwrap_or(failure),
             }
         }
-        for elf in Self::builds(self.paths_of_build(&id), id) {
+        let running = held_by_process(mapping, path).filter(|elf| elf.is_build(&id));
+        for elf in Self::builds(self.paths_of_build(&id), id).chain(running) {
             if elf.has_code() {
                 return Ok(elf);
             }
@@ -192,6 +213,14 @@ impl Finder {
         let mut paths = self.local_paths(Path::new("/boot/vmlinux"));
         paths.extend(self.paths_of_build(&id));
         Self::builds(paths, id).find(Elf::has_symtab)
+    }
+
+    /// The uncompressed `.ko` of a module, or its debug file.
+    pub fn module(&self, mapping: &Mapping) -> Option<Elf> {
+        let id = mapping.build_id?;
+        let mut paths = self.local_paths(&mapping.path);
+        paths.extend(self.paths_of_build(&id));
+        Self::builds(paths, id).find(|elf| elf.is_relocatable && elf.has_symtab())
     }
 
     /// The file that has what was stripped from `elf`, and that `is_useful`.

@@ -10,6 +10,8 @@ use rangemap::RangeMap;
 use super::{Binary, BinaryId, Miss};
 use crate::model::{FileOffset, KERNEL_DSO, Mapping, Mode, RuntimeAddr, Sample};
 
+const KERNEL_HALF: RuntimeAddr = RuntimeAddr(1 << 63);
+
 /// A byte of a binary, whatever process it was seen in and wherever it was loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
@@ -52,7 +54,15 @@ impl Mapped {
         } else if &*path == KERNEL_DSO {
             // Older perf starts the kernel at 0. The offset is the anchor symbol's address.
             range.start = range.start.max(RuntimeAddr(mapping.offset.0));
+            // With its addresses hidden it starts at 0 all the same, and would claim any address.
+            if range.end.in_kernel_half() {
+                range.start = range.start.max(KERNEL_HALF);
+            }
             mapping.offset.0.wrapping_neg()
+        } else if range.start.0 == 0 {
+            // A module whose address was hidden from the recorder.
+            range.end = range.start;
+            0
         } else {
             range.start.0.wrapping_neg()
         };

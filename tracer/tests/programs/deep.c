@@ -11,20 +11,22 @@ FRAME void spin(void) {
         for (int i = 0; i < 1000000; i++) sink++;
 }
 
-// Keeps its frame's address in r12 alone, which unwinding therefore needs.
-#ifdef __x86_64__
-void odd_frame(void);
-__asm__(".text; .type odd_frame, @function; odd_frame: .cfi_startproc\n"
-        "push %r12; .cfi_def_cfa_offset 16; mov %rsp, %r12; .cfi_def_cfa_register r12\n"
-        "mov $200000000, %ecx; 1: dec %ecx; jnz 1b\n"
-        "pop %r12; .cfi_def_cfa rsp, 8; ret; .cfi_endproc; .size odd_frame, .-odd_frame");
+#ifdef ODD_FRAME
+// Keeps its frame's address in r12 alone, as the dynamic linker's resolver does in rbx.
+void between(void);
+__asm__(".text; .type between, @function; between: .cfi_startproc\n"
+        "push %r12; .cfi_def_cfa_offset 16; .cfi_offset r12, -16\n"
+        "mov %rsp, %r12; .cfi_def_cfa_register r12; and $-64, %rsp; call spin; mov %r12, %rsp\n"
+        "pop %r12; .cfi_def_cfa rsp, 8; ret; .cfi_endproc; .size between, .-between");
+#else
+FRAME void between(void) {
+    spin();
+    sink++;
+}
 #endif
 
 FRAME int compare(const void *a, const void *b) {
-    spin();
-#ifdef __x86_64__
-    odd_frame();
-#endif
+    between();
     return *(const int *)a - *(const int *)b;
 }
 

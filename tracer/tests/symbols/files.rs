@@ -316,3 +316,14 @@ fn damaged_files_give_misses_and_no_panic() {
     }
     assert!((500..1500).contains(&named_right), "{named_right}");
 }
+
+#[test]
+fn a_recorded_file_that_was_deleted_is_had_from_its_running_process() {
+    let (_folder, program) = whereami("");
+    let running = Running::start(&mut Command::new(&program));
+    let mappings = running.mappings(false);
+    fs::remove_file(&program).unwrap();
+    let symbolizer = observing(Search::default(), mappings);
+    let found = lookup(&symbolizer, running.pid(), running.functions[0].1);
+    assert_eq!(found.as_deref(), Ok("first+0"));
+}

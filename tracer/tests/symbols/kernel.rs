@@ -140,3 +140,44 @@ fn ip_goes_by_the_mode_and_a_branch_end_by_its_address() {
         );
     }
 }
+
+#[test]
+fn a_recorded_module_is_named_by_its_file_as_the_kernel_lays_it_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = compile(
+        "gcc -r -nostdlib -Wl,--build-id",
+        "module.c",
+        folder.path().join("demo.ko"),
+    );
+    let base = 0xffff_ffff_c012_3000;
+    let module = |build_id| Mapping {
+        path: file.clone(),
+        offset: FileOffset(0),
+        ..kernel("", base, build_id)
+    };
+    let symbolizer = observing(Search::default(), [module(build_id(&file))]);
+    let at = |offset| lookup(&symbolizer, PID, RuntimeAddr(base + offset));
+    assert_eq!(at(1).as_deref(), Ok("early+1"));
+    assert_eq!(at(vaddr_of(&file, "hot")).as_deref(), Ok("hot+0"));
+    assert_eq!(at(0x80), Err(Miss::NoSymbol));
+    assert_eq!(at(0x102).as_deref(), Ok("rare+2"));
+
+    let other = observing(Search::default(), [module(BuildId::new(b"another build"))]);
+    assert_eq!(lookup(&other, PID, RuntimeAddr(base)), Err(Miss::NoFile));
+}
+
+#[test]
+fn a_kernel_whose_addresses_were_hidden_claims_no_others() {
+    let module = Mapping {
+        path: "/pata.ko".into(),
+        range: RuntimeAddr(0)..RuntimeAddr(0x3000),
+        ..kernel("", 0, None)
+    };
+    let symbolizer = observing(Search::default(), [kernel("_text", 0, None), module]);
+    let at = |addr| lookup(&symbolizer, PID, RuntimeAddr(addr));
+    assert_eq!(
+        [at(0), at(BASE)],
+        [Err(Miss::Unmapped), Err(Miss::Unmapped)]
+    );
+    assert_eq!(at(TEXT), Err(Miss::Restricted));
+}

@@ -1,5 +1,7 @@
 //! The symbols stage, against running programs and binutils.
 
+#[path = "../recordings/scene.rs"]
+mod scene;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -10,4 +12,6 @@ mod jit;
 mod kernel;
 mod printing;
 mod processes;
+mod script;
+mod unwinding;
 mod world;

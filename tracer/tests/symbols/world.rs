@@ -216,3 +216,17 @@ pub fn objdump(program: &str, path: &Path, options: &[&str]) -> Vec<Disassembled
     }
     all
 }
+
+pub fn script_command(recording: &Path, options: &str) -> Command {
+    let mut command = crate::support::tracer();
+    command
+        .arg("script")
+        .arg(recording)
+        .args(options.split_whitespace());
+    command
+}
+
+#[track_caller]
+pub fn script(recording: &Path, options: &str) -> crate::support::Finished {
+    crate::support::succeed(&mut script_command(recording, options))
+}

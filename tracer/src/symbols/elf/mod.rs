@@ -1,5 +1,6 @@
 //! Reads the parts of a little-endian ELF file, each when it is asked for.
 
+mod module;
 mod plt;
 mod symbols;
 
@@ -49,6 +50,7 @@ pub struct Section {
     link: u32,
     offset: u64,
     size: u64,
+    align: u64,
     pub vaddr: Vaddr,
 }
 
@@ -69,6 +71,8 @@ pub struct Elf {
     pub arch: Arch,
     pub build_id: Option<BuildId>,
     pub segments: Vec<Segment>,
+    /// Not linked, as a kernel module is not: its symbols count from their sections.
+    pub is_relocatable: bool,
     is_64: bool,
     sections: Vec<Section>,
     section_names: Vec<u8>,
@@ -138,6 +142,7 @@ impl Elf {
                 link: section.sh_link(LE),
                 offset: section.sh_offset(LE).into(),
                 size: section.sh_size(LE).into(),
+                align: section.sh_addralign(LE).into(),
                 vaddr: Vaddr(section.sh_addr(LE).into()),
             })
             .collect();
@@ -157,6 +162,7 @@ impl Elf {
             },
             build_id,
             segments: segments.collect(),
+            is_relocatable: header.e_type(LE) == elf::ET_REL,
             is_64: header.is_type_64(),
             sections,
             section_names: section_names.unwrap_or_default(),

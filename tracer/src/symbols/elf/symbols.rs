@@ -62,10 +62,15 @@ impl Elf {
                 }
                 _ => continue,
             };
+            let base = if self.is_relocatable {
+                section.vaddr.0
+            } else {
+                0
+            };
             each(Definition {
                 // `memcpy@@GLIBC_2.14` is `memcpy`.
                 name: name.split(|&byte| byte == b'@').next().unwrap_or(name),
-                start: symbol.st_value(LE).into(),
+                start: base.wrapping_add(symbol.st_value(LE).into()),
                 size: symbol.st_size(LE).into(),
                 limit: section.addresses().end,
                 binding,

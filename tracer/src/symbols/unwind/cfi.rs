@@ -13,7 +13,7 @@ use gimli::{
     RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
-use super::machine::{Framehop, Machine, Numbers, Stop};
+use super::machine::{Framehop, Machine, Numbers, Stop, Walker};
 use crate::model::Vaddr;
 use crate::symbols::{Binary, DwarfReader};
 
@@ -21,29 +21,36 @@ const MAX_RULES: usize = 100_000;
 const MAX_EXPRESSION_STEPS: u32 = 256;
 
 /// How to get from the frame at one address to its caller's.
-pub enum Rule {
-    /// framehop can, starting from the register with this number.
-    Common {
-        base: u16,
-    },
-    Unusual(Row),
-}
-
-/// What an unusual rule says of the registers that are followed.
 pub struct Row {
     cfa: CfaRule<usize>,
     return_address: Option<RegisterRule<usize>>,
     fp: Option<RegisterRule<usize>>,
+    /// One for each of [`Numbers::preserved`].
+    preserved: Vec<Option<RegisterRule<usize>>>,
     encoding: gimli::Encoding,
     is_signal_frame: bool,
 }
 
+impl Row {
+    /// Whether framehop can follow it.
+    fn is_common(&self, numbers: Numbers) -> bool {
+        use RegisterRule::{Offset, SameValue, Undefined};
+        let is_on_stack =
+            |rule: &Option<_>| matches!(rule, None | Some(Undefined | SameValue | Offset(_)));
+        let is_followed =
+            |register: gimli::Register| [numbers.sp, numbers.fp].contains(&register.0);
+        matches!(self.cfa, CfaRule::RegisterAndOffset { register, .. } if is_followed(register))
+            && is_on_stack(&self.return_address)
+            && is_on_stack(&self.fp)
+    }
+}
+
 pub struct Tables {
-    pub framehop: Framehop,
+    framehop: Framehop,
     eh_frame: EhFrame<DwarfReader>,
     index: Option<ParsedEhFrameHdr<DwarfReader>>,
     bases: BaseAddresses,
-    rules: HashMap<Vaddr, Rc<Rule>>,
+    rules: HashMap<Vaddr, Option<Row>>,
 }
 
 impl Tables {
@@ -97,22 +104,51 @@ impl Tables {
         })
     }
 
-    pub fn rule(&mut self, vaddr: Vaddr, numbers: Numbers) -> Rc<Rule> {
-        if let Some(rule) = self.rules.get(&vaddr) {
-            return rule.clone();
+    /// Moves from the frame at `vaddr` to its caller's.
+    pub fn step(
+        &mut self,
+        vaddr: Vaddr,
+        machine: &mut Machine,
+        walker: &mut Walker,
+    ) -> Result<(), Stop> {
+        let numbers = machine.numbers;
+        if !self.rules.contains_key(&vaddr) {
+            if self.rules.len() > MAX_RULES {
+                self.rules.clear();
+            }
+            self.rules.insert(vaddr, self.find(vaddr, numbers).ok());
         }
-        if self.rules.len() > MAX_RULES {
-            self.rules.clear();
+        let code = Some((&self.framehop, vaddr));
+        let Some(row) = &self.rules[&vaddr] else {
+            return walker.step(machine, code);
+        };
+        let cfa = match &row.cfa {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                machine.get(register.0)?.wrapping_add_signed(*offset)
+            }
+            CfaRule::Expression(expression) => self.evaluate(expression, row, None, machine)?,
+        };
+        let recover = |rule, number| self.recover(rule, number, row, cfa, machine);
+        let preserved = row.preserved.iter().zip(numbers.preserved);
+        let preserved =
+            Vec::from_iter(preserved.map(|(rule, &number)| (number, recover(rule, number))));
+        if row.is_common(numbers) {
+            walker.step(machine, code)?;
+        } else {
+            let ip = recover(&row.return_address, numbers.return_address)?;
+            let fp = match recover(&row.fp, numbers.fp) {
+                Err(Stop::NotSampled(number)) if number != numbers.fp => {
+                    return Err(Stop::NotSampled(number));
+                }
+                fp => fp.ok(),
+            };
+            machine.enter_caller(ip, cfa, fp, row.is_signal_frame)?;
         }
-        let rule = Rc::new(
-            self.find(vaddr, numbers)
-                .unwrap_or(Rule::Common { base: numbers.sp }),
-        );
-        self.rules.insert(vaddr, rule.clone());
-        rule
+        machine.restore(&preserved);
+        Ok(())
     }
 
-    fn find(&self, vaddr: Vaddr, numbers: Numbers) -> gimli::Result<Rule> {
+    fn find(&self, vaddr: Vaddr, numbers: Numbers) -> gimli::Result<Row> {
         let Self {
             eh_frame, bases, ..
         } = self;
@@ -124,61 +160,36 @@ impl Tables {
         };
         let mut context = UnwindContext::new();
         let row = entry.unwind_info_for_address(eh_frame, bases, &mut context, vaddr.0)?;
-        let row = Row {
+        let rule = |number| row.register(gimli::Register(number));
+        Ok(Row {
             cfa: row.cfa().clone(),
             return_address: row.register(entry.cie().return_address_register()),
-            fp: row.register(gimli::Register(numbers.fp)),
+            fp: rule(numbers.fp),
+            preserved: numbers.preserved.iter().copied().map(rule).collect(),
             encoding: entry.cie().encoding(),
             is_signal_frame: entry.is_signal_trampoline(),
-        };
-        let is_on_stack = |rule: &Option<RegisterRule<usize>>| {
-            use RegisterRule::{Offset, SameValue, Undefined};
-            matches!(rule, None | Some(Undefined | SameValue | Offset(_)))
-        };
-        Ok(match row.cfa {
-            CfaRule::RegisterAndOffset {
-                register: gimli::Register(base),
-                ..
-            } if [numbers.sp, numbers.fp].contains(&base)
-                && is_on_stack(&row.return_address)
-                && is_on_stack(&row.fp) =>
-            {
-                Rule::Common { base }
-            }
-            _ => Rule::Unusual(row),
         })
     }
 
-    /// Moves to the caller's frame by an unusual rule.
-    pub fn apply(&self, row: &Row, machine: &mut Machine) -> Result<(), Stop> {
-        let evaluate = |expression: &UnwindExpression<usize>, cfa| {
-            self.evaluate(expression, row, cfa, machine)
-        };
-        let cfa = match &row.cfa {
-            CfaRule::RegisterAndOffset { register, offset } => {
-                machine.get(register.0)?.wrapping_add_signed(*offset)
-            }
-            CfaRule::Expression(expression) => evaluate(expression, None)?,
-        };
-        let recover = |rule: &Option<RegisterRule<usize>>, number| match rule {
+    /// The value that the register `number` has in the caller.
+    fn recover(
+        &self,
+        rule: &Option<RegisterRule<usize>>,
+        number: u16,
+        row: &Row,
+        cfa: u64,
+        machine: &Machine,
+    ) -> Result<u64, Stop> {
+        let evaluate = |expression| self.evaluate(expression, row, Some(cfa), machine);
+        match rule {
             None | Some(RegisterRule::SameValue) => machine.get(number),
             Some(RegisterRule::Register(other)) => machine.get(other.0),
             Some(RegisterRule::Offset(offset)) => machine.read(cfa.wrapping_add_signed(*offset)),
             Some(RegisterRule::ValOffset(offset)) => Ok(cfa.wrapping_add_signed(*offset)),
-            Some(RegisterRule::Expression(expression)) => {
-                machine.read(evaluate(expression, Some(cfa))?)
-            }
-            Some(RegisterRule::ValExpression(expression)) => evaluate(expression, Some(cfa)),
+            Some(RegisterRule::Expression(expression)) => machine.read(evaluate(expression)?),
+            Some(RegisterRule::ValExpression(expression)) => evaluate(expression),
             Some(_) => Err(Stop::Lost),
-        };
-        let ip = recover(&row.return_address, machine.numbers.return_address)?;
-        let fp = match recover(&row.fp, machine.numbers.fp) {
-            Err(Stop::NotSampled(number)) if number != machine.numbers.fp => {
-                return Err(Stop::NotSampled(number));
-            }
-            fp => fp.ok(),
-        };
-        machine.enter_caller(ip, cfa, fp, row.is_signal_frame)
+        }
     }
 
     fn evaluate(

@@ -27,6 +27,8 @@ pub struct Numbers {
     pub sp: u16,
     pub fp: u16,
     pub return_address: u16,
+    /// The others that a function keeps for its caller.
+    pub preserved: &'static [u16],
 }
 
 pub struct Machine<'a> {
@@ -34,6 +36,8 @@ pub struct Machine<'a> {
     pub numbers: Numbers,
     /// The registers that are known, by DWARF number. Of a vector, its lowest word.
     values: Vec<(u16, u64)>,
+    /// In an outer frame, each register that is unknown only because another was not sampled.
+    wanting: Vec<(u16, u16)>,
     is_innermost: bool,
     /// The frame was interrupted, so its address is that of an instruction and no return address.
     interrupted: bool,
@@ -49,12 +53,14 @@ impl<'a> Machine<'a> {
                 sp: 7,
                 fp: 6,
                 return_address: 16,
+                preserved: &[3, 12, 13, 14, 15],
             },
             Arch::Arm64 => Numbers {
                 ip: 32,
                 sp: 31,
                 fp: 29,
                 return_address: 30,
+                preserved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
             },
             Arch::X86 | Arch::Unknown => return None,
         };
@@ -65,6 +71,7 @@ impl<'a> Machine<'a> {
             arch,
             numbers,
             values: values.collect(),
+            wanting: Vec::new(),
             is_innermost: true,
             interrupted: true,
             stack,
@@ -77,9 +84,11 @@ impl<'a> Machine<'a> {
     pub fn get(&self, number: u16) -> Result<u64, Stop> {
         match self.values.iter().find(|(known, _)| *known == number) {
             Some(&(_, value)) => Ok(value),
-            // In an outer frame, sampling any other register would not have helped.
             None if self.is_innermost || number == self.numbers.fp => Err(Stop::NotSampled(number)),
-            None => Err(Stop::Lost),
+            None => {
+                let cause = self.wanting.iter().find(|(unknown, _)| *unknown == number);
+                Err(cause.map_or(Stop::Lost, |&(_, cause)| Stop::NotSampled(cause)))
+            }
         }
     }
 
@@ -119,11 +128,23 @@ impl<'a> Machine<'a> {
             return Err(Stop::Lost);
         }
         self.values.clear();
+        self.wanting.clear();
         self.values
             .extend([(self.numbers.ip, ip), (self.numbers.sp, sp)]);
         self.values.extend(fp.map(|fp| (self.numbers.fp, fp)));
         (self.is_innermost, self.interrupted) = (false, interrupted);
         Ok(())
+    }
+
+    /// Adds what was worked out of the caller's other registers, once its frame is entered.
+    pub fn restore(&mut self, registers: &[(u16, Result<u64, Stop>)]) {
+        for &(number, value) in registers {
+            match value {
+                Ok(value) => self.values.push((number, value)),
+                Err(Stop::NotSampled(cause)) => self.wanting.push((number, cause)),
+                Err(Stop::Lost) => {}
+            }
+        }
     }
 
     /// The name that `--user-regs` has for a DWARF register.

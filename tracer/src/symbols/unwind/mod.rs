@@ -11,7 +11,7 @@ use super::classify::Sites;
 use super::notices::Notices;
 use super::{Binary, BinaryId, Space};
 use crate::model::{Mode, Registers, RuntimeAddr, Sample};
-use cfi::{Rule, Tables};
+use cfi::Tables;
 use machine::{Machine, Stop, Walker};
 
 /// The most user frames that one stack is given.
@@ -102,13 +102,7 @@ impl Unwinder {
                     .vaddr(mapped.place(inside).offset)
                     .map_err(|_| Stop::Lost)?;
                 let tables = tables_of(&mut self.tables, binary).ok_or(Stop::Lost)?;
-                match &*tables.rule(vaddr, machine.numbers) {
-                    Rule::Common { base } => {
-                        machine.get(*base)?;
-                        self.walker.step(machine, Some((&tables.framehop, vaddr)))?;
-                    }
-                    Rule::Unusual(row) => tables.apply(row, machine)?,
-                }
+                tables.step(vaddr, machine, &mut self.walker)?;
             } else {
                 machine.get(machine.numbers.fp)?;
                 self.walker.step(machine, None)?;

@@ -1,0 +1,141 @@
+//! Call stacks from the copies of the stack that `perf record` makes.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::{TempDir, tempdir};
+use tracer::model::*;
+use tracer::symbols::{Refiner, Search};
+
+use crate::support::{compile, installed, privileged, succeed};
+use crate::world::*;
+
+/// The frames of `deep.c` that are in the program itself, innermost first.
+pub const DEEP: [&str; 8] = [
+    "spin", "between", "compare", "handler", "finish", "outer", "main", "_start",
+];
+
+/// The names of the frames in `program`, for each sample that landed in `spin`.
+pub fn stacks_in_spin(samples: &[Value], program: &Path) -> Vec<Vec<String>> {
+    let in_spin = samples.iter().filter(|it| it["ip"]["sym"] == "spin");
+    let stacks = Vec::from_iter(in_spin.map(|sample| {
+        let frames = sample["call_stack"].as_array().unwrap().iter();
+        let own = frames.filter(|frame| frame["dso"].as_str() == program.to_str());
+        Vec::from_iter(own.map(|frame| frame["sym"].as_str().unwrap().to_owned()))
+    }));
+    assert!(stacks.len() > 10, "{} samples", stacks.len());
+    stacks
+}
+
+fn recorded(flags: &str, options: &str) -> (TempDir, PathBuf, PathBuf) {
+    let folder = tempdir().unwrap();
+    let compiler = format!("gcc -O2 -fomit-frame-pointer {flags}");
+    let program = compile(&compiler, "deep.c", folder.path().join("deep"));
+    let recording = folder.path().join("perf.data");
+    let options =
+        format!("record -N --no-bpf-event -e cpu-clock:u -F 400 --call-graph dwarf {options} -o");
+    succeed(
+        Command::new("perf")
+            .args(options.split_whitespace())
+            .args([&recording, &program]),
+    );
+    (folder, program, recording)
+}
+
+#[test]
+fn stacks_pass_through_libc_a_signal_and_a_frame_kept_in_r12() {
+    if !privileged() || !installed(&["perf"]) {
+        return;
+    }
+    for flags in ["-DODD_FRAME", "-no-pie -fuse-ld=lld"] {
+        let (_folder, program, recording) = recorded(flags, "");
+        let printed = script(&recording, "--json");
+        for stack in stacks_in_spin(&printed.json_lines(), &program) {
+            assert_eq!(stack, DEEP, "{flags}");
+        }
+        assert!(!printed.stderr.contains("cut short"), "{}", printed.stderr);
+    }
+}
+
+#[test]
+fn a_binary_without_unwind_tables_is_unwound_by_its_debug_frames() {
+    if !privileged() || !installed(&["perf"]) {
+        return;
+    }
+    let (_folder, program, recording) = recorded("-g -fno-asynchronous-unwind-tables", "");
+    for stack in stacks_in_spin(&script(&recording, "--json").json_lines(), &program) {
+        assert_eq!(stack, DEEP);
+    }
+}
+
+#[test]
+fn a_register_that_was_not_sampled_is_named_once() {
+    if !privileged() || !installed(&["perf"]) {
+        return;
+    }
+    let (_folder, program, recording) = recorded("-DODD_FRAME", "--user-regs=ip,sp,bp");
+    let printed = script(&recording, "--json");
+    for stack in stacks_in_spin(&printed.json_lines(), &program) {
+        assert_eq!(stack, ["spin", "between"]);
+    }
+    let warnings = printed.stderr.matches("needs register r12,").count();
+    assert_eq!(warnings, 1, "{}", printed.stderr);
+}
+
+#[test]
+fn apx_and_vector_registers_are_used_if_sampled_and_named_if_not() {
+    let folder = tempdir().unwrap();
+    let program = compile(
+        "gcc -nostdlib -static",
+        "kept_in_registers.S",
+        folder.path().join("kept"),
+    );
+    let returned = address_of(&program, "returned");
+    let unwound = |function, abi, extra: u64| {
+        let ip = address_of(&program, function);
+        let mut values = vec![0x7000, ip.0];
+        values.resize(2 + extra.count_ones() as usize, returned.0);
+        let mut event = Event::Sample(Sample {
+            user_regs: Some(Registers {
+                abi,
+                mask: 3 << 7 | extra,
+                values,
+                ..Registers::default()
+            }),
+            user_stack: vec![0; 64],
+            ..sample(PID, &[])
+        });
+        let symbolizer = observing(Search::default(), [whole_file(&program)]);
+        let mut refiner = Refiner::new(symbolizer, Selection::default());
+        refiner.refine(&mut event);
+        let Event::Sample(sample) = event else {
+            unreachable!()
+        };
+        (
+            sample.call_chain[1..].to_vec(),
+            refiner.symbolizer().take_notices().concat(),
+        )
+    };
+    let (legacy, simd) = (Registers::ABI_64, Registers::ABI_64 | Registers::ABI_SIMD);
+    assert_eq!(
+        unwound("in_r24", simd, 1 << 32),
+        (vec![returned], String::new())
+    );
+    assert_eq!(
+        unwound("in_xmm3", legacy, 3 << 38),
+        (vec![returned], String::new())
+    );
+    // The same mask bits, which in the other layout are other registers.
+    for (function, abi, mask, name) in [
+        ("in_r24", legacy, 3 << 32, "r24"),
+        ("in_xmm3", simd, 3 << 38, "xmm3"),
+    ] {
+        let (callers, notices) = unwound(function, abi, mask);
+        assert_eq!(callers, []);
+        assert!(
+            notices.contains(&format!("needs register {name},")),
+            "{notices}"
+        );
+    }
+}
