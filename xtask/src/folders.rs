@@ -38,3 +38,19 @@ pub fn lock(part: &str) -> Result<File> {
     file.lock()?;
     Ok(file)
 }
+
+/// The folder `name` in the cache, which `fill` fills unless an earlier run did so to the end.
+pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let _lock = lock(name)?;
+    let folder = cache()?.join(name);
+    let complete = folder.join(".complete");
+    if !complete.exists() {
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir(&folder)?;
+        fill(&folder)?;
+        File::create(complete)?;
+    }
+    Ok(folder)
+}

@@ -1,8 +1,15 @@
 //! Builds the eBPF object and runs the tests and benchmarks.
 
+mod bench;
+mod debian;
 mod ebpf;
 mod folders;
+mod guest;
+mod test;
 mod toolchain;
+
+use std::io::{stderr, stdout};
+use std::process;
 
 use anyhow::Result;
 use clap::Parser;
@@ -14,6 +21,12 @@ use xshell::Shell;
 enum Task {
     /// Build the eBPF objects that are committed under tracer/ebpf
     Ebpf(ebpf::Options),
+    /// Install what the tests need, then run every check and test
+    Test(test::Options),
+    /// Build the release binary and measure it beside its peers
+    Bench(bench::Options),
+    /// Run a command in a QEMU guest that has a branch-recording test PMU
+    Guest(guest::Options),
 }
 
 fn main() -> Result<()> {
@@ -22,5 +35,10 @@ fn main() -> Result<()> {
     sh.change_dir(folders::workspace());
     match task {
         Task::Ebpf(options) => ebpf::run(&sh, &options),
+        Task::Test(options) => test::run(&sh, &options),
+        Task::Bench(options) => bench::run(&sh, &options),
+        Task::Guest(options) => {
+            process::exit(guest::run(&sh, &options, stdout(), stderr())?.into())
+        }
     }
 }

@@ -1,0 +1,61 @@
+//! The benchmarks. Each prints its figures as Markdown, beside those of a peer from the same run.
+
+#![allow(dead_code, reason = "the benchmarks are still to come")]
+
+mod measure;
+mod table;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use xshell::{Shell, cmd};
+
+use crate::folders;
+
+type Benchmark = fn(&Bench) -> Result<()>;
+
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    // One a line, as in `("report", report::run),`.
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only these benchmarks
+    #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|it| it.0)))]
+    names: Vec<String>,
+    /// Measure this binary instead of building one
+    #[arg(long, value_name = "PATH")]
+    tracer: Option<PathBuf>,
+}
+
+/// What a benchmark works with.
+pub struct Bench<'a> {
+    /// A shell in `folder`.
+    pub sh: &'a Shell,
+    /// The binary to measure.
+    pub tracer: PathBuf,
+    /// The benchmark's own folder, which is kept between runs.
+    pub folder: PathBuf,
+}
+
+pub fn run(sh: &Shell, options: &Options) -> Result<()> {
+    let tracer = match &options.tracer {
+        Some(tracer) => tracer.canonicalize()?,
+        None => {
+            cmd!(sh, "cargo build --release --locked --package tracer").run()?;
+            folders::target().join("release/tracer")
+        }
+    };
+    for (name, benchmark) in BENCHMARKS {
+        let is_named = options.names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        if is_named || options.names.is_empty() {
+            println!("\n## {name}");
+            let folder = sh.create_dir(folders::target().join("bench").join(name))?;
+            let _inside = sh.push_dir(&folder);
+            let tracer = tracer.clone();
+            benchmark(&Bench { sh, tracer, folder })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! Debian packages: installed on the machine, or only unpacked into a folder.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::folders;
+
+/// Installs those of `packages` that are missing.
+pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
+    let format = "${db:Status-Status} ${Package}\n";
+    let states = cmd!(sh, "dpkg-query --show --showformat {format} {packages...}")
+        .ignore_status()
+        .ignore_stderr()
+        .read()
+        .with_context(|| format!("Debian 12 is needed, for {}", packages.join(" ")))?;
+    let is_missing = |name: &&&str| {
+        !states
+            .lines()
+            .any(|line| line.strip_prefix("installed ") == Some(name))
+    };
+    let missing: Vec<_> = packages.iter().filter(is_missing).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let _lock = folders::lock("apt")?;
+    update(sh)?;
+    apt_get_as_root(sh)
+        .args(["install", "--no-install-recommends", "--no-remove"])
+        .args(missing)
+        .ignore_stdout()
+        .run()?;
+    Ok(())
+}
+
+/// Unpacks `packages` into `root`, which leaves the machine's own set-up alone.
+pub fn unpack(sh: &Shell, packages: &[String], root: &Path) -> Result<()> {
+    let downloads = sh.create_temp_dir()?;
+    let _inside = sh.push_dir(downloads.path());
+    // Run by root, apt would download as a user who cannot write here.
+    cmd!(
+        sh,
+        "apt-get -qq -o APT::Sandbox::User=root download {packages...}"
+    )
+    .run()?;
+    sh.create_dir(root)?;
+    for package in sh.read_dir(".")? {
+        cmd!(sh, "dpkg --extract {package} {root}").quiet().run()?;
+    }
+    Ok(())
+}
+
+/// The packages that `package` depends on directly.
+pub fn dependencies(sh: &Shell, package: &str) -> Result<Vec<String>> {
+    update(sh)?;
+    let listing = cmd!(sh, "apt-cache depends {package}").env("LC_ALL", "C");
+    Ok(second_words(&listing.read()?, "Depends:"))
+}
+
+/// `package`, and all that installing it would add to this machine.
+pub fn with_missing_dependencies(sh: &Shell, package: &str) -> Result<Vec<String>> {
+    update(sh)?;
+    let plan = cmd!(
+        sh,
+        "apt-get --simulate --reinstall --no-install-recommends install {package}"
+    );
+    Ok(second_words(&plan.read()?, "Inst"))
+}
+
+fn second_words(text: &str, first: &str) -> Vec<String> {
+    let second = |line: &str| {
+        let mut words = line.split_whitespace();
+        words.next().filter(|word| *word == first)?;
+        words.next().map(String::from)
+    };
+    text.lines().filter_map(second).collect()
+}
+
+/// Refreshes the package lists, once in a run.
+fn update(sh: &Shell) -> Result<()> {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    if !DONE.swap(true, Ordering::Relaxed) {
+        apt_get_as_root(sh).arg("update").run()?;
+    }
+    Ok(())
+}
+
+fn apt_get_as_root(sh: &Shell) -> Cmd<'_> {
+    let sudo = (!nix::unistd::geteuid().is_root()).then_some("sudo");
+    let apt_get = "env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300";
+    let mut words = sudo.into_iter().chain(apt_get.split(' '));
+    sh.cmd(words.next().expect("a program")).args(words)
+}
