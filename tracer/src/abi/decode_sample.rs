@@ -8,13 +8,6 @@ use super::record::{Header, context, misc};
 use super::{Decoder, Fields, Malformed};
 use crate::model::{Branch, Registers, RuntimeAddr, Sample, Timestamp, VectorRegisters};
 
-/// `PERF_FORMAT_*`: what the counter values in a sample come with.
-mod read_format {
-    pub const TIMES: u64 = 0b11;
-    pub const ID_AND_LOST: u64 = 0b1_0100;
-    pub const GROUP: u64 = 0b1000;
-}
-
 impl Decoder {
     /// Overwrites `sample` with a sample record. Its buffers are used again, so in a loop this does
     /// not allocate. Fields past those that tracer knows are ignored.
@@ -42,7 +35,7 @@ impl Decoder {
         let period = fields.read_if(has(S::PERIOD))?.or(fixed_period);
         sample.period = period.filter(|&period| period != 0);
         if has(S::READ) {
-            skip_counter_values(fields, attr.read_format)?;
+            self.read_counters(fields).map(drop)?;
         }
 
         sample.call_chain.clear();
@@ -93,13 +86,6 @@ impl Decoder {
         }
         Ok(())
     }
-}
-
-fn skip_counter_values(fields: &mut Fields, format: u64) -> Result<(), Malformed> {
-    let counters = fields.read_if::<u64>(format & read_format::GROUP != 0)?;
-    fields.skip_words((format & read_format::TIMES).count_ones().into())?;
-    let words_each = 1 + (format & read_format::ID_AND_LOST).count_ones();
-    fields.skip_words(counters.unwrap_or(1).saturating_mul(words_each.into()))
 }
 
 /// Reads what follows a register set's ABI word. `masks` are those of the general, the vector and

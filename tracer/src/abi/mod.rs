@@ -1,6 +1,7 @@
 //! The kernel's perf_event formats, which its buffers and perf.data files share.
 
 pub mod attr;
+mod counter_values;
 mod decode;
 mod decode_sample;
 mod encode;

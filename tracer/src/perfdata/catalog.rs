@@ -18,6 +18,8 @@ use crate::model::{Arch, BranchCounters, EventInfo, Source, StackKind};
 pub const MAX_EVENTS: usize = 4096;
 /// The most event IDs: there is one for each event on each CPU, and perhaps for each thread.
 pub const MAX_IDS: usize = 1 << 21;
+/// The most branch counters that are read. Today's CPUs have four.
+const MAX_BRANCH_COUNTERS: usize = 16;
 /// A longer event name is cut to this many characters.
 const MAX_NAME_CHARS: usize = 256;
 
@@ -71,11 +73,11 @@ impl Catalog {
     /// Takes the fields of an `EVENT_UPDATE` record.
     pub fn update(&mut self, mut fields: Fields) -> Result<()> {
         let [subject, id] = fields.read()?;
-        if let Some(&index) = self.by_id.get(&id) {
+        if let Some(index) = self.event_of(id) {
             let entry = &mut self.entries[index];
             match subject {
                 update::NAME => entry.name = Some(shortened(&fields.text())),
-                update::DESCRIPTION => {
+                update::DESCRIPTION if index == 0 => {
                     entry.described = Some(description::decode(fields.until_nul())?);
                 }
                 _ => {}
@@ -106,6 +108,11 @@ impl Catalog {
         &self.decoders
     }
 
+    /// The index of the decoder for the event that has this ID.
+    pub fn event_of(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).copied()
+    }
+
     /// The index of the decoder for one of the kernel's records, or `None` for a sample of an event
     /// that the recording does not list.
     pub fn find(&self, header: Header, record: &[u8]) -> Option<usize> {
@@ -115,7 +122,7 @@ impl Catalog {
         }
         // The records that perf makes up have ID 0 and the first event's layout.
         let id = first.id(record).unwrap_or(0);
-        let listed = self.by_id.get(&id).copied();
+        let listed = self.event_of(id);
         listed.or((id == 0 || header.kind != kind::SAMPLE).then_some(0))
     }
 
@@ -132,12 +139,14 @@ impl Catalog {
             let wanted = self.entries[member].attr.branch_sample_type;
             wanted.contains(BranchSampleType::COUNTERS)
         });
-        let events: Vec<_> = counted.take(64).map(|member| self.name(member)).collect();
+        let counted = counted.take(MAX_BRANCH_COUNTERS);
+        let events: Vec<_> = counted.map(|member| self.name(member)).collect();
         let has_counters = !events.is_empty();
         attr.branch_sample_type
             .set(BranchSampleType::COUNTERS, has_counters);
         let width = self.features.counter_width.filter(|_| has_counters);
-        let has_branches = attr.sample_type.contains(SampleType::BRANCH_STACK);
+        let is_only_read = attr.sample_type.contains(SampleType::READ) && attr.sample_period == 0;
+        let has_branches = attr.sample_type.contains(SampleType::BRANCH_STACK) && !is_only_read;
         let event = EventInfo {
             name: self.name(index),
             arch: self.features.arch.unwrap_or(Arch::Unknown),

@@ -1,6 +1,6 @@
 //! Reads the feature sections: what a recording says about its machine, events and binaries.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -27,22 +27,34 @@ pub struct Features {
     /// By path, and by whether that is a path in a virtual machine.
     build_ids: HashMap<(PathBuf, bool), BuildId>,
     build_id_bytes: usize,
+    /// What the sections that could not be read are about.
+    pub damaged: BTreeSet<&'static str>,
 }
 
 impl Features {
-    /// The features that [`Self::add`] has a use for.
-    pub const WANTED: [u64; 7] = [
-        feature::BUILD_ID,
-        feature::ARCH,
-        feature::EVENT_DESC,
-        feature::GROUP_DESC,
-        feature::DIR_FORMAT,
-        feature::CPU_PMU_CAPS,
-        feature::PMU_CAPS,
-    ];
+    /// What a feature is about, if [`Self::add`] has a use for it.
+    pub fn subject(id: u64) -> Option<&'static str> {
+        Some(match id {
+            feature::BUILD_ID => "build IDs",
+            feature::ARCH => "architecture",
+            feature::EVENT_DESC => "event names",
+            feature::GROUP_DESC => "event groups",
+            feature::DIR_FORMAT => "folder layout",
+            feature::CPU_PMU_CAPS | feature::PMU_CAPS => "PMU capabilities",
+            _ => return None,
+        })
+    }
 
+    /// Takes a feature section. The samples can do without one, so damage is only noted.
     pub fn add(&mut self, id: u64, mut fields: Fields) -> Result<()> {
-        let fields = &mut fields;
+        match self.parse(id, &mut fields) {
+            Err(error) if error.is::<Malformed>() => self.damaged.extend(Self::subject(id)),
+            outcome => outcome?,
+        }
+        Ok(())
+    }
+
+    fn parse(&mut self, id: u64, fields: &mut Fields) -> Result<()> {
         match id {
             feature::BUILD_ID => {
                 while let Some(header) = Header::peek(fields.0) {

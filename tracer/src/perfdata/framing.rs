@@ -49,6 +49,11 @@ impl Records {
             || unpacked.is_some_and(|records| !records.unread().is_empty())
     }
 
+    /// Whether there are zeros where the next record should start.
+    pub fn is_at_zeros(&self) -> bool {
+        self.stored.unread().starts_with(&[0; Header::LEN])
+    }
+
     /// The next whole record, with its header.
     pub fn next(&mut self) -> Result<Option<(Header, &[u8])>> {
         loop {

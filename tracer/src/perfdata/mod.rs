@@ -10,6 +10,7 @@ mod framing;
 mod inflate;
 mod open;
 mod reader;
+mod readings;
 mod sorter;
 mod window;
 mod writer;

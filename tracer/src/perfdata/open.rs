@@ -10,7 +10,7 @@ use super::catalog::{Catalog, MAX_IDS};
 use super::features::Features;
 use super::format::{FileHeader, MAGIC, PIPE_HEADER_LEN, Section};
 use super::framing::Records;
-use crate::abi::{Fields, Malformed};
+use crate::abi::Fields;
 
 /// The largest table of attrs or feature section that is read.
 const MAX_SECTION: u64 = 64 << 20;
@@ -154,16 +154,11 @@ impl Seekable {
         let mut whole = true;
         for (id, section) in listed.zip(Fields(&table).array::<Section>(count)?) {
             whole &= section.end() <= self.len;
-            if Features::WANTED.contains(&(id as u64))
+            if Features::subject(id as u64).is_some()
                 && section.end() <= self.len
                 && let Some(bytes) = self.read(section, MAX_SECTION, "feature section")?
             {
-                features.add(id as u64, Fields(&bytes)).map_err(|error| {
-                    match error.is::<Malformed>() {
-                        true => anyhow::anyhow!("its feature section {id} is damaged"),
-                        false => error,
-                    }
-                })?;
+                features.add(id as u64, Fields(&bytes))?;
             }
         }
         Ok(whole)

@@ -12,6 +12,7 @@ use super::catalog::Catalog;
 use super::format::user_kind;
 use super::framing::Records;
 use super::open::{Ending, Opened, open};
+use super::readings::Readings;
 use super::sorter::{Held, Sorter};
 use crate::abi::record::{Header, kind};
 use crate::abi::{Fields, Malformed};
@@ -39,7 +40,10 @@ pub struct Reader {
 
 /// The event that is being handed out. A sample's buffers serve the next sample too.
 #[derive(Default)]
-struct Current(Option<Event>);
+struct Current {
+    event: Option<Event>,
+    readings: Readings,
+}
 
 impl Current {
     /// Returns whether the record held an event.
@@ -50,18 +54,21 @@ impl Current {
         record: &[u8],
     ) -> Result<bool, Malformed> {
         let decoder = &catalog.decoders()[index];
-        if let Some(Event::Sample(sample)) = &mut self.0
-            && Header::peek(record).is_some_and(|header| header.kind == kind::SAMPLE)
-        {
-            return decoder.decode_sample(record, sample).map(|()| true);
+        let is_sample = Header::peek(record).is_some_and(|header| header.kind == kind::SAMPLE);
+        match &mut self.event {
+            Some(Event::Sample(sample)) if is_sample => decoder.decode_sample(record, sample)?,
+            event => *event = decoder.decode(record)?,
         }
-        self.0 = decoder.decode(record)?;
-        if let Some(Event::Mapping(mapping)) = &mut self.0 {
-            mapping.build_id = mapping
-                .build_id
-                .or_else(|| catalog.features.build_id(mapping));
+        match &mut self.event {
+            Some(Event::Sample(sample)) if decoder.reads_counters() => {
+                self.readings.take(catalog, index, record, sample)?;
+            }
+            Some(Event::Mapping(mapping)) if mapping.build_id.is_none() => {
+                mapping.build_id = catalog.features.build_id(mapping);
+            }
+            _ => {}
         }
-        Ok(self.0.is_some())
+        Ok(self.event.is_some())
     }
 }
 
@@ -138,11 +145,15 @@ impl Reader {
     /// the events that were stored before it.
     pub fn next_event(&mut self) -> Result<Option<&mut Event>> {
         let found = std::mem::take(&mut self.looked_ahead) || self.advance()?;
-        Ok(self.current.0.as_mut().filter(|_| found))
+        Ok(self.current.event.as_mut().filter(|_| found))
     }
 
     /// Decodes the next event into `current`, and returns whether there was one.
     fn advance(&mut self) -> Result<bool> {
+        if let Some(sample) = self.current.readings.pop(&self.catalog) {
+            self.current.event = Some(Event::Sample(sample));
+            return Ok(true);
+        }
         loop {
             if let Some(Held {
                 decoder, record, ..
@@ -158,6 +169,11 @@ impl Reader {
                 match self.read_record() {
                     Ok(true) => return Ok(true),
                     Ok(false) => {}
+                    // A machine that goes down can leave zeros at the end of an open file.
+                    Err(_) if self.ending == Ending::Unfinished && self.records.is_at_zeros() => {
+                        self.stop();
+                        self.note_ending();
+                    }
                     Err(error) => {
                         let (name, position) = (&self.name, self.records.position());
                         let place = format!("cannot read {name} near byte {position}");
@@ -211,8 +227,11 @@ impl Reader {
                 self.catalog.features.add(fields.read()?, fields)?;
             }
             user_kind::TRACING_DATA => {
+                // perf puts the data after the record, and older simpleperf inside it.
                 let len: u32 = fields.read()?;
-                self.records.skip(len.into());
+                if fields.bytes(len.into()).is_err() {
+                    self.records.skip(len.into());
+                }
             }
             user_kind::AUXTRACE => {
                 let len = fields.read()?;
@@ -250,6 +269,11 @@ impl Reader {
                 note("is cut short; its whole records were read");
             }
             _ => {}
+        }
+        for subject in &self.catalog.features.damaged {
+            note(&format!(
+                "is damaged where it gives its {subject}; its records were read all the same"
+            ));
         }
         if self.has_raw_trace {
             note(
