@@ -52,7 +52,9 @@ impl Decoder {
         let words = |of: u64| u64::from((self.attr.read_format & of).count_ones());
         // A group has its times ahead of all values, and a lone counter between value and ID.
         let (count, between) = match fields.read_if::<u64>(words(format::GROUP) != 0)? {
-            Some(count) => fields.skip_words(words(format::TIMES)).map(|()| (count, 0))?,
+            Some(count) => fields
+                .skip_words(words(format::TIMES))
+                .map(|()| (count, 0))?,
             None => (1, words(format::TIMES)),
         };
         let len = 8 * (1 + between + words(format::ID | format::LOST));

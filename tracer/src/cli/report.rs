@@ -103,7 +103,7 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
     } else {
         let colour = args.symbols.style(false).colour;
         report
-            .table(report.rows().take(limit))
+            .table(report.hottest(limit))
             .write(&mut out, colour)?;
     }
     out.flush()?;
@@ -113,11 +113,12 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
              where the hardware gives no kinds, that takes the binary",
         ),
         0 => notice("the samples do not say where they landed"),
-        rows if rows > limit && args.limit.is_none() => {
-            notice(format_args!(
-                "these are the hottest {limit} of {rows} rows; --limit 0 shows all"
-            ));
-        }
+        rows if rows > limit && args.limit.is_none() => match report.hottest(limit).count() {
+            shown if shown == rows => {}
+            shown => notice(format_args!(
+                "these are the hottest {shown} of {rows} rows; --limit 0 shows all"
+            )),
+        },
         _ => {}
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::catalog::MAX_EVENTS;
 use super::format::{feature, machine_arch};
@@ -24,6 +24,8 @@ pub struct Features {
     /// Each group's events, its leader first.
     pub groups: Vec<Range<usize>>,
     pub counter_width: Option<u32>,
+    /// The samples are in other files of the same folder.
+    pub has_parts: bool,
     /// By path, and by whether that is a path in a virtual machine.
     build_ids: HashMap<(PathBuf, bool), BuildId>,
     build_id_bytes: usize,
@@ -71,10 +73,7 @@ impl Features {
                     string(fields)?;
                 }
             }
-            feature::DIR_FORMAT => bail!(
-                "it is one part of a `perf record --threads` folder; \
-                 join the parts with `perf inject -i FOLDER -o FILE`"
-            ),
+            feature::DIR_FORMAT => self.has_parts = true,
             _ => {}
         }
         Ok(())

@@ -9,6 +9,7 @@ mod format;
 mod framing;
 mod inflate;
 mod open;
+mod parts;
 mod reader;
 mod readings;
 mod sorter;

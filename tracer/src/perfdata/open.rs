@@ -44,11 +44,6 @@ pub struct Opened {
 
 pub fn open(mut file: File) -> Result<Opened> {
     let metadata = file.metadata()?;
-    ensure!(
-        !metadata.is_dir(),
-        "it is a folder; if `perf record --threads` made it, \
-         join its parts with `perf inject -i FOLDER -o FILE`"
-    );
     let mut start = Vec::new();
     (&file).take(PIPE_HEADER_LEN).read_to_end(&mut start)?;
     if header_len(&start)? == PIPE_HEADER_LEN {

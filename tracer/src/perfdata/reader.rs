@@ -10,8 +10,8 @@ use anyhow::{Context, Error, Result, ensure};
 
 use super::catalog::Catalog;
 use super::format::user_kind;
-use super::framing::Records;
 use super::open::{Ending, Opened, open};
+use super::parts::{Parts, open_folder};
 use super::readings::Readings;
 use super::sorter::{Held, Sorter};
 use crate::abi::record::{Header, kind};
@@ -21,7 +21,7 @@ use crate::model::{Event, EventInfo};
 /// A recording that is being read. Every error names it.
 pub struct Reader {
     name: String,
-    records: Records,
+    parts: Parts,
     catalog: Catalog,
     sorter: Sorter,
     current: Current,
@@ -73,7 +73,7 @@ impl Current {
 }
 
 impl Reader {
-    /// Opens a recording in file or pipe mode. The path `-` stands for standard input.
+    /// Opens a recording in file or pipe mode, or a folder of perf's. The path `-` stands for standard input.
     pub fn open(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
             let stdin = io::stdin();
@@ -83,26 +83,39 @@ impl Reader {
             );
             return Self::new(stdin.as_fd().try_clone_to_owned()?.into(), "standard input");
         }
+        if path.is_dir() {
+            let (header, others) = open_folder(path)?;
+            return Self::with_parts(header, others, &path.to_string_lossy());
+        }
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         Self::new(file, &path.to_string_lossy())
     }
 
     /// Reads from an open file or pipe, which messages call `name`.
     pub fn new(file: File, name: &str) -> Result<Self> {
+        Self::with_parts(file, Vec::new(), name)
+    }
+
+    fn with_parts(file: File, others: Vec<File>, name: &str) -> Result<Self> {
         let Opened {
             records,
             catalog,
             ending,
             end,
         } = open(file).with_context(|| format!("cannot read {name}"))?;
+        ensure!(
+            !catalog.features.has_parts || !others.is_empty(),
+            "cannot read {name}: it is only the header of a `perf record --threads` folder; \
+             name the folder, with its data.0 and so on"
+        );
         let mut reader = Self {
             name: name.into(),
-            records,
+            end: end.filter(|_| others.is_empty()),
+            parts: Parts::new(records, others),
             catalog,
             sorter: Sorter::default(),
             current: Current::default(),
             ending,
-            end,
             looked_ahead: false,
             drained: false,
             failure: None,
@@ -131,9 +144,9 @@ impl Reader {
         decoders.map(|decoder| decoder.event().clone()).collect()
     }
 
-    /// How many bytes have been read, and how many there are unless this is a pipe.
+    /// How many bytes have been read, and how many there are if this is one file.
     pub fn progress(&self) -> (u64, Option<u64>) {
-        (self.records.position(), self.end)
+        (self.parts.bytes_read(), self.end)
     }
 
     /// What the user should be told about the recording. Complete once the last event has been read.
@@ -170,12 +183,15 @@ impl Reader {
                     Ok(true) => return Ok(true),
                     Ok(false) => {}
                     // A machine that goes down can leave zeros at the end of an open file.
-                    Err(_) if self.ending == Ending::Unfinished && self.records.is_at_zeros() => {
+                    Err(_)
+                        if self.ending == Ending::Unfinished
+                            && self.parts.current.is_at_zeros() =>
+                    {
                         self.stop();
                         self.note_ending();
                     }
                     Err(error) => {
-                        let (name, position) = (&self.name, self.records.position());
+                        let (name, position) = (&self.name, self.parts.current.position());
                         let place = format!("cannot read {name} near byte {position}");
                         self.failure = Some(error.context(place));
                         self.stop();
@@ -187,9 +203,11 @@ impl Reader {
 
     /// Deals with the next stored record, and returns whether it went straight into `current`.
     fn read_record(&mut self) -> Result<bool> {
-        let Some((header, record)) = self.records.next()? else {
-            self.stop();
-            self.note_ending();
+        let Some((header, record)) = self.parts.current.next()? else {
+            if !self.parts.end_current() {
+                self.stop();
+                self.note_ending();
+            }
             return Ok(false);
         };
         if header.kind < user_kind::ATTR {
@@ -211,6 +229,7 @@ impl Reader {
                 decoder,
                 record: record.into(),
             });
+            self.parts.reached(time);
             return Ok(false);
         }
         let mut fields = Fields(&record[Header::LEN..]);
@@ -230,12 +249,12 @@ impl Reader {
                 // perf puts the data after the record, and older simpleperf inside it.
                 let len: u32 = fields.read()?;
                 if fields.bytes(len.into()).is_err() {
-                    self.records.skip(len.into());
+                    self.parts.current.skip(len.into());
                 }
             }
             user_kind::AUXTRACE => {
                 let len = fields.read()?;
-                self.records.skip(len);
+                self.parts.current.skip(len);
                 self.has_raw_trace = true;
             }
             _ => {}
@@ -265,7 +284,7 @@ impl Reader {
                 "is cut short: its recorder was killed, ran out of space or is still running; \
                  its whole records were read",
             ),
-            ending if ending == Ending::Cut || self.records.ended_early() => {
+            ending if ending == Ending::Cut || self.parts.ended_early => {
                 note("is cut short; its whole records were read");
             }
             _ => {}

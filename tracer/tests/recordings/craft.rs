@@ -6,9 +6,15 @@
 )]
 
 pub const MMAP: u32 = 1;
+pub const LOST: u32 = 2;
 pub const COMM: u32 = 3;
+pub const EXIT: u32 = 4;
+pub const FORK: u32 = 7;
 pub const SAMPLE: u32 = 9;
+pub const MMAP2: u32 = 10;
 pub const ATTR: u32 = 64;
+pub const TRACING_DATA: u32 = 66;
+pub const BUILD_ID: u32 = 67;
 pub const ROUND: u32 = 68;
 pub const AUXTRACE: u32 = 71;
 pub const EVENT_UPDATE: u32 = 78;

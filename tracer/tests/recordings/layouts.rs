@@ -249,3 +249,95 @@ fn buffers_that_are_emptied_in_turn_come_out_in_time_order() {
         );
     }
 }
+
+#[test]
+fn a_leaders_sample_gives_one_for_each_member_that_has_counted() {
+    let attr = |config, period| {
+        RawAttr::new(128, IP_TID_TIME | IDENTIFIER | READ | BRANCH_STACK)
+            .word(8, config)
+            .word(16, period)
+            .word(32, 0b1100)
+    };
+    let read = |time, cycles, misses| {
+        sample(&[
+            1, 0x1000, TASK, time, 2, cycles, 1, misses, 2, 1, 0x10, 0x20, 0,
+        ])
+    };
+    let records = [
+        attr(5, 0).record(2),
+        read(1, 100, 3),
+        read(2, 210, 3),
+        read(3, 300, 10),
+    ];
+    let contents = read_bytes(&pipe(&attr(0, 100), &records)).unwrap();
+    let found = contents.samples().map(|it| {
+        assert_eq!(it.event.source.is_some(), !it.branches.is_empty());
+        (&*it.event.name, it.period.unwrap(), it.branches.len())
+    });
+    let expected = [
+        ("cycles", 100, 1),
+        ("branch-misses", 3, 0),
+        ("cycles", 110, 1),
+        ("cycles", 90, 1),
+        ("branch-misses", 7, 0),
+    ];
+    assert_eq!(Vec::from_iter(found), expected);
+}
+
+#[test]
+fn tracing_data_is_passed_over_whether_it_follows_its_record_or_is_inside() {
+    let after = [record(TRACING_DATA, 0, &words(&[64])), vec![0; 64]].concat();
+    let inside = record(
+        TRACING_DATA,
+        0,
+        &[&64u32.to_le_bytes()[..], &[0; 64]].concat(),
+    );
+    let records = [after, sample(&[1, TASK, 1]), inside, sample(&[2, TASK, 2])];
+    let contents = read_bytes(&pipe(&RawAttr::new(128, IP_TID_TIME), &records)).unwrap();
+    assert_eq!((contents.samples().count(), contents.notices.len()), (2, 0));
+}
+
+#[test]
+fn arm64_registers_have_their_own_names() {
+    let attr = RawAttr::new(128, IP_TID_TIME | REGS_USER).word(80, 0b1111 << 29 | 1 << 46 | 1);
+    let records = [
+        feature(6, &string("aarch64")),
+        sample(&[1, TASK, 1, 2, 1, 2, 3, 4, 5, 6]),
+    ];
+    let contents = read_bytes(&pipe(&attr, &records)).unwrap();
+    let sample = contents.samples().next().unwrap();
+    let all = sample.user_regs.as_ref().unwrap().iter(sample.event.arch);
+    let found = all.map(|(it, value)| format!("{} {} {value}", it.name, it.dwarf.unwrap()));
+    let expected = [
+        "x0 0 0x1",
+        "x29 29 0x2",
+        "lr 30 0x3",
+        "sp 31 0x4",
+        "pc 32 0x5",
+        "vg 46 0x6",
+    ];
+    assert_eq!(Vec::from_iter(found), expected);
+}
+
+#[test]
+fn the_parts_of_a_folder_come_out_in_time_order() {
+    let folder = tempfile::tempdir().unwrap();
+    let header = file(&RawAttr::new(128, IP_TID_TIME), &[sample(&[1, TASK, 1])]);
+    std::fs::write(folder.path().join("data"), header).unwrap();
+    // Together these are more than the sorter holds, so it takes interleaving.
+    for part in 0..3 {
+        let times = (2..1800).filter(|time| time % 3 == part);
+        let padded = |time| {
+            record(
+                SAMPLE,
+                2,
+                &[words(&[1, TASK, time]), vec![0; 40_000]].concat(),
+            )
+        };
+        let records = Vec::from_iter(times.map(padded)).concat();
+        std::fs::write(folder.path().join(format!("data.{part}")), records).unwrap();
+    }
+    let contents = crate::read(folder.path()).unwrap();
+    assert!(contents.samples().map(|it| it.time.unwrap().0).eq(1..1800));
+    assert_eq!(contents.notices, [""; 0]);
+}

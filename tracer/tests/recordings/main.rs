@@ -8,6 +8,7 @@ mod round_trip;
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
+mod untrusted;
 
 use std::path::Path;
 

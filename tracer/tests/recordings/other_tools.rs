@@ -149,21 +149,27 @@ fn perfs_own_recordings_give_the_samples_that_perf_shows() {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    let recording = folder.path().join("perf.data");
-    for options in [
-        "-g -e task-clock",
-        "-z --call-graph dwarf,512 --intr-regs=ax,r8",
-        "--buildid-mmap -s -d -W",
-    ] {
-        let record = format!("record -N --no-bpf-event -F 2000 -e cpu-clock {options} -o");
-        let work = "head -c 5000000 /dev/urandom | gzip > /dev/null";
+    let option_sets = [
+        "-e cpu-clock --threads",
+        "-e cpu-clock --threads -z",
+        "-g -e cpu-clock -e task-clock",
+        "-e {cpu-clock,task-clock,page-faults}:S",
+        "-e cpu-clock -z --call-graph dwarf,512 --intr-regs=ax,r8",
+        "-e cpu-clock --buildid-mmap -s -d -W",
+    ];
+    for (number, options) in option_sets.into_iter().enumerate() {
+        let recording = folder.path().join(number.to_string());
+        let record = format!("record -N --no-bpf-event -F 2000 {options} -o");
+        // Leader sampling follows no child.
+        let work =
+            "head -c 1000000 /dev/urandom | gzip > /dev/null; exec gzip -c /bin/sh > /dev/null";
         succeed(
             Command::new("perf")
                 .args(record.split(' '))
                 .arg(&recording)
                 .args(["sh", "-c", work]),
         );
-        let script = perf("script -G --ns -F tid,time,ip", &recording).stdout;
+        let script = perf("script -G --ns -F tid,time,period,ip", &recording).stdout;
         let expected: Vec<_> = script
             .lines()
             .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
@@ -176,9 +182,10 @@ fn perfs_own_recordings_give_the_samples_that_perf_shows() {
                 sample.ip.unwrap().0,
             );
             format!(
-                "{tid} {}.{:09}: {ip:x}",
+                "{tid} {}.{:09}: {} {ip:x}",
                 time / 1_000_000_000,
-                time % 1_000_000_000
+                time % 1_000_000_000,
+                sample.period.unwrap()
             )
         });
         assert!(expected.len() > 20, "{options}: {script}");

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::process::Command;
 
-use tracer::model::{Event, StackKind};
+use tracer::model::StackKind;
 
 use crate::craft::*;
 use crate::scene::{self, CALL, Scene};
@@ -176,58 +176,18 @@ fn escape_sequences_in_names_never_reach_the_terminal() {
 }
 
 #[test]
-fn randomly_damaged_recordings_never_panic() {
-    use tracer::{perfdata::Reader, profile::Aggregator, symbols};
-    let scene = Scene::new();
-    let stack = scene.stack(&scene::path_through(["leaf"; 4])[..4], |_| 0x22);
-    let ours =
-        std::fs::read(scene.record("run", &scene::event(StackKind::Consecutive), vec![stack; 2]))
-            .unwrap();
-    let attr = RawAttr::new(176, IP_TID_TIME | CALLCHAIN | BRANCH_STACK | REGS_INTR).word(96, 1);
-    let records = [
-        record(MMAP, 2, &words(&[TASK, 0, 0x100, 0, 0x612f, TASK, 1])),
-        sample(&[
-            1, TASK, 2, 1, 5, 2, 9, 1, 0, 8, 7, 0, 6, 1, 1, 2, 0, 0, 1, 2,
-        ]),
-        round(),
-    ];
-    let seeds = [
-        ours,
-        pipe(&attr, &records),
-        file(&attr, &compressed(COMPRESSED2, &records.concat()[..], 50)),
-    ];
-    let (mut random, mut samples) = (fastrand::Rng::with_seed(7), 0);
-    for round in 0..3000 {
-        let mut bytes = seeds[round % seeds.len()].clone();
-        for _ in 0..random.usize(1..4) {
-            let at = random.usize(8..bytes.len() - 8);
-            match random.bool() {
-                true => bytes[at] = random.u8(..),
-                false => {
-                    bytes = patched(
-                        bytes,
-                        at & !7,
-                        random.choice([0, 1 << 63, u64::MAX, u64::MAX - 7]).unwrap(),
-                    )
-                }
-            }
-        }
-        std::fs::write(scene.path("damaged"), bytes).unwrap();
-        let Ok(mut reader) = Reader::open(&scene.path("damaged")) else {
-            continue;
-        };
-        let mut symbolizer = symbols::Symbolizer::new(symbols::Search::default());
-        let mut aggregator = Aggregator::with_stacks();
-        while let Ok(Some(event)) = reader.next_event() {
-            samples += usize::from(matches!(event, Event::Sample(_)));
-            symbolizer.observe(event);
-            aggregator.add(event, &symbolizer);
-        }
-        let profile = aggregator.profile(&symbolizer);
-        assert!(profile.blocks.iter().all(|block| block.start <= block.end));
-    }
+fn zeros_at_the_end_of_an_unfinished_file_are_a_cut() {
+    let records = [sample(&[1, TASK, 1]), vec![0; 4096]];
+    let Finished { code, stderr, .. } = report_on(&patched(file(&plain(), &records), 48, 0));
+    assert!(code == Some(0) && stderr.contains("cut short"), "{stderr}");
+}
+
+#[test]
+fn a_damaged_feature_costs_no_sample() {
+    let records = [feature(12, &words(&[u64::MAX])), sample(&[1, TASK, 1])];
+    let Finished { code, stderr, .. } = report_on(&pipe(&plain(), &records));
     assert!(
-        samples > 1000,
-        "only {samples} samples were read, so little was tested"
+        code == Some(0) && stderr.contains("damaged where it gives its event names"),
+        "{stderr}"
     );
 }

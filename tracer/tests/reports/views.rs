@@ -303,3 +303,26 @@ fn a_reader_that_leaves_early_is_no_failure() {
         succeed(report_command(&hardware_run(&scene), "--json").stdout(Stdio::from(writer)));
     assert_eq!(finished.stderr, "");
 }
+
+#[test]
+fn a_flat_profile_of_several_events_ranks_and_limits_each_by_itself() {
+    use crate::craft::{IDENTIFIER, IP_TID_TIME, RawAttr, TASK, pipe, sample};
+    let attr = |config| RawAttr::new(128, IP_TID_TIME | IDENTIFIER).word(8, config);
+    let samples = [(1, 0xa), (2, 0xb), (1, 0xc), (1, 0xc), (1, 0xd)];
+    let samples = samples.map(|(id, ip)| sample(&[id, ip, TASK, 1]));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(
+        &file,
+        pipe(&attr(0), &[attr(1).record(2), samples.concat()]),
+    )
+    .unwrap();
+    let expected = [
+        "50.00% 2 cycles user 0xc [unknown]",
+        "25.00% 1 cycles user 0xa [unknown]",
+        "100.00% 1 instructions user 0xb [unknown]",
+    ];
+    assert_eq!(
+        words(&report(file.path(), "--limit 2").stdout)[1..],
+        expected
+    );
+}

@@ -84,7 +84,8 @@ impl<'a> Report<'a> {
         }
         check(profile, options)?;
         // The sort is stable, so equally hot rows stay in order of address.
-        subjects.sort_by_cached_key(|subject| Reverse(subject.heat(options.sort)));
+        // Shares of different events do not compare, so each event's rows stay together.
+        subjects.sort_by_cached_key(|it| (it.event(), Reverse(it.heat(options.sort))));
         Ok(Self {
             profile,
             symbolizer,
@@ -101,14 +102,21 @@ impl<'a> Report<'a> {
         self.subjects.iter().map(|subject| self.describe(subject))
     }
 
+    /// The first `limit` rows or, in a flat profile, as many of each event.
+    pub fn hottest(&self, limit: usize) -> impl Iterator<Item = Row> + '_ {
+        let events = self.subjects.chunk_by(|a, b| a.event() == b.event());
+        let subjects = events.flat_map(move |subjects| subjects.iter().take(limit));
+        subjects.map(|subject| self.describe(subject))
+    }
+
     /// Some of this report's rows as a table.
     pub fn table(&self, rows: impl IntoIterator<Item = Row>) -> Table {
         columns::table(self.options.view, &self.profile.totals, rows)
     }
 
-    /// Writes the first `limit` rows as JSON Lines.
+    /// Writes the [hottest](Self::hottest) rows as JSON Lines.
     pub fn write_json(&self, out: &mut impl Write, limit: usize) -> io::Result<()> {
-        self.rows().take(limit).try_for_each(|row| {
+        self.hottest(limit).try_for_each(|row| {
             write_json(out, &row)?;
             out.write_all(b"\n")
         })

@@ -42,6 +42,13 @@ impl Subject<'_> {
         }
     }
 
+    pub fn event(&self) -> Option<usize> {
+        match self {
+            Self::Flat(spot) => Some(spot.event),
+            _ => None,
+        }
+    }
+
     pub fn heat(&self, sort: Sort) -> (u64, u64) {
         let tally = self.tally();
         let heat = match (self, sort) {

@@ -1,0 +1,166 @@
+//! Each parser of untrusted input, on valid input that has been damaged at random.
+//!
+//! The modules hold what must be true for any input at all. `tracer/fuzz` runs the same checks under
+//! libFuzzer, starting from the seeds that these tests leave in `target/tmp/seeds`.
+
+mod perf_data;
+mod perf_map;
+mod perf_record;
+
+use std::path::Path;
+use std::{fs, panic};
+
+use fastrand::Rng;
+
+use crate::craft::*;
+
+fn damage(bytes: &mut Vec<u8>, random: &mut Rng) {
+    let at = random.usize(..bytes.len());
+    let other = random.usize(..bytes.len());
+    match random.u8(..8) {
+        0..3 => bytes[at] = random.u8(..),
+        3 => bytes[at] = bytes[other],
+        4 => bytes.truncate(at.max(other) + 1),
+        5 => {
+            let piece = Vec::from_iter(bytes[other..].iter().copied().take(random.usize(..9)));
+            bytes.splice(at..at, piece);
+        }
+        _ => {
+            let word = random.choice([0, 1, 1 << 32, 1 << 63, u64::MAX - 7, u64::MAX]);
+            let word = word.unwrap().to_le_bytes();
+            let room = bytes[at & !7..].iter_mut();
+            room.zip(word).for_each(|(old, new)| *old = new);
+        }
+    }
+}
+
+/// Runs `check`, which says whether it accepted its input, on damaged copies of the seeds.
+fn withstands(target: &str, check: fn(&[u8]) -> bool, rounds: usize, seeds: &[Vec<u8>]) {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("seeds")
+        .join(target);
+    fs::create_dir_all(&folder).unwrap();
+    for (number, seed) in seeds.iter().enumerate() {
+        fs::write(folder.join(number.to_string()), seed).unwrap();
+        assert!(check(seed), "seed {number} is not valid");
+    }
+    let (mut random, mut accepted) = (Rng::with_seed(7), 0);
+    for seed in seeds.iter().cycle().take(rounds) {
+        let mut bytes = seed.clone();
+        (0..random.usize(1..4)).for_each(|_| damage(&mut bytes, &mut random));
+        let outcome = panic::catch_unwind(|| check(&bytes));
+        accepted += usize::from(outcome.unwrap_or_else(|_| panic!("on {}", bytes.escape_ascii())));
+    }
+    assert!(
+        (rounds / 20..rounds).contains(&accepted),
+        "{accepted} of {rounds} were accepted, so little was tested"
+    );
+}
+
+/// An attr that asks for most of what a sample can hold, and a record of each kind for it.
+fn rich_records() -> (RawAttr, Vec<Vec<u8>>) {
+    let fields = READ | CALLCHAIN | BRANCH_STACK | REGS_USER | STACK_USER | REGS_INTR;
+    let attr = RawAttr::new(176, IP_TID_TIME | fields)
+        .word(32, 0b1100)
+        .word(80, 0b1_1100_0000)
+        .word(96, 1)
+        .word(160, 1);
+    let text = |text: &[u8; 8]| u64::from_le_bytes(*text);
+    let side = |kind, misc, body: &[u64]| record(kind, misc, &words(&[body, &[TASK, 1]].concat()));
+    let rich_sample = [
+        &[0x1010, TASK, 2][..],
+        &[2, 10, 1, 20, 2],
+        &[2, 0x1010, 0x2020],
+        &[
+            3,
+            0x1040,
+            0x2000,
+            5 << 20 | 0x21,
+            0x1020,
+            0x1030,
+            1 << 20 | 2,
+            0x2008,
+            0x1018,
+            1 << 24,
+        ],
+        &[2, 0x7000, 0x7000, 0x1010],
+        &[16, 0x7010, 0x1020, 16],
+        &[6, 0xa, 1, 2, 0, 0, 1, 2],
+    ];
+    let records = vec![
+        side(COMM, 2, &[TASK, text(b"name\0\0\0\0")]),
+        side(MMAP, 2, &[TASK, 0x1000, 0x1000, 0, text(b"/a/b\0\0\0\0")]),
+        side(
+            MMAP,
+            1,
+            &[u32::MAX.into(), 1 << 63, 0x1000, 0, text(b"[mod]\0\0\0")],
+        ),
+        side(
+            MMAP2,
+            2 | 1 << 14,
+            &[
+                TASK,
+                0x2000,
+                0x1000,
+                0,
+                4 | 9 << 32,
+                0,
+                0,
+                5,
+                text(b"/c\0\0\0\0\0\0"),
+            ],
+        ),
+        side(FORK, 0, &[7 << 32 | 8, 7 << 32 | 8, 1]),
+        side(LOST, 0, &[1, 3]),
+        sample(&rich_sample.concat()),
+        side(EXIT, 0, &[TASK, TASK, 3]),
+    ];
+    (attr, records)
+}
+
+#[test]
+fn damaged_records() {
+    let (attr, records) = rich_records();
+    let seeds = records.iter().map(|record| [&attr.0[..], record].concat());
+    withstands(
+        "perf_record",
+        perf_record::check,
+        20_000,
+        &Vec::from_iter(seeds),
+    );
+}
+
+#[test]
+fn damaged_recordings() {
+    let (attr, records) = rich_records();
+    let one = 1u32.to_le_bytes().to_vec();
+    let described = [
+        attr.record(2),
+        feature(
+            17,
+            &[one.clone(), string("group"), words(&[2 << 32])].concat(),
+        ),
+        feature(
+            28,
+            &[one, string("branch_counter_width"), string("2")].concat(),
+        ),
+        record(EVENT_UPDATE, 0, &words(&[2, 1, 0x61])),
+        record(BUILD_ID, 2, &[&[1; 28][..], b"/a/b\0\0\0\0"].concat()),
+    ];
+    let seeds = [
+        include_bytes!("../version-1.data").to_vec(),
+        pipe(&attr, &[&described[..], &records, &[round()]].concat()),
+        file(&attr, &records),
+        file(&attr, &compressed(COMPRESSED2, &records.concat()[..], 50)),
+    ];
+    withstands("perf_data", perf_data::check, 2000, &seeds);
+}
+
+#[test]
+fn damaged_perf_maps() {
+    let seeds = [
+        "1000 20 LazyCompile:*f /a.js:1\n1010 8 é\x1b[2J\n",
+        "\u{feff}0x10 0X8\t_ZN3geo4areaEii\r\nffffffffffffff00 ff _RNvCs1234_7mycrate3foo",
+    ];
+    withstands("perf_map", perf_map::check, 1000, &seeds.map(Vec::from));
+}
