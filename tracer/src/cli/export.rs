@@ -1,11 +1,172 @@
-//! `tracer export`.
+//! `tracer export`: hands a profile to an optimizer or a profile viewer.
 
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// Not built yet.
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`export` is not built yet")
+use super::invoker::Invoker;
+use super::recordings::{Loaded, Loading};
+use super::symbol_options::SymbolOptions;
+use super::{notice, output_file};
+use crate::output::export::{self, Counts, Namer, Wanted, autofdo, bolt, folded, pprof};
+use crate::profile::Aggregator;
+
+const EXAMPLES: &str = "\
+Examples:
+  tracer export app.data --format bolt --binary app -o app.bolt
+  llvm-bolt app -pa -p app.bolt -o app.fast -reorder-blocks=ext-tsp -reorder-functions=cdsort
+
+  tracer export monday.data tuesday.data --format llvm --binary app -o app.llvm
+  llvm-profgen --binary app --unsymbolized-profile app.llvm --output app.prof
+
+  tracer export app.data --format gcov --binary app -o app.gcov
+  create_gcov --binary=app --profiler=text --profile=app.gcov --gcov=app.afdo -gcov_version=2
+
+  tracer export app.data --format folded -o - | flamegraph.pl > app.svg
+  tracer export app.data --format pprof --lines -o app.pb.gz";
+
+/// Write a profile for BOLT, LLVM, GCC, a flame graph or pprof
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// perf.data files, which are merged by build ID; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Who will read the profile
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Format,
+    /// The program or library to optimize [default: the one with the most branches]
+    #[arg(long, value_name = "ELF")]
+    binary: Option<PathBuf>,
+    /// Where to write it; - is standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    #[command(flatten)]
+    loading: Loading,
+    #[command(flatten)]
+    symbols: SymbolOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// Branches and ranges for `llvm-bolt -pa`
+    Bolt,
+    /// Branches and ranges for `llvm-profgen --unsymbolized-profile`
+    Llvm,
+    /// Branches and ranges for `create_gcov --profiler=text`
+    Gcov,
+    /// Call stacks as lines of text, for flame graphs
+    Folded,
+    /// Call stacks for pprof and fleet profilers
+    Pprof,
+}
+
+type Out = BufWriter<File>;
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let to_terminal = args.output == Path::new("-") && io::stdout().is_terminal();
+    ensure!(
+        args.format != Format::Pprof || !to_terminal,
+        "a pprof profile is not text: give -o a file, or pipe it"
+    );
+    args.ensure_inputs_are_safe()?;
+    let wanted = args.binary.as_deref().map(Wanted::open).transpose()?;
+    let wanted = wanted.as_ref();
+    let given = wanted.iter().flat_map(|it| [&it.path, &it.real_path]);
+    let symbolizer = args.symbols.for_recordings_of(given.cloned().collect())?;
+    let aggregator = match args.format {
+        Format::Bolt | Format::Llvm | Format::Gcov => Aggregator::default(),
+        Format::Folded | Format::Pprof => Aggregator::with_stacks(),
+    };
+    let loaded = args.loading.load(&args.files, symbolizer, aggregator)?;
+    let profile = &loaded.profile;
+    let written = match args.format {
+        Format::Bolt => args.export_branches(&loaded, wanted, bolt::write),
+        Format::Llvm => args.export_branches(&loaded, wanted, autofdo::write_llvm),
+        Format::Gcov => args.export_branches(&loaded, wanted, autofdo::write_gcov),
+        Format::Folded => args.export_stacks(&loaded, wanted, |namer, out| {
+            folded::write(profile, namer, out)
+        }),
+        Format::Pprof => args.export_stacks(&loaded, wanted, |namer, out| {
+            pprof::write(profile, namer, wanted, out)
+        }),
+    };
+    loaded.tell_of_binaries();
+    notice(format_args!("wrote {}, from {}", written?, loaded.summary));
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn ensure_inputs_are_safe(&self) -> Result<()> {
+        let output = self.output.canonicalize().ok().filter(|it| it.is_file());
+        let mut inputs = self.files.iter().chain(&self.binary);
+        ensure!(
+            output.is_none() || inputs.all(|input| input.canonicalize().ok() != output),
+            "{} is an input: give -o another name",
+            self.output.display()
+        );
+        Ok(())
+    }
+
+    /// Returns what was written, in words.
+    fn export_branches(
+        &self,
+        loaded: &Loaded,
+        wanted: Option<&Wanted>,
+        write: fn(&Counts, &mut Out) -> io::Result<()>,
+    ) -> Result<String> {
+        let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
+        Counts::ensure_usable(profile)?;
+        let choice = export::choose(profile, symbolizer, wanted)?;
+        choice.notice.iter().for_each(notice);
+        let counts = Counts::new(profile, symbolizer, choice.binary)?;
+        let events = profile.totals.events.iter();
+        if events.filter(|it| it.info.source.is_some()).count() > 1 {
+            notice("the branches of several events are added up; --event picks one");
+        }
+        if self.format == Format::Gcov && !autofdo::suits_any_gcov(&counts) {
+            notice(
+                "the addresses suit AutoFDO 0.19; later versions read this binary's differently, \
+                 so for those link it with GNU ld",
+            );
+        }
+        self.write(|out| write(&counts, out))?;
+        let ((taken, distinct), name) = (counts.branch_totals(), choice.binary.name());
+        Ok(format!("{taken} branches ({distinct} distinct) of {name}"))
+    }
+
+    /// Returns what was written, in words.
+    fn export_stacks(
+        &self,
+        loaded: &Loaded,
+        wanted: Option<&Wanted>,
+        write: impl FnOnce(&mut Namer, &mut Out) -> io::Result<()>,
+    ) -> Result<String> {
+        let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
+        wanted.map_or(Ok(()), |wanted| wanted.ensure_mapped(symbolizer))?;
+        ensure!(
+            profile.stacks.iter().any(|stack| !stack.frames.is_empty()),
+            "the profile is empty: the samples do not say where they landed"
+        );
+        if profile.totals.with_call_stack == 0 {
+            notice("no call stacks were recorded, so each sample has one frame; record with -g");
+        }
+        if self.format == Format::Folded && profile.totals.events.len() > 1 {
+            notice("the samples of several events are added up; --event picks one");
+        }
+        self.write(|out| write(&mut Namer::new(symbolizer, self.symbols.lines), out))?;
+        Ok("the call stacks".into())
+    }
+
+    /// The file is made only now, so that a refused export leaves an earlier one in its place.
+    fn write(&self, write: impl FnOnce(&mut Out) -> io::Result<()>) -> Result<()> {
+        let file = output_file::create(&self.output, Invoker::from_sudo().as_ref())?;
+        let mut out = BufWriter::new(file);
+        (write(&mut out).and_then(|()| out.flush()))
+            .with_context(|| format!("cannot write {}", self.output.display()))
+    }
 }

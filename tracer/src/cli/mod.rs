@@ -45,7 +45,7 @@ enum Command {
     Script(Box<script::Args>),
     Report(Box<report::Args>),
     Annotate(annotate::Args),
-    Export(export::Args),
+    Export(Box<export::Args>),
     Top(Box<top::Args>),
     Doctor(doctor::Args),
     #[command(flatten)]
@@ -60,7 +60,7 @@ pub fn main() -> ExitCode {
         Command::Script(args) => script::main(*args),
         Command::Report(args) => report::main(*args),
         Command::Annotate(args) => annotate::main(args),
-        Command::Export(args) => export::main(args),
+        Command::Export(args) => export::main(*args),
         Command::Top(args) => top::main(*args),
         Command::Doctor(args) => doctor::main(args),
         Command::Manual(command) => manual::main(command),

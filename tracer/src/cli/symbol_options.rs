@@ -52,9 +52,15 @@ impl SymbolOptions {
 
     /// A symbolizer for recordings. Each binary that is sampled stays open, and they can be many.
     pub fn for_recordings(&self) -> anyhow::Result<Symbolizer> {
+        self.for_recordings_of(Vec::new())
+    }
+
+    /// The same, with binaries that the user named.
+    pub fn for_recordings_of(&self, files: Vec<PathBuf>) -> anyhow::Result<Symbolizer> {
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-        Ok(Symbolizer::new(self.search()?))
+        let search = self.search()?;
+        Ok(Symbolizer::new(Search { files, ..search }))
     }
 
     /// How to print to stdout.

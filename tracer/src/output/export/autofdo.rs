@@ -1,0 +1,69 @@
+//! The address profiles from which `llvm-profgen` and `create_gcov` make a compiler's profile.
+//!
+//! Both are a series of sections: a number of lines, then those lines, with addresses in hex. They
+//! differ in their sections, and in what addresses count from.
+
+use std::io::{self, Write};
+
+use super::Counts;
+use crate::model::Vaddr;
+
+/// `llvm-profgen` rounds to this whatever the machine's page size.
+const LLVM_PAGE: u64 = 4096;
+/// What `llvm-profgen` takes for any address outside the binary.
+const LLVM_OUTSIDE: Vaddr = Vaddr(1);
+
+/// Writes what `llvm-profgen --unsymbolized-profile` reads: ranges, then branches. Addresses count
+/// from the first page of code.
+pub fn write_llvm(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
+    let code = counts.segments.iter().find(|segment| segment.executable);
+    let base = code.map_or(0, |code| code.vaddr.0 / LLVM_PAGE * LLVM_PAGE);
+    let number = |vaddr: Vaddr| vaddr.0.wrapping_sub(base);
+    // Calls from outside are all that gives a library's functions their entry counts.
+    let branches = (counts.branches.iter())
+        .filter_map(|(&(from, to), tally)| Some((from.unwrap_or(LLVM_OUTSIDE), to?, tally.count)));
+    section(out, pairs(ranges(counts), "-", number))?;
+    section(out, pairs(branches, "->", number))
+}
+
+/// Writes what `create_gcov --profiler=text` reads: ranges, samples, then branches. Addresses count
+/// from the first loadable segment.
+pub fn write_gcov(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
+    let base = gcov_base(counts);
+    let number = |vaddr: Vaddr| vaddr.0.wrapping_sub(base);
+    let hits = (counts.hits.iter()).map(|(&vaddr, count)| format!("{:x}:{count}", number(vaddr)));
+    let branches =
+        (counts.branches.iter()).filter_map(|(&(from, to), tally)| Some((from?, to?, tally.count)));
+    section(out, pairs(ranges(counts), "-", number))?;
+    section(out, hits)?;
+    section(out, pairs(branches, "->", number))
+}
+
+/// Whether the addresses for `create_gcov` are file offsets too, which its later versions expect.
+/// They are with GNU ld, which keeps the segments as far apart in memory as in the file.
+pub fn suits_any_gcov(counts: &Counts) -> bool {
+    let mut code = counts.segments.iter().filter(|it| it.executable);
+    code.all(|it| it.vaddr.0.wrapping_sub(gcov_base(counts)) == it.offset.0)
+}
+
+fn gcov_base(counts: &Counts) -> u64 {
+    counts.segments.first().map_or(0, |first| first.vaddr.0)
+}
+
+fn ranges(counts: &Counts) -> impl Iterator<Item = (Vaddr, Vaddr, u64)> {
+    (counts.ranges.iter()).map(|(&(start, end), &count)| (start, end, count))
+}
+
+fn pairs(
+    counted: impl Iterator<Item = (Vaddr, Vaddr, u64)>,
+    link: &str,
+    number: impl Fn(Vaddr) -> u64,
+) -> impl Iterator<Item = String> {
+    counted.map(move |(a, b, count)| format!("{:x}{link}{:x}:{count}", number(a), number(b)))
+}
+
+fn section(out: &mut impl Write, lines: impl Iterator<Item = String>) -> io::Result<()> {
+    let lines = Vec::from_iter(lines);
+    writeln!(out, "{}", lines.len())?;
+    lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+}

@@ -1,0 +1,191 @@
+//! Finds the one binary that an optimizer's profile is for, and makes sure that it is the right build.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use crate::model::{Branch, BranchFlags, BuildId, RuntimeAddr};
+use crate::profile::Profile;
+use crate::symbols::{self, Binary, Symbolizer};
+
+/// How many binaries a message names.
+const MAX_LISTED: usize = 5;
+/// Hardware records a few branches from the wrong address. Another build has far more than this.
+const MAX_STRAY_SHARE: f64 = 0.1;
+
+/// The file that the user asked for.
+#[derive(Debug)]
+pub struct Wanted {
+    /// The path as given.
+    pub path: PathBuf,
+    /// The path without links, which is what a mapping shows.
+    pub real_path: PathBuf,
+    build_id: Option<BuildId>,
+}
+
+impl Wanted {
+    /// Reads the file's identity.
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            anyhow::Ok(Self {
+                build_id: symbols::identify(path)?,
+                real_path: path.canonicalize()?,
+                path: path.to_owned(),
+            })
+        };
+        open().with_context(|| format!("--binary {}", path.display()))
+    }
+
+    /// Whether it is this binary: by build ID or, where none was recorded, by name.
+    pub fn is(&self, binary: &Binary) -> bool {
+        match binary.build_id() {
+            Some(recorded) => self.build_id.is_some_and(|id| id.matches(&recorded)),
+            None => self.has_name_of(binary),
+        }
+    }
+
+    fn has_name_of(&self, binary: &Binary) -> bool {
+        let name = Some(binary.short_name().as_ref());
+        self.path.file_name() == name || self.real_path.file_name() == name
+    }
+
+    /// Fails, with the reason, unless the recordings map this file.
+    pub fn ensure_mapped(&self, symbolizer: &Symbolizer) -> Result<()> {
+        if symbolizer.binaries().any(|binary| self.is(binary)) {
+            return Ok(());
+        }
+        let (path, own) = (self.path.display(), describe(self.build_id));
+        match symbolizer.binaries().find(|it| self.has_name_of(it)) {
+            Some(other) => bail!(
+                "{path} is the wrong build: it has {own}, and the {} that was recorded has {}; \
+                 give the very file that ran, or record again",
+                other.name(),
+                describe(other.build_id())
+            ),
+            None => bail!("{path} is the wrong binary: no recorded process mapped it ({own})"),
+        }
+    }
+}
+
+fn describe(id: Option<BuildId>) -> String {
+    id.map_or("no build ID".into(), |id| format!("build ID {id}"))
+}
+
+/// The binary to export.
+#[derive(Debug)]
+pub struct Choice<'a> {
+    /// It has a file, and that is the recorded build.
+    pub binary: &'a Binary,
+    /// What the user should know about the binaries that were passed over.
+    pub notice: Option<String>,
+}
+
+/// The wanted binary or, if there is none, the program or library with the most branches.
+pub fn choose<'a>(
+    profile: &Profile,
+    symbolizer: &'a Symbolizer,
+    wanted: Option<&Wanted>,
+) -> Result<Choice<'a>> {
+    let mut ranked = rank(profile, symbolizer);
+    let all = list(&ranked, profile);
+    ensure!(
+        !ranked.is_empty(),
+        "the profile is empty: no branch is in a known binary, as the recording has no mappings for them"
+    );
+    match wanted {
+        Some(wanted) => {
+            (wanted.ensure_mapped(symbolizer))
+                .map_err(|error| anyhow!("{error}; the branches are in {all}"))?;
+            ranked.retain(|(it, _)| wanted.is(it) || wanted.has_name_of(it));
+            let is_at_path = |it: &Binary| Path::new(it.name()) == wanted.real_path;
+            ranked.sort_by_key(|(it, _)| {
+                Reverse((wanted.is(it), it.build_id().is_some(), is_at_path(it)))
+            });
+            ensure!(
+                ranked.first().is_some_and(|(it, _)| wanted.is(it)),
+                "the profile of {} is empty: it was mapped, but the branches are in {all}",
+                wanted.path.display()
+            );
+        }
+        None => ranked.retain(|(it, _)| it.name().starts_with('/') && is_user_file(it)),
+    }
+    let Some((&(binary, _), others)) = ranked.split_first() else {
+        bail!("no program or library has branches; they are in {all}");
+    };
+    if let Err(miss) = binary.segments() {
+        bail!(
+            "cannot use {} ({}): {miss}; give the very file that ran with --binary",
+            binary.name(),
+            describe(binary.build_id())
+        );
+    }
+    if binary.build_id().is_none() {
+        ensure_code_fits(profile, symbolizer, binary)?;
+    }
+    let notice = (!others.is_empty()).then(|| match wanted {
+        Some(_) => format!("left out other builds: {}", list(others, profile)),
+        None => format!(
+            "chose {}; --binary picks another: {}",
+            list(&ranked[..1], profile),
+            list(others, profile)
+        ),
+    });
+    Ok(Choice { binary, notice })
+}
+
+fn is_user_file(binary: &Binary) -> bool {
+    binary.has_file_offsets() && !binary.is_kernel()
+}
+
+/// Each binary with the number of branches that start in it, the highest first.
+fn rank<'a>(profile: &Profile, symbolizer: &'a Symbolizer) -> Vec<(&'a Binary, u64)> {
+    let mut sums = BTreeMap::new();
+    for edge in &profile.edges {
+        if let Some(from) = edge.from.place() {
+            *sums.entry(from.binary).or_default() += edge.tally.count;
+        }
+    }
+    let with_binary = |(id, sum)| (&**symbolizer.binary(id), sum);
+    let mut ranked = Vec::from_iter(sums.into_iter().map(with_binary));
+    ranked.sort_by_key(|&(_, sum)| Reverse(sum));
+    ranked
+}
+
+fn list(ranked: &[(&Binary, u64)], profile: &Profile) -> String {
+    let item = |(binary, sum): &(&Binary, u64)| {
+        let share = 100.0 * *sum as f64 / profile.totals.branches.count as f64;
+        format!("{} ({share:.1}%)", binary.name())
+    };
+    let listed = Vec::from_iter(ranked.iter().take(MAX_LISTED).map(item)).join(", ");
+    match ranked.len().saturating_sub(MAX_LISTED) {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}
+
+/// With no build ID to go by, the file must at least have branches where they were recorded.
+fn ensure_code_fits(profile: &Profile, symbolizer: &Symbolizer, binary: &Binary) -> Result<()> {
+    let (mut checked, mut stray) = (0, 0);
+    for edge in profile.edges.iter().filter(|edge| edge.tally.aborts == 0) {
+        if let (Some(from), Some(to)) = (edge.from.place(), edge.to.place())
+            && [from.binary, to.binary] == [binary.id(); 2]
+        {
+            let branch = Branch {
+                from: RuntimeAddr(from.offset.0),
+                to: RuntimeAddr(to.offset.0),
+                flags: BranchFlags(0),
+            };
+            checked += 1;
+            stray += u32::from(symbolizer.classify(from, &branch).is_none());
+        }
+    }
+    ensure!(
+        f64::from(stray) <= MAX_STRAY_SHARE * f64::from(checked),
+        "the file is not the {} that was recorded: it has no branch instruction at {stray} of \
+         {checked} recorded branches; give the very file that ran with --binary",
+        binary.name()
+    );
+    Ok(())
+}
