@@ -6,3 +6,9 @@
 pub mod branch;
 pub mod filter;
 pub mod lookahead;
+pub mod pack;
+pub mod record;
+pub mod settings;
+pub mod tally;
+pub mod tasks;
+pub mod unwanted;

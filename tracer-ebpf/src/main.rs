@@ -1,7 +1,66 @@
-//! The programs that tracer loads into the kernel.
+//! The programs that tracer loads into the kernel: a thin shell around `tracer-common`.
 
 #![no_std]
 #![no_main]
+
+#[macro_use]
+mod settings;
+
+mod arch;
+mod branches;
+mod context;
+mod kernel;
+#[cfg(bpf_target_arch = "x86_64")]
+mod lookahead;
+mod maps;
+mod sample;
+mod tasks;
+
+use aya_ebpf::macros::{perf_event, raw_tracepoint};
+use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+
+use kernel::Task;
+
+/// Takes a sample with the hardware's branch stack, if the event has one.
+#[perf_event]
+fn sample_hardware(context: PerfEventContext) -> u32 {
+    sample::take::<branches::Hardware>(&context).into()
+}
+
+/// Takes a sample with the branches that the thread is about to take.
+#[cfg(bpf_target_arch = "x86_64")]
+#[perf_event]
+fn sample_lookahead(context: PerfEventContext) -> u32 {
+    sample::take::<branches::Lookahead>(&context).into()
+}
+
+#[raw_tracepoint]
+fn sched_process_fork(context: RawTracePointContext) -> u32 {
+    if tasks::forked(Task(context.arg(0)), Task(context.arg(1))).is_err() {
+        aya_log_ebpf::warn!(
+            &context,
+            "the task map is full: a new process is not traced"
+        );
+    }
+    0
+}
+
+#[raw_tracepoint]
+fn sched_process_exec(context: RawTracePointContext) -> u32 {
+    tasks::executed(Task(context.arg(0)));
+    0
+}
+
+#[raw_tracepoint]
+fn sched_process_exit(context: RawTracePointContext) -> u32 {
+    tasks::exited(Task(context.arg(0)));
+    0
+}
+
+/// `bpf_read_branch_records` is for GPL-compatible programs only.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 
 #[cfg(target_arch = "bpf")]
 #[panic_handler]

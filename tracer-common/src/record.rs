@@ -1,0 +1,115 @@
+//! A sample on its way through the ring buffer.
+//!
+//! A [`Header`] comes first, and then the parts that it announces, in this order: [packed
+//! branches](crate::pack), registers, user registers, XMM registers, call stack, user stack.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::branch::RuntimeAddr;
+
+/// The most call-stack entries on each side of the kernel boundary: the kernel's own default.
+pub const MAX_CALLS: usize = 127;
+/// The most bytes of user stack in a sample.
+pub const MAX_USER_STACK: usize = 24 << 10;
+/// The user stack is copied in pieces of this size, until one is not mapped.
+pub const USER_STACK_PIECE: usize = 256;
+/// The size of XMM0 to XMM15.
+pub const XMM_BYTES: usize = 16 * 16;
+
+/// Room for every part at its largest. A per-CPU map value has at most 32 KiB.
+const BODY_CAPACITY: usize = 32_000;
+
+/// What every record starts with.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Header {
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+    /// Where the task was.
+    pub ip: RuntimeAddr,
+    /// How many occurrences of the event the sample stands for.
+    pub period: u64,
+    /// The process.
+    pub pid: u32,
+    /// The thread.
+    pub tid: u32,
+    /// The CPU.
+    pub cpu: u32,
+    /// Any of the constants below.
+    pub flags: u16,
+    /// How many packed branches follow.
+    pub branches: u8,
+    /// How many call-stack entries follow.
+    pub calls: u8,
+}
+
+impl Header {
+    /// The task was in user mode.
+    pub const USER_MODE: u16 = 1;
+    /// The hardware vouches for `ip`.
+    pub const EXACT_IP: u16 = 1 << 1;
+    /// Each branch has a counter word.
+    pub const COUNTERS: u16 = 1 << 2;
+    /// The `pt_regs` of the interrupt follow.
+    pub const REGS: u16 = 1 << 3;
+    /// The `pt_regs` of user mode follow.
+    pub const USER_REGS: u16 = 1 << 4;
+    /// The XMM registers follow.
+    pub const XMM: u16 = 1 << 5;
+}
+
+/// A record being built.
+#[repr(C)]
+pub struct Record {
+    body_len: u64,
+    /// The record's start.
+    pub header: Header,
+    body: [u8; BODY_CAPACITY],
+}
+
+impl Record {
+    /// Forgets the parts after the header.
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.body_len = 0;
+    }
+
+    /// Read afresh each time, so that the verifier sees the bounds check that follows.
+    #[inline(always)]
+    fn body_len(&self) -> usize {
+        // SAFETY: the pointer is made from a live reference.
+        unsafe { (&raw const self.body_len).read_volatile() as usize }
+    }
+
+    /// Offers the next `N` bytes to `fill`, and keeps as many of them as it returns.
+    #[inline(always)]
+    pub fn append<const N: usize>(&mut self, fill: impl FnOnce(&mut [u8; N]) -> usize) -> usize {
+        let at = self.body_len();
+        if at > BODY_CAPACITY - N {
+            return 0;
+        }
+        let room = self.body.get_mut(at..).and_then(<[u8]>::first_chunk_mut);
+        let used = room.map_or(0, fill);
+        self.body_len = (at + used) as u64;
+        used
+    }
+
+    /// The header and the parts so far.
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        let len = size_of::<Header>() + self.body_len().min(BODY_CAPACITY);
+        let start = core::ptr::from_ref(self).cast::<u8>();
+        // SAFETY: `repr(C)` puts the body right after the header, and neither has padding.
+        unsafe { core::slice::from_raw_parts(start.add(core::mem::offset_of!(Self, header)), len) }
+    }
+}
+
+impl Default for Record {
+    fn default() -> Self {
+        Self {
+            body_len: 0,
+            header: Header::default(),
+            body: [0; BODY_CAPACITY],
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! What the loader tells the eBPF programs. It is read-only, so the verifier drops unused paths.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::filter::BranchFilter;
+
+/// One capture's settings.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Settings {
+    /// The test for each branch.
+    pub filter: BranchFilter,
+    /// If not all zeros, the name that a thread or its process must have.
+    pub comm: [u64; 2],
+    /// If not 0, the ID of a cgroup that a task must be in or below.
+    pub cgroup: u64,
+    /// User space is woken once the ring holds this many bytes. Below that, it comes on a timer.
+    pub wake_at: u64,
+    /// Any of the constants below.
+    pub options: u32,
+    /// The most branches in a sample.
+    pub depth: u32,
+    /// How many bytes of user stack to copy.
+    pub user_stack: u32,
+    /// The inode of tracer's PID namespace, or 0 for the initial one.
+    pub pid_namespace: u32,
+    /// Tracer's own process ID.
+    pub own_pid: u32,
+    /// Where this kernel keeps things.
+    pub offsets: Offsets,
+}
+
+impl Settings {
+    /// Only the tasks in the task map are wanted.
+    pub const LISTED_TASKS: u32 = 1;
+    /// Tracer's own child joins the task map when it calls `exec`.
+    pub const FOLLOW_COMMAND: u32 = 1 << 1;
+    /// A sample with no branch left is not sent.
+    pub const NEEDS_BRANCHES: u32 = 1 << 2;
+    /// Branches are tested against the [`Unwanted`](crate::unwanted::Unwanted) tables.
+    pub const UNWANTED_CODE: u32 = 1 << 3;
+    /// Read the branch counters.
+    pub const COUNTERS: u32 = 1 << 4;
+    /// Send the registers at the interrupt.
+    pub const REGS: u32 = 1 << 5;
+    /// Send the task's user-mode registers.
+    pub const USER_REGS: u32 = 1 << 6;
+    /// Send the XMM registers.
+    pub const XMM: u32 = 1 << 7;
+    /// Send the kernel's call stack.
+    pub const KERNEL_CALLS: u32 = 1 << 8;
+    /// Send the user call stack, by frame pointers.
+    pub const USER_CALLS: u32 = 1 << 9;
+    /// Send nothing, and let the kernel write its own sample for what passes the filters.
+    pub const PASS_THROUGH: u32 = 1 << 10;
+}
+
+/// Byte offsets of kernel struct members, from the kernel's BTF. 0 where a kernel has none.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Offsets {
+    /// `task_struct.pid`
+    pub task_tid: u32,
+    /// `task_struct.thread_pid`
+    pub task_thread_pid: u32,
+    /// `task_struct.group_leader`
+    pub task_leader: u32,
+    /// `task_struct.comm`
+    pub task_comm: u32,
+    /// `task_struct.signal`
+    pub task_signal: u32,
+    /// `task_struct.thread.fsbase`
+    pub task_fs_base: u32,
+    /// `signal_struct.live`
+    pub signal_live: u32,
+    /// `pid.level`
+    pub pid_level: u32,
+    /// `pid.numbers`
+    pub pid_numbers: u32,
+    /// `pid_namespace.ns.inum`
+    pub namespace_inode: u32,
+    /// `bpf_perf_event_data_kern.regs`
+    pub context_regs: u32,
+    /// `bpf_perf_event_data_kern.data`
+    pub context_data: u32,
+    /// `perf_sample_data.br_stack_cntr`
+    pub data_counters: u32,
+    /// `x86_perf_regs.xmm_regs`
+    pub regs_xmm: u32,
+    /// `upid.ns`
+    pub upid_namespace: u32,
+}

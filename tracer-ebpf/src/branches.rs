@@ -1,0 +1,155 @@
+//! Gets a sample's branches, filters them, and packs what is left.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::helpers::generated::bpf_read_branch_records;
+use aya_ebpf::programs::PerfEventContext;
+use tracer_common::branch::{Branch, MAX_DEPTH, RuntimeAddr};
+use tracer_common::filter::BranchFilter;
+use tracer_common::pack::{Packer, pack_counters};
+use tracer_common::record::Header;
+use tracer_common::settings::Settings;
+use tracer_common::tasks::TaskKey;
+
+use crate::kernel::{Pointer, repeat};
+use crate::maps::{UNWANTED, Workspace};
+use crate::settings::enabled;
+
+/// A way to get branches.
+pub trait Source {
+    /// The order in which `read` leaves them.
+    const OLDEST_FIRST: bool;
+
+    /// Fills the scratch branches, and says how many there are.
+    fn read(context: &PerfEventContext, work: &mut Workspace) -> usize;
+}
+
+pub struct Hardware;
+
+impl Source for Hardware {
+    const OLDEST_FIRST: bool = false;
+
+    #[inline(always)]
+    fn read(context: &PerfEventContext, work: &mut Workspace) -> usize {
+        let depth = (setting!(depth) as usize).min(MAX_DEPTH);
+        if depth == 0 {
+            return 0;
+        }
+        let (room, len) = (
+            work.scratch.branches.as_mut_ptr(),
+            depth * size_of::<Branch>(),
+        );
+        // SAFETY: the helper writes at most `len` bytes, and any bytes are a valid `Branch`.
+        let written = unsafe { bpf_read_branch_records(context.ctx, room.cast(), len as u32, 0) };
+        if written <= 0 {
+            return 0;
+        }
+        if enabled(Settings::COUNTERS) {
+            let data: Pointer =
+                Pointer(context.as_ptr() as u64).member(setting!(offsets.context_data));
+            let counters: Pointer = data.member(setting!(offsets.data_counters));
+            if work
+                .scratch
+                .counters
+                .get_mut(..depth)
+                .is_some_and(|room| counters.copy_to(room))
+            {
+                work.record.header.flags |= Header::COUNTERS;
+            }
+        }
+        written as usize / size_of::<Branch>()
+    }
+}
+
+#[cfg(bpf_target_arch = "x86_64")]
+pub struct Lookahead;
+
+#[cfg(bpf_target_arch = "x86_64")]
+impl Source for Lookahead {
+    const OLDEST_FIRST: bool = true;
+
+    #[inline(always)]
+    fn read(_: &PerfEventContext, work: &mut Workspace) -> usize {
+        let scratch = &mut *work.scratch;
+        if !crate::arch::in_user_mode(&scratch.regs) {
+            return 0;
+        }
+        let fs_base = crate::kernel::Task::current().fs_base();
+        let (found, stop) = crate::lookahead::trace(
+            &scratch.regs,
+            fs_base,
+            setting!(depth),
+            &mut scratch.branches,
+        );
+        // The compiler knows that `stop` is in range and would drop the check. The verifier does not.
+        if let Some(count) = work
+            .tally
+            .stops
+            .get_mut(core::hint::black_box(stop as usize))
+        {
+            *count += 1;
+        }
+        found as usize
+    }
+}
+
+/// Adds the wanted branches to the record, newest first.
+#[inline(always)]
+pub fn add<S: Source>(context: &PerfEventContext, work: &mut Workspace) {
+    work.scratch.depth = S::read(context, work);
+    work.scratch.packer = Packer::new(work.record.header.ip);
+    repeat(work.scratch.depth as u32, |round| {
+        let round = round as usize;
+        add_one(
+            if S::OLDEST_FIRST {
+                work.scratch.depth.wrapping_sub(round + 1)
+            } else {
+                round
+            },
+            work,
+        );
+        true
+    });
+}
+
+#[inline(always)]
+fn add_one(index: usize, work: &mut Workspace) {
+    let scratch = &mut *work.scratch;
+    let branch = &scratch.branches[index % MAX_DEPTH];
+    if branch.is_null() {
+        return;
+    }
+    let mut unwanted = |addr| is_unwanted(work.record.header.pid, addr, &mut scratch.cursor);
+    if !filter().keeps(branch)
+        || enabled(Settings::UNWANTED_CODE) && unwanted(branch.from) && unwanted(branch.to)
+    {
+        work.tally.branches_filtered += 1;
+        return;
+    }
+    work.record.header.branches += 1;
+    scratch.packer.pack(branch, work.record);
+    if work.record.header.flags & Header::COUNTERS != 0 {
+        pack_counters(scratch.counters[index % MAX_DEPTH], work.record);
+    }
+}
+
+#[inline(always)]
+fn filter() -> BranchFilter {
+    BranchFilter {
+        range_start: setting!(filter.range_start),
+        range_end: setting!(filter.range_end),
+        kinds: setting!(filter.kinds),
+        min_cycles: setting!(filter.min_cycles),
+        conditions: setting!(filter.conditions),
+    }
+}
+
+#[inline(never)]
+fn is_unwanted(pid: u32, addr: RuntimeAddr, cursor: &mut usize) -> bool {
+    let owner = if addr.in_kernel_half() {
+        TaskKey::KERNEL
+    } else {
+        TaskKey::process(pid)
+    };
+    // SAFETY: a table that is replaced meanwhile stays allocated until this program returns.
+    unsafe { UNWANTED.get(owner) }.is_some_and(|table| table.covers(addr, cursor))
+}

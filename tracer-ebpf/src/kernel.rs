@@ -1,0 +1,123 @@
+//! Safe forms of the helpers, and of the kernel structs that are read with them.
+
+use core::ffi::c_void;
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated as helpers;
+use bytemuck::Pod;
+
+/// Namespaces nest at most this deep.
+const MAX_PID_LEVELS: u32 = 33;
+
+/// The address of something in the kernel. Reading through a wrong one fails and does no harm.
+#[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct Pointer(pub u64);
+
+impl Pointer {
+    /// The member at `offset`, or zero if it cannot be read.
+    #[inline(always)]
+    pub fn member<T: Pod>(self, offset: u32) -> T {
+        let mut value = MaybeUninit::<T>::uninit();
+        let source = self.0.wrapping_add(offset.into()) as *const c_void;
+        // SAFETY: the helper writes all of `value`, with zeros if it fails.
+        unsafe {
+            helpers::bpf_probe_read_kernel(
+                value.as_mut_ptr().cast(),
+                size_of::<T>() as u32,
+                source,
+            );
+            value.assume_init()
+        }
+    }
+
+    /// Fills `into`, for which any bytes must be valid. Says whether that worked.
+    #[inline(always)]
+    pub fn copy_to<T: ?Sized>(self, into: &mut T) -> bool {
+        let (len, into) = (size_of_val(into) as u32, core::ptr::from_mut(into).cast());
+        // SAFETY: the helper writes `len` bytes, and callers pass integers and structs of them.
+        unsafe { helpers::bpf_probe_read_kernel(into, len, self.0 as *const c_void) == 0 }
+    }
+}
+
+/// Calls `step` with 0, 1, ... until it says to stop, at most `times` times. The verifier checks
+/// `step` once and not for each round.
+#[inline(always)]
+pub fn repeat<F: FnMut(u32) -> bool>(times: u32, mut step: F) {
+    extern "C" fn call<F: FnMut(u32) -> bool>(round: u64, step: &mut F) -> u64 {
+        if step(round as u32) { 0 } else { 1 }
+    }
+    // SAFETY: the helper calls `call` with the pointer to `step`, and only before it returns.
+    unsafe { helpers::bpf_loop(times, call::<F> as *mut c_void, (&raw mut step).cast(), 0) };
+}
+
+/// A `task_struct`.
+#[derive(Clone, Copy)]
+pub struct Task(pub u64);
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper has no requirements.
+        Self(unsafe { helpers::bpf_get_current_task() })
+    }
+
+    #[inline(always)]
+    fn member<T: Pod>(self, offset: u32) -> T {
+        Pointer(self.0).member(offset)
+    }
+
+    #[inline(always)]
+    pub fn leader(self) -> Self {
+        Self(self.member(setting!(offsets.task_leader)))
+    }
+
+    #[inline(always)]
+    pub fn comm(self) -> [u64; 2] {
+        self.member(setting!(offsets.task_comm))
+    }
+
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn fs_base(self) -> u64 {
+        self.member(setting!(offsets.task_fs_base))
+    }
+
+    /// Whether every thread of its process has begun to exit.
+    #[inline(always)]
+    pub fn process_is_over(self) -> bool {
+        let signal: Pointer = self.member(setting!(offsets.task_signal));
+        signal.member::<u32>(setting!(offsets.signal_live)) == 0
+    }
+
+    /// Its process's ID in tracer's PID namespace, unless it lives outside that.
+    #[inline(always)]
+    pub fn pid(self) -> Option<u32> {
+        self.leader().tid()
+    }
+
+    /// Its own ID, likewise.
+    #[inline(always)]
+    pub fn tid(self) -> Option<u32> {
+        if setting!(pid_namespace) == 0 {
+            return Some(self.member(setting!(offsets.task_tid)));
+        }
+        let id = id_in_namespace(self.member(setting!(offsets.task_thread_pid)));
+        (id != 0).then_some(id)
+    }
+}
+
+/// A `struct pid` has one `upid`, a number and then a namespace, for each level that it is in.
+#[inline(never)]
+fn id_in_namespace(pid: Pointer) -> u32 {
+    let deepest: u32 = pid.member(setting!(offsets.pid_level));
+    let namespace_at = setting!(offsets.upid_namespace);
+    for level in (0..MAX_PID_LEVELS).take_while(|level| *level <= deepest) {
+        let upid = setting!(offsets.pid_numbers) + level * (namespace_at + 8);
+        let namespace: Pointer = pid.member(upid + namespace_at);
+        if namespace.member::<u32>(setting!(offsets.namespace_inode)) == setting!(pid_namespace) {
+            return pid.member(upid);
+        }
+    }
+    0
+}
