@@ -60,9 +60,9 @@ impl BranchTypes {
         .union(Bits::COND)
         .union(Bits::ABORT_TX);
     /// The names that choose privilege levels.
-    pub const PRIVILEGE: Bits = Bits::USER.union(Bits::KERNEL).union(Bits::HV);
+    pub(super) const PRIVILEGE: Bits = Bits::USER.union(Bits::KERNEL).union(Bits::HV);
     /// The names that ask about transactions.
-    pub const TRANSACTIONS: Bits = Bits::ABORT_TX.union(Bits::IN_TX).union(Bits::NO_TX);
+    pub(super) const TRANSACTIONS: Bits = Bits::ABORT_TX.union(Bits::IN_TX).union(Bits::NO_TX);
 
     /// The test that picks the same branches in software.
     pub fn filter(self) -> BranchFilter {
@@ -95,6 +95,17 @@ impl BranchTypes {
             kinds,
             conditions,
             ..BranchFilter::default()
+        }
+    }
+
+    /// The list as the kernel wants it: all kinds if none is named, and call stacks of user code.
+    pub(super) fn completed(self) -> Bits {
+        match self.0 {
+            bits if bits.contains(Bits::CALL_STACK) && !bits.intersects(Self::PRIVILEGE) => {
+                bits | Bits::USER
+            }
+            bits if bits.intersects(Self::KINDS | Bits::CALL_STACK) => bits,
+            bits => bits | Bits::ANY,
         }
     }
 

@@ -1,5 +1,26 @@
 //! What the machine offers, and how a request becomes event attributes.
+//!
+//! Planning is a pure function of the request, a [`Machine`] read from sysfs, and the answers of a
+//! [`Trials`]. A CPU's name decides nothing, so a PMU that tracer has never heard of works too.
 
+mod branch_hardware;
 mod branch_types;
+mod event_spec;
+mod hardware_plan;
+mod lookahead_plan;
+mod machine;
+mod plan;
+mod registers;
+mod request;
+pub(crate) mod sys;
+#[cfg(test)]
+mod tests;
 
+pub use branch_hardware::{BranchHardware, Family, Missing};
 pub use branch_types::BranchTypes;
+pub use event_spec::EventSpec;
+pub use machine::{CounterFields, Cpu, Machine, Pmu, online_cpus, parse_cpu_list};
+pub use plan::{Group, Plan, Stage};
+pub use registers::{RegisterList, RegisterSet, offered_registers};
+pub use request::{BranchRequest, CallGraph, Rate, Request};
+pub use sys::{Kernel, Trials};

@@ -1,0 +1,118 @@
+//! The plan for look-ahead, and what it has to refuse.
+
+use anyhow::{Result, bail, ensure};
+use tracer_common::filter::BranchFilter;
+use tracer_common::lookahead::{
+    DEFAULT_DEPTH, DEFAULT_FREQUENCY, MAX_INSTRUCTIONS_PER_SECOND, instruction_budget,
+};
+
+use super::{BranchRequest, BranchTypes, EventSpec, Machine, Plan, Rate, Request, Stage, Trials};
+use crate::abi::attr::{AttrFlags, BranchSampleType as Bits, SampleType};
+use crate::model::{Arch, Source, StackKind};
+
+const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
+
+pub fn plan(
+    request: &Request,
+    branches: &BranchRequest,
+    reason: String,
+    machine: &Machine,
+    trials: &dyn Trials,
+) -> Result<Plan> {
+    ensure!(
+        machine.arch == Arch::X86_64,
+        "{reason}, and look-ahead is for x86-64 only"
+    );
+    if let Some((option, lack)) = needs_hardware(branches) {
+        bail!("{option} needs branch hardware: look-ahead {lack}, and is in use because {reason}");
+    }
+    let event = request
+        .event
+        .clone()
+        .unwrap_or_else(|| EventSpec::named("cpu-clock"));
+    ensure!(
+        event.is_cpu_clock(),
+        "look-ahead samples on cpu-clock only, and is in use because {reason}: leave out -e {event}"
+    );
+    let depth = branches.depth.unwrap_or(DEFAULT_DEPTH);
+    let default = Rate::Frequency(u64::from(DEFAULT_FREQUENCY).min(machine.max_frequency));
+    let rate = request.rate.unwrap_or(default);
+    check_cost(rate, depth)?;
+
+    let mut plan = Plan::plain(&event, Some(rate), machine, trials)?;
+    let flags = plan.recorded.flags;
+    ensure!(
+        !flags.contains(AttrFlags::EXCLUDE_USER),
+        "look-ahead follows user code only: drop `:k`"
+    );
+    plan.recorded.sample_type |= SampleType::BRANCH_STACK;
+    plan.recorded.branch_sample_type = Bits::ANY | Bits::USER | Bits::TYPE_SAVE;
+    plan.info.source = Some(Source::Lookahead);
+    if branches.selection.breaks_ranges() {
+        plan.info.stack = StackKind::Filtered;
+    }
+    plan.depth = depth;
+    plan.reason = Some(reason);
+    plan.software = branches.selection.clone();
+    if !branches.types.filter().is_empty() {
+        plan.filters
+            .push((format!("-j {}", branches.types), Stage::Ebpf));
+    }
+    plan.list_own_filters();
+    Ok(plan)
+}
+
+/// An option that look-ahead has no data for, and what it lacks.
+fn needs_hardware(branches: &BranchRequest) -> Option<(String, &'static str)> {
+    let filter = branches.selection.filter;
+    let flags = [
+        (
+            filter.conditions & BranchFilter::MISPREDICTED != 0,
+            "--mispredicted",
+            "sees no predictions",
+        ),
+        (filter.min_cycles != 0, "--min-cycles", "counts no cycles"),
+        (
+            !branches.counters.is_empty(),
+            "--branch-counters",
+            "counts no events",
+        ),
+    ];
+    let types = [
+        (
+            Bits::KERNEL | Bits::HV | Bits::PRIV_SAVE,
+            "follows user code only",
+        ),
+        (BranchTypes::TRANSACTIONS, "sees no transactions"),
+        (
+            Bits::CALL_STACK,
+            "keeps no call stack (--call-graph fp and dwarf work)",
+        ),
+        (Bits::COUNTERS, "counts no events"),
+        (Bits::HW_INDEX, "has no hardware index"),
+    ];
+    let flag = flags.into_iter().find(|(given, ..)| *given);
+    flag.map(|(_, flag, lack)| (flag.to_owned(), lack))
+        .or_else(|| {
+            let (bits, lack) = types
+                .into_iter()
+                .find(|(bits, _)| branches.types.0.intersects(*bits))?;
+            Some((format!("-j {}", BranchTypes(branches.types.0 & bits)), lack))
+        })
+}
+
+fn check_cost(rate: Rate, depth: u32) -> Result<()> {
+    let frequency = match rate {
+        Rate::Frequency(frequency) => frequency,
+        Rate::Period(nanoseconds) => NANOSECONDS_PER_SECOND.div_ceil(nanoseconds.max(1)),
+    };
+    let budget = instruction_budget(depth);
+    let most = MAX_INSTRUCTIONS_PER_SECOND / u64::from(budget);
+    ensure!(
+        frequency <= most,
+        "{frequency} samples a second of up to {budget} instructions each is past look-ahead's cap \
+         of {MAX_INSTRUCTIONS_PER_SECOND} instructions a second: use -F {most} or less, or a \
+         smaller --depth"
+    );
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! What the user asks of each sample.
+
+use std::str::FromStr;
+
+use anyhow::{Context, bail, ensure};
+use tracer_common::record::{MAX_USER_STACK, USER_STACK_PIECE};
+
+use super::{BranchTypes, EventSpec, RegisterList};
+use crate::model::{Selection, Source};
+
+/// When to sample, and what to take. `None` leaves a choice to the plan.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The event that triggers samples.
+    pub event: Option<EventSpec>,
+    /// How often.
+    pub rate: Option<Rate>,
+    /// The branches to take, if any.
+    pub branches: Option<BranchRequest>,
+    /// The registers to take at the interrupt.
+    pub regs: Option<RegisterList>,
+    /// The user-mode registers to take.
+    pub user_regs: Option<RegisterList>,
+    /// How to take call stacks, if at all.
+    pub call_graph: Option<CallGraph>,
+}
+
+/// What is asked of the branches.
+#[derive(Clone, Debug, Default)]
+pub struct BranchRequest {
+    /// Where they must come from.
+    pub source: Option<Source>,
+    /// How many in each sample.
+    pub depth: Option<u32>,
+    /// What `-j` named.
+    pub types: BranchTypes,
+    /// Every filter, those of `types` included.
+    pub selection: Selection,
+    /// The events to count between branches.
+    pub counters: Vec<EventSpec>,
+}
+
+/// How often to sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// So many times a second.
+    Frequency(u64),
+    /// Once in so many occurrences of the event.
+    Period(u64),
+}
+
+/// A way to get call stacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallGraph {
+    /// Follow frame pointers, in eBPF.
+    FramePointers,
+    /// Copy this many bytes of stack, and unwind them later.
+    Dwarf(u32),
+    /// Put the branch hardware in call-stack mode.
+    Lbr,
+}
+
+impl FromStr for CallGraph {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let text = text.to_ascii_lowercase();
+        Ok(
+            match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
+                ["fp"] => Self::FramePointers,
+                ["lbr"] => Self::Lbr,
+                ["dwarf"] => Self::Dwarf(8192),
+                ["dwarf", size] => {
+                    let size: usize = size.parse().context("the stack size is not a number")?;
+                    let allowed = 1..=MAX_USER_STACK;
+                    ensure!(
+                        allowed.contains(&size),
+                        "the stack size must be 1 to {MAX_USER_STACK} bytes"
+                    );
+                    Self::Dwarf(size.next_multiple_of(USER_STACK_PIECE) as u32)
+                }
+                _ => bail!("the modes are fp, dwarf, dwarf,BYTES and lbr"),
+            },
+        )
+    }
+}

@@ -1,0 +1,1 @@
+//! Plans against models of PMUs that accept and refuse what the real drivers do.
