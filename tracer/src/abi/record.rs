@@ -32,7 +32,7 @@ pub(crate) mod misc {
 }
 
 /// `PERF_CONTEXT_*`: entries of a call chain that say whose frames follow.
-pub(super) mod context {
+pub(crate) mod context {
     pub const KERNEL: u64 = -128i64 as u64;
     pub const USER: u64 = -512i64 as u64;
     /// Every value from this one up is a marker.

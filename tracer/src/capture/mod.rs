@@ -1,1 +1,31 @@
 //! Live capture: turns perf events and eBPF records into the event stream.
+//!
+//! Each CPU has one sampling event, and the eBPF program picks the wanted tasks from all that run
+//! there. So the number of descriptors does not grow with threads, and no new thread is missed.
+//! Samples come through one BPF ring buffer. Mappings, names, forks and exits come through a perf
+//! buffer on each CPU, and a thread of its own merges the two by time.
+
+mod btf;
+mod build_id;
+mod code_filter;
+mod cpu_events;
+mod family;
+mod kernel_mappings;
+mod mapped_files;
+mod perf_buffer;
+mod privileges;
+mod programs;
+mod readiness;
+mod ring_record;
+mod session;
+mod snapshot;
+mod stream;
+mod target;
+
+pub use code_filter::CodeFilter;
+pub use privileges::check_privileges;
+pub use programs::check_ebpf;
+pub use ring_record::RingDecoder;
+pub use session::{Capture, Ending, Options, Outcome};
+pub use stream::Counts;
+pub use target::Target;

@@ -3,13 +3,12 @@
 mod annotate;
 mod doctor;
 mod export;
-#[allow(dead_code)]
 mod filters;
-#[allow(dead_code)]
 mod invoker;
+mod live;
 mod manual;
-#[allow(dead_code)]
 mod output_file;
+mod plan;
 mod recordings;
 mod report;
 mod run;
@@ -20,7 +19,7 @@ mod top;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::model::Printable;
 
@@ -88,4 +87,20 @@ fn notice(message: impl std::fmt::Display) {
     use io::Write;
     // With stderr gone there is nobody left to tell.
     let _ = writeln!(io::stderr(), "tracer: {}", Printable(&message.to_string()));
+}
+
+/// Writes a summary to stderr, as one line of JSON.
+fn json_notice(summary: &impl serde::Serialize) -> io::Result<()> {
+    use io::Write;
+    let mut line = Vec::new();
+    crate::output::samples::write_json(&mut line, summary)?;
+    line.push(b'\n');
+    io::stderr().write_all(&line)
+}
+
+/// Ends the program as clap does, for a wrong usage that clap cannot see.
+fn usage_error(message: &str) -> ! {
+    Cli::command()
+        .error(clap::error::ErrorKind::ArgumentConflict, message)
+        .exit()
 }

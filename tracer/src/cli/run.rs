@@ -1,11 +1,169 @@
-//! `tracer run`.
+//! `tracer run`: captures, and prints or records.
 
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-/// Not built yet.
+use anyhow::{Context, Result, ensure};
+use nix::sys::stat::fstat;
+
+use super::live::{Live, LiveArgs};
+use super::symbol_options::SymbolOptions;
+use super::{notice, output_file, plan, usage_error};
+use crate::model::{Event, Sink, StackKind};
+use crate::output::samples::Printer;
+use crate::perfdata::Writer;
+use crate::pmu::{Kernel, Machine, Plan, offered_registers};
+use crate::symbols::{Refiner, Symbolizer};
+
+/// Capture the branches of a command, of running tasks, or of the whole system
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print one JSON object for each sample
+    #[arg(long)]
+    json: bool,
+    /// Record to a perf.data file, and print samples only with --json; - is stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Print the plan, and capture nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    live: LiveArgs,
+    #[command(flatten)]
+    symbols: SymbolOptions,
+}
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`run` is not built yet")
+const EXAMPLES: &str = "\
+Examples:
+  sudo tracer run --lbr -- gzip -9 -k big.tar
+  sudo tracer run --lbr -p 1234 --json | jq .branches[0]
+  sudo tracer run --lbr -o app.data -p 1234 -d 10s
+  sudo tracer run -j ind_call --dso libsqlite3.so.0 --comm sqlite3
+  sudo tracer run -g --user-regs ax,di -- ./app";
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    if args.json && args.output.as_deref() == Some(Path::new("-")) {
+        usage_error("--json and -o - both want stdout: give -o a file");
+    }
+    let (plan, machine) = args.live.plan()?;
+    if !args.live.sampling.register_questions().is_empty() {
+        list_registers(&args, &plan, &machine)?;
+    } else if args.dry_run {
+        plan::print(&plan, args.json)?;
+    } else {
+        return capture(&args, &plan);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list_registers(args: &Args, plan: &Plan, machine: &Machine) -> io::Result<()> {
+    let sets = args.live.sampling.register_questions().into_iter();
+    let mut lists = sets.map(|set| offered_registers(plan, set, machine, &Kernel));
+    lists.try_for_each(|names| match args.json {
+        true => writeln!(io::stdout(), "{}", serde_json::json!(names)),
+        false => writeln!(io::stdout(), "{}", names.join(" ")),
+    })
+}
+
+fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
+    let prints = args.json || args.output.is_none();
+    let refiner = Refiner::new(
+        Symbolizer::new(args.symbols.search()?),
+        plan.software.clone(),
+    );
+    let refiner = if prints {
+        refiner
+    } else {
+        refiner.deferring_kinds()
+    };
+    let mut command = args.live.command.command()?;
+    let mut live = Live::prepare(&args.live, plan, refiner)?;
+
+    let recording = args
+        .output
+        .as_deref()
+        .map(|path| Recording::create(path, args, plan, &live));
+    let mut recording = recording.transpose()?;
+    if let Some(command) = &mut command
+        && (prints || recording.as_ref().is_some_and(|it| it.is_stdout))
+    {
+        command.stdout(io::stderr());
+    }
+    live.take_notices().iter().for_each(notice);
+    live.start(command)?;
+    let printer = prints.then(|| Printer::new(io::stdout(), args.symbols.style(args.json)));
+    let delivered = deliver(
+        &mut live,
+        printer,
+        recording.as_mut().map(|it| &mut it.writer),
+    );
+    let summary = live.finish();
+    // A closed stdout must not cost the recording its end.
+    let recorded = recording.map_or(Ok(()), |it| it.writer.finish());
+    recorded.and(delivered)?;
+    let summary = summary?;
+    summary.print(args.json)?;
+    Ok(summary.exit_code())
+}
+
+fn deliver(
+    live: &mut Live,
+    mut printer: Option<Printer<io::Stdout>>,
+    mut writer: Option<&mut Writer>,
+) -> Result<()> {
+    const CANNOT_PRINT: &str = "cannot write to stdout";
+    while live.pump(|event, symbolizer| {
+        writer
+            .iter_mut()
+            .try_for_each(|writer| writer.event(event))?;
+        if let (Some(printer), Event::Sample(sample)) = (&mut printer, event) {
+            printer.print(sample, symbolizer).context(CANNOT_PRINT)?;
+        }
+        Ok(())
+    })? {
+        writer.iter_mut().try_for_each(|writer| writer.flush())?;
+        printer
+            .iter_mut()
+            .try_for_each(Printer::flush)
+            .context(CANNOT_PRINT)?;
+        live.take_notices().iter().for_each(notice);
+    }
+    Ok(())
+}
+
+struct Recording {
+    writer: Writer,
+    is_stdout: bool,
+}
+
+impl Recording {
+    fn create(path: &Path, args: &Args, plan: &Plan, live: &Live) -> Result<Self> {
+        let file = output_file::create(path, args.live.command.owner().as_ref())?;
+        ensure!(
+            !file.is_terminal(),
+            "a recording is binary: give -o a file, or pipe it on"
+        );
+        let is_stdout = is_stdout(&file);
+        let (attr, event) = (plan.recorded, Arc::clone(live.event()));
+        let writer = match file.metadata()?.is_file() && !is_stdout {
+            true => Writer::file(file, attr, event)?,
+            false => Writer::pipe(file, attr, event)?,
+        };
+        if plan.info.stack == StackKind::Filtered {
+            notice(
+                "the recorded stacks are filtered, so their entries are not consecutive: other \
+                 tools, such as perf2bolt, will not know and will infer false fall-through ranges",
+            );
+        }
+        Ok(Self { writer, is_stdout })
+    }
+}
+
+fn is_stdout(file: &File) -> bool {
+    let identity = |status: libc::stat| (status.st_dev, status.st_ino);
+    fstat(file).map(identity) == fstat(io::stdout()).map(identity)
 }

@@ -1,0 +1,155 @@
+//! Opens the file behind a mapping while it can still be had, and only if it is that very file.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
+use nix::sys::stat::{self, Mode};
+use nix::sys::statfs::{self, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
+
+use super::build_id;
+use crate::model::{BuildId, Inode, Mapping, Origin, Timestamp};
+
+/// How many files stay open that no mapping needs any more, for the next process that does.
+const SPARE_FILES: usize = 64;
+
+/// Opening with this touches nothing: no FIFO blocks, and no device notices.
+const LOOK_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+
+/// The files that were opened lately.
+#[derive(Default)]
+pub struct MappedFiles {
+    files: HashMap<Inode, Opened>,
+    /// Counts look-ups, to tell which file was used last.
+    clock: u64,
+}
+
+struct Opened {
+    file: Arc<File>,
+    build_id: Option<BuildId>,
+    written: Option<SystemTime>,
+    used: u64,
+}
+
+impl MappedFiles {
+    /// Fills in the mapping's origin and build ID. `now` is on the clock of its time.
+    pub fn attach(&mut self, mapping: &mut Mapping, now: Timestamp) {
+        mapping.origin = Origin::Live;
+        let Some(inode) = mapping.inode.filter(|inode| inode.number != 0) else {
+            return;
+        };
+        self.clock += 1;
+        // `cp` over an executable keeps its inode.
+        if self
+            .files
+            .get(&inode)
+            .is_none_or(|known| known.written != last_written(&known.file))
+        {
+            let Some(file) = open(mapping, inode, now) else {
+                return;
+            };
+            let (build_id, written) = (build_id::of_file(&file), last_written(&file));
+            self.close_spares();
+            self.files.insert(
+                inode,
+                Opened {
+                    file: Arc::new(file),
+                    build_id,
+                    written,
+                    used: 0,
+                },
+            );
+        }
+        if let Some(opened) = self.files.get_mut(&inode) {
+            opened.used = self.clock;
+            mapping.build_id = opened.build_id;
+            mapping.origin = Origin::Opened(Arc::clone(&opened.file));
+        }
+    }
+
+    fn close_spares(&mut self) {
+        let spares = self
+            .files
+            .iter()
+            .filter(|(_, opened)| Arc::strong_count(&opened.file) == 1);
+        let mut spares: Vec<_> = spares
+            .map(|(inode, opened)| (opened.used, *inode))
+            .collect();
+        spares.sort_unstable_by_key(|(used, _)| *used);
+        for (_, inode) in spares.iter().rev().skip(SPARE_FILES) {
+            self.files.remove(inode);
+        }
+    }
+}
+
+fn last_written(file: &File) -> Option<SystemTime> {
+    file.metadata()
+        .and_then(|metadata| metadata.modified())
+        .ok()
+}
+
+fn open(mapping: &Mapping, inode: Inode, now: Timestamp) -> Option<File> {
+    let look = |path: String| fcntl::open(path.as_str(), LOOK_ONLY, Mode::empty()).ok();
+    let (start, end) = (mapping.range.start.0, mapping.range.end.0);
+    let ids = [mapping.task.tid.0, mapping.task.pid.0];
+    // These links lead to the mapped file even if it was deleted. The first needs CAP_SYS_ADMIN.
+    let links = ids.map(|id| format!("/proc/{id}/map_files/{start:x}-{end:x}"));
+    let links = links
+        .into_iter()
+        .chain([format!("/proc/{}/exe", mapping.task.pid)])
+        .filter_map(look);
+
+    // A path may lead to a newer file that was given the same inode number.
+    let age = Duration::from_nanos(now.0.saturating_sub(mapping.time.0));
+    let mapped_at = SystemTime::now()
+        .checked_sub(age)
+        .filter(|_| mapping.time != Timestamp(0));
+    let is_older = |file: &File| {
+        let changed = |it: Metadata| Duration::new(it.ctime() as u64, it.ctime_nsec() as u32);
+        let since_epoch =
+            mapped_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        since_epoch.is_none_or(|mapped| file.metadata().is_ok_and(|it| changed(it) <= mapped))
+    };
+    // Once the process has gone, its root has too, but it may well have been ours.
+    let roots = [format!("/proc/{}/root", mapping.task.pid), "/".into()]
+        .into_iter()
+        .filter_map(look);
+    let by_path = roots
+        .filter_map(|root| look_inside(&root, &mapping.path))
+        .map(File::from)
+        .filter(is_older);
+
+    let found = links
+        .map(File::from)
+        .chain(by_path)
+        .find(|file| is_inode(file, inode))?;
+    File::open(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()
+}
+
+/// No link, however it was made, leads out of `root`.
+fn look_inside(root: &OwnedFd, path: &Path) -> Option<OwnedFd> {
+    let confined = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
+    fcntl::openat2(
+        root,
+        path,
+        OpenHow::new().flags(LOOK_ONLY).resolve(confined),
+    )
+    .ok()
+}
+
+fn is_inode(file: &File, inode: Inode) -> bool {
+    // These two tell `stat` of another device than the one in a mapping.
+    let hides_device = || {
+        let system = statfs::fstatfs(file).map(|it| it.filesystem_type());
+        system.is_ok_and(|system| [OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&system))
+    };
+    let device = stat::makedev(inode.major.into(), inode.minor.into());
+    file.metadata().is_ok_and(|found| {
+        found.is_file() && found.ino() == inode.number && (found.dev() == device || hides_device())
+    })
+}

@@ -1,0 +1,287 @@
+//! Loads the eBPF programs with one capture's settings, and reaches their maps.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::maps::{HashMap, Map, MapData, MapType, PerCpuArray};
+use aya::programs::{PerfEvent, ProgramError, ProgramType, RawTracePoint};
+use aya::sys::{BpfHelper, is_helper_supported, is_map_supported};
+use aya::{Ebpf, EbpfLoader};
+use tracer_common::settings::Settings;
+use tracer_common::tally::Tally;
+use tracer_common::tasks::{TRACED, TaskKey};
+
+use super::target::own_pid_namespace;
+use super::{Target, btf};
+use crate::abi::attr::{AttrFlags, SampleType};
+use crate::model::{Arch, Pid, Source};
+use crate::pmu::Plan;
+
+#[cfg(target_arch = "x86_64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/x86_64.bpf.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/aarch64.bpf.o");
+
+const TASK_HOOKS: [&str; 3] = [
+    "sched_process_fork",
+    "sched_process_exec",
+    "sched_process_exit",
+];
+
+/// Lets aya move a plain struct of `tracer-common` in and out of the kernel.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Shared<T>(pub T);
+
+// SAFETY: `bytemuck::Pod` promises all that `aya::Pod` asks for.
+unsafe impl<T: bytemuck::Pod> aya::Pod for Shared<T> {}
+
+/// The loaded programs. Dropping this unloads them.
+pub struct Programs {
+    ebpf: Ebpf,
+    sampler: &'static str,
+    tasks: HashMap<MapData, u32, u32>,
+    tally: PerCpuArray<MapData, Shared<Tally>>,
+    log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
+}
+
+/// Says whether the programs for `plan` load on this kernel.
+pub fn check_ebpf(plan: &Plan) -> Result<()> {
+    let target = Target {
+        command: true,
+        ..Target::default()
+    };
+    Programs::load(plan, &target, super::perf_buffer::page_size() as u32).map(drop)
+}
+
+impl Programs {
+    /// `ring_size` is a power of two, and at least a page.
+    pub fn load(plan: &Plan, target: &Target, ring_size: u32) -> Result<Self> {
+        let settings = Shared(settings(plan, target, ring_size)?);
+        let mut ebpf = EbpfLoader::new()
+            .override_global("SETTINGS", &settings, true)
+            .map_max_entries("RING", ring_size)
+            .load(OBJECT)
+            .map_err(|error| explain(error.into()))?;
+        let log = aya_log::EbpfLogger::init(&mut ebpf).ok();
+
+        let is_lookahead = plan.info.source == Some(Source::Lookahead);
+        let sampler = if is_lookahead {
+            "sample_lookahead"
+        } else {
+            "sample_hardware"
+        };
+        program::<PerfEvent>(&mut ebpf, sampler)?
+            .load()
+            .map_err(explain_program)?;
+        if target.lists_tasks() || plan.software.names_code() {
+            for name in TASK_HOOKS {
+                let hook = program::<RawTracePoint>(&mut ebpf, name)?;
+                hook.load().map_err(explain_program)?;
+                hook.attach(name)
+                    .with_context(|| format!("cannot attach to the tracepoint {name}"))?;
+            }
+        }
+        let (tasks, tally) = (take_map(&mut ebpf, "TASKS")?, take_map(&mut ebpf, "TALLY")?);
+        Ok(Self {
+            ebpf,
+            sampler,
+            tasks,
+            tally,
+            log,
+        })
+    }
+
+    /// The program to attach to sampling events.
+    pub fn sampler(&self) -> Result<BorrowedFd<'_>> {
+        Ok(self
+            .ebpf
+            .program(self.sampler)
+            .context("the sampler is missing")?
+            .fd()?
+            .as_fd())
+    }
+
+    pub fn take_map<M: TryFrom<Map, Error = aya::maps::MapError>>(
+        &mut self,
+        name: &str,
+    ) -> Result<M> {
+        take_map(&mut self.ebpf, name)
+    }
+
+    pub fn trace(&mut self, task: TaskKey) -> Result<()> {
+        self.tasks
+            .insert(task.0, TRACED, 0)
+            .context("cannot add a task to the task map")
+    }
+
+    /// Whether a task is still in the map, which it leaves when it exits.
+    pub fn traces(&self, task: TaskKey) -> bool {
+        self.tasks.get(&task.0, 0).is_ok()
+    }
+
+    /// The processes that are traced whole.
+    pub fn traced_processes(&self) -> impl Iterator<Item = Pid> {
+        self.tasks
+            .keys()
+            .flatten()
+            .filter_map(|key| TaskKey(key).as_process())
+            .map(|pid| Pid(pid as i32))
+    }
+
+    /// The counts of all CPUs together.
+    pub fn tally(&self) -> Result<Tally> {
+        let mut total = Tally::default();
+        for Shared(tally) in self
+            .tally
+            .get(&0, 0)
+            .context("cannot read the counts")?
+            .iter()
+        {
+            total.add(tally);
+        }
+        Ok(total)
+    }
+
+    /// Passes the programs' diagnostics on to `log`.
+    pub fn flush_log(&mut self) {
+        self.log.iter_mut().for_each(aya_log::EbpfLogger::flush);
+    }
+}
+
+fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
+where
+    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
+{
+    Ok(ebpf
+        .program_mut(name)
+        .with_context(|| format!("the eBPF object has no {name}"))?
+        .try_into()?)
+}
+
+fn take_map<M: TryFrom<Map, Error = aya::maps::MapError>>(
+    ebpf: &mut Ebpf,
+    name: &str,
+) -> Result<M> {
+    Ok(ebpf
+        .take_map(name)
+        .with_context(|| format!("the eBPF object has no map {name}"))?
+        .try_into()?)
+}
+
+fn settings(plan: &Plan, target: &Target, ring_size: u32) -> Result<Settings> {
+    let attr = &plan.recorded;
+    let takes = |field| attr.sample_type.contains(field);
+    let calls = takes(SampleType::CALLCHAIN);
+    let options = [
+        (Settings::LISTED_TASKS, target.lists_tasks()),
+        (Settings::FOLLOW_COMMAND, target.command),
+        (Settings::NEEDS_BRANCHES, !plan.filters.is_empty()),
+        (Settings::UNWANTED_CODE, plan.software.names_code()),
+        (Settings::COUNTERS, plan.info.counters.is_some()),
+        (Settings::REGS, takes(SampleType::REGS_INTR)),
+        (Settings::USER_REGS, takes(SampleType::REGS_USER)),
+        (
+            Settings::XMM,
+            plan.info.arch == Arch::X86_64 && attr.sample_regs_intr >> 32 != 0,
+        ),
+        (Settings::KERNEL_CALLS, calls),
+        (
+            Settings::USER_CALLS,
+            calls && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER),
+        ),
+        (Settings::PASS_THROUGH, plan.pass_through),
+    ];
+    let offsets = btf::offsets()?;
+    let reaches_counters = plan.info.counters.is_none() || offsets.data_counters != 0;
+    ensure!(
+        reaches_counters,
+        "this kernel has no branch counters, which came with Linux 6.8"
+    );
+    Ok(Settings {
+        filter: plan.software.filter,
+        comm: target.comm_words(),
+        cgroup: target.cgroup_id()?.unwrap_or(0),
+        wake_at: u64::from(ring_size / 4),
+        options: options
+            .iter()
+            .filter(|(_, on)| *on)
+            .map(|(option, _)| option)
+            .sum(),
+        depth: plan.depth,
+        user_stack: attr.sample_stack_user,
+        pid_namespace: own_pid_namespace().unwrap_or(0),
+        own_pid: std::process::id(),
+        offsets,
+    })
+}
+
+/// The verifier's log runs to megabytes. Its last lines say what it refused.
+fn explain_program(error: ProgramError) -> anyhow::Error {
+    explain(match error {
+        ProgramError::LoadError {
+            io_error,
+            verifier_log,
+        } => {
+            let log = verifier_log.to_string();
+            log::error!("{log}");
+            let reason = log
+                .lines()
+                .rev()
+                .find(|line| !line.is_empty() && !is_statistic(line));
+            anyhow!(io_error).context(format!(
+                "the verifier says: {}",
+                reason.unwrap_or("nothing")
+            ))
+        }
+        error => error.into(),
+    })
+}
+
+fn is_statistic(line: &str) -> bool {
+    ["processed ", "verification time", "stack depth"]
+        .iter()
+        .any(|start| line.starts_with(start))
+}
+
+/// Names the feature that the kernel lacks, if that is why loading failed.
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    let helper = |helper| is_helper_supported(ProgramType::PerfEvent, helper).ok();
+    let features = [
+        (
+            is_map_supported(MapType::RingBuf).ok(),
+            "the BPF ring buffer (Linux 5.8)",
+        ),
+        (
+            helper(BpfHelper::BPF_FUNC_read_branch_records),
+            "bpf_read_branch_records (Linux 5.7)",
+        ),
+        (helper(BpfHelper::BPF_FUNC_loop), "bpf_loop (Linux 5.17)"),
+        (
+            helper(BpfHelper::BPF_FUNC_probe_read_kernel),
+            "bpf_probe_read_kernel, which lockdown forbids",
+        ),
+    ];
+    let errno = error
+        .chain()
+        .find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
+    match (
+        features.iter().find(|(present, _)| *present == Some(false)),
+        errno,
+    ) {
+        (_, Some(libc::ENOSYS)) => {
+            anyhow!("this kernel lacks the bpf system call (CONFIG_BPF_SYSCALL)")
+        }
+        (_, Some(libc::EPERM)) => anyhow!(
+            "the bpf system call is refused: in a container, run it privileged; before Linux 5.11, \
+             raise the locked-memory limit (ulimit -l)"
+        ),
+        (Some((_, feature)), _) => {
+            anyhow!("this kernel lacks {feature}: tracer needs Linux 6.1 or later")
+        }
+        (_, Some(libc::ENOMEM)) => {
+            anyhow!("there is no memory for the eBPF maps: lower --buffer-size")
+        }
+        _ => error.context("cannot load the eBPF programs"),
+    }
+}

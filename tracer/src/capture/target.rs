@@ -1,0 +1,134 @@
+//! What is to be traced.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
+use tracer_common::tasks::TaskKey;
+
+use super::snapshot::status_field;
+use crate::model::{Pid, Task, Tid};
+use crate::pmu::{Cpu, Machine};
+
+/// The inode of the initial PID namespace, which is the same on every kernel.
+const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+/// The tasks to trace. Processes and threads add up, and the other fields narrow them down. With
+/// no process, thread or command, it is every task but tracer's own.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    /// The command that the capture starts, and its children.
+    pub command: bool,
+    /// These processes, and the children that they go on to have.
+    pub pids: Vec<Pid>,
+    /// These threads alone.
+    pub tids: Vec<Tid>,
+    /// Only threads of this name, or in a process of this name.
+    pub comm: Option<String>,
+    /// Only tasks in or below this cgroup.
+    pub cgroup: Option<PathBuf>,
+    /// Only on these CPUs.
+    pub cpus: Option<BTreeSet<Cpu>>,
+}
+
+impl Target {
+    /// Says what is wrong if a part of the target does not exist.
+    pub fn check(&self, machine: &Machine) -> Result<()> {
+        let own = std::fs::read_link("/proc/self").ok();
+        ensure!(
+            own.as_deref() == Some(Path::new(&std::process::id().to_string())),
+            "/proc belongs to another PID namespace: mount it afresh, as unshare --mount-proc does"
+        );
+        for &pid in &self.pids {
+            let task = running(Tid(pid.0)).with_context(|| {
+                format!("there is no process {pid}: find the right ID with ps or pgrep")
+            })?;
+            ensure!(
+                task.pid == pid,
+                "{pid} is a thread: use -t {pid}, or -p {} for its process",
+                task.pid
+            );
+        }
+        if let Some(tid) = self.tids.iter().find(|tid| running(**tid).is_none()) {
+            bail!("there is no thread {tid}: find the right ID with ps -eL");
+        }
+        if let Some(cpu) = self
+            .cpus
+            .iter()
+            .flatten()
+            .find(|cpu| !machine.cpus.contains(cpu))
+        {
+            bail!("CPU {cpu} is not online: lscpu lists those that are");
+        }
+        self.cgroup_id().map(drop)
+    }
+
+    pub(super) fn lists_tasks(&self) -> bool {
+        self.command || !self.pids.is_empty() || !self.tids.is_empty()
+    }
+
+    /// The tasks that were named and still run, as the task map knows them.
+    pub(super) fn running(&self) -> impl Iterator<Item = (TaskKey, Pid)> {
+        let processes = self
+            .pids
+            .iter()
+            .map(|pid| (TaskKey::process(pid.0 as u32), Tid(pid.0)));
+        let threads = self
+            .tids
+            .iter()
+            .map(|tid| (TaskKey::thread(tid.0 as u32), *tid));
+        processes
+            .chain(threads)
+            .filter_map(|(key, tid)| Some((key, running(tid)?.pid)))
+    }
+
+    /// The name as the kernel stores it, cut to 15 bytes.
+    pub(super) fn comm_words(&self) -> [u64; 2] {
+        let mut bytes = [0; 16];
+        let name = self.comm.iter().flat_map(|name| name.bytes());
+        bytes[..15]
+            .iter_mut()
+            .zip(name)
+            .for_each(|(slot, byte)| *slot = byte);
+        bytemuck::cast(bytes)
+    }
+
+    /// A cgroup's ID is the inode of its folder. Like perf, this takes a path below the root too.
+    pub(super) fn cgroup_id(&self) -> Result<Option<u64>> {
+        let Some(path) = &self.cgroup else {
+            return Ok(None);
+        };
+        let below = |root| Path::new(root).join(path.strip_prefix("/").unwrap_or(path));
+        let folder = [
+            path.clone(),
+            below("/sys/fs/cgroup"),
+            below("/sys/fs/cgroup/unified"),
+        ]
+        .into_iter()
+        .filter(|it| statfs(it).is_ok_and(|it| it.filesystem_type() == CGROUP2_SUPER_MAGIC))
+        .find_map(|folder| folder.metadata().ok().filter(|it| it.is_dir()));
+        let missing = || {
+            format!(
+                "{} is no cgroup v2 folder: /proc/PID/cgroup gives a task's",
+                path.display()
+            )
+        };
+        Ok(Some(folder.with_context(missing)?.ino()))
+    }
+}
+
+/// The inode of this process's PID namespace, unless that is the initial one.
+pub(super) fn own_pid_namespace() -> Option<u32> {
+    let inode = std::fs::metadata("/proc/self/ns/pid").ok()?.ino();
+    (inode != INITIAL_PID_NAMESPACE).then_some(inode as u32)
+}
+
+/// The thread `tid`, unless it is gone or its process only waits to be reaped.
+fn running(tid: Tid) -> Option<Task> {
+    let pid = Pid(status_field(tid, "Tgid")?.parse().ok()?);
+    let is_over =
+        status_field(tid, "State")?.starts_with('Z') && status_field(tid, "Threads")? == "1";
+    (!is_over).then_some(Task { pid, tid })
+}

@@ -1,0 +1,61 @@
+//! What `run` and `top` share: their flags, and a capture whose samples are complete and filtered.
+
+mod command;
+mod sampling;
+mod session;
+mod summary;
+mod target;
+mod values;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::filters::FilterArgs;
+use crate::capture::{Options, check_privileges};
+use crate::pmu::{Kernel, Machine, Plan};
+pub use command::CommandArgs;
+use sampling::SamplingArgs;
+pub use session::Live;
+pub use summary::why_no_samples;
+use target::TargetArgs;
+
+#[derive(Debug, clap::Args)]
+pub struct LiveArgs {
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    pub sampling: SamplingArgs,
+    /// Stop after this long, such as 10s, 500ms or 2min
+    #[arg(short, long, value_name = "TIME", value_parser = values::duration, help_heading = "Sampling")]
+    duration: Option<Duration>,
+    /// Stop after N samples
+    #[arg(short = 'n', long, value_name = "N", value_parser = values::count, help_heading = "Sampling")]
+    samples: Option<u64>,
+    /// The ring buffer's size, such as 64M [default: 4M for each CPU]
+    #[arg(long, value_name = "SIZE", value_parser = values::buffer_size, help_heading = "Sampling")]
+    buffer_size: Option<u32>,
+    #[command(flatten)]
+    filters: FilterArgs,
+    #[command(flatten)]
+    pub command: CommandArgs,
+}
+
+impl LiveArgs {
+    /// Checks the privileges and the target, and plans the events.
+    pub fn plan(&self) -> Result<(Plan, Machine)> {
+        check_privileges()?;
+        let machine = Machine::detect()?;
+        self.options().target.check(&machine)?;
+        let plan = Plan::new(&self.sampling.request(&self.filters), &machine, &Kernel)?;
+        Ok((plan, machine))
+    }
+
+    fn options(&self) -> Options {
+        Options {
+            target: self.target.target(self.command.is_given()),
+            buffer_size: self.buffer_size,
+            duration: self.duration,
+        }
+    }
+}

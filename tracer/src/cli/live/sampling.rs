@@ -1,0 +1,138 @@
+//! The flags that say when to sample and what to take.
+
+use anyhow::Result;
+use tracer_common::branch::MAX_DEPTH;
+
+use super::values;
+use crate::abi::attr::BranchSampleType;
+use crate::cli::filters::FilterArgs;
+use crate::model::Source;
+use crate::pmu::{BranchRequest, CallGraph, EventSpec, Rate, RegisterList, RegisterSet, Request};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct SamplingArgs {
+    /// Capture branch stacks. Any flag about branches implies this
+    #[arg(short = 'b', long, visible_alias = "branch-any")]
+    pub lbr: bool,
+    /// Where branches come from [default: auto, which is hardware where there is some]
+    #[arg(long, ignore_case = true)]
+    source: Option<SourceChoice>,
+    /// Branches in each sample [default: all that the hardware holds; 32 for look-ahead]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_DEPTH as i64))]
+    depth: Option<u32>,
+    /// The event to sample on: a generic name, rNNN or pmu/term=value/, then :u, :k or :p
+    #[arg(short, long)]
+    event: Option<EventSpec>,
+    /// Samples for each second of CPU time
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = values::count)]
+    freq: Option<u64>,
+    /// Take a sample once in N occurrences of the event
+    #[arg(short = 'c', long, visible_alias = "count", value_name = "N", value_parser = values::count, conflicts_with = "freq")]
+    period: Option<u64>,
+    /// Count these events between branches
+    #[arg(long, value_name = "EVENT,...", value_parser = |list: &str| EventSpec::parse_list(list).map(Events))]
+    branch_counters: Vec<Events>,
+    /// Registers at the interrupt; ? lists them
+    #[arg(short = 'I', long, visible_alias = "intr-regs", value_name = "LIST|all|?", value_parser = registers)]
+    regs: Option<Registers>,
+    /// The task's user-mode registers; ? lists them
+    #[arg(long, value_name = "LIST|all|?", value_parser = registers)]
+    user_regs: Option<Registers>,
+    /// Take call stacks by frame pointers
+    #[arg(short = 'g')]
+    frame_pointers: bool,
+    /// Take call stacks by fp, dwarf[,BYTES] or lbr
+    #[arg(long, value_name = "MODE", num_args = 0..=1, default_missing_value = "fp")]
+    call_graph: Option<CallGraph>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum SourceChoice {
+    Auto,
+    #[value(alias = "lbr")]
+    Hardware,
+    #[value(alias = "look-ahead")]
+    Lookahead,
+}
+
+#[derive(Clone, Debug)]
+struct Events(Vec<EventSpec>);
+
+#[derive(Clone, Debug)]
+enum Registers {
+    Take(RegisterList),
+    Ask,
+}
+
+fn registers(text: &str) -> Result<Registers> {
+    Ok(if text.trim() == "?" {
+        Registers::Ask
+    } else {
+        Registers::Take(text.parse()?)
+    })
+}
+
+impl SamplingArgs {
+    pub(super) fn request(&self, filters: &FilterArgs) -> Request {
+        let call_graph = self
+            .call_graph
+            .or(self.frame_pointers.then_some(CallGraph::FramePointers));
+        let mut branches = BranchRequest {
+            source: self.source(),
+            depth: self.depth,
+            types: filters.branch_types(),
+            selection: filters.selection(),
+            counters: self
+                .branch_counters
+                .iter()
+                .flat_map(|list| list.0.clone())
+                .collect(),
+        };
+        if call_graph == Some(CallGraph::Lbr) {
+            branches.types.0 |= BranchSampleType::CALL_STACK;
+        }
+        let wants_branches = self.lbr
+            || self.source.is_some()
+            || self.depth.is_some()
+            || !branches.types.0.is_empty()
+            || !branches.selection.is_empty()
+            || !branches.counters.is_empty();
+        let list = |choice: &Option<Registers>| match choice {
+            Some(Registers::Take(list)) => Some(list.clone()),
+            _ => None,
+        };
+        Request {
+            event: self.event.clone(),
+            rate: self
+                .freq
+                .map(Rate::Frequency)
+                .or(self.period.map(Rate::Period)),
+            branches: wants_branches.then_some(branches),
+            regs: list(&self.regs),
+            user_regs: list(&self.user_regs),
+            call_graph,
+        }
+    }
+
+    /// The source that the user insists on.
+    pub fn source(&self) -> Option<Source> {
+        match self.source? {
+            SourceChoice::Auto => None,
+            SourceChoice::Hardware => Some(Source::Hardware),
+            SourceChoice::Lookahead => Some(Source::Lookahead),
+        }
+    }
+
+    /// The sets of registers that `?` asks about.
+    pub fn register_questions(&self) -> Vec<RegisterSet> {
+        let sets = [
+            (RegisterSet::Interrupt, &self.regs),
+            (RegisterSet::User, &self.user_regs),
+        ];
+        let asked = sets
+            .into_iter()
+            .filter(|(_, choice)| matches!(choice, Some(Registers::Ask)));
+        asked.map(|(set, _)| set).collect()
+    }
+}

@@ -1,0 +1,200 @@
+//! What became of a capture's samples, and what the user can do about it.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tracer_common::lookahead::StopReason;
+
+use crate::capture::{Ending, Outcome};
+use crate::cli::{json_notice, notice};
+use crate::model::{EventInfo, Source};
+use crate::output::samples::Counts;
+
+/// With this many samples and no branch in any, chance is ruled out.
+const SAMPLES_THAT_NEED_BRANCHES: u64 = 20;
+
+/// How a capture went.
+pub struct Summary {
+    event: Arc<EventInfo>,
+    outcome: Outcome,
+    counts: Counts,
+    notices: Vec<String>,
+}
+
+/// The summary as JSON.
+#[derive(serde::Serialize)]
+struct Totals<'a> {
+    #[serde(flatten)]
+    counts: Counts,
+    filtered_in_kernel: u64,
+    branches_filtered_in_kernel: u64,
+    lost_records: u64,
+    ring_bytes: u64,
+    duration_ns: u128,
+    event: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'static str>,
+    /// Look-ahead traces, by why they ended.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    stops: BTreeMap<&'static str, u64>,
+}
+
+/// What may be the cause, and the cure, when no sample comes.
+pub fn why_no_samples(event: &EventInfo) -> String {
+    let idle = "the target may have slept, or run for less than one sampling period";
+    match event.source {
+        _ if event.name.contains("clock") => idle.into(),
+        source => format!(
+            "{idle}; or `{}` opens but never fires, as in some VMs: try {}",
+            event.name,
+            if source.is_some() {
+                "--source lookahead"
+            } else {
+                "-e cpu-clock"
+            }
+        ),
+    }
+}
+
+impl Summary {
+    /// `delivered` counts what user space took. The `surplus` came after `-n` was reached, and so
+    /// after the capture's end.
+    pub(super) fn new(
+        event: Arc<EventInfo>,
+        outcome: Outcome,
+        delivered: Counts,
+        surplus: u64,
+        notices: Vec<String>,
+    ) -> Self {
+        let kernel = &outcome.counts.kernel;
+        let counts = Counts {
+            seen: kernel.seen - surplus,
+            filtered: kernel.filtered + delivered.filtered,
+            lost: kernel.lost,
+            throttled: outcome.counts.throttled,
+            ..delivered
+        };
+        Self {
+            event,
+            outcome,
+            counts,
+            notices,
+        }
+    }
+
+    /// The command's status, as a shell gives it, if the command's exit ended the capture.
+    pub fn exit_code(&self) -> ExitCode {
+        match self.outcome.ending {
+            Ending::Command(status) => {
+                let code = status.code().or(status.signal().map(|signal| 128 + signal));
+                code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))
+            }
+            _ => ExitCode::SUCCESS,
+        }
+    }
+
+    /// Writes the warnings and then the counts to stderr.
+    pub fn print(&self, json: bool) -> Result<()> {
+        self.notices.iter().chain(&self.warnings()).for_each(notice);
+        if json {
+            return Ok(json_notice(&self.totals())?);
+        }
+        self.why_traces_ended().inspect(|line| notice(line));
+        let seconds = self.outcome.duration.as_secs_f64();
+        notice(format_args!("{} in {seconds:.2} s", self.counts));
+        Ok(())
+    }
+
+    fn stops(&self) -> impl Iterator<Item = (StopReason, u64)> {
+        let stops = StopReason::ALL
+            .into_iter()
+            .zip(self.outcome.counts.kernel.stops);
+        stops.filter(|(_, count)| *count > 0)
+    }
+
+    fn totals(&self) -> Totals<'_> {
+        let counts = &self.outcome.counts;
+        Totals {
+            counts: self.counts,
+            filtered_in_kernel: counts.kernel.filtered,
+            branches_filtered_in_kernel: counts.kernel.branches_filtered,
+            lost_records: counts.lost_records,
+            ring_bytes: counts.ring_bytes,
+            duration_ns: self.outcome.duration.as_nanos(),
+            event: &self.event.name,
+            source: self.event.source.map(Source::name),
+            stops: self
+                .stops()
+                .map(|(reason, count)| (reason.name(), count))
+                .collect(),
+        }
+    }
+
+    fn why_traces_ended(&self) -> Option<String> {
+        let mut stops: Vec<_> = self.stops().collect();
+        stops.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        let total = stops.iter().map(|(_, count)| *count as f64).sum::<f64>();
+        let share = |(reason, count): &(StopReason, u64)| {
+            format!(
+                "{:.1}% {}",
+                100.0 * *count as f64 / total,
+                reason.describe()
+            )
+        };
+        let shares: Vec<_> = stops.iter().map(share).collect();
+        (!shares.is_empty()).then(|| format!("why traces ended: {}", shares.join(", ")))
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let (counts, totals) = (&self.outcome.counts, self.counts);
+        let (lost, throttled, lost_records) = (totals.lost, totals.throttled, counts.lost_records);
+        let (unfollowed, unreadable) = (counts.kernel.unfollowed, counts.unreadable_processes);
+        let stacks_are_empty = self.event.source == Some(Source::Hardware)
+            && totals.samples >= SAMPLES_THAT_NEED_BRANCHES
+            && totals.branches == 0;
+        let warnings = [
+            (
+                totals.seen == 0,
+                format!("no samples came: {}", why_no_samples(&self.event)),
+            ),
+            (
+                stacks_are_empty,
+                "every branch stack was empty, as in VMs that hide the LBR: try --source lookahead"
+                    .into(),
+            ),
+            (
+                lost > 0,
+                format!(
+                    "the buffer was full and {lost} samples were lost: raise --buffer-size, or lower -F"
+                ),
+            ),
+            (
+                throttled > 0,
+                format!("the kernel throttled sampling {throttled} times: lower -F, or raise -c"),
+            ),
+            (
+                lost_records > 0,
+                format!(
+                    "{lost_records} records of tasks and mappings were lost, so some addresses may lack names"
+                ),
+            ),
+            (
+                unfollowed > 0,
+                format!("{unfollowed} new processes were not traced, since too many ran at once"),
+            ),
+            (
+                unreadable > 0,
+                format!(
+                    "the mappings of {unreadable} processes are unreadable: that needs root or CAP_SYS_PTRACE"
+                ),
+            ),
+        ];
+        warnings
+            .into_iter()
+            .filter_map(|(applies, warning)| applies.then_some(warning))
+            .collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! Reads the numbers, times and sizes that people type.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+/// The kernel takes a ring buffer's size as a 32-bit power of two.
+const MAX_BUFFER_SIZE: u64 = 1 << 31;
+/// Longer than any machine stays up, and far from overflowing a clock.
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+/// A number above zero that the kernel takes for positive too.
+pub fn count(text: &str) -> Result<u64> {
+    let count = text.trim().parse::<i64>().ok().filter(|count| *count > 0);
+    Ok(count.context("give a whole number above 0")? as u64)
+}
+
+/// Process or thread IDs, with commas or the white space of `pidof` and `pgrep` between them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ids(pub Vec<i32>);
+
+pub fn ids(list: &str) -> Result<Ids> {
+    let id = |text: &str| {
+        let id = text.parse().ok().filter(|id| *id > 0);
+        id.with_context(|| format!("`{text}` is not a process or thread ID"))
+    };
+    let words = list.split(',').flat_map(str::split_whitespace);
+    let ids = words.map(id).collect::<Result<Vec<_>>>()?;
+    ensure!(!ids.is_empty(), "the list is empty");
+    Ok(Ids(ids))
+}
+
+/// A time with its unit, or a number of seconds.
+pub fn duration(text: &str) -> Result<Duration> {
+    let text = text.trim().to_ascii_lowercase();
+    let duration = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
+        Err(_) => humantime::parse_duration(&text)?,
+    };
+    ensure!(!duration.is_zero(), "give a time above 0");
+    Ok(duration.min(MAX_DURATION))
+}
+
+pub fn buffer_size(text: &str) -> Result<u32> {
+    let size = parse_size::Config::new()
+        .with_binary()
+        .parse_size(text.trim());
+    let size = size.context("write it like 512K or 64M")?;
+    ensure!(
+        (1..=MAX_BUFFER_SIZE).contains(&size),
+        "the size must be above 0 and at most 2G"
+    );
+    Ok(size as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_may_come_from_pidof_or_pgrep() {
+        for list in ["1,22", "1, 22,", "1 22", "1\r\n22\r\n"] {
+            assert_eq!(ids(list).unwrap(), Ids(vec![1, 22]), "{list:?}");
+        }
+        for wrong in ["", "0", "-1", "1,x", "99999999999"] {
+            assert!(ids(wrong).is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn times_and_sizes_take_any_letter_case() {
+        for text in ["1.5", "1.5s", "1500MS", " 1s 500ms "] {
+            assert_eq!(
+                duration(text).unwrap(),
+                Duration::from_millis(1500),
+                "{text}"
+            );
+        }
+        for wrong in ["0", "-1", "nan", "inf", "soon"] {
+            assert!(duration(wrong).is_err(), "{wrong}");
+        }
+        for text in ["4M", "4mb", "4 MiB", "4096k"] {
+            assert_eq!(buffer_size(text).unwrap(), 4 << 20, "{text}");
+        }
+        assert!(buffer_size("0").is_err() && buffer_size("3G").is_err());
+    }
+}

@@ -1,0 +1,168 @@
+//! Shows a plan, for `run --dry-run` and `doctor`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::abi::attr::AttrFlags;
+use crate::model::Source;
+use crate::output::samples::Hex;
+use crate::pmu::{BranchTypes, Cpu, Group, Plan};
+
+/// What a user wants to know of a plan.
+#[derive(Serialize)]
+pub struct Outline<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    depth: Option<u32>,
+    event: &'a str,
+    #[serde(flatten)]
+    rate: Rate,
+    pmus: Vec<PmuOutline<'a>>,
+    filters: Vec<Filter<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    counters: &'a [String],
+    transport: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Rate {
+    Frequency(u64),
+    Period(u64),
+}
+
+#[derive(Serialize)]
+struct PmuOutline<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpus: Option<Vec<Cpu>>,
+    #[serde(rename = "type")]
+    type_: u32,
+    config: Hex,
+    precise: u8,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    branch_filter: String,
+}
+
+#[derive(Serialize)]
+struct Filter<'a> {
+    filter: &'a str,
+    stage: &'static str,
+}
+
+impl<'a> PmuOutline<'a> {
+    fn new(group: &'a Group) -> Self {
+        Self {
+            name: &group.pmu,
+            cpus: group
+                .cpus
+                .as_ref()
+                .map(|cpus| cpus.iter().copied().collect()),
+            type_: group.leader.type_,
+            config: Hex(group.leader.config),
+            precise: group.leader.precise_ip(),
+            branch_filter: BranchTypes(group.leader.branch_sample_type).to_string(),
+        }
+    }
+
+    fn line(&self) -> String {
+        let mut line = format!(
+            "{}: type {}, config {:#x}",
+            self.name, self.type_, self.config.0
+        );
+        if self.precise > 0 {
+            line += &format!(", precise {}", self.precise);
+        }
+        if !self.branch_filter.is_empty() {
+            line += &format!(", branches {}", self.branch_filter);
+        }
+        if let Some(cpus) = &self.cpus {
+            let cpus: Vec<_> = cpus.iter().map(Cpu::to_string).collect();
+            line += &format!(", on CPUs {}", cpus.join(","));
+        }
+        line
+    }
+}
+
+impl<'a> Outline<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let attr = &plan.recorded;
+        let filter = |(filter, stage): &'a (String, crate::pmu::Stage)| Filter {
+            filter,
+            stage: stage.name(),
+        };
+        Self {
+            source: plan.info.source.map(Source::name),
+            reason: plan.reason.as_deref(),
+            depth: plan.info.source.map(|_| plan.depth),
+            event: &plan.info.name,
+            rate: match attr.flags.contains(AttrFlags::FREQ) {
+                true => Rate::Frequency(attr.sample_period),
+                false => Rate::Period(attr.sample_period),
+            },
+            pmus: plan.groups.iter().map(PmuOutline::new).collect(),
+            filters: plan.filters.iter().map(filter).collect(),
+            counters: plan.info.counters.as_ref().map_or(&[], |it| &it.events),
+            transport: if plan.pass_through {
+                "perf buffer"
+            } else {
+                "BPF ring buffer"
+            },
+        }
+    }
+
+    /// Each fact with its label.
+    pub fn lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines = Vec::new();
+        if let (Some(source), Some(reason), Some(depth)) = (self.source, self.reason, self.depth) {
+            lines.push(("source", format!("{source} ({reason})")));
+            lines.push(("depth", format!("{depth} branches")));
+        }
+        lines.push(match self.rate {
+            Rate::Frequency(hertz) => ("event", format!("{}, {hertz} times a second", self.event)),
+            Rate::Period(period) => (
+                "event",
+                format!("{}, with a period of {period}", self.event),
+            ),
+        });
+        lines.extend(self.pmus.iter().map(|pmu| ("opens", pmu.line())));
+        lines.extend(
+            self.filters
+                .iter()
+                .map(|it| ("filter", format!("{} in {}", it.filter, it.stage))),
+        );
+        lines.extend(self.counters.iter().map(|event| ("counter", event.clone())));
+        lines.push(("transport", self.transport.into()));
+        lines
+    }
+}
+
+pub fn print(plan: &Plan, json: bool) -> Result<()> {
+    let outline = Outline::new(plan);
+    if json {
+        return Ok(writeln!(
+            io::stdout(),
+            "{}",
+            serde_json::to_string(&outline)?
+        )?);
+    }
+    Ok(print_lines(&outline.lines())?)
+}
+
+/// Prints facts in a column beside their labels.
+pub fn print_lines(lines: &[(&str, String)]) -> io::Result<()> {
+    let width = lines
+        .iter()
+        .map(|(label, _)| label.len())
+        .max()
+        .unwrap_or(0);
+    let mut out = io::stdout().lock();
+    lines.iter().try_for_each(|(label, fact)| {
+        writeln!(out, "{label:width$}  {}", crate::model::Printable(fact))
+    })
+}
