@@ -13,6 +13,7 @@ mod recordings;
 mod report;
 mod run;
 mod script;
+mod source_options;
 mod symbol_options;
 mod top;
 
@@ -43,7 +44,7 @@ enum Command {
     Run(Box<run::Args>),
     Script(Box<script::Args>),
     Report(Box<report::Args>),
-    Annotate(annotate::Args),
+    Annotate(Box<annotate::Args>),
     Export(Box<export::Args>),
     Top(Box<top::Args>),
     Doctor(doctor::Args),
@@ -58,7 +59,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(*args),
         Command::Script(args) => script::main(*args),
         Command::Report(args) => report::main(*args),
-        Command::Annotate(args) => annotate::main(args),
+        Command::Annotate(args) => annotate::main(*args),
         Command::Export(args) => export::main(*args),
         Command::Top(args) => top::main(*args),
         Command::Doctor(args) => doctor::main(args),

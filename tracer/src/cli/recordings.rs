@@ -43,6 +43,12 @@ impl Loaded {
 }
 
 impl Loading {
+    /// All samples of these events, or of any if there are none.
+    pub fn of_events(event: Vec<String>) -> Self {
+        let filters = FilterArgs::default();
+        Self { event, filters }
+    }
+
     /// Reads the files in one pass, one open at a time. A profile without samples is an error.
     pub fn load(
         &self,

@@ -28,11 +28,13 @@ mod unwind;
 mod vdso;
 
 pub use binary::{Binary, BinaryId};
-pub use classify::Classified;
+pub use classify::{Classified, arm64_branch, x86_kind};
 pub use dwarf::{Dwarf, DwarfReader, Frame};
 pub use elf::Segment;
+pub use files::open as open_regular;
 pub use identify::identify;
 pub use miss::Miss;
+pub use names::names_file;
 pub use refine::Refiner;
 pub use search::Search;
 pub use space::{Mapped, Place, Space, SpaceVersion};

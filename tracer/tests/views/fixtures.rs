@@ -1,0 +1,98 @@
+//! Recordings for the views to show.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use object::{Object, ObjectSegment, ObjectSymbol};
+use tracer::model::*;
+
+use crate::scene::{self, Scene, Spot};
+use crate::support;
+
+pub fn annotate(recording: &Path, name: &str, options: &str) -> Command {
+    let mut command = support::tracer();
+    command.arg("annotate").arg(recording).arg(name);
+    command.args(options.split_whitespace());
+    command
+}
+
+/// Ten runs of `spin`. Its `je` takes 4 cycles and is always mispredicted, and the rest take 2.
+pub fn spinning(scene: &Scene, stack: StackKind) -> PathBuf {
+    let flags = |ends: [Spot; 2]| match ends == scene::SKIP {
+        true => BranchFlags::MISPREDICTED | 4 << BranchFlags::CYCLES_SHIFT,
+        false => BranchFlags::PREDICTED | 2 << BranchFlags::CYCLES_SHIFT,
+    };
+    let path = scene::path_through(["leaf", "leaf", "other", "leaf"]);
+    let stacks = vec![scene.stack(&path, flags); 10];
+    scene.record("spin.data", &scene::event(stack), stacks)
+}
+
+/// Any ELF file, mapped whole at [`Self::BASE`].
+pub struct Program {
+    pub path: PathBuf,
+    image: Vec<u8>,
+}
+
+impl Program {
+    const BASE: u64 = 0x7000_0000_0000;
+
+    pub fn open(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        let image = std::fs::read(&path).unwrap();
+        Self { path, image }
+    }
+
+    pub fn build(compiler: &str, source: &str, folder: &Path) -> Self {
+        Self::open(support::compile(compiler, source, folder.join("program")))
+    }
+
+    fn elf(&self) -> object::File<'_> {
+        object::File::parse(&*self.image).unwrap()
+    }
+
+    /// The addresses of a symbol, by its linkage name.
+    pub fn range(&self, name: &str) -> std::ops::Range<u64> {
+        let elf = self.elf();
+        let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
+        let symbol = symbols.find(|it| it.name() == Ok(name)).expect(name);
+        symbol.address()..symbol.address() + symbol.size()
+    }
+
+    pub fn at(&self, name: &str) -> RuntimeAddr {
+        let (elf, vaddr) = (self.elf(), self.range(name).start);
+        let mut segments = elf.segments();
+        let segment = segments.find(|it| (it.address()..it.address() + it.size()).contains(&vaddr));
+        let segment = segment.unwrap();
+        RuntimeAddr(Self::BASE + vaddr - segment.address() + segment.file_range().0)
+    }
+
+    /// Writes a recording with a sample for each call stack, given innermost first.
+    pub fn record(&self, path: PathBuf, stacks: &[&[&str]]) -> PathBuf {
+        let event = scene::event(StackKind::Consecutive);
+        let mapping = Mapping {
+            time: Timestamp(0),
+            task: scene::TASK,
+            mode: Mode::User,
+            range: RuntimeAddr(Self::BASE)..RuntimeAddr(Self::BASE + self.image.len() as u64),
+            offset: FileOffset(0),
+            executable: true,
+            path: self.path.clone(),
+            build_id: self.elf().build_id().unwrap().and_then(BuildId::new),
+            inode: None,
+            origin: Origin::Recorded,
+        };
+        let samples = stacks.iter().zip(1000..).map(|(stack, time)| {
+            let callers = stack[1..].iter().map(|it| RuntimeAddr(self.at(it).0 + 1));
+            let ip = self.at(stack[0]);
+            Event::Sample(Sample {
+                call_chain: [ip].into_iter().chain(callers).collect(),
+                ..scene::sample(&event, time, ip, Vec::new())
+            })
+        });
+        let events = Vec::from_iter([Event::Mapping(mapping)].into_iter().chain(samples));
+        let mut attr = scene::attr();
+        attr.sample_type |= tracer::abi::attr::SampleType::CALLCHAIN;
+        scene::write(&path, attr, &event, &events);
+        path
+    }
+}

@@ -1,0 +1,10 @@
+//! `annotate`, `report --html` and `top`: beside objdump, in Chromium and in tmux.
+
+mod annotate;
+mod disassembly;
+mod fixtures;
+mod naming;
+#[path = "../recordings/scene.rs"]
+mod scene;
+#[path = "../support/mod.rs"]
+mod support;
