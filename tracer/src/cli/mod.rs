@@ -4,6 +4,7 @@ mod annotate;
 mod doctor;
 mod export;
 mod filters;
+mod html;
 mod invoker;
 mod live;
 mod manual;

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use super::html::{HtmlArgs, Request};
 use super::notice;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
@@ -23,6 +24,7 @@ Examples:
   tracer report app.data --sort mispredicts --lines
   tracer report monday.data tuesday.data --by function
   tracer report app.data --by target --symbol dispatch
+  tracer report app.data --html app.html
   tracer report app.data --by block --json | jq .count";
 
 /// Rank the hottest branches, functions, blocks or indirect targets of recordings
@@ -48,6 +50,8 @@ pub struct Args {
     loading: Loading,
     #[command(flatten)]
     symbols: SymbolOptions,
+    #[command(flatten)]
+    page: HtmlArgs,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -67,9 +71,11 @@ enum By {
 
 pub fn main(args: Args) -> Result<ExitCode> {
     let symbolizer = args.symbols.for_recordings()?;
-    let loaded = args
-        .loading
-        .load(&args.files, symbolizer, Aggregator::default())?;
+    let aggregator = match args.page.html {
+        Some(_) => Aggregator::with_stacks(),
+        None => Aggregator::default(),
+    };
+    let loaded = args.loading.load(&args.files, symbolizer, aggregator)?;
     let printed = print(&args, &loaded);
     loaded.tell_of_binaries();
     printed?;
@@ -85,6 +91,15 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 fn print(args: &Args, loaded: &Loaded) -> Result<()> {
+    if let Some(path) = &args.page.html {
+        let request = Request {
+            files: &args.files,
+            sort: args.sort,
+            limit: args.limit,
+            lines: args.symbols.lines,
+        };
+        return args.page.write(path, request, loaded);
+    }
     let view = view(args.by, &loaded.profile);
     let options = Options {
         view,

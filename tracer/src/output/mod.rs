@@ -3,6 +3,7 @@
 pub mod annotate;
 pub mod export;
 pub mod html;
+pub mod pane;
 pub mod report;
 pub mod samples;
 pub mod top;

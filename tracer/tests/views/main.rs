@@ -1,8 +1,10 @@
 //! `annotate`, `report --html` and `top`: beside objdump, in Chromium and in tmux.
 
 mod annotate;
+mod browser;
 mod disassembly;
 mod fixtures;
+mod html;
 mod naming;
 #[path = "../recordings/scene.rs"]
 mod scene;
