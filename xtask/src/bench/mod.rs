@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "the benchmarks are still to come")]
 
 mod measure;
+mod report;
 mod table;
 
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ type Benchmark = fn(&Bench) -> Result<()>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     // One a line, as in `("report", report::run),`.
+    ("report", report::run),
 ];
 
 #[derive(clap::Args)]

@@ -1,0 +1,132 @@
+//! `tracer report` and `tracer script` beside perf's, on real branches that look-ahead captures.
+
+mod repeat;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use xshell::cmd;
+
+use super::measure::{self, Cost};
+use super::{Bench, table};
+use crate::{debian, folders};
+use repeat::Recording;
+
+/// The least that an input holds.
+const BRANCHES: u64 = 10_000_000;
+/// The least that the large program's input holds of distinct ones.
+const DISTINCT: usize = 100_000;
+const PERF_SCRIPT_FIELDS: &str = "comm,tid,time,ip,sym,brstacksym";
+
+pub fn run(bench: &Bench) -> Result<()> {
+    debian::install(bench.sh, &["linux-perf", "gcc"])?;
+    let columns = [
+        figures(bench, &hot_loop(bench)?, 1)?,
+        figures(bench, &compiler(bench)?, DISTINCT)?,
+    ];
+    let [small, large] = columns;
+    let row = |((name, small), (_, large)): ((&str, _), _)| [name.into(), small, large];
+    let rows = Vec::from_iter(small.into_iter().zip(large).map(row));
+    table::print(["", "Hot loop", "rustc"], &rows);
+    Ok(())
+}
+
+fn hot_loop(bench: &Bench) -> Result<Recording> {
+    let sh = bench.sh;
+    sh.write_file("hot_loop.c", include_str!("hot_loop.c"))?;
+    cmd!(sh, "gcc -O2 hot_loop.c -o hot_loop").quiet().run()?;
+    capture(bench, "hot_loop.data", "5000", &["./hot_loop"])
+}
+
+/// The Rust compiler and LLVM, at work on xtask's dependencies.
+fn compiler(bench: &Bench) -> Result<Recording> {
+    let scratch = bench.sh.create_temp_dir()?;
+    let manifest = folders::workspace().join("Cargo.toml");
+    let build = "cargo build --quiet --release --locked --package xtask --jobs 1";
+    let paths = [
+        format!("--manifest-path={}", manifest.display()),
+        format!("--target-dir={}", scratch.path().display()),
+    ];
+    let command = build.split(' ').chain(paths.iter().map(String::as_str));
+    capture(bench, "rustc.data", "40000", &Vec::from_iter(command))
+}
+
+fn capture(bench: &Bench, name: &str, samples: &str, command: &[&str]) -> Result<Recording> {
+    let Bench { sh, tracer, folder } = bench;
+    sh.remove_path(name)?;
+    let run = cmd!(
+        sh,
+        "{tracer} run --lbr --source lookahead -F 2000 --keep-root"
+    );
+    measure::once(run.args(["-n", samples, "-o", name, "--"]).args(command))?;
+    Recording::read(&folder.join(name))
+}
+
+fn figures(
+    bench: &Bench,
+    recording: &Recording,
+    least_distinct: usize,
+) -> Result<Vec<(&'static str, String)>> {
+    let Bench { sh, tracer, folder } = bench;
+    let input = folder.join("input.data");
+    let playings = BRANCHES.div_ceil(recording.branches);
+    let branches = playings * recording.branches;
+    recording.write(&input, playings)?;
+
+    let rows = cmd!(sh, "{tracer} report --json {input}").output()?;
+    let summary = str::from_utf8(&rows.stderr)?.lines().last();
+    let summary: Value = serde_json::from_str(summary.context("report gave no summary")?)?;
+    ensure!(
+        summary["branches"] == branches,
+        "{branches} branches gave {summary}"
+    );
+    let distinct = str::from_utf8(&rows.stdout)?.lines().count();
+    ensure!(
+        distinct >= least_distinct,
+        "only {distinct} distinct branches were captured"
+    );
+
+    let report = measure::median(5, cmd!(sh, "{tracer} report {input}"))?;
+    let script = measure::median(3, cmd!(sh, "{tracer} script {input}"))?;
+    let perf_report = measure::once(cmd!(sh, "perf report --stdio -i {input}"))?;
+    let perf_script = measure::once(cmd!(sh, "perf script -F {PERF_SCRIPT_FIELDS} -i {input}"))?;
+    recording.write(&input, 10 * playings)?;
+    let report_tenfold = measure::once(cmd!(sh, "{tracer} report {input}"))?;
+    let script_tenfold = measure::once(cmd!(sh, "{tracer} script {input}"))?;
+    sh.remove_path(&input)?;
+
+    let time = |it: &Cost| format!("{:.2} s ({:.2} s)", it.wall_seconds, it.cpu_seconds);
+    let speed = |ours: &Cost, perf: &Cost| {
+        let wall = perf.wall_seconds / ours.wall_seconds;
+        format!("{wall:.1}x ({:.1}x)", perf.cpu_seconds / ours.cpu_seconds)
+    };
+    let peak = |it: &Cost| format!("{:.1} MiB", it.peak_mib);
+    let part = |ours: &Cost, perf: &Cost| {
+        format!(
+            "{}, {:.0}%",
+            peak(ours),
+            100.0 * ours.peak_mib / perf.peak_mib
+        )
+    };
+    Ok(vec![
+        ("Branches", branches.to_string()),
+        ("Distinct branches", distinct.to_string()),
+        ("`perf report`: time (CPU time)", time(&perf_report)),
+        ("`tracer report`", time(&report)),
+        ("Speed-up; the target is 15x", speed(&report, &perf_report)),
+        ("`perf script`: time (CPU time)", time(&perf_script)),
+        ("`tracer script`", time(&script)),
+        ("Speed-up; the target is 3x", speed(&script, &perf_script)),
+        ("`perf report`: peak memory", peak(&perf_report)),
+        (
+            "`tracer report`; the target is under 25%",
+            part(&report, &perf_report),
+        ),
+        ("At ten times the input", peak(&report_tenfold)),
+        ("`perf script`: peak memory", peak(&perf_script)),
+        (
+            "`tracer script`; the target is under 25%",
+            part(&script, &perf_script),
+        ),
+        ("At ten times the input", peak(&script_tenfold)),
+    ])
+}
