@@ -2,11 +2,9 @@
 
 use std::rc::Rc;
 
-use foldhash::HashMap;
-
 use super::resolve::{Counted, Resolver};
 use super::step::Held;
-use super::steps::Steps;
+use super::steps::{HashMap, Steps};
 use super::{Hit, Profile, Site, Stack, Totals, Weight};
 use crate::model::{Event, Mode, Sample, StackKind};
 use crate::symbols::Symbolizer;
@@ -115,10 +113,7 @@ impl Aggregator {
             self.steps.sweep();
             let mut held = Held::default();
             for step in self.steps.sums.keys() {
-                held.hold(
-                    &[step.from, step.to].map(|end| self.held.site(end)),
-                    symbolizer,
-                );
+                held.hold(&step.ends().map(|end| self.held.site(end)), symbolizer);
             }
             self.hits
                 .keys()

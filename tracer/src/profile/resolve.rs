@@ -1,7 +1,7 @@
 //! Makes edges and blocks of the counted steps, reading the code once for each distinct branch.
 
 use super::ranges::Inspector;
-use super::step::{Held, Step, StepSum};
+use super::step::{Held, Point, Step, StepSum};
 use super::steps::Crossings;
 use super::{Block, CounterSum, Edge, Profile, Tally};
 use crate::model::{Branch, FileOffset, RuntimeAddr};
@@ -12,6 +12,13 @@ pub(super) struct Counted<'a> {
     pub step: Step,
     pub sum: StepSum,
     pub counters: Option<&'a Vec<CounterSum>>,
+}
+
+impl Counted<'_> {
+    /// The start and the end of the run that led to the branch.
+    fn run(&self) -> (Option<Point>, Point) {
+        (self.step.start(), self.step.ends()[0])
+    }
 }
 
 fn tally(steps: &[Counted]) -> Tally {
@@ -28,13 +35,13 @@ pub(super) struct Resolver<'a> {
 impl Resolver<'_> {
     /// Fills in the edges and blocks of `profile`, and their totals.
     pub fn resolve(&self, mut steps: Vec<Counted>, profile: &mut Profile) {
-        steps.sort_unstable_by_key(|it| it.step);
+        steps.sort_unstable_by_key(|it| (it.step.ends(), it.step.flags().0));
         self.classify(&mut steps);
         // This has work to do only where a fused source has moved.
-        steps.sort_unstable_by_key(|it| (it.step.from, it.step.to));
+        steps.sort_unstable_by_key(|it| it.step.ends());
         self.add_edges(&steps, profile);
         steps.retain(|it| it.step.start().is_some());
-        steps.sort_unstable_by_key(|it| (it.step.start(), it.step.from));
+        steps.sort_unstable_by_key(Counted::run);
         steps.shrink_to_fit();
         self.add_blocks(&steps, profile);
     }
@@ -45,15 +52,14 @@ impl Resolver<'_> {
         let question = |Counted { step, .. }: &Counted| {
             let flags = step.flags();
             (
-                step.from,
-                step.to,
+                step.ends(),
                 flags.kind_code(),
                 flags.aborted(),
                 flags.speculation().is_some(),
             )
         };
         for same in steps.chunk_by_mut(|a, b| question(a) == question(b)) {
-            let (ends, flags) = ([same[0].step.from, same[0].step.to], same[0].step.flags());
+            let (ends, flags) = (same[0].step.ends(), same[0].step.flags());
             let offsets = ends.map(|end| RuntimeAddr(end.position));
             let [from, to] = *self.crossings.get(&ends).unwrap_or(&offsets);
             if flags.kind_code() == 0
@@ -66,10 +72,11 @@ impl Resolver<'_> {
     }
 
     fn add_edges(&self, steps: &[Counted], profile: &mut Profile) {
-        for same in steps.chunk_by(|a, b| (a.step.from, a.step.to) == (b.step.from, b.step.to)) {
+        for same in steps.chunk_by(|a, b| a.step.ends() == b.step.ends()) {
+            let [from, to] = same[0].step.ends().map(|end| self.held.site(end));
             let edge = Edge {
-                from: self.held.site(same[0].step.from),
-                to: self.held.site(same[0].step.to),
+                from,
+                to,
                 kind: same.iter().filter_map(|it| it.step.flags().kind()).min(),
                 tally: tally(same),
             };
@@ -82,9 +89,8 @@ impl Resolver<'_> {
 
     fn add_blocks(&self, steps: &[Counted], profile: &mut Profile) {
         let inspector = Inspector::new(&profile.edges, self.symbolizer);
-        let range = |it: &Counted| (it.step.start(), it.step.from);
-        for same in steps.chunk_by(|a, b| range(a) == range(b)) {
-            let (start, end) = range(&same[0]);
+        for same in steps.chunk_by(|a, b| a.run() == b.run()) {
+            let (start, end) = same[0].run();
             let Some(start) = start.and_then(|start| self.held.site(start).place()) else {
                 continue;
             };

@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
+use bytemuck::NoUninit;
 use foldhash::HashMap;
 
 use super::Site;
@@ -10,7 +11,6 @@ use crate::model::{BranchFlags, FileOffset, RuntimeAddr};
 use crate::symbols::{Binary, Classified, Symbolizer};
 
 /// A [`Site`] as two plain numbers, which sort as sites do.
-#[repr(C, packed(4))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Point {
     /// The index of a binary, or one of the constants below.
@@ -65,10 +65,12 @@ impl Held {
 }
 
 /// A branch, the straight run of code that led to it, and all that is said of it but its cycles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Eq, NoUninit)]
 pub(super) struct Step {
-    pub from: Point,
-    pub to: Point,
+    /// Of the source and the target, like `areas`.
+    positions: [u64; 2],
+    areas: [u32; 2],
     /// The low bits of the branch's flags, with a cycle count of 1 for any at all.
     flags: u32,
     /// How far before `from` the run began, or [`Self::NO_RUN`].
@@ -93,11 +95,20 @@ impl Step {
         let timed = u32::from(flags.cycles().is_some()) << BranchFlags::CYCLES_SHIFT;
         let flags = flags.0 as u32 & Self::KEPT_FLAGS | timed | if exact { Self::EXACT } else { 0 };
         Self {
-            from,
-            to,
+            positions: [from.position, to.position],
+            areas: [from.area, to.area],
             flags,
             run: run.unwrap_or(Self::NO_RUN),
         }
+    }
+
+    /// The source and the target.
+    #[inline]
+    pub fn ends(&self) -> [Point; 2] {
+        [0, 1].map(|end| Point {
+            area: self.areas[end],
+            position: self.positions[end],
+        })
     }
 
     pub fn flags(&self) -> BranchFlags {
@@ -106,11 +117,9 @@ impl Step {
 
     /// Where the run that led to the branch began, if that is known.
     pub fn start(&self) -> Option<Point> {
-        let position =
-            (self.run != Self::NO_RUN).then(|| self.from.position - u64::from(self.run))?;
-        Some(Point {
-            position,
-            ..self.from
+        (self.run != Self::NO_RUN).then(|| Point {
+            area: self.areas[0],
+            position: self.positions[0] - u64::from(self.run),
         })
     }
 
@@ -122,10 +131,17 @@ impl Step {
     /// Gives the branch its kind, and moves its source to the instruction that was found.
     pub fn correct(&mut self, Classified { kind, shift }: Classified) {
         self.flags = self.flags().with_kind(kind).0 as u32 | self.flags & Self::EXACT;
-        if let Some(position) = self.from.position.checked_add(shift.into()) {
-            self.from.position = position;
+        if let Some(position) = self.positions[0].checked_add(shift.into()) {
+            self.positions[0] = position;
             self.run = self.run.saturating_add(shift.into());
         }
+    }
+}
+
+impl PartialEq for Step {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        bytemuck::bytes_of(self) == bytemuck::bytes_of(other)
     }
 }
 
@@ -133,12 +149,8 @@ impl Hash for Step {
     /// Two wide writes take half the multiplications of six narrow ones.
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        let wide = |low: u64, high: u64| u128::from(low) | u128::from(high) << 64;
-        state.write_u128(wide(self.from.position, self.to.position));
-        state.write_u128(wide(
-            pair(self.from.area, self.to.area),
-            pair(self.flags, self.run),
-        ));
+        let [first, second]: [u128; 2] = bytemuck::cast(*self);
+        state.write_u128(first);
+        state.write_u128(second);
     }
 }

@@ -1,14 +1,15 @@
 //! Counts branches. This is the hot loop of every report: it reads no file, and makes one table
 //! look-up for each branch.
 
-use foldhash::HashMap;
-
 use super::ranges::run_length;
 use super::resolve::Counted;
 use super::step::{Held, Point, Step, StepSum};
 use super::{CounterSum, Site, Totals};
-use crate::model::{BranchCounters, RuntimeAddr, Sample, Source, StackKind};
+use crate::model::{BranchCounters, Mode, RuntimeAddr, Sample, Source, StackKind};
 use crate::symbols::{Space, Symbolizer};
+
+/// The standard library's table, but with look-ups that are compiled into the loop.
+pub(super) type HashMap<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
 
 /// The source and target of each branch between two binaries, as one process had them. Offsets do
 /// not tell the classifier how far apart those are.
@@ -41,11 +42,15 @@ impl Steps {
                 sum.cycles += cycles;
                 continue;
             }
+            std::hint::cold_path();
             let ends = [branch.from, branch.to];
-            held.hold(&ends.map(|addr| site(&space, addr, sample)), symbolizer);
+            let site = |addr| Site::new(space.locate(addr), addr, sample.mode);
+            held.hold(&ends.map(site), symbolizer);
             self.sums.insert(*step, StepSum { count: 1, cycles });
-            if step.from.area != step.to.area {
-                self.crossings.insert([step.from, step.to], ends);
+            if let [from, to] = step.ends()
+                && from.area != to.area
+            {
+                self.crossings.insert([from, to], ends);
             }
         }
         if let Some(layout) = &sample.event.counters {
@@ -56,24 +61,23 @@ impl Steps {
     fn fill_batch(&mut self, sample: &Sample, space: &Space, totals: &mut Totals) {
         let consecutive = sample.event.stack == StackKind::Consecutive;
         let exact = sample.event.source == Some(Source::Lookahead);
-        let mut run_start = None;
-        self.batch.clear();
-        self.batch
-            .extend(sample.branches.iter().rev().map(|branch| {
-                let from = Point::from(site(space, branch.from, sample));
-                let to = Point::from(site(space, branch.to, sample));
-                let mut run = None;
-                // A wrong-path entry never ran, so the entries on either side of it are neighbours.
-                if consecutive
-                    && !branch.flags.is_wrong_path()
-                    && let Some(start) = run_start.replace(to)
-                {
-                    run = run_length(start, from)
-                        .map_err(|why| totals.drop_ranges(why, 1))
-                        .ok();
-                }
-                Step::new(from, to, branch.flags, run, exact)
-            }));
+        let (mut extent, mut run_start) = (Extent::default(), None);
+        self.batch.resize(sample.branches.len(), Step::default());
+        for (step, branch) in self.batch.iter_mut().zip(sample.branches.iter().rev()) {
+            let from = extent.point(branch.from, space, sample.mode);
+            let to = extent.point(branch.to, space, sample.mode);
+            let mut run = None;
+            // A wrong-path entry never ran, so the entries on either side of it are neighbours.
+            if consecutive
+                && !branch.flags.is_wrong_path()
+                && let Some(start) = run_start.replace(to)
+            {
+                run = run_length(start, from)
+                    .map_err(|why| totals.drop_ranges(why, 1))
+                    .ok();
+            }
+            *step = Step::new(from, to, branch.flags, run, exact);
+        }
     }
 
     fn add_counters(&mut self, layout: &BranchCounters, words: &[u64], totals: &mut Totals) {
@@ -97,7 +101,7 @@ impl Steps {
     /// Forgets what is kept beside the steps that are no longer in `sums`.
     pub fn sweep(&mut self) {
         self.counters.retain(|step, _| self.sums.contains_key(step));
-        let ends = self.sums.keys().map(|step| [step.from, step.to]);
+        let ends = self.sums.keys().map(Step::ends);
         self.crossings = ends
             .filter_map(|ends| Some((ends, *self.crossings.get(&ends)?)))
             .collect();
@@ -114,7 +118,40 @@ impl Steps {
     }
 }
 
-#[inline(always)]
-fn site(space: &Space, addr: RuntimeAddr, sample: &Sample) -> Site {
-    Site::new(space.locate(addr), addr, sample.mode)
+/// The addresses around the last one that was looked up, which the next is most likely among.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    start: u64,
+    len: u64,
+    area: u32,
+    /// What to add to an address to get its position.
+    bias: u64,
+}
+
+impl Extent {
+    #[inline(always)]
+    fn point(&mut self, addr: RuntimeAddr, space: &Space, mode: Option<Mode>) -> Point {
+        if addr.0.wrapping_sub(self.start) >= self.len {
+            *self = Self::around(addr, space, mode);
+        }
+        Point {
+            area: self.area,
+            position: addr.0.wrapping_add(self.bias),
+        }
+    }
+
+    #[cold]
+    fn around(addr: RuntimeAddr, space: &Space, mode: Option<Mode>) -> Self {
+        let (range, place) = match space.extent(addr) {
+            Ok((range, mapped)) => (range, Ok(mapped.place(addr))),
+            Err(miss) => (addr..addr, Err(miss)),
+        };
+        let Point { area, position } = Site::new(place, addr, mode).into();
+        Self {
+            start: range.start.0,
+            len: range.end.0 - range.start.0,
+            area,
+            bias: position.wrapping_sub(addr.0),
+        }
+    }
 }

@@ -192,6 +192,19 @@ impl<'a> Space<'a> {
         Ok(self.mapping(addr)?.place(addr))
     }
 
+    /// Like [`Self::mapping`], with addresses around `addr` that have the same answer.
+    pub fn extent(&self, addr: RuntimeAddr) -> Result<(Range<RuntimeAddr>, &'a Mapped), Miss> {
+        let mapped = self.mapping(addr)?;
+        let in_user = self.last.get().filter(|(range, _)| range.contains(&addr));
+        let in_kernel = || {
+            let found = self.kernel.code.get_key_value(&addr)?;
+            let is_shared = self.user.is_some_and(|user| user.code.overlaps(found.0));
+            (!is_shared).then_some(found)
+        };
+        let range = in_user.or_else(in_kernel).map(|(range, _)| range.clone());
+        Ok((range.unwrap_or(addr..addr), mapped))
+    }
+
     /// The place of the sample's `ip`.
     pub fn locate_ip(&self, ip: RuntimeAddr) -> Result<Place, Miss> {
         Ok(self.mapping_of_ip(ip)?.place(ip))

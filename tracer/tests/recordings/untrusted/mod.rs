@@ -3,9 +3,11 @@
 //! The modules hold what must be true for any input at all. `tracer/fuzz` runs the same checks under
 //! libFuzzer, starting from the seeds that these tests leave in `target/tmp/seeds`.
 
+mod event_spec;
 mod perf_data;
 mod perf_map;
 mod perf_record;
+mod ring_record;
 
 use std::path::Path;
 use std::{fs, panic};
@@ -163,4 +165,36 @@ fn damaged_perf_maps() {
         "\u{feff}0x10 0X8\t_ZN3geo4areaEii\r\nffffffffffffff00 ff _RNvCs1234_7mycrate3foo",
     ];
     withstands("perf_map", perf_map::check, 1000, &seeds.map(Vec::from));
+}
+
+#[test]
+fn damaged_ring_records() {
+    use tracer_common::record::Header;
+    let seed = |flags, branches: &[u8], words: usize| {
+        let header = Header {
+            flags,
+            branches: 2,
+            calls: 2,
+            ..Header::default()
+        };
+        let masks = crate::craft::words(&[3 << 32 | 0xff0fff, 0xff0fff]);
+        let rest = vec![1; 8 * words];
+        [&masks, bytemuck::bytes_of(&header), branches, branches, &rest].concat()
+    };
+    let all = Header::COUNTERS | Header::REGS | Header::USER_REGS | Header::XMM;
+    let seeds = [
+        seed(Header::USER_MODE, &[0o11, 4, 6, 1], 2),
+        seed(all, &[0o112, 4, 5, 6, 1, 2, 1, 3], 110),
+    ];
+    withstands("ring_record", ring_record::check, 10_000, &seeds);
+}
+
+#[test]
+fn damaged_event_specs() {
+    let seeds = [
+        "cycles:upp, L1-dcache-load-misses,r00c4:k",
+        "cpu/event=0x1c4,umask=32,edge,ldlat=3/p,branch-brs",
+        "cs,any_call,u,ax,r8,xmm0,dwarf,512,0-3,7",
+    ];
+    withstands("event_spec", event_spec::check, 10_000, &seeds.map(Vec::from));
 }

@@ -1,5 +1,6 @@
 //! A whole recording, all the way to the output of `script` and `report`.
 
+use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 
 use tracer::model::{Event, Selection, StackKind};
@@ -22,7 +23,7 @@ pub fn check(data: &[u8]) -> bool {
         json: data.len().is_multiple_of(2),
         ..Style::default()
     };
-    let (mut shown, mut executed) = (Vec::new(), 0);
+    let (mut shown, mut executed) = (Vec::new(), BTreeMap::new());
     let mut printer = Printer::new(&mut shown, style);
     while let Ok(Some(event)) = reader.next_event() {
         // A made-up path must lead to none of this machine's files.
@@ -35,20 +36,26 @@ pub fn check(data: &[u8]) -> bool {
         aggregator.add(event, refiner.symbolizer());
         if let Event::Sample(sample) = event {
             printer.print(sample, refiner.symbolizer()).unwrap();
-            if sample.event.stack != StackKind::CallStack {
-                let branches = sample.branches.iter();
-                executed += branches.filter(|it| !it.flags.is_wrong_path()).count() as u64;
+            let space = refiner.symbolizer().space(sample);
+            for branch in &sample.branches {
+                let ends = [branch.from, branch.to].map(|addr| space.locate(addr).ok());
+                if sample.event.stack != StackKind::CallStack && !branch.flags.is_wrong_path() {
+                    *executed.entry(ends).or_insert(0) += 1;
+                }
             }
         }
     }
     printer.flush().unwrap();
 
     let profile = aggregator.into_profile(refiner.symbolizer());
-    let counted: u64 = profile.edges.iter().map(|edge| edge.tally.count).sum();
-    assert_eq!(
-        (counted, profile.totals.branches.count),
-        (executed, executed)
-    );
+    // The aggregator's shortcuts must agree with looking up each address by itself.
+    let mut counted = BTreeMap::new();
+    for edge in &profile.edges {
+        let ends = [edge.from.place(), edge.to.place()];
+        *counted.entry(ends).or_insert(0) += edge.tally.count;
+    }
+    assert_eq!(counted, executed);
+    assert_eq!(profile.totals.branches.count, executed.values().sum());
     assert!(
         profile
             .edges

@@ -1,0 +1,8 @@
+#![no_main]
+
+#[path = "../../tests/recordings/untrusted/event_spec.rs"]
+mod parser;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    parser::check(data);
+});
