@@ -1,6 +1,6 @@
 //! Files that are no recordings, are damaged or are hostile: a clear word, soon, in little memory.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::process::Command;
 
 use tracer::model::StackKind;
@@ -188,6 +188,26 @@ fn a_damaged_feature_costs_no_sample() {
     let Finished { code, stderr, .. } = report_on(&pipe(&plain(), &records));
     assert!(
         code == Some(0) && stderr.contains("damaged where it gives its event names"),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn sorting_stays_within_its_memory_and_counts_what_came_too_late() {
+    // 300 MiB with no round mark, and then a record that is older than them all.
+    let (mut random, mut padding) = (fastrand::Rng::with_seed(1), vec![0; 60_800]);
+    let mut packer = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    for time in (2..5200).chain([1]) {
+        random.fill(&mut padding[..64]);
+        let body = [&words(&[1, TASK, time])[..], &padding].concat();
+        packer.write_all(&record(SAMPLE, 2, &body)).unwrap();
+    }
+    let packed = packer.finish().unwrap();
+    let records = packed.chunks(60_000).map(|it| record(COMPRESSED, 0, it));
+    let Finished { code, stderr, .. } = report_on(&file(&plain(), &Vec::from_iter(records)));
+    assert_eq!(code, Some(0), "{stderr}");
+    assert!(
+        stderr.contains("5199 samples") && stderr.contains("1 records too far out of time order"),
         "{stderr}"
     );
 }

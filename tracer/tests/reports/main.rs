@@ -10,6 +10,7 @@ mod public;
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;
 mod views;
 
 use std::path::Path;

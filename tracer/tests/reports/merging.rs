@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
-use tracer::model::{Branch, Event, RuntimeAddr, Sink, StackKind};
+use tracer::model::{Branch, BuildId, Event, Mapping, RuntimeAddr, Sink, StackKind};
 use tracer::perfdata::Writer;
 use tracer::profile::Aggregator;
 use tracer::symbols::{Search, Symbolizer};
@@ -50,6 +50,43 @@ fn many_recordings_merge_by_build_id_whatever_their_paths_and_addresses() {
 }
 
 #[test]
+fn many_libraries_in_many_recordings_take_one_pass() {
+    let scene = Scene::new();
+    let event = scene::event(StackKind::Consecutive);
+    let mut command = report_command("-".as_ref(), "--json");
+    for run in 0..20 {
+        let mut events = Vec::new();
+        for library in 0..300 {
+            // Each run loads the libraries in another order.
+            let start = RuntimeAddr(0x7000_0000 + (library + run) % 300 * 0x1000);
+            events.push(Event::Mapping(Mapping {
+                range: start..RuntimeAddr(start.0 + 0x1000),
+                path: format!("/gone/lib{library}.so").into(),
+                build_id: BuildId::new(&(library + 1).to_le_bytes()),
+                ..scene.mapping()
+            }));
+            let (from, to) = (RuntimeAddr(start.0 + 8), start);
+            let branches = vec![Branch {
+                from,
+                to,
+                ..Branch::default()
+            }];
+            events.push(Event::Sample(scene::sample(&event, 1, start, branches)));
+        }
+        let path = scene.path(&run.to_string());
+        scene::write(&path, scene::attr(), &event, &events);
+        match run {
+            0 => command.stdin(File::open(path).unwrap()),
+            _ => command.arg(path),
+        };
+    }
+    assert_eq!(
+        rows(&succeed(&mut command), &["count"]),
+        ["?+null ?+null 20"; 300]
+    );
+}
+
+#[test]
 fn another_build_at_the_same_path_is_neither_merged_nor_used() {
     let (old, mut new) = (
         Scene::linked_with("-Wl,--build-id=0x0102030405060708"),
@@ -74,12 +111,13 @@ fn another_build_at_the_same_path_is_neither_merged_nor_used() {
 
 #[test]
 fn addresses_are_right_for_each_linker_and_alignment() {
-    if !installed(&["ld.lld-19"]) {
+    if !installed(&["ld.lld-19", "mold"]) {
         return;
     }
     let lld = "-B/usr/lib/llvm-19/bin -fuse-ld=lld";
     for flags in [
         "-no-pie",
+        "-pie -fuse-ld=mold",
         "-pie -Wl,-z,max-page-size=0x200000",
         &format!("-pie {lld}"),
         &format!("-no-pie {lld}"),

@@ -80,3 +80,34 @@ fn each_end_is_in_the_shared_object_that_perf_shows() {
         assert_eq!(found, expected, "{name}");
     }
 }
+
+#[test]
+fn each_sample_is_in_the_mode_and_shared_object_that_perf_shows() {
+    let Some(folder) = public_recordings().filter(|_| installed(&["perf"])) else {
+        return;
+    };
+    for name in [
+        "perf-kernel.data",
+        "perf.data.branch_stack_hw_index",
+        "perf.data.branch-4.14",
+    ] {
+        let recording = folder.join(name);
+        let mut found = Vec::new();
+        for row in report(&recording, "--by sample --json").json_lines() {
+            let mode = if row["mode"] == "kernel" { "K" } else { "U" };
+            let line = format!("{mode} ({})", row["ip"]["dso"].as_str().unwrap());
+            found.extend(vec![line; row["count"].as_u64().unwrap() as usize]);
+        }
+        let mut perf = Command::new("perf");
+        perf.args("script -f -G -F misc,ip,dso -i".split(' '));
+        let without_ip = |line: &String| {
+            let (mode, rest) = line.split_once(' ').unwrap();
+            format!("{mode} {}", rest.split_once(' ').unwrap().1)
+        };
+        let lines = words(&succeed(perf.arg(&recording)).stdout);
+        let mut expected = Vec::from_iter(lines.iter().map(without_ip));
+        found.sort();
+        expected.sort();
+        assert_eq!(found, expected, "{name}");
+    }
+}

@@ -179,7 +179,14 @@ fn damaged_ring_records() {
         };
         let masks = crate::craft::words(&[3 << 32 | 0xff0fff, 0xff0fff]);
         let rest = vec![1; 8 * words];
-        [&masks, bytemuck::bytes_of(&header), branches, branches, &rest].concat()
+        [
+            &masks,
+            bytemuck::bytes_of(&header),
+            branches,
+            branches,
+            &rest,
+        ]
+        .concat()
     };
     let all = Header::COUNTERS | Header::REGS | Header::USER_REGS | Header::XMM;
     let seeds = [
@@ -196,5 +203,10 @@ fn damaged_event_specs() {
         "cpu/event=0x1c4,umask=32,edge,ldlat=3/p,branch-brs",
         "cs,any_call,u,ax,r8,xmm0,dwarf,512,0-3,7",
     ];
-    withstands("event_spec", event_spec::check, 10_000, &seeds.map(Vec::from));
+    withstands(
+        "event_spec",
+        event_spec::check,
+        10_000,
+        &seeds.map(Vec::from),
+    );
 }

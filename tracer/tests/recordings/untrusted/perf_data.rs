@@ -55,7 +55,10 @@ pub fn check(data: &[u8]) -> bool {
         *counted.entry(ends).or_insert(0) += edge.tally.count;
     }
     assert_eq!(counted, executed);
-    assert_eq!(profile.totals.branches.count, executed.values().sum());
+    assert_eq!(
+        profile.totals.branches.count,
+        executed.values().sum::<u64>()
+    );
     assert!(
         profile
             .edges

@@ -31,7 +31,10 @@ pub fn check(data: &[u8]) -> bool {
         assert!([0, sample.branches.len()].contains(&sample.branch_counters.len()));
         let least = sample.branches.len() + 8 * sample.call_chain.len() + sample.user_stack.len();
         assert!(least <= record.len());
-        for (set, wanted) in [(sample.regs, sample_regs_intr), (sample.user_regs, sample_regs_user)] {
+        for (set, wanted) in [
+            (sample.regs, sample_regs_intr),
+            (sample.user_regs, sample_regs_user),
+        ] {
             let Some(set) = set else { continue };
             assert_eq!(set.mask & !wanted, 0);
             let words: usize = set.iter(arch).map(|(_, value)| value.0.len()).sum();
