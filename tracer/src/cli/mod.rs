@@ -12,6 +12,7 @@ mod output_file;
 mod plan;
 mod recordings;
 mod report;
+mod report_types;
 mod run;
 mod script;
 mod source_options;

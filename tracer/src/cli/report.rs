@@ -27,7 +27,7 @@ Examples:
   tracer report app.data --html app.html
   tracer report app.data --by block --json | jq .count";
 
-/// Rank the hottest branches, functions, blocks or indirect targets of recordings
+/// Rank the hottest branches, functions, blocks, indirect targets or data types of recordings
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -39,17 +39,17 @@ pub struct Args {
     by: By,
     /// What makes a row hot
     #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
-    sort: Sort,
+    pub(super) sort: Sort,
     /// Show the N hottest rows; 0 is all [default: 40 in a terminal's table, else all]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
     /// Print one JSON object for each row
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     #[command(flatten)]
     loading: Loading,
     #[command(flatten)]
-    symbols: SymbolOptions,
+    pub(super) symbols: SymbolOptions,
     #[command(flatten)]
     page: HtmlArgs,
 }
@@ -65,8 +65,28 @@ enum By {
     Block,
     /// An indirect call or jump, with the spread of its targets
     Target,
+    /// The struct and member that the sampled loads and stores touch
+    Type,
     /// The function that samples landed in, as in a flat profile
     Sample,
+}
+
+impl Args {
+    pub(super) fn row_limit(&self) -> usize {
+        match self.limit {
+            None if !self.json && io::stdout().is_terminal() => TERMINAL_ROWS,
+            None | Some(0) => usize::MAX,
+            Some(limit) => limit,
+        }
+    }
+
+    pub(super) fn tell_of_hidden_rows(&self, shown: usize, rows: usize) {
+        if shown < rows && self.limit.is_none() {
+            notice(format_args!(
+                "these are the hottest {shown} of {rows} rows; --limit 0 shows all"
+            ));
+        }
+    }
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
@@ -76,6 +96,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
         None => Aggregator::default(),
     };
     let loaded = args.loading.load(&args.files, symbolizer, aggregator)?;
+    if args.by == By::Type && args.page.html.is_none() {
+        return super::report_types::print(&args, &loaded).map(|()| ExitCode::SUCCESS);
+    }
     let printed = print(&args, &loaded);
     loaded.tell_of_binaries();
     printed?;
@@ -107,11 +130,7 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
         lines: args.symbols.lines,
     };
     let report = Report::new(&loaded.profile, &loaded.symbolizer, options)?;
-    let limit = match args.limit {
-        None if !args.json && io::stdout().is_terminal() => TERMINAL_ROWS,
-        None | Some(0) => usize::MAX,
-        Some(limit) => limit,
-    };
+    let limit = args.row_limit();
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     if args.json {
         report.write_json(&mut out, limit)?;
@@ -128,12 +147,9 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
              where the hardware gives no kinds, that takes the binary",
         ),
         0 => notice("the samples do not say where they landed"),
-        rows if rows > limit && args.limit.is_none() => match report.hottest(limit).count() {
-            shown if shown == rows => {}
-            shown => notice(format_args!(
-                "these are the hottest {shown} of {rows} rows; --limit 0 shows all"
-            )),
-        },
+        rows if rows > limit && args.limit.is_none() => {
+            args.tell_of_hidden_rows(report.hottest(limit).count(), rows)
+        }
         _ => {}
     }
     Ok(())
@@ -147,7 +163,7 @@ fn view(by: By, profile: &Profile) -> View {
         By::Function => View::Function,
         By::Block => View::Block,
         By::Target => View::Target,
-        By::Sample => return View::Flat,
+        By::Sample | By::Type => return View::Flat,
     };
     if profile.edges.is_empty() {
         let why = match totals.call_stack_mode {

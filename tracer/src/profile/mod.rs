@@ -6,6 +6,7 @@
 
 mod aggregator;
 mod coverage;
+mod data_types;
 mod ranges;
 mod resolve;
 mod site;
@@ -18,6 +19,7 @@ use std::rc::Rc;
 
 pub use aggregator::Aggregator;
 pub use coverage::Coverage;
+pub use data_types::TypeProfile;
 pub use ranges::Impossible;
 pub use site::Site;
 pub use tally::{CounterSum, Tally, Weight};

@@ -24,6 +24,7 @@ mod space;
 mod symbolizer;
 mod table;
 mod tasks;
+pub mod types;
 mod unwind;
 mod vdso;
 

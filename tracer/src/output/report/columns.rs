@@ -145,7 +145,7 @@ fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {
 }
 
 /// A share from 0 to 1, and how many decimals to show of it in percent.
-struct Percent(f64, usize);
+pub(super) struct Percent(pub f64, pub usize);
 
 impl Display for Percent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

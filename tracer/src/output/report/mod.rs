@@ -5,6 +5,7 @@ mod row;
 mod subject;
 mod summary;
 mod table;
+mod types;
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -15,6 +16,7 @@ use anyhow::{Result, bail, ensure};
 pub use row::{Counter, End, Row, Target};
 pub use summary::Summary;
 pub use table::{Align, Column, Table};
+pub use types::{TypeRow, TypeSummary};
 
 use super::samples::write_json;
 use crate::profile::{Coverage, Profile};

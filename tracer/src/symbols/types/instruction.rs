@@ -1,0 +1,131 @@
+//! What an instruction of either architecture does to addresses.
+
+use std::ops::Range;
+
+use crate::model::Vaddr;
+
+/// A general register, by its DWARF number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register(pub u8);
+
+impl Register {
+    /// Stands for the canonical frame address, which no instruction writes.
+    pub const FRAME: Self = Self(32);
+    pub const COUNT: usize = 33;
+
+    pub fn general(number: u16) -> Option<Self> {
+        (number < Self::FRAME.0.into()).then_some(Self(number as u8))
+    }
+}
+
+/// An instruction set and its calling convention.
+pub struct Machine {
+    /// Decodes all of some code. If it `is_relocatable`, no immediate in it is an address.
+    pub decode: fn(code: &[u8], start: Vaddr, is_relocatable: bool) -> Vec<Instruction>,
+    pub stack_pointer: Register,
+    /// The stack pointer on entry to a function, from the canonical frame address.
+    pub entry_offset: i64,
+    pub caller_saved: &'static [Range<u8>],
+    /// The registers that hold a function's result.
+    pub results: [Register; 2],
+}
+
+/// `base + index * scale + displacement`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Address {
+    pub base: Option<Register>,
+    pub index: Option<(Register, u64)>,
+    pub displacement: i64,
+    /// The displacement can be the address of static data, and not just an offset.
+    pub can_be_absolute: bool,
+}
+
+impl Address {
+    pub fn at(base: Register, displacement: i64) -> Self {
+        Self {
+            base: Some(base),
+            displacement,
+            ..Self::default()
+        }
+    }
+
+    pub fn indexed(base: Option<Register>, index: Register, scale: u64) -> Self {
+        Self {
+            base,
+            index: Some((index, scale)),
+            ..Self::default()
+        }
+    }
+
+    pub fn absolute(address: u64) -> Self {
+        Self {
+            displacement: address as i64,
+            can_be_absolute: true,
+            ..Self::default()
+        }
+    }
+}
+
+/// What sort of memory an instruction reads or writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    Data {
+        address: Address,
+        size: u64,
+    },
+    /// A push or pop, or the return address.
+    Frame,
+    ThreadLocal,
+}
+
+/// One change to a register or to memory. An offset counts from the instruction's [`Memory::Data`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// A move, or arithmetic that an address could be made by.
+    Compute(Register, Address),
+    /// A conditional move: the first gets either of the others, where `None` is zero.
+    Select(Register, Option<Register>, Option<Register>),
+    Zero(Register),
+    /// The register gets the word at an offset.
+    Load(Register, i64),
+    /// The word at an offset gets the register.
+    Store(Register, i64),
+    /// The memory is written.
+    Overwrite,
+    /// The register gets the thread pointer.
+    ThreadPointer(Register),
+    /// Any other write to the register.
+    Forget(Register),
+}
+
+/// Where control goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flow {
+    #[default]
+    Next,
+    /// On, after doing nothing. It may be there for alignment only.
+    Padding,
+    Branch(Vaddr),
+    Jump(Vaddr),
+    IndirectJump,
+    /// `None` if it is indirect.
+    Call(Option<Vaddr>),
+    /// A return, a trap, or bytes that are no instruction.
+    Stop,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Instruction {
+    pub start: Vaddr,
+    pub length: u8,
+    pub flow: Flow,
+    pub memory: Option<Memory>,
+    /// In order. The address of the memory is worked out before any of them.
+    pub effects: Vec<Effect>,
+}
+
+impl Instruction {
+    pub fn end(&self) -> Vaddr {
+        Vaddr(self.start.0.wrapping_add(self.length.into()))
+    }
+}

@@ -1,0 +1,117 @@
+//! Reads the DWARF location expressions that say something about a register or an address.
+
+use gimli::{Expression, Operation};
+
+use super::access::Result;
+use super::entries::Entry;
+use super::instruction::Register;
+use crate::model::Vaddr;
+use crate::symbols::DwarfReader;
+
+/// A register's contents plus a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sum(pub Register, pub i64);
+
+/// Where a variable is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// Its value is the sum.
+    Value(Sum),
+    /// It is in memory, at the sum.
+    Memory(Sum),
+    /// Its address is in memory, at the sum.
+    Indirect(Sum),
+    Static(Vaddr),
+}
+
+/// The location of a variable's bytes from `offset` on.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub location: Location,
+    pub offset: u64,
+    /// `None` for the whole variable.
+    pub size: Option<u64>,
+}
+
+/// The pieces that are understood, of an expression in `entry`.
+pub fn pieces(
+    entry: &Entry,
+    expression: Expression<DwarfReader>,
+    frame_base: Option<Sum>,
+) -> Result<Vec<Piece>> {
+    entry.entries.spend(1 + expression.0.len())?;
+    let (mut pieces, mut pending, mut offset) = (Vec::new(), Vec::new(), 0u64);
+    let mut add = |operations: &[_], offset, size| {
+        let location = locate(entry, operations, frame_base);
+        pieces.extend(location.map(|location| Piece {
+            location,
+            offset,
+            size,
+        }));
+    };
+    for operation in expression.operations(entry.unit.encoding()) {
+        match operation {
+            Ok(Operation::Piece {
+                size_in_bits,
+                bit_offset: None,
+            }) => {
+                add(&pending, offset, Some(size_in_bits / 8));
+                pending.clear();
+                offset = offset.saturating_add(size_in_bits / 8);
+            }
+            Ok(Operation::Piece { .. }) | Err(_) => return Ok(pieces),
+            Ok(operation) => pending.push(operation),
+        }
+    }
+    add(&pending, offset, None);
+    Ok(pieces)
+}
+
+fn locate(
+    entry: &Entry,
+    operations: &[Operation<DwarfReader>],
+    frame_base: Option<Sum>,
+) -> Option<Location> {
+    use Operation::*;
+    let named = |register: &gimli::Register| super::instruction::Register::general(register.0);
+    let (first, mut rest) = operations.split_first()?;
+    let mut sum = match (first, rest) {
+        (Register { register }, []) => return Some(Location::Value(Sum(named(register)?, 0))),
+        (Address { address }, _) => return locate_static(*address, rest),
+        (AddressIndex { index }, _) => {
+            return locate_static(entry.unit.address(*index).ok()?, rest);
+        }
+        (CallFrameCFA, _) => Sum(super::instruction::Register::FRAME, 0),
+        (FrameOffset { offset }, _) => Sum(frame_base?.0, frame_base?.1.wrapping_add(*offset)),
+        (
+            RegisterOffset {
+                register, offset, ..
+            },
+            _,
+        ) => Sum(named(register)?, *offset),
+        _ => return None,
+    };
+    loop {
+        let (addend, after) = match rest {
+            [] => return Some(Location::Memory(sum)),
+            [StackValue] => return Some(Location::Value(sum)),
+            [Deref { size: 8, .. }] => return Some(Location::Indirect(sum)),
+            [Deref { size: 8, .. }, StackValue] => return Some(Location::Memory(sum)),
+            [PlusConstant { value }, after @ ..] => (*value as i64, after),
+            [UnsignedConstant { value }, Minus, after @ ..] => (value.wrapping_neg() as i64, after),
+            [SignedConstant { value }, Plus, after @ ..] => (*value, after),
+            _ => return None,
+        };
+        (sum.1, rest) = (sum.1.wrapping_add(addend), after);
+    }
+}
+
+/// LLVM merges globals, and then gives each as an offset from the first.
+fn locate_static(address: u64, rest: &[Operation<DwarfReader>]) -> Option<Location> {
+    let offset = match rest {
+        [] => 0,
+        [Operation::PlusConstant { value }] => *value,
+        _ => return None,
+    };
+    (address != 0).then_some(Location::Static(Vaddr(address.wrapping_add(offset))))
+}

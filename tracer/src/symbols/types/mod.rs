@@ -1,0 +1,86 @@
+//! Finds the type and member behind a load or store. `docs/data-types.md` has the rules.
+//!
+//! ```text
+//! DWARF: entries -> index -> layout, routes -> variables --+
+//!                                                          +-> interpreter -> tracker -> skid
+//! code:  x86, arm64 -> instruction -> graph ---------------+
+//! ```
+
+mod access;
+mod arm64;
+mod entries;
+mod graph;
+mod index;
+mod instruction;
+mod interpreter;
+mod layout;
+mod location;
+mod naming;
+mod objects;
+mod program;
+mod routes;
+mod skid;
+mod state;
+mod statics;
+mod tracker;
+mod value;
+mod variables;
+mod x86;
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+pub use access::{Access, Unknown};
+
+use super::{Binary, BinaryId};
+use crate::model::{FileOffset, Vaddr};
+use access::Result;
+use program::{Finding, Program};
+
+/// Answers for any binary of one symbolizer. Each function is analysed once.
+#[derive(Default)]
+pub struct DataTypes {
+    programs: HashMap<BinaryId, Result<Program>>,
+}
+
+impl DataTypes {
+    /// What the instruction at `offset` touches.
+    pub fn at(&mut self, binary: &Binary, offset: FileOffset) -> Result<Access> {
+        let own = &self.findings_from(binary, offset)?[0].own;
+        own.as_deref().cloned().map_err(|why| *why)
+    }
+
+    /// What was being touched when an imprecise sample landed at `offset`.
+    pub fn before(&mut self, binary: &Binary, offset: FileOffset) -> Result<Access> {
+        let skidded = &self.findings_from(binary, offset)?[0].skidded;
+        skidded.as_deref().cloned().map_err(|why| *why)
+    }
+
+    /// The loads and stores with a known type in a function, or in a part of one, in order.
+    pub fn accesses(
+        &mut self,
+        binary: &Binary,
+        range: Range<FileOffset>,
+    ) -> Vec<(FileOffset, Access)> {
+        let findings = self.findings_from(binary, range.start).unwrap_or_default();
+        let placed = findings
+            .iter()
+            .map_while(|it| Some((binary.offset(it.start).ok()?, it)));
+        placed
+            .take_while(|(offset, _)| range.contains(offset))
+            .filter_map(|(offset, it)| Some((offset, it.own.as_deref().ok()?.clone())))
+            .collect()
+    }
+
+    /// Never empty.
+    fn findings_from(&mut self, binary: &Binary, offset: FileOffset) -> Result<&[Finding]> {
+        let address: Vaddr = binary.vaddr(offset).map_err(|_| Unknown::NoCode)?;
+        let program = self.programs.entry(binary.id());
+        let program = program.or_insert_with(|| Program::open(binary));
+        program
+            .as_mut()
+            .map_err(|why| *why)?
+            .findings_from(binary, address)
+    }
+}

@@ -1,0 +1,110 @@
+//! Finds the object that a pointer leads into: a global, a variable on the stack, or its own type.
+
+use super::access::{Access, Result, Unknown};
+use super::entries::EntryId;
+use super::layout::{Shape, TypeId, Types};
+use super::naming;
+use super::value::{Base, Pointer};
+use super::variables::Object;
+use crate::model::Vaddr;
+
+/// A place within a type.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub ty: TypeId,
+    pub offset: i64,
+    stride: Option<u64>,
+    variable: Option<EntryId>,
+}
+
+impl Spot {
+    /// Where `pointer` leads. `on_stack` are the objects in the frame, each with its offset.
+    pub fn of(types: &Types, pointer: Pointer, on_stack: &[(i64, Object)]) -> Result<Self> {
+        let Pointer {
+            base,
+            offset,
+            stride,
+        } = pointer;
+        let at = |offset: i64| {
+            let (start, object) = match base {
+                Base::Object(ty) => (0, Object::behind_pointer(types, ty)),
+                Base::Static => global_at(types, offset).ok_or(Unknown::UnnamedStatic)?,
+                Base::Frame => {
+                    let holds =
+                        |(start, it): &&(i64, Object)| it.holds(offset.wrapping_sub(*start));
+                    let rank = |(_, it): &&(i64, Object)| (it.variable.is_some(), it.size);
+                    let found = on_stack.iter().filter(holds).max_by_key(rank);
+                    *found.ok_or(Unknown::StackTemporary)?
+                }
+            };
+            Ok(Self {
+                ty: object.ty,
+                offset: offset.wrapping_sub(start).wrapping_add(object.offset),
+                stride,
+                variable: object.variable,
+            })
+        };
+        let Some(stride) = stride else {
+            return at(offset).map(|spot| spot.among_scalars(types));
+        };
+        // Compilers fold the `- 1` of `array[i - 1]` into the displacement.
+        let next = offset.wrapping_add_unsigned(stride);
+        let mut near = [offset, next].into_iter().filter_map(|it| at(it).ok());
+        match near.find(|spot| types.is_in_array(spot.ty, spot.offset)) {
+            Some(spot) => Ok(spot),
+            None => at(offset)?.among_objects(types, stride),
+        }
+    }
+
+    /// A pointer to a scalar can be to the first of many.
+    fn among_scalars(mut self, types: &Types) -> Self {
+        let ty = types.get(self.ty);
+        if matches!(ty.shape, Shape::Scalar | Shape::Pointer(_)) {
+            self.offset = self.offset.checked_rem_euclid(ty.size as i64).unwrap_or(0);
+        }
+        self
+    }
+
+    /// With no array to move along, the index moves from one whole object to the next.
+    fn among_objects(self, types: &Types, stride: u64) -> Result<Self> {
+        let ty = types.get(self.ty);
+        let fits = stride.is_multiple_of(ty.size) || stride > 1 && ty.size.is_multiple_of(stride);
+        match ty.shape {
+            Shape::Opaque => Err(Unknown::OpaquePointer),
+            _ if self.variable.is_some() => Err(Unknown::NoMember),
+            Shape::Aggregate(_) if !fits => Err(Unknown::NoMember),
+            _ => Ok(Self {
+                offset: self.offset.checked_rem_euclid(ty.size as i64).unwrap_or(0),
+                stride: None,
+                ..self
+            }),
+        }
+    }
+
+    /// Describes an access of `size` bytes here.
+    pub fn describe(self, types: &Types, size: u64) -> Result<Access> {
+        let mut access = naming::describe(types, self.ty, self.offset, size, self.stride)?;
+        let name = |id| {
+            let variable = types.index.entries.get(id).ok()?;
+            variable.holder_of(gimli::DW_AT_name)?.name()
+        };
+        access.variable = self
+            .variable
+            .filter(|_| access.member.is_none())
+            .and_then(name);
+        Ok(access)
+    }
+}
+
+/// The global that holds an address, and its own address.
+pub fn global_at(types: &Types, address: i64) -> Option<(i64, Object)> {
+    let global = types.index.global_before(Vaddr(address as u64))?;
+    let variable = types.index.entries.get(global.variable).ok()?;
+    let (start, object) = (
+        global.address.0 as i64,
+        Object::of(types, &variable, global.piece),
+    );
+    object
+        .holds(address.wrapping_sub(start))
+        .then_some((start, object))
+}

@@ -1,0 +1,173 @@
+//! Finds what lies at an offset in a type.
+
+use std::rc::Rc;
+
+use super::entries::MAX_DEPTH;
+use super::layout::{POINTER_SIZE, Shape, TypeId, Types};
+
+/// Nested unions multiply the ways to one byte. These many are kept, and these many parts tried.
+const MAX_ROUTES: usize = 64;
+const MAX_VISITS: usize = 4096;
+
+/// The parts that hold one byte, from the whole type in to a scalar.
+pub struct Route(pub Vec<Part>);
+pub type Routes = Rc<[Route]>;
+
+#[derive(Clone)]
+pub struct Part {
+    pub label: Label,
+    pub ty: TypeId,
+    /// From the start of the whole type.
+    pub offset: u64,
+    pub size: u64,
+}
+
+/// What a part is to the one around it.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Label {
+    /// The whole type, a base class or an anonymous member.
+    Nameless,
+    Member(Rc<str>),
+    Element(u64),
+}
+
+impl Route {
+    pub fn leaf(&self) -> &Part {
+        &self.0[self.0.len() - 1]
+    }
+
+    /// The array elements on the way.
+    pub fn elements(&self) -> impl Iterator<Item = &Part> {
+        let is_element = |part: &&Part| matches!(part.label, Label::Element(_));
+        self.0.iter().filter(is_element)
+    }
+}
+
+impl Types {
+    /// The ways to the byte at `offset`: none for padding, and several in a union or bit field.
+    pub fn routes(&self, ty: TypeId, offset: i64) -> Routes {
+        let Ok(offset) = u64::try_from(offset) else {
+            return Rc::default();
+        };
+        if let Some(known) = self.routes.borrow().get(&(ty, offset)) {
+            return known.clone();
+        }
+        let mut search = Search {
+            types: self,
+            offset,
+            parts: Vec::new(),
+            found: Vec::new(),
+            visits: 0,
+        };
+        let whole = Part {
+            label: Label::Nameless,
+            ty,
+            offset: 0,
+            size: self.get(ty).size,
+        };
+        search.enter(whole, true);
+        let found = Routes::from(search.found);
+        self.routes.borrow_mut().insert((ty, offset), found.clone());
+        found
+    }
+
+    /// What the pointer at `offset` points to. In a union, all pointers there must agree.
+    pub fn pointee_at(&self, ty: TypeId, offset: i64) -> Option<TypeId> {
+        let pointee = |route: &Route| {
+            let leaf = route.leaf();
+            let Shape::Pointer(declared) = self.get(leaf.ty).shape else {
+                return None;
+            };
+            let meant = route
+                .0
+                .iter()
+                .find_map(|part| match &self.get(part.ty).shape {
+                    Shape::Aggregate(aggregate) => aggregate.pointee,
+                    _ => None,
+                });
+            let is_whole = (leaf.offset, leaf.size) == (offset as u64, POINTER_SIZE);
+            is_whole.then(|| self.resolve(meant.or(declared)))
+        };
+        let routes = self.routes(ty, offset);
+        let mut pointees = routes.iter().filter_map(pointee);
+        let first = pointees.next()?;
+        let agree = pointees.all(|other| self.are_same(first, other));
+        agree.then_some(first)
+    }
+
+    /// Whether an `inner` starts at `offset` in an `outer`.
+    pub fn embeds(&self, outer: TypeId, offset: i64, inner: TypeId) -> bool {
+        let is_it = |part: &Part| part.offset == offset as u64 && self.are_same(part.ty, inner);
+        let routes = self.routes(outer, offset);
+        routes.iter().flat_map(|route| &route.0).any(is_it)
+    }
+
+    pub fn is_in_array(&self, ty: TypeId, offset: i64) -> bool {
+        let routes = self.routes(ty, offset);
+        routes.iter().any(|route| route.elements().next().is_some())
+    }
+}
+
+struct Search<'a> {
+    types: &'a Types,
+    offset: u64,
+    parts: Vec<Part>,
+    found: Vec<Route>,
+    visits: usize,
+}
+
+impl Search<'_> {
+    /// `part` starts at or before the byte. If it `is_last` in the type, an array in it can run on.
+    fn enter(&mut self, part: Part, is_last: bool) {
+        self.visits += 1;
+        let (start, within) = (part.offset, self.offset - part.offset);
+        let holds_byte = within < part.size;
+        let is_spent = self.parts.len() == MAX_DEPTH
+            || self.found.len() == MAX_ROUTES
+            || self.visits > MAX_VISITS
+            || self.types.index.entries.spend(MAX_DEPTH).is_err();
+        if is_spent || !(holds_byte || is_last) {
+            return;
+        }
+        let ty = self.types.get(part.ty);
+        self.parts.push(part);
+        match &ty.shape {
+            Shape::Opaque | Shape::Scalar | Shape::Pointer(_) if holds_byte => {
+                self.found.push(Route(self.parts.clone()));
+            }
+            // Older C declares a flexible array with one element.
+            &Shape::Array { element, count } if holds_byte || count.is_none_or(|it| it <= 1) => {
+                let size = self.types.get(element).size;
+                if let Some(index) = within.checked_div(size) {
+                    let part = Part {
+                        label: Label::Element(index),
+                        ty: element,
+                        offset: start + index * size,
+                        size,
+                    };
+                    self.enter(part, false);
+                }
+            }
+            Shape::Aggregate(aggregate) => {
+                let members = &aggregate.members;
+                let _ = self.types.index.entries.spend(members.len());
+                let before = members.iter().filter(|member| member.offset <= within);
+                let last = members.iter().map(|member| member.offset).max();
+                for member in before {
+                    let ty = self.types.resolve(member.declared);
+                    let part = Part {
+                        label: member.name.clone().map_or(Label::Nameless, Label::Member),
+                        ty,
+                        offset: start + member.offset,
+                        size: member.bit_field_size.unwrap_or(self.types.get(ty).size),
+                    };
+                    if within - member.offset < part.size || Some(member.offset) == last {
+                        self.enter(part, is_last && Some(member.offset) == last);
+                    }
+                }
+            }
+            _ => {}
+        }
+        self.parts.pop();
+    }
+}
