@@ -2,6 +2,7 @@
 //! same code runs in eBPF and in ordinary unit tests.
 
 #![cfg_attr(not(test), no_std)]
+#![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch))]
 
 pub mod branch;
 pub mod filter;

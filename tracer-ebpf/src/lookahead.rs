@@ -1,10 +1,138 @@
-//! Runs the look-ahead interpreter on the interrupted thread.
+//! Runs the look-ahead interpreter in the kernel, on the interrupted thread.
+//!
+//! Each routine is a global function. The verifier checks those once each, with nothing assumed of
+//! their arguments, where it would follow a static one down every path that calls it.
+
+use core::ffi::c_void;
 
 use aya_ebpf::bindings::pt_regs;
+use aya_ebpf::btf_maps::PerCpuArray;
+use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use aya_ebpf::macros::btf_map;
 use tracer_common::branch::{Branch, MAX_DEPTH};
-use tracer_common::lookahead::StopReason;
+use tracer_common::lookahead::{
+    Host, Machine, Routine, Step, StopReason, Stopped, Thread, instruction_budget, opaque,
+};
 
-/// No instruction is modelled yet, so every trace ends at once.
-pub fn trace(_: &pt_regs, _: u64, _: u32, _: &mut [Branch; MAX_DEPTH]) -> (u32, StopReason) {
-    (0, StopReason::UnknownInstruction)
+use crate::kernel::repeat;
+
+/// The code segment of 64-bit user code.
+const USER_CS: u64 = 0x33;
+
+/// Room for a [`Machine`], in a type that every kernel's BTF can describe.
+#[repr(C)]
+pub struct MachineRoom([u64; size_of::<Machine>() / 8]);
+
+/// Likewise for the branches.
+#[repr(C)]
+pub struct BranchRoom([u64; size_of::<[Branch; MAX_DEPTH]>() / 8]);
+
+#[btf_map]
+static MACHINE: PerCpuArray<MachineRoom, 1> = PerCpuArray::new();
+
+/// Fills `out` with the thread's next taken branches, oldest first. Returns their number and why
+/// there are no more.
+#[inline(always)]
+pub fn trace(
+    regs: &pt_regs,
+    fs_base: u64,
+    depth: u32,
+    out: &mut [Branch; MAX_DEPTH],
+) -> (u32, StopReason) {
+    if regs.cs & 0xffff != USER_CS {
+        return (0, StopReason::Not64Bit);
+    }
+    let Some(room) = MACHINE.get_ptr_mut(0) else {
+        return (0, StopReason::Budget);
+    };
+    let out = core::ptr::from_mut(out).cast();
+    // SAFETY: a machine starts out zeroed, as a map does, and the kernel runs one perf_event
+    // program at a time on a CPU.
+    unsafe {
+        (*room.cast::<Machine>()).start(&thread(regs, fs_base), depth);
+        repeat(instruction_budget(depth), move |_| {
+            lookahead_step(room, out) == 0
+        });
+        (*room.cast::<Machine>()).outcome()
+    }
+}
+
+#[inline(always)]
+#[rustfmt::skip]
+fn thread(regs: &pt_regs, fs_base: u64) -> Thread {
+    let registers = [
+        regs.rax, regs.rcx, regs.rdx, regs.rbx, regs.rsp, regs.rbp, regs.rsi, regs.rdi,
+        regs.r8, regs.r9, regs.r10, regs.r11, regs.r12, regs.r13, regs.r14, regs.r15,
+    ];
+    Thread { registers, ip: regs.rip, flags: regs.eflags, fs_base }
+}
+
+/// A global function must return a number. Hiding it keeps the compiler from dropping one that is
+/// always the same.
+#[inline(always)]
+fn status(step: Step) -> u64 {
+    opaque(step.is_err().into())
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_step(room: *mut MachineRoom, out: *mut BranchRoom) -> u64 {
+    // SAFETY: `trace` passes a machine and an array of branches, and uses neither meanwhile.
+    match unsafe {
+        (
+            room.cast::<Machine>().as_mut(),
+            out.cast::<[Branch; MAX_DEPTH]>().as_mut(),
+        )
+    } {
+        (Some(machine), Some(out)) => status(machine.step(&mut Kernel, out)),
+        _ => status(Err(Stopped)),
+    }
+}
+
+struct Kernel;
+
+macro_rules! define_routines {
+    ($($routine:ident, $function:ident, $job:literal;)*) => {
+        $(
+            #[unsafe(export_name = concat!("lookahead_", stringify!($function)))]
+            #[inline(never)]
+            unsafe extern "C" fn $function(room: *mut MachineRoom, first: u64, second: u64) -> u64 {
+                // Callers must set every argument, so none may look unused.
+                let (first, second) = (opaque(first), opaque(second));
+                // SAFETY: `call` passes a machine that it has borrowed.
+                match unsafe { room.cast::<Machine>().as_mut() } {
+                    Some(machine) => status(Routine::$routine.run(&mut Kernel, machine, first, second)),
+                    None => status(Err(Stopped)),
+                }
+            }
+        )*
+
+        #[inline(always)]
+        fn call(routine: Routine, machine: &mut Machine, first: u64, second: u64) -> u64 {
+            let room = core::ptr::from_mut(machine).cast();
+            match routine {
+                // SAFETY: `room` is a machine, borrowed for the call.
+                $(Routine::$routine => unsafe { $function(room, first, second) },)*
+            }
+        }
+    };
+}
+tracer_common::with_routines!(define_routines);
+
+impl Host for Kernel {
+    #[inline(always)]
+    fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
+        let (len, into) = (size_of_val(words) as u32, words.as_mut_ptr().cast());
+        // SAFETY: the helper writes `len` bytes, and fails on a page that is not present.
+        unsafe { bpf_probe_read_user(into, len, address as *const c_void) == 0 }
+    }
+
+    #[inline(always)]
+    fn call(&mut self, routine: Routine, machine: &mut Machine, first: u64, second: u64) -> Step {
+        if call(routine, machine, first, second) == 0 {
+            Ok(())
+        } else {
+            Err(Stopped)
+        }
+    }
 }

@@ -1,10 +1,12 @@
 //! Why a trace ended.
 
+use bytemuck::Zeroable;
+
 macro_rules! stop_reasons {
     ($($reason:ident, $name:literal, $description:literal;)*) => {
         /// Why a trace ended. The discriminants count from 0, in the order of [`Self::ALL`].
         #[repr(u8)]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Zeroable)]
         pub enum StopReason {
             $(#[doc = $description] $reason,)*
         }

@@ -1,0 +1,100 @@
+//! String instructions. A repeated one runs one round a step, as it does under a debugger.
+
+use crate::lookahead::decode::op::{Op, Repeat, StringOp};
+use crate::lookahead::flags::Flag;
+use crate::lookahead::host::Host;
+use crate::lookahead::machine::{Machine, Step};
+use crate::lookahead::registers::Register;
+use crate::lookahead::stop::StopReason;
+use crate::lookahead::value::Value;
+
+/// A copy or fill of more rounds than this is not followed: what it writes becomes unknown.
+const MOST_ROUNDS: u64 = 128;
+
+impl Machine {
+    #[inline(always)]
+    pub(in crate::lookahead) fn execute_string(&mut self, host: &mut impl Host) -> Step {
+        let Op::String(op, repeat) = self.instruction.op else {
+            return Ok(());
+        };
+        if repeat != Repeat::Once {
+            let rounds = self.registers[Register::CX];
+            if !rounds.is_known() {
+                return self.stop(StopReason::UnknownCondition);
+            }
+            if rounds.bits == 0 {
+                return Ok(());
+            }
+            let writes = matches!(op, StringOp::Copy | StringOp::Fill);
+            if writes && rounds.bits > MOST_ROUNDS && !self.strings_descend {
+                return self.skip_rounds(op, rounds.bits);
+            }
+        }
+        self.run_round(host, op)?;
+        if repeat == Repeat::Once {
+            return Ok(());
+        }
+        self.advance(Register::CX, u64::MAX);
+        let mut again = self.registers[Register::CX].bits != 0;
+        if matches!(op, StringOp::Compare | StringOp::Scan) {
+            let equal = self.flags.get(Flag::Zero);
+            if !equal.is_known() {
+                return self.stop(StopReason::UnknownCondition);
+            }
+            again &= (equal.bits != 0) == (repeat == Repeat::WhileEqual);
+        }
+        if again {
+            self.registers[Register::IP].bits = self.ip;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn run_round(&mut self, host: &mut impl Host, op: StringOp) -> Step {
+        let size = self.size();
+        let stride = if self.strings_descend {
+            size.wrapping_neg()
+        } else {
+            size
+        };
+        let mut value = self.registers[Register::AX];
+        if matches!(op, StringOp::Copy | StringOp::Fetch | StringOp::Compare) {
+            let source = self.registers[self.instruction.segment] + self.registers[Register::SI];
+            value = self.load(host, source, size)?;
+            self.advance(Register::SI, stride);
+        }
+        let destination = self.registers[Register::DI];
+        match op {
+            StringOp::Fetch => {
+                self.registers.write(Register::AX, size, value);
+                return Ok(());
+            }
+            StringOp::Copy | StringOp::Fill => self.store(host, destination, size, value)?,
+            StringOp::Compare | StringOp::Scan => {
+                let other = self.load(host, destination, size)?;
+                self.subtract(value, other, Value::ZERO);
+            }
+        }
+        self.advance(Register::DI, stride);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn skip_rounds(&mut self, op: StringOp, rounds: u64) -> Step {
+        let start = self.registers[Register::DI];
+        if !start.is_known() {
+            return self.stop(StopReason::UnknownStore);
+        }
+        if (start.bits | rounds) >> 56 != 0 {
+            return self.stop(StopReason::Fault);
+        }
+        let length = rounds * self.size();
+        self.lose_memory(start.bits, start.bits + length);
+        self.advance(Register::DI, length);
+        if op == StringOp::Copy {
+            self.advance(Register::SI, length);
+        }
+        self.registers[Register::CX] = Value::ZERO;
+        Ok(())
+    }
+}

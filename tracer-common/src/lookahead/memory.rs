@@ -1,0 +1,265 @@
+//! The thread's data as the trace sees it: a private copy of each line that it touches, which
+//! serves as both read cache and store buffer.
+
+use bytemuck::Zeroable;
+
+use super::host::{Host, Routine};
+use super::machine::{Machine, Step};
+use super::registers::Register;
+use super::stop::StopReason;
+use super::value::{EACH_BYTE, Value, byte_signs, funnel, low_bytes, nonzero_bytes};
+
+/// Memory is read a cache line at a time: no more than the thread itself is about to fetch.
+pub const LINE: u64 = 64;
+const LINES: usize = 256;
+/// Once this many lines are in use, the rest are saved for stores.
+const LINES_FOR_LOADS: u64 = 160;
+/// Holds a line for one load. Its number also ends a chain.
+const SCRATCH: u8 = u8::MAX;
+const BUCKETS: usize = 512;
+const LONGEST_CHAIN: usize = 4;
+
+#[derive(Zeroable)]
+struct Line {
+    /// The line's address, plus [`Line::WRITTEN`].
+    tag: u64,
+    /// One bit for each byte.
+    unknown: u64,
+    words: [u64; 8],
+}
+
+impl Line {
+    const WRITTEN: u64 = 1;
+
+    /// The `size` bytes at `address`, which do not go past the line's end.
+    #[inline(always)]
+    fn get(&self, address: u64, size: u64) -> Value {
+        let word = (address / 8) as usize;
+        let bits = funnel(self.words[word % 8], self.words[(word + 1) % 8], address);
+        let unknown = match self.unknown >> (address % LINE) & 0xff {
+            0 => 0,
+            bytes => {
+                let one_bit_each = (bytes * EACH_BYTE) & 0x8040_2010_0804_0201;
+                (nonzero_bytes(one_bit_each) >> 7 & EACH_BYTE) * 0xff
+            }
+        };
+        Value { bits, unknown }.truncate(size)
+    }
+
+    #[inline(always)]
+    fn set(&mut self, address: u64, size: u64, value: Value) {
+        let (word, shift, mask) = ((address / 8) as usize, address % 8 * 8, low_bytes(size));
+        let first = &mut self.words[word % 8];
+        *first ^= (*first ^ value.bits << shift) & mask << shift;
+        let second = &mut self.words[(word + 1) % 8];
+        *second ^= (*second ^ value.bits >> 1 >> (63 - shift)) & mask >> 1 >> (63 - shift);
+        let bytes = ((1 << (size & 15)) - 1) << (address % LINE);
+        let unknown = byte_signs(nonzero_bytes(value.unknown)) << (address % LINE);
+        self.unknown ^= (self.unknown ^ unknown) & bytes;
+    }
+}
+
+/// A hash table of lines. Its buckets are never cleared: one counts only if it names a line that
+/// is in use and belongs there.
+#[derive(Zeroable)]
+#[repr(C)]
+pub struct Memory {
+    used: u64,
+    /// The line that [`Machine::find_line`] found.
+    found: u8,
+    /// A range that stores too long to follow have overwritten.
+    lost_start: u64,
+    lost_end: u64,
+    buckets: [u8; BUCKETS],
+    next_in_chain: [u8; LINES],
+    lines: [Line; LINES],
+}
+
+#[inline(always)]
+fn bucket(address: u64) -> usize {
+    ((address / LINE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 55) as usize % BUCKETS
+}
+
+impl Memory {
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.used = 0;
+        self.lost_start = u64::MAX;
+        self.lost_end = 0;
+    }
+
+    #[inline(always)]
+    fn line(&mut self, number: u8) -> &mut Line {
+        &mut self.lines[usize::from(number)]
+    }
+
+    #[inline(always)]
+    fn chain(&mut self, address: u64) -> u8 {
+        let head = self.buckets[bucket(address)];
+        let valid = u64::from(head) < self.used && bucket(self.line(head).tag) == bucket(address);
+        if valid { head } else { SCRATCH }
+    }
+
+    /// Looks for the line that starts at `start`. The error says whether its chain has room.
+    #[inline(always)]
+    fn search(&mut self, start: u64) -> Result<u8, bool> {
+        let mut number = self.chain(start);
+        for _ in 0..LONGEST_CHAIN {
+            if number == SCRATCH {
+                return Err(true);
+            }
+            if self.line(number).tag & !Line::WRITTEN == start {
+                return Ok(number);
+            }
+            number = self.next_in_chain[usize::from(number)];
+        }
+        Err(false)
+    }
+
+    #[inline(always)]
+    fn is_lost(&self, address: u64, size: u64) -> bool {
+        address < self.lost_end && address.wrapping_add(size) > self.lost_start
+    }
+
+    /// Whether the trace may have stored into the line that starts at `start`.
+    #[inline(always)]
+    pub fn may_have_changed(&mut self, start: u64) -> bool {
+        self.is_lost(start, LINE)
+            || self
+                .search(start)
+                .is_ok_and(|number| self.line(number).tag & Line::WRITTEN != 0)
+    }
+}
+
+impl Machine {
+    /// Loads 1 to 8 bytes, and leaves them in [`Register::MEMORY`] too.
+    #[inline(always)]
+    pub(super) fn load(&mut self, host: &mut impl Host, address: Value, size: u64) -> Step<Value> {
+        if address.is_known() {
+            host.call(Routine::Load, self, address.bits, size)?;
+        } else {
+            self.registers[Register::MEMORY] = Value::UNKNOWN;
+        }
+        Ok(self.registers[Register::MEMORY])
+    }
+
+    /// Stores 1 to 8 bytes, by way of [`Register::MEMORY`].
+    #[inline(always)]
+    pub(super) fn store(
+        &mut self,
+        host: &mut impl Host,
+        address: Value,
+        size: u64,
+        value: Value,
+    ) -> Step {
+        if !address.is_known() {
+            return self.stop(StopReason::UnknownStore);
+        }
+        self.registers[Register::MEMORY] = value;
+        host.call(Routine::Store, self, address.bits, size)
+    }
+
+    /// Makes a range of any length unknown for the rest of the trace.
+    #[inline(always)]
+    pub(super) fn lose_memory(&mut self, start: u64, end: u64) {
+        self.memory.lost_start = self.memory.lost_start.min(start);
+        self.memory.lost_end = self.memory.lost_end.max(end);
+        // Reading the code again shows whether it lies in the range.
+        self.code.clear();
+    }
+
+    #[inline(always)]
+    pub(super) fn load_bytes(&mut self, host: &mut impl Host, address: u64, size: u64) -> Step {
+        if self.memory.is_lost(address, size) {
+            self.registers[Register::MEMORY] = Value::UNKNOWN;
+            return Ok(());
+        }
+        self.registers[Register::MEMORY] = self.line(host, address, false)?.get(address, size);
+        let room = LINE - address % LINE;
+        if size > room {
+            let rest = self
+                .line(host, address.wrapping_add(room), false)?
+                .get(0, size - room);
+            let loaded = &mut self.registers[Register::MEMORY];
+            *loaded = rest.shift_left(room * 8).merge(low_bytes(room), *loaded);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn store_bytes(&mut self, host: &mut impl Host, address: u64, size: u64) -> Step {
+        let value = self.registers[Register::MEMORY];
+        let room = LINE - address % LINE;
+        self.line(host, address, true)?
+            .set(address, size.min(room), value);
+        if size > room {
+            let rest = value.shift_right(room * 8);
+            self.line(host, address.wrapping_add(room), true)?
+                .set(0, size - room, rest);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn line(&mut self, host: &mut impl Host, address: u64, writing: bool) -> Step<&mut Line> {
+        let start = address & !(LINE - 1);
+        let mut number = self.memory.buckets[bucket(address)];
+        let tag = self.memory.line(number).tag | if writing { 0 } else { Line::WRITTEN };
+        if tag != start | Line::WRITTEN || u64::from(number) >= self.memory.used {
+            host.call(Routine::FindLine, self, start, writing.into())?;
+            number = self.memory.found;
+        }
+        Ok(self.memory.line(number))
+    }
+
+    /// The slow way to a line: down its chain, or from the thread's memory.
+    #[inline(always)]
+    pub(super) fn find_line(&mut self, host: &mut impl Host, start: u64, writing: bool) -> Step {
+        match self.memory.search(start) {
+            Ok(number) => self.memory.found = number,
+            Err(chain_has_room) => self.read_line(host, start, writing, chain_has_room)?,
+        }
+        if writing {
+            if self.code.has_line(start) {
+                return self.stop(StopReason::StoreIntoCode);
+            }
+            self.memory.line(self.memory.found).tag |= Line::WRITTEN;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn read_line(
+        &mut self,
+        host: &mut impl Host,
+        start: u64,
+        writing: bool,
+        chain_has_room: bool,
+    ) -> Step {
+        self.spend(2);
+        let memory = &mut self.memory;
+        let limit = if writing {
+            SCRATCH.into()
+        } else {
+            LINES_FOR_LOADS
+        };
+        if chain_has_room && memory.used < limit {
+            memory.found = memory.used as u8;
+            memory.next_in_chain[usize::from(memory.found)] = memory.chain(start);
+            memory.buckets[bucket(start)] = memory.found;
+            memory.used += 1;
+        } else if writing {
+            return self.stop(StopReason::StoreBufferFull);
+        } else {
+            memory.found = SCRATCH;
+        }
+        let line = memory.line(memory.found);
+        line.tag = start;
+        line.unknown = 0;
+        if host.read(start, &mut line.words) {
+            Ok(())
+        } else {
+            self.stop(StopReason::PageNotPresent)
+        }
+    }
+}
