@@ -24,6 +24,7 @@ Examples:
   tracer report app.data --sort mispredicts --lines
   tracer report monday.data tuesday.data --by function
   tracer report app.data --by target --symbol dispatch
+  tracer report app.data --by type
   tracer report app.data --html app.html
   tracer report app.data --by block --json | jq .count";
 

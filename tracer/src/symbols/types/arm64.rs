@@ -17,6 +17,8 @@ pub const MACHINE: Machine = Machine {
     stack_pointer: Register(31),
     entry_offset: 0,
     caller_saved: &[0..19, 30..31],
+    // The return address is saved like the rest.
+    callee_saved: &[19..29, 29..31],
     results: [Register(0), Register(1)],
 };
 
@@ -226,13 +228,13 @@ fn followed_effect(decoded: &Decoded, start: Vaddr, to: Register) -> Option<Effe
     let [target, first, second, third] = decoded.operands;
     let is_zero = |operand| matches!(operand, Operand::Register(_, 31));
     let word_or_zero = |operand| word(operand).map(Some).or(is_zero(operand).then_some(None));
-    let constant = match second {
+    let constant = |operand| match operand {
         Immediate(value) => Some(i64::from(value)),
         ImmShift(value, shift) => Some(i64::from(value) << shift),
         _ => None,
     };
     let address = match (decoded.opcode, second) {
-        (MOVZ, _) if matches!(first, ImmShift(0, _)) => return Some(Effect::Zero(to)),
+        (MOVZ, _) => return Some(Effect::Constant(to, constant(first)?)),
         _ if word(target).is_none() => return None,
         (CSEL, _) => {
             return Some(Effect::Select(
@@ -241,9 +243,13 @@ fn followed_effect(decoded: &Decoded, start: Vaddr, to: Register) -> Option<Effe
                 word_or_zero(second)?,
             ));
         }
+        (MADD | SMADDL | UMADDL, _) => {
+            let factors = [general(first)?, general(second)?];
+            return Some(Effect::MultiplyAdd(to, factors, word_or_zero(third)?));
+        }
         (ADR, _) => Address::absolute(relative(start, first)?.0),
         (ADRP, _) => Address::absolute(relative(Vaddr(start.0 & !0xfff), first)?.0),
-        (ORR, RegShift(LSL, 0, _, 31)) if is_zero(first) => return Some(Effect::Zero(to)),
+        (ORR, RegShift(LSL, 0, _, 31)) if is_zero(first) => return Some(Effect::Constant(to, 0)),
         (ORR, RegShift(LSL, 0, _, from)) if is_zero(first) => {
             Address::at(Register::general(from)?, 0)
         }
@@ -252,8 +258,8 @@ fn followed_effect(decoded: &Decoded, start: Vaddr, to: Register) -> Option<Effe
             let index = general(Operand::Register(size, index))?;
             Address::indexed(word(first), index, 1 << shift)
         }
-        (ADD | ADDS, _) => Address::at(word(first)?, constant?),
-        (SUB | SUBS, _) => Address::at(word(first)?, -constant?),
+        (ADD | ADDS, _) => Address::at(word(first)?, constant(second)?),
+        (SUB | SUBS, _) => Address::at(word(first)?, -constant(second)?),
         // With the rotation above the width, these shift left: `lsl`, `sbfiz` and `ubfiz`.
         (UBFM | SBFM, Immediate(rotation @ 1..64)) if matches!(third, Immediate(it) if it < rotation) => {
             Address::indexed(None, general(first)?, 1 << (64 - rotation))

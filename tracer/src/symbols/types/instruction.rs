@@ -26,6 +26,7 @@ pub struct Machine {
     /// The stack pointer on entry to a function, from the canonical frame address.
     pub entry_offset: i64,
     pub caller_saved: &'static [Range<u8>],
+    pub callee_saved: &'static [Range<u8>],
     /// The registers that hold a function's result.
     pub results: [Register; 2],
 }
@@ -85,7 +86,9 @@ pub enum Effect {
     Compute(Register, Address),
     /// A conditional move: the first gets either of the others, where `None` is zero.
     Select(Register, Option<Register>, Option<Register>),
-    Zero(Register),
+    Constant(Register, i64),
+    /// The first gets the product of the next two, plus the last.
+    MultiplyAdd(Register, [Register; 2], Option<Register>),
     /// The register gets the word at an offset.
     Load(Register, i64),
     /// The word at an offset gets the register.

@@ -79,6 +79,15 @@ impl Interpreter<'_> {
                 // A variable is said to be in its slot only after the store that puts it there.
                 let last = at + usize::from(instruction.effects.contains(&Effect::Overwrite));
                 let address = self.evaluate(address, state);
+                let moves_saved = |effect: &Effect| match (*effect, address.frame_offset()) {
+                    (Effect::Store(from, _), Some(_)) => state[from] == Value::Saved,
+                    (Effect::Load(_, 0), Some(slot)) => state.slot(slot) == Value::Saved,
+                    _ => false,
+                };
+                // Until the prologue is over, the stack pointer is not where DWARF takes it to be.
+                if instruction.effects.iter().any(moves_saved) {
+                    return Err(Unknown::StackTemporary);
+                }
                 let spot = self.spot(address, at, state);
                 let spot = spot.or_else(|_| self.spot(address, last, state))?;
                 spot.describe(self.types, size)
@@ -89,18 +98,21 @@ impl Interpreter<'_> {
     pub fn execute(&self, at: usize, instruction: &Instruction, state: &mut State) {
         let (memory, size) = match instruction.memory {
             Some(Memory::Data { address, size }) => (self.evaluate(address, state), size),
-            _ => (Value::Unknown(Unknown::ThreadLocal), 0),
+            _ => (Value::unknown(Unknown::ThreadLocal), 0),
         };
-        let moved = |offset| memory.plus(Value::Zero, 1, offset);
+        let moved = |offset| memory.plus(Value::constant(offset));
         for &effect in &instruction.effects {
-            let or_zero = |register: Option<Register>| register.map_or(Value::Zero, |it| state[it]);
+            let or_zero = |register: Option<Register>| register.map_or(Value::ZERO, |it| state[it]);
             let (register, value) = match effect {
                 Effect::Compute(to, address) => (to, self.compute(address, state)),
                 Effect::Select(to, a, b) => (to, self.join(or_zero(a), or_zero(b))),
-                Effect::Zero(to) => (to, Value::Zero),
+                Effect::Constant(to, value) => (to, Value::constant(value)),
+                Effect::MultiplyAdd(to, [a, b], addend) => {
+                    (to, multiply_add(state[a], state[b], or_zero(addend)))
+                }
                 Effect::Load(to, offset) => (to, self.load(moved(offset), at, state)),
-                Effect::ThreadPointer(to) => (to, Value::Unknown(Unknown::ThreadLocal)),
-                Effect::Forget(to) => (to, Value::Unknown(Unknown::Overwritten)),
+                Effect::ThreadPointer(to) => (to, Value::unknown(Unknown::ThreadLocal)),
+                Effect::Forget(to) => (to, Value::unknown(Unknown::Overwritten)),
                 Effect::Store(from, offset) => {
                     if let Some(slot) = moved(offset).frame_offset() {
                         state.store(slot, state[from]);
@@ -132,26 +144,27 @@ impl Interpreter<'_> {
             displacement,
             can_be_absolute,
         } = address;
-        let (scale, is_product) = index.map_or((1, false), |(it, scale)| (scale, Some(it) == base));
-        let index = index.map_or(Value::Zero, |(register, _)| state[register]);
-        let (base, scale) = match base {
-            Some(_) if is_product => (Value::Zero, scale + 1),
-            Some(register) => (state[register], scale),
-            None => (Value::Zero, scale),
+        let start = match can_be_absolute && self.statics.span.contains(&(displacement as u64)) {
+            true => Value::pointer(Base::Static, displacement),
+            false => Value::constant(displacement),
         };
-        match can_be_absolute && self.statics.span.contains(&(displacement as u64)) {
-            true => Value::pointer(Base::Static, displacement)
-                .plus(base, 1, 0)
-                .plus(index, scale, 0),
-            false => base.plus(index, scale, displacement),
+        let start_plus = |register: Register, scale| state[register].times(scale).plus(start);
+        match (base, index) {
+            (None, None) => start,
+            (Some(base), None) => start_plus(base, 1),
+            (None, Some((index, scale))) => start_plus(index, scale),
+            (Some(base), Some((index, scale))) if base == index => start_plus(index, scale + 1),
+            (Some(base), Some((index, scale))) => {
+                state[base].plus(state[index].times(scale)).plus(start)
+            }
         }
     }
 
-    /// Adding a register keeps a type only if that register was scaled, as an index is.
+    /// Adding a register keeps a type only if that holds a constant, or was scaled as an index is.
     fn compute(&self, address: Address, state: &State) -> Value {
         match self.evaluate(address, state) {
             Value::Pointer(it) if address.index.is_some() && it.stride == Some(1) => {
-                Value::Unknown(Unknown::Overwritten)
+                Value::unknown(Unknown::Overwritten)
             }
             value => value,
         }
@@ -205,11 +218,11 @@ impl Interpreter<'_> {
                     self.declared(value, &it, 0)
                 })
             }
-            (None, Ok(spot)) => Value::Unknown(match self.types.get(spot.ty).shape {
+            (None, Ok(spot)) => Value::unknown(match self.types.get(spot.ty).shape {
                 Shape::Opaque => Unknown::OpaquePointer,
                 _ => Unknown::NoVariable,
             }),
-            (None, Err(why)) => Value::Unknown(why),
+            (None, Err(why)) => Value::unknown(why),
         };
         if let Some(pointee) = spot
             .ok()
@@ -242,9 +255,7 @@ impl Interpreter<'_> {
     }
 
     fn call(&self, instruction: &Instruction, state: &mut State) {
-        for number in self.machine.caller_saved.iter().cloned().flatten() {
-            state[Register(number)] = Value::Dead;
-        }
+        state.fill(self.machine.caller_saved, Value::Dead);
         let result = self
             .callee(instruction)
             .map(|it| self.types.resolve(it.declared_type()));
@@ -253,9 +264,17 @@ impl Interpreter<'_> {
             let pointee = in_registers.and_then(|ty| self.types.pointee_at(ty, offset));
             state[register] = match pointee {
                 Some(ty) => Value::pointer(Base::Object(ty), 0),
-                None => Value::Unknown(Unknown::AfterCall),
+                None => Value::unknown(Unknown::AfterCall),
             };
         }
+    }
+}
+
+fn multiply_add(a: Value, b: Value, addend: Value) -> Value {
+    match (a.as_constant(), b.as_constant()) {
+        (_, Some(scale @ 2..)) => addend.plus(a.times(scale as u64)),
+        (Some(scale @ 2..), _) => addend.plus(b.times(scale as u64)),
+        _ => Value::unknown(Unknown::Overwritten),
     }
 }
 

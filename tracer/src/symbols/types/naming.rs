@@ -58,7 +58,8 @@ impl Candidate {
         let outer_arrays = parts[1..].iter().take_while(is_element).count();
         let (whole, inner) = (&parts[outer_arrays], &parts[outer_arrays + 1..]);
         // A stride of whole objects moves from one to the next, and not within one.
-        let varies = stride.is_some_and(|stride| !stride.is_multiple_of(whole.size));
+        let is_flexible = parts[parts.len() - 1].offset - whole.offset >= whole.size;
+        let varies = stride.is_some_and(|stride| is_flexible || !stride.is_multiple_of(whole.size));
         let mut candidate = Self {
             whole: whole.ty,
             steps: Vec::new(),

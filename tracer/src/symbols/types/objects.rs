@@ -68,7 +68,10 @@ impl Spot {
     /// With no array to move along, the index moves from one whole object to the next.
     fn among_objects(self, types: &Types, stride: u64) -> Result<Self> {
         let ty = types.get(self.ty);
-        let fits = stride.is_multiple_of(ty.size) || stride > 1 && ty.size.is_multiple_of(stride);
+        // Only a factor of the stride may be known. That will do if nothing else can be indexed.
+        let may_fit =
+            || stride > 1 && ty.size.is_multiple_of(stride) && !types.has_array(self.ty, 0);
+        let fits = stride.is_multiple_of(ty.size) || may_fit();
         match ty.shape {
             Shape::Opaque => Err(Unknown::OpaquePointer),
             _ if self.variable.is_some() => Err(Unknown::NoMember),

@@ -102,6 +102,19 @@ impl Types {
         routes.iter().flat_map(|route| &route.0).any(is_it)
     }
 
+    /// `depth` counts the types around this one. Past the limit, there is taken to be an array.
+    pub fn has_array(&self, ty: TypeId, depth: usize) -> bool {
+        match &self.get(ty).shape {
+            _ if depth == MAX_DEPTH || self.index.entries.spend(1).is_err() => true,
+            Shape::Array { .. } => true,
+            Shape::Aggregate(aggregate) => {
+                let mut members = aggregate.members.iter();
+                members.any(|member| self.has_array(self.resolve(member.declared), depth + 1))
+            }
+            _ => false,
+        }
+    }
+
     pub fn is_in_array(&self, ty: TypeId, offset: i64) -> bool {
         let routes = self.routes(ty, offset);
         routes.iter().any(|route| route.elements().next().is_some())

@@ -1,10 +1,10 @@
 //! What is known of all registers and stack slots at one instruction.
 
 use std::collections::BTreeMap;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use super::access::Unknown;
-use super::instruction::Register;
+use super::instruction::{Machine, Register};
 use super::layout::POINTER_SIZE;
 use super::value::{Base, Value};
 
@@ -19,14 +19,20 @@ pub struct State {
 }
 
 impl State {
+    pub fn on_entry(machine: &Machine) -> Self {
+        let mut state = Self::new(machine, machine.entry_offset);
+        state.fill(machine.callee_saved, Value::Saved);
+        state
+    }
+
     /// Nothing is known but where the stack pointer is in the frame.
-    pub fn new(stack_pointer: Register, offset: i64) -> Self {
+    pub fn new(machine: &Machine, offset: i64) -> Self {
         let mut state = Self {
-            registers: [Value::Unknown(Unknown::NoVariable); _],
+            registers: [Value::unknown(Unknown::NoVariable); _],
             slots: BTreeMap::new(),
         };
         state[Register::FRAME] = Value::pointer(Base::Frame, 0);
-        state[stack_pointer] = Value::pointer(Base::Frame, offset);
+        state[machine.stack_pointer] = Value::pointer(Base::Frame, offset);
         state
     }
 
@@ -35,9 +41,15 @@ impl State {
         Register::COUNT + self.slots.len()
     }
 
+    pub fn fill(&mut self, registers: &[Range<u8>], value: Value) {
+        for number in registers.iter().cloned().flatten() {
+            self[Register(number)] = value;
+        }
+    }
+
     pub fn slot(&self, offset: i64) -> Value {
         let stored = self.slots.get(&offset).copied();
-        stored.unwrap_or(Value::Unknown(Unknown::NoVariable))
+        stored.unwrap_or(Value::unknown(Unknown::NoVariable))
     }
 
     pub fn store(&mut self, offset: i64, value: Value) {

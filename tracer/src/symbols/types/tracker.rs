@@ -60,16 +60,11 @@ impl Tracker<'_> {
     /// Finds the state at the start of every block that `start` leads to and that is not done.
     fn settle(&mut self, start: usize, is_done: &[bool]) -> Result<()> {
         let machine = self.interpreter.machine;
-        let is_entry = start == self.graph.entry;
-        let offset = if is_entry {
-            machine.entry_offset
-        } else {
-            detached_offset(start)
+        let state = match start == self.graph.entry {
+            true => State::on_entry(machine),
+            false => State::new(machine, detached_offset(start)),
         };
-        self.merge(
-            Node::Block(start),
-            State::new(machine.stack_pointer, offset),
-        )?;
+        self.merge(Node::Block(start), state)?;
         while let Some(node) = self.pending.pop_first() {
             let state = self.states[&node].clone();
             let exits = match node {

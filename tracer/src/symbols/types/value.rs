@@ -6,14 +6,22 @@ use super::routes::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
-    Unknown(Unknown),
+    Pointer(Pointer),
+    /// No pointer that has a type. It can still serve as an index.
+    Number(Number),
     /// A call may have destroyed it, so correct code does not use it on this path.
     Dead,
-    /// A null pointer, or an index before the first round of its loop.
-    Zero,
-    /// Some multiple of this: an index that has been scaled.
-    Multiple(u64),
-    Pointer(Pointer),
+    /// The caller's, which correct code only saves and restores.
+    Saved,
+}
+
+/// `addend` plus some multiple of `factor`. With a factor of 0 that is a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Number {
+    factor: u64,
+    addend: i64,
+    /// Why it has no type, should it be used as an address.
+    why: Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +43,24 @@ pub enum Base {
 }
 
 impl Value {
+    pub const ZERO: Self = Self::constant(0);
+
+    pub const fn constant(addend: i64) -> Self {
+        Self::Number(Number {
+            factor: 0,
+            addend,
+            why: Unknown::Overwritten,
+        })
+    }
+
+    pub const fn unknown(why: Unknown) -> Self {
+        Self::Number(Number {
+            factor: 1,
+            addend: 0,
+            why,
+        })
+    }
+
     pub const fn pointer(base: Base, offset: i64) -> Self {
         Self::Pointer(Pointer {
             base,
@@ -55,40 +81,70 @@ impl Value {
         }
     }
 
+    pub fn as_constant(self) -> Option<i64> {
+        let Number { factor, addend, .. } = self.as_number();
+        (factor == 0).then_some(addend)
+    }
+
     /// Why it leads to no type, if it is no pointer.
     pub fn reason(self) -> Unknown {
-        match self {
-            Self::Unknown(why) => why,
+        self.as_number().why
+    }
+
+    fn as_number(self) -> Number {
+        let why = match self {
+            Self::Number(number) => return number,
+            Self::Pointer(_) => Unknown::Overwritten,
             Self::Dead => Unknown::AfterCall,
-            Self::Zero | Self::Multiple(_) | Self::Pointer(_) => Unknown::Overwritten,
+            Self::Saved => Unknown::NoVariable,
+        };
+        Number {
+            factor: 1,
+            addend: 0,
+            why,
         }
     }
 
-    /// `self + index * scale + displacement`.
-    pub fn plus(self, index: Self, scale: u64, displacement: i64) -> Self {
-        let step = match (self, index) {
-            (Self::Pointer(_), Self::Pointer(_)) if scale == 1 => {
-                return Self::Unknown(Unknown::ConflictingTypes);
-            }
-            (_, Self::Pointer(_)) if scale == 1 => return index.plus(self, 1, displacement),
-            (_, Self::Zero) => 0,
-            (_, Self::Multiple(factor)) => factor.saturating_mul(scale),
-            _ => scale,
-        };
-        let multiple = |factor| match gcd(gcd(factor, step), displacement.unsigned_abs()) {
-            0 => Self::Zero,
-            1 => Self::Unknown(index.reason()),
-            factor => Self::Multiple(factor),
-        };
-        match self {
-            Self::Pointer(pointer) => Self::Pointer(Pointer {
-                base: pointer.base,
-                offset: pointer.offset.wrapping_add(displacement),
-                stride: common_stride(pointer.stride, (step != 0).then_some(step)),
+    pub fn times(self, scale: u64) -> Self {
+        let Number { factor, addend, .. } = self.as_number();
+        match scale {
+            1 => self,
+            _ => Self::Number(Number {
+                factor: factor.saturating_mul(scale),
+                addend: addend.wrapping_mul(scale as i64),
+                why: Unknown::Overwritten,
             }),
-            Self::Zero => multiple(0),
-            Self::Multiple(factor) => multiple(factor),
-            Self::Unknown(_) | Self::Dead => Self::Unknown(self.reason()),
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (it, Self::ZERO) | (Self::ZERO, it) => it,
+            (Self::Pointer(_), Self::Pointer(_)) => Self::unknown(Unknown::ConflictingTypes),
+            (Self::Pointer(pointer), index) | (index, Self::Pointer(pointer)) => {
+                let Number { factor, addend, .. } = index.as_number();
+                // Compilers fold an array's offset into its index. What is taken away, as in
+                // `array[i - 1]`, is the program's own doing and leaves the index in the array.
+                let addend = if factor == 0 { addend } else { addend.max(0) };
+                Self::Pointer(Pointer {
+                    base: pointer.base,
+                    offset: pointer.offset.wrapping_add(addend),
+                    stride: common_stride(pointer.stride, (factor != 0).then_some(factor)),
+                })
+            }
+            _ => {
+                let (a, b) = (self.as_number(), other.as_number());
+                Self::Number(Number {
+                    factor: gcd(a.factor, b.factor),
+                    addend: a.addend.wrapping_add(b.addend),
+                    // Of the two, the one that was not scaled is the address.
+                    why: if b.factor == 1 && a.factor != 1 {
+                        b.why
+                    } else {
+                        a.why
+                    },
+                })
+            }
         }
     }
 
@@ -96,15 +152,27 @@ impl Value {
     pub fn join(self, other: Self, types: &Types) -> Self {
         match (self, other) {
             _ if self == other => self,
-            (Self::Dead, it) | (it, Self::Dead) | (Self::Zero, it) | (it, Self::Zero) => it,
-            (Self::Unknown(a), Self::Unknown(b)) => Self::Unknown(a.max(b)),
-            (Self::Unknown(why), _) | (_, Self::Unknown(why)) => Self::Unknown(why),
+            (Self::Dead, it) | (it, Self::Dead) | (Self::Saved, it) | (it, Self::Saved) => it,
             (Self::Pointer(a), Self::Pointer(b)) => {
                 let joined = a.join(b, types).or_else(|| b.join(a, types));
-                joined.map_or(Self::Unknown(Unknown::ConflictingTypes), Self::Pointer)
+                joined.map_or(Self::unknown(Unknown::ConflictingTypes), Self::Pointer)
             }
-            (Self::Multiple(a), Self::Multiple(b)) if gcd(a, b) > 1 => Self::Multiple(gcd(a, b)),
-            _ => Self::Unknown(Unknown::Overwritten),
+            (it @ Self::Pointer(_), Self::ZERO) | (Self::ZERO, it @ Self::Pointer(_)) => it,
+            (Self::Pointer(_), it) | (it, Self::Pointer(_)) => Self::unknown(it.reason()),
+            (Self::Number(a), Self::Number(b)) => Self::Number(Number {
+                factor: gcd(gcd(a.factor, b.factor), a.addend.abs_diff(b.addend)),
+                // Once it varies the addend stays, or a loop that counts down would never settle.
+                addend: if a.factor == 0 {
+                    a.addend.min(b.addend)
+                } else {
+                    a.addend
+                },
+                why: match (a.factor, b.factor) {
+                    (0, _) => b.why,
+                    (_, 0) => a.why,
+                    _ => a.why.max(b.why),
+                },
+            }),
         }
     }
 

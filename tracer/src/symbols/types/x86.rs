@@ -18,6 +18,7 @@ pub const MACHINE: Machine = Machine {
     stack_pointer: RSP,
     entry_offset: -8,
     caller_saved: &[0..3, 4..6, 8..12],
+    callee_saved: &[3..4, 6..7, 12..16],
     results: [Register(0), Register(1)],
 };
 
@@ -98,7 +99,7 @@ fn followed_effects(
     memory: Option<Memory>,
     is_relocatable: bool,
 ) -> Option<Vec<Effect>> {
-    use Effect::{Compute, Load, Overwrite, Select, Store, ThreadPointer, Zero};
+    use Effect::{Compute, Constant, Load, Overwrite, Select, Store, ThreadPointer};
     let register = |operand| Some(decoded.op_register(operand));
     let word = |operand| general(register(operand).filter(|it| it.is_gpr64())?);
     // Writing 32 bits clears the rest, which keeps an index and a low address whole.
@@ -119,11 +120,10 @@ fn followed_effects(
         }
         Mnemonic::Mov => match constant(1) {
             None => Compute(word(0)?, Address::at(word(1)?, 0)),
-            Some(0) => Zero(wide(0)?),
-            Some(_) if is_relocatable => return None,
-            Some(address) => Compute(wide(0)?, Address::absolute(address as u64)),
+            Some(value) if is_relocatable => Constant(wide(0)?, value),
+            Some(value) => Compute(wide(0)?, Address::absolute(value as u64)),
         },
-        Mnemonic::Xor if register(0) == register(1) => Zero(wide(0)?),
+        Mnemonic::Xor if register(0) == register(1) => Constant(wide(0)?, 0),
         Mnemonic::Lea => Compute(word(0)?, operand_address(decoded, is_relocatable)),
         Mnemonic::Add => match constant(1) {
             Some(displacement) => {
