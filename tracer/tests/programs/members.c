@@ -65,6 +65,9 @@ KEEP long flexible(struct table *table, long index) { return table->rows[index].
 // element: struct slot.spare +0x10
 KEEP long element(struct slot *slots, long index) { return slots[index].spare; }
 
+// last_slot: struct node.slots[].key +0x48
+KEEP long last_slot(struct node *node, unsigned long count) { return node->slots[count - 1].key; }
+
 // walk: struct slot.spare +0x10
 KEEP long walk(volatile struct slot *slots, long count) {
     long sum = 0;
@@ -114,6 +117,18 @@ KEEP struct node *realigned(void) {
     _Alignas(64) struct slot local;
     escape(&local);
     return local.owner;
+}
+
+// shared_slot: int small; struct slot.spare +0x10
+KEEP long shared_slot(int which) {
+    if (which) {
+        int small;
+        escape(&small);
+        return small + 1;
+    }
+    struct slot large;
+    escape(&large);
+    return large.spare;
 }
 
 // result: struct node.table +0xb8

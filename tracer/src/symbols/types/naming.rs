@@ -7,7 +7,7 @@ use super::layout::{Shape, TypeId, Types};
 use super::routes::{Label, Part, Route};
 
 /// How many of the members that share a place are listed.
-const MAX_ALTERNATIVES: usize = 4;
+const MAX_ALTERNATIVES: usize = 8;
 
 /// One reading of an access.
 struct Candidate {

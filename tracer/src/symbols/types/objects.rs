@@ -18,7 +18,7 @@ pub struct Spot {
 }
 
 impl Spot {
-    /// Where `pointer` leads. `on_stack` are the objects in the frame, each with its offset.
+    /// Where `pointer` leads. `on_stack` are the frame's objects with their offsets, smallest first.
     pub fn of(types: &Types, pointer: Pointer, on_stack: &[(i64, Object)]) -> Result<Self> {
         let Pointer {
             base,
@@ -29,13 +29,7 @@ impl Spot {
             let (start, object) = match base {
                 Base::Object(ty) => (0, Object::behind_pointer(types, ty)),
                 Base::Static => global_at(types, offset).ok_or(Unknown::UnnamedStatic)?,
-                Base::Frame => {
-                    let holds =
-                        |(start, it): &&(i64, Object)| it.holds(offset.wrapping_sub(*start));
-                    let rank = |(_, it): &&(i64, Object)| (it.variable.is_some(), it.size);
-                    let found = on_stack.iter().filter(holds).max_by_key(rank);
-                    *found.ok_or(Unknown::StackTemporary)?
-                }
+                Base::Frame => local_at(types, offset, on_stack).ok_or(Unknown::StackTemporary)?,
             };
             Ok(Self {
                 ty: object.ty,
@@ -47,13 +41,18 @@ impl Spot {
         let Some(stride) = stride else {
             return at(offset).map(|spot| spot.among_scalars(types));
         };
+        let in_array = |offset, fits: &dyn Fn(u64) -> bool| {
+            let spot = at(offset).ok()?;
+            types
+                .is_in_array(spot.ty, spot.offset, fits)
+                .then_some(spot)
+        };
+        // Only a factor of the stride may be known.
+        let may_fit = |size: u64| size.is_multiple_of(stride);
         // Compilers fold the `- 1` of `array[i - 1]` into the displacement.
         let next = offset.wrapping_add_unsigned(stride);
-        let mut near = [offset, next].into_iter().filter_map(|it| at(it).ok());
-        match near.find(|spot| types.is_in_array(spot.ty, spot.offset)) {
-            Some(spot) => Ok(spot),
-            None => at(offset)?.among_objects(types, stride),
-        }
+        let found = in_array(offset, &may_fit).or_else(|| in_array(next, &|size| size == stride));
+        found.map_or_else(|| at(offset)?.among_objects(types, stride), Ok)
     }
 
     /// A pointer to a scalar can be to the first of many.
@@ -69,8 +68,12 @@ impl Spot {
     fn among_objects(self, types: &Types, stride: u64) -> Result<Self> {
         let ty = types.get(self.ty);
         // Only a factor of the stride may be known. That will do if nothing else can be indexed.
-        let may_fit =
-            || stride > 1 && ty.size.is_multiple_of(stride) && !types.has_array(self.ty, 0);
+        let may_fit = || {
+            stride > 1
+                && ty.size.is_multiple_of(stride)
+                && self.offset.unsigned_abs() < ty.size
+                && !types.has_array(self.ty, 0)
+        };
         let fits = stride.is_multiple_of(ty.size) || may_fit();
         match ty.shape {
             Shape::Opaque => Err(Unknown::OpaquePointer),
@@ -97,6 +100,30 @@ impl Spot {
             .and_then(name);
         Ok(access)
     }
+}
+
+/// The object that holds an offset in the frame, and its own offset.
+fn local_at(types: &Types, offset: i64, on_stack: &[(i64, Object)]) -> Option<(i64, Object)> {
+    let holders = on_stack
+        .iter()
+        .filter(|(start, it)| it.holds(offset.wrapping_sub(*start)));
+    let origin = |(start, object): (i64, Object)| start.wrapping_sub(object.offset);
+    // Variables can share a slot. The larger is only meant if the smaller is a part of it.
+    holders.copied().reduce(
+        |smaller, larger| match (smaller.1.variable, larger.1.variable) {
+            (None, _) => larger,
+            (Some(_), None) => smaller,
+            _ if types.embeds(
+                larger.1.ty,
+                origin(smaller).wrapping_sub(origin(larger)),
+                smaller.1.ty,
+            ) =>
+            {
+                larger
+            }
+            _ => smaller,
+        },
+    )
 }
 
 /// The global that holds an address, and its own address.

@@ -115,9 +115,13 @@ impl Types {
         }
     }
 
-    pub fn is_in_array(&self, ty: TypeId, offset: i64) -> bool {
+    /// Whether `offset` is in an array whose elements have a size that `fits`.
+    pub fn is_in_array(&self, ty: TypeId, offset: i64, fits: impl Fn(u64) -> bool) -> bool {
         let routes = self.routes(ty, offset);
-        routes.iter().any(|route| route.elements().next().is_some())
+        routes
+            .iter()
+            .flat_map(Route::elements)
+            .any(|element| fits(element.size))
     }
 }
 

@@ -213,12 +213,19 @@ impl Pointer {
         };
         if !types.are_same(ty, other_ty) {
             let is_part = types.embeds(other_ty, other.offset.wrapping_sub(self.offset), ty);
-            return (is_part || other_ty == TypeId::VOID).then_some(self);
+            // A pointer to `void` or to bytes can be to anything, and so contradicts nothing.
+            let other_type = types.get(other_ty);
+            let is_bytes = matches!(other_type.shape, Shape::Scalar) && other_type.size == 1;
+            let is_generic = other_ty == TypeId::VOID || is_bytes && ty != TypeId::VOID;
+            return (is_part || is_generic).then_some(self);
         }
         // A loop has moved it, from one object to the next or along an array in one.
         let (distance, size) = (self.offset.abs_diff(other.offset), types.get(ty).size);
+        if distance.is_multiple_of(self.stride.unwrap_or(0)) {
+            return Some(widened(None));
+        }
         if distance.is_multiple_of(size) {
-            return Some(widened((distance != 0).then_some(size)));
+            return Some(widened(Some(size)));
         }
         let routes = types.routes(ty, self.offset);
         let mut nestings = routes.iter().flat_map(|route| route.0.array_windows());
