@@ -21,7 +21,7 @@ use super::programs::Programs;
 use super::{RingDecoder, Target, kernel_mappings, snapshot};
 use crate::abi::Decoder;
 use crate::model::{Event, EventInfo, Loss, LossCause, Pid, Timestamp};
-use crate::pmu::{Cpu, Plan, online_cpus};
+use crate::pmu::{Cpu, Machine, Plan, online_cpus};
 
 const IN_FLIGHT: Duration = Duration::from_millis(10);
 /// A batch takes about this much from the ring, which bounds the memory in the queue behind it.
@@ -171,9 +171,14 @@ impl Stream {
             return Ok(());
         }
         self.cpus.retain(|_, events| events.still_run());
-        for cpu in online_cpus()? {
+        let mut new = online_cpus()?;
+        new.retain(|cpu| !self.cpus.contains_key(cpu));
+        if !new.is_empty() {
+            self.plan.follow_cpus(&Machine::detect()?);
+        }
+        for cpu in new {
             // A CPU that is still coming up, or is already going down, is tried again next time.
-            if !self.cpus.contains_key(&cpu) && self.open_cpu(cpu).is_ok() {
+            if self.open_cpu(cpu).is_ok() {
                 self.cpus[&cpu].start_sampling()?;
                 self.is_stale = true;
             }

@@ -170,7 +170,7 @@ impl EventSpec {
             let missing = || format!("there is no PMU `{name}`, only {}", names().join(", "));
             return Ok(vec![Some(pmu.with_context(missing)?)]);
         }
-        let cores = machine.core_pmus();
+        let cores = machine.all_core_pmus();
         if let Selector::Terms(None, name) = &self.selector {
             ensure!(
                 cores.iter().any(|pmu| pmu.events.contains_key(name)),
@@ -193,7 +193,7 @@ impl EventSpec {
         attr.set_precise_ip(self.precise);
         match (&self.selector, pmu) {
             (Selector::Generic(type_, config), pmu) => {
-                let hybrid = pmu.filter(|_| machine.core_pmus().len() > 1);
+                let hybrid = pmu.filter(|_| machine.all_core_pmus().len() > 1);
                 attr.type_ = *type_;
                 attr.config = config | hybrid.map_or(0, |pmu| u64::from(pmu.type_) << 32);
             }

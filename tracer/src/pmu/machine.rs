@@ -116,12 +116,15 @@ impl Machine {
 
     /// The PMUs in the CPU's cores that have a CPU online: none in most VMs, two in a hybrid CPU.
     pub fn core_pmus(&self) -> Vec<&Pmu> {
+        let mut pmus = self.all_core_pmus();
+        pmus.retain(|pmu| self.first_cpu(Some(pmu)).is_some());
+        pmus
+    }
+
+    /// Also those whose CPUs are all offline, and may come online during a capture.
+    pub fn all_core_pmus(&self) -> Vec<&Pmu> {
         let is_core = |pmu: &&Pmu| pmu.name == "cpu" || pmu.cpus.is_some();
-        self.pmus
-            .iter()
-            .filter(is_core)
-            .filter(|pmu| self.first_cpu(Some(pmu)).is_some())
-            .collect()
+        self.pmus.iter().filter(is_core).collect()
     }
 
     /// A CPU on which to try events of `pmu`, or software events.

@@ -196,11 +196,22 @@ impl Plan {
         explain: impl Fn(Errno) -> anyhow::Error,
     ) -> Result<()> {
         self.groups.iter().try_for_each(|group| {
-            let cpu = machine.cpus.iter().copied().find(|cpu| group.serves(*cpu));
+            let Some(&cpu) = machine.cpus.iter().find(|cpu| group.serves(**cpu)) else {
+                return Ok(());
+            };
             trials
-                .open(&group.leader, &group.members, cpu.unwrap_or_default())
+                .open(&group.leader, &group.members, cpu)
                 .map_err(|errno| explain(errno).context(format!("PMU {}", group.pmu)))
         })
+    }
+
+    /// Learns which PMU serves a CPU that has come online: sysfs lists no offline ones.
+    pub fn follow_cpus(&mut self, machine: &Machine) {
+        for group in &mut self.groups {
+            if let Some(pmu) = machine.pmus.iter().find(|pmu| pmu.name == group.pmu) {
+                group.cpus.clone_from(&pmu.cpus);
+            }
+        }
     }
 
     /// Lists the filters other than `-j`. No hardware applies them.
