@@ -1,7 +1,7 @@
 //! Debian packages: installed on the machine, or only unpacked into a folder.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
@@ -80,9 +80,11 @@ fn second_words(text: &str, first: &str) -> Vec<String> {
 
 /// Refreshes the package lists, once in a run.
 fn update(sh: &Shell) -> Result<()> {
-    static DONE: AtomicBool = AtomicBool::new(false);
-    if !DONE.swap(true, Ordering::Relaxed) {
+    static DONE: Mutex<bool> = Mutex::new(false);
+    let mut done = DONE.lock().unwrap_or_else(PoisonError::into_inner);
+    if !*done {
         apt_get_as_root(sh).arg("update").run()?;
+        *done = true;
     }
     Ok(())
 }

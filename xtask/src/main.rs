@@ -5,6 +5,7 @@ mod debian;
 mod ebpf;
 mod folders;
 mod guest;
+mod install;
 mod test;
 mod toolchain;
 

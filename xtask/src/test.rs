@@ -1,12 +1,16 @@
 //! Every check and test of the project, as steps that can also run alone.
 
+use std::io::{self, Write};
+use std::thread;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
-use crate::{debian, ebpf};
+use crate::guest::{self, Series};
+use crate::toolchain::Toolchain;
+use crate::{debian, ebpf, folders, install};
 
 /// What the tests run, or build their programs with.
 const PACKAGES: &[&str] = &[
@@ -46,6 +50,9 @@ const FUZZ: &str = "tracer/fuzz/Cargo.toml";
 pub struct Options {
     /// Run only these steps
     steps: Vec<Step>,
+    /// Arguments for the tests of `host` and `guest`, such as a part of a test's name
+    #[arg(last = true)]
+    arguments: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -58,6 +65,12 @@ enum Step {
     Ebpf,
     /// The unit and integration tests, on this machine's kernel
     Host,
+    /// The tests of the hardware source, in a guest for each kernel
+    Guest,
+    /// cargo install from git and from a package, each followed by the main job
+    Install,
+    /// A type check for aarch64
+    Aarch64,
 }
 
 /// Runs all the steps even after a failure, so that one run shows everything that is wrong.
@@ -72,7 +85,9 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         let name = format!("{step:?}").to_lowercase();
         eprintln!("\n== {name}");
         let start = Instant::now();
-        let outcome = step.run(sh).inspect_err(|error| eprintln!("{error:#}"));
+        let outcome = step
+            .run(sh, &options.arguments)
+            .inspect_err(|error| eprintln!("{error:#}"));
         outcomes.push((name, start.elapsed().as_secs(), outcome.is_ok()));
     }
     eprintln!();
@@ -85,21 +100,24 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 }
 
 impl Step {
-    fn run(self, sh: &Shell) -> Result<()> {
+    fn run(self, sh: &Shell, arguments: &[String]) -> Result<()> {
         match self {
             Self::Format => format(sh),
             Self::Lint => lint(sh),
             Self::Ebpf => check_ebpf(sh),
-            Self::Host => Ok(cmd!(sh, "cargo test --locked --no-fail-fast").run()?),
+            Self::Host => {
+                Ok(cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}").run()?)
+            }
+            Self::Guest => test_in_guests(sh, arguments),
+            Self::Install => install::check(sh),
+            Self::Aarch64 => check_aarch64(sh),
         }
     }
 }
 
 fn format(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
-    if sh.path_exists(FUZZ) {
-        cmd!(sh, "cargo fmt --check --manifest-path {FUZZ}").run()?;
-    }
+    cmd!(sh, "cargo fmt --check --manifest-path {FUZZ}").run()?;
     Ok(())
 }
 
@@ -110,16 +128,18 @@ fn lint(sh: &Shell) -> Result<()> {
         "--workspace",
         "--exclude=tracer-ebpf",
     ];
-    cmd!(sh, "cargo clippy {native...} --all-targets -- -D warnings").run()?;
+    cmd!(
+        sh,
+        "cargo clippy {native...} --all-targets --test=guest -- -D warnings"
+    )
+    .run()?;
     cmd!(sh, "cargo check {native...}").run()?;
-    if sh.path_exists(FUZZ) {
-        cmd!(
-            sh,
-            "cargo clippy --quiet --manifest-path {FUZZ} -- -D warnings"
-        )
-        .env("CARGO_TARGET_DIR", crate::folders::target())
-        .run()?;
-    }
+    cmd!(
+        sh,
+        "cargo clippy --quiet --manifest-path {FUZZ} -- -D warnings"
+    )
+    .env("CARGO_TARGET_DIR", folders::target())
+    .run()?;
     Ok(())
 }
 
@@ -135,5 +155,56 @@ fn check_ebpf(sh: &Shell) -> Result<()> {
             },
         )?;
     }
+    Ok(())
+}
+
+fn test_in_guests(sh: &Shell, arguments: &[String]) -> Result<()> {
+    let built = cmd!(
+        sh,
+        "cargo test --locked --test guest --no-run --message-format=json-render-diagnostics"
+    )
+    .read()?;
+    let mut messages = built
+        .lines()
+        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let tests = messages
+        .find(|it| it["target"]["name"] == "guest")
+        .context("cargo built no guest tests")?;
+    let tests = tests["executable"]
+        .as_str()
+        .context("the guest tests are no program")?;
+    let command = [&[tests.into(), "--test-threads=1".into()], arguments].concat();
+
+    // The guests run side by side, so each one's output waits for its end.
+    let test = |kernel: Series| {
+        let options = guest::Options {
+            kernel,
+            pmu: "none".into(),
+            timeout: 1200,
+            command: command.clone(),
+        };
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let status = guest::run(&Shell::new()?, &options, &mut stdout, &mut stderr);
+        let heading = format!("\nLinux {}", kernel.name()).into_bytes();
+        io::stdout().write_all(&[heading, stdout, stderr].concat())?;
+        ensure!(status? == 0, "tests failed on Linux {}", kernel.name());
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let guests = [Series::V6_1, Series::V6_12].map(|kernel| scope.spawn(move || test(kernel)));
+        guests
+            .into_iter()
+            .try_for_each(|guest| guest.join().expect("a guest's thread panicked"))
+    })
+}
+
+fn check_aarch64(sh: &Shell) -> Result<()> {
+    Toolchain::find(sh)?
+        .cargo_with_library_source(sh)?
+        .args("check --quiet --locked -Zbuild-std --target aarch64-unknown-linux-gnu".split(' '))
+        // C dependencies are compiled even by a check.
+        .args(["--config", "profile.dev.package.'*'.opt-level=0"])
+        .env("CARGO_TARGET_DIR", folders::target().join("aarch64"))
+        .run()?;
     Ok(())
 }

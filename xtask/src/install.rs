@@ -1,0 +1,74 @@
+//! Installs tracer in the ways that users do, and has each binary do the main job.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use xshell::{Cmd, Shell, cmd};
+
+use crate::folders;
+
+/// Checks what is committed, by git, and the files as they are, by `cargo package`.
+pub fn check(sh: &Shell) -> Result<()> {
+    let outside = sh.create_temp_dir()?;
+    let (workspace, target) = (folders::workspace(), folders::target());
+    cmd!(sh, "cargo package --quiet --locked --no-verify --allow-dirty --exclude-lockfile -p tracer-common -p tracer").run()?;
+    let _inside = sh.push_dir(outside.path());
+
+    let url = format!("file://{}", workspace.display());
+    install(sh, "from-git")
+        .args(["--locked", "--git", &url, "tracer"])
+        .run()?;
+    do_main_job(sh, "from-git/bin/tracer".as_ref())?;
+
+    let version = env!("CARGO_PKG_VERSION");
+    for package in ["tracer", "tracer-common"] {
+        cmd!(sh, "tar -xf {target}/package/{package}-{version}.crate").run()?;
+    }
+    // Like the checkout's, so that the dependencies are those that were tested.
+    sh.copy_file(workspace.join("Cargo.lock"), format!("tracer-{version}"))?;
+    let common = outside.path().join(format!("tracer-common-{version}"));
+    install(sh, "from-package")
+        .arg(format!("--path=tracer-{version}"))
+        .arg(format!(
+            "--config=patch.crates-io.tracer-common.path='{}'",
+            common.display()
+        ))
+        .run()?;
+    do_main_job(sh, "from-package/bin/tracer".as_ref())
+}
+
+/// A debug build in the usual target folder, where the dependencies are compiled already.
+fn install<'a>(sh: &'a Shell, root: &str) -> Cmd<'a> {
+    let target = folders::target();
+    cmd!(
+        sh,
+        "cargo install --debug --root {root} --target-dir {target}"
+    )
+}
+
+fn do_main_job(sh: &Shell, tracer: &Path) -> Result<()> {
+    let tracer = sh.current_dir().join(tracer);
+    let gzip = "gzip -9 -c < \"$0\" > /dev/null";
+    let samples = cmd!(
+        sh,
+        "{tracer} run --lbr --json -n 200 -- sh -c {gzip} {tracer}"
+    )
+    .read()?;
+    let samples = samples
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<Vec<Value>, _>>()?;
+    let is_in_gzip = |sample: &&Value| {
+        sample["branches"][0]["from"]["dso"]
+            .as_str()
+            .is_some_and(|dso| dso.ends_with("/gzip"))
+    };
+    let found = samples.iter().filter(is_in_gzip).count();
+    ensure!(
+        found > 100,
+        "only {found} of {} samples have gzip's branches",
+        samples.len()
+    );
+    Ok(())
+}
