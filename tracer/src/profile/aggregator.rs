@@ -2,9 +2,12 @@
 
 use std::rc::Rc;
 
-use super::resolve::{Counted, Resolver};
+use foldhash::HashMap;
+
+use super::resolve::Resolver;
 use super::step::Held;
-use super::steps::{HashMap, Steps};
+use super::step_table::Counted;
+use super::steps::Steps;
 use super::{Hit, Profile, Site, Stack, Totals, Weight};
 use crate::model::{Event, Mode, Sample, StackKind};
 use crate::symbols::Symbolizer;
@@ -44,14 +47,12 @@ impl Aggregator {
 
     /// What has been counted so far. This takes time by the distinct branches, not by the samples.
     pub fn profile(&self, symbolizer: &Symbolizer) -> Profile {
-        self.resolve(self.steps.list(&self.steps.sums), symbolizer)
+        self.resolve(self.steps.table.entries().to_vec(), symbolizer)
     }
 
     /// The same at the end of the stream, in less memory.
     pub fn into_profile(mut self, symbolizer: &Symbolizer) -> Profile {
-        let sums = std::mem::take(&mut self.steps.sums);
-        let steps = self.steps.list(&sums);
-        drop(sums);
+        let steps = std::mem::take(&mut self.steps.table).into_entries();
         self.resolve(steps, symbolizer)
     }
 
@@ -60,10 +61,9 @@ impl Aggregator {
             totals: self.totals.clone(),
             ..Profile::default()
         };
-        let (held, crossings) = (&self.held, &self.steps.crossings);
         Resolver {
-            held,
-            crossings,
+            held: &self.held,
+            extras: &self.steps.extras,
             symbolizer,
         }
         .resolve(steps, &mut profile);
@@ -97,22 +97,26 @@ impl Aggregator {
     /// Bounds the memory of an endless stream: a table with more than `limit` entries forgets its
     /// coldest, down to half of that. Binaries that no entry is left in are let go.
     pub fn trim(&mut self, limit: usize, symbolizer: &Symbolizer) {
-        let mut trimmed = forget_coldest(&mut self.steps.sums, limit, |sum| sum.count)
-            | forget_coldest(&mut self.hits, limit, |weight| weight.samples);
+        let mut trimmed = forget_coldest(&mut self.hits, limit);
+        let steps = self.steps.table.entries();
+        if steps.len() > limit {
+            let keep = hottest(steps.iter().map(|it| it.count).collect(), limit / 2);
+            self.steps.retain(keep);
+            trimmed = true;
+        }
         if let Some(stacks) = &mut self.stacks
             && stacks.values().map(Stacks::len).sum::<usize>() > limit
         {
             let each = limit / stacks.len();
             stacks.retain(|_, stacks| {
-                forget_coldest(stacks, each, |weight| weight.samples);
+                forget_coldest(stacks, each);
                 !stacks.is_empty()
             });
             trimmed = true;
         }
         if trimmed {
-            self.steps.sweep();
             let mut held = Held::default();
-            for step in self.steps.sums.keys() {
+            for Counted { step, .. } in self.steps.table.entries() {
                 held.hold(&step.ends().map(|end| self.held.site(end)), symbolizer);
             }
             self.hits
@@ -173,17 +177,22 @@ impl Aggregator {
 }
 
 /// Returns whether the table was over the limit.
-fn forget_coldest<K, V>(table: &mut HashMap<K, V>, limit: usize, heat: impl Fn(&V) -> u64) -> bool {
-    if table.len() <= limit {
-        return false;
+fn forget_coldest<K>(table: &mut HashMap<K, Weight>, limit: usize) -> bool {
+    let is_over = table.len() > limit;
+    if is_over {
+        let mut keep = hottest(table.values().map(|it| it.samples).collect(), limit / 2);
+        table.retain(|_, weight| keep(weight.samples));
     }
-    let mut heats: Vec<_> = table.values().map(&heat).collect();
-    let (hotter, &mut threshold, _) = heats.select_nth_unstable_by(limit / 2, |a, b| b.cmp(a));
+    is_over
+}
+
+/// A test that the `count` hottest of these pass, which must not be all.
+fn hottest(mut heats: Vec<u64>, count: usize) -> impl FnMut(u64) -> bool {
+    let (hotter, &mut threshold, _) = heats.select_nth_unstable_by(count, |a, b| b.cmp(a));
     let mut ties_to_keep = hotter.iter().filter(|&&heat| heat == threshold).count();
-    table.retain(|_, value| {
-        let keeps_tie = heat(value) == threshold && ties_to_keep > 0;
+    move |heat| {
+        let keeps_tie = heat == threshold && ties_to_keep > 0;
         ties_to_keep -= usize::from(keeps_tie);
-        keeps_tie || heat(value) > threshold
-    });
-    true
+        keeps_tie || heat > threshold
+    }
 }

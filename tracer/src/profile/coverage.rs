@@ -4,56 +4,56 @@ use super::Block;
 use super::tally::ratio;
 use crate::symbols::Place;
 
-/// Answers in logarithmic time, however much the blocks overlap.
+/// Answers with one binary search, however much the blocks overlap.
 #[derive(Debug)]
 pub struct Coverage {
-    starts: RunningSum,
-    ends: RunningSum,
+    /// Where blocks start or end, in order.
+    places: Vec<Place>,
+    /// For each of those, how many runs include it and how many of them end at it.
+    runs: Vec<(u64, u64)>,
 }
 
 impl Coverage {
     /// The coverage that these blocks give.
     pub fn new(blocks: &[Block]) -> Self {
-        Self {
-            starts: RunningSum::new(blocks, Block::first),
-            ends: RunningSum::new(blocks, Block::last),
+        let starts = blocks.iter().map(|it| (it.first(), it.tally.count, 0));
+        let ends = blocks.iter().map(|it| (it.last(), 0, it.tally.count));
+        let mut changes = Vec::from_iter(starts.chain(ends));
+        // Each half is nearly in order, which this sort makes use of.
+        changes.sort_by_key(|&(place, ..)| place);
+        let mut running = 0;
+        let at_one_place = |changes: &[(Place, u64, u64)]| {
+            let through = running + changes.iter().map(|it| it.1).sum::<u64>();
+            let ending = changes.iter().map(|it| it.2).sum();
+            running = through - ending;
+            (changes[0].0, (through, ending))
+        };
+        let (places, runs) = changes
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(at_one_place)
+            .unzip();
+        Self { places, runs }
+    }
+
+    fn runs_at(&self, place: Place) -> (u64, u64) {
+        match self.places.binary_search(&place) {
+            Ok(index) => self.runs[index],
+            Err(index) => {
+                let before = self.runs[..index].last();
+                (before.map_or(0, |(through, ending)| through - ending), 0)
+            }
         }
     }
 
     /// How often the instruction at `place` ran within a block.
     pub fn executions(&self, place: Place) -> u64 {
-        self.starts.before(|start| start <= place) - self.ends.before(|end| end < place)
+        self.runs_at(place).0
     }
 
     /// How often the branch at `place` was taken, out of the times that it ran within a block.
     /// A stack's oldest branch ends no block. To count it would make every branch look more taken.
     pub fn taken_rate(&self, place: Place) -> Option<f64> {
-        let taken = self.ends.before(|end| end <= place) - self.ends.before(|end| end < place);
-        ratio(taken, self.executions(place))
-    }
-}
-
-/// Places in order, each with the count of its block and of all before it.
-#[derive(Debug)]
-struct RunningSum(Vec<(Place, u64)>);
-
-impl RunningSum {
-    fn new(blocks: &[Block], place: impl Fn(&Block) -> Place) -> Self {
-        let mut sums: Vec<_> = blocks
-            .iter()
-            .map(|it| (place(it), it.tally.count))
-            .collect();
-        sums.sort_unstable();
-        let mut sum = 0;
-        for (_, count) in &mut sums {
-            sum += *count;
-            *count = sum;
-        }
-        Self(sums)
-    }
-
-    fn before(&self, is_before: impl Fn(Place) -> bool) -> u64 {
-        let len = self.0.partition_point(|&(place, _)| is_before(place));
-        self.0[..len].last().map_or(0, |&(_, sum)| sum)
+        let (through, ending) = self.runs_at(place);
+        ratio(ending, through)
     }
 }

@@ -11,6 +11,7 @@ mod ranges;
 mod resolve;
 mod site;
 mod step;
+mod step_table;
 mod steps;
 mod tally;
 mod totals;

@@ -1,20 +1,14 @@
 //! Makes edges and blocks of the counted steps, reading the code once for each distinct branch.
 
 use super::ranges::Inspector;
-use super::step::{Held, Point, Step, StepSum};
-use super::steps::Crossings;
-use super::{Block, CounterSum, Edge, Profile, Tally};
+use super::step::{Held, Point};
+use super::step_table::Counted;
+use super::steps::Extras;
+use super::{Block, Edge, Profile, Tally};
 use crate::model::{Branch, FileOffset, RuntimeAddr};
 use crate::symbols::Symbolizer;
 
-/// A step, and all that was counted for it.
-pub(super) struct Counted<'a> {
-    pub step: Step,
-    pub sum: StepSum,
-    pub counters: Option<&'a Vec<CounterSum>>,
-}
-
-impl Counted<'_> {
+impl Counted {
     /// The start and the end of the run that led to the branch.
     fn run(&self) -> (Option<Point>, Point) {
         (self.step.start(), self.step.ends()[0])
@@ -22,13 +16,13 @@ impl Counted<'_> {
 }
 
 fn tally(steps: &[Counted]) -> Tally {
-    let tally = |it: &Counted| Tally::of(it.step.flags(), it.sum.count, it.sum.cycles);
+    let tally = |it: &Counted| Tally::of(it.step.flags(), it.count, it.cycles);
     steps.iter().map(tally).sum()
 }
 
 pub(super) struct Resolver<'a> {
     pub held: &'a Held,
-    pub crossings: &'a Crossings,
+    pub extras: &'a Extras,
     pub symbolizer: &'a Symbolizer,
 }
 
@@ -61,7 +55,7 @@ impl Resolver<'_> {
         for same in steps.chunk_by_mut(|a, b| question(a) == question(b)) {
             let (ends, flags) = (same[0].step.ends(), same[0].step.flags());
             let offsets = ends.map(|end| RuntimeAddr(end.position));
-            let [from, to] = *self.crossings.get(&ends).unwrap_or(&offsets);
+            let [from, to] = *self.extras.crossings.get(&ends).unwrap_or(&offsets);
             if flags.kind_code() == 0
                 && let Some(place) = self.held.site(ends[0]).place()
                 && let Some(found) = self.symbolizer.classify(place, &Branch { from, to, flags })
@@ -102,7 +96,10 @@ impl Resolver<'_> {
                 continue;
             }
             let mut counters = Vec::new();
-            let sums = same.iter().filter_map(|it| it.counters).flatten();
+            let lists = same
+                .iter()
+                .map(|it| self.extras.counters.get(it.counters as usize));
+            let sums = lists.flatten().flatten();
             sums.for_each(|sum| sum.add_to(&mut counters));
             profile.blocks.push(Block {
                 binary: start.binary,

@@ -66,7 +66,7 @@ impl Held {
 
 /// A branch, the straight run of code that led to it, and all that is said of it but its cycles.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, Eq, NoUninit)]
+#[derive(Clone, Copy, Debug, Eq, NoUninit)]
 pub(super) struct Step {
     /// Of the source and the target, like `areas`.
     positions: [u64; 2],
@@ -75,13 +75,6 @@ pub(super) struct Step {
     flags: u32,
     /// How far before `from` the run began, or [`Self::NO_RUN`].
     run: u32,
-}
-
-/// How often a step was taken, and the cycles of all those times.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct StepSum {
-    pub count: u64,
-    pub cycles: u64,
 }
 
 impl Step {
@@ -141,7 +134,9 @@ impl Step {
 impl PartialEq for Step {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        bytemuck::bytes_of(self) == bytemuck::bytes_of(other)
+        // One test, in registers.
+        let [a, b]: [[u64; 4]; 2] = [*self, *other].map(bytemuck::cast);
+        (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) == 0
     }
 }
 

@@ -1,27 +1,28 @@
-//! Counts branches. This is the hot loop of every report: it reads no file, and makes one table
-//! look-up for each branch.
+//! Counts branches. This is the hot loop of every report, and it reads no file.
+
+use foldhash::HashMap;
 
 use super::ranges::run_length;
-use super::resolve::Counted;
-use super::step::{Held, Point, Step, StepSum};
+use super::step::{Held, Point, Step};
+use super::step_table::{Counted, NOWHERE, StepTable};
 use super::{CounterSum, Site, Totals};
-use crate::model::{BranchCounters, Mode, RuntimeAddr, Sample, Source, StackKind};
+use crate::model::{Branch, BranchCounters, Mode, RuntimeAddr, Sample, Source, StackKind};
 use crate::symbols::{Space, Symbolizer};
-
-/// The standard library's table, but with look-ups that are compiled into the loop.
-pub(super) type HashMap<K, V> = hashbrown::HashMap<K, V, foldhash::fast::RandomState>;
-
-/// The source and target of each branch between two binaries, as one process had them. Offsets do
-/// not tell the classifier how far apart those are.
-pub(super) type Crossings = HashMap<[Point; 2], [RuntimeAddr; 2]>;
 
 #[derive(Debug, Default)]
 pub(super) struct Steps {
-    pub sums: HashMap<Step, StepSum>,
-    pub counters: HashMap<Step, Vec<CounterSum>>,
-    pub crossings: Crossings,
-    /// The steps of the sample at hand, oldest first.
-    batch: Vec<Step>,
+    pub table: StepTable,
+    pub extras: Extras,
+}
+
+/// What only a few steps have.
+#[derive(Debug, Default)]
+pub(super) struct Extras {
+    /// By [`Counted::counters`].
+    pub counters: Vec<Vec<CounterSum>>,
+    /// The source and target of each branch between two binaries, as one process had them. Offsets
+    /// do not tell the classifier how far apart those are.
+    pub crossings: HashMap<[Point; 2], [RuntimeAddr; 2]>,
 }
 
 impl Steps {
@@ -32,38 +33,11 @@ impl Steps {
         totals: &mut Totals,
         held: &mut Held,
     ) {
-        let space = symbolizer.space(sample);
-        self.fill_batch(sample, &space, totals);
-        // With nothing else in this loop, the CPU waits for the cache misses of many steps at once.
-        for (step, branch) in self.batch.iter().zip(sample.branches.iter().rev()) {
-            let cycles = branch.flags.cycles().unwrap_or(0).into();
-            if let Some(sum) = self.sums.get_mut(step) {
-                sum.count += 1;
-                sum.cycles += cycles;
-                continue;
-            }
-            std::hint::cold_path();
-            let ends = [branch.from, branch.to];
-            let site = |addr| Site::new(space.locate(addr), addr, sample.mode);
-            held.hold(&ends.map(site), symbolizer);
-            self.sums.insert(*step, StepSum { count: 1, cycles });
-            if let [from, to] = step.ends()
-                && from.area != to.area
-            {
-                self.crossings.insert([from, to], ends);
-            }
-        }
-        if let Some(layout) = &sample.event.counters {
-            self.add_counters(layout, &sample.branch_counters, totals);
-        }
-    }
-
-    fn fill_batch(&mut self, sample: &Sample, space: &Space, totals: &mut Totals) {
-        let consecutive = sample.event.stack == StackKind::Consecutive;
-        let exact = sample.event.source == Some(Source::Lookahead);
-        let (mut extent, mut run_start) = (Extent::default(), None);
-        self.batch.resize(sample.branches.len(), Step::default());
-        for (step, branch) in self.batch.iter_mut().zip(sample.branches.iter().rev()) {
+        let (space, event) = (&symbolizer.space(sample), &*sample.event);
+        let consecutive = event.stack == StackKind::Consecutive;
+        let exact = event.source == Some(Source::Lookahead);
+        let (mut extent, mut run_start, mut cursor) = (Extent::default(), None, NOWHERE);
+        for (index, branch) in sample.branches.iter().enumerate().rev() {
             let from = extent.point(branch.from, space, sample.mode);
             let to = extent.point(branch.to, space, sample.mode);
             let mut run = None;
@@ -76,45 +50,75 @@ impl Steps {
                     .map_err(|why| totals.drop_ranges(why, 1))
                     .ok();
             }
-            *step = Step::new(from, to, branch.flags, run, exact);
-        }
-    }
-
-    fn add_counters(&mut self, layout: &BranchCounters, words: &[u64], totals: &mut Totals) {
-        let indices = Vec::from_iter(layout.decode(0).map(|(name, _)| totals.counter_index(name)));
-        let readings = self.batch.iter().rev().zip(words);
-        for (step, &word) in readings.filter(|(step, _)| step.start().is_some()) {
-            let sums = self.counters.entry(*step).or_default();
-            for (&counter, (_, value)) in indices.iter().zip(layout.decode(word)) {
-                let (total, saturated) = (value.count, value.saturated.into());
-                CounterSum {
-                    counter,
-                    runs: 1,
-                    total,
-                    saturated,
-                }
-                .add_to(sums);
+            let step = Step::new(from, to, branch.flags, run, exact);
+            let entry = self.table.follow(&mut cursor, step);
+            if entry.count == 0 {
+                self.extras.note_new(branch, sample, symbolizer, held);
+            }
+            entry.count += 1;
+            entry.cycles += u64::from(branch.flags.cycles().unwrap_or(0));
+            if let Some(&word) = sample.branch_counters.get(index)
+                && let Some(layout) = &event.counters
+            {
+                self.extras.add_counters(entry, layout, word, totals);
             }
         }
     }
 
-    /// Forgets what is kept beside the steps that are no longer in `sums`.
-    pub fn sweep(&mut self) {
-        self.counters.retain(|step, _| self.sums.contains_key(step));
-        let ends = self.sums.keys().map(Step::ends);
-        self.crossings = ends
-            .filter_map(|ends| Some((ends, *self.crossings.get(&ends)?)))
-            .collect();
+    /// Forgets the steps whose counts `keep` refuses.
+    pub fn retain(&mut self, mut keep: impl FnMut(u64) -> bool) {
+        let Self { table, mut extras } = std::mem::take(self);
+        for mut entry in table.into_entries().into_iter().filter(|it| keep(it.count)) {
+            if let Some(sums) = extras.counters.get_mut(entry.counters as usize) {
+                entry.counters = self.extras.counters.len() as u32;
+                self.extras.counters.push(std::mem::take(sums));
+            }
+            let crossing = extras.crossings.remove_entry(&entry.step.ends());
+            self.extras.crossings.extend(crossing);
+            self.table.push(entry);
+        }
+    }
+}
+
+impl Extras {
+    #[cold]
+    fn note_new(
+        &mut self,
+        branch: &Branch,
+        sample: &Sample,
+        symbolizer: &Symbolizer,
+        held: &mut Held,
+    ) {
+        let (space, ends) = (symbolizer.space(sample), [branch.from, branch.to]);
+        let sites = ends.map(|addr| Site::new(space.locate(addr), addr, sample.mode));
+        held.hold(&sites, symbolizer);
+        let [from, to] = sites.map(Point::from);
+        if from.area != to.area {
+            self.crossings.insert([from, to], ends);
+        }
     }
 
-    /// Each of `sums` with its counters.
-    pub fn list(&self, sums: &HashMap<Step, StepSum>) -> Vec<Counted<'_>> {
-        let counted = |(&step, &sum)| Counted {
-            step,
-            sum,
-            counters: self.counters.get(&step),
-        };
-        sums.iter().map(counted).collect()
+    #[inline(never)]
+    fn add_counters(
+        &mut self,
+        entry: &mut Counted,
+        layout: &BranchCounters,
+        word: u64,
+        totals: &mut Totals,
+    ) {
+        if entry.counters == NOWHERE {
+            entry.counters = self.counters.len() as u32;
+            self.counters.push(Vec::new());
+        }
+        for (name, value) in layout.decode(word) {
+            let reading = CounterSum {
+                counter: totals.counter_index(name),
+                runs: 1,
+                total: value.count,
+                saturated: value.saturated.into(),
+            };
+            reading.add_to(&mut self.counters[entry.counters as usize]);
+        }
     }
 }
 

@@ -34,15 +34,18 @@ impl Line<'_> {
     }
 
     /// The binary of both ends, or of each.
-    fn binaries(&self) -> Option<String> {
-        let mut names: Vec<_> = self
+    fn binaries(&self) -> Option<impl Display> {
+        let mut names = self
             .first()
             .into_iter()
             .chain(self.second())
-            .map(End::binary)
-            .collect();
-        names.dedup();
-        Some(names.join(" -> "))
+            .map(End::binary);
+        let first = names.next()?;
+        let other = names.find(|&name| name != first);
+        Some(fmt::from_fn(move |f| match other {
+            Some(other) => write!(f, "{first} -> {other}"),
+            None => f.write_str(first),
+        }))
     }
 }
 
@@ -98,8 +101,7 @@ fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {
     );
     table.cell(
         number("Mean cycles"),
-        row.mean_cycles
-            .map(|mean| fmt::from_fn(move |f| write!(f, "{mean:.1}"))),
+        row.mean_cycles.map(|mean| Decimal(mean, 1)),
     );
     let cycles_share = row.cycles_share.filter(|_| view == View::Block);
     table.cell(
@@ -149,6 +151,41 @@ pub(super) struct Percent(pub f64, pub usize);
 
 impl Display for Percent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.*}%", self.1, 100.0 * self.0)
+        Decimal(100.0 * self.0, self.1).fmt(f)?;
+        f.write_str("%")
+    }
+}
+
+/// A number, and from 1 to 9 decimals. It shows as `{:.N}` does, in a fraction of the time.
+struct Decimal(f64, usize);
+
+impl Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(value, decimals) = *self;
+        let unit = 10u64.pow(decimals as u32);
+        let scaled = value * unit as f64;
+        let rounded = (scaled + 0.5) as u64;
+        // What looks like a tie may have been rounded to one.
+        if !(0.0..1e15).contains(&scaled) || rounded as f64 == scaled + 0.5 {
+            return write!(f, "{value:.decimals$}");
+        }
+        let mut digits = itoa::Buffer::new();
+        f.write_str(digits.format(rounded / unit))?;
+        f.write_str(".")?;
+        f.write_str(&digits.format(unit + rounded % unit)[1..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn decimals_round_as_the_standard_library_does() {
+        for whole in [7.0, 200.0, 1000.0, 8000.0] {
+            for (part, decimals) in (0..9000).zip([1, 2, 2].into_iter().cycle()) {
+                let value = 100.0 * (f64::from(part) / whole);
+                let shown = super::Decimal(value, decimals).to_string();
+                assert_eq!(shown, format!("{value:.decimals$}"));
+            }
+        }
     }
 }

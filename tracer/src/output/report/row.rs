@@ -162,23 +162,24 @@ impl fmt::Display for End {
 
 impl Report<'_> {
     pub(super) fn describe(&self, subject: &Subject) -> Row {
-        let row = self.figures(subject.tally());
+        // A row is large, so it is filled in where it stands.
+        let mut row = self.figures(subject.tally());
         match subject {
-            Subject::Branch(edge) => Row {
-                taken_rate: self.taken_rate(edge),
-                ..self.edge(edge, row)
-            },
-            Subject::Functions(edge) => self.edge(edge, row),
-            Subject::Block(block) => self.block(block, row),
-            Subject::Targets(edges) => self.targets(edges, row),
-            Subject::Flat(spot) => Row {
-                share: spot.share,
-                ip: Some(self.end(spot.site)),
-                event: Some(self.profile.totals.events[spot.event].info.name.clone()),
-                mode: spot.mode.map(Mode::name),
-                ..row
-            },
+            Subject::Branch(edge) => {
+                self.edge(edge, &mut row);
+                row.taken_rate = self.taken_rate(edge);
+            }
+            Subject::Functions(edge) => self.edge(edge, &mut row),
+            Subject::Block(block) => self.block(block, &mut row),
+            Subject::Targets(edges) => self.targets(edges, &mut row),
+            Subject::Flat(spot) => {
+                row.share = spot.share;
+                row.ip = Some(self.end(spot.site));
+                row.event = Some(self.profile.totals.events[spot.event].info.name.clone());
+                row.mode = spot.mode.map(Mode::name);
+            }
         }
+        row
     }
 
     fn end(&self, site: Site) -> End {
@@ -210,13 +211,10 @@ impl Report<'_> {
         }
     }
 
-    fn edge(&self, edge: &Edge, row: Row) -> Row {
-        Row {
-            from: Some(self.end(edge.from)),
-            to: Some(self.end(edge.to)),
-            kind: edge.kind.map(BranchKind::name),
-            ..row
-        }
+    fn edge(&self, edge: &Edge, row: &mut Row) {
+        row.from = Some(self.end(edge.from));
+        row.to = Some(self.end(edge.to));
+        row.kind = edge.kind.map(BranchKind::name);
     }
 
     fn taken_rate(&self, edge: &Edge) -> Option<f64> {
@@ -229,7 +227,7 @@ impl Report<'_> {
         coverage.taken_rate(place)
     }
 
-    fn block(&self, block: &Block, row: Row) -> Row {
+    fn block(&self, block: &Block, row: &mut Row) {
         let counters = block.counters.iter().map(|sum| {
             let mean = sum.total as f64 / sum.runs as f64;
             let name = self.profile.totals.counters[sum.counter].clone();
@@ -242,15 +240,12 @@ impl Report<'_> {
                 },
             )
         });
-        Row {
-            start: Some(self.end(block.first().into())),
-            end: Some(self.end(block.last().into())),
-            counters: counters.collect(),
-            ..row
-        }
+        row.start = Some(self.end(block.first().into()));
+        row.end = Some(self.end(block.last().into()));
+        row.counters.extend(counters);
     }
 
-    fn targets(&self, edges: &[Edge], row: Row) -> Row {
+    fn targets(&self, edges: &[Edge], row: &mut Row) {
         let target = |edge: &Edge| Target {
             to: self.end(edge.to),
             count: edge.tally.count,
@@ -259,11 +254,8 @@ impl Report<'_> {
         let mut targets: Vec<_> = edges.iter().map(target).collect();
         targets.sort_by_key(|target| Reverse(target.count));
         let indirect = edges.iter().find(|edge| is_indirect(edge));
-        Row {
-            from: indirect.map(|edge| self.end(edge.from)),
-            kind: indirect.and_then(|edge| edge.kind).map(BranchKind::name),
-            targets,
-            ..row
-        }
+        row.from = indirect.map(|edge| self.end(edge.from));
+        row.kind = indirect.and_then(|edge| edge.kind).map(BranchKind::name);
+        row.targets = targets;
     }
 }

@@ -11,6 +11,7 @@ use crate::model::Printable;
 /// A longer cell is shown whole, but pushes only its own row out of line.
 const MAX_WIDTH: usize = 56;
 const GAP: usize = 2;
+const SPACES: [u8; 64] = [b' '; 64];
 
 /// Which side of its column a cell keeps to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,11 +74,44 @@ struct Cells {
     align: Align,
     style: Style,
     width: usize,
-    /// Each cell and a newline, which printable text never holds. Empty cells after the last full
-    /// one are left out.
     text: String,
-    /// How many cells `text` holds.
-    rows: usize,
+    /// Where in `text` each cell ends. Empty cells after the last full one are left out.
+    ends: Vec<usize>,
+}
+
+impl Cells {
+    fn column(&self) -> Column<'_> {
+        Column {
+            title: &self.title,
+            align: self.align,
+            style: self.style,
+        }
+    }
+
+    fn get(&self, row: usize) -> &str {
+        let Some(&end) = self.ends.get(row) else {
+            return "";
+        };
+        &self.text[self.ends[..row].last().map_or(0, |&start| start)..end]
+    }
+
+    fn push(&mut self, row: usize, value: impl Display) {
+        let start = self.text.len();
+        self.ends.resize(row, start);
+        // Writing to a string cannot fail.
+        let _ = write!(self.text, "{value}");
+        let cell = &self.text.as_bytes()[start..];
+        // With no early exit, this takes many bytes at a time.
+        if !cell
+            .iter()
+            .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
+        {
+            let raw = self.text.split_off(start);
+            let _ = write!(self.text, "{}", Printable(&raw));
+        }
+        self.width = self.width.max(width(&self.text[start..]).min(MAX_WIDTH));
+        self.ends.push(self.text.len());
+    }
 }
 
 /// Filled row by row: give every row the same columns in the same order. All text is made
@@ -87,47 +121,31 @@ pub struct Table {
     columns: Vec<Cells>,
     rows: usize,
     next_column: usize,
-    scratch: String,
 }
 
 impl Table {
     /// Adds the next cell of the current row. `None` leaves it empty.
+    #[inline]
     pub fn cell(&mut self, column: Column, value: Option<impl Display>) {
         if self.next_column == self.columns.len() {
-            let Column {
-                title,
-                align,
-                style,
-            } = column;
-            let title = Printable(title).to_string();
-            let width = title.width();
-            self.columns.push(Cells {
-                title,
-                align,
-                style,
-                width,
-                text: String::new(),
-                rows: 0,
-            });
+            self.add_column(column);
         }
-        let cells = &mut self.columns[self.next_column];
+        if let Some(value) = value {
+            self.columns[self.next_column].push(self.rows, value);
+        }
         self.next_column += 1;
-        let Some(value) = value else { return };
-        cells
-            .text
-            .extend(std::iter::repeat_n('\n', self.rows - cells.rows));
-        let start = cells.text.len();
-        self.scratch.clear();
-        // Writing to a string cannot fail.
-        let _ = write!(self.scratch, "{value}");
-        if self.scratch.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-            cells.text.push_str(&self.scratch);
-        } else {
-            cells.text.push_str(&Printable(&self.scratch).to_string());
-        }
-        cells.width = cells.width.max(width(&cells.text[start..]).min(MAX_WIDTH));
-        cells.text.push('\n');
-        cells.rows = self.rows + 1;
+    }
+
+    fn add_column(&mut self, column: Column) {
+        let title = Printable(column.title).to_string();
+        self.columns.push(Cells {
+            width: title.width(),
+            title,
+            align: column.align,
+            style: column.style,
+            text: String::new(),
+            ends: Vec::new(),
+        });
     }
 
     /// Ends the current row.
@@ -137,34 +155,17 @@ impl Table {
     }
 
     fn shown(&self) -> impl Iterator<Item = &Cells> {
-        self.columns.iter().filter(|cells| !cells.text.is_empty())
+        self.columns.iter().filter(|cells| !cells.ends.is_empty())
     }
 
     /// The columns that have data.
     pub fn columns(&self) -> impl Iterator<Item = Column<'_>> {
-        self.shown().map(
-            |&Cells {
-                 ref title,
-                 align,
-                 style,
-                 ..
-             }| Column {
-                title,
-                align,
-                style,
-            },
-        )
+        self.shown().map(Cells::column)
     }
 
     /// Each row's cells in those columns.
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Vec<&str>> {
-        let mut columns = Vec::from_iter(self.shown().map(|cells| cells.text.split('\n')));
-        (0..self.rows).map(move |_| {
-            columns
-                .iter_mut()
-                .map(|cells| cells.next().unwrap_or(""))
-                .collect()
-        })
+        (0..self.rows).map(|row| self.shown().map(|cells| cells.get(row)).collect())
     }
 
     /// Writes the headings and the rows, or nothing if there are no rows.
@@ -176,13 +177,10 @@ impl Table {
             .shown()
             .map(|cells| (cells, cells.title.as_str(), Style::new().bold()));
         write_line(out, colour, headings)?;
-        self.rows().try_for_each(|row| {
-            let cells = self.shown().zip(row);
-            write_line(
-                out,
-                colour,
-                cells.map(|(column, text)| (column, text, column.style)),
-            )
+        let shown = Vec::from_iter(self.shown());
+        (0..self.rows).try_for_each(|row| {
+            let cells = shown.iter().map(|&it| (it, it.get(row), it.style));
+            write_line(out, colour, cells)
         })
     }
 }
@@ -202,7 +200,9 @@ fn write_line<'a>(
             };
             let least = if written == 0 { 0 } else { GAP };
             let padding = (start + indent).saturating_sub(written).max(least);
-            (0..padding).try_for_each(|_| out.write_all(b" "))?;
+            for done in (0..padding).step_by(SPACES.len()) {
+                out.write_all(&SPACES[..SPACES.len().min(padding - done)])?;
+            }
             match colour {
                 true => write!(out, "{style}{text}{style:#}")?,
                 false => out.write_all(text.as_bytes())?,
