@@ -17,6 +17,7 @@ struct node {
 };
 struct table { long count; struct slot rows[]; };
 typedef struct { long first, second; } pair;
+struct buffer { int *data, small[4]; };
 struct link { struct link *next; };
 struct item { long weight, price; struct link link; };
 
@@ -129,6 +130,14 @@ KEEP long shared_slot(int which) {
     struct slot large;
     escape(&large);
     return large.spare;
+}
+
+// changed_by_callee: int; struct buffer.data +0x0
+KEEP int changed_by_callee(void) {
+    struct buffer local;
+    local.data = local.small;
+    escape(&local);
+    return *local.data;
 }
 
 // result: struct node.table +0xb8

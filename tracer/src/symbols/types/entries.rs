@@ -1,7 +1,8 @@
 //! Reads DWARF entries and follows their references, within a budget of work.
 //!
 //! Entries can share lists, names and children, so a small file can ask for endless reading. Every
-//! loop over the file's contents pays into one budget, which is in proportion to its size.
+//! loop over the file's contents pays into one budget, which is in proportion to its size. What is
+//! kept in memory pays by the byte.
 
 use std::cell::{Cell, OnceCell};
 use std::ops::Range;
@@ -78,7 +79,7 @@ impl Entries {
         }
     }
 
-    /// Pays for some steps of work.
+    /// Pays for some steps of work, or bytes.
     pub fn spend(&self, steps: usize) -> Result<()> {
         let left = self.budget.get().checked_sub(steps as u64);
         self.budget.set(left.unwrap_or(0));

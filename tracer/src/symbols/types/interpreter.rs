@@ -211,7 +211,9 @@ impl Interpreter<'_> {
             return Value::pointer(Base::Static, target.0 as i64);
         }
         let spot = self.spot(address, at, state);
-        let mut value = match (address.frame_offset(), spot) {
+        // A callee can have changed a struct on the stack, so what was stored there is not trusted.
+        let is_member = spot.is_ok_and(|it| self.types.get(it.ty).size > POINTER_SIZE);
+        let mut value = match (address.frame_offset().filter(|_| !is_member), spot) {
             (Some(slot), _) => {
                 let pointers = self.on_stack(at, state, true).filter(|it| it.0 == slot);
                 pointers.fold(state.slot(slot), |value, (_, it)| {

@@ -70,6 +70,9 @@ impl Program {
     fn analyse(&self, binary: &Binary, function: EntryId) -> Result<Vec<Finding>> {
         let function = self.types.index.entries.get(function)?;
         let (mut instructions, entry) = self.decode(binary, &function)?;
+        function
+            .entries
+            .spend(instructions.len() * size_of::<Finding>())?;
         let variables = Variables::read(&self.types, &function, &instructions)?;
         let interpreter = Interpreter {
             machine: self.machine,

@@ -142,7 +142,7 @@ impl Search<'_> {
         let is_spent = self.parts.len() == MAX_DEPTH
             || self.found.len() == MAX_ROUTES
             || self.visits > MAX_VISITS
-            || self.types.index.entries.spend(MAX_DEPTH).is_err();
+            || self.types.index.entries.spend(1).is_err();
         if is_spent || !(holds_byte || is_last) {
             return;
         }
@@ -150,6 +150,7 @@ impl Search<'_> {
         self.parts.push(part);
         match &ty.shape {
             Shape::Opaque | Shape::Scalar | Shape::Pointer(_) if holds_byte => {
+                let _ = self.types.index.entries.spend(size_of_val(&self.parts[..]));
                 self.found.push(Route(self.parts.clone()));
             }
             // Older C declares a flexible array with one element.

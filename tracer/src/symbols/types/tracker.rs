@@ -10,6 +10,7 @@ use super::state::State;
 
 /// How often a function is gone through on average before it is given up on.
 const MAX_ROUNDS: usize = 200;
+const MAX_BLOCKS: usize = 32_768;
 
 /// Where the state at the end of a block goes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,6 +96,9 @@ impl Tracker<'_> {
         interpreter.types.index.entries.spend(state.weight())?;
         if let Node::Block(at) = node {
             interpreter.declare(at, &mut state);
+        }
+        if self.states.len() > MAX_BLOCKS {
+            return Err(Unknown::BadDebugInfo);
         }
         let changed = match self.states.get_mut(&node) {
             None => self.states.insert(node, state).is_none(),
