@@ -9,12 +9,13 @@ use anyhow::{Result, bail, ensure};
 use tracer_common::filter::BranchFilter;
 
 use super::filters::FilterArgs;
-use super::notice;
+use super::live::values::{self, Ids};
 use super::recordings::names_event;
 use super::symbol_options::SymbolOptions;
+use super::{json_notice, notice};
 use crate::abi::attr::BranchSampleType;
 use crate::model::{Event, EventInfo, Sample, Source, StackKind};
-use crate::output::samples::{Counts, Printer, write_json};
+use crate::output::samples::{Counts, Printer};
 use crate::perfdata::Reader;
 use crate::symbols::{Refiner, Symbolizer};
 
@@ -35,7 +36,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// Stop after N samples
-    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(short = 'n', long, value_name = "N", value_parser = values::count)]
     samples: Option<u64>,
     #[command(flatten)]
     wanted: Wanted,
@@ -50,21 +51,17 @@ pub struct Args {
 #[command(next_help_heading = "Samples")]
 struct Wanted {
     /// Only these processes
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = id)]
-    pid: Vec<i32>,
+    #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
+    pid: Vec<Ids>,
     /// Only these threads
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = id)]
-    tid: Vec<i32>,
+    #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
+    tid: Vec<Ids>,
     /// Only threads of this name
     #[arg(long, value_name = "NAME")]
     comm: Option<String>,
     /// Only these events
     #[arg(short, long, value_name = "NAME")]
     event: Vec<String>,
-}
-
-fn id(text: &str) -> Result<i32> {
-    Ok(text.trim().parse()?)
 }
 
 impl Wanted {
@@ -74,10 +71,11 @@ impl Wanted {
     }
 
     fn has(&self, sample: &Sample, symbolizer: &Symbolizer) -> bool {
+        let holds = |lists: &[Ids], id| lists.iter().any(|list| list.0.contains(&id));
         let is_listed = (self.pid.is_empty() && self.tid.is_empty())
-            || sample.task.is_some_and(|task| {
-                self.pid.contains(&task.pid.0) || self.tid.contains(&task.tid.0)
-            });
+            || sample
+                .task
+                .is_some_and(|task| holds(&self.pid, task.pid.0) || holds(&self.tid, task.tid.0));
         // The kernel keeps 15 bytes of a name.
         let is_named = self.comm.as_ref().is_none_or(|wanted| {
             let comm = sample.task.and_then(|task| symbolizer.comm(task));
@@ -101,10 +99,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let counts = printed?;
     refiner.unmatched_names().iter().for_each(notice);
     if args.json {
-        let mut line = Vec::new();
-        write_json(&mut line, &counts)?;
-        line.push(b'\n');
-        io::stderr().write_all(&line)?;
+        json_notice(&counts)?;
     } else {
         notice(counts);
     }

@@ -165,6 +165,29 @@ impl Binary {
         found.ok_or(Miss::NoSymbol)
     }
 
+    /// The places around `offset` that share its symbol and segment, or its lack of them. It is
+    /// empty in generated code, whose names can change at any time.
+    pub fn stretch(&self, offset: FileOffset) -> Range<FileOffset> {
+        if !self.has_file_offsets() {
+            return offset..offset;
+        }
+        let symbols = self
+            .table()
+            .into_iter()
+            .flat_map(|table| table.bounds_near(offset));
+        let segments = self.segments().unwrap_or_default().iter();
+        let segments = segments.flat_map(|it| [it.offset.0, it.offset.0.saturating_add(it.size)]);
+        let (mut start, mut end) = (0, u64::MAX);
+        for bound in symbols.chain(segments) {
+            if bound <= offset.0 {
+                start = start.max(bound);
+            } else {
+                end = end.min(bound);
+            }
+        }
+        FileOffset(start)..FileOffset(end)
+    }
+
     /// All symbols in order of place, with each alias as one of its own.
     pub fn symbols(&self) -> Box<dyn Iterator<Item = Rc<Symbol>> + '_> {
         match &self.kind {

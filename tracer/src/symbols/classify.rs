@@ -44,17 +44,24 @@ pub struct Site {
 pub struct Sites(HashMap<Place, Option<Site>>);
 
 impl Sites {
-    #[inline]
+    #[inline(always)]
     pub fn at(&mut self, space: &Space, from: RuntimeAddr) -> Option<Site> {
+        let mapped = space.mapping(from).ok()?;
+        let place = mapped.place(from);
+        match self.0.get(&place) {
+            Some(&site) => site,
+            None => self.add(mapped.binary(), place),
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, binary: &Binary, place: Place) -> Option<Site> {
         if self.0.len() > MAX_SITES {
             self.0.clear();
         }
-        let mapped = space.mapping(from).ok()?;
-        let place = mapped.place(from);
-        *self
-            .0
-            .entry(place)
-            .or_insert_with(|| Site::read(mapped.binary(), place.offset))
+        let site = Site::read(binary, place.offset);
+        self.0.insert(place, site);
+        site
     }
 }
 

@@ -26,9 +26,14 @@ fn demangle(linkage_name: &str, options: &DemangleOptions) -> String {
         write!(out, "{rust:#}").is_ok()
     } else {
         // Without the prefix, a C function named `f` would be read as the type `float`.
-        linkage_name.starts_with("_Z")
-            && cpp_demangle::Symbol::new(linkage_name)
+        linkage_name.starts_with("_Z") && {
+            // A suffix such as `.cold` marks another piece of code, and stays as it does in C.
+            let (name, suffix) =
+                linkage_name.split_at(linkage_name.find('.').unwrap_or(linkage_name.len()));
+            cpp_demangle::Symbol::new(name)
                 .is_ok_and(|cpp| cpp.structured_demangle(&mut out, options).is_ok())
+                && out.write_str(suffix).is_ok()
+        }
     };
     if written {
         out.0
@@ -56,7 +61,7 @@ mod tests {
     fn reads_each_scheme_and_leaves_c_alone() {
         assert_eq!(name("_ZN3geo4areaEii"), "geo::area");
         assert_eq!(signature("_ZN3geo4areaEii"), "geo::area(int, int)");
-        assert_eq!(name("_ZN3geo4areaEii.cold"), "geo::area [clone .cold]");
+        assert_eq!(name("_ZN3geo4areaEii.cold"), "geo::area.cold");
         assert_eq!(
             name("_ZN4core3fmt5write17h0123456789abcdefE"),
             "core::fmt::write"

@@ -1,6 +1,6 @@
 //! A binary's ELF file once it has been found: its addresses, code, symbols and DWARF.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 
 use super::Miss;
 use super::dwarf::DebugInfo;
@@ -8,6 +8,9 @@ use super::elf::Elf;
 use super::search::Finder;
 use super::table::{Definition, SymbolTable};
 use crate::model::{FileOffset, Mapping, Vaddr};
+
+/// Instructions are mostly asked for one by one in order, so a read takes in the next ones too.
+const READ_AHEAD: u64 = 2048;
 
 /// What a place in the binary counts from.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +27,7 @@ pub struct Image {
     mapping: Mapping,
     base: Base,
     debug_info: OnceCell<Result<DebugInfo, Miss>>,
+    last_read: RefCell<(FileOffset, Vec<u8>)>,
 }
 
 impl Image {
@@ -36,6 +40,7 @@ impl Image {
             mapping: mapping.clone(),
             base: Base::File,
             debug_info: OnceCell::new(),
+            last_read: RefCell::default(),
         }
     }
 
@@ -46,6 +51,7 @@ impl Image {
             mapping: mapping.clone(),
             base,
             debug_info: OnceCell::new(),
+            last_read: RefCell::default(),
         })
     }
 
@@ -56,6 +62,7 @@ impl Image {
             mapping: mapping.clone(),
             base: Base::Address(Vaddr(0)),
             debug_info: OnceCell::new(),
+            last_read: RefCell::default(),
         }
     }
 
@@ -82,10 +89,21 @@ impl Image {
             .vaddr(offset)
             .and_then(|vaddr| self.elf.position(vaddr));
         let (position, left) = position.ok_or(Miss::OutsideSegments)?;
-        self.elf
-            .contents
-            .read(position.0, size.min(left))
-            .map_err(|_| Miss::BadFile)
+        let read = |size: u64| self.elf.contents.read(position.0, size.min(left));
+        let size = size.min(left);
+        if size > READ_AHEAD {
+            return read(size).map_err(|_| Miss::BadFile);
+        }
+        let (start, bytes) = &mut *self.last_read.borrow_mut();
+        let into = position.0.checked_sub(start.0).map(|into| into as usize);
+        if let Some(code) = into.and_then(|into| bytes.get(into..)?.get(..size as usize)) {
+            return Ok(code.to_vec());
+        }
+        *bytes = read(READ_AHEAD)
+            .or_else(|_| read(size))
+            .map_err(|_| Miss::BadFile)?;
+        *start = position;
+        Ok(bytes[..size as usize].to_vec())
     }
 
     pub fn symbols(&self, finder: &Finder) -> SymbolTable {

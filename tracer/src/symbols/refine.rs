@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tracer_common::filter::BranchFilter;
 
-use super::classify::Sites;
+use super::classify::{Site, Sites};
 use super::names::NameFilter;
 use super::unwind::{self, Unwinder};
 use super::{Space, Symbolizer};
@@ -20,6 +20,7 @@ pub struct Refiner {
     classifies: bool,
     told_of_unknown_kinds: bool,
     sites: Sites,
+    found: Vec<Option<Site>>,
     unwinder: Unwinder,
     /// Each event that was seen, and its copy that says that its stacks are filtered.
     thinned: Vec<(Arc<EventInfo>, Arc<EventInfo>)>,
@@ -36,6 +37,7 @@ impl Refiner {
             classifies: true,
             told_of_unknown_kinds: false,
             sites: Sites::default(),
+            found: Vec::new(),
             unwinder: Unwinder::default(),
             thinned: Vec::new(),
         }
@@ -101,12 +103,16 @@ impl Refiner {
 
     fn classify(&mut self, sample: &mut Sample) {
         let space = self.symbolizer.space(sample);
-        for branch in sample
+        // All are looked up before any is used, so that the cache misses overlap.
+        self.found.clear();
+        for branch in sample.branches.iter().filter(|branch| is_unknown(branch)) {
+            self.found.push(self.sites.at(&space, branch.from));
+        }
+        let unknown = sample
             .branches
             .iter_mut()
-            .filter(|branch| branch.flags.kind_code() == 0)
-        {
-            let site = self.sites.at(&space, branch.from);
+            .filter(|branch| is_unknown(branch));
+        for (branch, site) in unknown.zip(&self.found) {
             if let Some(found) = site.and_then(|site| site.classify(branch)) {
                 branch.flags = branch.flags.with_kind(found.kind);
                 branch.from.0 = branch.from.0.wrapping_add(found.shift.into());
@@ -143,7 +149,6 @@ impl Refiner {
             filter.keeps(branch)
                 && (names.is_empty() || wants_either(names, &space, [branch.from, branch.to]))
         });
-        let is_unknown = |branch: &Branch| branch.flags.kind_code() == 0;
         if !filter.kinds.is_empty()
             && !self.told_of_unknown_kinds
             && sample.branches.iter().any(is_unknown)
@@ -181,6 +186,10 @@ impl Refiner {
                 .push((std::mem::replace(event, copy.clone()), copy));
         }
     }
+}
+
+fn is_unknown(branch: &Branch) -> bool {
+    branch.flags.kind_code() == 0
 }
 
 fn wants_either(names: &mut NameFilter, space: &Space, ends: [RuntimeAddr; 2]) -> bool {

@@ -159,6 +159,19 @@ impl SymbolTable {
         self.entry_at(offset).map(|entry| self.symbol(entry))
     }
 
+    /// The starts and ends of symbols that may be the nearest to `offset`, on either side.
+    pub fn bounds_near(&self, offset: FileOffset) -> impl Iterator<Item = u64> {
+        let before = self
+            .entries
+            .partition_point(|entry| entry.start <= offset.0);
+        let near = self
+            .entries
+            .iter()
+            .take(before + 1)
+            .skip(before.saturating_sub(MAX_NESTED));
+        near.flat_map(|entry| [entry.start, entry.end])
+    }
+
     /// The linkage name of the symbol that starts at `offset`.
     pub fn name_of(&self, offset: FileOffset) -> Option<&[u8]> {
         let entry = self

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tracer::model::*;
-use tracer::output::samples::{Printer, Style};
+use tracer::output::samples::{Location, Printer, Style};
 use tracer::symbols::{Search, Symbolizer};
 
 use crate::support::{self, compile};
@@ -156,4 +156,71 @@ fn escape_sequences_in_names_stay_text() {
         support::json(&printed(&sample, &symbolizer, JSON))["branches"][0]["to"]["sym"],
         evil
     );
+}
+
+/// The printer keeps one form for a whole stretch of code. [`Location`] describes each place afresh.
+#[test]
+fn every_place_of_a_program_prints_as_it_is_described_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = compile(
+        "gcc -O1 -g -fuse-ld=lld",
+        "whereami.c",
+        folder.path().join("app"),
+    );
+    let symbolizer = observing(Search::default(), [whole_file(&program)]);
+    let mut places = Vec::from_iter((0..0x1000).map(|offset| RuntimeAddr(BASE + offset)));
+    fastrand::Rng::with_seed(3).shuffle(&mut places);
+    let sample = sample(PID, &Vec::from_iter(places.iter().map(|&at| (at, at, 0))));
+    for lines in [false, true] {
+        let text = printed(
+            &sample,
+            &symbolizer,
+            Style {
+                lines,
+                ..Style::default()
+            },
+        );
+        let json = support::json(&printed(&sample, &symbolizer, Style { lines, ..JSON }));
+        let branches = json["branches"].as_array().unwrap();
+        assert_eq!(
+            [branches.len(), text.lines().count() - 2],
+            [places.len(); 2]
+        );
+        for ((&addr, branch), line) in places.iter().zip(branches).zip(text.lines().skip(1)) {
+            let place = symbolizer.space(&sample).locate(addr).unwrap();
+            let alone = Location::of(&symbolizer, place, lines);
+            let mut expected = serde_json::to_value(&alone).unwrap();
+            expected["addr"] = format!("{:#x}", addr.0).into();
+            assert_eq!(branch["to"], expected);
+            assert_eq!(line.split_whitespace().next().unwrap(), alone.to_string());
+        }
+    }
+}
+
+#[test]
+fn the_longest_line_of_every_kind_fits() {
+    let far = RuntimeAddr(u64::MAX);
+    let branches = (0..256).map(|n| (far, far, 0xf_fffe | 2 << 24 | (n & 15) << 20 | n >> 4 << 26));
+    let symbolizer = observing(Search::default(), []);
+    for branch in branches {
+        let sample = sample(PID, &[branch]);
+        let text = printed(
+            &sample,
+            &symbolizer,
+            Style {
+                colour: true,
+                ..Style::default()
+            },
+        );
+        let text = anstream::adapter::strip_str(&text).to_string();
+        let kind = sample.branches[0].flags.kind().map(BranchKind::name);
+        assert!(
+            text.contains(&format!("  {}", kind.unwrap_or(""))),
+            "{text}"
+        );
+        assert!(
+            text.ends_with(" 65535 cycles  non_spec_correct_path  in_tx  abort\n\n"),
+            "{text}"
+        );
+    }
 }

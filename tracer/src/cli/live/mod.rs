@@ -5,7 +5,7 @@ mod sampling;
 mod session;
 mod summary;
 mod target;
-mod values;
+pub(super) mod values;
 
 use std::time::Duration;
 

@@ -12,18 +12,33 @@
 
 use std::io::{self, Write};
 
-use super::rendered::{Piece, Rendered};
-use super::{Location, put, put_hex, put_number, write_json};
-use crate::model::{BranchCounters, BranchFlags, RuntimeAddr, Sample, StackKind};
+use serde::Serialize;
+
+use super::append::{Cursor, append, put, put_number};
+use super::forms::{Forms, Fragment, Shown, Wording};
+use super::{Location, write_json};
+use crate::model::{BranchCounters, BranchFlags, Sample, StackKind};
 use crate::symbols::Symbolizer;
 
-/// What follows `addr` in an address's object, up to its end.
-pub fn location(out: &mut Vec<u8>, location: Option<&Location>) {
-    let start = out.len();
-    match location.map(|location| write_json(out, location)) {
-        // In place of the opening brace.
-        Some(Ok(())) => out[start] = b',',
-        _ => put!(out, "}"),
+/// The members of an address that are no offsets.
+pub fn wording(text: &mut Vec<u8>, location: &Location) -> Wording {
+    Wording {
+        head: Fragment::of(text, |text| member(text, "dso", Some(&location.dso))),
+        middle: Fragment::of(text, |text| member(text, "sym", location.sym.as_ref())),
+        tail: Fragment::of(text, |text| {
+            let inlined = Some(&location.inlined).filter(|frames| !frames.is_empty());
+            member(text, "file", location.file.as_ref());
+            member(text, "line", location.line);
+            member(text, "inlined", inlined);
+        }),
+        width: 0,
+    }
+}
+
+fn member(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
+    if let Some(value) = value {
+        put!(out, ",\"", key, "\":");
+        write_json(out, &value).expect("names and numbers always serialize");
     }
 }
 
@@ -31,31 +46,22 @@ pub fn sample(
     out: &mut Vec<u8>,
     sample: &Sample,
     symbolizer: &Symbolizer,
-    rendered: &mut Rendered,
+    forms: &mut Forms,
 ) -> io::Result<()> {
     header(out, sample, symbolizer)?;
     let space = symbolizer.space(sample);
     if let Some(ip) = sample.ip {
         put!(out, r#","ip":"#);
-        address(
-            out,
-            ip,
-            rendered.piece(space.mapping_of_ip(ip), ip, ip),
-            rendered,
-        );
+        address(out, forms.show(space.mapping_of_ip(ip), ip, ip), forms);
     }
 
     put!(out, r#","branches":["#);
-    for (index, branch) in sample.branches.iter().enumerate() {
-        for (key, addr) in [(r#"{"from":"#, branch.from), (r#","to":"#, branch.to)] {
-            put!(out, key);
-            address(
-                out,
-                addr,
-                rendered.piece(space.mapping(addr), addr, addr),
-                rendered,
-            );
-        }
+    let ends = forms.show_ends(&space, &sample.branches);
+    for (index, (branch, [from, to])) in sample.branches.iter().zip(ends).enumerate() {
+        put!(out, r#"{"from":"#);
+        address(out, from, forms);
+        put!(out, r#","to":"#);
+        address(out, to, forms);
         flags(out, branch.flags);
         if let (Some(layout), Some(&word)) =
             (&sample.event.counters, sample.branch_counters.get(index))
@@ -69,12 +75,7 @@ pub fn sample(
     if !sample.call_chain.is_empty() {
         put!(out, r#","call_stack":["#);
         for (addr, inside) in space.frames(sample) {
-            address(
-                out,
-                addr,
-                rendered.piece(space.mapping(inside), addr, inside),
-                rendered,
-            );
+            address(out, forms.show(space.mapping(inside), addr, inside), forms);
             put!(out, ",");
         }
         close(out, b']');
@@ -126,10 +127,34 @@ fn header(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer) -> io::Re
     Ok(())
 }
 
-fn address(out: &mut Vec<u8>, addr: RuntimeAddr, piece: Piece, rendered: &Rendered) {
-    put!(out, r#"{"addr":""#);
-    put_hex(out, addr.0);
-    put!(out, "\"", rendered.bytes(piece));
+fn address(out: &mut Vec<u8>, shown: Shown, forms: &Forms) {
+    /// Four numbers, and their keys.
+    const MOST: usize = 128;
+    let (form, place) = (forms.of(shown), shown.place.0);
+    append(out, MOST + form.wording.size(), |out| {
+        hex(out, r#"{"addr":"0x"#, shown.addr.0);
+        forms.put(out, form.wording.head);
+        if form.has_file_offset {
+            hex(out, r#","file_offset":"0x"#, place);
+        }
+        if let Some(bias) = form.vaddr_bias {
+            hex(out, r#","vaddr":"0x"#, place.wrapping_add(bias));
+        }
+        if let Some(start) = form.symbol_start {
+            forms.put(out, form.wording.middle);
+            put!(out, r#","off":"#);
+            out.number(place.wrapping_sub(start));
+        }
+        forms.put(out, form.wording.tail);
+        put!(out, "}");
+    });
+}
+
+#[inline(always)]
+fn hex(out: &mut Cursor, opening: &str, value: u64) {
+    put!(out, opening);
+    out.hex(value);
+    put!(out, "\"");
 }
 
 fn flags(out: &mut Vec<u8>, flags: BranchFlags) {
@@ -143,7 +168,7 @@ fn flags(out: &mut Vec<u8>, flags: BranchFlags) {
     }
     if let Some(cycles) = flags.cycles() {
         put!(out, r#","cycles":"#);
-        put_number(out, cycles);
+        put_number(out, cycles, 0);
     }
     if let Some(speculation) = flags.speculation() {
         put!(out, r#","spec":""#, speculation.name(), "\"");

@@ -132,12 +132,20 @@ fn last_part(path: &str) -> &str {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = match (&self.sym, self.off, self.vaddr.or(self.file_offset)) {
-            (Some(symbol), None | Some(0), _) => symbol.clone(),
-            (Some(symbol), Some(off), _) => format!("{symbol}+{off:#x}"),
-            (None, _, Some(Hex(address))) => format!("{}+{address:#x}", self.short_dso()),
-            (None, _, None) => self.short_dso().to_owned(),
+        let (name, number) = match &self.sym {
+            Some(symbol) => (symbol.as_str(), self.off.filter(|&off| off != 0)),
+            None => (
+                self.short_dso(),
+                self.vaddr.or(self.file_offset).map(|hex| hex.0),
+            ),
         };
-        Printable(&text).fmt(f)
+        let name = Printable(name);
+        match number {
+            None => name.fmt(f),
+            Some(number) if f.width().or(f.precision()).is_none() => {
+                write!(f, "{name}+{number:#x}")
+            }
+            Some(number) => f.pad(&format!("{name}+{number:#x}")),
+        }
     }
 }

@@ -1,11 +1,13 @@
 //! Prints samples one by one, as text or JSON Lines.
 
+mod append;
 mod counts;
 mod escape;
+mod forms;
 mod json;
 mod location;
-mod rendered;
 mod text;
+mod words;
 
 use std::io::{self, Write};
 
@@ -15,7 +17,8 @@ pub use location::{Hex, Inlined, Location};
 
 use crate::model::Sample;
 use crate::symbols::Symbolizer;
-use rendered::Rendered;
+use forms::Forms;
+use words::Words;
 
 /// How much output is gathered for one write.
 const BATCH: usize = 60 << 10;
@@ -34,9 +37,9 @@ pub struct Style {
 /// Writes samples to `W`, in batches of whole samples. Call [`Self::flush`] at the end.
 pub struct Printer<W> {
     out: W,
-    style: Style,
     batch: Vec<u8>,
-    rendered: Rendered,
+    forms: Forms,
+    words: Words,
 }
 
 impl<W: Write> Printer<W> {
@@ -44,19 +47,25 @@ impl<W: Write> Printer<W> {
     pub fn new(out: W, style: Style) -> Self {
         Self {
             out,
-            style,
             batch: Vec::new(),
-            rendered: Rendered::new(style),
+            forms: Forms::new(style),
+            words: Words::new(style.colour),
         }
     }
 
     /// Prints the sample that `symbolizer` has just observed.
     pub fn print(&mut self, sample: &Sample, symbolizer: &Symbolizer) -> io::Result<()> {
-        self.rendered.trim();
-        if self.style.json {
-            json::sample(&mut self.batch, sample, symbolizer, &mut self.rendered)?;
+        self.forms.trim();
+        if self.forms.style.json {
+            json::sample(&mut self.batch, sample, symbolizer, &mut self.forms)?;
         } else {
-            text::sample(&mut self.batch, sample, symbolizer, &mut self.rendered)?;
+            text::sample(
+                &mut self.batch,
+                sample,
+                symbolizer,
+                &mut self.forms,
+                &self.words,
+            );
         }
         if self.batch.len() >= BATCH {
             self.flush()
@@ -71,27 +80,4 @@ impl<W: Write> Printer<W> {
         self.batch.clear();
         written.and_then(|()| self.out.flush())
     }
-}
-
-/// Appends all of these, each of which is text or bytes.
-macro_rules! put {
-    ($out:expr, $($piece:expr),+) => {{
-        $($out.extend_from_slice(AsRef::<[u8]>::as_ref(&$piece));)+
-    }};
-}
-use put;
-
-/// Appends `0x` and the digits. Formatting machinery would take most of the time of a whole line.
-fn put_hex(out: &mut Vec<u8>, value: u64) {
-    let digits: [u8; 16] =
-        std::array::from_fn(|n| b"0123456789abcdef"[(value >> (60 - 4 * n)) as usize & 15]);
-    put!(
-        out,
-        "0x",
-        digits[(value | 1).leading_zeros() as usize / 4..]
-    );
-}
-
-fn put_number(out: &mut Vec<u8>, value: impl itoa::Integer) {
-    put!(out, itoa::Buffer::new().format(value));
 }

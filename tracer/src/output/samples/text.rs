@@ -6,262 +6,260 @@
 //!   call      main+0x26 (div)          -> compute_flag (div)  mispredicted    21 cycles
 //! ```
 
-use std::io::{self, Write};
+use std::borrow::Cow;
 
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::rendered::{Piece, Rendered};
-use super::{Location, put, put_hex, put_number};
-use crate::model::{
-    Arch, BranchFlags, BranchKind, Printable, Registers, RuntimeAddr, Sample, StackKind,
-};
+use super::Location;
+use super::append::{Cursor, append, hex_len, put, put_number};
+use super::forms::{Form, Forms, Fragment, Shown, Wording};
+use super::words::{FAINT, KIND_WIDTH, Words, painted};
+use crate::model::{Arch, BranchCounters, Printable, Registers, Sample, StackKind};
 use crate::symbols::{Space, Symbolizer};
 
 const HEADING: Style = Style::new().bold();
-const FAINT: Style = Style::new().dimmed();
 const SOURCE: Style = AnsiColor::Blue.on_default();
-const ALARM: Style = AnsiColor::Red.on_default().bold();
 
-const KIND_WIDTH: usize = 8;
 /// One very long name does not push all other lines of its sample out to its width.
 const MAX_COLUMN: u32 = 72;
 /// Columns widen in steps, so that they mostly stay put from one sample to the next.
 const COLUMN_STEP: u32 = 8;
 const REGISTERS_A_LINE: usize = 4;
-
-/// A line of output that may have colour.
-struct Pen<'a> {
-    out: &'a mut Vec<u8>,
-    colour: bool,
-}
-
-impl Pen<'_> {
-    #[inline]
-    fn paint(&mut self, style: Style, text: &str) {
-        if self.colour {
-            put!(self.out, format!("{style}{text}{style:#}"));
-        } else {
-            put!(self.out, text);
-        }
-    }
-
-    #[inline]
-    fn pad(&mut self, from: usize, to: usize) {
-        self.out
-            .resize(self.out.len() + to.saturating_sub(from), b' ');
-    }
-
-    fn end_line(&mut self) {
-        let end = self
-            .out
-            .iter()
-            .rposition(|&byte| byte != b' ')
-            .map_or(0, |last| last + 1);
-        self.out.truncate(end);
-        self.out.push(b'\n');
-    }
-}
-
-/// Writes an address, and returns its width.
-pub fn location(
-    out: &mut Vec<u8>,
-    addr: RuntimeAddr,
-    location: Option<&Location>,
-    colour: bool,
-) -> usize {
-    let start = out.len();
-    let location = location.filter(|found| found.sym.is_some() || found.file_offset.is_some());
-    let Some(location) = location else {
-        put_hex(out, addr.0);
-        return out.len() - start;
-    };
-    let dso = location
-        .sym
-        .is_some()
-        .then(|| format!(" ({})", Printable(location.short_dso())));
-    let source = location.source().map(|source| format!(" {source}"));
-    let mut pen = Pen { out, colour };
-    let mut width = 0;
-    for (style, part) in [
-        (Style::new(), Some(location.to_string())),
-        (FAINT, dso),
-        (SOURCE, source),
-    ] {
-        if let Some(part) = part {
-            pen.paint(style, &part);
-            width += part.width();
-        }
-    }
-    width
-}
+/// The most bytes in `+0x` and a number, and in what separates an address from the next thing.
+const MOST_NUMBER: usize = 24;
 
 pub fn sample(
     out: &mut Vec<u8>,
     sample: &Sample,
     symbolizer: &Symbolizer,
-    rendered: &mut Rendered,
-) -> io::Result<()> {
-    let pen = &mut Pen {
-        out,
-        colour: rendered.style.colour,
-    };
-    let space = symbolizer.space(sample);
-    heading(pen, sample, symbolizer)?;
-    if let Some(ip) = sample.ip {
-        let piece = rendered.piece(space.mapping_of_ip(ip), ip, ip);
-        put!(pen.out, " ", rendered.bytes(piece));
+    forms: &mut Forms,
+    words: &Words,
+) {
+    let (space, colour) = (symbolizer.space(sample), forms.style.colour);
+    heading(out, sample, symbolizer, colour);
+    match sample.ip {
+        Some(ip) => {
+            put!(out, " ");
+            end_with_address(out, forms.show(space.mapping_of_ip(ip), ip, ip), forms);
+        }
+        None => append(out, 1, |out| out.end_line()),
     }
-    pen.end_line();
-    let heading_end = pen.out.len();
+    let heading_end = out.len();
 
     // In call-stack mode the entries are the call stack, which is shown as such.
     if sample.event.stack != StackKind::CallStack || sample.call_chain.is_empty() {
-        branches(pen, sample, &space, rendered)?;
+        branches(out, sample, &space, forms, words);
     }
     for (depth, (addr, inside)) in space.frames(sample).enumerate() {
-        let piece = rendered.piece(space.mapping(inside), addr, inside);
-        pen.paint(FAINT, &format!("  #{depth:<KIND_WIDTH$} "));
-        put!(pen.out, rendered.bytes(piece), "\n");
+        put!(
+            out,
+            painted(colour, FAINT, &format!("  #{depth:<KIND_WIDTH$} "))
+        );
+        end_with_address(out, forms.show(space.mapping(inside), addr, inside), forms);
     }
     for (label, set) in [("regs", &sample.regs), ("user", &sample.user_regs)] {
         if let Some(set) = set {
-            registers(pen, label, set, sample.event.arch);
+            registers(out, label, set, sample.event.arch, colour);
         }
     }
-    if pen.out.len() > heading_end {
-        put!(pen.out, "\n");
+    if out.len() > heading_end {
+        put!(out, "\n");
     }
-    Ok(())
 }
 
-fn heading(pen: &mut Pen, sample: &Sample, symbolizer: &Symbolizer) -> io::Result<()> {
+fn heading(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer, colour: bool) {
+    const SECOND: u64 = 1_000_000_000;
     if let Some(task) = sample.task {
-        let comm = symbolizer.comm(task).unwrap_or("?");
-        pen.paint(HEADING, &Printable(comm).to_string());
-        write!(pen.out, " {}/{} ", task.pid, task.tid)?;
+        let comm = printable(symbolizer.comm(task).unwrap_or("?"));
+        match colour {
+            true => put!(out, painted(colour, HEADING, &comm), " "),
+            false => put!(out, *comm, " "),
+        }
+        put_number(out, task.pid.0, 0);
+        put!(out, "/");
+        put_number(out, task.tid.0, 0);
+        put!(out, " ");
     }
     if let Some(cpu) = sample.cpu {
-        write!(pen.out, "[{cpu:03}] ")?;
+        put!(out, "[");
+        put_number(out, cpu, 3);
+        put!(out, "] ");
     }
     if let Some(time) = sample.time {
-        write!(
-            pen.out,
-            "{}.{:09} ",
-            time.0 / 1_000_000_000,
-            time.0 % 1_000_000_000
-        )?;
+        put_number(out, time.0 / SECOND, 0);
+        put!(out, ".");
+        put_number(out, time.0 % SECOND, 9);
+        put!(out, " ");
     }
-    write!(pen.out, "{} ", Printable(&sample.event.name))?;
+    put!(out, *printable(&sample.event.name), " ");
     if let Some(mode) = sample.mode {
-        put!(pen.out, mode.name(), " ");
+        put!(out, mode.name(), " ");
     }
-    Ok(())
 }
 
-fn branches(
-    pen: &mut Pen,
-    sample: &Sample,
-    space: &Space,
-    rendered: &mut Rendered,
-) -> io::Result<()> {
-    let mut piece = |addr| rendered.piece(space.mapping(addr), addr, addr);
-    let ends: Vec<[Piece; 2]> = sample
-        .branches
-        .iter()
-        .map(|branch| [piece(branch.from), piece(branch.to)])
-        .collect();
-    let columns = [0, 1].map(|end| {
-        let widths = ends
-            .iter()
-            .map(|ends| ends[end].width)
-            .filter(|&width| width <= MAX_COLUMN);
-        widths.max().unwrap_or(0).next_multiple_of(COLUMN_STEP) as usize
+fn printable(text: &str) -> Cow<'_, str> {
+    match text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        true => text.into(),
+        false => Printable(text).to_string().into(),
+    }
+}
+
+fn branches(out: &mut Vec<u8>, sample: &Sample, space: &Space, forms: &mut Forms, words: &Words) {
+    let ends = forms.show_ends(space, &sample.branches);
+    let forms = &*forms;
+    let ends = Vec::from_iter(
+        ends.iter()
+            .map(|&[from, to]| [Address::new(from, forms), Address::new(to, forms)]),
+    );
+    let (mut columns, mut wordings) = ([0; 2], 0);
+    for ends in &ends {
+        for (column, end) in columns.iter_mut().zip(ends) {
+            *column = end.width.min(MAX_COLUMN).max(*column);
+            wordings += end.wording.size();
+        }
+    }
+    let columns = columns.map(|width| width.next_multiple_of(COLUMN_STEP));
+    let has_kinds = sample.branches.iter().any(|it| it.flags.kind_code() != 0);
+    let layout = sample.event.counters.as_ref();
+    let counters = layout.map_or_else(Vec::new, |layout| {
+        Vec::from_iter(
+            sample
+                .branch_counters
+                .iter()
+                .map(|&word| counters(layout, word)),
+        )
     });
-    let has_kinds = sample
-        .branches
-        .iter()
-        .any(|branch| branch.flags.kind_code() != 0);
 
-    for (index, (branch, &[from, to])) in sample.branches.iter().zip(&ends).enumerate() {
-        put!(pen.out, "  ");
-        if has_kinds {
-            let kind = branch.flags.kind();
-            let name = kind.map_or("?", BranchKind::name);
-            pen.paint(kind_style(kind), name);
-            pen.pad(name.len(), KIND_WIDTH);
-            put!(pen.out, "  ");
-        }
-        put!(pen.out, rendered.bytes(from));
-        pen.pad(from.width as usize, columns[0]);
-        put!(pen.out, " -> ", rendered.bytes(to));
-        pen.pad(to.width as usize, columns[1]);
-        flags(pen, branch.flags);
-        if let (Some(layout), Some(&word)) =
-            (&sample.event.counters, sample.branch_counters.get(index))
-        {
-            for (event, value) in layout.decode(word) {
-                let or_more = if value.saturated { '+' } else { ' ' };
-                write!(pen.out, "  {}={}{or_more}", Printable(event), value.count)?;
+    let most_a_line = Words::MOST + 2 * MOST_NUMBER + (columns[0] + columns[1]) as usize;
+    let most =
+        ends.len() * most_a_line + wordings + counters.iter().map(String::len).sum::<usize>();
+    append(out, most, |out| {
+        for (index, (branch, [from, to])) in sample.branches.iter().zip(&ends).enumerate() {
+            put!(out, "  ");
+            if has_kinds {
+                words.kind(out, branch.flags);
             }
+            from.put(out, forms);
+            out.spaces(columns[0].saturating_sub(from.width) as usize);
+            put!(out, " -> ");
+            to.put(out, forms);
+            if Words::has_flags(branch.flags) || !counters.is_empty() {
+                out.spaces(columns[1].saturating_sub(to.width) as usize);
+                words.flags(out, branch.flags);
+            }
+            if let Some(counters) = counters.get(index) {
+                put!(out, counters);
+            }
+            out.end_line();
         }
-        pen.end_line();
-    }
-    Ok(())
+    });
 }
 
-fn kind_style(kind: Option<BranchKind>) -> Style {
-    use BranchKind::*;
-    match kind {
-        Some(Cond | Jump | IndJump) => AnsiColor::Cyan.on_default(),
-        Some(Call | IndCall | CondCall) => AnsiColor::Green.on_default(),
-        Some(Ret | CondRet) => AnsiColor::Yellow.on_default(),
-        Some(_) => AnsiColor::Magenta.on_default(),
-        None => FAINT,
-    }
+fn counters(layout: &BranchCounters, word: u64) -> String {
+    let shown = layout.decode(word).map(|(event, value)| {
+        let or_more = if value.saturated { '+' } else { ' ' };
+        format!("  {}={}{or_more}", Printable(event), value.count)
+    });
+    shown.collect()
 }
 
-fn flags(pen: &mut Pen, flags: BranchFlags) {
-    match flags.mispredicted() {
-        Some(true) => pen.paint(ALARM, "  mispredicted"),
-        Some(false) => pen.paint(FAINT, "  predicted   "),
-        None => {}
-    }
-    if let Some(cycles) = flags.cycles() {
-        pen.pad(cycles.ilog10() as usize, 5);
-        put_number(pen.out, cycles);
-        put!(pen.out, if cycles == 1 { " cycle " } else { " cycles" });
-    }
-    if let Some(speculation) = flags.speculation() {
-        put!(pen.out, "  ");
-        pen.paint(
-            if flags.is_wrong_path() { ALARM } else { FAINT },
-            speculation.name(),
-        );
-    }
-    if flags.in_transaction() {
-        put!(pen.out, "  in_tx");
-    }
-    if flags.aborted() {
-        pen.paint(ALARM, "  abort");
-    }
-}
-
-fn registers(pen: &mut Pen, mut label: &str, set: &Registers, arch: Arch) {
+fn registers(out: &mut Vec<u8>, mut label: &str, set: &Registers, arch: Arch, colour: bool) {
     let all: Vec<_> = set.iter(arch).collect();
     let runs = all.chunk_by(|(_, a), (_, b)| a.0.len() == b.0.len());
     for line in runs.flat_map(|run| run.chunks((REGISTERS_A_LINE / run[0].1.0.len().max(1)).max(1)))
     {
-        pen.paint(
-            FAINT,
-            &format!("  {:KIND_WIDTH$}", std::mem::take(&mut label)),
-        );
+        let label = format!("  {:KIND_WIDTH$}", std::mem::take(&mut label));
+        put!(out, painted(colour, FAINT, &label));
         for (register, value) in line {
             put!(
-                pen.out,
+                out,
                 format!("  {:<5} {:<18}", register.name, value.to_string())
             );
         }
-        pen.end_line();
+        append(out, 1, |out| out.end_line());
     }
+}
+
+/// What stands before and after the number of an address.
+pub fn wording(text: &mut Vec<u8>, location: &Location, colour: bool) -> Wording {
+    let short_dso = Printable(location.short_dso());
+    let (name, dso) = match (&location.sym, location.file_offset) {
+        (Some(symbol), _) => (
+            Printable(symbol).to_string(),
+            Some(format!(" ({short_dso})")),
+        ),
+        (None, Some(_)) => (short_dso.to_string(), None),
+        (None, None) => return Wording::default(),
+    };
+    let source = location.source().map(|source| format!(" {source}"));
+    let mut width = name.width();
+    let head = Fragment::of(text, |text| put!(text, name));
+    let tail = Fragment::of(text, |text| {
+        for (style, part) in [(FAINT, dso), (SOURCE, source)] {
+            if let Some(part) = part {
+                put!(text, painted(colour, style, &part));
+                width += part.width();
+            }
+        }
+    });
+    Wording {
+        head,
+        tail,
+        width: width as u32,
+        ..Wording::default()
+    }
+}
+
+/// An address as text.
+struct Address<'a> {
+    wording: &'a Wording,
+    number: Option<u64>,
+    width: u32,
+}
+
+impl<'a> Address<'a> {
+    #[inline(always)]
+    fn new(shown: Shown, forms: &'a Forms) -> Self {
+        let form = forms.of(shown);
+        let (wording, number) = (&form.wording, number(form, shown));
+        let prefix = if wording.width == 0 { "0x" } else { "+0x" };
+        let digits = number.map_or(0, |number| prefix.len() as u32 + hex_len(number));
+        Self {
+            wording,
+            number,
+            width: wording.width + digits,
+        }
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut Cursor, forms: &Forms) {
+        forms.put(out, self.wording.head);
+        if let Some(number) = self.number {
+            if self.wording.width != 0 {
+                put!(out, "+");
+            }
+            put!(out, "0x");
+            out.hex(number);
+        }
+        forms.put(out, self.wording.tail);
+    }
+}
+
+/// The offset in the symbol, unless it is zero; without a symbol, the most useful number known.
+#[inline(always)]
+fn number(form: &Form, Shown { addr, place, .. }: Shown) -> Option<u64> {
+    match form.symbol_start {
+        Some(start) => Some(place.0.wrapping_sub(start)).filter(|&offset| offset != 0),
+        None if form.has_file_offset => Some(place.0.wrapping_add(form.vaddr_bias.unwrap_or(0))),
+        None => Some(addr.0),
+    }
+}
+
+fn end_with_address(out: &mut Vec<u8>, shown: Shown, forms: &Forms) {
+    let address = Address::new(shown, forms);
+    append(out, MOST_NUMBER + address.wording.size(), |out| {
+        address.put(out, forms);
+        out.end_line();
+    });
 }

@@ -1,0 +1,147 @@
+//! Appends text and numbers to a buffer, several times as fast as `write!` does.
+
+/// The most that is copied in one move.
+pub const SHORT: usize = 32;
+
+/// Appends all of these, each of which is text or bytes.
+macro_rules! put {
+    ($out:expr, $($piece:expr),+) => {{
+        $($out.extend_from_slice(AsRef::<[u8]>::as_ref(&$piece));)+
+    }};
+}
+pub(super) use put;
+
+/// Writes into room that was made beforehand, and keeps its position in a register.
+///
+/// A copy of a fixed size is a single move, and one of any other size a call. So most methods copy
+/// more than they need to, and the next one writes over the excess.
+pub struct Cursor<'a> {
+    room: &'a mut [u8],
+    at: usize,
+}
+
+/// Appends what `write` does, which must be no more than `most` bytes.
+#[inline(always)]
+pub fn append(out: &mut Vec<u8>, most: usize, write: impl FnOnce(&mut Cursor)) {
+    let at = out.len();
+    out.resize(at + most + SHORT, 0);
+    let mut cursor = Cursor { room: out, at };
+    write(&mut cursor);
+    let end = cursor.at;
+    out.truncate(end);
+}
+
+impl Cursor<'_> {
+    #[inline(always)]
+    pub fn extend_from_slice(&mut self, bytes: &[u8]) {
+        self.copy(bytes, bytes.len());
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, bytes: &[u8], kept: usize) {
+        self.room[self.at..][..bytes.len()].copy_from_slice(bytes);
+        self.at += kept;
+    }
+
+    /// The first `len` of `bytes`.
+    #[inline(always)]
+    pub fn start_of(&mut self, bytes: &[u8], len: usize) {
+        match bytes.first_chunk::<SHORT>() {
+            Some(chunk) if len <= SHORT => self.copy(chunk, len),
+            _ => self.copy(&bytes[..len], len),
+        }
+    }
+
+    #[inline(always)]
+    pub fn spaces(&mut self, count: usize) {
+        self.start_of(&[b' '; 128], count);
+    }
+
+    /// The hex digits of a number.
+    #[inline(always)]
+    pub fn hex(&mut self, value: u64) {
+        let mut len = hex_len(value);
+        if len > 8 {
+            self.hex_digits((value >> 32) as u32, len - 8);
+            len = 8;
+        }
+        self.hex_digits(value as u32, len);
+    }
+
+    /// Spreads the last `len` nibbles over the bytes of a word, and makes them all digits at once.
+    #[inline(always)]
+    fn hex_digits(&mut self, value: u32, len: u32) {
+        const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+        let mut nibbles = u64::from(value << (32 - 4 * len));
+        nibbles = (nibbles | nibbles << 16) & 0x0000_ffff_0000_ffff;
+        nibbles = (nibbles | nibbles << 8) & 0x00ff_00ff_00ff_00ff;
+        nibbles = (nibbles | nibbles << 4) & (15 * EACH_BYTE);
+        let letters = (nibbles + 6 * EACH_BYTE) >> 4 & EACH_BYTE;
+        let digits = nibbles + u64::from(b'0') * EACH_BYTE + letters * u64::from(b'a' - b'0' - 10);
+        self.copy(&digits.to_be_bytes(), len as usize);
+    }
+
+    /// A number in decimal.
+    #[inline(always)]
+    pub fn number(&mut self, value: impl itoa::Integer) {
+        put!(self, itoa::Buffer::new().format(value));
+    }
+
+    /// A number in decimal, right-aligned in six columns.
+    #[inline(always)]
+    pub fn column(&mut self, mut value: u16) {
+        let mut columns = u64::from_le_bytes([b' '; 8]);
+        for shift in [40, 32, 24, 16, 8] {
+            columns |= u64::from(b'0' + (value % 10) as u8) << shift;
+            value /= 10;
+            if value == 0 {
+                break;
+            }
+        }
+        self.copy(&columns.to_le_bytes(), 6);
+    }
+
+    /// Ends a line that is not blank, without its trailing spaces.
+    #[inline(always)]
+    pub fn end_line(&mut self) {
+        self.at = self.room[..self.at].trim_ascii_end().len();
+        put!(self, "\n");
+    }
+}
+
+/// How many digits [`Cursor::hex`] writes.
+#[inline(always)]
+pub fn hex_len(value: u64) -> u32 {
+    (value | 1).ilog2() / 4 + 1
+}
+
+/// Appends a number in decimal, with zeros before it up to `width` digits.
+pub fn put_number(out: &mut Vec<u8>, value: impl itoa::Integer, width: usize) {
+    let mut digits = itoa::Buffer::new();
+    let digits = digits.format(value);
+    out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
+    put!(out, digits);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_come_out_as_the_standard_library_writes_them() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let (value, mut out) = (random.u64(..) >> random.u32(..64), Vec::new());
+            let low = value as u16;
+            append(&mut out, 22, |cursor| {
+                cursor.hex(value);
+                cursor.column(low);
+            });
+            put_number(&mut out, value, 9);
+            assert_eq!(
+                str::from_utf8(&out).unwrap(),
+                format!("{value:x}{low:6}{value:09}")
+            );
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The words that text has for a branch's flags, coloured and padded ahead of time.
+
+use anstyle::{AnsiColor, Style};
+
+use super::append::{Cursor, SHORT, put};
+use crate::model::{BranchFlags, BranchKind};
+
+pub const FAINT: Style = Style::new().dimmed();
+const ALARM: Style = AnsiColor::Red.on_default().bold();
+pub const KIND_WIDTH: usize = 8;
+
+/// The text in its style, if there is to be colour.
+pub fn painted(colour: bool, style: Style, text: &str) -> String {
+    let style = if colour { style } else { Style::new() };
+    format!("{style}{text}{style:#}")
+}
+
+/// Some text, with spare bytes after it so that it can be copied in one wide move.
+struct Word {
+    bytes: Box<[u8]>,
+    len: usize,
+}
+
+impl Word {
+    fn new(text: String) -> Self {
+        Self {
+            bytes: [text.as_bytes(), &[0; SHORT]].concat().into(),
+            len: text.len(),
+        }
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut Cursor) {
+        out.start_of(&self.bytes, self.len);
+    }
+}
+
+/// Tables, since a CPU cannot guess the next branch's flags and a `match` would have it try.
+pub struct Words {
+    /// By the kind's code.
+    kinds: [Word; 32],
+    /// By the two prediction bits.
+    predictions: [Word; 4],
+    /// By the two speculation bits, and the two transaction bits above them.
+    rest: [Word; 16],
+}
+
+const PREDICTION: u64 = BranchFlags::MISPREDICTED | BranchFlags::PREDICTED;
+const TRANSACTION: u64 = BranchFlags::IN_TRANSACTION | BranchFlags::ABORT;
+
+impl Words {
+    /// The most bytes that [`Self::kind`] and [`Self::flags`] write for one branch.
+    pub const MOST: usize = 160;
+
+    pub fn new(colour: bool) -> Self {
+        let paint = |style, text: &str| painted(colour, style, text);
+        let kind = |code| {
+            let kind = kind_of(code as u64);
+            let name = kind.map_or("?", BranchKind::name);
+            let padding = KIND_WIDTH.saturating_sub(name.len());
+            Word::new(format!(
+                "{}{:padding$}  ",
+                paint(kind_style(kind), name),
+                ""
+            ))
+        };
+        let prediction = |bits| {
+            Word::new(match BranchFlags(bits as u64).mispredicted() {
+                Some(true) => format!("  {}", paint(ALARM, "mispredicted")),
+                Some(false) => format!("  {}   ", paint(FAINT, "predicted")),
+                None => String::new(),
+            })
+        };
+        let rest = |bits| {
+            let bits = bits as u64;
+            let flags = BranchFlags((bits & 3) << BranchFlags::SPEC_SHIFT | bits & TRANSACTION);
+            let style = if flags.is_wrong_path() { ALARM } else { FAINT };
+            let words = [
+                flags.speculation().map(|it| paint(style, it.name())),
+                flags.in_transaction().then(|| "in_tx".into()),
+                flags.aborted().then(|| paint(ALARM, "abort")),
+            ];
+            Word::new(
+                words
+                    .iter()
+                    .flatten()
+                    .flat_map(|word| ["  ", word])
+                    .collect(),
+            )
+        };
+        Self {
+            kinds: std::array::from_fn(kind),
+            predictions: std::array::from_fn(prediction),
+            rest: std::array::from_fn(rest),
+        }
+    }
+
+    #[inline(always)]
+    pub fn kind(&self, out: &mut Cursor, flags: BranchFlags) {
+        self.kinds[flags.kind_code() as usize % 32].put(out);
+    }
+
+    /// Whether [`Self::flags`] may have anything to write.
+    #[inline(always)]
+    pub fn has_flags(flags: BranchFlags) -> bool {
+        flags.0 & !(15 << BranchFlags::TYPE_SHIFT) != 0
+    }
+
+    #[inline(always)]
+    pub fn flags(&self, out: &mut Cursor, flags: BranchFlags) {
+        self.predictions[(flags.0 & PREDICTION) as usize].put(out);
+        if let Some(cycles) = flags.cycles() {
+            out.column(cycles);
+            put!(out, " cycle", [if cycles == 1 { b' ' } else { b's' }]);
+        }
+        let rest = flags.0 >> BranchFlags::SPEC_SHIFT & 3 | flags.0 & TRANSACTION;
+        if rest != 0 {
+            self.rest[rest as usize].put(out);
+        }
+    }
+}
+
+/// The inverse of [`BranchFlags::kind_code`].
+fn kind_of(code: u64) -> Option<BranchKind> {
+    let flags = match code {
+        ..16 => code << BranchFlags::TYPE_SHIFT,
+        _ => 15 << BranchFlags::TYPE_SHIFT | (code - 16) << (BranchFlags::SPEC_SHIFT + 2),
+    };
+    BranchFlags(flags).kind()
+}
+
+fn kind_style(kind: Option<BranchKind>) -> Style {
+    use BranchKind::*;
+    match kind {
+        Some(Cond | Jump | IndJump) => AnsiColor::Cyan.on_default(),
+        Some(Call | IndCall | CondCall) => AnsiColor::Green.on_default(),
+        Some(Ret | CondRet) => AnsiColor::Yellow.on_default(),
+        Some(_) => AnsiColor::Magenta.on_default(),
+        None => FAINT,
+    }
+}
