@@ -77,9 +77,9 @@ fn the_text_has_heat_arrows_source_and_targets() {
         "Count Samples Cycles Taken Mispred Addr".to_owned(),
         format!("▊ 30 {test:x} ╭─► test bl, 1"),
         format!("▊ 4.0 33.3% 100.0% {skip:x} │╭─ je {call:#x}"),
-        "││ call leaf /* 11 */ // branchy.S:16".to_owned(),
+        "▌ ││ call leaf /* 11 */ // branchy.S:16".to_owned(),
         format!("█ 40 2.0 0.0% {call:x} │╰► call rbp"),
-        "│ → 75.0% leaf (30)".to_owned(),
+        "█ │ → 75.0% leaf (30)".to_owned(),
         format!("▊ 2.0 100.0% 0.0% {repeat:x} ╰── jne {test:#x}"),
     ] {
         assert!(lines.contains(&expected), "{expected}\n{text}");
@@ -146,4 +146,31 @@ fn source_is_found_in_another_folder_and_stays_text() {
     assert!(
         fail(&mut annotate(&recording, "spin", "--source-dir /gone")).contains("no such folder")
     );
+}
+
+#[test]
+fn loads_show_their_struct_and_member_on_both_architectures() {
+    let folder = tempfile::tempdir().unwrap();
+    for compiler in ["gcc", "aarch64-linux-gnu-gcc"] {
+        if !support::installed(&[compiler]) {
+            continue;
+        }
+        let program = Program::build(&format!("{compiler} -O2 -g"), "area.c", folder.path());
+        let recording = program.record(folder.path().join("data"), &[&["area"]]);
+        let rows = succeed(&mut annotate(&recording, "area", "--json")).json_lines();
+        let data = &rows[0]["data"];
+        assert_eq!(
+            (&data["member"], &data["offset"]),
+            (&json!("area"), &json!(8))
+        );
+        let text = succeed(&mut annotate(&recording, "area", "")).stdout;
+        assert!(text.contains("; struct shape.area +0x8"), "{text}");
+        let page = succeed(
+            support::tracer()
+                .arg("report")
+                .arg(&recording)
+                .args(["--html", "-"]),
+        );
+        assert!(page.stdout.contains("; struct shape.area +0x8"));
+    }
 }

@@ -38,6 +38,7 @@ fn tables_sort_and_lead_to_a_weighted_graph_beside_the_code() {
         const column = (title) => texts(`${panel} tbody:not([hidden]) td:nth-child(${named(`${panel} th`, title).cellIndex + 1})`);
         const sortedBy = (title) => (click(named(`${panel} th`, title)), column(title));
         const seen = { summary: texts("#summary")[0], tabs: texts("[role=tab]"), flames: $$(".flame").length };
+        seen.hottest = $$("pre.selected").map((it) => it.id);
         seen.counts = [sortedBy("Count"), sortedBy("Count")];
         seen.taken = sortedBy("Taken").slice(0, 3);
         seen.first = sortedBy("Source")[0];
@@ -60,6 +61,7 @@ fn tables_sort_and_lead_to_a_weighted_graph_beside_the_code() {
         "summary": "10 samples of cpu-clock; 170 branches from hardware",
         "tabs": ["Branches", "Functions", "Function pairs", "Blocks", "Indirect targets"],
         "flames": 0,
+        "hottest": ["f0b4"],
         "counts": [
             ["30", "30", "30", "20", "20", "20", "10", "10"],
             ["10", "10", "20", "20", "20", "30", "30", "30"],

@@ -1,7 +1,11 @@
 //! Draws jumps as arrows in a margin of box-drawing characters.
 
-/// How many arrows can pass one line. Those that find no room are left out.
-const MAX_LANES: usize = 8;
+use std::cmp::Reverse;
+
+/// How many arrows can pass one line. The coldest are left out.
+const MAX_PASSING: u8 = 6;
+/// Nesting arrows by their length can take more lanes than that.
+const MAX_LANES: usize = 10;
 
 const UP: u8 = 1;
 const DOWN: u8 = 2;
@@ -35,12 +39,21 @@ pub fn draw(mut jumps: Vec<Jump>, lines: usize) -> Vec<String> {
         top: jumps[0].from.min(jumps[0].to),
         bottom: jumps[jumps.len() - 1].from.max(jumps[0].to),
     });
-    // Jumps that were taken get their lanes first, and short ones go innermost.
     let mut bundles = Vec::from_iter(bundles);
     bundles.sort_by_key(|it| {
-        let is_cold = it.jumps.iter().all(|jump| jump.count == 0);
-        (is_cold, it.bottom - it.top)
+        let count: u64 = it.jumps.iter().map(|jump| jump.count).sum();
+        (Reverse(count), it.bottom - it.top)
     });
+    let mut passing = vec![0; lines];
+    bundles.retain(|it| {
+        let passing = &mut passing[it.top..=it.bottom];
+        let has_room = !passing.contains(&MAX_PASSING);
+        if has_room {
+            passing.iter_mut().for_each(|count| *count += 1);
+        }
+        has_room
+    });
+    bundles.sort_by_key(|it| it.bottom - it.top);
     // Lane 0 is next to the code.
     let mut cells = vec![[0; MAX_LANES]; lines];
     let mut heads = vec![' '; lines];

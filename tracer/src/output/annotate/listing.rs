@@ -14,6 +14,7 @@ use crate::model::{BranchKind, FileOffset};
 use crate::output::report::{End, Target};
 use crate::output::samples::{Hex, Location, write_json};
 use crate::profile::{Block, Coverage, Profile, Tally};
+use crate::symbols::types::{Access, DataTypes};
 use crate::symbols::{Place, Symbolizer};
 
 /// The most code that one listing holds.
@@ -63,6 +64,9 @@ pub struct Instruction {
     pub samples: u64,
     /// From 0 to 1: its count beside the function's highest or, failing that, its samples.
     pub heat: f64,
+    /// The data that it loads or stores.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Access>,
     /// What it does, if it is a branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<BranchFigures>,
@@ -155,12 +159,21 @@ impl Instruction {
 /// Makes listings, and keeps what it had to read for them.
 pub struct Annotator {
     sources: Sources,
+    types: DataTypes,
 }
 
 impl Annotator {
     /// One that takes source lines from `sources`.
     pub fn new(sources: Sources) -> Self {
-        Self { sources }
+        Self {
+            sources,
+            types: DataTypes::default(),
+        }
+    }
+
+    /// Lets go of the data types, which would pile up in a long session.
+    pub fn forget_types(&mut self) {
+        self.types = DataTypes::default();
     }
 
     /// Disassembles a function and adds the profile's figures.
@@ -187,6 +200,13 @@ impl Annotator {
         flow::split_into_blocks(&mut listing, profile);
         listing.flows = flow::flows(&listing);
         listing.set_heat();
+        let (Function { start, end }, binary) =
+            (function, symbolizer.binary(function.start.binary));
+        for (offset, access) in self.types.accesses(binary, start.offset..end) {
+            if let Some(index) = listing.index_of(Place { offset, ..start }) {
+                listing.instructions[index].data = Some(access);
+            }
+        }
         Ok(listing)
     }
 }
@@ -299,6 +319,7 @@ impl<'a> Builder<'a> {
                 count: (!self.profile.blocks.is_empty()).then(|| self.coverage.executions(place)),
                 samples: hits.map(|hit| hit.weight.samples).sum(),
                 heat: 0.0,
+                data: None,
                 branch: self.branch(&decoded, place, end),
                 text: decoded.text,
             }

@@ -1,5 +1,7 @@
 //! Lays a listing out as lines of text whose parts have roles, for any medium to colour.
 
+use foldhash::HashSet;
+
 use super::arrows::{self, Jump};
 use super::{FlowKind, Instruction, Listing};
 use crate::model::{BranchKind, Printable};
@@ -8,6 +10,8 @@ use crate::model::{BranchKind, Printable};
 const MAX_TARGETS: usize = 8;
 /// A stretch that never ran is folded only if it is longer than this.
 const MIN_FOLD: usize = 3;
+/// Remarks line up after instructions that are no longer than this.
+const CODE_WIDTH: usize = 32;
 const BARS: [&str; 8] = ["▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"];
 
 /// How much of a function to show.
@@ -137,7 +141,11 @@ impl Sheet {
         let arrows = arrows::draw(self.jumps(listing), self.lines.len());
         for (line, arrows) in self.lines.iter_mut().zip(arrows) {
             let instruction = line.instruction.map(|index| &listing.instructions[index]);
-            let heat = instruction.map_or(0.0, |it| it.heat);
+            // Counts hold for a whole block, so its bar runs on past the source lines.
+            let block = line.block.map(|block| &listing.blocks[block]);
+            let first = block.map(|it| &listing.instructions[it.instructions.start]);
+            let counted = first.filter(|it| it.count.is_some());
+            let heat = instruction.or(counted).map_or(0.0, |it| it.heat);
             let mut figures = match (heat * BARS.len() as f64).ceil() as usize {
                 0 => " ".to_owned(),
                 eighths => BARS[eighths - 1].to_owned(),
@@ -191,6 +199,7 @@ fn code_lines(listing: &Listing, detail: Detail) -> Vec<Line> {
         instruction: None,
     };
     let (mut lines, mut start, mut position) = (Vec::new(), 0, None);
+    let mut quoted = HashSet::default();
     for stretch in listing
         .instructions
         .chunk_by(|a, b| ran[a.block] == ran[b.block])
@@ -205,16 +214,23 @@ fn code_lines(listing: &Listing, detail: Detail) -> Vec<Line> {
         }
         for (instruction, index) in stretch.iter().zip(first..) {
             let (block, here) = (Some(instruction.block), instruction.location.source());
+            let mut spans = instruction_spans(listing, instruction, ran);
+            // Optimized code goes to and fro between lines. A block quotes each of them once.
             if let Some(here) = here.as_ref().filter(|_| here != position) {
-                lines.push(aside(block, source_spans(instruction, here, ran)));
+                if quoted.insert((block, here.clone())) {
+                    lines.push(aside(block, source_spans(instruction, here, ran)));
+                } else {
+                    let innermost = here.split(" in ").next().unwrap_or(here);
+                    add_remark(&mut spans, Role::Faint, &format!("// {innermost}"));
+                }
             }
             position = here;
             lines.push(Line {
-                spans: instruction_spans(listing, instruction, ran),
+                spans,
                 instruction: Some(index),
                 block,
             });
-            let targets = target_spans(instruction).into_iter();
+            let targets = target_spans(listing, instruction).into_iter();
             lines.extend(targets.map(|spans| aside(block, spans)));
         }
     }
@@ -240,11 +256,20 @@ fn instruction_spans(listing: &Listing, it: &Instruction, ran: bool) -> Vec<(Rol
     {
         spans.push((Role::Name, format!(" <{to}>")));
     }
+    if let Some(data) = &it.data {
+        add_remark(&mut spans, Role::Type, &format!("; {data}"));
+    }
     spans
 }
 
+fn add_remark(spans: &mut Vec<(Role, String)>, role: Role, text: &str) {
+    let used: usize = spans.iter().map(|span| span.1.len()).sum();
+    let padding = " ".repeat(CODE_WIDTH.saturating_sub(used));
+    spans.push(printable(role, &format!("{padding}  {text}")));
+}
+
 /// A line for each target of an indirect call or jump.
-fn target_spans(instruction: &Instruction) -> Vec<Vec<(Role, String)>> {
+fn target_spans(listing: &Listing, instruction: &Instruction) -> Vec<Vec<(Role, String)>> {
     let indirect = instruction.branch.iter();
     let mut indirect =
         indirect.filter(|it| matches!(it.kind, BranchKind::IndCall | BranchKind::IndJump));
@@ -252,12 +277,16 @@ fn target_spans(instruction: &Instruction) -> Vec<Vec<(Role, String)>> {
     let (shown, rest) = targets.split_at(targets.len().min(MAX_TARGETS));
     let share = |share| (Role::Plain, format!("    → {:>6} ", percent(share)));
     let mut lines = Vec::from_iter(shown.iter().map(|target| {
+        let within = target.to.site.place().and_then(|it| listing.index_of(it));
+        let name = match within {
+            Some(index @ 1..) => (
+                Role::Plain,
+                format!("{:#x}", listing.instructions[index].address()),
+            ),
+            _ => (Role::Name, target.to.to_string()),
+        };
         let count = (Role::Faint, format!(" ({})", target.count));
-        vec![
-            share(target.share),
-            (Role::Name, target.to.to_string()),
-            count,
-        ]
+        vec![share(target.share), name, count]
     }));
     if !rest.is_empty() {
         let others = (Role::Faint, format!("{} more targets", rest.len()));

@@ -60,6 +60,18 @@ impl Curve {
 }
 
 impl Canvas {
+    /// Draws an edge that leaves the right side of a node and comes back. The crate's own are cramped.
+    pub fn draw_loop(&mut self, side: Point, label: &str, look: &StyleAttr) {
+        let at = |x, y| side.add(Point::new(x, y));
+        let path = [
+            (at(0.0, 9.0), at(34.0, 22.0)),
+            (at(34.0, -22.0), at(0.0, -9.0)),
+        ];
+        self.draw_arrow(&path, false, (false, true), look, None, "");
+        let half = (label.len() * look.font_size) as f64 / 2.0;
+        self.draw_text(at(32.0 + half, 0.0), label, look);
+    }
+
     /// The left, top, width and height of all that was drawn.
     pub fn bounds(&self) -> (f64, f64, f64, f64) {
         let span = |axis: fn(&Point) -> f64| {

@@ -14,6 +14,8 @@ use crate::profile::{Site, Weight};
 
 /// A frame with a smaller share is left out. It would be less than a pixel wide.
 const MIN_SHARE: f64 = 0.0005;
+/// The graph is as high as the frames with this share, and scrolls to the rest.
+const VISIBLE_SHARE: f64 = 0.01;
 /// Deeper frames are left out.
 const MAX_DEPTH: usize = 256;
 
@@ -114,13 +116,15 @@ fn graph(root: &Node) -> Markup {
             start = start.saturating_add(callee.weight.period);
         }
     }
-    let rows = frames
-        .iter()
-        .map(|frame| frame.depth + 1)
-        .max()
-        .unwrap_or(1);
+    let rows = |least: f64| {
+        let wide = frames
+            .iter()
+            .filter(|it| it.weight.period as f64 / total >= least);
+        wide.map(|frame| frame.depth + 1).max().unwrap_or(1)
+    };
+    let (rows, in_view) = (rows(0.0), rows(VISIBLE_SHARE));
     html! {
-        div.flames { div.flame style=(format!("--rows:{rows}")) {
+        div.flames style=(format!("--in-view:{in_view}")) { div.flame style=(format!("--rows:{rows}")) {
             @for Frame { label, depth, start, weight } in frames {
                 @let (left, width) = (start as f64 / total, weight.period as f64 / total);
                 @let (name, shade) = (Printable(&label.name), crc32fast::hash(label.name.as_bytes()) % 36);

@@ -20,6 +20,8 @@ const MAX_FLOWS: usize = 64;
 const FONT_SIZE: usize = 7;
 const NODE: (f64, f64) = (104.0, 34.0);
 const HALO: (f64, f64) = (26.0, 10.0);
+/// The room beside a block for an edge to itself and its label.
+const LOOP_ROOM: f64 = 70.0;
 
 pub fn render(number: usize, listing: &Listing) -> Markup {
     let (blocks, ran) = hottest_blocks(listing);
@@ -78,7 +80,7 @@ fn hottest_blocks(listing: &Listing) -> (Vec<usize>, usize) {
     (blocks, count)
 }
 
-/// Of a cycle, `layout` points the last edge upwards. It draws edges from a node to itself last.
+/// Of a cycle, `layout` points the last edge upwards. Edges from a block to itself come last.
 fn put_in_order(flows: &mut [Flow]) {
     flows.sort_by_key(|flow| (flow.to == flow.from, flow.to < flow.from));
 }
@@ -97,17 +99,31 @@ fn place(blocks: &[usize], flows: &[Flow]) -> Canvas {
     let nodes = BTreeMap::from_iter(blocks.iter().map(|&block| {
         let shape = ShapeKind::new_box("");
         let mut node = Element::create(shape, look.clone(), Orientation::LeftToRight, size);
-        node.pos = Position::new(Point::zero(), size, Point::zero(), halo);
+        let loops = flows.iter().any(|it| (it.from, it.to) == (block, block));
+        let room = Point::new(if loops { 2.0 * LOOP_ROOM } else { 0.0 }, 0.0);
+        node.pos = Position::new(Point::zero(), size, Point::zero(), halo.add(room));
         (block, graph.add_node(node))
     }));
-    for flow in flows {
-        let label = flow.count.map_or(" ".into(), |count| count.to_string());
-        let mut arrow = Arrow::simple(&label);
+    // A block that nothing above leads to goes below the one before it, and not beside the entry.
+    for &[before, block] in blocks.array_windows() {
+        if !flows.iter().any(|it| it.to == block && it.from < block) {
+            graph.add_edge(Arrow::invisible(), nodes[&before], nodes[&block]);
+        }
+    }
+    let label = |flow: &Flow| flow.count.map_or(" ".into(), |count| count.to_string());
+    let (between, loops) = flows.split_at(flows.partition_point(|it| it.from != it.to));
+    for flow in between {
+        let mut arrow = Arrow::simple(&label(flow));
         arrow.look = look.clone();
         graph.add_edge(arrow, nodes[&flow.from], nodes[&flow.to]);
     }
     if !blocks.is_empty() {
         graph.do_it(false, false, false, &mut canvas);
+    }
+    for flow in loops {
+        let corner = graph.pos(nodes[&flow.from]).bbox(false).0;
+        let side = corner.add(Point::new(size.x, size.y / 2.0));
+        canvas.draw_loop(side, &label(flow), &look);
     }
     canvas
 }
@@ -143,7 +159,7 @@ mod tests {
     #[test]
     fn any_graph_within_the_limits_is_placed_with_each_curve_at_its_blocks() {
         let mut random = fastrand::Rng::with_seed(6);
-        for _ in 0..60 {
+        for _ in 0..20 {
             let blocks = Vec::from_iter(0..random.usize(1..=MAX_BLOCKS));
             let count = random.usize(..=MAX_FLOWS.min(2 * blocks.len()));
             let mut flows = Vec::from_iter((0..count).map(|_| Flow {

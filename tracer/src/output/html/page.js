@@ -15,6 +15,7 @@ all("input[type=search]")[0].oninput = ({ target }) => {
   for (const row of all("tbody")) row.hidden = !row.textContent.toLowerCase().includes(wanted);
 };
 
+const number = (text) => Number(text.replace(/[%+]$/, ""));
 // A heading sorts by its column: numbers from the largest, text from A, and empty cells last.
 for (const heading of all("th")) {
   heading.onclick = () => {
@@ -24,7 +25,7 @@ for (const heading of all("th")) {
     for (const other of all("th", table)) other.ariaSort = null;
     heading.ariaSort = descending ? "descending" : "ascending";
     const text = (row) => row.rows[0].cells[heading.cellIndex].textContent;
-    const compare = numeric ? (a, b) => parseFloat(a) - parseFloat(b) : new Intl.Collator().compare;
+    const compare = numeric ? (a, b) => number(a) - number(b) : new Intl.Collator().compare;
     const rows = [...table.tBodies].map((row) => [text(row), row]);
     rows.sort(([a], [b]) => !a - !b || (descending ? compare(b, a) : compare(a, b)));
     for (const [, row] of rows) table.append(row);
@@ -60,6 +61,8 @@ for (const details of all("details")) {
   details.ontoggle = () => {
     if (details.open && !all(".selected", details).length) all(".hottest", details).forEach(select);
   };
+  // One that starts open may have had its event before this script ran.
+  details.ontoggle();
 }
 document.onclick = (event) => {
   const link = event.target.closest("a");

@@ -4,8 +4,9 @@ use maud::{Markup, html};
 
 use super::{Page, Shown};
 use crate::output::annotate::Functions;
-use crate::output::pane::{Order, Pane, Query, Rows};
-use crate::output::report::Align;
+use crate::output::pane::{Order, Pane, Query, Rows, Subject};
+use crate::output::report::{Align, TypeRow, TypeSummary};
+use crate::profile::TypeProfile;
 
 pub fn render(page: &Page, functions: &mut Functions, shown: &Shown) -> Markup {
     let query = Query {
@@ -15,23 +16,47 @@ pub fn render(page: &Page, functions: &mut Functions, shown: &Shown) -> Markup {
         lines: page.lines,
     };
     // A pane that the profile has no data for gets no tab.
-    let tabs = Vec::from_iter(Pane::ALL.into_iter().filter_map(|(pane, title)| {
+    let mut tabs = Vec::from_iter(Pane::ALL.into_iter().filter_map(|(pane, title)| {
         let rows = pane.rows(page.profile, page.symbolizer, functions, query);
-        Some((title, rows.ok().filter(|rows| rows.total != 0)?))
+        Some((title, rows.ok().filter(|rows| rows.total != 0)?, Vec::new()))
     }));
+    tabs.extend(data_types(page));
     html! {
         section #tables {
             nav role="tablist" {
-                @for (number, (title, _)) in tabs.iter().enumerate() {
+                @for (number, (title, ..)) in tabs.iter().enumerate() {
                     button role="tab" aria-selected=(number == 0) { (title) }
                 }
                 input type="search" placeholder="Filter rows" aria-label="Filter rows";
             }
-            @for (number, (title, rows)) in tabs.iter().enumerate() {
-                div role="tabpanel" aria-label=(title) hidden[number != 0] { (table(rows, shown)) }
+            @for (number, (title, rows, notes)) in tabs.iter().enumerate() {
+                div role="tabpanel" aria-label=(title) hidden[number != 0] {
+                    (table(rows, shown))
+                    @for note in notes { p.more { (note) } }
+                }
             }
         }
     }
+}
+
+/// The tab of data types, if any sample has one, with the lines that say how many do.
+fn data_types(page: &Page) -> Option<(&'static str, Rows, Vec<String>)> {
+    let (types, totals) = (
+        TypeProfile::new(page.profile, page.symbolizer),
+        &page.profile.totals,
+    );
+    let all = TypeRow::all(&types, totals);
+    let hottest = &all[..all.len().min(page.limit)];
+    let subject = Subject {
+        ends: [None; 2],
+        lines: 1,
+    };
+    let rows = Rows {
+        table: TypeRow::table(hottest, totals),
+        subjects: vec![subject; hottest.len()],
+        total: all.len(),
+    };
+    (rows.total != 0).then(|| ("Data types", rows, TypeSummary::new(&types).lines()))
 }
 
 fn table(rows: &Rows, shown: &Shown) -> Markup {
