@@ -10,3 +10,5 @@ mod naming;
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
+mod tmux;
+mod top;

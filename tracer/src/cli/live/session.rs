@@ -61,13 +61,11 @@ impl Live {
     }
 
     /// What is known of the traced processes and their binaries.
-    #[expect(dead_code, reason = "for `top`")]
     pub fn symbolizer(&self) -> &Symbolizer {
         self.refiner.symbolizer()
     }
 
     /// The counts so far, less the samples that the kernel filtered.
-    #[expect(dead_code, reason = "for `top`")]
     pub fn counts(&self) -> Counts {
         self.delivered
     }

@@ -136,6 +136,7 @@ fn node(listing: &Listing, block: usize, corner: Point) -> Markup {
         (Some(count @ 1..), Some(cycles), _) => format!("{count}× {cycles:.1} cyc"),
         (Some(count @ 1..), None, _) => format!("{count}×"),
         (.., 0) => String::new(),
+        (.., 1) => "1 sample".into(),
         (.., samples) => format!("{samples} samples"),
     };
     let mnemonic = last.text.split(' ').next().unwrap_or_default();

@@ -1,0 +1,141 @@
+//! Counts the recent part of an endless stream, in bounded memory.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use crate::model::Event;
+use crate::profile::{Aggregator, Profile};
+use crate::symbols::{Binary, Symbolizer};
+
+/// Past this many distinct branches or addresses, the coldest are forgotten.
+const MAX_ENTRIES: usize = 50_000;
+
+/// Two counts run side by side, the younger begun half a window after the older. When the older has
+/// run for a whole window the younger takes its place, so the view never starts from nothing.
+pub struct Recent {
+    window: Duration,
+    older: Count,
+    younger: Option<Count>,
+}
+
+struct Count {
+    since: Instant,
+    aggregator: Aggregator,
+}
+
+impl Count {
+    fn new() -> Self {
+        Self {
+            since: Instant::now(),
+            aggregator: Aggregator::default(),
+        }
+    }
+}
+
+/// The profile at one moment.
+#[derive(Default)]
+pub struct Snapshot {
+    pub profile: Profile,
+    /// How much time it covers.
+    pub span: Duration,
+    /// Or a paused view would lose the names of processes that have ended.
+    _binaries: Vec<Rc<Binary>>,
+}
+
+impl Recent {
+    pub fn new(window: Duration) -> Self {
+        Self {
+            window,
+            older: Count::new(),
+            younger: None,
+        }
+    }
+
+    fn counts(&mut self) -> impl Iterator<Item = &mut Aggregator> {
+        let counts = [&mut self.older].into_iter().chain(&mut self.younger);
+        counts.map(|count| &mut count.aggregator)
+    }
+
+    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        self.counts().for_each(|it| it.add(event, symbolizer));
+    }
+
+    /// Forgets what is too old or too cold.
+    pub fn age(&mut self, symbolizer: &Symbolizer) {
+        let youngest = self.younger.as_ref().unwrap_or(&self.older);
+        if !self.window.is_zero()
+            && youngest.since.elapsed() >= self.window / 2
+            && let Some(younger) = self.younger.replace(Count::new())
+        {
+            self.older = younger;
+        }
+        self.counts()
+            .for_each(|it| it.trim(MAX_ENTRIES, symbolizer));
+    }
+
+    pub fn snapshot(&self, symbolizer: &Symbolizer) -> Snapshot {
+        let profile = self.older.aggregator.profile(symbolizer);
+        let ends = profile.edges.iter().flat_map(|edge| [edge.from, edge.to]);
+        let sites = ends.chain(profile.hits.iter().map(|hit| hit.site));
+        let ids = BTreeSet::from_iter(sites.filter_map(|site| Some(site.place()?.binary)));
+        let binaries = ids.into_iter().map(|id| symbolizer.binary(id).clone());
+        Snapshot {
+            _binaries: binaries.collect(),
+            span: self.older.since.elapsed(),
+            profile,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::{Arch, Branch, EventInfo, RuntimeAddr, Sample, Source, StackKind};
+    use crate::symbols::Search;
+
+    fn sample(addresses: impl Iterator<Item = u64>) -> Event {
+        let branch = |address| Branch {
+            from: RuntimeAddr(address),
+            to: RuntimeAddr(1),
+            ..Branch::default()
+        };
+        Event::Sample(Sample {
+            branches: addresses.map(branch).collect(),
+            ..Sample::new(Arc::new(EventInfo {
+                name: "cpu-clock".into(),
+                arch: Arch::X86_64,
+                source: Some(Source::Lookahead),
+                stack: StackKind::Consecutive,
+                counters: None,
+            }))
+        })
+    }
+
+    #[test]
+    fn ever_new_branches_fill_no_more_than_the_limit_and_spare_the_hot_one() {
+        let symbolizer = Symbolizer::new(Search::default());
+        let mut recent = Recent::new(Duration::ZERO);
+        for round in 1..=150 {
+            let new = round * 1000..(round + 1) * 1000;
+            recent.add(&sample(new.chain([7])), &symbolizer);
+            recent.age(&symbolizer);
+        }
+        let edges = recent.snapshot(&symbolizer).profile.edges;
+        assert!(edges.len() <= MAX_ENTRIES);
+        assert_eq!(edges[0].tally.count, 150);
+    }
+
+    #[test]
+    fn a_sample_counts_for_two_halves_of_the_window() {
+        let symbolizer = Symbolizer::new(Search::default());
+        let mut recent = Recent::new(Duration::from_nanos(1));
+        recent.add(&sample(7..8), &symbolizer);
+        for expected in [1, 0] {
+            recent.age(&symbolizer);
+            assert_eq!(recent.snapshot(&symbolizer).profile.edges.len(), expected);
+        }
+    }
+}
