@@ -45,6 +45,10 @@ impl Family {
             Event::Name(name) => name.task,
             Event::Fork { child: task, .. } | Event::Exit { task, .. } => *task,
         };
+        // Tasks outside tracer's PID namespace have no ID in it.
+        if task.pid == Pid(0) {
+            return false;
+        }
         if self.everyone || task.pid == self.own_pid {
             return task.pid != self.own_pid;
         }

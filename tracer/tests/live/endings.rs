@@ -1,0 +1,102 @@
+//! The ways in which a capture ends, and what each leaves behind.
+
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use crate::stage::{Running, Stage, accounted, eventually};
+use crate::support::{finish, installed, succeed};
+
+#[test]
+fn the_commands_status_is_passed_on() {
+    let Some(stage) = Stage::new() else { return };
+    for (script, code) in [("exit 0", 0), ("exit 7", 7), ("kill -SEGV $$", 139)] {
+        let run = finish(stage.tracer("run --lbr -- sh -c").arg(script));
+        assert_eq!(run.code, Some(code), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_limit_ends_the_command_with_sigterm_and_is_success() {
+    let Some(stage) = Stage::new() else { return };
+    let script = "trap 'echo terminated >&2; exit 3' TERM; while :; do :; done";
+    for limit in ["-n 40", "-d 1S"] {
+        let run = finish(
+            stage
+                .tracer(&format!("run --lbr --json {limit} -- sh -c"))
+                .arg(script),
+        );
+        let samples = accounted(&run);
+        assert!(limit != "-n 40" || samples.len() == 40);
+        assert!(run.stderr.contains("terminated"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn ctrl_c_drains_the_buffer_and_leaves_an_attached_process_alone() {
+    let Some(stage) = Stage::new() else { return };
+    let mut target = stage.busy("spin 60000");
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let mut tracer =
+            Running::start(&mut stage.tracer(&format!("run --lbr --json -p {}", target.id())));
+        // Nothing is read meanwhile, so samples pile up behind the pipe.
+        tracer.await_line();
+        target.await_work(Duration::from_millis(300));
+        tracer.signal(signal);
+        let run = tracer.finish();
+        assert!(accounted(&run).len() > 50);
+        assert_eq!(run.summary()["lost"], 0);
+        assert!(target.is_running());
+    }
+}
+
+#[test]
+fn head_ends_it_quietly() {
+    let Some(stage) = Stage::new() else { return };
+    for flags in ["", "--json", "-o -", "--json -o kept.data"] {
+        let script = format!(
+            "set -o pipefail; $TRACER run --source lookahead {flags} -- ./busy spin 60000 | head -c 2000"
+        );
+        let run = succeed(&mut stage.script("timeout 50", &script));
+        assert_eq!(run.stderr, "", "{flags}");
+    }
+    assert!(
+        !succeed(&mut stage.tracer("script kept.data"))
+            .stderr
+            .contains("cut")
+    );
+}
+
+#[test]
+fn sigkill_leaves_no_program_behind_and_the_target_runs_on() {
+    let Some(stage) = Stage::new().filter(|_| installed(&["bpftool"])) else {
+        return;
+    };
+    let target = stage.busy("spin 60000");
+    let mut tracer = Running::start(&mut stage.tracer(&format!("run --lbr -p {}", target.id())));
+    tracer.await_line();
+    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", tracer.id())).unwrap();
+    let details: String = descriptors
+        .filter_map(|it| fs::read_to_string(it.unwrap().path()).ok())
+        .collect();
+    let programs: Vec<_> = details
+        .lines()
+        .filter_map(|line| line.strip_prefix("prog_id:\t"))
+        .collect();
+    let is_loaded = |id: &&str| {
+        finish(Command::new("bpftool").args(["prog", "show", "id", id])).code == Some(0)
+    };
+    assert!(
+        programs.len() >= 4 && programs.iter().all(is_loaded),
+        "{programs:?}"
+    );
+
+    tracer.signal(Signal::SIGKILL);
+    // A perf event that was still open would hold its program.
+    eventually("the programs are unloaded", || {
+        !programs.iter().any(is_loaded)
+    });
+    target.await_work(Duration::from_millis(50));
+}

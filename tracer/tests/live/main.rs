@@ -1,0 +1,15 @@
+//! The built binary on this machine's kernel, tracing programs that the tests start.
+
+#![cfg(target_arch = "x86_64")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod branches;
+mod endings;
+mod load;
+mod recording;
+mod refusals;
+mod stage;
+mod targets;
+mod users;
