@@ -2,7 +2,9 @@
 
 #![allow(dead_code, reason = "the benchmarks are still to come")]
 
+mod endurance;
 mod measure;
+mod rate;
 mod report;
 mod table;
 
@@ -18,6 +20,8 @@ type Benchmark = fn(&Bench) -> Result<()>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     // One a line, as in `("report", report::run),`.
+    ("rate", rate::run),
+    ("endurance", endurance::run),
     ("report", report::run),
 ];
 
