@@ -1,6 +1,7 @@
 // Exact instruction sequences, each with a `struct task *` in the first argument register. The tests
 // ask about the instruction that has the name of its function, and `_at` after it.
 
+struct node;
 struct files { long count; long open; };
 struct task {
     long state;
@@ -12,13 +13,13 @@ struct task {
 
 #ifdef __aarch64__
 #define CASE(name, arm64, arm64_access, x86, x86_access)                                           \
-    void name(struct task *task, struct files *other, void *any) {                                 \
+    void name(struct task *task, struct files *other, void *any, struct node *node) {              \
         __asm__ volatile(arm64 "\n.global " #name "_at\n" #name "_at: " arm64_access               \
                          : : : "x9", "x10", "x19", "x30", "memory");                               \
     }
 #else
 #define CASE(name, arm64, arm64_access, x86, x86_access)                                           \
-    void name(struct task *task, struct files *other, void *any) {                                 \
+    void name(struct task *task, struct files *other, void *any, struct node *node) {              \
         __asm__ volatile(x86 "\n.global " #name "_at\n" #name "_at: " x86_access                   \
                          : : : "rax", "r10", "rbx", "memory");                                     \
     }
@@ -70,6 +71,7 @@ CASE(beyond, "add x19, x0, #0xec8", "ldr x9, [x19]",
 CASE(below, "sub x19, x0, #8", "ldr x9, [x19]",
      "lea -8(%%rdi), %%rbx", "mov (%%rbx), %%rax")
 CASE(untyped, "", "ldr x9, [x2]", "", "mov (%%rdx), %%rax")
+CASE(declared, "", "ldr x9, [x3, #64]", "", "mov 64(%%rcx), %%rax")
 CASE(unnamed, "", "ldr x9, [x10]", "", "mov (%%r10), %%rax")
 CASE(temporary, "", "str x9, [sp, #-16]!", "", "push %%rax")
 CASE(thread, "mrs x9, tpidr_el0", "ldr x9, [x9, #16]", "", "mov %%fs:16, %%rax")
@@ -84,4 +86,4 @@ CASE(after_either, "cbz x9, 1f; ldr x9, [x0]; 1:", "nop", "jz 1f; mov (%%rdi), %
 CASE(loop_head, "ldr x9, [x0]; 1:", "ldr x9, [x0, #0xec0]; cbz x9, 1b",
      "mov (%%rdi), %%rax; 1:", "pause; cmp %%rax, 0xec0(%%rdi); jz 1b")
 
-int main(void) { return 0; }
+__attribute__((weak)) int main(void) { return 0; }

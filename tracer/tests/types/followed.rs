@@ -2,8 +2,8 @@
 
 use tracer::symbols::types::DataTypes;
 
-use crate::ARM64_GCC;
 use crate::program::Program;
+use crate::{ARM64_GCC, support};
 
 const FILES: &str = "struct task.files +0xeb8";
 const FLAGS: &str = "struct task.flags +0xec0";
@@ -62,6 +62,7 @@ fn all_else_is_unknown_for_a_reason() {
         ("beyond", "no_member"),
         ("below", "no_member"),
         ("untyped", "opaque_pointer"),
+        ("declared", "opaque_pointer"),
         ("unnamed", "no_variable"),
         ("temporary", "stack_temporary"),
         ("thread", "thread_local"),
@@ -80,4 +81,12 @@ fn an_imprecise_sample_goes_one_step_back_along_the_control_flow() {
         ("loop_head", ["no_access", FLAGS]),
     ];
     check(false, &cases);
+}
+
+#[test]
+fn a_declared_type_is_found_in_the_unit_that_defines_it() {
+    let compiler = format!("gcc -O2 -g {}", support::source("chase.c").display());
+    let program = Program::build(&compiler, "followed.c").unwrap();
+    let found = DataTypes::default().at(&program.binary(), program.label("declared_at"));
+    assert_eq!(found.unwrap().to_string(), "struct node.next +0x40");
 }

@@ -1,4 +1,4 @@
-//! Data types: what compiled code is found to touch, and how `report` and `annotate` show it.
+//! Data types: what compiled code is found to touch, and how `report` shows it.
 
 mod compiled;
 mod damaged;

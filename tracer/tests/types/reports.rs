@@ -1,4 +1,4 @@
-//! `report --by type` and `annotate`, on scripted recordings and on real ones.
+//! `report --by type`, on scripted recordings and on real ones.
 
 use std::path::Path;
 use std::process::Command;
