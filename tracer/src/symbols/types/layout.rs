@@ -220,13 +220,13 @@ impl Types {
         let is_in = |prefixes: &[&str]| {
             self.index.is_rust(entry) && prefixes.iter().any(|it| name.starts_with(it))
         };
-        let is_vector = is_in(&["alloc::raw_vec::RawVec<"]);
         let mut aggregate = Aggregate {
             is_wrapper: size <= POINTER_SIZE && is_in(&["core::", "alloc::", "std::"]),
             ..Aggregate::default()
         };
         // Entries below this depth belong to a nested type or a method.
         let mut own_depth = 1;
+        let mut parameter = None;
         entry.walk(|child, depth| {
             if depth > own_depth {
                 return Ok(());
@@ -237,13 +237,23 @@ impl Types {
                 gimli::DW_TAG_member | gimli::DW_TAG_inheritance => {
                     aggregate.members.extend(read_member(child, depth > 1));
                 }
-                gimli::DW_TAG_template_type_parameter if is_vector => {
-                    aggregate.pointee = aggregate.pointee.or(child.declared_type());
+                gimli::DW_TAG_template_type_parameter => {
+                    parameter = parameter.or(child.declared_type());
                 }
                 _ => {}
             }
             Ok(())
         })?;
+        aggregate.pointee = parameter.filter(|_| is_in(&["alloc::raw_vec::RawVec<"]));
+        // The nodes of libstdc++'s containers declare their element as so many bytes.
+        if parameter.is_some() && name.starts_with("struct __gnu_cxx::__aligned_") {
+            aggregate.members = vec![Member {
+                name: None,
+                offset: 0,
+                bit_field_size: None,
+                declared: parameter,
+            }];
+        }
         self.add(name, size, Shape::Aggregate(aggregate))
     }
 }
