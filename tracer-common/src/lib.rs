@@ -4,6 +4,10 @@
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(target_arch = "bpf", feature(asm_experimental_arch))]
 
+// For the test code that fuzz targets share.
+#[cfg(test)]
+extern crate self as tracer_common;
+
 pub mod branch;
 pub mod filter;
 pub mod lookahead;

@@ -35,6 +35,7 @@ const PACKAGES: &[&str] = &[
     "lld-19",
     "llvm-19",
     "mold",
+    "nodejs",
     "python3",
     "sqlite3",
     "sudo",

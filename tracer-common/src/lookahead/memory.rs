@@ -121,6 +121,13 @@ impl Memory {
         address < self.lost_end && address.wrapping_add(size) > self.lost_start
     }
 
+    #[cfg(test)]
+    pub fn written_lines(&self) -> impl Iterator<Item = u64> {
+        let tags = self.lines[..self.used as usize].iter().map(|line| line.tag);
+        tags.filter(|tag| tag & Line::WRITTEN != 0)
+            .map(|tag| tag - Line::WRITTEN)
+    }
+
     /// Whether the trace may have stored into the line that starts at `start`.
     #[inline(always)]
     pub fn may_have_changed(&mut self, start: u64) -> bool {

@@ -18,6 +18,8 @@ mod machine;
 mod memory;
 mod registers;
 mod stop;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
 mod value;
 
 pub use host::{Host, Routine};

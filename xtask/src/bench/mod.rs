@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "the benchmarks are still to come")]
 
 mod endurance;
+mod lookahead;
 mod measure;
 mod rate;
 mod report;
@@ -22,6 +23,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     // One a line, as in `("report", report::run),`.
     ("rate", rate::run),
     ("endurance", endurance::run),
+    ("lookahead", lookahead::run),
     ("report", report::run),
 ];
 

@@ -284,7 +284,7 @@ pub const RULES: &[Rule] = rules! {
 
     // Values from outside the program: rdtsc, rdtscp, rdrand, rdseed, rdpid and stmxcsr.
     "0F: 31"                                  Rare(ReadCounter),                    __;
-    "np 0F: /7 reg 01"                        Rare(ReadCounterAndCpu),              __ __ M;
+    "np 0F: /7 reg 01"                        Rare(ReadCounterAndCpu),              __ __ Ed;
     "np p66 0F: /6 /7 reg C7"                 Rare(ForgetWithFlags),                Ev;
     "pF3 0F: /7 reg C7"                       Rare(Forget),                         Eq;
     "sse vex np 0F: /3 mem AE"                Rare(Forget),                         Ed;

@@ -3,6 +3,7 @@
 use core::cmp::Ordering;
 
 use super::softfloat::{Format, Real};
+use crate::lookahead::decode::Encoding;
 use crate::lookahead::decode::op::{FloatOp, Op};
 use crate::lookahead::flags::{Flag, Flags};
 use crate::lookahead::host::{Host, Routine};
@@ -34,7 +35,12 @@ impl Machine {
                 return Ok(());
             }
             FloatOp::CompareToMask => self.relation().map_or(Value::UNKNOWN, |relation| {
-                let place = self.instruction.immediate % 16 * 4 + relation as u64;
+                let last = if self.instruction.encoding == Encoding::Legacy {
+                    7
+                } else {
+                    15
+                };
+                let place = (self.instruction.immediate & last) * 4 + relation as u64;
                 Value::known((PREDICATES >> place & 1).wrapping_neg())
             }),
             FloatOp::Lesser | FloatOp::Larger => {

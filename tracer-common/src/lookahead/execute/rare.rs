@@ -92,6 +92,10 @@ impl Machine {
             }
             RareOp::MaskTest => self.test_masks(self.a() & self.b(), !self.a() & self.b()),
             RareOp::MaskOrTest => self.test_masks(self.a() | self.b(), !(self.a() | self.b())),
+            // Its neighbours differ from `rdtscp` only in the bits that would name a register.
+            RareOp::ReadCounterAndCpu if self.instruction.b != Register::CX => {
+                return self.stop(StopReason::UnknownInstruction);
+            }
             RareOp::ReadCounter | RareOp::ReadCounterAndCpu => {
                 self.registers.write(Register::AX, 4, Value::UNKNOWN);
                 self.registers.write(Register::DX, 4, Value::UNKNOWN);

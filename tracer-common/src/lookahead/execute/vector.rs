@@ -222,7 +222,9 @@ impl Machine {
     #[inline(always)]
     pub(in crate::lookahead) fn mask_lane(&mut self, lane: u64) -> Step {
         let mut merged = Value::UNKNOWN;
-        if let Op::Lanes(..) = self.instruction.op {
+        if matches!(self.instruction.op, Op::Lanes(..))
+            && !self.instruction.evex.broadcasts_or_rounds()
+        {
             let elements = self.elements();
             let mask = self
                 .write_mask()

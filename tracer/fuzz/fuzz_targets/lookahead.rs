@@ -1,0 +1,8 @@
+#![no_main]
+
+#[path = "../../../tracer-common/src/lookahead/tests/any_code.rs"]
+mod interpreter;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    interpreter::check(data);
+});

@@ -1,0 +1,22 @@
+//! Look-ahead: how far its traces reach, what they cost, and that they are exact.
+
+mod cost;
+mod exactness;
+mod reach;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::Bench;
+
+pub fn run(bench: &Bench) -> Result<()> {
+    cost::run(bench)?;
+    reach::run(bench)?;
+    exactness::run(bench)
+}
+
+/// The summary with which `tracer run --json` ends.
+fn summary(stderr: &str) -> Result<Value> {
+    let line = stderr.lines().last().context("tracer gave no summary")?;
+    Ok(serde_json::from_str(line)?)
+}
