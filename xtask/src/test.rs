@@ -22,6 +22,7 @@ const PACKAGES: &[&str] = &[
     "clang-19",
     "g++",
     "gcc",
+    "gcc-11",
     "gcc-aarch64-linux-gnu",
     "golang-go",
     "gzip",

@@ -24,7 +24,7 @@ Examples:
   llvm-profgen --binary app --unsymbolized-profile app.llvm --output app.prof
 
   tracer export app.data --format gcov --binary app -o app.gcov
-  create_gcov --binary=app --profiler=text --profile=app.gcov --gcov=app.afdo -gcov_version=2
+  create_gcov --binary=app --profiler=text --profile=app.gcov --gcov=app.afdo -gcov_version=1
 
   tracer export app.data --format folded -o - | flamegraph.pl > app.svg
   tracer export app.data --format pprof --lines -o app.pb.gz";

@@ -1,5 +1,6 @@
 //! `tracer export`, with the real consumers reading what it writes.
 
+mod live;
 mod optimizers;
 mod refusals;
 #[path = "../recordings/scene.rs"]

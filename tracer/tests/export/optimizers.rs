@@ -96,9 +96,9 @@ fn create_gcov_puts_the_counts_on_the_right_lines() {
         assert_eq!(said.contains("AutoFDO 0.19"), layout.contains("lld"));
         run(
             here,
-            "create_gcov --binary=branchy --profiler=text --profile=app.gcov --gcov=app.afdo -gcov_version=2",
+            "create_gcov --binary=branchy --profiler=text --profile=app.gcov --gcov=app.afdo -gcov_version=1",
         );
-        let dump = run(here, "dump_gcov -gcov_version=2 app.afdo");
+        let dump = run(here, "dump_gcov -gcov_version=1 app.afdo");
         for known in [
             "  16: 200  leaf:200\n  17: 200\n  18: 400  leaf:300  other:100\n",
             "leaf total:1000 head:500\n",

@@ -72,7 +72,10 @@ fn the_wrong_binary() {
     nix::unistd::mkfifo(&scene.path("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     assert_refused(&scene, &with("fifo"), "not a regular file");
 
+    let keep_debug = "objcopy --only-keep-debug branchy branchy.debug";
+    run(scene.folder.path(), keep_debug);
     support::compile("gcc -O2 -Wl,--build-id", "waits.c", &scene.binary);
+    assert_refused(&scene, &with("branchy.debug"), "only a debug file");
     assert_refused(&scene, &with("branchy"), "branchy is the wrong build");
     assert_refused(&scene, &with("branchy"), &recorded);
     assert_refused(&scene, "app.data", "the file has another build ID");

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::model::{Branch, BranchFlags, BuildId, RuntimeAddr};
+use crate::model::{Branch, BranchFlags, BuildId, FileOffset, RuntimeAddr};
 use crate::profile::Profile;
-use crate::symbols::{self, Binary, Symbolizer};
+use crate::symbols::{self, Binary, Miss, Symbolizer};
 
 /// How many binaries a message names.
 const MAX_LISTED: usize = 5;
@@ -121,6 +121,11 @@ pub fn choose<'a>(
             describe(binary.build_id())
         );
     }
+    ensure!(
+        binary.code(FileOffset(0)..FileOffset(1)) != Err(Miss::NoCode),
+        "only a debug file of {} was found, which has no code; give the very file that ran with --binary",
+        binary.name()
+    );
     if binary.build_id().is_none() {
         ensure_code_fits(profile, symbolizer, binary)?;
     }

@@ -36,7 +36,8 @@ pub fn write(
     builder.message.mapping.sort_by_key(|mapping| {
         let binary = symbolizer.binary(binaries[&mapping.id]);
         let is_main = main.is_some_and(|main| main.is(binary));
-        (!is_main, binary.is_kernel(), binary.id())
+        let is_library = binary.name().starts_with('[') || binary.short_name().contains(".so");
+        (!is_main, binary.is_kernel(), is_library, binary.id())
     });
     let mut packer = GzEncoder::new(out, Compression::default());
     packer.write_all(&builder.message.encode_to_vec())?;
