@@ -5,6 +5,7 @@
 mod endurance;
 mod lookahead;
 mod measure;
+mod pgo;
 mod rate;
 mod report;
 mod table;
@@ -20,11 +21,12 @@ use crate::folders;
 type Benchmark = fn(&Bench) -> Result<()>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
-    // One a line, as in `("report", report::run),`.
+    // One a line, as in `("report", report::run), ("pgo", pgo::run),`.
     ("rate", rate::run),
     ("endurance", endurance::run),
     ("lookahead", lookahead::run),
     ("report", report::run),
+    ("pgo", pgo::run),
 ];
 
 #[derive(clap::Args)]

@@ -1,0 +1,81 @@
+//! Exact counts of taken branches, from a run under callgrind.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+/// A count for each pair of source and target, as ELF virtual addresses.
+pub type Edges = HashMap<(u64, u64), u64>;
+
+/// The jumps and calls that one run took. Callgrind does not say where returns go.
+#[derive(Debug, Default)]
+pub struct Taken {
+    /// In the whole process.
+    pub total: u64,
+    /// From one place to another in the program itself.
+    pub within_program: Edges,
+}
+
+pub fn count(sh: &Shell, program: &str, arguments: [&str; 2]) -> Result<Taken> {
+    let counts = format!("{program}.callgrind");
+    cmd!(
+        sh,
+        "valgrind --quiet --tool=callgrind --callgrind-out-file={counts} --collect-jumps=yes
+         --dump-instr=yes --dump-line=no --compress-pos=no --compress-strings=no --skip-plt=no
+         ./{program} {arguments...}"
+    )
+    .quiet()
+    .read()?;
+    parse(&sh.read_file(&counts)?, program).with_context(|| format!("cannot read {counts}"))
+}
+
+/// A branch is a line `KIND=TAKEN[/EXECUTED] TARGET`, and then a line that starts with its source.
+fn parse(text: &str, program: &str) -> Option<Taken> {
+    let address = |text: &str| {
+        let digits = text.split(' ').next()?.trim_start_matches("0x");
+        u64::from_str_radix(digits, 16).ok()
+    };
+    let is_program = |object: &str| Path::new(object).ends_with(program);
+    let mut taken = Taken::default();
+    let (mut in_program, mut callee_in_program) = (false, None);
+    let mut lines = text.lines();
+    while let Some(line) = lines.next() {
+        match line.split_once('=') {
+            Some(("ob", object)) => in_program = is_program(object),
+            Some(("cob", object)) => callee_in_program = Some(is_program(object)),
+            Some(("jump" | "jcnd" | "calls", rest)) => {
+                let (count, target) = rest.split_once(' ')?;
+                let count: u64 = count.split('/').next()?.parse().ok()?;
+                let (from, to) = (address(lines.next()?)?, address(target)?);
+                let stays = callee_in_program.take().unwrap_or(in_program);
+                // Valgrind runs `rep` as a jump to itself.
+                if from != to {
+                    taken.total += count;
+                    if in_program && stays {
+                        *taken.within_program.entry((from, to)).or_default() += count;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Some(taken)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_what_was_taken_and_tells_the_program_from_its_libraries() {
+        let text = "ob=/x/app\nfn=main\n0x10 9\njcnd=3/9 0x20 \n0x10 \njump=5 0x30 \n0x24 \n\
+                    jcnd=7/8 0x30 \n0x30 \ncob=/lib/libc.so.6\ncfn=puts\ncalls=2 0x99 \n0x34 80\n\
+                    cfn=leaf\ncalls=1 0x50 \n0x39 4\nob=/lib/libc.so.6\njump=2 0xa0 \n0x99 \n";
+        let taken = parse(text, "app").unwrap();
+        assert_eq!(taken.total, 13);
+        let expected = [((0x10, 0x20), 3), ((0x24, 0x30), 5), ((0x39, 0x50), 1)];
+        assert_eq!(taken.within_program, Edges::from(expected));
+    }
+}
