@@ -1,6 +1,6 @@
 //! Whether this process may trace.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;
@@ -8,11 +8,7 @@ const CAP_BPF: u64 = 1 << 39;
 
 /// Says which privileges allow tracing, or what is missing and how to get it.
 pub fn check_privileges() -> Result<&'static str> {
-    let held = super::snapshot::status_field("self", "CapEff");
-    let held = u64::from_str_radix(
-        &held.context("cannot read /proc/self/status: mount /proc")?,
-        16,
-    )?;
+    let held = super::snapshot::status_mask("CapEff")?;
     if held & CAP_SYS_ADMIN != 0 {
         return Ok(if nix::unistd::geteuid().is_root() {
             "root"

@@ -6,6 +6,8 @@ use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
+use anyhow::Context;
+
 use crate::model::{
     Event, FileOffset, Inode, Mapping, Mode, Origin, Pid, RuntimeAddr, Task, TaskName, Tid,
     Timestamp,
@@ -18,6 +20,24 @@ pub fn status_field(task: impl Display, name: &str) -> Option<String> {
     status
         .lines()
         .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().into()))
+}
+
+/// A set of signals or capabilities in this process's own status.
+pub fn status_mask(name: &str) -> anyhow::Result<u64> {
+    let digits =
+        status_field("self", name).context("cannot read /proc/self/status: mount /proc")?;
+    Ok(u64::from_str_radix(&digits, 16)?)
+}
+
+/// The names of a process's threads.
+pub fn thread_names(pid: Pid) -> impl Iterator<Item = (Tid, String)> {
+    numbered_entries(&format!("/proc/{pid}/task")).filter_map(move |tid| {
+        let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+        Some((
+            Tid(tid),
+            String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned(),
+        ))
+    })
 }
 
 /// Every process that /proc shows.
@@ -34,11 +54,7 @@ fn numbered_entries(folder: &str) -> impl Iterator<Item = i32> + use<> {
 /// process that has ended just has nothing to add.
 pub fn describe(pid: Pid, time: Timestamp, events: &mut Vec<Event>) -> io::Result<()> {
     let mut tasks = Vec::new();
-    for tid in numbered_entries(&format!("/proc/{pid}/task")).map(Tid) {
-        let Ok(name) = fs::read(format!("/proc/{pid}/task/{tid}/comm")) else {
-            continue;
-        };
-        let name = String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name)).into_owned();
+    for (tid, name) in thread_names(pid) {
         let task = Task { pid, tid };
         events.push(Event::Name(TaskName {
             time,

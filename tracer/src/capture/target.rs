@@ -8,12 +8,15 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 use tracer_common::tasks::TaskKey;
 
-use super::snapshot::status_field;
+use super::snapshot::{self, status_field};
 use crate::model::{Pid, Task, Tid};
 use crate::pmu::{Cpu, Machine};
 
 /// The inode of the initial PID namespace, which is the same on every kernel.
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+/// How many bytes of a task's name the kernel keeps.
+const MAX_NAME_LEN: usize = 15;
 
 /// The tasks to trace. Processes and threads add up, and the other fields narrow them down. With
 /// no process, thread or command, it is every task but tracer's own.
@@ -65,6 +68,24 @@ impl Target {
         self.cgroup_id().map(drop)
     }
 
+    /// Warns of a name that no running task has. That is no error, since one may yet start.
+    pub fn remark(&self) -> Option<String> {
+        let wanted = self.comm.as_deref()?;
+        let kept = String::from_utf8_lossy(&wanted.as_bytes()[..wanted.len().min(MAX_NAME_LEN)]);
+        let names = snapshot::all_processes()
+            .into_iter()
+            .flat_map(snapshot::thread_names);
+        let similar: Vec<_> = names
+            .map(|(_, name)| name)
+            .filter(|it| it.eq_ignore_ascii_case(&kept))
+            .collect();
+        let hint = similar.first().map_or(String::new(), |name| {
+            format!(", though one is named `{name}`")
+        });
+        (!similar.contains(&kept.into_owned()))
+            .then(|| format!("no task is named `{wanted}` yet{hint}"))
+    }
+
     pub(super) fn lists_tasks(&self) -> bool {
         self.command || !self.pids.is_empty() || !self.tids.is_empty()
     }
@@ -84,11 +105,11 @@ impl Target {
             .filter_map(|(key, tid)| Some((key, running(tid)?.pid)))
     }
 
-    /// The name as the kernel stores it, cut to 15 bytes.
+    /// The name as the kernel stores it.
     pub(super) fn comm_words(&self) -> [u64; 2] {
         let mut bytes = [0; 16];
         let name = self.comm.iter().flat_map(|name| name.bytes());
-        bytes[..15]
+        bytes[..MAX_NAME_LEN]
             .iter_mut()
             .zip(name)
             .for_each(|(slot, byte)| *slot = byte);

@@ -1,7 +1,7 @@
 //! `tracer completions` and `tracer man`: what clap can write about the command line.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -34,9 +34,20 @@ pub fn main(command: Command) -> anyhow::Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "tracer", &mut script);
             std::io::stdout().write_all(&script)?;
         }
-        Command::Man { folder } => std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+        Command::Man { folder } => write_man_pages(&folder)
             .with_context(|| format!("cannot write the man pages to {}", folder.display()))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Each page is moved into place, which replaces a link where writing would follow it.
+fn write_man_pages(folder: &Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    let drafts = tempfile::tempdir_in(folder)?;
+    clap_mangen::generate_to(Cli::command(), drafts.path())?;
+    for page in drafts.path().read_dir()? {
+        let page = page?;
+        std::fs::rename(page.path(), folder.join(page.file_name()))?;
+    }
+    Ok(())
 }

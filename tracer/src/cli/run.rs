@@ -94,6 +94,7 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
         command.stdout(io::stderr());
     }
     live.take_notices().iter().for_each(notice);
+    let shares_stderr = command.is_some();
     live.start(command)?;
     let printer = prints.then(|| Printer::new(io::stdout(), args.symbols.style(args.json)));
     let delivered = deliver(
@@ -106,6 +107,10 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     let recorded = recording.map_or(Ok(()), |it| it.writer.finish());
     recorded.and(delivered)?;
     let summary = summary?;
+    if args.json && shares_stderr {
+        // The command may have left a line open, and the summary must have one to itself.
+        writeln!(io::stderr())?;
+    }
     summary.print(args.json)?;
     Ok(summary.exit_code())
 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::stage::{Running, Stage, accounted, eventually};
 use crate::support::{finish, installed, succeed};
@@ -99,4 +100,38 @@ fn sigkill_leaves_no_program_behind_and_the_target_runs_on() {
         !programs.iter().any(is_loaded)
     });
     target.await_work(Duration::from_millis(50));
+}
+
+#[test]
+fn under_nohup_a_hangup_ends_nothing() {
+    let Some(stage) = Stage::new() else { return };
+    let script = "nohup $TRACER run --json -e cpu-clock -- sh -c 'kill -HUP $PPID $$; ./busy spin 300; exit 5'";
+    assert_eq!(finish(&mut stage.script("", script)).code, Some(5));
+}
+
+#[test]
+fn a_command_that_ignores_sigterm_is_named() {
+    let Some(stage) = Stage::new() else { return };
+    let script = "trap '' TERM; echo $$ > id; exec ./busy spin 30000 &> /dev/null";
+    let run = succeed(
+        stage
+            .tracer("run -e cpu-clock -n 100 -o x.data -- bash -c")
+            .arg(script),
+    );
+    let id = fs::read_to_string(stage.path("id")).unwrap();
+    kill(Pid::from_raw(id.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
+    assert!(
+        run.stderr
+            .contains(&format!("still runs after SIGTERM, as process {id}")),
+        "{}",
+        run.stderr
+    );
+}
+
+#[test]
+fn the_json_summary_has_its_own_line_whatever_the_command_wrote() {
+    let Some(stage) = Stage::new() else { return };
+    let script = "./busy spin 30; printf unfinished";
+    let run = finish(stage.tracer("run --json -e cpu-clock -- sh -c").arg(script));
+    assert!(!accounted(&run).is_empty() && run.stderr.contains("unfinished"));
 }

@@ -8,6 +8,7 @@ mod support;
 mod branches;
 mod endings;
 mod load;
+mod manual;
 mod recording;
 mod refusals;
 mod stage;

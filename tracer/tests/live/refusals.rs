@@ -114,3 +114,16 @@ fn a_capture_without_samples_says_so() {
     let run = succeed(&mut stage.tracer("run -e cpu-clock -c 100000000000 -- true"));
     assert!(run.stderr.contains("no samples came"), "{}", run.stderr);
 }
+
+#[test]
+fn a_name_in_another_letter_case_is_pointed_out() {
+    let Some(stage) = Stage::new() else { return };
+    let target = stage.busy("spin 60000");
+    let run = succeed(&mut stage.tracer(&format!("run -p {} --comm BUSY -d 10ms", target.id())));
+    assert!(
+        run.stderr
+            .contains("no task is named `BUSY` yet, though one is named `busy`"),
+        "{}",
+        run.stderr
+    );
+}

@@ -33,6 +33,7 @@ pub struct Live {
 impl Live {
     /// Does all the set-up that can fail. `refiner` applies the plan's `software` selection.
     pub fn prepare(args: &LiveArgs, plan: &Plan, refiner: Refiner) -> Result<Self> {
+        let remark = args.options().target.remark();
         let capture = Capture::prepare(plan, args.options())?;
         let choice = plan
             .info
@@ -51,7 +52,7 @@ impl Live {
             surplus: 0,
             // With filters, silence is no surprise.
             impatient_at: plan.filters.is_empty().then(|| Instant::now() + PATIENCE),
-            notices: choice.into_iter().collect(),
+            notices: choice.into_iter().chain(remark).collect(),
         })
     }
 

@@ -195,6 +195,11 @@ impl Summary {
         warnings
             .into_iter()
             .filter_map(|(applies, warning)| applies.then_some(warning))
+            .chain(
+                self.outcome
+                    .survivor
+                    .map(|pid| format!("the command still runs after SIGTERM, as process {pid}")),
+            )
             .collect()
     }
 }
