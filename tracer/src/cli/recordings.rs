@@ -16,7 +16,6 @@ use crate::symbols::{Refiner, Symbolizer};
 
 /// Work that ends sooner than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(300);
-const EVENTS_PER_UPDATE: u64 = 1024;
 
 /// The flags that say which samples and branches count.
 #[derive(Debug, clap::Args)]
@@ -104,29 +103,24 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn read(&mut self, mut reader: Reader) -> Result<()> {
+    fn read(&mut self, reader: Reader) -> Result<()> {
         self.refiner.symbolizer_mut().start_recording();
         let start = self.progress.0.position();
-        for count in 0.. {
-            if count % EVENTS_PER_UPDATE == 0 {
-                self.progress.advance_to(start + reader.progress().0);
-            }
-            let Some(event) = reader.next_event()? else {
-                break;
-            };
-            if !self.is_of_wanted_event(event) {
-                continue;
-            }
+        let notices = reader.read_all(|events, position| {
+            events.iter_mut().for_each(|event| self.take(event));
+            self.progress.advance_to(start + position);
+        })?;
+        self.progress.0.suspend(|| notices.iter().for_each(notice));
+        Ok(())
+    }
+
+    fn take(&mut self, event: &mut Event) {
+        if self.is_of_wanted_event(event) {
             match self.refiner.refine(event) {
                 true => self.aggregator.add(event, self.refiner.symbolizer()),
                 false => self.filtered += 1,
             }
         }
-        self.progress.advance_to(start + reader.progress().0);
-        self.progress
-            .0
-            .suspend(|| reader.take_notices().iter().for_each(notice));
-        Ok(())
     }
 
     fn is_of_wanted_event(&mut self, event: &Event) -> bool {

@@ -94,7 +94,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let symbolizer = args.symbols.for_recordings()?;
     let aggregator = match args.page.html {
         Some(_) => Aggregator::with_stacks(),
-        None => Aggregator::default(),
+        None if matches!(args.by, By::Type | By::Sample) => Aggregator::default(),
+        None => Aggregator::for_branches(),
     };
     let loaded = args.loading.load(&args.files, symbolizer, aggregator)?;
     if args.by == By::Type && args.page.html.is_none() {
@@ -111,6 +112,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
     } else {
         notice(&loaded.summary);
     }
+    // Freeing a large program's symbols one by one would only delay the exit.
+    std::mem::forget(loaded);
     Ok(ExitCode::SUCCESS)
 }
 
@@ -137,9 +140,7 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
         report.write_json(&mut out, limit)?;
     } else {
         let colour = args.symbols.style(false).colour;
-        report
-            .table(report.hottest(limit))
-            .write(&mut out, colour)?;
+        report.write_table(&mut out, limit, colour)?;
     }
     out.flush()?;
     match report.rows().len() {

@@ -2,6 +2,7 @@
 //!
 //! `docs/recordings.md` describes what tracer writes, and the limits on what it reads.
 
+mod ahead;
 mod catalog;
 mod description;
 mod features;

@@ -17,6 +17,14 @@ type HitKey = (Site, usize, Option<Mode>, bool);
 type StackOwner = (Option<Rc<str>>, usize);
 type Stacks = HashMap<Rc<[Site]>, Weight>;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum WantedHits {
+    #[default]
+    All,
+    UntilABranch,
+    NoMore,
+}
+
 /// Gathers a [`Profile`]. Its memory grows with the distinct branches, never with the samples.
 #[derive(Debug, Default)]
 pub struct Aggregator {
@@ -25,6 +33,7 @@ pub struct Aggregator {
     stacks: Option<HashMap<StackOwner, Stacks>>,
     totals: Totals,
     held: Held,
+    wanted_hits: WantedHits,
 }
 
 impl Aggregator {
@@ -32,6 +41,14 @@ impl Aggregator {
     pub fn with_stacks() -> Self {
         Self {
             stacks: Some(HashMap::default()),
+            ..Self::default()
+        }
+    }
+
+    /// A quicker one, whose profile has hits only if it has no edges.
+    pub fn for_branches() -> Self {
+        Self {
+            wanted_hits: WantedHits::UntilABranch,
             ..Self::default()
         }
     }
@@ -133,7 +150,6 @@ impl Aggregator {
     }
 
     fn add_sample(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
-        let space = symbolizer.space(sample);
         let event = self.totals.event_index(&sample.event);
         let weight = Weight {
             samples: 1,
@@ -142,7 +158,24 @@ impl Aggregator {
         self.totals.events[event].weight += weight;
         self.totals.with_call_stack += u64::from(!sample.call_chain.is_empty());
         self.totals.filtered_stacks += u64::from(sample.event.stack == StackKind::Filtered);
+        if sample.event.stack == StackKind::CallStack {
+            self.totals.call_stack_mode += 1;
+        } else {
+            self.steps
+                .add(sample, symbolizer, &mut self.totals, &mut self.held);
+            if self.wanted_hits == WantedHits::UntilABranch
+                && sample.branches.iter().any(|it| !it.flags.is_wrong_path())
+            {
+                (self.wanted_hits, self.hits) = (WantedHits::NoMore, HashMap::default());
+            }
+        }
+        if self.wanted_hits != WantedHits::NoMore {
+            self.add_hit(sample, event, weight, symbolizer);
+        }
+    }
 
+    fn add_hit(&mut self, sample: &Sample, event: usize, weight: Weight, symbolizer: &Symbolizer) {
+        let space = symbolizer.space(sample);
         let ip = sample
             .ip
             .map(|ip| Site::new(space.locate_ip(ip), ip, sample.mode));
@@ -166,12 +199,6 @@ impl Aggregator {
                 self.held.hold(frames, symbolizer);
                 Weight::default()
             }) += weight;
-        }
-        match sample.event.stack {
-            StackKind::CallStack => self.totals.call_stack_mode += 1,
-            _ => self
-                .steps
-                .add(sample, symbolizer, &mut self.totals, &mut self.held),
         }
     }
 }

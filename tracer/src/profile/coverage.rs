@@ -16,22 +16,21 @@ pub struct Coverage {
 impl Coverage {
     /// The coverage that these blocks give.
     pub fn new(blocks: &[Block]) -> Self {
-        let starts = blocks.iter().map(|it| (it.first(), it.tally.count, 0));
-        let ends = blocks.iter().map(|it| (it.last(), 0, it.tally.count));
-        let mut changes = Vec::from_iter(starts.chain(ends));
-        // Each half is nearly in order, which this sort makes use of.
-        changes.sort_by_key(|&(place, ..)| place);
+        let mut places = Vec::from_iter(blocks.iter().flat_map(|it| [it.first(), it.last()]));
+        places.sort_unstable();
+        places.dedup();
+        places.shrink_to_fit();
+        let index = |place| places.partition_point(|&other| other < place);
+        let mut runs = vec![(0, 0); places.len()];
+        for block in blocks {
+            runs[index(block.first())].0 += block.tally.count;
+            runs[index(block.last())].1 += block.tally.count;
+        }
         let mut running = 0;
-        let at_one_place = |changes: &[(Place, u64, u64)]| {
-            let through = running + changes.iter().map(|it| it.1).sum::<u64>();
-            let ending = changes.iter().map(|it| it.2).sum();
-            running = through - ending;
-            (changes[0].0, (through, ending))
-        };
-        let (places, runs) = changes
-            .chunk_by(|a, b| a.0 == b.0)
-            .map(at_one_place)
-            .unzip();
+        for (through, ending) in &mut runs {
+            *through += running;
+            running = *through - *ending;
+        }
         Self { places, runs }
     }
 

@@ -66,7 +66,7 @@ impl Held {
 
 /// A branch, the straight run of code that led to it, and all that is said of it but its cycles.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Eq, NoUninit)]
+#[derive(Clone, Copy, Debug, Default, Eq, NoUninit)]
 pub(super) struct Step {
     /// Of the source and the target, like `areas`.
     positions: [u64; 2],

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::ranges::run_length;
 use super::step::{Held, Point, Step};
-use super::step_table::{Counted, NOWHERE, StepTable};
+use super::step_table::{Counted, Key, NOWHERE, StepTable};
 use super::{CounterSum, Site, Totals};
 use crate::model::{Branch, BranchCounters, Mode, RuntimeAddr, Sample, Source, StackKind};
 use crate::symbols::{Space, Symbolizer};
@@ -13,6 +13,8 @@ use crate::symbols::{Space, Symbolizer};
 pub(super) struct Steps {
     pub table: StepTable,
     pub extras: Extras,
+    /// The steps of the sample at hand, in the order of its branches.
+    batch: Vec<Key>,
 }
 
 /// What only a few steps have.
@@ -33,11 +35,31 @@ impl Steps {
         totals: &mut Totals,
         held: &mut Held,
     ) {
-        let (space, event) = (&symbolizer.space(sample), &*sample.event);
-        let consecutive = event.stack == StackKind::Consecutive;
-        let exact = event.source == Some(Source::Lookahead);
-        let (mut extent, mut run_start, mut cursor) = (Extent::default(), None, NOWHERE);
-        for (index, branch) in sample.branches.iter().enumerate().rev() {
+        self.fill_batch(sample, &symbolizer.space(sample), totals);
+        self.table.fetch(&self.batch);
+        for (key, branch) in self.batch.iter().zip(&sample.branches) {
+            let entry = self.table.entry(key);
+            if entry.count == 0 {
+                self.extras.note_new(branch, sample, symbolizer, held);
+            }
+            entry.count += 1;
+            entry.cycles += u64::from(branch.flags.cycles().unwrap_or(0));
+        }
+        if let Some(layout) = &sample.event.counters {
+            for (key, &word) in self.batch.iter().zip(&sample.branch_counters) {
+                self.extras
+                    .add_counters(self.table.entry(key), layout, word, totals);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn fill_batch(&mut self, sample: &Sample, space: &Space, totals: &mut Totals) {
+        let consecutive = sample.event.stack == StackKind::Consecutive;
+        let exact = sample.event.source == Some(Source::Lookahead);
+        let (mut extent, mut run_start) = (Extent::default(), None);
+        self.batch.resize(sample.branches.len(), Key::default());
+        for (key, branch) in self.batch.iter_mut().zip(&sample.branches).rev() {
             let from = extent.point(branch.from, space, sample.mode);
             let to = extent.point(branch.to, space, sample.mode);
             let mut run = None;
@@ -50,24 +72,17 @@ impl Steps {
                     .map_err(|why| totals.drop_ranges(why, 1))
                     .ok();
             }
-            let step = Step::new(from, to, branch.flags, run, exact);
-            let entry = self.table.follow(&mut cursor, step);
-            if entry.count == 0 {
-                self.extras.note_new(branch, sample, symbolizer, held);
-            }
-            entry.count += 1;
-            entry.cycles += u64::from(branch.flags.cycles().unwrap_or(0));
-            if let Some(&word) = sample.branch_counters.get(index)
-                && let Some(layout) = &event.counters
-            {
-                self.extras.add_counters(entry, layout, word, totals);
-            }
+            *key = self
+                .table
+                .key(Step::new(from, to, branch.flags, run, exact));
         }
     }
 
     /// Forgets the steps whose counts `keep` refuses.
     pub fn retain(&mut self, mut keep: impl FnMut(u64) -> bool) {
-        let Self { table, mut extras } = std::mem::take(self);
+        let Self {
+            table, mut extras, ..
+        } = std::mem::take(self);
         for mut entry in table.into_entries().into_iter().filter(|it| keep(it.count)) {
             if let Some(sums) = extras.counters.get_mut(entry.counters as usize) {
                 entry.counters = self.extras.counters.len() as u32;
@@ -75,7 +90,7 @@ impl Steps {
             }
             let crossing = extras.crossings.remove_entry(&entry.step.ends());
             self.extras.crossings.extend(crossing);
-            self.table.push(entry);
+            *self.table.entry(&self.table.key(entry.step)) = entry;
         }
     }
 }
@@ -98,7 +113,6 @@ impl Extras {
         }
     }
 
-    #[inline(never)]
     fn add_counters(
         &mut self,
         entry: &mut Counted,

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use tracer::model::{BranchFlags, Event, EventInfo, Mode, RuntimeAddr, Sample, Source, StackKind};
+use tracer::model::{
+    Branch, BranchFlags, Event, EventInfo, Mode, RuntimeAddr, Sample, Source, StackKind,
+};
 
 use crate::scene::{self, CALL, REPEAT, SKIP, Scene, path_through};
 use crate::support::{fail, hex, installed, succeed};
@@ -324,5 +326,29 @@ fn a_flat_profile_of_several_events_ranks_and_limits_each_by_itself() {
     assert_eq!(
         words(&report(file.path(), "--limit 2").stdout)[1..],
         expected
+    );
+}
+
+#[test]
+fn a_long_table_has_the_columns_that_only_its_last_row_needs() {
+    let scene = Scene::new();
+    let unmapped = |n| Branch {
+        from: RuntimeAddr(n),
+        ..Branch::default()
+    };
+    let mut stacks = vec![Vec::from_iter((1..2500).map(unmapped)); 2];
+    let flags = BranchFlags::IN_TRANSACTION | 7 << BranchFlags::CYCLES_SHIFT;
+    stacks.push(scene.stack(&[REPEAT, SKIP], |ends| if ends == SKIP { flags } else { 0 }));
+    let recording = scene.record("run", &scene::event(StackKind::Consecutive), stacks);
+    let table = report(&recording, "").stdout;
+    let lines = Vec::from_iter(table.lines());
+    assert_eq!(lines.len(), 1 + 2499 + 2);
+    assert_eq!(
+        [lines[0], lines[2499], lines[2500]],
+        [
+            "Share  Count  Kind   Taken  Mean cycles  In tx  Source    Target     Binary",
+            "0.04%      2                                    0x9c3     0x0        [unknown]",
+            "0.02%      1  cond  100.0%          7.0      1  spin+0x9  spin+0x12  branchy",
+        ]
     );
 }

@@ -49,33 +49,22 @@ impl Line<'_> {
     }
 }
 
-pub fn table(view: View, totals: &Totals, rows: impl IntoIterator<Item = Row>) -> Table {
-    let mut table = Table::default();
+pub fn add_rows(
+    table: &mut Table,
+    view: View,
+    totals: &Totals,
+    rows: impl IntoIterator<Item = Row>,
+) {
     let blank = Row::default();
     for row in rows {
         let mut targets = row.targets.iter();
-        add_line(
-            &mut table,
-            view,
-            totals,
-            Line {
-                row: &row,
-                target: targets.next(),
-            },
-        );
-        for target in targets {
-            add_line(
-                &mut table,
-                view,
-                totals,
-                Line {
-                    row: &blank,
-                    target: Some(target),
-                },
-            );
+        let (row, target) = (&row, targets.next());
+        add_line(table, view, totals, Line { row, target });
+        for target in targets.map(Some) {
+            let row = &blank;
+            add_line(table, view, totals, Line { row, target });
         }
     }
-    table
 }
 
 fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {

@@ -1,6 +1,7 @@
 //! A profile as ranked rows, for a table or JSON Lines. `docs/reports.md` lists the JSON's keys.
 
 mod columns;
+mod pieces;
 mod row;
 mod subject;
 mod summary;
@@ -113,7 +114,9 @@ impl<'a> Report<'a> {
 
     /// Some of this report's rows as a table.
     pub fn table(&self, rows: impl IntoIterator<Item = Row>) -> Table {
-        columns::table(self.options.view, &self.profile.totals, rows)
+        let mut table = Table::default();
+        columns::add_rows(&mut table, self.options.view, &self.profile.totals, rows);
+        table
     }
 
     /// Writes the [hottest](Self::hottest) rows as JSON Lines.

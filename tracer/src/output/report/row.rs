@@ -217,7 +217,7 @@ impl Report<'_> {
         row.kind = edge.kind.map(BranchKind::name);
     }
 
-    fn taken_rate(&self, edge: &Edge) -> Option<f64> {
+    pub(super) fn taken_rate(&self, edge: &Edge) -> Option<f64> {
         use BranchKind::{Cond, CondCall, CondRet};
         let is_conditional = matches!(edge.kind, Some(Cond | CondCall | CondRet));
         let place = edge.from.place().filter(|_| is_conditional)?;

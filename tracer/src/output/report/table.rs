@@ -74,6 +74,7 @@ struct Cells {
     align: Align,
     style: Style,
     width: usize,
+    is_shown: bool,
     text: String,
     /// Where in `text` each cell ends. Empty cells after the last full one are left out.
     ends: Vec<usize>,
@@ -109,7 +110,6 @@ impl Cells {
             let raw = self.text.split_off(start);
             let _ = write!(self.text, "{}", Printable(&raw));
         }
-        self.width = self.width.max(width(&self.text[start..]).min(MAX_WIDTH));
         self.ends.push(self.text.len());
     }
 }
@@ -121,6 +121,7 @@ pub struct Table {
     columns: Vec<Cells>,
     rows: usize,
     next_column: usize,
+    is_laid_out: bool,
 }
 
 impl Table {
@@ -131,7 +132,12 @@ impl Table {
             self.add_column(column);
         }
         if let Some(value) = value {
-            self.columns[self.next_column].push(self.rows, value);
+            let cells = &mut self.columns[self.next_column];
+            cells.push(self.rows, value);
+            if !self.is_laid_out {
+                cells.width = cells.width.max(width(cells.get(self.rows)).min(MAX_WIDTH));
+                cells.is_shown = true;
+            }
         }
         self.next_column += 1;
     }
@@ -140,6 +146,7 @@ impl Table {
         let title = Printable(column.title).to_string();
         self.columns.push(Cells {
             width: title.width(),
+            is_shown: false,
             title,
             align: column.align,
             style: column.style,
@@ -155,7 +162,7 @@ impl Table {
     }
 
     fn shown(&self) -> impl Iterator<Item = &Cells> {
-        self.columns.iter().filter(|cells| !cells.ends.is_empty())
+        self.columns.iter().filter(|cells| cells.is_shown)
     }
 
     /// The columns that have data.
@@ -168,15 +175,30 @@ impl Table {
         (0..self.rows).map(|row| self.shown().map(|cells| cells.get(row)).collect())
     }
 
-    /// Writes the headings and the rows, or nothing if there are no rows.
+    /// Writes the headings and the rows, or nothing if no column has data.
     pub fn write(&self, out: &mut impl Write, colour: bool) -> io::Result<()> {
-        if self.rows == 0 {
+        if self.shown().next().is_none() {
             return Ok(());
         }
         let headings = self
             .shown()
             .map(|cells| (cells, cells.title.as_str(), Style::new().bold()));
         write_line(out, colour, headings)?;
+        self.write_rows(out, colour)
+    }
+
+    /// Drops the rows. The columns that are shown and their widths stay as they are from now on, so
+    /// that a long table can be written in pieces.
+    pub fn start_piece(&mut self) {
+        (self.rows, self.is_laid_out) = (0, true);
+        for cells in &mut self.columns {
+            cells.text.clear();
+            cells.ends.clear();
+        }
+    }
+
+    /// Writes the rows without the headings.
+    pub fn write_rows(&self, out: &mut impl Write, colour: bool) -> io::Result<()> {
         let shown = Vec::from_iter(self.shown());
         (0..self.rows).try_for_each(|row| {
             let cells = shown.iter().map(|&it| (it, it.get(row), it.style));

@@ -1,0 +1,83 @@
+//! Writes a long table a piece at a time, so that its text is never all in memory.
+
+use std::io::{self, Write};
+
+use super::subject::Subject;
+use super::{Report, View, columns};
+use crate::profile::Tally;
+
+const PIECE: usize = 1000;
+
+/// Each gives a column its data, and its widest cell.
+const FIGURES: [fn(&Tally) -> u64; 8] = [
+    |tally| tally.count,
+    |tally| tally.predicted + tally.mispredicted,
+    |tally| tally.cycles,
+    |tally| tally.in_transaction,
+    |tally| tally.aborts,
+    |tally| tally.speculative,
+    |tally| tally.non_speculative,
+    |tally| tally.wrong_path,
+];
+
+impl Report<'_> {
+    /// Writes the [hottest](Self::hottest) rows as a table.
+    pub fn write_table(&self, out: &mut impl Write, limit: usize, colour: bool) -> io::Result<()> {
+        let (view, totals) = (self.options.view, &self.profile.totals);
+        // Only describing every row would tell which columns these have.
+        if self.options.lines || matches!(view, View::Target | View::Flat) {
+            return self.table(self.hottest(limit)).write(out, colour);
+        }
+        let subjects = &self.subjects[..limit.min(self.subjects.len())];
+        let describe = |subject| self.describe(subject);
+        let telling = subjects.iter().take(PIECE).chain(self.examples(subjects));
+        let mut table = self.table(telling.map(describe));
+        table.start_piece();
+        table.write(out, colour)?;
+        for piece in subjects.chunks(PIECE) {
+            table.start_piece();
+            columns::add_rows(&mut table, view, totals, piece.iter().map(describe));
+            table.write_rows(out, colour)?;
+        }
+        Ok(())
+    }
+
+    /// A few of `subjects` that between them have data in every column that any has.
+    fn examples<'s, 'p>(&self, subjects: &'s [Subject<'p>]) -> Vec<&'s Subject<'p>> {
+        let mut greatest = [(0, None); FIGURES.len()];
+        let mut with_counter = vec![None; self.profile.totals.counters.len()];
+        let (mut with_kind, mut with_taken_rate) = (None, None);
+        for subject in subjects {
+            let tally = subject.tally();
+            for (best, figure) in greatest.iter_mut().zip(FIGURES) {
+                if figure(&tally) > best.0 {
+                    *best = (figure(&tally), Some(subject));
+                }
+            }
+            match subject {
+                Subject::Branch(edge) => {
+                    let len = edge.kind.map(|kind| kind.name().len());
+                    if len > with_kind.map(|(len, _)| len) {
+                        with_kind = len.zip(Some(subject));
+                    }
+                    with_taken_rate =
+                        with_taken_rate.or_else(|| self.taken_rate(edge).map(|_| subject));
+                }
+                Subject::Block(block) => {
+                    block
+                        .counters
+                        .iter()
+                        .for_each(|sum| with_counter[sum.counter] = Some(subject));
+                }
+                _ => {}
+            }
+        }
+        let greatest = greatest.into_iter().map(|(_, subject)| subject);
+        let others = [with_kind.map(|(_, subject)| subject), with_taken_rate];
+        greatest
+            .chain(others)
+            .chain(with_counter)
+            .flatten()
+            .collect()
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads a recording on a thread of its own, while the caller works on the events before.
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::{mem, panic, thread};
+
+use anyhow::{Context, Result};
+
+use super::Reader;
+use crate::model::{Event, Task, Timestamp};
+
+/// Enough that handing a batch over costs little, and still within the CPU's cache.
+const BATCH_BYTES: usize = 512 << 10;
+/// These go round between the two threads, so their samples' buffers serve again.
+const BATCHES: usize = 4;
+
+impl Reader {
+    /// Hands all events to `take` in batches, each with the number of bytes read so far, and returns
+    /// the notices. Events wait for their batch to fill, so this does not suit a live view of a pipe.
+    pub fn read_all(self, mut take: impl FnMut(&mut [Event], u64)) -> Result<Vec<String>> {
+        let (send_full, full) = mpsc::channel();
+        let (send_spare, spare) = mpsc::channel();
+        (0..BATCHES).try_for_each(|_| send_spare.send(Vec::new()))?;
+        let reading = thread::Builder::new().spawn(move || self.fill(&spare, &send_full));
+        let reading = reading.context("cannot start a thread")?;
+        for (mut batch, position) in full {
+            take(&mut batch, position);
+            // The reader needs no more once it has reached the end.
+            let _ = send_spare.send(batch);
+        }
+        reading
+            .join()
+            .unwrap_or_else(|cause| panic::resume_unwind(cause))
+    }
+
+    fn fill(
+        mut self,
+        spare: &Receiver<Vec<Event>>,
+        full: &Sender<(Vec<Event>, u64)>,
+    ) -> Result<Vec<String>> {
+        loop {
+            let (mut batch, mut len, mut bytes) = (spare.recv()?, 0, 0);
+            while bytes < BATCH_BYTES
+                && let Some(event) = self.next_event()?
+            {
+                bytes += footprint(event);
+                if len == batch.len() {
+                    let (time, task) = (Timestamp(0), Task::default());
+                    batch.push(Event::Exit { time, task });
+                }
+                mem::swap(event, &mut batch[len]);
+                len += 1;
+            }
+            batch.truncate(len);
+            full.send((batch, self.progress().0))?;
+            if bytes < BATCH_BYTES {
+                return Ok(self.take_notices());
+            }
+        }
+    }
+}
+
+/// The memory that an event holds, in those parts that a record can make large.
+fn footprint(event: &Event) -> usize {
+    fn held<T>(list: &Vec<T>) -> usize {
+        list.capacity() * size_of::<T>()
+    }
+    size_of::<Event>()
+        + match event {
+            Event::Sample(sample) => {
+                let sets = sample.regs.iter().chain(&sample.user_regs);
+                let banks = sets.map(|set| held(&set.vectors.values) + held(&set.opmasks.values));
+                held(&sample.branches)
+                    + held(&sample.call_chain)
+                    + held(&sample.user_stack)
+                    + banks.sum::<usize>()
+            }
+            Event::Mapping(mapping) => mapping.path.capacity(),
+            Event::Name(name) => name.name.capacity(),
+            _ => 0,
+        }
+}
