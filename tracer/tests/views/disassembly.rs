@@ -14,12 +14,42 @@ const FUNCTIONS: [&str; 6] = [
     "glob",
 ];
 
-/// Compares addresses, bytes and targets, and returns each instruction's two mnemonics.
+/// The tools write the operands of padding and of string instructions each in its own way.
+const SPELLED_APART: [&str; 2] = ["nop", "rep "];
+
+/// An instruction's registers and numbers, less the sizes, zeros and scales of 1 that a tool may leave out.
+fn operands(text: &str) -> Vec<String> {
+    let code = text.split("//").next().unwrap().to_lowercase();
+    let words = code
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+        .skip(1);
+    let normal = |word: &str| {
+        let (sign, digits) = word.strip_prefix('-').map_or((1, word), |rest| (-1, rest));
+        let number = match digits.strip_prefix("0x") {
+            Some(hex) => i128::from_str_radix(hex, 16),
+            None => digits.parse(),
+        };
+        number.map_or(word.to_owned(), |it| ((sign * it) as i32).to_string())
+    };
+    let noise = [
+        "", "0", "1", "byte", "word", "dword", "qword", "xmmword", "ptr", "ds", "es",
+    ];
+    let words = words.flat_map(|word| match word.find('-') {
+        Some(at @ 1..) => [&word[..at], &word[at..]],
+        _ => [word, ""],
+    });
+    words
+        .map(normal)
+        .filter(|word| !noise.contains(&word.as_str()))
+        .collect()
+}
+
+/// Compares addresses, bytes, operands and targets, and returns each instruction's two mnemonics.
 fn compare(compiler: &str, objdump: &[&str]) -> Vec<[String; 2]> {
     let libc = succeed(Command::new(compiler).arg("-print-file-name=libc.so.6")).stdout;
     let (program, folder) = (Program::open(libc.trim()), tempfile::tempdir().unwrap());
     let recording = program.record(folder.path().join("data"), &[&["malloc"]]);
-    let mut mnemonics = Vec::new();
+    let (mut mnemonics, mut differing) = (Vec::new(), Vec::new());
     for function in FUNCTIONS {
         let range = program.range(function);
         let address = format!("{:#x}", range.start);
@@ -61,11 +91,16 @@ fn compare(compiler: &str, objdump: &[&str]) -> Vec<[String; 2]> {
                 if let Some(to) = our["branch"].get("to") {
                     assert_eq!(format!("{:x}", hex(&to["vaddr"])), target);
                 }
+            } else if !SPELLED_APART.iter().any(|it| text.starts_with(it))
+                && operands(text) != operands(their[2])
+            {
+                differing.push(format!("{text} | {}", their[2]));
             }
             let first = |text: &str| text.split_whitespace().next().unwrap().to_owned();
             mnemonics.push([text, their[2]].map(first));
         }
     }
+    assert!(differing.is_empty(), "{differing:#?}");
     assert!(mnemonics.len() > 2000);
     mnemonics
 }

@@ -63,7 +63,7 @@ impl Top {
         let seconds = self.snapshot.span.as_secs();
         let counts = format!(" {samples} samples, {branches} branches in {seconds} s, by {order} ");
         let lost = (self.lost != 0).then(|| format!("{} lost ", self.lost).red());
-        let title = format!(" {}", Printable(&self.settings.title)).dim();
+        let title = format!("· {}", Printable(&self.settings.title)).dim();
         Line::from_iter(
             [state, counts.into()]
                 .into_iter()
