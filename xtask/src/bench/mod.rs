@@ -9,6 +9,7 @@ mod pgo;
 mod rate;
 mod report;
 mod table;
+mod types;
 
 use std::path::PathBuf;
 
@@ -26,6 +27,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("endurance", endurance::run),
     ("lookahead", lookahead::run),
     ("report", report::run),
+    ("types", types::run),
     ("pgo", pgo::run),
 ];
 

@@ -1,7 +1,7 @@
 //! What tracer's profile is worth to BOLT and clang on SQLite, beside perf's and an exact one.
 
 mod callgrind;
-mod sqlite;
+pub mod sqlite;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-const CRATE_VERSION: &str = "0.41.0";
+pub const CRATE_VERSION: &str = "0.41.0";
 
 /// DWARF 4 is the newest that Debian's valgrind reads.
 const FLAGS: [&str; 6] = [
@@ -19,7 +19,7 @@ const FLAGS: [&str; 6] = [
 ];
 
 /// The folder that holds `sqlite3.c`.
-pub struct Sources(PathBuf);
+pub struct Sources(pub PathBuf);
 
 impl Sources {
     pub fn fetch(sh: &Shell) -> Result<Self> {
