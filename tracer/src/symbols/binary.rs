@@ -89,7 +89,7 @@ impl Binary {
     pub(super) fn add_lead(&self, mapping: &Mapping) {
         let is_open = |lead: &Mapping| matches!(lead.origin, Origin::Opened(_));
         let mut leads = self.leads.borrow_mut();
-        if self.image.get().is_some() || leads.iter().any(is_open) {
+        if self.image.get().is_some() || leads[self.failed.get().0..].iter().any(is_open) {
             return;
         }
         if is_open(mapping) {

@@ -8,6 +8,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::Mode;
@@ -27,6 +28,14 @@ pub fn open(path: &Path) -> io::Result<File> {
 pub fn open_unless_link(path: &Path) -> io::Result<File> {
     let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW;
     open_handle(fcntl::open(path, flags, Mode::empty())?)
+}
+
+/// Like [`open`], but no part of the path may be a symlink.
+pub fn open_without_links(path: &Path) -> io::Result<File> {
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    open_handle(fcntl::openat2(fcntl::AT_FDCWD, path, how)?)
 }
 
 fn open_handle(handle: OwnedFd) -> io::Result<File> {
@@ -52,12 +61,22 @@ impl Root {
         Ok(Self(fcntl::open(path.as_str(), flags, Mode::empty())?))
     }
 
+    /// A path that `/proc/PID/maps` gave, as the process sees it. Where the process is only in a
+    /// `chroot`, the kernel puts the way to its root in front.
+    fn inner<'a>(&self, path: &'a Path) -> &'a Path {
+        let outer = std::fs::read_link(format!("/proc/self/fd/{}", self.0.as_raw_fd()));
+        outer
+            .ok()
+            .and_then(|outer| path.strip_prefix(outer).ok())
+            .unwrap_or(path)
+    }
+
     /// Like [`open`], but neither a symlink nor `..` leads out of this root.
     pub fn open(&self, path: &Path) -> io::Result<File> {
         let how = OpenHow::new()
             .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
             .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
-        open_handle(fcntl::openat2(&self.0, path, how)?)
+        open_handle(fcntl::openat2(&self.0, self.inner(path), how)?)
     }
 }
 
@@ -79,6 +98,14 @@ impl Contents {
         match self {
             Self::File(file) => Ok(file.metadata()?.len()),
             Self::Memory(bytes) => Ok(bytes.len() as u64),
+        }
+    }
+
+    /// When it was last written.
+    pub fn modified(&self) -> Option<SystemTime> {
+        match self {
+            Self::File(file) => file.metadata().and_then(|it| it.modified()).ok(),
+            Self::Memory(_) => None,
         }
     }
 

@@ -89,7 +89,7 @@ impl Image {
             .vaddr(offset)
             .and_then(|vaddr| self.elf.position(vaddr));
         let (position, left) = position.ok_or(Miss::OutsideSegments)?;
-        let read = |size: u64| self.elf.contents.read(position.0, size.min(left));
+        let read = |size: u64| self.elf.bytes(position, size.min(left));
         let size = size.min(left);
         if size > READ_AHEAD {
             return read(size).map_err(|_| Miss::BadFile);

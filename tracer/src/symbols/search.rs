@@ -2,6 +2,7 @@
 //! never used.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -110,8 +111,12 @@ impl Finder {
     pub fn binary(&self, mapping: &Mapping) -> Result<Elf, Miss> {
         let shown = mapping.path.display();
         let found = match (&mapping.origin, mapping.build_id) {
-            (Origin::Opened(file), _) => Elf::parse(Contents::File(file.clone()))
-                .map_err(|error| (Miss::BadFile, format!("{error:#}"))),
+            (Origin::Opened(file), id) => match (Elf::parse(Contents::File(file.clone())), id) {
+                (Ok(elf), _) if id.is_none_or(|id| elf.is_build(&id)) => Ok(elf),
+                (Err(error), None) => Err((Miss::BadFile, format!("{error:#}"))),
+                // `cp` writes into the file that is open.
+                _ => self.copy_of_overwritten(mapping),
+            },
             (_, Some(id)) => self.with_build_id(mapping, id),
             (Origin::Recorded, None) => self.unverified(mapping),
             (Origin::Live, None) => {
@@ -128,6 +133,13 @@ impl Finder {
         })
     }
 
+    fn copy_of_overwritten(&self, mapping: &Mapping) -> Result<Elf, (Miss, String)> {
+        let copy = mapping
+            .build_id
+            .and_then(|id| self.with_build_id(mapping, id).ok());
+        copy.ok_or((Miss::WrongBuild, "it was overwritten after it ran".into()))
+    }
+
     fn with_build_id(&self, mapping: &Mapping, id: BuildId) -> Result<Elf, (Miss, String)> {
         let hint = "; --symfs says where to look";
         let mut failure = (
@@ -137,7 +149,8 @@ impl Finder {
         let mut debug_only = None;
         let path = without_deleted_mark(&mapping.path);
         for path in self.local_paths(path) {
-            match parse(&path) {
+            let file = self.open_here(&path, mapping).map_err(Into::into);
+            match file.and_then(|file| Elf::parse(file.into())) {
                 Ok(elf) if elf.is_build(&id) && elf.has_code() => return Ok(elf),
                 Ok(elf) if elf.is_build(&id) => debug_only = Some(elf),
                 Ok(Elf { build_id, .. }) => {
@@ -284,16 +297,32 @@ impl Finder {
         named.or_else(|| Self::builds(self.paths_of_build(&id), id).next())
     }
 
+    /// Opens a path that a mapping led to. A live target's links count only inside its own root.
+    fn open_here(&self, path: &Path, mapping: &Mapping) -> io::Result<File> {
+        let mut ours = self
+            .search
+            .symfs
+            .as_deref()
+            .into_iter()
+            .chain([Path::new(DEBUG_FOLDER)]);
+        let is_below = |folder| {
+            path.strip_prefix(folder)
+                .is_ok_and(|rest| rest.iter().all(|part| part != ".."))
+        };
+        match matches!(mapping.origin, Origin::Recorded) || ours.any(is_below) {
+            true => files::open(path),
+            false => files::open_without_links(path),
+        }
+    }
+
     /// What is at a path in a live target's own root, and what is there for us.
     fn open_everywhere(&self, path: &Path, mapping: &Mapping) -> impl Iterator<Item = Elf> + use<> {
         let is_live = !matches!(mapping.origin, Origin::Recorded);
         let inside = is_live
             .then(|| Root::of(mapping.task.pid)?.open(path))
             .and_then(Result::ok);
-        let outside = self
-            .local_paths(path)
-            .into_iter()
-            .filter_map(|path| files::open(&path).ok());
+        let paths = self.local_paths(path).into_iter();
+        let outside = Vec::from_iter(paths.filter_map(|path| self.open_here(&path, mapping).ok()));
         inside
             .into_iter()
             .chain(outside)

@@ -183,7 +183,7 @@ fn a_recorded_file_is_found_by_build_id_alone() {
     }
 }
 
-fn split_debug(program: &Path) -> PathBuf {
+pub fn split_debug(program: &Path) -> PathBuf {
     let debug = program.with_extension("debug");
     succeed(
         Command::new("objcopy")
@@ -326,4 +326,46 @@ fn a_recorded_file_that_was_deleted_is_had_from_its_running_process() {
     let symbolizer = observing(Search::default(), mappings);
     let found = lookup(&symbolizer, running.pid(), running.functions[0].1);
     assert_eq!(found.as_deref(), Ok("first+0"));
+}
+
+#[test]
+fn an_open_file_that_is_overwritten_lends_no_names_but_a_touched_one_does() {
+    for (options, parsed_first) in [("", false), ("", true), ("-Wl,--build-id=none", true)] {
+        let (folder, program) = whereami(options);
+        let first = address_of(&program, "first");
+        let other = compile(
+            &format!("gcc -O1 {options} -DNAME=other"),
+            "whereami.c",
+            folder.path().join("other"),
+        );
+        let opened = || {
+            let origin = Origin::Opened(fs::File::open(&program).unwrap().into());
+            let symbolizer = observing(
+                Search::default(),
+                [Mapping {
+                    origin,
+                    ..whole_file(&program)
+                }],
+            );
+            if parsed_first {
+                symbolizer.binaries().next().unwrap().arch().unwrap();
+            }
+            symbolizer
+        };
+        if options.is_empty() {
+            let touched = opened();
+            fs::File::open(&program)
+                .unwrap()
+                .set_modified(std::time::UNIX_EPOCH)
+                .unwrap();
+            assert_eq!(lookup(&touched, PID, first).as_deref(), Ok("first+0"));
+        }
+        let overwritten = opened();
+        fs::copy(other, &program).unwrap();
+        assert!(
+            lookup(&overwritten, PID, first).is_err(),
+            "{options} {parsed_first}"
+        );
+        assert!(!overwritten.take_notices().is_empty());
+    }
 }

@@ -2,16 +2,22 @@
 
 #[path = "../recordings/scene.rs"]
 mod scene;
+#[path = "../live/stage.rs"]
+#[allow(dead_code, reason = "only its processes are used here")]
+mod stage;
 #[path = "../support/mod.rs"]
 mod support;
 
 mod classifier;
 mod files;
 mod filters;
+mod hard_targets;
 mod jit;
 mod kernel;
+mod live;
 mod printing;
 mod processes;
 mod script;
+mod site;
 mod unwinding;
 mod world;

@@ -4,9 +4,11 @@ mod module;
 mod plt;
 mod symbols;
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::io::Read;
 use std::ops::Range;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use object::elf::{self, FileHeader32, FileHeader64};
@@ -74,6 +76,8 @@ pub struct Elf {
     /// Not linked, as a kernel module is not: its symbols count from their sections.
     pub is_relocatable: bool,
     is_64: bool,
+    /// When the contents were written that the headers describe.
+    modified: Cell<Option<SystemTime>>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
 }
@@ -95,6 +99,7 @@ impl Elf {
         contents: Contents,
     ) -> Result<Self> {
         header.endian()?;
+        let modified = Cell::new(contents.modified());
         let programs: Vec<H::ProgramHeader> =
             read_table(&contents, header.e_phoff(LE).into(), header.e_phnum(LE))
                 .context("bad program headers")?;
@@ -164,6 +169,7 @@ impl Elf {
             segments: segments.collect(),
             is_relocatable: header.e_type(LE) == elf::ET_REL,
             is_64: header.is_type_64(),
+            modified,
             sections,
             section_names: section_names.unwrap_or_default(),
             contents,
@@ -222,9 +228,23 @@ impl Elf {
         })
     }
 
+    /// Some of the file, unless another build has since been copied over it.
+    pub fn bytes(&self, offset: FileOffset, size: u64) -> Result<Vec<u8>> {
+        let bytes = self.contents.read(offset.0, size)?;
+        if self.contents.modified() != self.modified.get() {
+            let now = Self::parse(self.contents.clone())?;
+            // `strip` keeps the build ID, but not the sections.
+            let is_same = self.build_id.is_some_and(|id| now.is_build(&id))
+                && now.section_names == self.section_names;
+            ensure!(is_same, "the file was overwritten");
+            self.modified.set(now.modified.get());
+        }
+        Ok(bytes)
+    }
+
     /// A section's bytes, decompressed.
     pub fn read(&self, section: &Section) -> Result<Vec<u8>> {
-        let bytes = self.contents.read(section.offset, section.size)?;
+        let bytes = self.bytes(FileOffset(section.offset), section.size)?;
         match (section.has(elf::SHF_COMPRESSED), self.is_64) {
             (false, _) => Ok(bytes),
             (true, true) => decompress::<Elf64>(&bytes),
