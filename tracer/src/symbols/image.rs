@@ -1,16 +1,13 @@
 //! A binary's ELF file once it has been found: its addresses, code, symbols and DWARF.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 
 use super::Miss;
 use super::dwarf::DebugInfo;
 use super::elf::Elf;
 use super::search::Finder;
-use super::table::{Definition, SymbolTable};
+use super::table::{Binding, Definition, Name, SymbolTable};
 use crate::model::{FileOffset, Mapping, Vaddr};
-
-/// Instructions are mostly asked for one by one in order, so a read takes in the next ones too.
-const READ_AHEAD: u64 = 2048;
 
 /// What a place in the binary counts from.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +24,6 @@ pub struct Image {
     mapping: Mapping,
     base: Base,
     debug_info: OnceCell<Result<DebugInfo, Miss>>,
-    last_read: RefCell<(FileOffset, Vec<u8>)>,
 }
 
 impl Image {
@@ -40,7 +36,6 @@ impl Image {
             mapping: mapping.clone(),
             base: Base::File,
             debug_info: OnceCell::new(),
-            last_read: RefCell::default(),
         }
     }
 
@@ -51,7 +46,6 @@ impl Image {
             mapping: mapping.clone(),
             base,
             debug_info: OnceCell::new(),
-            last_read: RefCell::default(),
         })
     }
 
@@ -62,7 +56,6 @@ impl Image {
             mapping: mapping.clone(),
             base: Base::Address(Vaddr(0)),
             debug_info: OnceCell::new(),
-            last_read: RefCell::default(),
         }
     }
 
@@ -89,21 +82,9 @@ impl Image {
             .vaddr(offset)
             .and_then(|vaddr| self.elf.position(vaddr));
         let (position, left) = position.ok_or(Miss::OutsideSegments)?;
-        let read = |size: u64| self.elf.bytes(position, size.min(left));
-        let size = size.min(left);
-        if size > READ_AHEAD {
-            return read(size).map_err(|_| Miss::BadFile);
-        }
-        let (start, bytes) = &mut *self.last_read.borrow_mut();
-        let into = position.0.checked_sub(start.0).map(|into| into as usize);
-        if let Some(code) = into.and_then(|into| bytes.get(into..)?.get(..size as usize)) {
-            return Ok(code.to_vec());
-        }
-        *bytes = read(READ_AHEAD)
-            .or_else(|_| read(size))
-            .map_err(|_| Miss::BadFile)?;
-        *start = position;
-        Ok(bytes[..size as usize].to_vec())
+        self.elf
+            .peek(position, size, left)
+            .map_err(|_| Miss::BadFile)
     }
 
     pub fn symbols(&self, finder: &Finder) -> SymbolTable {
@@ -111,33 +92,45 @@ impl Image {
         let debug =
             is_stripped.then(|| finder.debug_file(&self.elf, &self.mapping, Elf::has_symtab));
         let debug = debug.flatten();
-        let add = |table: &mut SymbolTable, symbol: Definition| {
-            if let Some(offset) = self.offset(Vaddr(symbol.start)) {
-                table.add(offset, symbol);
-            }
-        };
         let mut table = SymbolTable::default();
-        let named = debug.as_ref().unwrap_or(&self.elf);
-        let functions = named.code_symbols(&mut |symbol| add(&mut table, symbol));
-        table.sort();
-
-        let mut stubs = Vec::new();
-        let resolvers = |vaddr| Some(table.name_of(self.offset(vaddr)?)?.to_vec());
-        let plt = self.elf.plt_stubs(&resolvers, &mut |stub| {
-            stubs.push((stub.name.to_vec(), Definition { name: &[], ..stub }));
-        });
-        for (name, stub) in &stubs {
-            add(&mut table, Definition { name, ..*stub });
-        }
-        table.sort();
-
-        if let Err(error) = functions.and(plt) {
+        if let Err(error) = self.fill(&mut table, debug.as_ref().unwrap_or(&self.elf)) {
             let path = self.mapping.path.display();
             finder
                 .notices
                 .tell(format!("cannot read the symbols of {path}: {error:#}"));
         }
         table
+    }
+
+    /// Adds the functions that `named` lists, and this file's PLT stubs.
+    fn fill(&self, table: &mut SymbolTable, named: &Elf) -> anyhow::Result<()> {
+        let add = |table: &mut SymbolTable, symbol: Definition| {
+            if let Some(offset) = self.offset(Vaddr(symbol.start)) {
+                table.add(offset, symbol);
+            }
+        };
+        let names = named.symbol_names()?;
+        named.code_symbols(&names, &mut |symbol| add(table, symbol))?;
+        table.listed = names;
+        table.sort();
+
+        let mut stubs = Vec::new();
+        let resolvers = |vaddr| table.name_of(self.offset(vaddr)?);
+        self.elf.plt_stubs(&resolvers, &mut |name, addresses| {
+            stubs.push((name, addresses))
+        })?;
+        for (name, addresses) in stubs {
+            let stub = Definition {
+                name: Name::Given(&name),
+                start: addresses.start,
+                size: 0,
+                limit: addresses.end,
+                binding: Binding::Stub,
+            };
+            add(table, stub);
+        }
+        table.sort();
+        Ok(())
     }
 
     pub fn debug_info(&self, finder: &Finder) -> Result<&DebugInfo, Miss> {

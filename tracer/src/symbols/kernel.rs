@@ -10,7 +10,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use super::table::{Binding, Definition, SymbolTable};
+use super::table::{Binding, Definition, Name, SymbolTable};
 use super::{Miss, elf, files};
 use crate::model::{BuildId, FileOffset};
 
@@ -69,7 +69,7 @@ impl Part {
         let mut table = SymbolTable::default();
         for (start, binding, name) in self.0 {
             if let Some(offset) = start.checked_sub(base) {
-                let name = name.as_bytes();
+                let name = Name::Given(name.as_bytes());
                 table.add(
                     FileOffset(offset),
                     Definition {

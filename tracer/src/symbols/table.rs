@@ -1,17 +1,21 @@
-//! A binary's symbols in order of place. A name is demangled when it is first asked for.
+//! A binary's symbols in order of place. A name is read and demangled when it is first asked for.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::demangle;
+use super::elf::Strings;
 use crate::model::FileOffset;
 
 /// Names past this many bytes in one binary are left out.
 const MAX_NAME_BYTES: usize = 1 << 30;
 /// How many symbols can lie inside another before the rest of the outer one goes unnamed.
 const MAX_NESTED: usize = 16;
+/// How many names for one place are compared. A linker may fold thousands of functions into one.
+const MAX_ALIASES: usize = 64;
 
 /// A function, or another named stretch of code.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,10 +53,18 @@ pub enum Binding {
     Label,
 }
 
+/// A symbol's linkage name.
+#[derive(Clone, Copy, Debug)]
+pub enum Name<'a> {
+    Given(&'a [u8]),
+    /// At this offset in [`SymbolTable::listed`].
+    Listed(u32),
+}
+
 /// A symbol as its source states it.
 #[derive(Clone, Copy, Debug)]
 pub struct Definition<'a> {
-    pub name: &'a [u8],
+    pub name: Name<'a>,
     pub start: u64,
     /// Zero if not stated: it then runs to the next symbol, or to `limit`.
     pub size: u64,
@@ -64,7 +76,9 @@ pub struct Definition<'a> {
 struct Entry {
     start: u64,
     end: u64,
-    name: Range<u32>,
+    /// Where its name starts, among the listed or the given ones.
+    name: u32,
+    is_listed: bool,
     sized: bool,
     binding: Binding,
     symbol: OnceCell<Rc<Symbol>>,
@@ -73,9 +87,11 @@ struct Entry {
 /// Symbols by place. Call [`Self::sort`] after adding to it.
 #[derive(Debug, Default)]
 pub struct SymbolTable {
-    /// By start. The last of those with one start has the name to show.
+    /// By start. Of those with one start, the best declared come last.
     entries: Vec<Entry>,
-    names: Vec<u8>,
+    pub listed: Strings,
+    /// Each ends in a NUL.
+    given: Vec<u8>,
 }
 
 impl SymbolTable {
@@ -88,11 +104,17 @@ impl SymbolTable {
             limit,
             binding,
         } = definition;
-        if name.is_empty() || self.names.len() + name.len() > MAX_NAME_BYTES {
-            return;
-        }
-        let first = self.names.len() as u32;
-        self.names.extend(name);
+        let (name, is_listed) = match name {
+            Name::Listed(0) | Name::Given([]) => return,
+            Name::Given(_) if self.given.len() > MAX_NAME_BYTES => return,
+            Name::Listed(offset) => (offset, true),
+            Name::Given(name) => {
+                let offset = self.given.len() as u32;
+                self.given.extend(name);
+                self.given.push(0);
+                (offset, false)
+            }
+        };
         let reach = if size > 0 {
             size
         } else {
@@ -101,7 +123,8 @@ impl SymbolTable {
         self.entries.push(Entry {
             start: offset.0,
             end: offset.0.saturating_add(reach),
-            name: first..self.names.len() as u32,
+            name,
+            is_listed,
             sized: size > 0,
             binding,
             symbol: OnceCell::new(),
@@ -110,22 +133,8 @@ impl SymbolTable {
 
     /// Orders the symbols, and gives those without a size their end.
     pub fn sort(&mut self) {
-        let names = &self.names;
-        // As perf chooses among aliases, so that both show the same name.
-        self.entries.sort_by(|a, b| {
-            let rank = |entry: &Entry| {
-                let name = &names[entry.name.start as usize..entry.name.end as usize];
-                let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-                (
-                    entry.sized,
-                    Reverse(entry.binding),
-                    Reverse(underscores),
-                    name.len(),
-                    Reverse(entry.name.start),
-                )
-            };
-            a.start.cmp(&b.start).then_with(|| rank(a).cmp(&rank(b)))
-        });
+        self.entries
+            .sort_unstable_by_key(|it| (it.start, it.sized, Reverse((it.binding, it.name))));
         // A label inside a function does not split it.
         let mut covered = 0;
         self.entries.retain(|entry| {
@@ -147,16 +156,21 @@ impl SymbolTable {
         }
     }
 
-    fn entry_at(&self, offset: FileOffset) -> Option<&Entry> {
+    fn index_at(&self, offset: FileOffset) -> Option<usize> {
         let before = self
             .entries
             .partition_point(|entry| entry.start <= offset.0);
-        let mut nearest = self.entries[..before].iter().rev().take(MAX_NESTED);
-        nearest.find(|entry| offset.0 < entry.end)
+        let mut nearest = (0..before).rev().take(MAX_NESTED);
+        nearest.find(|&index| offset.0 < self.entries[index].end)
     }
 
     pub fn at(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
-        self.entry_at(offset).map(|entry| self.symbol(entry))
+        let index = self.index_at(offset)?;
+        let entry = &self.entries[index];
+        if entry.symbol.get().is_none() {
+            let _ = entry.symbol.set(entry.named(&self.best_name(index))?);
+        }
+        entry.symbol.get().cloned()
     }
 
     /// The starts and ends of symbols that may be the nearest to `offset`, on either side.
@@ -173,38 +187,56 @@ impl SymbolTable {
     }
 
     /// The linkage name of the symbol that starts at `offset`.
-    pub fn name_of(&self, offset: FileOffset) -> Option<&[u8]> {
-        let entry = self
-            .entry_at(offset)
-            .filter(|entry| entry.start == offset.0)?;
-        Some(self.name(entry))
+    pub fn name_of(&self, offset: FileOffset) -> Option<Vec<u8>> {
+        let index = self.index_at(offset)?;
+        (self.entries[index].start == offset.0).then(|| self.best_name(index).into_owned())
     }
 
     /// Every symbol, aliases too. They are made afresh, so that a search leaves nothing behind.
     pub fn iter(&self) -> impl Iterator<Item = Rc<Symbol>> {
-        let named = self.entries.iter().filter(|entry| entry.start < entry.end);
-        named.map(|entry| self.new_symbol(entry))
+        let loaded = self.listed.loaded();
+        let entries = self.entries.iter().filter(|entry| entry.start < entry.end);
+        entries.filter_map(move |entry| {
+            entry.named(&self.name(entry, loaded.as_ref().unwrap_or(&self.listed)))
+        })
     }
 
-    fn name(&self, entry: &Entry) -> &[u8] {
-        &self.names[entry.name.start as usize..entry.name.end as usize]
+    /// Chooses among the aliases of an entry as perf does, so that both show the same name.
+    fn best_name(&self, index: usize) -> Cow<'_, [u8]> {
+        let declared = |entry: &Entry| (entry.start, entry.sized, entry.binding);
+        let before = self.entries[..=index].iter().rev().take(MAX_ALIASES);
+        let aliases = before.take_while(|it| declared(it) == declared(&self.entries[index]));
+        let names = aliases.map(|alias| self.name(alias, &self.listed));
+        let best = names.min_by_key(|name| {
+            let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+            (underscores, Reverse(name.len()))
+        });
+        best.unwrap_or_default()
     }
 
-    fn symbol(&self, entry: &Entry) -> Rc<Symbol> {
-        entry.symbol.get_or_init(|| self.new_symbol(entry)).clone()
+    fn name<'a>(&'a self, entry: &Entry, listed: &'a Strings) -> Cow<'a, [u8]> {
+        if entry.is_listed {
+            return listed.name(entry.name);
+        }
+        let mut names = self.given[entry.name as usize..].split(|&byte| byte == 0);
+        names.next().unwrap_or_default().into()
     }
+}
 
-    fn new_symbol(&self, entry: &Entry) -> Rc<Symbol> {
-        let linkage_name = String::from_utf8_lossy(self.name(entry));
-        let suffix = if entry.binding == Binding::Stub {
+impl Entry {
+    fn named(&self, linkage_name: &[u8]) -> Option<Rc<Symbol>> {
+        let linkage_name = String::from_utf8_lossy(linkage_name);
+        let suffix = if self.binding == Binding::Stub {
             "@plt"
         } else {
             ""
         };
-        Rc::new(Symbol {
-            name: demangle::name(&linkage_name) + suffix,
-            linkage_name: linkage_name.into_owned() + suffix,
-            range: FileOffset(entry.start)..FileOffset(entry.end),
+        (!linkage_name.is_empty()).then(|| {
+            Rc::new(Symbol {
+                name: demangle::name(&linkage_name) + suffix,
+                linkage_name: linkage_name.into_owned() + suffix,
+                range: FileOffset(self.start)..FileOffset(self.end),
+            })
         })
     }
 }
@@ -224,7 +256,7 @@ mod tests {
             ("bare", 0x40, 0, Binding::Label),
             ("last", 0x50, 0, Binding::Global),
         ] {
-            let name = name.as_bytes();
+            let name = Name::Given(name.as_bytes());
             table.add(
                 FileOffset(start),
                 Definition {

@@ -369,3 +369,32 @@ fn an_open_file_that_is_overwritten_lends_no_names_but_a_touched_one_does() {
         assert!(!overwritten.take_notices().is_empty());
     }
 }
+
+#[test]
+fn names_that_stay_in_the_file_are_read_whole() {
+    let folder = tempdir().unwrap();
+    let name = |index: usize| format!("f{index}{}", "x".repeat(index * 5));
+    let functions = (0..800).map(|index| {
+        format!(
+            ".type {0}, @function; {0}: ret; .size {0}, 1\n",
+            name(index)
+        )
+    });
+    let (source, library) = (folder.path().join("many.s"), folder.path().join("many.so"));
+    fs::write(&source, String::from_iter(functions)).unwrap();
+    succeed(
+        Command::new("gcc")
+            .args(["-shared", "-nostdlib", "-o"])
+            .args([&library, &source]),
+    );
+    let symbolizer = observing(Search::default(), [whole_file(&library)]);
+    let first = address_of(&library, "f0").0;
+    for index in 0..800 {
+        assert_eq!(
+            lookup(&symbolizer, PID, RuntimeAddr(first + index as u64)),
+            Ok(name(index) + "+0")
+        );
+    }
+    let all = symbolizer.binaries().next().unwrap().symbols();
+    assert!(all.map(|symbol| symbol.name.clone()).eq((0..800).map(name)));
+}

@@ -2,9 +2,10 @@
 
 mod module;
 mod plt;
+mod strings;
 mod symbols;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
 use std::io::Read;
 use std::ops::Range;
@@ -17,6 +18,8 @@ use object::read::elf::{
 };
 use object::{LittleEndian, Pod, pod};
 
+pub use strings::Strings;
+
 use super::files::{self, Contents};
 use crate::model::{Arch, BuildId, FileOffset, Vaddr};
 
@@ -27,6 +30,8 @@ type Elf64 = FileHeader64<LittleEndian>;
 /// Notes are tiny. A file cannot make us read much by claiming otherwise.
 const MAX_NOTES: u64 = 64 << 10;
 const MAX_SECTION_NAMES: u64 = 16 << 20;
+/// Small pieces are mostly asked for in order, so a read takes in the next ones too.
+const READ_AHEAD: u64 = 2048;
 
 /// A loadable segment: the stretch of the file that has an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +72,7 @@ impl Section {
 }
 
 /// An ELF file whose headers have been read.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Elf {
     pub contents: Contents,
     pub arch: Arch,
@@ -78,6 +83,7 @@ pub struct Elf {
     is_64: bool,
     /// When the contents were written that the headers describe.
     modified: Cell<Option<SystemTime>>,
+    last_read: RefCell<(FileOffset, Vec<u8>)>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
 }
@@ -170,6 +176,7 @@ impl Elf {
             is_relocatable: header.e_type(LE) == elf::ET_REL,
             is_64: header.is_type_64(),
             modified,
+            last_read: RefCell::default(),
             sections,
             section_names: section_names.unwrap_or_default(),
             contents,
@@ -228,8 +235,24 @@ impl Elf {
         })
     }
 
+    /// `size` bytes from `offset`, or all that are `left` of their segment or section if fewer.
+    pub fn peek(&self, offset: FileOffset, size: u64, left: u64) -> Result<Vec<u8>> {
+        let size = size.min(left);
+        if size > READ_AHEAD {
+            return self.bytes(offset, size);
+        }
+        let (start, bytes) = &mut *self.last_read.borrow_mut();
+        let into = offset.0.checked_sub(start.0).map(|into| into as usize);
+        if let Some(piece) = into.and_then(|into| bytes.get(into..)?.get(..size as usize)) {
+            return Ok(piece.to_vec());
+        }
+        let ahead = self.bytes(offset, READ_AHEAD.min(left));
+        (*start, *bytes) = (offset, ahead.or_else(|_| self.bytes(offset, size))?);
+        Ok(bytes[..size as usize].to_vec())
+    }
+
     /// Some of the file, unless another build has since been copied over it.
-    pub fn bytes(&self, offset: FileOffset, size: u64) -> Result<Vec<u8>> {
+    fn bytes(&self, offset: FileOffset, size: u64) -> Result<Vec<u8>> {
         let bytes = self.contents.read(offset.0, size)?;
         if self.contents.modified() != self.modified.get() {
             let now = Self::parse(self.contents.clone())?;

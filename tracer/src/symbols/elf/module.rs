@@ -15,7 +15,7 @@ impl Elf {
             if !section.has(elf::SHF_EXECINSTR) || !section.has(elf::SHF_ALLOC) {
                 continue;
             }
-            let name = super::symbols::name_at(&self.section_names, section.name);
+            let name = super::strings::name_at(&self.section_names, section.name);
             // A kernel that cannot unload modules drops the first, and arm64 resizes the second.
             if name.starts_with(b".exit") || name == b".plt" {
                 next = None;

@@ -3,31 +3,32 @@
 //! Each linker lays its stubs out differently, but all of them jump through a slot whose relocation
 //! names the function. So the stubs are decoded, and no layout is assumed.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use foldhash::HashMap;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 use object::read::elf::{FileHeader, Rel, Rela, Sym};
 use object::{LittleEndian, elf};
 
-use super::symbols::name_at;
-use super::{Elf, Elf32, Elf64, LE, entries};
+use super::{Elf, Elf32, Elf64, LE, Strings, entries};
 use crate::model::{Arch, Vaddr};
-use crate::symbols::table::{Binding, Definition};
 
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
-/// Where a stub starts, and where its section ends.
-struct Stub {
-    start: u64,
-    limit: u64,
-}
+/// From where a stub starts to where its section ends.
+type Stub = Range<u64>;
 
 /// Gives the name of the `ifunc` resolver at an address.
 type Resolvers<'a> = &'a dyn Fn(Vaddr) -> Option<Vec<u8>>;
 
 impl Elf {
     /// Calls `each` with every stub, by its ELF address, under the name of the function it leads to.
-    pub fn plt_stubs(&self, resolvers: Resolvers, each: &mut dyn FnMut(Definition)) -> Result<()> {
+    pub fn plt_stubs(
+        &self,
+        resolvers: Resolvers,
+        each: &mut dyn FnMut(Vec<u8>, Stub),
+    ) -> Result<()> {
         let got = self.section(".got.plt").or_else(|| self.section(".got"));
         let got = got.map_or(0, |got| got.vaddr.0);
         let mut by_slot = HashMap::<u64, Vec<Stub>>::default();
@@ -40,10 +41,7 @@ impl Elf {
                 Arch::Unknown => Vec::new(),
             };
             for (start, slot) in found {
-                by_slot.entry(slot).or_default().push(Stub {
-                    start,
-                    limit: addresses.end,
-                });
+                by_slot.entry(slot).or_default().push(start..addresses.end);
             }
         }
         if by_slot.is_empty() {
@@ -52,14 +50,7 @@ impl Elf {
         let mut name_stubs = |slot, name: &dyn Fn() -> Option<Vec<u8>>| {
             for stub in by_slot.remove(&slot).into_iter().flatten() {
                 let Some(name) = name() else { break };
-                let Stub { start, limit } = stub;
-                each(Definition {
-                    name: &name,
-                    start,
-                    size: 0,
-                    limit,
-                    binding: Binding::Stub,
-                });
+                each(name, stub);
             }
         };
         if self.is_64 {
@@ -76,12 +67,12 @@ impl Elf {
         each: &mut impl FnMut(u64, &dyn Fn() -> Option<Vec<u8>>),
     ) -> Result<()> {
         let (symbols, strings) = match self.sections.iter().find(|s| s.kind == elf::SHT_DYNSYM) {
-            Some(table) => (self.read(table)?, self.read(self.linked(table)?)?),
+            Some(table) => (self.read(table)?, Strings::new(self, self.linked(table)?)?),
             None => Default::default(),
         };
         let imported = |index: u32| {
             let symbol = entries::<H::Sym>(&symbols).get(index as usize)?;
-            Some(name_at(&strings, symbol.st_name(LE)).to_vec())
+            Some(strings.name(symbol.st_name(LE)).into_owned())
         };
         for section in [".rela.plt", ".rela.dyn"]
             .iter()
