@@ -6,8 +6,8 @@
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::pt_regs;
-use aya_ebpf::btf_maps::PerCpuArray;
-use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use aya_ebpf::btf_maps::Array;
+use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_probe_read_user};
 use aya_ebpf::macros::btf_map;
 use tracer_common::branch::{Branch, MAX_DEPTH};
 use tracer_common::lookahead::{
@@ -19,6 +19,9 @@ use crate::kernel::repeat;
 /// The code segment of 64-bit user code.
 const USER_CS: u64 = 0x33;
 
+/// More would save returns, which are slow in the kernel, but the verifier checks each step anew.
+const STEPS_PER_CALL: u32 = 4;
+
 /// Room for a [`Machine`], in a type that every kernel's BTF can describe.
 #[repr(C)]
 pub struct MachineRoom([u64; size_of::<Machine>() / 8]);
@@ -27,8 +30,9 @@ pub struct MachineRoom([u64; size_of::<Machine>() / 8]);
 #[repr(C)]
 pub struct BranchRoom([u64; size_of::<[Branch; MAX_DEPTH]>() / 8]);
 
+/// One for each CPU, as the loader sees to. A per-CPU map cannot hold so large a value.
 #[btf_map]
-static MACHINE: PerCpuArray<MachineRoom, 1> = PerCpuArray::new();
+static MACHINES: Array<MachineRoom, 1> = Array::new();
 
 /// Fills `out` with the thread's next taken branches, oldest first. Returns their number and why
 /// there are no more.
@@ -42,14 +46,15 @@ pub fn trace(
     if regs.cs & 0xffff != USER_CS {
         return (0, StopReason::Not64Bit);
     }
-    let Some(room) = MACHINE.get_ptr_mut(0) else {
+    // SAFETY: the helper has no requirements.
+    let Some(room) = MACHINES.get_ptr_mut(unsafe { bpf_get_smp_processor_id() }) else {
         return (0, StopReason::Budget);
     };
     let out = core::ptr::from_mut(out).cast();
     // SAFETY: a machine starts out zeroed, as a map does, and the kernel runs one perf_event
     // program at a time on a CPU.
     unsafe {
-        (*room.cast::<Machine>()).start(&thread(regs, fs_base), depth);
+        lookahead_start(room, regs, fs_base, depth.into());
         repeat(instruction_budget(depth), move |_| {
             lookahead_step(room, out) == 0
         });
@@ -74,6 +79,23 @@ fn status(step: Step) -> u64 {
     opaque(step.is_err().into())
 }
 
+/// A function of its own, so that its stack is free again for the steps.
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_start(
+    room: *mut MachineRoom,
+    regs: *const pt_regs,
+    fs_base: u64,
+    depth: u64,
+) -> u64 {
+    // SAFETY: `trace` passes a machine that it does not use meanwhile, and a reference.
+    if let (Some(machine), Some(regs)) = unsafe { (room.cast::<Machine>().as_mut(), regs.as_ref()) }
+    {
+        machine.start(&thread(regs, fs_base), depth as u32);
+    }
+    status(Ok(()))
+}
+
 #[unsafe(no_mangle)]
 #[inline(never)]
 unsafe extern "C" fn lookahead_step(room: *mut MachineRoom, out: *mut BranchRoom) -> u64 {
@@ -84,7 +106,9 @@ unsafe extern "C" fn lookahead_step(room: *mut MachineRoom, out: *mut BranchRoom
             out.cast::<[Branch; MAX_DEPTH]>().as_mut(),
         )
     } {
-        (Some(machine), Some(out)) => status(machine.step(&mut Kernel, out)),
+        (Some(machine), Some(out)) => {
+            status((0..STEPS_PER_CALL).try_for_each(|_| machine.step(&mut Kernel, out)))
+        }
         _ => status(Err(Stopped)),
     }
 }

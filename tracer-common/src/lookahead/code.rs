@@ -56,30 +56,28 @@ impl Code {
 }
 
 impl Machine {
-    /// Decodes the instruction at `self.ip` into `self.instruction`.
+    /// Decodes the instruction at `self.ip` into `self.instruction`. Says whether that is done, or
+    /// must be tried again now that more code has been read.
     #[inline(always)]
-    pub(super) fn fetch(&mut self, host: &mut impl Host) -> Step {
-        if !self.code.has_chunk(self.ip) {
-            host.call(Routine::ReadCode, self, self.ip, 0)?;
+    pub(super) fn fetch(&mut self, host: &mut impl Host) -> Step<bool> {
+        let ip = self.ip;
+        if !self.code.has_chunk(ip) {
+            host.call(Routine::ReadCode, self, ip, 0)?;
         }
-        self.decode_cached_code(host)?;
-        let end = self.ip.wrapping_add(self.instruction.length.into());
-        if end > self.code.slot(self.ip).end {
+        let chunk = self.code.slot(ip);
+        let (index, end) = ((ip / 8) as usize % CHUNK_WORDS, chunk.end);
+        let low = funnel(chunk.words[index], chunk.words[index + 1], ip);
+        let high = funnel(chunk.words[index + 1], chunk.words[index + 2], ip);
+        match self.decoded.next(low, high) {
+            Some(instruction) => self.instruction = *instruction,
+            None => host.call(Routine::Decode, self, low, high)?,
+        }
+        if self.ip.wrapping_add(self.instruction.length.into()) > end {
             // The next page is touched only now that the thread is known to need it.
             host.call(Routine::ReadCode, self, self.ip, 1)?;
-            self.decode_cached_code(host)?;
+            return Ok(false);
         }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn decode_cached_code(&mut self, host: &mut impl Host) -> Step {
-        let ip = self.ip;
-        let words = &self.code.slot(ip).words;
-        let index = (ip / 8) as usize % CHUNK_WORDS;
-        let low = funnel(words[index], words[index + 1], ip);
-        let high = funnel(words[index + 1], words[index + 2], ip);
-        host.call(Routine::Decode, self, low, high)
+        Ok(true)
     }
 
     /// Reads the chunk around `address`. If its tail is in another page, that is read only when

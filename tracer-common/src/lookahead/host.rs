@@ -61,6 +61,10 @@ impl Routine {
     /// Does the routine's work.
     #[cfg_attr(target_arch = "bpf", inline(always))]
     pub fn run(self, host: &mut impl Host, machine: &mut Machine, first: u64, second: u64) -> Step {
+        // Where a trace ends must not depend on what earlier ones left in the cache.
+        if !matches!(self, Self::Decode) {
+            machine.spend_on_call();
+        }
         match self {
             Self::ReadCode => machine.read_code(host, first, second),
             Self::Decode => machine.decode(first, second),

@@ -4,13 +4,15 @@
 /// Taken branches per sample, unless the user asks for another number.
 pub const DEFAULT_DEPTH: u32 = 32;
 
-/// Samples per second of CPU time. A prime, so that it does not fall in step with periodic work.
-pub const DEFAULT_FREQUENCY: u32 = 307;
+/// Samples per second of CPU time. A prime, so that it does not fall in step with periodic work,
+/// and just enough for 8,000 branches a second.
+pub const DEFAULT_FREQUENCY: u32 = 263;
 
 /// The cap on sampling rate times [`instruction_budget`], for each CPU.
 pub const MAX_INSTRUCTIONS_PER_SECOND: u64 = 8_192_000;
 
-/// The most instructions that one trace of `depth` branches may interpret.
+/// The most instructions that one trace of `depth` branches may interpret. Slow ones count as
+/// several.
 pub const fn instruction_budget(depth: u32) -> u32 {
     depth.saturating_mul(48).saturating_add(512)
 }

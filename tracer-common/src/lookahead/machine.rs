@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::code::Code;
-use super::decode::Instruction;
+use super::decode::{Cache, Instruction};
 use super::flags::Flags;
 use super::host::Host;
 use super::limits::instruction_budget;
@@ -12,6 +12,8 @@ use super::registers::{Register, Registers, Vector, Vectors};
 use super::stop::StopReason;
 use super::value::Value;
 use crate::branch::{Branch, BranchFlags, BranchKind, MAX_DEPTH, RuntimeAddr};
+
+const CALLS_PER_INSTRUCTION: i64 = 2;
 
 /// What is known of a stopped thread. Its vector registers are out of an eBPF program's reach.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,6 +45,7 @@ pub struct Machine {
     pub(super) instruction: Instruction,
     /// The address of its memory operand.
     pub(super) address: Value,
+    /// In calls of a routine, which take about half as long as a plain instruction.
     budget: i64,
     depth: u64,
     branches: u64,
@@ -57,12 +60,9 @@ pub struct Machine {
     pub(super) vectors: Vectors,
     pub(super) code: Code,
     pub(super) memory: Memory,
+    /// Last, so that the other fields stay within reach of an eBPF instruction's offset.
+    pub(super) decoded: Cache,
 }
-
-const _: () = assert!(
-    size_of::<Machine>() <= 32 << 10,
-    "too large for a per-CPU map"
-);
 
 impl Machine {
     /// Fills `out` with the thread's next `depth` taken branches, oldest first, or with as many as
@@ -101,9 +101,10 @@ impl Machine {
         self.flags = Flags::from_rflags(Value::known(thread.flags));
         self.strings_descend = thread.flags & DIRECTION != 0;
         self.code.clear();
+        self.decoded.seek(thread.ip);
         self.memory.clear();
         let depth = depth.clamp(1, MAX_DEPTH as u32);
-        self.budget = instruction_budget(depth).into();
+        self.budget = i64::from(instruction_budget(depth)) * CALLS_PER_INSTRUCTION;
         self.depth = depth.into();
         self.branches = 0;
         self.reason = StopReason::Budget;
@@ -117,7 +118,9 @@ impl Machine {
         }
         self.spend(1);
         self.ip = self.registers[Register::IP].bits;
-        self.fetch(host)?;
+        if !self.fetch(host)? {
+            return Ok(());
+        }
         self.registers[Register::IP].bits = self.ip.wrapping_add(self.instruction.length.into());
         self.execute(host, out)
     }
@@ -137,7 +140,12 @@ impl Machine {
     /// Charges slow work to the budget as so many plain instructions, so that it bounds time.
     #[inline(always)]
     pub(super) fn spend(&mut self, instructions: i64) {
-        self.budget -= instructions;
+        self.budget -= instructions * CALLS_PER_INSTRUCTION;
+    }
+
+    #[inline(always)]
+    pub(super) fn spend_on_call(&mut self) {
+        self.budget -= 1;
     }
 
     /// Takes a branch and notes it.
@@ -156,6 +164,7 @@ impl Machine {
             return self.stop(StopReason::Fault);
         }
         self.registers[Register::IP].bits = target.bits;
+        self.decoded.seek(target.bits);
         out[self.branches as usize % MAX_DEPTH] = Branch {
             from: RuntimeAddr(self.ip),
             to: RuntimeAddr(target.bits),

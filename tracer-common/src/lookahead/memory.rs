@@ -16,7 +16,7 @@ const LINES: usize = 256;
 const LINES_FOR_LOADS: u64 = 160;
 /// Holds a line for one load. Its number also ends a chain.
 const SCRATCH: u8 = u8::MAX;
-const BUCKETS: usize = 512;
+const BUCKETS: usize = 1024;
 const LONGEST_CHAIN: usize = 4;
 
 #[derive(Zeroable)]
@@ -77,7 +77,7 @@ pub struct Memory {
 
 #[inline(always)]
 fn bucket(address: u64) -> usize {
-    ((address / LINE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 55) as usize % BUCKETS
+    ((address / LINE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize % BUCKETS
 }
 
 impl Memory {
@@ -119,6 +119,19 @@ impl Memory {
     #[inline(always)]
     fn is_lost(&self, address: u64, size: u64) -> bool {
         address < self.lost_end && address.wrapping_add(size) > self.lost_start
+    }
+
+    /// The word that holds all of an operand, if its line is first in its chain, wholly known, and
+    /// written before. `waived` is [`Line::WRITTEN`] if the last does not matter.
+    #[inline(always)]
+    fn plain_word(&mut self, address: Value, size: u64, waived: u64) -> Option<&mut u64> {
+        let number = self.buckets[bucket(address.bits)];
+        let (in_use, lost) = (u64::from(number) < self.used, self.lost_end);
+        let line = self.line(number);
+        let mismatch = (line.tag | waived) ^ (address.bits & !(LINE - 1) | Line::WRITTEN);
+        let overhang = (address.bits % 8 + size).wrapping_sub(1) / 8;
+        let plain = in_use && mismatch | overhang | line.unknown | address.unknown | lost == 0;
+        plain.then_some(&mut line.words[(address.bits / 8) as usize % 8])
     }
 
     #[cfg(test)]
@@ -164,6 +177,42 @@ impl Machine {
         }
         self.registers[Register::MEMORY] = value;
         host.call(Routine::Store, self, address.bits, size)
+    }
+
+    /// [`Self::load`], with the commonest case in line. Where returns are guarded against
+    /// speculation, a call costs as much as the rest of an instruction.
+    #[inline(always)]
+    pub(super) fn load_quickly(
+        &mut self,
+        host: &mut impl Host,
+        address: Value,
+        size: u64,
+    ) -> Step<Value> {
+        if let Some(word) = self.memory.plain_word(address, size, Line::WRITTEN) {
+            let value = Value::known(*word >> (address.bits % 8 * 8) & low_bytes(size));
+            self.registers[Register::MEMORY] = value;
+            return Ok(value);
+        }
+        self.load(host, address, size)
+    }
+
+    /// Likewise for [`Self::store`].
+    #[inline(always)]
+    pub(super) fn store_quickly(
+        &mut self,
+        host: &mut impl Host,
+        address: Value,
+        size: u64,
+        value: Value,
+    ) -> Step {
+        if value.is_known()
+            && let Some(word) = self.memory.plain_word(address, size, 0)
+        {
+            let shift = address.bits % 8 * 8;
+            *word ^= (*word ^ value.bits << shift) & low_bytes(size) << shift;
+            return Ok(());
+        }
+        self.store(host, address, size, value)
     }
 
     /// Makes a range of any length unknown for the rest of the trace.

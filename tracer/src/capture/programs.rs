@@ -58,14 +58,16 @@ impl Programs {
     /// `ring_size` is a power of two, and at least a page.
     pub fn load(plan: &Plan, target: &Target, ring_size: u32) -> Result<Self> {
         let settings = Shared(settings(plan, target, ring_size)?);
+        let is_lookahead = plan.info.source == Some(Source::Lookahead);
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
         let mut ebpf = EbpfLoader::new()
             .override_global("SETTINGS", &settings, true)
             .map_max_entries("RING", ring_size)
+            .map_max_entries("MACHINES", if is_lookahead { cpus } else { 1 })
             .load(OBJECT)
             .map_err(|error| explain(error.into()))?;
         let log = aya_log::EbpfLogger::init(&mut ebpf).ok();
 
-        let is_lookahead = plan.info.source == Some(Source::Lookahead);
         let sampler = if is_lookahead {
             "sample_lookahead"
         } else {

@@ -8,6 +8,7 @@ mod support;
 mod branches;
 mod endings;
 mod load;
+mod lookahead;
 mod manual;
 mod recording;
 mod refusals;

@@ -70,7 +70,7 @@ pub fn run(Bench { sh, tracer, .. }: &Bench) -> Result<()> {
         Background::start(cmd!(sh, "{tracer} run --lbr -o tracer.data -p {pid}"))?,
         Background::start(cmd!(
             sh,
-            "perf record -e cpu-clock -F 307 -o perf.data -p {pid}"
+            "perf record -e cpu-clock -F 263 -o perf.data -p {pid}"
         ))?,
     ];
     let mut rows = Vec::new();

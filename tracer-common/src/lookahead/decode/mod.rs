@@ -1,5 +1,6 @@
 //! Decodes x86-64 instructions by table.
 
+mod cache;
 mod general;
 pub mod op;
 mod operand;
@@ -9,6 +10,7 @@ mod vector;
 
 use bytemuck::Zeroable;
 
+pub use self::cache::Cache;
 use self::op::{DOUBLED_BY_W, Op};
 use self::operand::Field;
 use self::prefix::{Evex, Prefixes};
@@ -100,11 +102,13 @@ impl Machine {
     /// Decodes the instruction at the start of these 16 bytes.
     #[inline(always)]
     pub(super) fn decode(&mut self, low: u64, high: u64) -> Step {
-        self.instruction.decode(Bytes {
+        let instruction = self.decoded.claim(low, high);
+        instruction.decode(Bytes {
             low,
             high,
             taken: 0,
         });
+        self.instruction = *instruction;
         Ok(())
     }
 }

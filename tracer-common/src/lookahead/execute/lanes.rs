@@ -194,7 +194,6 @@ impl Machine {
             (a, b) = (Value::ZERO, Value::ZERO);
         }
         let result = match op {
-            LaneOp::Same => b,
             LaneOp::BitAnd => a & b,
             LaneOp::BitAndNot => !a & b,
             LaneOp::BitOr => a | b,

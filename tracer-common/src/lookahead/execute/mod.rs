@@ -30,7 +30,7 @@ impl Machine {
         if self.instruction.access != Access::NONE {
             self.locate_operand();
             if self.instruction.access.has(Access::LOAD) {
-                self.load(host, self.address, self.rm_size())?;
+                self.load_quickly(host, self.address, self.rm_size())?;
             }
         }
         match self.instruction.op {
@@ -105,7 +105,7 @@ impl Machine {
         }
         if self.instruction.access.has(Access::STORE) {
             let value = self.registers[Register::MEMORY];
-            self.store(host, self.address, self.rm_size(), value)?;
+            self.store_quickly(host, self.address, self.rm_size(), value)?;
         }
         Ok(())
     }
@@ -200,12 +200,12 @@ impl Machine {
     #[inline(always)]
     fn push(&mut self, host: &mut impl Host, value: Value) -> Step {
         self.advance(Register::SP, 8_u64.wrapping_neg());
-        self.store(host, self.registers[Register::SP], 8, value)
+        self.store_quickly(host, self.registers[Register::SP], 8, value)
     }
 
     #[inline(always)]
     fn pop(&mut self, host: &mut impl Host) -> Step<Value> {
-        let value = self.load(host, self.registers[Register::SP], 8)?;
+        let value = self.load_quickly(host, self.registers[Register::SP], 8)?;
         self.advance(Register::SP, 8);
         Ok(value)
     }

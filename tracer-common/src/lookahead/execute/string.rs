@@ -45,6 +45,7 @@ impl Machine {
         }
         if again {
             self.registers[Register::IP].bits = self.ip;
+            self.decoded.seek(self.ip);
         }
         Ok(())
     }

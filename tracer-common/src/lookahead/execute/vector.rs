@@ -2,7 +2,7 @@
 //! into [`Machine::result`], and that is masked and written.
 
 use super::lanes::Elements;
-use crate::lookahead::decode::op::{Op, VectorOp};
+use crate::lookahead::decode::op::{LaneOp, Op, VectorOp};
 use crate::lookahead::decode::{Access, Encoding};
 use crate::lookahead::flags::Flags;
 use crate::lookahead::host::{Host, Routine};
@@ -29,6 +29,7 @@ impl Machine {
             }
             Op::Vector(VectorOp::TestAll) => return self.test_all(),
             Op::Vector(VectorOp::ZeroUpper) => return self.zero_upper(),
+            Op::Lanes(LaneOp::Same, _) => self.copy_lanes(),
             Op::Lanes(..) => self.compute_lanes(host)?,
             Op::LanesToMask(..) => {
                 self.compute_lanes(host)?;
@@ -82,6 +83,17 @@ impl Machine {
     }
 
     #[inline(always)]
+    fn copy_lanes(&mut self) {
+        let source = &self.vectors[self.instruction.b];
+        for lane in 0..LANES {
+            if lane * 8 >= self.size() {
+                break;
+            }
+            self.result.set_lane(lane, source.lane(lane));
+        }
+    }
+
+    #[inline(always)]
     fn compute_lanes(&mut self, host: &mut impl Host) -> Step {
         for lane in 0..LANES {
             if lane * 8 >= self.size().max(self.rm_size()) {
@@ -98,7 +110,6 @@ impl Machine {
         if self.size() > WIDEST_SHUFFLE {
             return Ok(());
         }
-        self.spend(2);
         for index in 0..WIDEST_SHUFFLE {
             let offset = index * self.instruction.element_size();
             if offset >= self.size() {
@@ -160,7 +171,8 @@ impl Machine {
             if lane * 8 >= self.rm_size() {
                 break;
             }
-            let value = self.load(host, self.address.offset(lane * 8), self.lane_size(lane))?;
+            let value =
+                self.load_quickly(host, self.address.offset(lane * 8), self.lane_size(lane))?;
             self.vectors[Register::MEMORY].set_lane(lane, value);
         }
         self.spend(self.rm_size() as i64 / 16);
@@ -213,7 +225,7 @@ impl Machine {
                 break;
             }
             let (address, value) = (self.address.offset(lane * 8), self.result.lane(lane));
-            self.store(host, address, self.lane_size(lane), value)?;
+            self.store_quickly(host, address, self.lane_size(lane), value)?;
         }
         Ok(())
     }

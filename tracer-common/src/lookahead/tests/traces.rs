@@ -52,7 +52,7 @@ fn ends(source: &str, branches: u32, reason: StopReason) {
 #[test]
 fn each_ending_has_its_reason() {
     ends("1: jmp 1b", 32, Depth);
-    ends("1: .rept 999; nop; .endr; jmp 1b", 2, Budget);
+    ends("1: .rept 900; nop; .endr; jmp 1b", 2, Budget);
     ends("jmp 1f; 1:", 1, Syscall);
     ends("rdtsc; test eax, eax; jz wrong", 0, UnknownCondition);
     ends("movq rax, xmm0; jmp rax", 0, UnknownTarget);
