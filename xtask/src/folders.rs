@@ -54,3 +54,15 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Path
     }
     Ok(folder)
 }
+
+/// A file for `cargo --config` with the workspace's profiles. With those, a build of a package
+/// outside the workspace can use the dependencies that are compiled already.
+pub fn profiles() -> Result<PathBuf> {
+    let manifest = fs::read_to_string(workspace().join("Cargo.toml"))?;
+    let start = manifest
+        .find("[profile.")
+        .context("the workspace has no profiles")?;
+    let file = target().join("profiles.toml");
+    fs::write(&file, &manifest[start..])?;
+    Ok(file)
+}

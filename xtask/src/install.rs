@@ -16,7 +16,7 @@ pub fn check(sh: &Shell) -> Result<()> {
     let _inside = sh.push_dir(outside.path());
 
     let url = format!("file://{}", workspace.display());
-    install(sh, "from-git")
+    install(sh, "from-git")?
         .args(["--locked", "--git", &url, "tracer"])
         .run()?;
     do_main_job(sh, "from-git/bin/tracer".as_ref())?;
@@ -25,10 +25,10 @@ pub fn check(sh: &Shell) -> Result<()> {
     for package in ["tracer", "tracer-common"] {
         cmd!(sh, "tar -xf {target}/package/{package}-{version}.crate").run()?;
     }
-    // Like the checkout's, so that the dependencies are those that were tested.
-    sh.copy_file(workspace.join("Cargo.lock"), format!("tracer-{version}"))?;
     let common = outside.path().join(format!("tracer-common-{version}"));
-    install(sh, "from-package")
+    install(sh, "from-package")?
+        .arg("--config")
+        .arg(folders::profiles()?)
         .arg(format!("--path=tracer-{version}"))
         .arg(format!(
             "--config=patch.crates-io.tracer-common.path='{}'",
@@ -38,13 +38,28 @@ pub fn check(sh: &Shell) -> Result<()> {
     do_main_job(sh, "from-package/bin/tracer".as_ref())
 }
 
-/// A debug build in the usual target folder, where the dependencies are compiled already.
-fn install<'a>(sh: &'a Shell, root: &str) -> Cmd<'a> {
-    let target = folders::target();
-    cmd!(
+/// A debug build that starts from a copy of the checkout's compiled dependencies. In the checkout's
+/// own target folder, cargo would take the tracer that is there for fresh, and install that.
+fn install<'a>(sh: &'a Shell, root: &str) -> Result<Cmd<'a>> {
+    let target = Path::new(root).join("target");
+    for part in ["debug/.fingerprint", "debug/build", "debug/deps"] {
+        let mut built = sh
+            .read_dir(folders::target().join(part))
+            .unwrap_or_default();
+        built.retain(|path| {
+            let is_program = path.is_file() && path.extension().is_none();
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            !is_program && !name.contains("tracer") && !name.ends_with(".o")
+        });
+        let copy = sh.create_dir(target.join(part))?;
+        if !built.is_empty() {
+            cmd!(sh, "cp --archive {built...} {copy}").quiet().run()?;
+        }
+    }
+    Ok(cmd!(
         sh,
         "cargo install --debug --root {root} --target-dir {target}"
-    )
+    ))
 }
 
 fn do_main_job(sh: &Shell, tracer: &Path) -> Result<()> {

@@ -1,16 +1,15 @@
 //! Every check and test of the project, as steps that can also run alone.
 
-use std::io::{self, Write};
+use std::path::Path;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
-use crate::guest::{self, Series};
 use crate::toolchain::Toolchain;
-use crate::{debian, ebpf, folders, install};
+use crate::{debian, ebpf, folders, guest, install};
 
 /// What the tests run, or build their programs with.
 const PACKAGES: &[&str] = &[
@@ -77,10 +76,9 @@ enum Step {
 
 /// Runs all the steps even after a failure, so that one run shows everything that is wrong.
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
-    debian::install(sh, PACKAGES)?;
     let steps = match options.steps.as_slice() {
-        [] => Step::value_variants(),
-        chosen => chosen,
+        [] => set_up_everything(sh).map(|()| Step::value_variants())?,
+        chosen => debian::install(sh, PACKAGES).map(|()| chosen)?,
     };
     let mut outcomes = Vec::new();
     for step in steps {
@@ -101,6 +99,19 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Builds bpf-linker during the downloads, which keep one core busy at most.
+fn set_up_everything(sh: &Shell) -> Result<()> {
+    thread::scope(|scope| {
+        let linker = scope.spawn(|| {
+            let sh = Shell::new()?;
+            Toolchain::find(&sh)?.bpf_linker(&sh)
+        });
+        debian::install(sh, PACKAGES)?;
+        guest::suite::set_up(sh)?;
+        linker.join().expect("a thread panicked").map(drop)
+    })
+}
+
 impl Step {
     fn run(self, sh: &Shell, arguments: &[String]) -> Result<()> {
         match self {
@@ -110,7 +121,7 @@ impl Step {
             Self::Host => {
                 Ok(cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}").run()?)
             }
-            Self::Guest => test_in_guests(sh, arguments),
+            Self::Guest => guest::suite::run(sh, arguments),
             Self::Install => install::check(sh),
             Self::Aarch64 => check_aarch64(sh),
         }
@@ -136,9 +147,11 @@ fn lint(sh: &Shell) -> Result<()> {
     )
     .run()?;
     cmd!(sh, "cargo check {native...}").run()?;
+    sh.copy_file("Cargo.lock", Path::new(FUZZ).with_extension("lock"))?;
+    let profiles = folders::profiles()?;
     cmd!(
         sh,
-        "cargo clippy --quiet --manifest-path {FUZZ} -- -D warnings"
+        "cargo clippy --quiet --manifest-path {FUZZ} --config {profiles} -- -D warnings"
     )
     .env("CARGO_TARGET_DIR", folders::target())
     .run()?;
@@ -158,46 +171,6 @@ fn check_ebpf(sh: &Shell) -> Result<()> {
         )?;
     }
     Ok(())
-}
-
-fn test_in_guests(sh: &Shell, arguments: &[String]) -> Result<()> {
-    let built = cmd!(
-        sh,
-        "cargo test --locked --test guest --no-run --message-format=json-render-diagnostics"
-    )
-    .read()?;
-    let mut messages = built
-        .lines()
-        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-    let tests = messages
-        .find(|it| it["target"]["name"] == "guest")
-        .context("cargo built no guest tests")?;
-    let tests = tests["executable"]
-        .as_str()
-        .context("the guest tests are no program")?;
-    let command = [&[tests.into(), "--test-threads=1".into()], arguments].concat();
-
-    // The guests run side by side, so each one's output waits for its end.
-    let test = |kernel: Series| {
-        let options = guest::Options {
-            kernel,
-            pmu: "none".into(),
-            timeout: 1200,
-            command: command.clone(),
-        };
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let status = guest::run(&Shell::new()?, &options, &mut stdout, &mut stderr);
-        let heading = format!("\nLinux {}", kernel.name()).into_bytes();
-        io::stdout().write_all(&[heading, stdout, stderr].concat())?;
-        ensure!(status? == 0, "tests failed on Linux {}", kernel.name());
-        Ok(())
-    };
-    thread::scope(|scope| {
-        let guests = [Series::V6_1, Series::V6_12].map(|kernel| scope.spawn(move || test(kernel)));
-        guests
-            .into_iter()
-            .try_for_each(|guest| guest.join().expect("a guest's thread panicked"))
-    })
 }
 
 fn check_aarch64(sh: &Shell) -> Result<()> {

@@ -3,6 +3,7 @@
 //! The guest has two CPUs and no network, and sees this machine's files read-only.
 
 mod kernel;
+pub mod suite;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -50,13 +51,8 @@ fn files() -> PathBuf {
     folders::workspace().join("xtask/guest")
 }
 
-/// Returns the command's exit status.
-pub fn run(
-    sh: &Shell,
-    options: &Options,
-    stdout: impl Write + Send,
-    stderr: impl Write + Send,
-) -> Result<u8> {
+/// Brings QEMU and a kernel into the cache.
+fn fetch(sh: &Shell, series: Series) -> Result<(PathBuf, Kernel)> {
     debian::install(sh, PACKAGES)?;
     // Installing QEMU would replace a qemu-utils from backports, and busybox-static a busybox.
     let tools = folders::cached("qemu", |folder| {
@@ -64,7 +60,17 @@ pub fn run(
         packages.push("busybox-static".into());
         debian::unpack(sh, &packages, folder)
     })?;
-    let kernel = Kernel::fetch(sh, options.kernel)?;
+    Ok((tools, Kernel::fetch(sh, series)?))
+}
+
+/// Returns the command's exit status.
+pub fn run(
+    sh: &Shell,
+    options: &Options,
+    stdout: impl Write + Send,
+    stderr: impl Write + Send,
+) -> Result<u8> {
+    let (tools, kernel) = fetch(sh, options.kernel)?;
     let scratch = sh.create_temp_dir()?;
     let (initramfs, console) = (
         scratch.path().join("initramfs"),

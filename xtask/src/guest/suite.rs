@@ -1,0 +1,78 @@
+//! Runs `tracer/tests/guest` on each kernel, side by side.
+
+use std::io::{self, Write};
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+use super::{Options, Series};
+
+/// Each kernel, and the tests that it leaves to the other to save time. Those try only user space
+/// and the test PMU, which are the same on both.
+const KERNELS: [(Series, &[&str]); 2] = [
+    (
+        Series::V6_1,
+        &[
+            "classifier::",
+            "outcomes::",
+            "planning::zen",
+            "planning::what_a_vm_lacks",
+            "planning::events_",
+        ],
+    ),
+    (
+        Series::V6_12,
+        &["filters::hardware_applies", "filters::user_space"],
+    ),
+];
+
+/// Downloads the kernels and builds the test PMU for them.
+pub fn set_up(sh: &Shell) -> Result<()> {
+    KERNELS
+        .iter()
+        .try_for_each(|(series, _)| super::fetch(sh, *series)?.1.test_pmu(sh).map(drop))
+}
+
+/// `arguments` are for the test harness.
+pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
+    set_up(sh)?;
+    let command = [&[build(sh)?, "--test-threads=1".into()], arguments].concat();
+    thread::scope(|scope| {
+        let guests = KERNELS.map(|(kernel, skipped)| {
+            let mut command = command.clone();
+            command.extend(skipped.iter().map(|name| format!("--skip={name}")));
+            scope.spawn(move || run_on(kernel, command))
+        });
+        guests
+            .into_iter()
+            .try_for_each(|guest| guest.join().expect("a thread panicked"))
+    })
+}
+
+/// Returns the path of the tests' program.
+fn build(sh: &Shell) -> Result<String> {
+    let json = "--message-format=json-render-diagnostics";
+    let messages = cmd!(sh, "cargo test --locked --test guest --no-run {json}").read()?;
+    let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
+    let tests = messages.find(|it| it["target"]["name"] == "guest" && it["executable"].is_string());
+    let path = tests.and_then(|it| it["executable"].as_str().map(String::from));
+    path.context("cargo built no guest tests")
+}
+
+/// The output waits for the guest's end, so that the guests' lines do not mix.
+fn run_on(kernel: Series, command: Vec<String>) -> Result<()> {
+    let options = Options {
+        kernel,
+        pmu: "none".into(),
+        timeout: 1800,
+        command,
+    };
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let status = super::run(&Shell::new()?, &options, &mut stdout, &mut stderr);
+    let heading = format!("\nLinux {}", kernel.name()).into_bytes();
+    io::stdout().write_all(&[heading, stdout, stderr].concat())?;
+    ensure!(status? == 0, "tests failed on Linux {}", kernel.name());
+    Ok(())
+}
