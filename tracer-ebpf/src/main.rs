@@ -16,22 +16,28 @@ mod maps;
 mod sample;
 mod tasks;
 
-use aya_ebpf::macros::{perf_event, raw_tracepoint};
+use core::ffi::c_void;
+
+use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 
 use kernel::Task;
 
+// aya's `#[perf_event]` always returns 0, which would never let the kernel's own sample through.
+
 /// Takes a sample with the hardware's branch stack, if the event has one.
-#[perf_event]
-fn sample_hardware(context: PerfEventContext) -> u32 {
-    sample::take::<branches::Hardware>(&context).into()
+#[unsafe(link_section = "perf_event")]
+#[unsafe(no_mangle)]
+fn sample_hardware(context: *mut c_void) -> u32 {
+    sample::take::<branches::Hardware>(&PerfEventContext::new(context.cast())).into()
 }
 
 /// Takes a sample with the branches that the thread is about to take.
 #[cfg(bpf_target_arch = "x86_64")]
-#[perf_event]
-fn sample_lookahead(context: PerfEventContext) -> u32 {
-    sample::take::<branches::Lookahead>(&context).into()
+#[unsafe(link_section = "perf_event")]
+#[unsafe(no_mangle)]
+fn sample_lookahead(context: *mut c_void) -> u32 {
+    sample::take::<branches::Lookahead>(&PerfEventContext::new(context.cast())).into()
 }
 
 #[raw_tracepoint]

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use object::{Object, ObjectSymbol};
 
-use crate::script::Script;
+use crate::script::{Branch, Script};
 use crate::support::{compile, succeed};
 
 /// Both have fixed addresses, so that a script can name their code before they run.
@@ -54,12 +54,22 @@ impl Player {
         self.obey(b'p');
     }
 
+    /// Keeps the player in its loop, on a script that never ends unless the PMU samples it.
+    pub fn spin(&self) {
+        Script::of::<Branch>(&[[]]).load();
+        self.tell(b'p');
+    }
+
     pub fn move_to_cpu(&self, cpu: u32) {
         succeed(Command::new("taskset").args(["-pc", &cpu.to_string(), &self.pid().to_string()]));
     }
 
-    fn obey(&mut self, letter: u8) {
+    fn tell(&self, letter: u8) {
         self.0.stdin.as_ref().unwrap().write_all(&[letter]).unwrap();
+    }
+
+    fn obey(&mut self, letter: u8) {
+        self.tell(letter);
         let answer = self.0.stdout.as_mut().unwrap().read_exact(&mut [0]);
         answer.expect("the player gave up: nobody took its samples");
     }

@@ -1,6 +1,10 @@
 //! Registers, which the player fills with known values.
 
-use crate::player::{PLAYER, address};
+use tracer::capture::{Capture, Options, Target};
+use tracer::model::{Event, Pid};
+use tracer::pmu::{BranchRequest, Kernel, Machine, Plan, Request};
+
+use crate::player::{PLAYER, Player, address};
 use crate::rig::{self, assert_refused};
 use crate::script::{Script, branch};
 use crate::support::{hex, succeed};
@@ -79,4 +83,62 @@ fn only_the_registers_that_open_are_offered() {
     let _pmu = rig::pmu("zen4");
     assert!(offered("--regs").trim().ends_with("r15"));
     assert_refused("--regs xmm0", "XMM needs a precise event");
+}
+
+/// Only the SIMD layout makes a plan take this way, and no kernel here accepts that.
+#[test]
+fn the_kernels_own_samples_can_stand_in_for_the_ring() {
+    let _pmu = rig::pmu("intel");
+    let request = Request {
+        branches: Some(BranchRequest {
+            depth: Some(2),
+            ..BranchRequest::default()
+        }),
+        regs: Some("r12".parse().unwrap()),
+        ..Request::default()
+    };
+    let plan = Plan::new(&request, &Machine::detect().unwrap(), &Kernel).unwrap();
+    let mut player = Player::start();
+    let target = Target {
+        pids: vec![Pid(player.pid() as i32)],
+        ..Target::default()
+    };
+    let options = Options {
+        target,
+        ..Options::default()
+    };
+    let mut capture = Capture::prepare(
+        &Plan {
+            pass_through: true,
+            ..plan
+        },
+        options,
+    )
+    .unwrap();
+    capture.start(None).unwrap();
+    player.play(&Script::of(
+        &[[1, 2, 3].map(|from| branch("cond", from, 9)); 5],
+    ));
+    drop(player);
+
+    let events: Vec<_> = std::iter::from_fn(|| capture.next_batch())
+        .flatten()
+        .collect();
+    let counts = capture.finish().unwrap().counts;
+    let facts = |event| {
+        let Event::Sample(sample) = event else {
+            return None;
+        };
+        let (register, value) = sample.regs.as_ref()?.iter(sample.event.arch).next()?;
+        let sources: Vec<_> = sample.branches.iter().map(|it| it.from.0).collect();
+        Some(format!("{}={value} {sources:?}", register.name))
+    };
+    assert_eq!(
+        events.into_iter().filter_map(facts).collect::<Vec<_>>(),
+        vec![format!("r12={R12} [1, 2]"); 5]
+    );
+    assert_eq!(
+        [counts.kernel.seen, counts.kernel.lost, counts.ring_bytes],
+        [5, 0, 0]
+    );
 }

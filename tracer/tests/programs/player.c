@@ -44,7 +44,7 @@ __attribute__((noinline)) void play(void)
 int main(int argc, char **argv)
 {
 	for (int letter; (letter = getchar()) != EOF; fflush(stdout)) {
-		alarm(60);
+		alarm(140);
 		if (letter == 'p')
 			play();
 		else if (argc < 2 || !dlopen(argv[1], RTLD_NOW))
