@@ -1,6 +1,7 @@
 //! The reader's side of a capture: sets it up, starts its thread, and takes its batches.
 
-use std::process::Command;
+use std::io::ErrorKind;
+use std::process::{Child, Command};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -109,11 +110,6 @@ impl Capture {
             .ready
             .take()
             .context("the capture has started already")?;
-        let spawn = |mut command: Command| {
-            command
-                .spawn()
-                .with_context(|| format!("cannot run {}", command.get_program().display()))
-        };
         let child = command.map(spawn).transpose()?;
         self.thread = Some(std::thread::spawn(move || {
             runtime.block_on(session.run(child))
@@ -148,6 +144,20 @@ impl Capture {
                 .unwrap_or_else(|_| Err(anyhow!("the capture thread failed"))),
         )
     }
+}
+
+fn spawn(mut command: Command) -> Result<Child> {
+    command.spawn().map_err(|error| {
+        let program = command.get_program();
+        let was_searched = !program.as_encoded_bytes().contains(&b'/');
+        let cause = match error.kind() {
+            ErrorKind::NotFound if was_searched && std::env::var_os("SUDO_UID").is_some() => {
+                anyhow!("it is not on the PATH that sudo sets: give its whole path")
+            }
+            _ => error.into(),
+        };
+        cause.context(format!("cannot run {}", program.display()))
+    })
 }
 
 /// Whatever makes the reader give up, the command must not be left running.

@@ -1,12 +1,15 @@
 //! The flags that choose branches, for live capture and for recordings alike.
 
+use std::ffi::OsString;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use tracer_common::filter::BranchFilter;
 
 use crate::abi::attr::BranchSampleType;
-use crate::model::{RuntimeAddr, Selection};
+use crate::model::{EventInfo, RuntimeAddr, Selection, Source, StackKind};
 use crate::pmu::BranchTypes;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -23,11 +26,11 @@ pub struct FilterArgs {
     #[arg(long, value_name = "N")]
     min_cycles: Option<u16>,
     /// Keep only branches with an end in this executable or library (a list, or repeat the flag)
-    #[arg(long, value_name = "NAME")]
-    dso: Vec<String>,
+    #[arg(long, value_name = "NAME", value_parser = OsStringValueParser::new().try_map(names))]
+    dso: Vec<Names>,
     /// Keep only branches with an end in this function (a list, or repeat the flag)
-    #[arg(long, value_name = "NAME")]
-    symbol: Vec<String>,
+    #[arg(long, value_name = "NAME", value_parser = OsStringValueParser::new().try_map(names))]
+    symbol: Vec<Names>,
     /// Keep only branches with an end at these runtime addresses, in hex, END not included
     #[arg(long, value_name = "START..END", value_parser = address_range)]
     range: Option<Range<RuntimeAddr>>,
@@ -52,32 +55,65 @@ impl FilterArgs {
         if let Some(range) = &self.range {
             (filter.range_start, filter.range_end) = (range.start, range.end);
         }
+        let all = |lists: &[Names]| lists.iter().flat_map(|list| list.0.clone()).collect();
         Selection {
             filter,
-            dsos: names(&self.dso),
-            symbols: names(&self.symbol),
+            dsos: all(&self.dso),
+            symbols: all(&self.symbol),
         }
+    }
+
+    /// Refuses filters that ask about what a recording of these events cannot hold.
+    pub fn check(&self, recording: &str, events: &[Arc<EventInfo>]) -> anyhow::Result<()> {
+        let from = |source| events.iter().any(|event| event.source == Some(source));
+        let filter = self.selection().filter;
+        let privilege = BranchFilter::USER | BranchFilter::KERNEL;
+        let needs_hardware = filter.min_cycles != 0 || filter.conditions & !privilege != 0;
+        ensure!(
+            from(Source::Hardware) || from(Source::Lookahead) || filter.is_empty(),
+            "{recording} has no branches to filter: it was recorded without --lbr (perf's -b)"
+        );
+        ensure!(
+            from(Source::Hardware) || !needs_hardware,
+            "the branches of {recording} come from look-ahead, which knows no mispredictions, \
+             cycles or transactions; that filter needs a recording from branch hardware"
+        );
+        ensure!(
+            !self.branch_types().0.contains(BranchSampleType::CALL_STACK)
+                || events.iter().any(|it| it.stack == StackKind::CallStack),
+            "-j stack is a way to record, and {recording} was not recorded in call-stack mode"
+        );
+        Ok(())
     }
 }
 
-/// Splits lists of names, though not at the commas inside `map<int, int>` or `f(int, int)`.
-fn names(lists: &[String]) -> Vec<String> {
-    let split = lists.iter().flat_map(|list| {
-        let mut depth = 0_u32;
-        list.split(move |c| {
-            match c {
-                '<' | '(' | '[' => depth += 1,
-                '>' | ')' | ']' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            c == ',' && depth == 0
-        })
-    });
-    split
-        .map(str::trim)
-        .filter(|name| !name.is_empty())
-        .map(str::to_owned)
-        .collect()
+#[derive(Clone, Debug)]
+struct Names(Vec<String>);
+
+/// Splits a list of names, though not at the commas inside `map<int, int>` or `f(int, int)`.
+fn names(list: OsString) -> anyhow::Result<Names> {
+    // The names of mapped files are made UTF-8 in the same way.
+    let list = list.to_string_lossy();
+    let (mut names, mut start, mut depth) = (Vec::new(), 0, 0_u32);
+    for (at, letter) in list.char_indices() {
+        let stem = list[..at].trim_end_matches(['<', '=', '-', '>']);
+        let word = stem.rsplit(|it: char| !it.is_alphanumeric() && it != '_');
+        let is_operator = word.take(1).eq(["operator"]);
+        match letter {
+            '<' | '>' if is_operator => {}
+            ',' if list[..at].ends_with("::operator") => {}
+            '<' | '(' | '[' => depth += 1,
+            '>' | ')' | ']' => depth = depth.saturating_sub(1),
+            ',' if depth == 0 => names.push(&list[std::mem::replace(&mut start, at + 1)..at]),
+            _ => {}
+        }
+    }
+    names.push(&list[start..]);
+    let names = names.into_iter().map(str::trim).filter(|it| !it.is_empty());
+    let names = Vec::from_iter(names.map(str::to_owned));
+    // An unset shell variable must not turn the filter off.
+    ensure!(!names.is_empty(), "the list is empty");
+    Ok(Names(names))
 }
 
 fn address_range(text: &str) -> anyhow::Result<Range<RuntimeAddr>> {
@@ -111,13 +147,18 @@ mod tests {
 
     #[test]
     fn lists_split_between_names_only() {
-        let lists = [
-            "main, std::map<int, int>::find".to_owned(),
-            "f(int, char),".to_owned(),
+        let wanted = [
+            "main",
+            "K::operator<",
+            "std::map<int, int>::find",
+            "operator<<(std::ostream&, K)",
+            "K::operator<=>",
+            "K::operator,",
+            "run<binary_operator>",
+            "f(int, char)",
         ];
-        assert_eq!(
-            names(&lists),
-            ["main", "std::map<int, int>::find", "f(int, char)"]
-        );
+        let list = wanted.join(", ") + ",\r";
+        assert_eq!(names(list.into()).unwrap().0, wanted);
+        assert!(names("".into()).is_err() && names(" ,".into()).is_err());
     }
 }

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
-use super::invoker::Invoker;
+use super::invoker::OwnerArgs;
 use super::recordings::Loaded;
 use super::source_options::SourceOptions;
 use super::{notice, output_file};
@@ -23,6 +23,8 @@ pub struct HtmlArgs {
     pub html: Option<PathBuf>,
     #[command(flatten)]
     source: SourceOptions,
+    #[command(flatten)]
+    sudo: OwnerArgs,
 }
 
 /// What the rest of the command line says about the page.
@@ -35,15 +37,6 @@ pub struct Request<'a> {
 
 impl HtmlArgs {
     pub fn write(&self, path: &Path, request: Request, loaded: &Loaded) -> Result<()> {
-        let is_output = |file: &PathBuf| {
-            let real = [path, file].map(|it| it.canonicalize().ok());
-            real[0].is_some() && real[0] == real[1]
-        };
-        ensure!(
-            !request.files.iter().any(is_output),
-            "{} is a recording: --html takes the name of the page to write",
-            path.display()
-        );
         let page = Page {
             title: &title(request.files),
             profile: &loaded.profile,
@@ -58,9 +51,8 @@ impl HtmlArgs {
             lines: request.lines,
         };
         let text = page.render(&mut self.source.annotator()?)?;
-        output_file::create(path, Invoker::from_sudo().as_ref())?
-            .write_all(text.as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        let owner = self.sudo.owner();
+        output_file::write(path, owner.as_ref(), |out| out.write_all(text.as_bytes()))?;
         if path != Path::new("-") {
             notice(format_args!("wrote {}", path.display()));
         }

@@ -5,6 +5,21 @@ use std::ffi::CString;
 use anyhow::Context;
 use nix::unistd::{self, Gid, Uid, User};
 
+/// The flag that says whom to work for under sudo.
+#[derive(Debug, clap::Args)]
+pub struct OwnerArgs {
+    /// Under sudo, make files and run any command as root, not as the user who called sudo
+    #[arg(long)]
+    keep_root: bool,
+}
+
+impl OwnerArgs {
+    /// The user that commands run as and that files belong to, if not this process's.
+    pub fn owner(&self) -> Option<Invoker> {
+        Invoker::from_sudo().filter(|_| !self.keep_root)
+    }
+}
+
 /// The user who called sudo.
 #[derive(Clone, Debug)]
 pub struct Invoker {

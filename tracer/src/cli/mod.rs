@@ -54,6 +54,8 @@ enum Command {
     Manual(manual::Command),
 }
 
+const CANNOT_PRINT: &str = "cannot write to stdout";
+
 /// Runs the program.
 pub fn main() -> ExitCode {
     env_logger::Builder::from_env("TRACER_LOG").init();
@@ -71,18 +73,29 @@ pub fn main() -> ExitCode {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
-        notice(format_args!("{error:#}"));
+        notice(format_args!("{:#}", blame_stdout(error)));
         ExitCode::FAILURE
     })
 }
 
 /// Whether the reader of our output has gone, as `head` does. That is no failure.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
-        let json = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
-        kind.or_else(json) == Some(io::ErrorKind::BrokenPipe)
-    })
+    let mut kinds = error.chain().filter_map(io_error_kind);
+    kinds.any(|kind| kind == io::ErrorKind::BrokenPipe)
+}
+
+/// Writes to files say which file failed, so a bare lack of room is that of stdout.
+fn blame_stdout(error: anyhow::Error) -> anyhow::Error {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    match error.chain().next().and_then(io_error_kind) {
+        Some(FileTooLarge | QuotaExceeded | StorageFull) => error.context(CANNOT_PRINT),
+        _ => error,
+    }
+}
+
+fn io_error_kind(error: &(dyn std::error::Error + 'static)) -> Option<io::ErrorKind> {
+    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+    kind.or_else(|| error.downcast_ref::<serde_json::Error>()?.io_error_kind())
 }
 
 /// Tells the user something in one line on stderr. The message may quote untrusted text.

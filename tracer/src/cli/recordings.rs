@@ -55,6 +55,11 @@ impl Loading {
         symbolizer: Symbolizer,
         aggregator: Aggregator,
     ) -> Result<Loaded> {
+        let from_stdin = files.iter().filter(|path| path.as_os_str() == "-");
+        ensure!(
+            from_stdin.count() < 2,
+            "standard input can be read only once"
+        );
         let mut pass = Pass {
             wanted_events: &self.event,
             refiner: Refiner::new(symbolizer, self.filters.selection()).deferring_kinds(),
@@ -64,7 +69,9 @@ impl Loading {
             other_events: Vec::new(),
         };
         for path in files {
-            pass.read(Reader::open(path)?)?;
+            let reader = Reader::open(path)?;
+            self.filters.check(reader.name(), &reader.events())?;
+            pass.read(reader)?;
         }
         let profile = pass.aggregator.into_profile(pass.refiner.symbolizer());
         drop(pass.progress);

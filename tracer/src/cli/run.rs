@@ -1,17 +1,17 @@
 //! `tracer run`: captures, and prints or records.
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::stat::fstat;
+use nix::sys::stat::{FileStat, SFlag, fstat, stat};
 
 use super::live::{Live, LiveArgs};
+use super::output_file::{self, Change, Content};
 use super::symbol_options::SymbolOptions;
-use super::{notice, output_file, plan, usage_error};
+use super::{CANNOT_PRINT, is_closed_pipe, notice, plan, usage_error};
 use crate::model::{Event, Sink, StackKind};
 use crate::output::samples::Printer;
 use crate::perfdata::Writer;
@@ -46,8 +46,8 @@ Examples:
   sudo tracer run -g --user-regs ax,di -- ./app";
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    if args.json && args.output.as_deref() == Some(Path::new("-")) {
-        usage_error("--json and -o - both want stdout: give -o a file");
+    if args.json && args.output.as_deref().is_some_and(is_stdout) {
+        usage_error("--json and -o both want stdout: give -o a file of its own");
     }
     let (plan, machine) = args.live.plan()?;
     if !args.live.sampling.register_questions().is_empty() {
@@ -87,7 +87,7 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
         .output
         .as_deref()
         .map(|path| Recording::create(path, args, plan, &live));
-    let mut recording = recording.transpose()?;
+    let (mut recording, change) = recording.transpose()?.unzip();
     if let Some(command) = &mut command
         && (prints || recording.as_ref().is_some_and(|it| it.is_stdout))
     {
@@ -96,6 +96,7 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     live.take_notices().iter().for_each(notice);
     let shares_stderr = command.is_some();
     live.start(command)?;
+    change.into_iter().for_each(Change::keep);
     let printer = prints.then(|| Printer::new(io::stdout(), args.symbols.style(args.json)));
     let delivered = deliver(
         &mut live,
@@ -105,14 +106,19 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     let summary = live.finish();
     // A closed stdout must not cost the recording its end.
     let recorded = recording.map_or(Ok(()), |it| it.writer.finish());
-    recorded.and(delivered)?;
-    let summary = summary?;
-    if args.json && shares_stderr {
-        // The command may have left a line open, and the summary must have one to itself.
-        writeln!(io::stderr())?;
+    let summary = match (recorded.and(delivered), summary) {
+        (Err(error), Ok(summary)) if is_closed_pipe(&error) => {
+            return Ok(summary.unread_exit_code());
+        }
+        (written, summary) => written.and(summary)?,
+    };
+    // The command may have left a line open, and the summary must have one to itself.
+    let line_end = if args.json && shares_stderr { "\n" } else { "" };
+    let told = write!(io::stderr(), "{line_end}").map_err(Into::into);
+    match told.and_then(|()| summary.print(args.json)) {
+        Err(error) if is_closed_pipe(&error) => Ok(summary.unread_exit_code()),
+        told => told.map(|()| summary.exit_code()),
     }
-    summary.print(args.json)?;
-    Ok(summary.exit_code())
 }
 
 fn deliver(
@@ -120,7 +126,6 @@ fn deliver(
     mut printer: Option<Printer<io::Stdout>>,
     mut writer: Option<&mut Writer>,
 ) -> Result<()> {
-    const CANNOT_PRINT: &str = "cannot write to stdout";
     while live.pump(|event, symbolizer| {
         writer
             .iter_mut()
@@ -146,13 +151,14 @@ struct Recording {
 }
 
 impl Recording {
-    fn create(path: &Path, args: &Args, plan: &Plan, live: &Live) -> Result<Self> {
-        let file = output_file::create(path, args.live.command.owner().as_ref())?;
+    fn create(path: &Path, args: &Args, plan: &Plan, live: &Live) -> Result<(Self, Change)> {
+        let (is_stdout, owner) = (is_stdout(path), args.live.command.sudo.owner());
+        let path = if is_stdout { Path::new("-") } else { path };
+        let (file, change) = output_file::open(path, Content::Recording, owner.as_ref())?;
         ensure!(
             !file.is_terminal(),
             "a recording is binary: give -o a file, or pipe it on"
         );
-        let is_stdout = is_stdout(&file);
         let (attr, event) = (plan.recorded, Arc::clone(live.event()));
         let writer = match file.metadata()?.is_file() && !is_stdout {
             true => Writer::file(file, attr, event)?,
@@ -164,11 +170,18 @@ impl Recording {
                  tools, such as perf2bolt, will not know and will infer false fall-through ranges",
             );
         }
-        Ok(Self { writer, is_stdout })
+        Ok((Self { writer, is_stdout }, change))
     }
 }
 
-fn is_stdout(file: &File) -> bool {
-    let identity = |status: libc::stat| (status.st_dev, status.st_ino);
-    fstat(file).map(identity) == fstat(io::stdout()).map(identity)
+/// Whether `path` is `-`, or another name of the file or pipe behind stdout.
+fn is_stdout(path: &Path) -> bool {
+    let identity = |status: nix::Result<FileStat>| {
+        // Any number of writers can share /dev/null.
+        let is_device = |it: &FileStat| it.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFCHR.bits();
+        let status = status.ok().filter(|it| !is_device(it))?;
+        Some((status.st_dev, status.st_ino))
+    };
+    let stdout = identity(fstat(io::stdout()));
+    path == Path::new("-") || stdout.is_some() && stdout == identity(stat(path))
 }

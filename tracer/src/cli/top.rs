@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use ratatui::crossterm::event::Event as Input;
 
-use super::live::{Live, LiveArgs};
+use super::live::{Live, LiveArgs, values};
 use super::notice;
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
@@ -48,7 +48,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
     sort: Sort,
     /// Forget samples when they are this old, or up to half as old; 0 keeps all
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = values::duration_or_zero)]
     window: Duration,
     #[command(flatten)]
     live: LiveArgs,

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::model::Arch;
 
+/// What every recording starts with.
 pub const MAGIC: [u8; 8] = *b"PERFILE2";
 
 /// In pipe mode the header is only the magic and this length.

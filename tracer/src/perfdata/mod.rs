@@ -17,5 +17,6 @@ mod sorter;
 mod window;
 mod writer;
 
+pub use format::MAGIC;
 pub use reader::Reader;
 pub use writer::Writer;

@@ -68,6 +68,10 @@ impl FromStr for EventSpec {
             "name one event, not a list"
         );
         if let Some(other) = modifiers.chars().find(|letter| !"ukp".contains(*letter)) {
+            ensure!(
+                modifiers.len() <= "ukppp".len(),
+                "`{modifiers}` is no list of modifiers, and tracer cannot sample on tracepoints"
+            );
             bail!("`{other}` is none of the modifiers u, k and p");
         }
         let precise = modifiers.matches('p').count();

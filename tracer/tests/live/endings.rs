@@ -71,6 +71,15 @@ fn head_ends_it_quietly() {
 }
 
 #[test]
+fn a_reader_that_leaves_after_the_command_does_not_hide_its_status() {
+    let Some(stage) = Stage::new() else { return };
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut run = stage.tracer("run --json -e cpu-clock -- sh -c");
+    assert_eq!(finish(run.arg("exit 7").stderr(writer)).code, Some(7));
+}
+
+#[test]
 fn sigkill_leaves_no_program_behind_and_the_target_runs_on() {
     let Some(stage) = Stage::new().filter(|_| installed(&["bpftool"])) else {
         return;

@@ -99,6 +99,40 @@ fn an_existing_file_is_kept_and_a_failed_set_up_leaves_it_alone() {
 }
 
 #[test]
+fn a_command_that_cannot_start_costs_no_recording() {
+    let Some(stage) = Stage::new() else { return };
+    let files = [("x.data", "newer"), ("x.data.old", "older")];
+    for (name, text) in files {
+        fs::write(stage.path(name), text).unwrap();
+    }
+    for output in ["x.data", "y.data"] {
+        fail(&mut stage.tracer(&format!("run -o {output} -- ./mistyped")));
+    }
+    for (name, text) in files {
+        assert_eq!(fs::read_to_string(stage.path(name)).unwrap(), text);
+    }
+    let listed = succeed(&mut stage.script("", "ls -A")).stdout;
+    assert_eq!(listed, "busy\nx.data\nx.data.old\n");
+
+    let stderr = succeed(&mut stage.tracer("run -o x.data -- true")).stderr;
+    assert!(stderr.contains("in place of an older one"), "{stderr}");
+}
+
+#[test]
+fn a_page_that_does_not_fit_leaves_the_earlier_one() {
+    let Some(stage) = Stage::new() else { return };
+    succeed(&mut stage.tracer("run --lbr -o x.data -- ./busy spin 50"));
+    let script = "mkdir small; mount -t tmpfs -o size=8k none small; echo earlier > small/page
+        $TRACER report x.data --html small/page; cat small/*
+        $TRACER report x.data > /dev/full";
+    let run = finish(&mut stage.script("unshare --mount", script));
+    assert_eq!((run.code, run.stdout.as_str()), (Some(1), "earlier\n"));
+    for failure in ["cannot write small/page: No", "cannot write to stdout: No"] {
+        assert!(run.stderr.contains(failure), "{}", run.stderr);
+    }
+}
+
+#[test]
 fn after_sigkill_the_file_has_what_was_delivered() {
     let Some(stage) = Stage::new() else { return };
     let target = stage.busy("spin 60000");

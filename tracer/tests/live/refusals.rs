@@ -30,6 +30,8 @@ fn a_refusal_is_one_line_that_names_the_cause_and_starts_nothing() {
             "-o /no/such/folder/x.data",
             "cannot write /no/such/folder/x.data",
         ),
+        ("-o absent/", "names a folder"),
+        ("-o busy", "is a program"),
         ("--symfs /no/such/folder", "no such folder"),
     ];
     for (flags, cause) in cases {
@@ -41,6 +43,8 @@ fn a_refusal_is_one_line_that_names_the_cause_and_starts_nothing() {
         assert!(!stage.path("started").exists(), "{flags}");
     }
     assert!(fail(&mut stage.tracer("run -- ./absent")).contains("cannot run ./absent"));
+    let under_sudo = fail(stage.tracer("run -- absent").env("SUDO_UID", "0"));
+    assert!(under_sudo.contains("PATH that sudo sets"), "{under_sudo}");
 }
 
 #[test]
@@ -55,6 +59,9 @@ fn wrong_usage_exits_with_2() {
         "-p x",
         "--range 5",
         "--json -o -",
+        "--json -o /dev/stdout",
+        "--dso=",
+        "--symbol ,",
     ] {
         assert_eq!(
             finish(&mut stage.tracer(&format!("run {flags} -- true"))).code,
@@ -62,6 +69,8 @@ fn wrong_usage_exits_with_2() {
             "{flags}"
         );
     }
+    let tracepoint = finish(&mut stage.tracer("run -e sched:sched_switch -- true"));
+    assert!(tracepoint.stderr.contains("tracepoints"), "{tracepoint:?}");
 }
 
 #[test]

@@ -32,7 +32,13 @@ fn under_sudo_the_command_and_the_file_are_the_callers() {
         let lines: Vec<_> = run.stdout.lines().collect();
         assert_eq!((lines[0], lines[2]), (user.to_string().as_str(), "500"));
         assert!(user == 0 || lines[1] == "65534", "{lines:?}");
-        assert_eq!(stage.path("own.data").metadata().unwrap().uid(), user);
+        let script = format!(
+            "$TRACER run -o x.data -- ./busy spin 30 && $TRACER report x.data {flag} --html own.html"
+        );
+        succeed(&mut stage.script("SUDO_UID=65534 SUDO_GID=65534", &script));
+        for file in ["own.data", "own.html"] {
+            assert_eq!(stage.path(file).metadata().unwrap().uid(), user);
+        }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::io::{Read, Write};
 use std::process::Command;
+use std::sync::Arc;
 
-use tracer::model::StackKind;
+use tracer::model::{EventInfo, Source, StackKind};
 
 use crate::craft::*;
 use crate::scene::{self, CALL, Scene};
@@ -57,6 +58,25 @@ fn what_is_no_recording_is_named_as_such() {
         fail(&mut report_command("/no/such.data".as_ref(), ""))
             .contains("/no/such.data: No such file")
     );
+}
+
+#[test]
+fn a_filter_that_the_recording_cannot_answer_is_refused_with_the_reason() {
+    let scene = Scene::new();
+    let event = Arc::new(EventInfo {
+        source: Some(Source::Lookahead),
+        ..EventInfo::clone(&scene::event(StackKind::Consecutive))
+    });
+    let recording = scene.record("ahead", &event, vec![scene.stack(&[CALL], |_| 0)]);
+    for (options, cause) in [
+        ("--mispredicted", "come from look-ahead"),
+        ("--min-cycles 2", "come from look-ahead"),
+        ("-j stack", "not recorded in call-stack mode"),
+        ("- -", "only once"),
+    ] {
+        let stderr = fail(&mut report_command(&recording, options));
+        assert!(stderr.contains(cause), "{options}: {stderr}");
+    }
 }
 
 #[test]

@@ -38,6 +38,9 @@ fn partial_and_ambiguous_names_list_the_candidates() {
         OF_INT,
         &in_binary,
         &inside,
+        "measure(int)+1",
+        "measure(int)+0x1 (program)",
+        "measure (int) (program)",
     ] {
         let rows = succeed(&mut annotate(&both, name, "--json --dso program")).json_lines();
         assert_eq!(hex(&rows[0]["vaddr"]), start, "{name}");

@@ -8,14 +8,13 @@ use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd;
 
-use crate::cli::invoker::Invoker;
+use crate::cli::invoker::OwnerArgs;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Command")]
 pub struct CommandArgs {
-    /// Under sudo, run the command and make files as root, not as the user who called sudo
-    #[arg(long)]
-    keep_root: bool,
+    #[command(flatten)]
+    pub sudo: OwnerArgs,
     /// The program to start and trace, with its arguments
     #[arg(value_name = "COMMAND", trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     words: Vec<OsString>,
@@ -26,11 +25,6 @@ impl CommandArgs {
         !self.words.is_empty()
     }
 
-    /// The user that the command runs as and that files belong to, if not this process's.
-    pub fn owner(&self) -> Option<Invoker> {
-        Invoker::from_sudo().filter(|_| !self.keep_root)
-    }
-
     /// Call this before a capture is prepared: that raises a limit which the command must not get.
     pub fn command(&self) -> Result<Option<Command>> {
         let Some((program, arguments)) = self.words.split_first() else {
@@ -38,7 +32,7 @@ impl CommandArgs {
         };
         let mut command = Command::new(program);
         command.args(arguments);
-        let owner = self.owner();
+        let owner = self.sudo.owner();
         if let Some(account) = owner.as_ref().and_then(|owner| owner.account.as_ref()) {
             command
                 .env("HOME", &account.dir)

@@ -96,6 +96,14 @@ impl Summary {
         }
     }
 
+    /// The same, once our reader has gone. A command that shares the pipe may have died of that.
+    pub fn unread_exit_code(&self) -> ExitCode {
+        match self.exit_code() {
+            code if code == ExitCode::from(128 + libc::SIGPIPE as u8) => ExitCode::SUCCESS,
+            code => code,
+        }
+    }
+
     /// Writes the warnings and then the counts to stderr.
     pub fn print(&self, json: bool) -> Result<()> {
         self.notices.iter().chain(&self.warnings()).for_each(notice);

@@ -31,14 +31,19 @@ pub fn ids(list: &str) -> Result<Ids> {
 }
 
 /// A time with its unit, or a number of seconds.
-pub fn duration(text: &str) -> Result<Duration> {
+pub fn duration_or_zero(text: &str) -> Result<Duration> {
     let text = text.trim().to_ascii_lowercase();
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
         Err(_) => humantime::parse_duration(&text)?,
     };
-    ensure!(!duration.is_zero(), "give a time above 0");
     Ok(duration.min(MAX_DURATION))
+}
+
+pub fn duration(text: &str) -> Result<Duration> {
+    let duration = duration_or_zero(text)?;
+    ensure!(!duration.is_zero(), "give a time above 0");
+    Ok(duration)
 }
 
 pub fn buffer_size(text: &str) -> Result<u32> {
@@ -79,6 +84,7 @@ mod tests {
         for wrong in ["0", "-1", "nan", "inf", "soon"] {
             assert!(duration(wrong).is_err(), "{wrong}");
         }
+        assert_eq!(duration_or_zero("0").unwrap(), Duration::ZERO);
         for text in ["4M", "4mb", "4 MiB", "4096k"] {
             assert_eq!(buffer_size(text).unwrap(), 4 << 20, "{text}");
         }

@@ -41,11 +41,16 @@ pub enum Found {
 }
 
 /// Searches the binaries that `dso` names, or all. `wanted` is a name, or an address in any of the
-/// forms that reports print: `0x1139`, `gzip+0x1139` or `main+0x9`.
+/// forms that reports and samples print: `0x1139`, `gzip+0x1139`, `main+0x9`, `main+0x9 (gzip)` or
+/// `main+9`.
 pub fn find(profile: &Profile, symbolizer: &Symbolizer, wanted: &str, dso: Option<&str>) -> Found {
-    let is_named = |binary: &&Rc<Binary>| dso.is_none_or(|dso| names_file(dso, binary.name()));
+    let (wanted, home) = split_binary(wanted.trim(), symbolizer);
+    let is_named = |binary: &&Rc<Binary>| {
+        let mut names = dso.iter().chain(&home);
+        names.all(|name| names_file(name, binary.name()))
+    };
     let binaries = Vec::from_iter(symbolizer.binaries().filter(is_named));
-    let (name, address) = split_address(wanted.trim());
+    let (name, address) = split_address(wanted);
     let fragment = name.to_lowercase();
     let (mut exact, mut partial) = (BTreeSet::new(), BTreeSet::new());
     for binary in binaries {
@@ -85,11 +90,23 @@ pub fn find(profile: &Profile, symbolizer: &Symbolizer, wanted: &str, dso: Optio
     Found::Exact(ranked(exact.into_iter().map(named).collect()))
 }
 
+/// Takes a last `(BINARY)` off, unless that is a C++ function's parameters.
+fn split_binary<'a>(wanted: &'a str, symbolizer: &Symbolizer) -> (&'a str, Option<&'a str>) {
+    let is_mapped = |name| symbolizer.binaries().any(|it| names_file(name, it.name()));
+    match wanted.strip_suffix(')').and_then(|it| it.rsplit_once(" (")) {
+        Some((place, binary)) if is_mapped(binary) => (place.trim(), Some(binary)),
+        _ => (wanted, None),
+    }
+}
+
 fn split_address(wanted: &str) -> (&str, Option<u64>) {
     let (name, number) = wanted.rsplit_once('+').unwrap_or(("", wanted));
     let number = number.trim().to_ascii_lowercase();
-    let digits = number.strip_prefix("0x");
-    match digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
+    let address = match number.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => number.parse().ok().filter(|_| !name.is_empty()),
+    };
+    match address {
         Some(address) => (name.trim(), Some(address)),
         None => (wanted, None),
     }
