@@ -165,6 +165,14 @@ impl Binary {
         found.ok_or(Miss::NoSymbol)
     }
 
+    /// Like [`Self::symbol`], for a caller that keeps what it needs and will not ask again.
+    pub fn symbol_once(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
+        match self.kind {
+            Kind::Jit(_) => self.symbol(offset),
+            _ => self.table()?.once_at(offset).ok_or(Miss::NoSymbol),
+        }
+    }
+
     /// The places around `offset` that share its symbol and segment, or its lack of them. It is
     /// empty in generated code, whose names can change at any time.
     pub fn stretch(&self, offset: FileOffset) -> Range<FileOffset> {

@@ -159,7 +159,14 @@ impl JitMap {
         if let State::Awaited(whereabouts) = &self.state {
             match whereabouts.open() {
                 Ok(file) => self.state = State::Open(file),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    // A running JIT may yet write its map.
+                    if let Whereabouts::Recorded(_) = whereabouts {
+                        let path = &self.path;
+                        notices.tell_missing(format!("no names for generated code: {path} was not found; --symfs says where to look"));
+                        self.state = State::Closed;
+                    }
+                }
                 Err(error) => self.give_up(&error, notices),
             }
         }
@@ -209,17 +216,22 @@ impl JitMap {
                 return Err(io::Error::other("a line is past the limit of 64 KiB"));
             }
             let text = String::from_utf8_lossy(&line);
-            let text = text.trim_start_matches('\u{feff}').trim();
-            match parse_line(text) {
-                Some(symbol) if symbol.range.is_empty() => {}
-                Some(symbol) => self.symbols.insert(symbol.range.clone(), Rc::new(symbol)),
-                None if text.is_empty() || !is_whole || self.told_of_bad_line => {}
-                None => {
-                    self.told_of_bad_line = true;
-                    let path = &self.path;
-                    notices.tell(format!(
+            for text in text
+                .trim_start_matches('\u{feff}')
+                .split('\r')
+                .map(str::trim)
+            {
+                match parse_line(text) {
+                    Some(symbol) if symbol.range.is_empty() => {}
+                    Some(symbol) => self.symbols.insert(symbol.range.clone(), Rc::new(symbol)),
+                    None if text.is_empty() || !is_whole || self.told_of_bad_line => {}
+                    None => {
+                        self.told_of_bad_line = true;
+                        let path = &self.path;
+                        notices.tell(format!(
                         "{path}: skipping lines that are not `START SIZE NAME` in UTF-8, such as `{text:.60}`"
                     ));
+                    }
                 }
             }
             line.clear();

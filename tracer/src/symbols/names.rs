@@ -107,7 +107,12 @@ impl NameFilter {
             .map(|wanted| (wanted, "--symbol", "function"));
         let unmatched = dsos.chain(symbols).filter(|(wanted, ..)| !wanted.matched);
         unmatched
-            .map(|(wanted, flag, what)| format!("{flag} {} matched no {what}", wanted.name))
+            .map(|(wanted, flag, what)| {
+                format!(
+                    "{flag} {} matched no {what}: give a whole name, in its own letter case",
+                    wanted.name
+                )
+            })
             .collect()
     }
 

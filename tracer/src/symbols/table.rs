@@ -34,12 +34,17 @@ impl Symbol {
         demangle::signature(&self.linkage_name)
     }
 
-    /// Whether `wanted` is its name, its signature or its linkage name.
+    /// Whether `wanted` is its name, its signature or its linkage name. Spaces do not count.
     pub fn is_called(&self, wanted: &str) -> bool {
-        let unspaced = |text: &str| text.replace(' ', "");
-        self.name == wanted
+        let is_wanted = |text: &str| {
+            let is_shown = |byte: &u8| *byte != b' ';
+            text.bytes()
+                .filter(is_shown)
+                .eq(wanted.bytes().filter(is_shown))
+        };
+        is_wanted(&self.name)
             || self.linkage_name == wanted
-            || wanted.starts_with(&self.name) && unspaced(&self.signature()) == unspaced(wanted)
+            || wanted.starts_with(&self.name) && is_wanted(&self.signature())
     }
 }
 
@@ -171,6 +176,12 @@ impl SymbolTable {
             let _ = entry.symbol.set(entry.named(&self.best_name(index))?);
         }
         entry.symbol.get().cloned()
+    }
+
+    /// Like [`Self::at`], but the symbol is not kept for the next time.
+    pub fn once_at(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
+        let index = self.index_at(offset)?;
+        self.entries[index].named(&self.best_name(index))
     }
 
     /// The starts and ends of symbols that may be the nearest to `offset`, on either side.

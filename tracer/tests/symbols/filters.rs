@@ -55,8 +55,8 @@ fn names_keep_a_branch_by_either_end_and_give_the_same_ranges_to_the_kernel() {
     assert_eq!(
         refiner.unmatched_names(),
         [
-            "--dso libz matched no mapped file",
-            "--symbol frist matched no function"
+            "--dso libz matched no mapped file: give a whole name, in its own letter case",
+            "--symbol frist matched no function: give a whole name, in its own letter case"
         ]
     );
 }

@@ -30,6 +30,7 @@ fn a_map_reads_alike_however_it_was_saved() {
     for map in [
         "7f0000000010 20 JS:*añadir a.js:1\n",
         "7f0000000010 20 JS:*añadir a.js:1",
+        "7f0000000000 10 other\r7f0000000010 20 JS:*añadir a.js:1\r",
         "\u{feff}0x7F0000000010\t0X20   JS:*añadir a.js:1 \r\n\r\n",
         "7f0000000000 100 replaced\n7f0000000010 20 JS:*añadir a.js:1\n7f0000000012 0 empty\n",
     ] {
@@ -40,6 +41,28 @@ fn a_map_reads_alike_however_it_was_saved() {
         );
         assert_eq!(symbolizer.take_notices(), [""; 0]);
     }
+}
+
+#[test]
+fn a_name_is_called_with_or_without_its_spaces_and_a_missing_map_is_told_of() {
+    let folder = tempdir().unwrap();
+    let symbolizer = recorded(folder.path(), "7f0000000000 8 Foo::bar(int, char)\n");
+    let symbol = symbolizer
+        .binaries()
+        .next()
+        .unwrap()
+        .symbols()
+        .next()
+        .unwrap();
+    assert!(symbol.is_called("Foo::bar(int,char)") && !symbol.is_called("Foo::bar(int)"));
+
+    let symbolizer = recorded(folder.path(), "");
+    fs::remove_file(folder.path().join(format!("perf-{PID}.map"))).unwrap();
+    assert_eq!(
+        lookup(&symbolizer, PID, RuntimeAddr(BASE)),
+        Err(Miss::NoSymbol)
+    );
+    assert!(symbolizer.take_notices()[0].contains("perf-4242.map was not found"));
 }
 
 #[test]

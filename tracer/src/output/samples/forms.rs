@@ -14,7 +14,7 @@ use crate::symbols::{BinaryId, Mapped, Miss, Space};
 /// When this much is kept, it all starts afresh.
 const MAX_TEXT: usize = 16 << 20;
 const MAX_FORMS: usize = 200_000;
-const HINTS: usize = 1 << 19;
+const HINTS: usize = 1 << 18;
 /// Functions start at multiples of 16 bytes, so one hint serves that many.
 const HINT_SHIFT: u32 = 4;
 
@@ -171,9 +171,13 @@ impl Forms {
             return form;
         }
         let binary = mapped.binary();
+        let symbol = match self.style.lines {
+            true => binary.symbol(place),
+            false => binary.symbol_once(place),
+        };
         let location = Location {
             dso: mapped.path().to_owned(),
-            ..Location::within(binary, place, place, self.style.lines)
+            ..Location::in_symbol(binary, symbol.ok(), place, place, self.style.lines)
         };
         let places = match self.style.lines && binary.has_file_offsets() {
             true => place..FileOffset(place.0.saturating_add(1)),

@@ -1,11 +1,12 @@
 //! All that is shown of one place in a binary.
 
 use std::fmt;
+use std::rc::Rc;
 
 use serde::{Serialize, Serializer};
 
 use crate::model::{FileOffset, Printable};
-use crate::symbols::{Binary, Place, Symbolizer};
+use crate::symbols::{Binary, Place, Symbol, Symbolizer};
 
 /// A number that JSON holds as a hex string, since jq and JavaScript round large ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,7 +70,16 @@ impl Location {
 
     /// Describes `offset` by the instruction that holds `inside`. They differ for a return address.
     pub fn within(binary: &Binary, offset: FileOffset, inside: FileOffset, lines: bool) -> Self {
-        let symbol = binary.symbol(inside).ok();
+        Self::in_symbol(binary, binary.symbol(inside).ok(), offset, inside, lines)
+    }
+
+    pub(super) fn in_symbol(
+        binary: &Binary,
+        symbol: Option<Rc<Symbol>>,
+        offset: FileOffset,
+        inside: FileOffset,
+        lines: bool,
+    ) -> Self {
         let past = offset.0.wrapping_sub(inside.0);
         let frames = if lines {
             binary.frames(inside)
