@@ -51,10 +51,11 @@ pub struct Form {
 }
 
 impl Form {
+    /// It takes ModRM, which may be what made it unknown, so that the fetch sees if that was read.
     const UNKNOWN: Self = Self::new(&Rule {
         pattern: "",
         op: Op::Unknown,
-        operands: &[],
+        operands: &[operand::M],
     });
 
     const fn new(rule: &Rule) -> Self {

@@ -40,7 +40,6 @@ impl Tracee {
 
     /// Starts a command, stopped at its first instruction. It shares one CPU with this thread,
     /// which makes a step several times as fast.
-    #[expect(clippy::zombie_processes, reason = "`wait` reaps it")]
     pub fn spawn(command: &mut Command) -> Self {
         // SAFETY: the set is initialized, and `ptrace` may be called between fork and exec.
         unsafe {

@@ -52,7 +52,7 @@ fn ends(source: &str, branches: u32, reason: StopReason) {
 #[test]
 fn each_ending_has_its_reason() {
     ends("1: jmp 1b", 32, Depth);
-    ends("1: .rept 900; nop; .endr; jmp 1b", 2, Budget);
+    ends("1: .rept 600; nop; .endr; jmp 1b", 2, Budget);
     ends("jmp 1f; 1:", 1, Syscall);
     ends("rdtsc; test eax, eax; jz wrong", 0, UnknownCondition);
     ends("movq rax, xmm0; jmp rax", 0, UnknownTarget);
@@ -165,6 +165,11 @@ fn floating_point_decides_only_what_every_rounding_would() {
         0,
         UnknownCondition,
     );
+}
+
+#[test]
+fn a_group_opcode_that_ends_a_page_is_not_judged_by_stale_bytes() {
+    super::any_code::check(&[0xd2, 0xbf, 0x57]);
 }
 
 #[test]

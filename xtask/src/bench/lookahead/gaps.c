@@ -16,7 +16,7 @@ static uint32_t ticks[PIECES];
 static uint64_t table[4096];
 
 static void tight(void) {
-    uint64_t rounds = 4000, sum = 0;
+    uint64_t rounds = 1500, sum = 0;
     asm volatile("1: add %0, %1; dec %0; jnz 1b" : "+r"(rounds), "+r"(sum));
 }
 
