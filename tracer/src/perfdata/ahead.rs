@@ -9,9 +9,9 @@ use super::Reader;
 use crate::model::{Event, Task, Timestamp};
 
 /// Enough that handing a batch over costs little, and still within the CPU's cache.
-const BATCH_BYTES: usize = 512 << 10;
+const BATCH_BYTES: usize = 256 << 10;
 /// These go round between the two threads, so their samples' buffers serve again.
-const BATCHES: usize = 4;
+const BATCHES: usize = 8;
 
 impl Reader {
     /// Hands all events to `take` in batches, each with the number of bytes read so far, and returns
@@ -23,6 +23,7 @@ impl Reader {
         let reading = thread::Builder::new().spawn(move || self.fill(&spare, &send_full));
         let reading = reading.context("cannot start a thread")?;
         for (mut batch, position) in full {
+            fetch(&batch);
             take(&mut batch, position);
             // The reader needs no more once it has reached the end.
             let _ = send_spare.send(batch);
@@ -55,6 +56,16 @@ impl Reader {
             if bytes < BATCH_BYTES {
                 return Ok(self.take_notices());
             }
+        }
+    }
+}
+
+/// Brings the branches over from the other CPU's cache, many at a time and not each as it is needed.
+fn fetch(batch: &[Event]) {
+    for event in batch {
+        if let Event::Sample(sample) = event {
+            let each_line = sample.branches.iter().step_by(2);
+            std::hint::black_box(each_line.fold(0, |all, branch| all | branch.from.0));
         }
     }
 }

@@ -57,13 +57,23 @@ impl Impossible {
 /// The distance from a range's start to its end, if the addresses alone allow the range.
 #[inline]
 pub(super) fn run_length(start: Point, end: Point) -> Result<u32, Impossible> {
-    match end.position.checked_sub(start.position) {
-        _ if !start.is_code() || !end.is_code() => Err(Impossible::Unmapped),
-        _ if start.area != end.area => Err(Impossible::SpansBinaries),
-        None => Err(Impossible::Backwards),
-        Some(length) if length > MAX_RUN.into() => Err(Impossible::TooLong),
-        Some(length) => Ok(length as u32),
+    if start.area == end.area
+        && start.is_code()
+        && let Some(length) = end.position.checked_sub(start.position)
+        && length <= MAX_RUN.into()
+    {
+        return Ok(length as u32);
     }
+    std::hint::cold_path();
+    Err(if !start.is_code() || !end.is_code() {
+        Impossible::Unmapped
+    } else if start.area != end.area {
+        Impossible::SpansBinaries
+    } else if end.position < start.position {
+        Impossible::Backwards
+    } else {
+        Impossible::TooLong
+    })
 }
 
 /// Checks ranges against the code.
