@@ -135,7 +135,7 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
     };
     let report = Report::new(&loaded.profile, &loaded.symbolizer, options)?;
     let limit = args.row_limit();
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
     if args.json {
         report.write_json(&mut out, limit)?;
     } else {

@@ -1,5 +1,6 @@
 //! Lays the rows of a report out as the columns of a table.
 
+use std::borrow::Borrow;
 use std::fmt::{self, Display};
 
 use super::table::{Column, Table};
@@ -53,12 +54,13 @@ pub fn add_rows(
     table: &mut Table,
     view: View,
     totals: &Totals,
-    rows: impl IntoIterator<Item = Row>,
+    rows: impl IntoIterator<Item: Borrow<Row>>,
 ) {
     let blank = Row::default();
     for row in rows {
+        let row: &Row = row.borrow();
         let mut targets = row.targets.iter();
-        let (row, target) = (&row, targets.next());
+        let target = targets.next();
         add_line(table, view, totals, Line { row, target });
         for target in targets.map(Some) {
             let row = &blank;

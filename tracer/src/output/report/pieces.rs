@@ -1,12 +1,16 @@
 //! Writes a long table a piece at a time, so that its text is never all in memory.
 
 use std::io::{self, Write};
+use std::sync::mpsc;
+use std::{panic, thread};
 
 use super::subject::Subject;
-use super::{Report, View, columns};
+use super::{Report, Row, View, columns};
 use crate::profile::Tally;
 
-const PIECE: usize = 1000;
+/// How many of the hottest rows decide the widths of the columns.
+const MEASURED: usize = 1000;
+const PIECE: usize = 256;
 
 /// Each gives a column its data, and its widest cell.
 const FIGURES: [fn(&Tally) -> u64; 8] = [
@@ -22,7 +26,12 @@ const FIGURES: [fn(&Tally) -> u64; 8] = [
 
 impl Report<'_> {
     /// Writes the [hottest](Self::hottest) rows as a table.
-    pub fn write_table(&self, out: &mut impl Write, limit: usize, colour: bool) -> io::Result<()> {
+    pub fn write_table(
+        &self,
+        out: &mut (impl Write + Send),
+        limit: usize,
+        colour: bool,
+    ) -> io::Result<()> {
         let (view, totals) = (self.options.view, &self.profile.totals);
         // Only describing every row would tell which columns these have.
         if self.options.lines || matches!(view, View::Target | View::Flat) {
@@ -30,16 +39,34 @@ impl Report<'_> {
         }
         let subjects = &self.subjects[..limit.min(self.subjects.len())];
         let describe = |subject| self.describe(subject);
-        let telling = subjects.iter().take(PIECE).chain(self.examples(subjects));
+        let telling = subjects
+            .iter()
+            .take(MEASURED)
+            .chain(self.examples(subjects));
         let mut table = self.table(telling.map(describe));
         table.start_piece();
         table.write(out, colour)?;
-        for piece in subjects.chunks(PIECE) {
-            table.start_piece();
-            columns::add_rows(&mut table, view, totals, piece.iter().map(describe));
-            table.write_rows(out, colour)?;
-        }
-        Ok(())
+        // Laying rows out takes as long as looking up their symbols, so another thread does that.
+        let (send, pieces) = mpsc::sync_channel::<Vec<Row>>(2);
+        let write = move || {
+            pieces.into_iter().try_for_each(|piece| {
+                table.start_piece();
+                columns::add_rows(&mut table, view, totals, &piece);
+                table.write_rows(out, colour)
+            })
+        };
+        thread::scope(|scope| {
+            let writing = thread::Builder::new().spawn_scoped(scope, write)?;
+            for piece in subjects.chunks(PIECE) {
+                if send.send(piece.iter().map(describe).collect()).is_err() {
+                    break;
+                }
+            }
+            drop(send);
+            writing
+                .join()
+                .unwrap_or_else(|cause| panic::resume_unwind(cause))
+        })
     }
 
     /// A few of `subjects` that between them have data in every column that any has.
