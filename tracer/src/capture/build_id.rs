@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
 
 use object::elf::{ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID, PT_NOTE};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
-use object::{Endianness, read::elf::Note};
+use object::{Endianness, Object, read::elf::Note};
 
 use crate::model::BuildId;
+use crate::pmu::vdso;
 
 /// How much is read of a file's start, for its program headers, and of each note segment.
 const MOST_BYTES: u64 = 8 << 10;
@@ -22,6 +24,15 @@ pub fn of_file(file: &File) -> Option<BuildId> {
 /// The build ID in a file of bare notes, as sysfs has for the kernel and its modules.
 pub fn in_notes_file(path: &str) -> Option<BuildId> {
     in_notes(&std::fs::read(path).ok()?, 4)
+}
+
+/// The build ID of the vDSO that the kernel gives to 64-bit processes.
+pub fn of_vdso() -> Option<BuildId> {
+    static ID: LazyLock<Option<BuildId>> = LazyLock::new(|| {
+        let image = object::File::parse(vdso::own()?).ok()?;
+        BuildId::new(image.build_id().ok()??)
+    });
+    *ID
 }
 
 fn in_segments<Elf: FileHeader<Endian = Endianness>>(file: &File, start: &[u8]) -> Option<BuildId> {

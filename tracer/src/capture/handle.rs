@@ -106,11 +106,16 @@ impl Capture {
 
     /// Starts the command, if there is one, and the flow of batches.
     pub fn start(&mut self, command: Option<Command>) -> Result<()> {
-        let (runtime, session) = self
+        let (runtime, mut session) = self
             .ready
             .take()
             .context("the capture has started already")?;
-        let child = command.map(spawn).transpose()?;
+        // A Ctrl-C during set-up came too early to reach the command, which must not start now.
+        let is_unwanted = runtime.block_on(session.signals.interruption.is_pending());
+        if is_unwanted {
+            self.stop();
+        }
+        let child = command.filter(|_| !is_unwanted).map(spawn).transpose()?;
         self.thread = Some(std::thread::spawn(move || {
             runtime.block_on(session.run(child))
         }));

@@ -40,6 +40,10 @@ impl MappedFiles {
     /// Fills in the mapping's origin and build ID. `now` is on the clock of its time.
     pub fn attach(&mut self, mapping: &mut Mapping, now: Timestamp) {
         mapping.origin = Origin::Live;
+        // A recording can name the vDSO only by this. A 32-bit process has another one.
+        if mapping.path.as_os_str() == "[vdso]" && mapping.range.start.0 >> 32 != 0 {
+            mapping.build_id = build_id::of_vdso();
+        }
         let Some(inode) = mapping.inode.filter(|inode| inode.number != 0) else {
             return;
         };

@@ -221,12 +221,13 @@ fn settings(plan: &Plan, target: &Target, ring_size: u32) -> Result<Settings> {
 /// The verifier's log runs to megabytes. Its last lines say what it refused.
 fn explain_program(error: ProgramError) -> anyhow::Error {
     explain(match error {
+        ProgramError::LoadError { io_error, .. } if is_shortage(&io_error) => io_error.into(),
         ProgramError::LoadError {
             io_error,
             verifier_log,
         } => {
             let log = verifier_log.to_string();
-            log::error!("{log}");
+            log::debug!("{log}");
             let reason = log
                 .lines()
                 .rev()
@@ -238,6 +239,14 @@ fn explain_program(error: ProgramError) -> anyhow::Error {
         }
         error => error.into(),
     })
+}
+
+/// Whether the kernel ran out of something, and had nothing against the program.
+fn is_shortage(error: &std::io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+    )
 }
 
 fn is_statistic(line: &str) -> bool {
@@ -278,6 +287,7 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
             "the bpf system call is refused: in a container, run it privileged; before Linux 5.11, \
              raise the locked-memory limit (ulimit -l)"
         ),
+        (_, Some(libc::EMFILE)) => anyhow!("too many open files for eBPF: raise ulimit -n"),
         (Some((_, feature)), _) => {
             anyhow!("this kernel lacks {feature}: tracer needs Linux 6.1 or later")
         }

@@ -50,6 +50,12 @@ impl Signals {
 }
 
 impl Interruption {
+    /// Whether one has come already. It is then used up.
+    pub async fn is_pending(&mut self) -> bool {
+        // The runtime only hears of a signal when it waits.
+        timeout(Duration::from_millis(1), self.next()).await.is_ok()
+    }
+
     pub async fn next(&mut self) {
         poll_fn(|context| {
             match self

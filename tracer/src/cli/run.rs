@@ -1,5 +1,6 @@
 //! `tracer run`: captures, and prints or records.
 
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -81,15 +82,15 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
         refiner.deferring_kinds()
     };
     let mut command = args.live.command.command()?;
+    // Opening a named pipe waits for its reader, and Ctrl-C must still be able to end that.
+    let output = args.output.as_deref().map(|path| open_output(path, args));
+    let (output, change) = output.transpose()?.unzip();
     let mut live = Live::prepare(&args.live, plan, refiner)?;
-
-    let recording = args
-        .output
-        .as_deref()
-        .map(|path| Recording::create(path, args, plan, &live));
-    let (mut recording, change) = recording.transpose()?.unzip();
+    let to_stdout = args.output.as_deref().is_some_and(is_stdout);
+    let recording = output.map(|file| start_recording(file, to_stdout, plan, &live));
+    let mut recording = recording.transpose()?;
     if let Some(command) = &mut command
-        && (prints || recording.as_ref().is_some_and(|it| it.is_stdout))
+        && (prints || to_stdout)
     {
         command.stdout(io::stderr());
     }
@@ -98,14 +99,10 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     live.start(command)?;
     change.into_iter().for_each(Change::keep);
     let printer = prints.then(|| Printer::new(io::stdout(), args.symbols.style(args.json)));
-    let delivered = deliver(
-        &mut live,
-        printer,
-        recording.as_mut().map(|it| &mut it.writer),
-    );
+    let delivered = deliver(&mut live, printer, recording.as_mut());
     let summary = live.finish();
     // A closed stdout must not cost the recording its end.
-    let recorded = recording.map_or(Ok(()), |it| it.writer.finish());
+    let recorded = recording.map_or(Ok(()), Writer::finish);
     let summary = match (recorded.and(delivered), summary) {
         (Err(error), Ok(summary)) if is_closed_pipe(&error) => {
             return Ok(summary.unread_exit_code());
@@ -145,33 +142,34 @@ fn deliver(
     Ok(())
 }
 
-struct Recording {
-    writer: Writer,
-    is_stdout: bool,
+fn open_output(path: &Path, args: &Args) -> Result<(File, Change)> {
+    let path = if is_stdout(path) {
+        Path::new("-")
+    } else {
+        path
+    };
+    let owner = args.live.command.sudo.owner();
+    let (file, change) = output_file::open(path, Content::Recording, owner.as_ref())?;
+    ensure!(
+        !file.is_terminal(),
+        "a recording is binary: give -o a file, or pipe it on"
+    );
+    Ok((file, change))
 }
 
-impl Recording {
-    fn create(path: &Path, args: &Args, plan: &Plan, live: &Live) -> Result<(Self, Change)> {
-        let (is_stdout, owner) = (is_stdout(path), args.live.command.sudo.owner());
-        let path = if is_stdout { Path::new("-") } else { path };
-        let (file, change) = output_file::open(path, Content::Recording, owner.as_ref())?;
-        ensure!(
-            !file.is_terminal(),
-            "a recording is binary: give -o a file, or pipe it on"
+fn start_recording(file: File, is_stdout: bool, plan: &Plan, live: &Live) -> Result<Writer> {
+    let (attr, event) = (plan.recorded, Arc::clone(live.event()));
+    let writer = match file.metadata()?.is_file() && !is_stdout {
+        true => Writer::file(file, attr, event)?,
+        false => Writer::pipe(file, attr, event)?,
+    };
+    if plan.info.stack == StackKind::Filtered {
+        notice(
+            "the recorded stacks are filtered, so their entries are not consecutive: other \
+             tools, such as perf2bolt, will not know and will infer false fall-through ranges",
         );
-        let (attr, event) = (plan.recorded, Arc::clone(live.event()));
-        let writer = match file.metadata()?.is_file() && !is_stdout {
-            true => Writer::file(file, attr, event)?,
-            false => Writer::pipe(file, attr, event)?,
-        };
-        if plan.info.stack == StackKind::Filtered {
-            notice(
-                "the recorded stacks are filtered, so their entries are not consecutive: other \
-                 tools, such as perf2bolt, will not know and will infer false fall-through ranges",
-            );
-        }
-        Ok((Self { writer, is_stdout }, change))
     }
+    Ok(writer)
 }
 
 /// Whether `path` is `-`, or another name of the file or pipe behind stdout.

@@ -1,22 +1,22 @@
 //! `tracer script`: prints a recording as `tracer run` would have.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
-use tracer_common::filter::BranchFilter;
+use anyhow::{Result, ensure};
 
 use super::filters::FilterArgs;
 use super::live::values::{self, Ids};
 use super::recordings::names_event;
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice};
-use crate::abi::attr::BranchSampleType;
-use crate::model::{Event, EventInfo, Sample, Source, StackKind};
+use crate::model::{Event, EventInfo, Sample, Task};
 use crate::output::samples::{Counts, Printer};
 use crate::perfdata::Reader;
+use crate::pmu::Cpu;
 use crate::symbols::{Refiner, Symbolizer};
 
 const EXAMPLES: &str = "\
@@ -56,9 +56,12 @@ struct Wanted {
     /// Only these threads
     #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
     tid: Vec<Ids>,
-    /// Only threads of this name
+    /// Only threads or processes of this name
     #[arg(long, value_name = "NAME")]
     comm: Option<String>,
+    /// Only on these CPUs, such as 0,4-7
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = values::cpus)]
+    cpu: Option<BTreeSet<Cpu>>,
     /// Only these events
     #[arg(short, long, value_name = "NAME")]
     event: Vec<String>,
@@ -78,10 +81,16 @@ impl Wanted {
                 .is_some_and(|task| holds(&self.pid, task.pid.0) || holds(&self.tid, task.tid.0));
         // The kernel keeps 15 bytes of a name.
         let is_named = self.comm.as_ref().is_none_or(|wanted| {
-            let comm = sample.task.and_then(|task| symbolizer.comm(task));
-            comm.is_some_and(|comm| comm == wanted || comm.len() == 15 && wanted.starts_with(comm))
+            let tasks = sample
+                .task
+                .into_iter()
+                .flat_map(|it| [it, Task::leader(it.pid)]);
+            let mut names = tasks.filter_map(|task| symbolizer.comm(task));
+            names.any(|comm| comm == wanted || comm.len() == 15 && wanted.starts_with(comm))
         });
-        is_listed && is_named && self.has_event(&sample.event)
+        let is_on_cpu = (self.cpu.as_ref())
+            .is_none_or(|cpus| sample.cpu.is_some_and(|cpu| cpus.contains(&Cpu(cpu))));
+        is_listed && is_named && is_on_cpu && self.has_event(&sample.event)
     }
 }
 
@@ -146,23 +155,5 @@ fn check_request(args: &Args, name: &str, mut events: Vec<Arc<EventInfo>>) -> Re
         "{name} has no event {}; it has {listed}",
         args.wanted.event.join(" or ")
     );
-    let from = |source| events.iter().any(|event| event.source == Some(source));
-    let filter = args.filters.selection().filter;
-    let privilege = BranchFilter::USER | BranchFilter::KERNEL;
-    let needs_hardware = filter.min_cycles != 0 || filter.conditions & !privilege != 0;
-    if !from(Source::Hardware) && !from(Source::Lookahead) && !filter.is_empty() {
-        bail!("{name} has no branches to filter: it was recorded without --lbr (perf's -b)");
-    }
-    ensure!(
-        from(Source::Hardware) || !needs_hardware,
-        "the branches of {name} come from look-ahead, which knows no mispredictions, cycles or \
-         transactions; that filter needs a recording from branch hardware"
-    );
-    let types = args.filters.branch_types().0;
-    ensure!(
-        !types.contains(BranchSampleType::CALL_STACK)
-            || events.iter().any(|it| it.stack == StackKind::CallStack),
-        "-j stack is a way to record, and {name} was not recorded in call-stack mode"
-    );
-    Ok(())
+    args.filters.check(name, &events)
 }

@@ -15,6 +15,7 @@ mod request;
 pub(crate) mod sys;
 #[cfg(test)]
 mod tests;
+pub mod vdso;
 
 pub use branch_hardware::{BranchHardware, Family, Missing};
 pub use branch_types::BranchTypes;

@@ -26,7 +26,6 @@ mod table;
 mod tasks;
 pub mod types;
 mod unwind;
-mod vdso;
 
 pub use binary::{Binary, BinaryId};
 pub use classify::{Classified, arm64_branch, x86_kind};

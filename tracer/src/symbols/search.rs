@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use super::elf::Elf;
 use super::files::{self, Contents, Root};
 use super::notices::Notices;
-use super::{Miss, kernel, vdso};
+use super::{Miss, kernel};
 use crate::model::{BuildId, Mapping, Origin};
+use crate::pmu::vdso;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 

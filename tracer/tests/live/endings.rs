@@ -54,6 +54,30 @@ fn ctrl_c_drains_the_buffer_and_leaves_an_attached_process_alone() {
 }
 
 #[test]
+fn after_ctrl_c_during_set_up_the_command_never_starts() {
+    let Some(stage) = Stage::new() else { return };
+    // The full pipe holds it up at its first notice, which comes just before the command.
+    let script = "head -c 65536 /dev/zero; exec $TRACER run --lbr -- touch started 2>&1";
+    let tracer = Running::start(&mut stage.script("", script));
+    let read = |name| fs::read_to_string(format!("/proc/{}/{name}", tracer.id())).unwrap();
+    let writing_to_stderr = format!("{} 0x2 ", libc::SYS_write);
+    eventually("it is held up", || {
+        read("syscall").starts_with(&writing_to_stderr)
+    });
+    tracer.signal(Signal::SIGINT);
+    assert_eq!(tracer.finish().code, Some(0));
+    assert!(!stage.path("started").exists());
+}
+
+#[test]
+fn the_wait_for_a_named_pipes_reader_can_be_ended() {
+    let Some(stage) = Stage::new() else { return };
+    let script = "mkfifo unread; timeout -k 20 1 $TRACER run -o unread -- touch started";
+    assert_eq!(finish(&mut stage.script("", script)).code, Some(124));
+    assert!(!stage.path("started").exists());
+}
+
+#[test]
 fn head_ends_it_quietly() {
     let Some(stage) = Stage::new() else { return };
     for flags in ["", "--json", "-o -", "--json -o kept.data"] {

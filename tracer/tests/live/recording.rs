@@ -33,6 +33,26 @@ fn script_prints_what_run_printed() {
 }
 
 #[test]
+fn a_recording_names_the_vdso_and_knows_threads_by_their_process() {
+    let Some(stage) = Stage::new() else { return };
+    let program = "#include <pthread.h>\n#include <sys/prctl.h>\n#include <time.h>
+        void *work(void *none) {
+            prctl(PR_SET_NAME, \"worker\");
+            struct timespec now;
+            for (;;) clock_gettime(CLOCK_MONOTONIC, &now);
+        }
+        int main(void) { pthread_t it; pthread_create(&it, 0, work, 0); pthread_join(it, 0); }";
+    fs::write(stage.path("clock.c"), program).unwrap();
+    let script = "gcc -pthread clock.c -o clock && $TRACER run --lbr -n 40 -o x.data -- ./clock";
+    succeed(&mut stage.script("", script));
+    let printed = succeed(&mut stage.tracer("script x.data --comm clock")).stdout;
+    assert!(
+        printed.contains("worker ") && printed.contains("__vdso_clock_gettime"),
+        "{printed}"
+    );
+}
+
+#[test]
 fn perf_reads_the_same_branches_and_names_them() {
     let Some(stage) = Stage::new().filter(|_| installed(&["perf"])) else {
         return;

@@ -48,6 +48,20 @@ fn a_refusal_is_one_line_that_names_the_cause_and_starts_nothing() {
 }
 
 #[test]
+fn a_shortage_of_descriptors_is_one_line_that_names_it() {
+    let Some(stage) = Stage::new() else { return };
+    for limit in [12, 18, 20] {
+        let script = format!("ulimit -n {limit}; $TRACER run --source lookahead -- true");
+        let stderr = fail(&mut stage.script("", &script));
+        assert!(
+            stderr.contains("raise ulimit -n") && !stderr.contains("verifier"),
+            "{stderr}"
+        );
+        assert_eq!(stderr.lines().count(), 1, "{stderr}");
+    }
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     let Some(stage) = Stage::new() else { return };
     for flags in [

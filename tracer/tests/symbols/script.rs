@@ -134,12 +134,13 @@ fn samples_are_chosen_by_task_and_event() {
     for options in [
         ["-p", "7, 41"],
         ["-t", "41"],
+        ["-C", "0, 1-3"],
         ["--comm", "branchy"],
         ["-e", "CPU-CLOCK"],
     ] {
         assert_eq!(printed(&options).json_lines().len(), 3, "{options:?}");
     }
-    for options in [["-p", "7"], ["-t", "7"], ["--comm", "branch"]] {
+    for options in [["-p", "7"], ["-t", "7"], ["-C", "0"], ["--comm", "branch"]] {
         let printed = printed(&options);
         assert_eq!(printed.stdout, "");
         assert!(printed.stderr.contains("none of the 3 samples"));

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 
 use super::values::{self, Ids};
 use crate::capture::Target;
 use crate::model::{Pid, Tid};
-use crate::pmu::{Cpu, parse_cpu_list};
+use crate::pmu::Cpu;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Target (without one: COMMAND, or else the whole system)")]
@@ -27,17 +26,11 @@ pub struct TargetArgs {
     #[arg(short = 'G', long, value_name = "PATH")]
     cgroup: Option<PathBuf>,
     /// Only on these CPUs, such as 0,4-7
-    #[arg(short = 'C', long, value_name = "LIST", value_parser = cpus)]
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = values::cpus)]
     cpu: Option<BTreeSet<Cpu>>,
     /// The whole system, less tracer itself
     #[arg(short, long, visible_alias = "all-cpus", conflicts_with_all = ["pid", "tid"])]
     all: bool,
-}
-
-fn cpus(list: &str) -> Result<BTreeSet<Cpu>> {
-    let cpus = parse_cpu_list(list)?;
-    ensure!(!cpus.is_empty(), "the list is empty");
-    Ok(cpus)
 }
 
 impl TargetArgs {

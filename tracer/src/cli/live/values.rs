@@ -1,8 +1,11 @@
 //! Reads the numbers, times and sizes that people type.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+
+use crate::pmu::{Cpu, parse_cpu_list};
 
 /// The kernel takes a ring buffer's size as a 32-bit power of two.
 const MAX_BUFFER_SIZE: u64 = 1 << 31;
@@ -28,6 +31,12 @@ pub fn ids(list: &str) -> Result<Ids> {
     let ids = words.map(id).collect::<Result<Vec<_>>>()?;
     ensure!(!ids.is_empty(), "the list is empty");
     Ok(Ids(ids))
+}
+
+pub fn cpus(list: &str) -> Result<BTreeSet<Cpu>> {
+    let cpus = parse_cpu_list(list)?;
+    ensure!(!cpus.is_empty(), "the list is empty");
+    Ok(cpus)
 }
 
 /// A time with its unit, or a number of seconds.
