@@ -1,7 +1,5 @@
 //! The benchmarks. Each prints its figures as Markdown, beside those of a peer from the same run.
 
-#![allow(dead_code, reason = "the benchmarks are still to come")]
-
 mod endurance;
 mod lookahead;
 mod measure;
@@ -22,7 +20,6 @@ use crate::folders;
 type Benchmark = fn(&Bench) -> Result<()>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
-    // One a line, as in `("report", report::run), ("pgo", pgo::run),`.
     ("rate", rate::run),
     ("endurance", endurance::run),
     ("lookahead", lookahead::run),
