@@ -110,6 +110,10 @@ impl Finder {
 
     /// The file that was mapped.
     pub fn binary(&self, mapping: &Mapping) -> Result<Elf, Miss> {
+        // The kernel's own pages, such as `[vsyscall]`, have no file to miss.
+        if mapping.path.as_os_str().as_bytes().starts_with(b"[") {
+            return Err(Miss::NoCode);
+        }
         let shown = mapping.path.display();
         let found = match (&mapping.origin, mapping.build_id) {
             (Origin::Opened(file), id) => match (Elf::parse(Contents::File(file.clone())), id) {

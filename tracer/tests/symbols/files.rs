@@ -398,3 +398,11 @@ fn names_that_stay_in_the_file_are_read_whole() {
     let all = symbolizer.binaries().next().unwrap().symbols();
     assert!(all.map(|symbol| symbol.name.clone()).eq((0..800).map(name)));
 }
+
+#[test]
+fn a_page_of_the_kernels_is_no_missing_file() {
+    let symbolizer = observing(Search::default(), [named("[vsyscall]")]);
+    let found = lookup(&symbolizer, PID, RuntimeAddr(BASE));
+    assert_eq!(found, Err(Miss::NoCode));
+    assert_eq!(symbolizer.take_notices(), [""; 0]);
+}

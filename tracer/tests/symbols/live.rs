@@ -125,10 +125,7 @@ fn name_filters_follow_exec_and_dlopen() {
         let seen = BTreeSet::from_iter(ends(&samples).filter_map(|end| end["sym"].as_str()));
         let seen = Vec::from_iter(spinners.into_iter().filter(|name| seen.contains(name)));
         assert_eq!(seen, expected, "{filter}");
-        assert!(
-            run.summary()["filtered_in_kernel"].as_u64() > Some(0),
-            "{filter}"
-        );
+        assert!(run.summary()["filtered"].as_u64() > Some(0), "{filter}");
     }
 }
 
