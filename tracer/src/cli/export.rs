@@ -1,14 +1,14 @@
 //! `tracer export`: hands a profile to an optimizer or a profile viewer.
 
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::invoker::Invoker;
+use super::invoker::OwnerArgs;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
 use super::{notice, output_file};
@@ -45,6 +45,8 @@ pub struct Args {
     /// Where to write it; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    #[command(flatten)]
+    sudo: OwnerArgs,
     #[command(flatten)]
     loading: Loading,
     #[command(flatten)]
@@ -164,9 +166,6 @@ impl Args {
 
     /// The file is made only now, so that a refused export leaves an earlier one in its place.
     fn write(&self, write: impl FnOnce(&mut Out) -> io::Result<()>) -> Result<()> {
-        let file = output_file::create(&self.output, Invoker::from_sudo().as_ref())?;
-        let mut out = BufWriter::new(file);
-        (write(&mut out).and_then(|()| out.flush()))
-            .with_context(|| format!("cannot write {}", self.output.display()))
+        output_file::write(&self.output, self.sudo.owner().as_ref(), write)
     }
 }

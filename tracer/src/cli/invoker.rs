@@ -32,7 +32,7 @@ pub struct Invoker {
 
 impl Invoker {
     /// The user who made this process root through sudo, if one did.
-    pub fn from_sudo() -> Option<Self> {
+    fn from_sudo() -> Option<Self> {
         let id = |name| std::env::var(name).ok()?.parse().ok();
         let (uid, gid) = (
             Uid::from_raw(id("SUDO_UID")?),

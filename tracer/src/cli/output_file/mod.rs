@@ -39,13 +39,6 @@ pub fn write(
     Ok(())
 }
 
-/// Opens a file that is no recording, for good.
-pub fn create(path: &Path, owner: Option<&Invoker>) -> Result<File> {
-    let (file, change) = open(path, Content::Other, owner)?;
-    change.keep();
-    Ok(file)
-}
-
 /// Opens `path` for writing, or stdout if it is `-`. The new file is given to `owner`.
 ///
 /// Only its owner can read it, since profiles show addresses and memory of other processes.
