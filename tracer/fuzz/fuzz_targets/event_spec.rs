@@ -1,3 +1,5 @@
+//! Gives libFuzzer's inputs to the checks that the tests run on seeded ones.
+
 #![no_main]
 
 #[path = "../../tests/recordings/untrusted/event_spec.rs"]

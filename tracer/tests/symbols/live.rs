@@ -127,6 +127,13 @@ fn name_filters_follow_exec_and_dlopen() {
         assert_eq!(seen, expected, "{filter}");
         assert!(run.summary()["filtered"].as_u64() > Some(0), "{filter}");
     }
+    // Exec empties the kernel's table, so it must have been written again for the new program.
+    let after_exec = "--json --dso ./first -d 3s -- ./first exec ./second forever";
+    let summary = succeed(&mut site.run(after_exec)).summary();
+    assert!(
+        summary["filtered_in_kernel"].as_u64() > Some(20),
+        "{summary}"
+    );
 }
 
 #[test]
