@@ -37,12 +37,12 @@ impl Background {
         ))
     }
 
-    /// Resident memory and open descriptors.
+    /// Open descriptors, and resident memory less the files that the kernel pages in and out.
     fn footprint(&self) -> Result<String> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
         let resident = status
             .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+            .find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
         let kib: f64 = resident
             .context("a recorder has ended early")?
             .trim()
