@@ -216,7 +216,9 @@ impl Rig {
             .machine
             .step(&mut self.tracee, &mut [Branch::default(); MAX_DEPTH]);
         let (ran, reason) = (self.tracee.step(), self.machine.outcome().1);
-        let divides = matches!(instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv);
+        // The segments' bases are unknown here, and so is a divisor that is read through one.
+        let divides = matches!(instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv)
+            && !instruction.has_segment_prefix();
         let result = match step {
             Ok(()) if ran => self.compare_outputs(&instruction, hide).map(|()| true),
             Ok(()) if divides && !hide => Err("a divide error was missed".into()),
