@@ -60,7 +60,10 @@ impl Toolchain {
             .run()
             .context("Rust's library source is needed: install rustup's rust-src component")?;
         }
-        Ok(cargo.env("RUSTC", self.rustc_in(&prefix)?))
+        // clippy stands in for that `rustc`, and has to be told by a variable of its own.
+        Ok(cargo
+            .env("RUSTC", self.rustc_in(&prefix)?)
+            .env("SYSROOT", prefix))
     }
 
     /// Makes `prefix` a sysroot, and returns a `rustc` that uses it.
