@@ -1,6 +1,7 @@
 //! The benchmarks. Each prints its figures as Markdown, beside those of a peer from the same run.
 
 mod endurance;
+mod exactness;
 mod lookahead;
 mod measure;
 mod pgo;
@@ -23,6 +24,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("rate", rate::run),
     ("endurance", endurance::run),
     ("lookahead", lookahead::run),
+    ("exactness", exactness::run),
     ("report", report::run),
     ("types", types::run),
     ("pgo", pgo::run),

@@ -1,7 +1,6 @@
-//! Look-ahead: how far its traces reach, what they cost, and that they are exact.
+//! Look-ahead: what its traces cost, and how far they reach.
 
 mod cost;
-mod exactness;
 mod reach;
 
 use anyhow::{Context, Result};
@@ -11,8 +10,7 @@ use super::Bench;
 
 pub fn run(bench: &Bench) -> Result<()> {
     cost::run(bench)?;
-    reach::run(bench)?;
-    exactness::run(bench)
+    reach::run(bench)
 }
 
 /// The summary with which `tracer run --json` ends.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::cmd;
 
-use crate::bench::{Bench, table};
+use super::{Bench, table};
 use crate::folders;
 
 pub fn run(bench: &Bench) -> Result<()> {
