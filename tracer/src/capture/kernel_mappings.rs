@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 
 use super::build_id;
 use crate::model::{
@@ -9,7 +10,7 @@ use crate::model::{
 };
 
 /// More than any kernel's text. The true end is at the far end of /proc/kallsyms, which is slow to
-/// read, and modules are mapped over this in any case.
+/// read.
 const KERNEL_SPAN: u64 = 256 << 20;
 
 /// The kernel's mapping, and then each module's.
@@ -42,30 +43,46 @@ pub fn all() -> Vec<Event> {
             notes,
         )];
     };
-    let end = text.saturating_add(KERNEL_SPAN);
-    let mut events = vec![mapping(
-        text,
-        end,
-        text,
-        format!("{KERNEL_DSO}_text"),
-        notes,
-    )];
-
     let listing = fs::read_to_string("/proc/modules").unwrap_or_default();
-    let mut modules: Vec<_> = listing.lines().filter_map(module).collect();
-    // The size includes data that lies elsewhere, so each module must be mapped over the one below.
-    modules.sort_unstable();
-    events.extend(modules.into_iter().map(|(start, size, name)| {
-        let notes = format!("/sys/module/{name}/notes/.note.gnu.build-id");
-        mapping(
-            start,
-            start.saturating_add(size),
-            0,
-            format!("[{name}]"),
-            &notes,
+    let describe = |(range, module): (Range<u64>, _)| match module {
+        None => mapping(
+            range.start,
+            range.end,
+            text,
+            format!("{KERNEL_DSO}_text"),
+            notes,
+        ),
+        Some(name) => {
+            let notes = format!("/sys/module/{name}/notes/.note.gnu.build-id");
+            mapping(range.start, range.end, 0, format!("[{name}]"), &notes)
+        }
+    };
+    layout(text, &listing).into_iter().map(describe).collect()
+}
+
+/// Where the kernel is, and then each named module. The kernel's size is a guess and a module's
+/// includes data that lies elsewhere, so each ends where the next begins: perf cannot search
+/// mappings that overlap.
+fn layout(text: u64, listing: &str) -> Vec<(Range<u64>, Option<&str>)> {
+    let modules = listing
+        .lines()
+        .filter_map(module)
+        .map(|(start, size, name)| (start, size, Some(name)));
+    let parts: Vec<_> = [(text, KERNEL_SPAN, None)]
+        .into_iter()
+        .chain(modules)
+        .collect();
+    let place = |&(start, size, name): &(u64, u64, _)| {
+        let later = parts
+            .iter()
+            .map(|part| part.0)
+            .filter(|other| *other > start);
+        (
+            start..later.fold(start.saturating_add(size), u64::min),
+            name,
         )
-    }));
-    events
+    };
+    parts.iter().map(place).collect()
 }
 
 fn text_start() -> Option<u64> {
@@ -94,4 +111,21 @@ fn address(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim_start_matches("0x"), 16)
         .ok()
         .filter(|address| *address != 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_placed_just_below_its_modules_overlaps_none() {
+        let listing =
+            "late 4096 0 - Live 0xffffffffc0002000\nearly 65536 1 late, Live 0xffffffffc0000000\n";
+        let expected = [
+            (0xffff_ffff_bc00_0000..0xffff_ffff_c000_0000, None),
+            (0xffff_ffff_c000_2000..0xffff_ffff_c000_3000, Some("late")),
+            (0xffff_ffff_c000_0000..0xffff_ffff_c000_2000, Some("early")),
+        ];
+        assert_eq!(layout(0xffff_ffff_bc00_0000, listing), expected);
+    }
 }
