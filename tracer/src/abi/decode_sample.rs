@@ -47,10 +47,10 @@ impl Decoder {
         if let Some(len) = fields.read_if::<u32>(has(S::RAW))? {
             fields.bytes(len.into())?;
         }
-        sample.branches.clear();
         sample.branch_counters.clear();
-        if let Some(depth) = fields.read_if(has(S::BRANCH_STACK))? {
-            self.branches(fields, depth, sample)?;
+        match fields.read_if(has(S::BRANCH_STACK))? {
+            Some(depth) => self.branches(fields, depth, sample)?,
+            None => sample.branches.clear(),
         }
 
         let abi = fields.read_if(has(S::REGS_USER))?;
@@ -77,7 +77,12 @@ impl Decoder {
     ) -> Result<(), Malformed> {
         let wanted = self.attr.branch_sample_type;
         fields.skip_words(wanted.contains(BranchSampleType::HW_INDEX).into())?;
-        sample.branches.extend(fields.array::<Branch>(depth)?);
+        // One copy, into a buffer that mostly has the right length already.
+        let entries = fields.bytes(depth.saturating_mul(size_of::<Branch>() as u64))?;
+        sample
+            .branches
+            .resize(depth as usize, bytemuck::Zeroable::zeroed());
+        bytemuck::cast_slice_mut(&mut sample.branches).copy_from_slice(entries);
         if self.event.counters.is_some() || wanted.contains(BranchSampleType::COUNTERS) {
             sample.branch_counters.extend(fields.array::<u64>(depth)?);
         }

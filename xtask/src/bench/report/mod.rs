@@ -85,10 +85,13 @@ fn figures(
         "only {distinct} distinct branches were captured"
     );
 
-    let report = measure::median(5, cmd!(sh, "{tracer} report {input}"))?;
+    let report = measure::median(11, cmd!(sh, "{tracer} report {input}"))?;
     let script = measure::median(3, cmd!(sh, "{tracer} script {input}"))?;
-    let perf_report = measure::once(cmd!(sh, "perf report --stdio -i {input}"))?;
-    let perf_script = measure::once(cmd!(sh, "perf script -F {PERF_SCRIPT_FIELDS} -i {input}"))?;
+    let perf_report = measure::median(3, cmd!(sh, "perf report --stdio -i {input}"))?;
+    let perf_script = measure::median(
+        3,
+        cmd!(sh, "perf script -F {PERF_SCRIPT_FIELDS} -i {input}"),
+    )?;
     recording.write(&input, 10 * playings)?;
     let report_tenfold = measure::once(cmd!(sh, "{tracer} report {input}"))?;
     let script_tenfold = measure::once(cmd!(sh, "{tracer} script {input}"))?;

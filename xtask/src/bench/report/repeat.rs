@@ -114,7 +114,8 @@ impl Recording {
             }
         }
         out.write_all(&features)?;
-        Ok(out.flush()?)
+        // Otherwise the kernel writes it back during the first measurement, on the same CPUs.
+        Ok(out.into_inner()?.sync_all()?)
     }
 }
 
