@@ -56,6 +56,10 @@ impl Header {
     pub const USER_REGS: u16 = 1 << 4;
     /// The XMM registers follow.
     pub const XMM: u16 = 1 << 5;
+    /// A retrace, which takes the place of the sample with its thread and time.
+    pub const REPLACES: u16 = 1 << 6;
+    /// A retrace of a sample that was counted as filtered.
+    pub const REVIVES: u16 = 1 << 7;
 }
 
 /// A record being built.

@@ -53,6 +53,8 @@ impl Settings {
     pub const USER_CALLS: u32 = 1 << 9;
     /// Send nothing, and let the kernel write its own sample for what passes the filters.
     pub const PASS_THROUGH: u32 = 1 << 10;
+    /// A trace that lacked a value is taken again, with the thread's vector registers.
+    pub const RETRACE: u32 = 1 << 11;
 }
 
 /// Byte offsets of kernel struct members, from the kernel's BTF. 0 where a kernel has none.
@@ -89,4 +91,8 @@ pub struct Offsets {
     pub regs_xmm: u32,
     /// `upid.ns`
     pub upid_namespace: u32,
+    /// `fpu.fpstate`
+    pub fpu_state: u32,
+    /// `fpstate.regs`
+    pub state_xsave: u32,
 }

@@ -25,13 +25,13 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Adds another CPU's counts.
+    /// Adds another CPU's counts. Those of retraces are corrections, and may be below zero.
     pub fn add(&mut self, other: &Self) {
         let totals: &mut [u64] = bytemuck::cast_slice_mut(core::slice::from_mut(self));
         let counts: &[u64] = bytemuck::cast_slice(core::slice::from_ref(other));
         totals
             .iter_mut()
             .zip(counts)
-            .for_each(|(total, count)| *total += count);
+            .for_each(|(total, count)| *total = total.wrapping_add(*count));
     }
 }

@@ -21,6 +21,10 @@ pub trait Source {
 
     /// Fills the scratch branches, and says how many there are.
     fn read(context: &PerfEventContext, work: &mut Workspace) -> usize;
+
+    /// Runs once the sample has been sent or filtered.
+    #[inline(always)]
+    fn follow_up(_: &PerfEventContext, _: &mut Workspace) {}
 }
 
 pub struct Hardware;
@@ -73,29 +77,22 @@ impl Source for Lookahead {
         if !crate::arch::in_user_mode(&scratch.regs) {
             return 0;
         }
-        let fs_base = crate::kernel::Task::current().fs_base();
-        let (found, stop) = crate::lookahead::trace(
-            &scratch.regs,
-            fs_base,
-            setting!(depth),
-            &mut scratch.branches,
-        );
-        // The compiler knows that `stop` is in range and would drop the check. The verifier does not.
-        if let Some(count) = work
-            .tally
-            .stops
-            .get_mut(core::hint::black_box(stop as usize))
-        {
-            *count += 1;
-        }
-        found as usize
+        let (found, ending) = crate::lookahead::trace(&scratch.regs, None, &mut scratch.branches);
+        scratch.attempt.ending = ending;
+        ending.count(work.tally, 1);
+        found
+    }
+
+    #[inline(always)]
+    fn follow_up(context: &PerfEventContext, work: &mut Workspace) {
+        crate::retrace::request(context, work);
     }
 }
 
-/// Adds the wanted branches to the record, newest first.
+/// Adds the wanted ones of the scratch branches to the record, newest first.
 #[inline(always)]
-pub fn add<S: Source>(context: &PerfEventContext, work: &mut Workspace) {
-    work.scratch.depth = S::read(context, work);
+pub fn add<S: Source>(work: &mut Workspace) {
+    work.scratch.filtered = 0;
     work.scratch.packer = Packer::new(work.record.header.ip);
     repeat(work.scratch.depth as u32, |round| {
         let round = round as usize;
@@ -122,7 +119,7 @@ fn add_one(index: usize, work: &mut Workspace) {
     if !filter().keeps(branch)
         || enabled(Settings::UNWANTED_CODE) && unwanted(branch.from) && unwanted(branch.to)
     {
-        work.tally.branches_filtered += 1;
+        scratch.filtered += 1;
         return;
     }
     work.record.header.branches += 1;

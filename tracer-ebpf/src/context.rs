@@ -20,21 +20,25 @@ pub fn interrupt_regs(context: &PerfEventContext) -> Pointer {
     Pointer(context.as_ptr() as u64).member(setting!(offsets.context_regs))
 }
 
-/// Adds the parts that were asked for, in the record's order.
+/// The `pt_regs` with which the running task left user mode.
 #[inline(always)]
-pub fn add(context: &PerfEventContext, work: &mut Workspace) {
+pub fn user_regs() -> Pointer {
+    // SAFETY: the first helper gives the second the trusted pointer that it needs.
+    Pointer(unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) } as u64)
+}
+
+/// Adds the parts that were asked for, in the record's order. `regs` are those of the interrupt.
+#[inline(always)]
+pub fn add(context: &impl EbpfContext, regs: Pointer, work: &mut Workspace) {
     let record = &mut *work.record;
     if enabled(Settings::REGS) {
-        add_part::<{ size_of::<Regs>() }>(record, Header::REGS, interrupt_regs(context));
+        add_part::<{ size_of::<Regs>() }>(record, Header::REGS, regs);
     }
     if enabled(Settings::USER_REGS) {
         let regs = if record.header.flags & Header::USER_MODE != 0 {
-            interrupt_regs(context)
+            regs
         } else {
-            // SAFETY: the first helper gives the second the trusted pointer that it needs.
-            Pointer(
-                unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) } as u64,
-            )
+            user_regs()
         };
         if regs.copy_to(&mut work.scratch.user_regs) && arch::in_user_mode(&work.scratch.user_regs)
         {
@@ -42,7 +46,7 @@ pub fn add(context: &PerfEventContext, work: &mut Workspace) {
         }
     }
     if enabled(Settings::XMM) {
-        let xmm = interrupt_regs(context).member(setting!(offsets.regs_xmm));
+        let xmm = regs.member(setting!(offsets.regs_xmm));
         add_part::<XMM_BYTES>(record, Header::XMM, xmm);
     }
     if enabled(Settings::KERNEL_CALLS) && record.header.flags & Header::USER_MODE == 0 {
@@ -64,7 +68,7 @@ fn add_part<const N: usize>(record: &mut Record, flag: u16, source: Pointer) {
 }
 
 #[inline(always)]
-fn add_calls(context: &PerfEventContext, record: &mut Record, flags: u64) {
+fn add_calls(context: &impl EbpfContext, record: &mut Record, flags: u64) {
     let written = record.append::<{ MAX_CALLS * 8 }>(|room| {
         let (len, room) = (room.len() as u32, room.as_mut_ptr().cast());
         // SAFETY: the helper writes at most `len` bytes.

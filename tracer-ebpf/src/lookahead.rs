@@ -11,10 +11,11 @@ use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_probe_read_user
 use aya_ebpf::macros::btf_map;
 use tracer_common::branch::{Branch, MAX_DEPTH};
 use tracer_common::lookahead::{
-    Host, Machine, Routine, Step, StopReason, Stopped, Thread, instruction_budget, opaque,
+    Budget, Host, Machine, Routine, Step, StopReason, Stopped, Thread, instruction_budget, opaque,
 };
+use tracer_common::tally::Tally;
 
-use crate::kernel::repeat;
+use crate::kernel::{Pointer, Task, repeat};
 
 /// The code segment of 64-bit user code.
 const USER_CS: u64 = 0x33;
@@ -34,31 +35,66 @@ pub struct BranchRoom([u64; size_of::<[Branch; MAX_DEPTH]>() / 8]);
 #[btf_map]
 static MACHINES: Array<MachineRoom, 1> = Array::new();
 
-/// Fills `out` with the thread's next taken branches, oldest first. Returns their number and why
-/// there are no more.
+/// How a trace ended.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Ending {
+    pub budget: Budget,
+    pub reason: StopReason,
+}
+
+impl Ending {
+    /// Adds `change` to the number of traces that ended so.
+    #[inline(always)]
+    pub fn count(self, tally: &mut Tally, change: i64) {
+        // The compiler knows that this is in range and would drop the check. The verifier does not.
+        if let Some(count) = tally.stops.get_mut(opaque(self.reason as u64) as usize) {
+            *count = count.wrapping_add_signed(change);
+        }
+    }
+}
+
+/// What a retrace starts with.
+#[derive(Clone, Copy)]
+pub struct Retrace {
+    pub xsave: Pointer,
+    pub budget: Budget,
+}
+
+/// Fills `out` with the running thread's next taken branches, oldest first. Returns their number
+/// and why there are no more.
 #[inline(always)]
 pub fn trace(
     regs: &pt_regs,
-    fs_base: u64,
-    depth: u32,
+    retrace: Option<Retrace>,
     out: &mut [Branch; MAX_DEPTH],
-) -> (u32, StopReason) {
+) -> (usize, Ending) {
+    let never_began = |reason| {
+        let budget = bytemuck::zeroed();
+        (0, Ending { budget, reason })
+    };
     if regs.cs & 0xffff != USER_CS {
-        return (0, StopReason::Not64Bit);
+        return never_began(StopReason::Not64Bit);
     }
     // SAFETY: the helper has no requirements.
     let Some(room) = MACHINES.get_ptr_mut(unsafe { bpf_get_smp_processor_id() }) else {
-        return (0, StopReason::Budget);
+        return never_began(StopReason::Budget);
     };
-    let out = core::ptr::from_mut(out).cast();
-    // SAFETY: a machine starts out zeroed, as a map does, and the kernel runs one perf_event
-    // program at a time on a CPU.
+    let (machine, out) = (room.cast::<Machine>(), core::ptr::from_mut(out).cast());
+    let depth = setting!(depth);
+    // SAFETY: a machine starts out zeroed, as a map does. No trace interrupts another on its CPU,
+    // since a sample that interrupts the kernel gets none.
     unsafe {
-        lookahead_start(room, regs, fs_base, depth.into());
+        lookahead_start(room, regs, Task::current().fs_base(), depth.into());
+        if let Some(Retrace { xsave, budget }) = retrace {
+            lookahead_load_vectors(room, xsave.0);
+            (*machine).budget = budget;
+        }
         repeat(instruction_budget(depth), move |_| {
             lookahead_step(room, out) == 0
         });
-        (*room.cast::<Machine>()).outcome()
+        let ((found, reason), budget) = ((*machine).outcome(), (*machine).budget);
+        (found as usize, Ending { budget, reason })
     }
 }
 
@@ -92,6 +128,18 @@ unsafe extern "C" fn lookahead_start(
     if let (Some(machine), Some(regs)) = unsafe { (room.cast::<Machine>().as_mut(), regs.as_ref()) }
     {
         machine.start(&thread(regs, fs_base), depth as u32);
+    }
+    status(Ok(()))
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_load_vectors(room: *mut MachineRoom, xsave: u64) -> u64 {
+    // SAFETY: `trace` passes a machine that it does not use meanwhile.
+    if let Some(machine) = unsafe { room.cast::<Machine>().as_mut() } {
+        machine.load_vectors(&mut |offset, words: &mut [u64]| {
+            Pointer(xsave.wrapping_add(offset)).copy_to(words)
+        });
     }
     status(Ok(()))
 }

@@ -13,6 +13,8 @@ mod kernel;
 #[cfg(bpf_target_arch = "x86_64")]
 mod lookahead;
 mod maps;
+#[cfg(bpf_target_arch = "x86_64")]
+mod retrace;
 mod sample;
 mod tasks;
 
@@ -38,6 +40,14 @@ fn sample_hardware(context: *mut c_void) -> u32 {
 #[unsafe(no_mangle)]
 fn sample_lookahead(context: *mut c_void) -> u32 {
     sample::take::<branches::Lookahead>(&PerfEventContext::new(context.cast())).into()
+}
+
+/// A thread is about to run its own code again, after another has.
+#[cfg(bpf_target_arch = "x86_64")]
+#[raw_tracepoint]
+fn x86_fpu_regs_activated(context: RawTracePointContext) -> u32 {
+    retrace::take(&context, kernel::Pointer(context.arg(0)));
+    0
 }
 
 #[raw_tracepoint]

@@ -21,14 +21,17 @@ pub static TASKS: HashMap<TaskKey, u32, MAX_TASKS> = HashMap::new();
 pub static UNWANTED: HashMap<TaskKey, Unwanted, MAX_TABLES, { BPF_F_NO_PREALLOC as usize }> =
     HashMap::new();
 
-#[btf_map]
-static TALLY: PerCpuArray<Tally, 1> = PerCpuArray::new();
+/// One for samples, and one for retraces, which a sample can interrupt.
+const WORKSPACES: usize = 2;
 
 #[btf_map]
-static RECORD: PerCpuArray<Record, 1> = PerCpuArray::new();
+static TALLY: PerCpuArray<Tally, WORKSPACES> = PerCpuArray::new();
 
 #[btf_map]
-static SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
+static RECORD: PerCpuArray<Record, WORKSPACES> = PerCpuArray::new();
+
+#[btf_map]
+static SCRATCH: PerCpuArray<Scratch, WORKSPACES> = PerCpuArray::new();
 
 /// One sample's working state: too large for the stack, and out of the verifier's sight.
 #[repr(C)]
@@ -38,6 +41,10 @@ pub struct Scratch {
     pub packer: Packer,
     pub cursor: usize,
     pub depth: usize,
+    /// How many branches the filters dropped.
+    pub filtered: u64,
+    #[cfg(bpf_target_arch = "x86_64")]
+    pub attempt: crate::retrace::Attempt,
     pub branches: [Branch; MAX_DEPTH],
     pub counters: [u64; MAX_DEPTH],
 }
@@ -51,13 +58,24 @@ pub struct Workspace {
 
 impl Workspace {
     #[inline(always)]
-    pub fn of_this_cpu() -> Option<Self> {
-        // SAFETY: the kernel runs one perf_event program at a time on a CPU.
+    pub fn for_samples() -> Option<Self> {
+        Self::at(0)
+    }
+
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn for_retraces() -> Option<Self> {
+        Self::at(1)
+    }
+
+    #[inline(always)]
+    fn at(index: u32) -> Option<Self> {
+        // SAFETY: each program has its own index, and the kernel runs it once at a time on a CPU.
         unsafe {
             Some(Self {
-                tally: &mut *TALLY.get_ptr_mut(0)?,
-                record: &mut *RECORD.get_ptr_mut(0)?,
-                scratch: &mut *SCRATCH.get_ptr_mut(0)?,
+                tally: &mut *TALLY.get_ptr_mut(index)?,
+                record: &mut *RECORD.get_ptr_mut(index)?,
+                scratch: &mut *SCRATCH.get_ptr_mut(index)?,
             })
         }
     }

@@ -15,28 +15,36 @@ use crate::{arch, context, tasks};
 /// Handles a sample. Returns whether the kernel should write its own record of it.
 #[inline(always)]
 pub fn take<S: Source>(event: &PerfEventContext) -> bool {
-    let (Some((pid, tid)), Some(mut work)) = (tasks::wanted(), Workspace::of_this_cpu()) else {
+    let (Some((pid, tid)), Some(mut work)) = (tasks::wanted(), Workspace::for_samples()) else {
         return false;
     };
     work.tally.seen += 1;
     (work.record.header.pid, work.record.header.tid) = (pid, tid);
     start_record(event, &mut work);
-    branches::add::<S>(event, &mut work);
-    if enabled(Settings::NEEDS_BRANCHES) && work.record.header.branches == 0 {
+    work.scratch.depth = S::read(event, &mut work);
+    branches::add::<S>(&mut work);
+    work.tally.branches_filtered += work.scratch.filtered;
+    if is_filtered(&work.record.header) {
         work.tally.filtered += 1;
-        return false;
-    }
-    if enabled(Settings::PASS_THROUGH) {
+    } else if enabled(Settings::PASS_THROUGH) {
         work.tally.sent += 1;
         return true;
-    }
-    context::add(event, &mut work);
-    if send(work.record.bytes()) {
-        work.tally.sent += 1;
     } else {
-        work.tally.lost += 1;
+        context::add(event, context::interrupt_regs(event), &mut work);
+        if !send(work.record.bytes()) {
+            work.tally.lost += 1;
+            return false;
+        }
+        work.tally.sent += 1;
     }
+    S::follow_up(event, &mut work);
     false
+}
+
+/// Whether the filters left nothing worth sending.
+#[inline(always)]
+pub fn is_filtered(header: &Header) -> bool {
+    enabled(Settings::NEEDS_BRANCHES) && header.branches == 0
 }
 
 #[inline(always)]
@@ -58,7 +66,7 @@ fn start_record(event: &PerfEventContext, work: &mut Workspace) {
 
 /// A wake-up costs the traced thread another interrupt, so there is none until the ring fills up.
 #[inline(always)]
-fn send(record: &[u8]) -> bool {
+pub fn send(record: &[u8]) -> bool {
     let ring = (&raw const RING).cast_mut().cast();
     // SAFETY: `ring` is a ring buffer map.
     let waiting = unsafe { helpers::bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA.into()) };

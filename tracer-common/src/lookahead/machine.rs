@@ -15,7 +15,7 @@ use crate::branch::{Branch, BranchFlags, BranchKind, MAX_DEPTH, RuntimeAddr};
 
 const CALLS_PER_INSTRUCTION: i64 = 2;
 
-/// What is known of a stopped thread. Its vector registers are out of an eBPF program's reach.
+/// What is known of a stopped thread. Its vector registers are out of an interrupt's reach.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Thread {
     /// In the order of their encoding: ax, cx, dx, bx, sp, bp, si, di, then r8 to r15.
@@ -27,6 +27,12 @@ pub struct Thread {
     /// Where its thread-local storage is, or 0 if that is not known.
     pub fs_base: u64,
 }
+
+/// The work that a trace may still do, in calls of a routine. Those take about half as long as a
+/// plain instruction.
+#[derive(Clone, Copy, Debug, Zeroable)]
+#[repr(transparent)]
+pub struct Budget(i64);
 
 /// The trace has ended, and [`Machine::outcome`] says why.
 #[derive(Clone, Copy, Debug)]
@@ -45,8 +51,8 @@ pub struct Machine {
     pub(super) instruction: Instruction,
     /// The address of its memory operand.
     pub(super) address: Value,
-    /// In calls of a routine, which take about half as long as a plain instruction.
-    budget: i64,
+    /// A retrace sets this to what the first trace left.
+    pub budget: Budget,
     depth: u64,
     branches: u64,
     /// The direction flag.
@@ -104,7 +110,7 @@ impl Machine {
         self.decoded.seek(thread.ip);
         self.memory.clear();
         let depth = depth.clamp(1, MAX_DEPTH as u32);
-        self.budget = i64::from(instruction_budget(depth)) * CALLS_PER_INSTRUCTION;
+        self.budget = Budget(i64::from(instruction_budget(depth)) * CALLS_PER_INSTRUCTION);
         self.depth = depth.into();
         self.branches = 0;
         self.reason = StopReason::Budget;
@@ -113,7 +119,7 @@ impl Machine {
     /// Interprets one instruction.
     #[inline(always)]
     pub fn step(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
-        if self.budget <= 0 {
+        if self.budget.0 <= 0 {
             return self.stop(StopReason::Budget);
         }
         self.spend(1);
@@ -140,12 +146,12 @@ impl Machine {
     /// Charges slow work to the budget as so many plain instructions, so that it bounds time.
     #[inline(always)]
     pub(super) fn spend(&mut self, instructions: i64) {
-        self.budget -= instructions * CALLS_PER_INSTRUCTION;
+        self.budget.0 -= instructions * CALLS_PER_INSTRUCTION;
     }
 
     #[inline(always)]
     pub(super) fn spend_on_call(&mut self) {
-        self.budget -= 1;
+        self.budget.0 -= 1;
     }
 
     /// Takes a branch and notes it.

@@ -21,11 +21,13 @@ mod stop;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 mod value;
+mod xsave;
 
 pub use host::{Host, Routine};
 pub use limits::{
-    DEFAULT_DEPTH, DEFAULT_FREQUENCY, MAX_INSTRUCTIONS_PER_SECOND, instruction_budget,
+    DEFAULT_DEPTH, DEFAULT_FREQUENCY, MAX_INSTRUCTIONS_PER_SECOND, RETRACE_WINDOW_NS,
+    instruction_budget,
 };
-pub use machine::{Machine, Step, Stopped, Thread};
+pub use machine::{Budget, Machine, Step, Stopped, Thread};
 pub use stop::StopReason;
 pub use value::opaque;

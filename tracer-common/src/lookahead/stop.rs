@@ -49,3 +49,14 @@ stop_reasons! {
     StoreBufferFull, "store_buffer_full", "too many stores";
     Not64Bit, "not_64_bit", "not 64-bit code";
 }
+
+impl StopReason {
+    /// Whether the trace might have gone on, had more been known at its start.
+    #[inline(always)]
+    pub const fn lacked_a_value(self) -> bool {
+        matches!(
+            self,
+            Self::UnknownCondition | Self::UnknownTarget | Self::UnknownStore
+        )
+    }
+}

@@ -39,6 +39,8 @@ pub fn offsets() -> Result<Offsets> {
         data_counters: optional("perf_sample_data.br_stack_cntr"),
         regs_xmm: optional("x86_perf_regs.xmm_regs"),
         upid_namespace: needed("upid.ns")?,
+        fpu_state: optional("fpu.fpstate"),
+        state_xsave: optional("fpstate.regs"),
     })
 }
 

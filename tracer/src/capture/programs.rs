@@ -1,16 +1,18 @@
 //! Loads the eBPF programs with one capture's settings, and reaches their maps.
 
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::{HashMap, Map, MapData, MapType, PerCpuArray};
-use aya::programs::{PerfEvent, ProgramError, ProgramType, RawTracePoint};
+use aya::programs::{PerfEvent, Program, ProgramError, ProgramType, RawTracePoint};
 use aya::sys::{BpfHelper, is_helper_supported, is_map_supported};
 use aya::{Ebpf, EbpfLoader};
-use tracer_common::settings::Settings;
+use tracer_common::settings::{Offsets, Settings};
 use tracer_common::tally::Tally;
 use tracer_common::tasks::{TRACED, TaskKey};
 
+use super::preempter::Bells;
 use super::target::own_pid_namespace;
 use super::{Target, btf};
 use crate::abi::attr::{AttrFlags, SampleType};
@@ -28,6 +30,9 @@ const TASK_HOOKS: [&str; 3] = [
     "sched_process_exit",
 ];
 
+/// The tracepoint at which retraces run, and their program.
+const RETRACE_HOOK: &str = "x86_fpu_regs_activated";
+
 /// Lets aya move a plain struct of `tracer-common` in and out of the kernel.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -40,6 +45,8 @@ unsafe impl<T: bytemuck::Pod> aya::Pod for Shared<T> {}
 pub struct Programs {
     ebpf: Ebpf,
     sampler: &'static str,
+    /// If the plan has retraces, their bells, or why this kernel cannot take them.
+    pub bells: Option<Result<Bells>>,
     tasks: HashMap<MapData, u32, u32>,
     tally: PerCpuArray<MapData, Shared<Tally>>,
     log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
@@ -64,6 +71,8 @@ impl Programs {
             .override_global("SETTINGS", &settings, true)
             .map_max_entries("RING", ring_size)
             .map_max_entries("MACHINES", if is_lookahead { cpus } else { 1 })
+            // The kernel hands an LRU map's entries to CPUs 128 at a time.
+            .map_max_entries("ATTEMPTS", if plan.retraces { 256 * cpus } else { 1 })
             .load(OBJECT)
             .map_err(|error| explain(error.into()))?;
         let log = aya_log::EbpfLogger::init(&mut ebpf).ok();
@@ -73,21 +82,18 @@ impl Programs {
         } else {
             "sample_hardware"
         };
-        program::<PerfEvent>(&mut ebpf, sampler)?
-            .load()
-            .map_err(explain_program)?;
+        let retracing = load_tracers(&mut ebpf, sampler, plan.retraces, &settings.0.offsets)?;
+        let bells = retracing.map(|hooked| hooked.and_then(|()| take_map(&mut ebpf, "BELLS")));
         if target.lists_tasks() || plan.software.names_code() {
             for name in TASK_HOOKS {
-                let hook = program::<RawTracePoint>(&mut ebpf, name)?;
-                hook.load().map_err(explain_program)?;
-                hook.attach(name)
-                    .with_context(|| format!("cannot attach to the tracepoint {name}"))?;
+                hook(ebpf.program_mut(name), name)?;
             }
         }
         let (tasks, tally) = (take_map(&mut ebpf, "TASKS")?, take_map(&mut ebpf, "TALLY")?);
         Ok(Self {
             ebpf,
             sampler,
+            bells,
             tasks,
             tally,
             log,
@@ -134,13 +140,9 @@ impl Programs {
     /// The counts of all CPUs together.
     pub fn tally(&self) -> Result<Tally> {
         let mut total = Tally::default();
-        for Shared(tally) in self
-            .tally
-            .get(&0, 0)
-            .context("cannot read the counts")?
-            .iter()
-        {
-            total.add(tally);
+        for of_each_cpu in self.tally.iter() {
+            let of_each_cpu = of_each_cpu.context("cannot read the counts")?;
+            of_each_cpu.iter().for_each(|Shared(it)| total.add(it));
         }
         Ok(total)
     }
@@ -151,12 +153,52 @@ impl Programs {
     }
 }
 
-fn program<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
+/// Loads the sampler, and hooks the retracer if it is wanted. Each takes the verifier a while, so
+/// they go side by side. A capture can do without the second.
+fn load_tracers(
+    ebpf: &mut Ebpf,
+    sampler: &str,
+    retraces: bool,
+    offsets: &Offsets,
+) -> Result<Option<Result<()>>> {
+    let mut programs: BTreeMap<_, _> = ebpf.programs_mut().collect();
+    let (retracer, first) = (programs.remove(RETRACE_HOOK), programs.remove(sampler));
+    let hook_retracer = || {
+        ensure!(
+            uses_xsave() && offsets.fpu_state != 0 && offsets.state_xsave != 0,
+            "this kernel saves vector registers in a form that tracer does not know"
+        );
+        hook(retracer, RETRACE_HOOK)
+    };
+    std::thread::scope(|scope| {
+        let hooking = retraces.then(|| scope.spawn(hook_retracer));
+        of_type::<PerfEvent>(first, sampler)?
+            .load()
+            .map_err(explain_program)?;
+        Ok(hooking.map(|it| it.join().expect("loading does not panic")))
+    })
+}
+
+fn uses_xsave() -> bool {
+    cfg_select! {
+        target_arch = "x86_64" => is_x86_feature_detected!("xsave"),
+        _ => false,
+    }
+}
+
+fn hook(program: Option<&mut Program>, name: &str) -> Result<()> {
+    let hook = of_type::<RawTracePoint>(program, name)?;
+    hook.load().map_err(explain_program)?;
+    hook.attach(name)
+        .map(drop)
+        .with_context(|| format!("cannot attach to the tracepoint {name}"))
+}
+
+fn of_type<'a, P>(program: Option<&'a mut Program>, name: &str) -> Result<&'a mut P>
 where
-    &'a mut P: TryFrom<&'a mut aya::programs::Program, Error = ProgramError>,
+    &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
 {
-    Ok(ebpf
-        .program_mut(name)
+    Ok(program
         .with_context(|| format!("the eBPF object has no {name}"))?
         .try_into()?)
 }
@@ -193,6 +235,7 @@ fn settings(plan: &Plan, target: &Target, ring_size: u32) -> Result<Settings> {
             calls && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER),
         ),
         (Settings::PASS_THROUGH, plan.pass_through),
+        (Settings::RETRACE, plan.retraces),
     ];
     let offsets = btf::offsets()?;
     let reaches_counters = plan.info.counters.is_none() || offsets.data_counters != 0;
@@ -250,7 +293,7 @@ fn is_shortage(error: &std::io::Error) -> bool {
 }
 
 fn is_statistic(line: &str) -> bool {
-    ["processed ", "verification time", "stack depth"]
+    ["processed ", "verification time", "stack depth", "subprog "]
         .iter()
         .any(|start| line.starts_with(start))
 }

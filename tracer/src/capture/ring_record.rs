@@ -36,6 +36,12 @@ impl RingDecoder {
         Self { attr, event }
     }
 
+    /// The flags in a record's [`Header`].
+    pub(super) fn flags(record: &[u8]) -> u16 {
+        let header = record.get(..size_of::<Header>());
+        header.map_or(0, |it| bytemuck::pod_read_unaligned::<Header>(it).flags)
+    }
+
     /// The sample in a record, unless that is shorter than its header says.
     pub fn decode(&self, mut record: &[u8]) -> Option<Sample> {
         let rest = &mut record;

@@ -2,7 +2,8 @@
 //!
 //! A record is stamped and written within moments, but into different buffers. So once all buffers
 //! were emptied at time T, nothing older than T less [`IN_FLIGHT`] can still arrive, and everything
-//! up to there can be sorted and handed on.
+//! up to there can be sorted and handed on. A retrace bears the time of its sample, and adds its
+//! own window to that wait.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,12 +13,14 @@ use anyhow::{Context, Result};
 use aya::maps::{MapData, RingBuf};
 use nix::time::{ClockId, clock_gettime};
 use tokio::sync::Notify;
+use tracer_common::lookahead::RETRACE_WINDOW_NS;
 use tracer_common::tally::Tally;
 
 use super::cpu_events::{CpuEvents, with_record_ids};
 use super::family::Family;
 use super::mapped_files::MappedFiles;
 use super::programs::Programs;
+use super::retraces::{RetraceCounts, Retraces};
 use super::{RingDecoder, Target, kernel_mappings, snapshot};
 use crate::abi::Decoder;
 use crate::model::{Event, EventInfo, Loss, LossCause, Pid, Timestamp};
@@ -44,6 +47,8 @@ pub struct Counts {
     pub lost_records: u64,
     /// How many processes' mappings could not be read, for lack of permission.
     pub unreadable_processes: usize,
+    /// What became of look-ahead's retraces.
+    pub retraces: RetraceCounts,
 }
 
 pub struct Stream {
@@ -57,6 +62,7 @@ pub struct Stream {
     cpus: BTreeMap<Cpu, CpuEvents>,
     /// Rung when a perf buffer has records.
     pub bell: Arc<Notify>,
+    retraces: Retraces,
     family: Family,
     files: MappedFiles,
     /// Read from the perf buffers, and not yet known to concern the target.
@@ -91,6 +97,7 @@ impl Stream {
             perf_buffer_size: PERF_BUFFER_SIZE.max(share_of_ring),
             cpus: BTreeMap::new(),
             bell: Arc::default(),
+            retraces: Retraces::new(programs.bells.take()),
             family: Family::new(&target),
             files: MappedFiles::default(),
             unsorted: Vec::new(),
@@ -129,9 +136,13 @@ impl Stream {
             .groups
             .iter()
             .find(|group| is_traced && group.serves(cpu));
+        let is_sampled = group.is_some();
         let sampling = group.zip(Some(self.programs.sampler()?));
         let events = CpuEvents::open(cpu, sampling, self.perf_buffer_size, Arc::clone(&self.bell))?;
         self.cpus.insert(cpu, events);
+        if is_sampled {
+            self.retraces.serve(cpu);
+        }
         Ok(())
     }
 
@@ -258,17 +269,22 @@ impl Stream {
                 .decode(&record)
                 .context("a ring record is cut short")?;
             self.counts.ring_bytes += record.len() as u64;
-            self.received += 1;
             is_cut = self.counts.ring_bytes >= limit;
             if is_cut {
                 complete_to = complete_to.min(sample.time.unwrap_or_default());
             }
-            self.waiting.push(Event::Sample(sample));
+            let flags = RingDecoder::flags(&record);
+            if let Some(sample) = self.retraces.merge(sample, flags, &mut self.waiting) {
+                self.received += 1;
+                self.waiting.push(Event::Sample(sample));
+            }
         }
         self.drain_perf_buffers()?;
         self.note_losses(self.programs.tally()?);
 
-        let safe = Timestamp(complete_to.0.saturating_sub(IN_FLIGHT.as_nanos() as u64));
+        let wait =
+            IN_FLIGHT.as_nanos() as u64 + RETRACE_WINDOW_NS * u64::from(self.retraces.can_come());
+        let safe = Timestamp(complete_to.0.saturating_sub(wait));
         self.waiting.sort_by_key(Event::time);
         let later = self
             .waiting
@@ -287,15 +303,18 @@ impl Stream {
         }
     }
 
-    /// After this, no count changes and no sample joins those in the buffers.
+    /// After this, only a retrace can join the samples in the buffers, and none has to.
     pub fn stop_sampling(&self) -> Result<()> {
         self.cpus.values().try_for_each(CpuEvents::stop_sampling)
     }
 
     /// The events that were held back and the final counts, once the ring is empty.
     pub fn finish(mut self) -> Result<(Vec<Event>, Counts)> {
+        let mut tally = self.programs.tally()?;
+        self.counts.retraces = std::mem::take(&mut self.retraces.counts);
+        tally.filtered -= self.counts.retraces.revived;
+        tally.sent += self.counts.retraces.revived;
         // A sample that was let through may have met a full perf buffer.
-        let tally = self.programs.tally()?;
         let dropped = tally.sent.saturating_sub(self.received);
         self.note_losses(Tally {
             sent: tally.sent - dropped,

@@ -223,7 +223,7 @@ fn remedy(missing: Missing) -> String {
 }
 
 /// Traces a busy shell, since an event may open and then never fire.
-fn try_capture(plan: &Plan) -> Result<&'static str> {
+fn try_capture(plan: &Plan) -> Result<String> {
     let target = Target {
         command: true,
         ..Target::default()
@@ -244,8 +244,9 @@ fn try_capture(plan: &Plan) -> Result<&'static str> {
     let found = std::iter::from_fn(|| capture.next_batch())
         .flatten()
         .any(|event| has_branches(&event));
+    let counts = capture.finish()?.counts;
     ensure!(
-        capture.finish()?.counts.kernel.seen > 0,
+        counts.kernel.seen > 0,
         "no samples came: {}",
         why_no_samples(&plan.info)
     );
@@ -253,5 +254,10 @@ fn try_capture(plan: &Plan) -> Result<&'static str> {
         found,
         "samples came, but none had a branch: try --source lookahead"
     );
-    Ok("a trial capture gave branches")
+    let hindrance = counts.retraces.obstacle;
+    let but = hindrance.map(|why| format!(", but vector registers stay unknown: {why}"));
+    Ok(format!(
+        "a trial capture gave branches{}",
+        but.unwrap_or_default()
+    ))
 }

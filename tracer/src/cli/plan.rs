@@ -19,6 +19,8 @@ pub struct Outline<'a> {
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     depth: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retraces: Option<bool>,
     event: &'a str,
     #[serde(flatten)]
     rate: Rate,
@@ -100,6 +102,7 @@ impl<'a> Outline<'a> {
             source: plan.info.source.map(Source::name),
             reason: plan.reason.as_deref(),
             depth: plan.info.source.map(|_| plan.depth),
+            retraces: (plan.info.source == Some(Source::Lookahead)).then_some(plan.retraces),
             event: &plan.info.name,
             rate: match attr.flags.contains(AttrFlags::FREQ) {
                 true => Rate::Frequency(attr.sample_period),
@@ -123,6 +126,13 @@ impl<'a> Outline<'a> {
             lines.push(("source", format!("{source} ({reason})")));
             lines.push(("depth", format!("{depth} branches")));
         }
+        lines.extend(self.retraces.map(|retraces| match retraces {
+            true => (
+                "vector registers",
+                "read by preempting a thread that needs them".into(),
+            ),
+            false => ("vector registers", "unknown".into()),
+        }));
         lines.push(match self.rate {
             Rate::Frequency(hertz) => ("event", format!("{}, {hertz} times a second", self.event)),
             Rate::Period(period) => (

@@ -52,6 +52,7 @@ pub fn plan(
         plan.info.stack = StackKind::Filtered;
     }
     plan.depth = depth;
+    plan.retraces = !branches.no_retrace;
     plan.reason = Some(reason);
     plan.software = branches.selection.clone();
     if !branches.types.filter().is_empty() {

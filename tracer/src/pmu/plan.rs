@@ -35,6 +35,8 @@ pub struct Plan {
     pub filters: Vec<(String, Stage)>,
     /// eBPF cannot reach all that is asked for, so the kernel's own samples are let through.
     pub pass_through: bool,
+    /// Look-ahead preempts a thread whose vector registers it needs, and traces it again.
+    pub retraces: bool,
 }
 
 /// The events for the CPUs of one PMU.
@@ -164,6 +166,7 @@ impl Plan {
             software: Selection::default(),
             filters: Vec::new(),
             pass_through: false,
+            retraces: false,
         };
         let is_precise = plan.recorded.precise_ip() > 0;
         ensure!(

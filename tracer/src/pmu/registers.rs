@@ -249,6 +249,8 @@ pub(super) fn add(
         });
     }
     plan.pass_through = plan.recorded.sample_simd_regs_enabled != 0;
+    // The kernel writes no sample of its own for a retrace.
+    plan.retraces &= !plan.pass_through;
     Ok(())
 }
 

@@ -38,6 +38,8 @@ pub struct BranchRequest {
     pub selection: Selection,
     /// The events to count between branches.
     pub counters: Vec<EventSpec>,
+    /// Look-ahead must not preempt a thread for its vector registers.
+    pub no_retrace: bool,
 }
 
 /// How often to sample.

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::player::Player;
 use crate::rig::{self, Session};
 use crate::script::{Branch, stacks};
+use crate::support::{compile, succeed};
 
 #[test]
 fn lookahead_traces_the_players_loop() {
@@ -29,4 +30,23 @@ fn lookahead_traces_the_players_loop() {
         assert_eq!(samples.filter(goes_round).take(5).count(), 5, "{options}");
         session.interrupt();
     }
+}
+
+#[test]
+fn a_retrace_finds_the_vector_registers_that_this_kernel_saved() {
+    let _pmu = rig::pmu("intel");
+    let program = compile("gcc", "kept_in_vectors.c", "/run/vectors");
+    let options = "--source lookahead -F 50 -j any_call --user-regs bx --call-graph dwarf";
+    let run = succeed(rig::tracer(&format!("run --json {options} --")).arg(program));
+    let is_complete = |sample: &&Value| {
+        let calls = sample["branches"].as_array().unwrap();
+        sample["ip"]["sym"] == "count_up" && calls.iter().any(|it| it["to"]["sym"] == "eighth")
+    };
+    let complete = run.json_lines().iter().filter(is_complete).count();
+    assert!(complete >= 2, "{}", run.stderr);
+    assert!(
+        run.summary()["retraced"].as_u64() >= Some(2),
+        "{}",
+        run.stderr
+    );
 }

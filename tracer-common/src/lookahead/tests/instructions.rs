@@ -1,7 +1,6 @@
 //! Runs every modelled encoding on the CPU with random inputs, and compares registers, flags and
 //! memory. In half the cases some inputs are hidden, and what is still claimed must still be right.
 
-use std::arch::x86_64::__cpuid_count;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::FileExt;
 use std::process::Command;
@@ -10,6 +9,7 @@ use fastrand::Rng;
 use iced_x86::{Code, Decoder, InstructionInfoFactory, Mnemonic, RflagsBits};
 
 use super::tracee::{Tracee, general, thread};
+use super::xsave::{MXCSR, PARTS_PRESENT, Slot};
 use crate::branch::{Branch, MAX_DEPTH};
 use crate::lookahead::decode::op::{Op, RareOp, VectorOp};
 use crate::lookahead::flags::{Flag, Flags};
@@ -137,47 +137,6 @@ fn interesting(random: &mut Rng, other: u64) -> u64 {
     }
 }
 
-/// Where a word of the `xsave` area belongs.
-#[derive(Clone, Copy, Debug)]
-enum Slot {
-    Lane(Register, u64),
-    Mask(Register),
-}
-
-impl Slot {
-    /// Those that this CPU has, with their offsets, and the set of `xsave`'s parts that they fill.
-    fn all() -> (Vec<(Self, usize)>, u8) {
-        let mut slots = Vec::new();
-        let start = |part| __cpuid_count(0xd, part).ebx as usize;
-        let mut add =
-            |start: usize, registers: std::ops::Range<u8>, lanes: std::ops::Range<u64>| {
-                let of = |number| {
-                    lanes
-                        .clone()
-                        .map(move |lane| Self::Lane(Register(number), lane))
-                };
-                slots.extend(registers.flat_map(of).zip((start..).step_by(8)));
-            };
-        add(160, 0..16, 0..2);
-        add(start(2), 0..16, 2..4);
-        if !is_x86_feature_detected!("avx512f") {
-            return (slots, 0x07);
-        }
-        add(start(6), 0..16, 4..8);
-        add(start(7), 16..32, 0..8);
-        let masks = (0..8).map(|number| Self::Mask(Register(Register::K0.0 + number)));
-        slots.extend(masks.zip((start(5)..).step_by(8)));
-        (slots, 0xe7)
-    }
-
-    fn of(self, machine: &mut Machine) -> &mut Value {
-        match self {
-            Self::Lane(register, lane) => &mut machine.vectors[register].0[lane as usize],
-            Self::Mask(register) => &mut machine.registers[register],
-        }
-    }
-}
-
 struct Rig {
     random: Rng,
     tracee: Tracee,
@@ -191,7 +150,6 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
-        const PARTS_PRESENT: usize = 512;
         let tracee = Tracee::spawn(&mut Command::new("true"));
         let (regs, mut xstate, (slots, parts)) = (tracee.regs(), tracee.xstate(), Slot::all());
         xstate[PARTS_PRESENT] |= parts;
@@ -232,7 +190,6 @@ impl Rig {
 
     /// Gives the same random state to the CPU and to the interpreter.
     fn set_inputs(&mut self, instruction: &iced_x86::Instruction, hide: bool) {
-        const MXCSR: usize = 24;
         let (random, machine) = (&mut self.random, &mut *self.machine);
         let common = interesting(random, 0);
         let mut regs = self.regs;

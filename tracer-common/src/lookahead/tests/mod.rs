@@ -6,6 +6,7 @@ mod libraries;
 mod programs;
 mod tracee;
 mod traces;
+mod xsave;
 
 use super::Machine;
 use super::decode::Instruction;

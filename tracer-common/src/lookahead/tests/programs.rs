@@ -8,6 +8,7 @@ use std::time::Duration;
 use iced_x86::{Decoder, FlowControl, Instruction};
 
 use super::tracee::{Tracee, thread};
+use super::xsave;
 use crate::branch::{Branch, BranchKind, MAX_DEPTH};
 
 const PROGRAMS: [&str; 7] = ["gzip", "xz", "sqlite3", "python3", "cc1", "hashmap", "node"];
@@ -66,7 +67,13 @@ fn compare(name: &str, folder: &Path, wanted: usize, depth: u32, longest_run: Du
         if in_syscall {
             continue;
         }
-        let (count, reason) = machine.trace(&mut tracee, &thread(regs), depth, &mut predicted);
+        machine.start(&thread(regs), depth);
+        // As in a retrace.
+        if random.bool() {
+            xsave::load(&mut machine, &xsave::as_linux_saves(&tracee.xstate()));
+        }
+        while machine.step(&mut tracee, &mut predicted).is_ok() {}
+        let (count, reason) = machine.outcome();
         *endings.entry(reason.name()).or_default() += 1;
         compared += follow(&mut tracee, &predicted[..count as usize], name);
         traces += 1;

@@ -21,6 +21,9 @@ pub struct SamplingArgs {
     /// Branches in each sample [default: all that the hardware holds; 32 for look-ahead]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_DEPTH as i64))]
     depth: Option<u32>,
+    /// Never preempt a thread for its vector registers; look-ahead then ends early amid vector code
+    #[arg(long)]
+    no_retrace: bool,
     /// The event to sample on: a generic name, rNNN or pmu/term=value/, then :u, :k or :p
     #[arg(short, long)]
     event: Option<EventSpec>,
@@ -88,6 +91,7 @@ impl SamplingArgs {
                 .iter()
                 .flat_map(|list| list.0.clone())
                 .collect(),
+            no_retrace: self.no_retrace,
         };
         if call_graph == Some(CallGraph::Lbr) {
             branches.types.0 |= BranchSampleType::CALL_STACK;

@@ -16,6 +16,9 @@ use crate::output::samples::Counts;
 /// With this many samples and no branch in any, chance is ruled out.
 const SAMPLES_THAT_NEED_BRANCHES: u64 = 20;
 
+/// Retraces are missed once more than one in so many traces lacked a value.
+const TRACES_FOR_EACH_MISS: u64 = 20;
+
 /// How a capture went.
 pub struct Summary {
     event: Arc<EventInfo>,
@@ -40,6 +43,9 @@ struct Totals<'a> {
     /// Look-ahead traces, by why they ended.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     stops: BTreeMap<&'static str, u64>,
+    /// Look-ahead traces that a retrace made longer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retraced: Option<u64>,
 }
 
 /// What may be the cause, and the cure, when no sample comes.
@@ -138,7 +144,18 @@ impl Summary {
                 .stops()
                 .map(|(reason, count)| (reason.name(), count))
                 .collect(),
+            retraced: (self.event.source == Some(Source::Lookahead))
+                .then_some(counts.retraces.lengthened),
         }
+    }
+
+    /// Why there were no retraces, if they were missed.
+    fn why_not_retraced(&self) -> Option<String> {
+        let obstacle = self.outcome.counts.retraces.obstacle.as_ref()?;
+        let lacking = self.stops().filter(|(reason, _)| reason.lacked_a_value());
+        let lacking: u64 = lacking.map(|(_, count)| count).sum();
+        (lacking * TRACES_FOR_EACH_MISS > self.stops().map(|(_, count)| count).sum())
+            .then(|| format!("traces that began amid vector code ended early: {obstacle}"))
     }
 
     fn why_traces_ended(&self) -> Option<String> {
@@ -203,6 +220,7 @@ impl Summary {
         warnings
             .into_iter()
             .filter_map(|(applies, warning)| applies.then_some(warning))
+            .chain(self.why_not_retraced())
             .chain(
                 self.outcome
                     .survivor

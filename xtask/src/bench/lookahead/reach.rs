@@ -43,7 +43,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             Ok(Endings::of(&summary["stops"]))
         };
         let (deep, usual) = (trace("128")?, trace("32")?);
-        let nanoseconds = longest_run_time(&sh.read_file("programs")?)?;
+        let nanoseconds = run_time(&sh.read_file("programs")?)?;
         rows.push([
             name.to_owned(),
             usual.samples.to_string(),
@@ -94,13 +94,13 @@ impl Endings {
     }
 }
 
-/// The sampling program's time. It includes the little that other tasks' samples take.
-fn longest_run_time(fdinfo: &str) -> Result<u64> {
+/// The time of all of tracer's programs. It includes the little that they spend on other tasks.
+fn run_time(fdinfo: &str) -> Result<u64> {
     let times = fdinfo
         .lines()
         .filter_map(|line| line.strip_prefix("run_time_ns:"));
     times
         .filter_map(|time| time.trim().parse().ok())
-        .max()
+        .reduce(|sum: u64, time| sum + time)
         .context("the kernel timed no program")
 }

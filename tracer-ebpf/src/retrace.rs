@@ -1,0 +1,150 @@
+//! Takes a trace again, this time with the thread's vector registers.
+//!
+//! Those stay in the CPU during an interrupt, where eBPF cannot read them. So the sampler rings a
+//! bell, a thread of tracer's preempts the sampled one, and the kernel saves the registers. Just
+//! before the sampled thread runs on, [`take`] finds them in memory. The first trace was handled as
+//! any other, so if a step of this fails, the sample only stays short.
+
+use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, pt_regs};
+use aya_ebpf::btf_maps::{LruHashMap, PerfEventArray};
+use aya_ebpf::helpers::generated as helpers;
+use aya_ebpf::macros::btf_map;
+use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+use tracer_common::lookahead::RETRACE_WINDOW_NS;
+use tracer_common::record::Header;
+use tracer_common::settings::Settings;
+
+use crate::branches::{self, Lookahead};
+use crate::context;
+use crate::kernel::Pointer;
+use crate::lookahead::{self, Ending, Retrace};
+use crate::maps::Workspace;
+use crate::sample::{is_filtered, send};
+use crate::settings::enabled;
+
+/// A first trace, and what was counted of it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Attempt {
+    header: Header,
+    regs: [u64; size_of::<pt_regs>() / 8],
+    found: usize,
+    filtered: u64,
+    pub ending: Ending,
+}
+
+/// Room for an [`Attempt`], in a type that every kernel's BTF can describe.
+type AttemptRoom = [u64; size_of::<Attempt>() / 8];
+
+/// By thread. The loader sets the size.
+#[btf_map]
+static ATTEMPTS: LruHashMap<u64, AttemptRoom, 1> = LruHashMap::new();
+
+/// On each CPU where tracer has a thread that can preempt, that thread's bell.
+#[btf_map]
+static BELLS: PerfEventArray = PerfEventArray::new();
+
+#[inline(always)]
+fn running_thread() -> u64 {
+    // SAFETY: the helper has no requirements.
+    unsafe { helpers::bpf_get_current_pid_tgid() }
+}
+
+/// Asks for a retrace of the sample in `work`, if one might get further.
+#[inline(always)]
+pub fn request(event: &PerfEventContext, work: &mut Workspace) {
+    let (header, scratch) = (&work.record.header, &mut *work.scratch);
+    let attempt = &mut scratch.attempt;
+    if !enabled(Settings::RETRACE)
+        || header.flags & Header::USER_MODE == 0
+        || !attempt.ending.reason.lacked_a_value()
+        || !ring_bell(event)
+    {
+        return;
+    }
+    context::interrupt_regs(event).copy_to(&mut attempt.regs);
+    (attempt.header, attempt.found, attempt.filtered) = (*header, scratch.depth, scratch.filtered);
+    // SAFETY: the two types have one size and alignment.
+    let attempt = unsafe { &*core::ptr::from_ref(attempt).cast::<AttemptRoom>() };
+    let _ = ATTEMPTS.insert(running_thread(), attempt, 0);
+}
+
+#[inline(always)]
+fn ring_bell(event: &PerfEventContext) -> bool {
+    let (bells, mut nothing) = ((&raw const BELLS).cast_mut().cast(), 0_u32);
+    let (event, nothing) = (event.ctx.cast(), (&raw mut nothing).cast());
+    // SAFETY: `bells` is a perf event array, and the helper reads four bytes.
+    unsafe { helpers::bpf_perf_event_output(event, bells, BPF_F_CURRENT_CPU, nothing, 4) == 0 }
+}
+
+/// Retraces the running thread, if that was requested. `fpu` is its `struct fpu`.
+#[inline(always)]
+pub fn take(context: &RawTracePointContext, fpu: Pointer) {
+    let Some(mut work) = claim_attempt() else {
+        return;
+    };
+    let scratch = &mut *work.scratch;
+    let state: Pointer = fpu.member(setting!(offsets.fpu_state));
+    let retrace = Retrace {
+        xsave: Pointer(state.0.wrapping_add(setting!(offsets.state_xsave).into())),
+        budget: scratch.attempt.ending.budget,
+    };
+    let ending;
+    (scratch.depth, ending) = lookahead::trace(&scratch.regs, Some(retrace), &mut scratch.branches);
+    if scratch.depth <= scratch.attempt.found || !send_in_its_place(context, &mut work) {
+        return;
+    }
+    let (first, tally) = (&work.scratch.attempt, work.tally);
+    first.ending.count(tally, -1);
+    ending.count(tally, 1);
+    let more_filtered = work.scratch.filtered.wrapping_sub(first.filtered);
+    tally.branches_filtered = tally.branches_filtered.wrapping_add(more_filtered);
+}
+
+/// A workspace that holds the thread's attempt and its registers, if it still stands where it was
+/// sampled. An attempt is good for one try: the tracepoint also fires on the way into and out of a
+/// signal handler, when the saved registers are stale.
+#[inline(always)]
+fn claim_attempt() -> Option<Workspace> {
+    let thread = running_thread();
+    let attempt = ATTEMPTS.get_ptr(thread)?;
+    let work = Workspace::for_retraces()?;
+    let scratch = &mut *work.scratch;
+    // SAFETY: `request` stored an attempt there.
+    scratch.attempt = unsafe { *attempt.cast() };
+    let _ = ATTEMPTS.remove(thread);
+
+    context::user_regs().copy_to(&mut scratch.regs);
+    let now = core::ptr::from_ref(&scratch.regs).cast::<u64>();
+    // SAFETY: `pt_regs` are as many words as were saved.
+    let difference = |(index, then): (usize, &u64)| unsafe { *now.add(index) ^ then };
+    let changed = (scratch.attempt.regs.iter().enumerate()).fold(0, |all, it| all | difference(it));
+    // SAFETY: the helper has no requirements.
+    let age = unsafe { helpers::bpf_ktime_get_ns() }.wrapping_sub(scratch.attempt.header.time);
+    (changed == 0 && age < RETRACE_WINDOW_NS).then_some(work)
+}
+
+/// Says whether the retrace now stands for the sample.
+#[inline(always)]
+fn send_in_its_place(context: &RawTracePointContext, work: &mut Workspace) -> bool {
+    let first = work.scratch.attempt.header;
+    let was_filtered = is_filtered(&first);
+    let role = if was_filtered {
+        Header::REVIVES
+    } else {
+        Header::REPLACES
+    };
+    work.record.clear();
+    work.record.header = Header {
+        flags: Header::USER_MODE | role,
+        branches: 0,
+        calls: 0,
+        ..first
+    };
+    branches::add::<Lookahead>(work);
+    if is_filtered(&work.record.header) {
+        return is_filtered(&work.scratch.attempt.header);
+    }
+    context::add(context, context::user_regs(), work);
+    send(work.record.bytes())
+}
