@@ -10,7 +10,7 @@ use aya_ebpf::btf_maps::{LruHashMap, PerfEventArray};
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::btf_map;
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
-use tracer_common::lookahead::RETRACE_WINDOW_NS;
+use tracer_common::lookahead::{RETRACE_WINDOW_NS, opaque};
 use tracer_common::record::Header;
 use tracer_common::settings::Settings;
 
@@ -18,7 +18,7 @@ use crate::branches::{self, Lookahead};
 use crate::context;
 use crate::kernel::Pointer;
 use crate::lookahead::{self, Ending, Retrace};
-use crate::maps::Workspace;
+use crate::maps::{Scratch, Workspace};
 use crate::sample::{is_filtered, send};
 use crate::settings::enabled;
 
@@ -80,9 +80,15 @@ fn ring_bell(event: &PerfEventContext) -> bool {
 /// Retraces the running thread, if that was requested. `fpu` is its `struct fpu`.
 #[inline(always)]
 pub fn take(context: &RawTracePointContext, fpu: Pointer) {
-    let Some(mut work) = claim_attempt() else {
+    let Some(attempt) = ATTEMPTS.get_ptr(running_thread()) else {
         return;
     };
+    let Some(mut work) = Workspace::for_retraces() else {
+        return;
+    };
+    if !claim(attempt, work.scratch) {
+        return;
+    }
     let scratch = &mut *work.scratch;
     let state: Pointer = fpu.member(setting!(offsets.fpu_state));
     let retrace = Retrace {
@@ -101,27 +107,27 @@ pub fn take(context: &RawTracePointContext, fpu: Pointer) {
     tally.branches_filtered = tally.branches_filtered.wrapping_add(more_filtered);
 }
 
-/// A workspace that holds the thread's attempt and its registers, if it still stands where it was
-/// sampled. An attempt is good for one try: the tracepoint also fires on the way into and out of a
-/// signal handler, when the saved registers are stale.
-#[inline(always)]
-fn claim_attempt() -> Option<Workspace> {
-    let thread = running_thread();
-    let attempt = ATTEMPTS.get_ptr(thread)?;
-    let work = Workspace::for_retraces()?;
-    let scratch = &mut *work.scratch;
+/// Moves the thread's attempt and registers into `scratch`, and says whether it still stands where
+/// it was sampled. An attempt is good for one try: the tracepoint also fires on the way into and
+/// out of a signal handler, when the saved registers are stale.
+///
+/// A function of its own, so that its stack is free again for the trace.
+#[inline(never)]
+fn claim(attempt: *const AttemptRoom, scratch: &mut Scratch) -> bool {
     // SAFETY: `request` stored an attempt there.
-    scratch.attempt = unsafe { *attempt.cast() };
-    let _ = ATTEMPTS.remove(thread);
+    unsafe { core::ptr::copy_nonoverlapping(attempt.cast(), &raw mut scratch.attempt, 1) };
+    let _ = ATTEMPTS.remove(running_thread());
 
     context::user_regs().copy_to(&mut scratch.regs);
     let now = core::ptr::from_ref(&scratch.regs).cast::<u64>();
     // SAFETY: `pt_regs` are as many words as were saved.
     let difference = |(index, then): (usize, &u64)| unsafe { *now.add(index) ^ then };
-    let changed = (scratch.attempt.regs.iter().enumerate()).fold(0, |all, it| all | difference(it));
+    let then = scratch.attempt.regs.iter().enumerate();
+    // In plain sight, this would become a branch for each word, and the verifier would try them all.
+    let changed = then.fold(0, |all, it| opaque(all | difference(it)));
     // SAFETY: the helper has no requirements.
     let age = unsafe { helpers::bpf_ktime_get_ns() }.wrapping_sub(scratch.attempt.header.time);
-    (changed == 0 && age < RETRACE_WINDOW_NS).then_some(work)
+    changed == 0 && age < RETRACE_WINDOW_NS
 }
 
 /// Says whether the retrace now stands for the sample.
