@@ -54,7 +54,13 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
 /// Returns the path of the tests' program.
 fn build(sh: &Shell) -> Result<String> {
     let json = "--message-format=json-render-diagnostics";
-    let messages = cmd!(sh, "cargo test --locked --test guest --no-run {json}").read()?;
+    // Emulated, an unoptimized tracer takes ten seconds to start. That adds up to more than this.
+    let optimized = "--config=profile.dev.package.tracer.opt-level=1";
+    let messages = cmd!(
+        sh,
+        "cargo test --locked --test guest --no-run {json} {optimized}"
+    )
+    .read()?;
     let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
     let tests = messages.find(|it| it["target"]["name"] == "guest" && it["executable"].is_string());
     let path = tests.and_then(|it| it["executable"].as_str().map(String::from));
