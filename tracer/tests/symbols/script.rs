@@ -56,7 +56,7 @@ branchy 41/41 [001] 0.000001000 cpu-clock user  spin+0x18 (branchy)
     );
     assert_eq!(
         printed.stderr,
-        "tracer: 1 samples, 4 branches, 0 filtered, 0 lost\n"
+        "tracer: 1 sample, 4 branches, 0 filtered, 0 lost\n"
     );
 }
 

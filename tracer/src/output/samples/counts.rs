@@ -54,10 +54,10 @@ impl fmt::Display for Counts {
             lost,
             ..
         } = self;
-        write!(
-            f,
-            "{samples} samples, {branches} branches, {filtered} filtered, {lost} lost"
-        )?;
+        let plural = |count: &u64, ending| if *count == 1 { "" } else { ending };
+        write!(f, "{samples} sample{}, ", plural(samples, "s"))?;
+        write!(f, "{branches} branch{}, ", plural(branches, "es"))?;
+        write!(f, "{filtered} filtered, {lost} lost")?;
         match self.throttled {
             0 => Ok(()),
             pauses => write!(f, ", {pauses} pauses by the kernel's throttling"),
