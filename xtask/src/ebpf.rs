@@ -30,7 +30,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     for arch in ARCHITECTURES.into_iter().filter(chosen) {
         if options.clippy {
             cargo(sh, &toolchain, "clippy", arch)?
-                .args(["--", "-D", "warnings"])
+                .args(["-D", "warnings"])
                 .run()?;
             continue;
         }
@@ -54,7 +54,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 }
 
 fn build(sh: &Shell, toolchain: &Toolchain, arch: &str) -> Result<Vec<u8>> {
-    cargo(sh, toolchain, "build", arch)?.run()?;
+    cargo(sh, toolchain, "rustc", arch)?.run()?;
     let linked = target_folder().join(TARGET).join("ebpf/tracer-ebpf");
     let stripped = linked.with_extension(arch);
     // The DWARF was only there for the linker to make BTF from.
@@ -72,6 +72,7 @@ fn target_folder() -> PathBuf {
     folders::target().join("bpf")
 }
 
+/// Further arguments go to the compiler.
 fn cargo<'a>(sh: &'a Shell, toolchain: &Toolchain, verb: &str, arch: &str) -> Result<Cmd<'a>> {
     Ok(toolchain
         .cargo_with_library_source(sh)?
@@ -91,9 +92,9 @@ fn cargo<'a>(sh: &'a Shell, toolchain: &Toolchain, verb: &str, arch: &str) -> Re
             "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
             toolchain.bpf_linker(sh)?,
         )
-        .env(
-            "CARGO_ENCODED_RUSTFLAGS",
-            format!("--cfg=bpf_target_arch=\"{arch}\"\x1f-Clink-arg=--btf"),
-        )
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Clink-arg=--btf")
+        // Among those flags, the architecture would have `core` built once for each.
+        .env("AYA_BPF_TARGET_ARCH", arch)
+        .args(["--", &format!("--cfg=bpf_target_arch=\"{arch}\"")])
         .quiet())
 }

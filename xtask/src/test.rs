@@ -56,7 +56,7 @@ pub struct Options {
     arguments: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Step {
     /// rustfmt
     Format,
@@ -80,16 +80,17 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         [] => set_up_everything(sh).map(|()| Step::value_variants())?,
         chosen => debian::install(sh, PACKAGES).map(|()| chosen)?,
     };
-    let mut outcomes = Vec::new();
-    for step in steps {
-        let name = format!("{step:?}").to_lowercase();
-        eprintln!("\n== {name}");
-        let start = Instant::now();
-        let outcome = step
-            .run(sh, &options.arguments)
-            .inspect_err(|error| eprintln!("{error:#}"));
-        outcomes.push((name, start.elapsed().as_secs(), outcome.is_ok()));
-    }
+    let (beside, in_turn): (Vec<Step>, _) = steps.iter().partition(|it| **it == Step::Aarch64);
+    let outcomes = thread::scope(|scope| -> Result<_> {
+        // This step has its own target folder, so it can have the time that the others leave idle.
+        let idle_time = scope.spawn(|| {
+            // SAFETY: this changes only the priority of this thread and of what it starts.
+            unsafe { nix::libc::nice(19) };
+            Shell::new().map(|sh| run_each(&sh, &beside, &[]))
+        });
+        let first = run_each(sh, &in_turn, &options.arguments);
+        Ok([first, idle_time.join().expect("a thread panicked")?].concat())
+    })?;
     eprintln!();
     for (name, seconds, passed) in &outcomes {
         let verdict = if *passed { "ok" } else { "FAILED" };
@@ -97,6 +98,20 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     }
     ensure!(outcomes.iter().all(|(.., passed)| *passed), "a step failed");
     Ok(())
+}
+
+/// Returns each step's name, the seconds that it took, and whether it passed.
+fn run_each(sh: &Shell, steps: &[Step], arguments: &[String]) -> Vec<(String, u64, bool)> {
+    let run = |step: &Step| {
+        let name = format!("{step:?}").to_lowercase();
+        eprintln!("\n== {name}");
+        let start = Instant::now();
+        let outcome = step
+            .run(sh, arguments)
+            .inspect_err(|error| eprintln!("{error:#}"));
+        (name, start.elapsed().as_secs(), outcome.is_ok())
+    };
+    steps.iter().map(run).collect()
 }
 
 /// Builds bpf-linker during the downloads, which keep one core busy at most.

@@ -20,11 +20,22 @@ const KERNELS: [(Series, &[&str]); 2] = [
             "planning::zen",
             "planning::what_a_vm_lacks",
             "planning::events_",
+            "replay::stacks_from_real_cpus",
+            "targets::a_cpu_list",
         ],
     ),
     (
         Series::V6_12,
-        &["filters::hardware_applies", "filters::user_space"],
+        &[
+            "call_stacks::call_stack_mode",
+            "filters::filters_combine",
+            "filters::hardware_applies",
+            "filters::user_space",
+            "planning::an_event",
+            "planning::doctor",
+            "replay::a_branch_takes",
+            "replay::depth_keeps",
+        ],
     ),
 ];
 
@@ -55,10 +66,11 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
 fn build(sh: &Shell) -> Result<String> {
     let json = "--message-format=json-render-diagnostics";
     // Emulated, an unoptimized tracer takes ten seconds to start. That adds up to more than this.
-    let optimized = "--config=profile.dev.package.tracer.opt-level=1";
+    let optimized = ["opt-level=1", "debug=false"]
+        .map(|setting| format!("--config=profile.dev.package.tracer.{setting}"));
     let messages = cmd!(
         sh,
-        "cargo test --locked --test guest --no-run {json} {optimized}"
+        "cargo test --locked --test guest --no-run {json} {optimized...}"
     )
     .read()?;
     let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);
