@@ -27,6 +27,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     for (code, work) in [
         ("3 instructions a branch", "tight"),
         ("15 instructions a branch", "wide"),
+        ("retraces", "vector"),
     ] {
         let alone = median(|| cmd!(sh, "./gaps {work}"))?;
         let mut add = |tool: &str, rate: u64, run: Run| {

@@ -2,7 +2,8 @@
 // the excess of those that something interrupted. Prints seconds: run, lost, and CPU in all.
 // No branch depends on the clock until the end, as that would cut traces short.
 //
-// `gaps tight` takes a branch every 3 instructions, and `gaps wide` every 15.
+// `gaps tight` takes a branch every 3 instructions, and `gaps wide` every 15. `gaps vector`
+// needs a retrace for nearly every sample.
 
 #include <stdint.h>
 #include <stdio.h>
@@ -36,6 +37,17 @@ static void wide(void) {
                  : "rax", "rdx", "memory");
 }
 
+// Searches, as memchr does, for a byte that stays in a vector register.
+static void vector(void) {
+    uint64_t left = 1024;
+    asm volatile("pcmpeqb %%xmm0, %%xmm0\n"
+                 "1: movdqu (%1,%0,8), %%xmm1; pcmpeqb %%xmm0, %%xmm1; pmovmskb %%xmm1, %%eax\n"
+                 "test %%eax, %%eax; jnz 2f; dec %0; jnz 1b; 2:"
+                 : "+r"(left)
+                 : "r"(table)
+                 : "rax", "xmm0", "xmm1");
+}
+
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -47,7 +59,8 @@ static int ascending(const void *a, const void *b) {
 }
 
 int main(int argc, char **argv) {
-    void (*work)(void) = argc > 1 && !strcmp(argv[1], "tight") ? tight : wide;
+    const char *name = argc > 1 ? argv[1] : "wide";
+    void (*work)(void) = !strcmp(name, "tight") ? tight : !strcmp(name, "vector") ? vector : wide;
     memset(ticks, 1, sizeof ticks);
     double start = now();
     uint64_t first = __rdtsc(), last = first;
