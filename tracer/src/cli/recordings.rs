@@ -116,6 +116,7 @@ impl Pass<'_> {
         let notices = reader.read_all(|events, position| {
             events.iter_mut().for_each(|event| self.take(event));
             self.progress.advance_to(start + position);
+            Ok(())
         })?;
         self.progress.0.suspend(|| notices.iter().for_each(notice));
         Ok(())

@@ -1,7 +1,7 @@
 //! `tracer script`: prints a recording as `tracer run` would have.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io::{self, StdoutLock};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -95,55 +95,76 @@ impl Wanted {
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    let mut refiner = Refiner::new(args.symbols.for_recordings()?, args.filters.selection());
-    let mut reader = Reader::open(&args.file)?;
+    let refiner = Refiner::new(args.symbols.for_recordings()?, args.filters.selection());
+    let reader = Reader::open(&args.file)?;
     check_request(&args, reader.name(), reader.events())?;
 
-    let mut printer = Printer::new(io::stdout().lock(), args.symbols.style(args.json));
-    let printed = print(&args, &mut reader, &mut refiner, &mut printer);
+    let mut pass = Pass {
+        wanted: &args.wanted,
+        refiner,
+        printer: Printer::new(io::stdout().lock(), args.symbols.style(args.json)),
+        counts: Counts::default(),
+        passed_over: 0,
+    };
+    let read = pass.read(reader, args.samples);
     // What came before a damaged record is still printed.
-    printer.flush()?;
-    reader.take_notices().iter().for_each(notice);
-    refiner.symbolizer().take_notices().iter().for_each(notice);
-    let counts = printed?;
-    refiner.unmatched_names().iter().for_each(notice);
+    pass.printer.flush()?;
+    read.iter().flatten().for_each(notice);
+    let symbolizer = pass.refiner.symbolizer();
+    symbolizer.take_notices().iter().for_each(notice);
+    read?;
+    if pass.passed_over != 0 && pass.counts.samples + pass.counts.filtered == 0 {
+        notice(format_args!(
+            "none of the {} samples is of the tasks and events that were asked for",
+            pass.passed_over
+        ));
+    }
+    pass.refiner.unmatched_names().iter().for_each(notice);
     if args.json {
-        json_notice(&counts)?;
+        json_notice(&pass.counts)?;
     } else {
-        notice(counts);
+        notice(&pass.counts);
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(
-    args: &Args,
-    reader: &mut Reader,
-    refiner: &mut Refiner,
-    printer: &mut Printer<impl Write>,
-) -> Result<Counts> {
-    let mut counts = Counts::default();
-    let mut passed_over = 0_u64;
-    while Some(counts.samples) != args.samples
-        && let Some(event) = reader.next_event()?
-    {
-        if let Event::Sample(sample) = event
-            && !args.wanted.has(sample, refiner.symbolizer())
+struct Pass<'a> {
+    wanted: &'a Wanted,
+    refiner: Refiner,
+    printer: Printer<StdoutLock<'static>>,
+    counts: Counts,
+    passed_over: u64,
+}
+
+impl Pass<'_> {
+    /// Prints up to `limit` samples, and returns the reader's notices.
+    fn read(&mut self, mut reader: Reader, limit: Option<u64>) -> Result<Vec<String>> {
+        // Reading ahead would wait for more of a pipe than a limit asks for.
+        let Some(limit) = limit else {
+            return reader.read_all(|events, _| events.iter_mut().try_for_each(|it| self.take(it)));
+        };
+        while self.counts.samples < limit
+            && let Some(event) = reader.next_event()?
         {
-            passed_over += 1;
-            continue;
+            self.take(event)?;
         }
-        let stays = refiner.refine(event);
-        counts.add(event, stays);
+        Ok(reader.take_notices())
+    }
+
+    fn take(&mut self, event: &mut Event) -> Result<()> {
+        if let Event::Sample(sample) = event
+            && !self.wanted.has(sample, self.refiner.symbolizer())
+        {
+            self.passed_over += 1;
+            return Ok(());
+        }
+        let stays = self.refiner.refine(event);
+        self.counts.add(event, stays);
         if let (Event::Sample(sample), true) = (event, stays) {
-            printer.print(sample, refiner.symbolizer())?;
+            self.printer.print(sample, self.refiner.symbolizer())?;
         }
+        Ok(())
     }
-    if passed_over != 0 && counts.samples + counts.filtered == 0 {
-        notice(format_args!(
-            "none of the {passed_over} samples is of the tasks and events that were asked for"
-        ));
-    }
-    Ok(counts)
 }
 
 /// Refuses filters that ask about what the recording cannot hold.

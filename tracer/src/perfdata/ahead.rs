@@ -16,7 +16,11 @@ const BATCHES: usize = 8;
 impl Reader {
     /// Hands all events to `take` in batches, each with the number of bytes read so far, and returns
     /// the notices. Events wait for their batch to fill, so this does not suit a live view of a pipe.
-    pub fn read_all(self, mut take: impl FnMut(&mut [Event], u64)) -> Result<Vec<String>> {
+    /// As with [`Self::next_event`], a damaged record fails after the events before it.
+    pub fn read_all(
+        self,
+        mut take: impl FnMut(&mut [Event], u64) -> Result<()>,
+    ) -> Result<Vec<String>> {
         let (send_full, full) = mpsc::channel();
         let (send_spare, spare) = mpsc::channel();
         (0..BATCHES).try_for_each(|_| send_spare.send(Vec::new()))?;
@@ -24,7 +28,7 @@ impl Reader {
         let reading = reading.context("cannot start a thread")?;
         for (mut batch, position) in full {
             fetch(&batch);
-            take(&mut batch, position);
+            take(&mut batch, position)?;
             // The reader needs no more once it has reached the end.
             let _ = send_spare.send(batch);
         }
@@ -39,24 +43,36 @@ impl Reader {
         full: &Sender<(Vec<Event>, u64)>,
     ) -> Result<Vec<String>> {
         loop {
-            let (mut batch, mut len, mut bytes) = (spare.recv()?, 0, 0);
-            while bytes < BATCH_BYTES
-                && let Some(event) = self.next_event()?
-            {
-                bytes += footprint(event);
-                if len == batch.len() {
-                    let (time, task) = (Timestamp(0), Task::default());
-                    batch.push(Event::Exit { time, task });
-                }
-                mem::swap(event, &mut batch[len]);
-                len += 1;
-            }
-            batch.truncate(len);
+            let mut batch = spare.recv()?;
+            let has_more = self.refill(&mut batch);
             full.send((batch, self.progress().0))?;
-            if bytes < BATCH_BYTES {
+            if !has_more? {
                 return Ok(self.take_notices());
             }
         }
+    }
+
+    /// Leaves only the next events in `batch`, on an error too, and returns whether it is full.
+    fn refill(&mut self, batch: &mut Vec<Event>) -> Result<bool> {
+        let (mut len, mut bytes) = (0, 0);
+        let is_full = loop {
+            let event = match self.next_event() {
+                Ok(Some(event)) => event,
+                end => break end.map(|_| false),
+            };
+            bytes += footprint(event);
+            if len == batch.len() {
+                let (time, task) = (Timestamp(0), Task::default());
+                batch.push(Event::Exit { time, task });
+            }
+            mem::swap(event, &mut batch[len]);
+            len += 1;
+            if bytes >= BATCH_BYTES {
+                break Ok(true);
+            }
+        };
+        batch.truncate(len);
+        is_full
     }
 }
 
