@@ -26,11 +26,16 @@ impl Reader {
         (0..BATCHES).try_for_each(|_| send_spare.send(Vec::new()))?;
         let reading = thread::Builder::new().spawn(move || self.fill(&spare, &send_full));
         let reading = reading.context("cannot start a thread")?;
+        let mut taken = Vec::new();
         for (mut batch, position) in full {
             fetch(&batch);
             take(&mut batch, position)?;
-            // The reader needs no more once it has reached the end.
-            let _ = send_spare.send(batch);
+            taken.push(batch);
+            // Waking the reader is slow in a VM, so it gets several batches back at once.
+            if taken.len() == BATCHES / 2 {
+                // It needs no more once it has reached the end.
+                let _ = taken.drain(..).try_for_each(|batch| send_spare.send(batch));
+            }
         }
         reading
             .join()

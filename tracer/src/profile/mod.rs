@@ -7,6 +7,7 @@
 mod aggregator;
 mod coverage;
 mod data_types;
+mod locator;
 mod ranges;
 mod resolve;
 mod site;

@@ -2,11 +2,12 @@
 
 use foldhash::HashMap;
 
+use super::locator::Locator;
 use super::ranges::run_length;
 use super::step::{Held, Point, Step};
 use super::step_table::{Counted, Key, NOWHERE, StepTable};
 use super::{CounterSum, Site, Totals};
-use crate::model::{Branch, BranchCounters, Mode, RuntimeAddr, Sample, Source, StackKind};
+use crate::model::{Branch, BranchCounters, RuntimeAddr, Sample, Source, StackKind};
 use crate::symbols::{Space, Symbolizer};
 
 #[derive(Debug, Default)]
@@ -35,7 +36,7 @@ impl Steps {
         totals: &mut Totals,
         held: &mut Held,
     ) {
-        self.fill_batch(sample, &symbolizer.space(sample), totals);
+        self.fill_batch(sample, symbolizer.space(sample), totals);
         self.table.fetch(&self.batch);
         for (key, branch) in self.batch.iter().zip(&sample.branches) {
             let entry = self.table.entry(key);
@@ -54,14 +55,13 @@ impl Steps {
     }
 
     #[inline(never)]
-    fn fill_batch(&mut self, sample: &Sample, space: &Space, totals: &mut Totals) {
+    fn fill_batch(&mut self, sample: &Sample, space: Space, totals: &mut Totals) {
         let consecutive = sample.event.stack == StackKind::Consecutive;
         let exact = sample.event.source == Some(Source::Lookahead);
-        let (mut extent, mut run_start) = (Extent::default(), None);
+        let (mut locator, mut run_start) = (Locator::new(space, sample.mode), None);
         self.batch.resize(sample.branches.len(), Key::default());
         for (key, branch) in self.batch.iter_mut().zip(&sample.branches).rev() {
-            let from = extent.point(branch.from, space, sample.mode);
-            let to = extent.point(branch.to, space, sample.mode);
+            let (from, to) = (locator.point(branch.from), locator.point(branch.to));
             let mut run = None;
             // A wrong-path entry never ran, so the entries on either side of it are neighbours.
             if consecutive
@@ -132,44 +132,6 @@ impl Extras {
                 saturated: value.saturated.into(),
             };
             reading.add_to(&mut self.counters[entry.counters as usize]);
-        }
-    }
-}
-
-/// The addresses around the last one that was looked up, which the next is most likely among.
-#[derive(Clone, Copy, Default)]
-struct Extent {
-    start: u64,
-    len: u64,
-    area: u32,
-    /// What to add to an address to get its position.
-    bias: u64,
-}
-
-impl Extent {
-    #[inline(always)]
-    fn point(&mut self, addr: RuntimeAddr, space: &Space, mode: Option<Mode>) -> Point {
-        if addr.0.wrapping_sub(self.start) >= self.len {
-            *self = Self::around(addr, space, mode);
-        }
-        Point {
-            area: self.area,
-            position: addr.0.wrapping_add(self.bias),
-        }
-    }
-
-    #[cold]
-    fn around(addr: RuntimeAddr, space: &Space, mode: Option<Mode>) -> Self {
-        let (range, place) = match space.extent(addr) {
-            Ok((range, mapped)) => (range, Ok(mapped.place(addr))),
-            Err(miss) => (addr..addr, Err(miss)),
-        };
-        let Point { area, position } = Site::new(place, addr, mode).into();
-        Self {
-            start: range.start.0,
-            len: range.end.0 - range.start.0,
-            area,
-            bias: position.wrapping_sub(addr.0),
         }
     }
 }

@@ -24,18 +24,28 @@ pub struct Cost {
 
 /// Runs a command that must succeed, and discards its stdout.
 pub fn once(command: impl Into<Command>) -> Result<Cost> {
-    median(1, command)
+    debian::install(&Shell::new()?, &["time"])?;
+    run(&command.into())
 }
 
-/// Runs a command `runs` times, and returns the run with the median wall time.
-pub fn median(runs: usize, command: impl Into<Command>) -> Result<Cost> {
+/// The runs of a command and of its slower peer that have the median wall time. They take turns,
+/// since a VM's speed drifts.
+pub fn beside(ours: impl Into<Command>, peer: impl Into<Command>) -> Result<[Cost; 2]> {
+    const TURNS: usize = 5;
+    const OURS_A_TURN: usize = 3;
     debian::install(&Shell::new()?, &["time"])?;
-    let command = command.into();
-    let mut costs = (0..runs)
-        .map(|_| run(&command))
-        .collect::<Result<Vec<_>>>()?;
-    costs.sort_by(|a, b| a.wall_seconds.total_cmp(&b.wall_seconds));
-    Ok(costs.swap_remove(runs / 2))
+    let (ours, peer) = (ours.into(), peer.into());
+    let (mut our_costs, mut peer_costs) = (Vec::new(), Vec::new());
+    for _ in 0..TURNS {
+        for _ in 0..OURS_A_TURN {
+            our_costs.push(run(&ours)?);
+        }
+        peer_costs.push(run(&peer)?);
+    }
+    Ok([our_costs, peer_costs].map(|mut costs| {
+        costs.sort_by(|a, b| a.wall_seconds.total_cmp(&b.wall_seconds));
+        costs.swap_remove(costs.len() / 2)
+    }))
 }
 
 fn run(command: &Command) -> Result<Cost> {

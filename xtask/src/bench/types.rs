@@ -39,10 +39,10 @@ pub fn run(bench: &Bench) -> Result<()> {
                 .args(["-F", "2000", "-o", "sqlite.data", "--"])
                 .args(WORKLOAD),
         )?;
-        Outcome::of(measure::median(
-            3,
-            cmd!(sh, "{tracer} report sqlite.data --by type --json"),
-        )?)
+        Outcome::of(measure::once(cmd!(
+            sh,
+            "{tracer} report sqlite.data --by type --json"
+        ))?)
     });
     let outcomes = [perf?, ours?];
 

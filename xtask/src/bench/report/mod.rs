@@ -85,11 +85,12 @@ fn figures(
         "only {distinct} distinct branches were captured"
     );
 
-    let report = measure::median(11, cmd!(sh, "{tracer} report {input}"))?;
-    let script = measure::median(3, cmd!(sh, "{tracer} script {input}"))?;
-    let perf_report = measure::median(3, cmd!(sh, "perf report --stdio -i {input}"))?;
-    let perf_script = measure::median(
-        3,
+    let [report, perf_report] = measure::beside(
+        cmd!(sh, "{tracer} report {input}"),
+        cmd!(sh, "perf report --stdio -i {input}"),
+    )?;
+    let [script, perf_script] = measure::beside(
+        cmd!(sh, "{tracer} script {input}"),
         cmd!(sh, "perf script -F {PERF_SCRIPT_FIELDS} -i {input}"),
     )?;
     recording.write(&input, 10 * playings)?;
