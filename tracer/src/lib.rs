@@ -1,6 +1,7 @@
 //! An eBPF branch tracer. Each module is a stage, and uses only the stages listed before it.
 
 pub mod model;
+mod threads;
 
 pub mod abi;
 

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::Reader;
 use crate::model::{Event, Task, Timestamp};
+use crate::threads::elsewhere;
 
 /// Enough that handing a batch over costs little, and still within the CPU's cache.
 const BATCH_BYTES: usize = 256 << 10;
@@ -24,7 +25,8 @@ impl Reader {
         let (send_full, full) = mpsc::channel();
         let (send_spare, spare) = mpsc::channel();
         (0..BATCHES).try_for_each(|_| send_spare.send(Vec::new()))?;
-        let reading = thread::Builder::new().spawn(move || self.fill(&spare, &send_full));
+        let reading =
+            thread::Builder::new().spawn(elsewhere(move || self.fill(&spare, &send_full)));
         let reading = reading.context("cannot start a thread")?;
         let mut taken = Vec::new();
         for (mut batch, position) in full {

@@ -7,6 +7,7 @@ use std::{panic, thread};
 use super::subject::Subject;
 use super::{Report, Row, View, columns};
 use crate::profile::Tally;
+use crate::threads::elsewhere;
 
 /// How many of the hottest rows decide the widths of the columns.
 const MEASURED: usize = 1000;
@@ -56,7 +57,7 @@ impl Report<'_> {
             })
         };
         thread::scope(|scope| {
-            let writing = thread::Builder::new().spawn_scoped(scope, write)?;
+            let writing = thread::Builder::new().spawn_scoped(scope, elsewhere(write))?;
             for piece in subjects.chunks(PIECE) {
                 if send.send(piece.iter().map(describe).collect()).is_err() {
                     break;
