@@ -123,7 +123,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     if args.json {
         json_notice(&pass.counts)?;
     } else {
-        notice(&pass.counts);
+        notice(pass.counts);
     }
     Ok(ExitCode::SUCCESS)
 }

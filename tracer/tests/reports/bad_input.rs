@@ -203,6 +203,25 @@ fn zeros_at_the_end_of_an_unfinished_file_are_a_cut() {
 }
 
 #[test]
+fn script_prints_every_sample_before_a_damaged_record() {
+    let mut records = vec![sample(&[1, TASK, 1]); 5000];
+    records.push(words(&[4 << 48 | 9]));
+    let recording = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&recording, file(&plain(), &records)).unwrap();
+    let mut script = Command::new(env!("CARGO_BIN_EXE_tracer"));
+    let Finished {
+        code,
+        stdout,
+        stderr,
+    } = finish(script.arg("script").arg(recording.path()));
+    assert!(
+        code == Some(1) && stderr.contains("a length of 4 bytes"),
+        "{stderr}"
+    );
+    assert_eq!(stdout.lines().count(), 5000);
+}
+
+#[test]
 fn a_damaged_feature_costs_no_sample() {
     let records = [feature(12, &words(&[u64::MAX])), sample(&[1, TASK, 1])];
     let Finished { code, stderr, .. } = report_on(&pipe(&plain(), &records));

@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use foldhash::HashSet;
+
 use super::append::{Cursor, SHORT};
 use super::{Location, Style, json, text};
 use crate::model::{Branch, FileOffset, RuntimeAddr};
@@ -14,6 +16,8 @@ use crate::symbols::{BinaryId, Mapped, Miss, Space};
 /// When this much is kept, it all starts afresh.
 const MAX_TEXT: usize = 16 << 20;
 const MAX_FORMS: usize = 200_000;
+/// So many binaries are seldom in use at once: most will be those of processes that have ended.
+const MAX_OWNERS: usize = 1000;
 const HINTS: usize = 1 << 18;
 /// Functions start at multiples of 16 bytes, so one hint serves that many.
 const HINT_SHIFT: u32 = 4;
@@ -82,6 +86,7 @@ pub struct Forms {
     pub style: Style,
     text: Vec<u8>,
     forms: Vec<Form>,
+    owners: HashSet<Owner>,
     by_start: BTreeMap<(Owner, FileOffset), u32>,
     /// For a hash of a place, the two forms that were last used there. Both may be wrong.
     hints: Vec<[u32; 2]>,
@@ -93,6 +98,7 @@ impl Forms {
             style,
             text: vec![0; SHORT],
             forms: vec![Form::default()],
+            owners: HashSet::default(),
             by_start: BTreeMap::new(),
             hints: vec![[0; 2]; HINTS],
         }
@@ -100,7 +106,10 @@ impl Forms {
 
     /// Keeps within the bounds. Any [`Shown`] from before is void.
     pub fn trim(&mut self) {
-        if self.text.len() > MAX_TEXT || self.forms.len() > MAX_FORMS {
+        if self.text.len() > MAX_TEXT
+            || self.forms.len() > MAX_FORMS
+            || self.owners.len() > MAX_OWNERS
+        {
             *self = Self::new(self.style);
         }
     }
@@ -184,6 +193,7 @@ impl Forms {
             false => binary.stretch(place),
         };
         let form = self.forms.len() as u32;
+        self.owners.insert(owner);
         if !places.is_empty() {
             self.by_start.insert((owner, places.start), form);
         }
@@ -203,5 +213,51 @@ impl Forms {
             symbol_start: location.off.map(|off| place.0.wrapping_sub(off)),
         });
         form
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::{
+        Arch, Event, EventInfo, Mapping, Mode, Origin, Pid, Sample, StackKind, Task, Timestamp,
+    };
+    use crate::symbols::{Search, Symbolizer};
+
+    #[test]
+    fn lets_go_of_binaries_that_come_and_go() {
+        let mut symbolizer = Symbolizer::new(Search::default());
+        let mut forms = Forms::new(Style::default());
+        let (task, addr) = (Task::leader(Pid(7)), RuntimeAddr(0x1000));
+        let mut sample = Sample::new(Arc::new(EventInfo {
+            name: "cycles".into(),
+            arch: Arch::X86_64,
+            source: None,
+            stack: StackKind::Consecutive,
+            counters: None,
+        }));
+        sample.task = Some(task);
+        for round in 0..3 * MAX_OWNERS {
+            symbolizer.observe(&Event::Mapping(Mapping {
+                time: Timestamp(0),
+                task,
+                mode: Mode::User,
+                range: addr..RuntimeAddr(0x2000),
+                offset: FileOffset(0),
+                executable: true,
+                path: format!("/nowhere/{round}").into(),
+                build_id: None,
+                inode: None,
+                origin: Origin::Recorded,
+            }));
+            forms.trim();
+            let shown = forms.show(symbolizer.space(&sample).mapping(addr), addr, addr);
+            let Fragment { start, len } = forms.of(shown).wording.head;
+            let name = &forms.text[start as usize..][..len as usize];
+            assert_eq!(name, round.to_string().as_bytes());
+            assert!(forms.forms.len() <= MAX_OWNERS + 2);
+        }
     }
 }
