@@ -113,7 +113,8 @@ impl Pass<'_> {
     fn read(&mut self, reader: Reader) -> Result<()> {
         self.refiner.symbolizer_mut().start_recording();
         let start = self.progress.0.position();
-        let notices = reader.read_all(|events, position| {
+        let mut notices = Vec::new();
+        reader.read_all(&mut notices, |events, position| {
             events.iter_mut().for_each(|event| self.take(event));
             self.progress.advance_to(start + position);
             Ok(())

@@ -106,10 +106,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
         counts: Counts::default(),
         passed_over: 0,
     };
-    let read = pass.read(reader, args.samples);
+    let mut notices = Vec::new();
+    let read = pass.read(reader, args.samples, &mut notices);
     // What came before a damaged record is still printed.
     pass.printer.flush()?;
-    read.iter().flatten().for_each(notice);
+    notices.iter().for_each(notice);
     let symbolizer = pass.refiner.symbolizer();
     symbolizer.take_notices().iter().for_each(notice);
     read?;
@@ -137,18 +138,32 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// Prints up to `limit` samples, and returns the reader's notices.
-    fn read(&mut self, mut reader: Reader, limit: Option<u64>) -> Result<Vec<String>> {
-        // Reading ahead would wait for more of a pipe than a limit asks for.
-        let Some(limit) = limit else {
-            return reader.read_all(|events, _| events.iter_mut().try_for_each(|it| self.take(it)));
-        };
-        while self.counts.samples < limit
+    /// Prints up to `limit` samples. The reader's notices go to `notices`, on an error too.
+    fn read(
+        &mut self,
+        mut reader: Reader,
+        limit: Option<u64>,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
+        // Reading ahead would hold back what a pipe has brought so far, and go past a limit.
+        let is_file = reader.progress().1.is_some();
+        if is_file && limit.is_none() {
+            return reader.read_all(notices, |events, _| {
+                events.iter_mut().try_for_each(|it| self.take(it))
+            });
+        }
+        let outcome = self.read_in_step(&mut reader, limit);
+        notices.extend(reader.take_notices());
+        outcome
+    }
+
+    fn read_in_step(&mut self, reader: &mut Reader, limit: Option<u64>) -> Result<()> {
+        while Some(self.counts.samples) != limit
             && let Some(event) = reader.next_event()?
         {
             self.take(event)?;
         }
-        Ok(reader.take_notices())
+        Ok(())
     }
 
     fn take(&mut self, event: &mut Event) -> Result<()> {

@@ -15,18 +15,19 @@ const BATCH_BYTES: usize = 256 << 10;
 const BATCHES: usize = 8;
 
 impl Reader {
-    /// Hands all events to `take` in batches, each with the number of bytes read so far, and returns
-    /// the notices. Events wait for their batch to fill, so this does not suit a live view of a pipe.
+    /// Hands all events to `take` in batches, each with the number of bytes read so far, and adds to
+    /// `notices`. Events wait for their batch to fill, so this does not suit a live view of a pipe.
     /// As with [`Self::next_event`], a damaged record fails after the events before it.
     pub fn read_all(
-        self,
+        mut self,
+        notices: &mut Vec<String>,
         mut take: impl FnMut(&mut [Event], u64) -> Result<()>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<()> {
         let (send_full, full) = mpsc::channel();
         let (send_spare, spare) = mpsc::channel();
         (0..BATCHES).try_for_each(|_| send_spare.send(Vec::new()))?;
-        let reading =
-            thread::Builder::new().spawn(elsewhere(move || self.fill(&spare, &send_full)));
+        let read = move || (self.fill(&spare, &send_full), self.take_notices());
+        let reading = thread::Builder::new().spawn(elsewhere(read));
         let reading = reading.context("cannot start a thread")?;
         let mut taken = Vec::new();
         for (mut batch, position) in full {
@@ -39,22 +40,24 @@ impl Reader {
                 let _ = taken.drain(..).try_for_each(|batch| send_spare.send(batch));
             }
         }
-        reading
+        let (outcome, noticed) = reading
             .join()
-            .unwrap_or_else(|cause| panic::resume_unwind(cause))
+            .unwrap_or_else(|cause| panic::resume_unwind(cause));
+        notices.extend(noticed);
+        outcome
     }
 
     fn fill(
-        mut self,
+        &mut self,
         spare: &Receiver<Vec<Event>>,
         full: &Sender<(Vec<Event>, u64)>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<()> {
         loop {
             let mut batch = spare.recv()?;
             let has_more = self.refill(&mut batch);
             full.send((batch, self.progress().0))?;
             if !has_more? {
-                return Ok(self.take_notices());
+                return Ok(());
             }
         }
     }

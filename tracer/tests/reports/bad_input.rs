@@ -222,6 +222,17 @@ fn script_prints_every_sample_before_a_damaged_record() {
 }
 
 #[test]
+fn script_still_warns_of_a_cut_when_a_sample_is_damaged() {
+    let records = [sample(&[1, TASK, 1, 0]), sample(&[1, TASK, 2, u64::MAX])];
+    let damaged = file(&RawAttr::new(128, IP_TID_TIME | CALLCHAIN), &records);
+    let recording = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&recording, patched(damaged, 48, 0)).unwrap();
+    let mut script = Command::new(env!("CARGO_BIN_EXE_tracer"));
+    let Finished { code, stderr, .. } = finish(script.arg("script").arg(recording.path()));
+    assert!(code == Some(1) && stderr.contains("killed"), "{stderr}");
+}
+
+#[test]
 fn a_damaged_feature_costs_no_sample() {
     let records = [feature(12, &words(&[u64::MAX])), sample(&[1, TASK, 1])];
     let Finished { code, stderr, .. } = report_on(&pipe(&plain(), &records));

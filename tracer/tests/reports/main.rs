@@ -5,6 +5,7 @@ mod bad_input;
 mod craft;
 mod hardware;
 mod merging;
+mod open_pipe;
 mod public;
 #[path = "../recordings/scene.rs"]
 mod scene;
