@@ -6,6 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::branch::RuntimeAddr;
+use crate::lookahead::StopReason;
 
 /// The most call-stack entries on each side of the kernel boundary: the kernel's own default.
 pub const MAX_CALLS: usize = 127;
@@ -35,7 +36,7 @@ pub struct Header {
     pub tid: u32,
     /// The CPU.
     pub cpu: u32,
-    /// Any of the constants below.
+    /// Any of the constants below, and in the top bits the [stop reason](Self::stop_reason).
     pub flags: u16,
     /// How many packed branches follow.
     pub branches: u8,
@@ -60,7 +61,24 @@ impl Header {
     pub const REPLACES: u16 = 1 << 6;
     /// A retrace of a sample that was counted as filtered.
     pub const REVIVES: u16 = 1 << 7;
+
+    /// From this bit up, the flags hold the stop reason plus one, or 0 if there was no trace.
+    const STOP_SHIFT: u32 = 10;
+
+    /// The flags that say that a look-ahead trace ended for this reason.
+    #[inline(always)]
+    pub const fn stop_flags(reason: StopReason) -> u16 {
+        (reason as u16 + 1) << Self::STOP_SHIFT
+    }
+
+    /// Why the sample's look-ahead trace ended, if it has one.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        let index = usize::from(self.flags >> Self::STOP_SHIFT).checked_sub(1)?;
+        StopReason::ALL.get(index).copied()
+    }
 }
+
+const _: () = assert!(StopReason::COUNT < 1 << (u16::BITS - Header::STOP_SHIFT));
 
 /// A record being built.
 #[repr(C)]

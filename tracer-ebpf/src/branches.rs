@@ -79,6 +79,7 @@ impl Source for Lookahead {
         }
         let (found, ending) = crate::lookahead::trace(&scratch.regs, None, &mut scratch.branches);
         scratch.attempt.ending = ending;
+        work.record.header.flags |= Header::stop_flags(ending.reason);
         ending.count(work.tally, 1);
         found
     }

@@ -97,7 +97,7 @@ pub fn take(context: &RawTracePointContext, fpu: Pointer) {
     };
     let ending;
     (scratch.depth, ending) = lookahead::trace(&scratch.regs, Some(retrace), &mut scratch.branches);
-    if scratch.depth <= scratch.attempt.found || !send_in_its_place(context, &mut work) {
+    if scratch.depth <= scratch.attempt.found || !send_in_its_place(context, &mut work, ending) {
         return;
     }
     let (first, tally) = (&work.scratch.attempt, work.tally);
@@ -132,7 +132,7 @@ fn claim(attempt: *const AttemptRoom, scratch: &mut Scratch) -> bool {
 
 /// Says whether the retrace now stands for the sample.
 #[inline(always)]
-fn send_in_its_place(context: &RawTracePointContext, work: &mut Workspace) -> bool {
+fn send_in_its_place(context: &RawTracePointContext, work: &mut Workspace, ending: Ending) -> bool {
     let first = work.scratch.attempt.header;
     let was_filtered = is_filtered(&first);
     let role = if was_filtered {
@@ -142,7 +142,7 @@ fn send_in_its_place(context: &RawTracePointContext, work: &mut Workspace) -> bo
     };
     work.record.clear();
     work.record.header = Header {
-        flags: Header::USER_MODE | role,
+        flags: Header::USER_MODE | role | Header::stop_flags(ending.reason),
         branches: 0,
         calls: 0,
         ..first

@@ -16,7 +16,7 @@ use super::session::Session;
 use super::signals::Signals;
 use super::stream::Stream;
 use super::{CodeFilter, Outcome, Target};
-use crate::model::{Event, EventInfo};
+use crate::model::{Event, EventInfo, Item};
 use crate::pmu::{Plan, online_cpus};
 
 const QUEUED_BATCHES: usize = 4;
@@ -39,7 +39,7 @@ pub struct Options {
 pub struct Capture {
     event: Arc<EventInfo>,
     code_filter: Option<CodeFilter>,
-    batches: mpsc::Receiver<Vec<Event>>,
+    batches: mpsc::Receiver<Vec<Item>>,
     stop: Arc<Notify>,
     /// What [`Self::start`] moves to the thread.
     ready: Option<(Runtime, Session)>,
@@ -124,6 +124,12 @@ impl Capture {
 
     /// Waits for the next events, which come many times a second until the capture has ended.
     pub fn next_batch(&mut self) -> Option<Vec<Event>> {
+        let items = self.next_items()?;
+        Some(items.into_iter().map(|item| item.event).collect())
+    }
+
+    /// Like [`Self::next_batch`], with what look-ahead knows about each sample's trace.
+    pub fn next_items(&mut self) -> Option<Vec<Item>> {
         self.thread
             .as_ref()
             .and_then(|_| self.batches.blocking_recv())

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use tracer_common::record::Header;
 
 use super::preempter::{Bells, Preempter};
-use crate::model::{Event, Sample};
+use crate::model::{Event, Item};
 use crate::pmu::Cpu;
 
 /// What became of retraces.
@@ -53,7 +53,7 @@ impl Retraces {
     }
 
     /// Returns `sample`, unless it is a retrace of one that came already.
-    pub fn merge(&mut self, sample: Sample, flags: u16, waiting: &mut [Event]) -> Option<Sample> {
+    pub fn merge(&mut self, sample: Item, flags: u16, waiting: &mut [Item]) -> Option<Item> {
         if flags & Header::REVIVES != 0 {
             self.counts.lengthened += 1;
             self.counts.revived += 1;
@@ -61,10 +61,11 @@ impl Retraces {
         if flags & Header::REPLACES == 0 {
             return Some(sample);
         }
-        let first = waiting.iter_mut().rev().find_map(|event| match event {
-            Event::Sample(it) if (it.time, it.task) == (sample.time, sample.task) => Some(it),
+        let identity = |item: &Item| match &item.event {
+            Event::Sample(it) => Some((it.time, it.task)),
             _ => None,
-        })?;
+        };
+        let first = waiting.iter_mut().rfind(|it| identity(it) == identity(&sample))?;
         *first = sample;
         self.counts.lengthened += 1;
         None

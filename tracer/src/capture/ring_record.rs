@@ -8,7 +8,7 @@ use tracer_common::record::{Header, XMM_BYTES};
 use crate::abi::attr::Attr;
 use crate::abi::record::context;
 use crate::model::{
-    Arch, EventInfo, Mode, Pid, Registers, RuntimeAddr, Sample, Task, Tid, Timestamp,
+    Arch, Event, EventInfo, Item, Mode, Pid, Registers, RuntimeAddr, Sample, Task, Tid, Timestamp, Trace,
 };
 
 /// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.
@@ -43,7 +43,18 @@ impl RingDecoder {
     }
 
     /// The sample in a record, unless that is shorter than its header says.
-    pub fn decode(&self, mut record: &[u8]) -> Option<Sample> {
+    pub fn decode(&self, record: &[u8]) -> Option<Sample> {
+        self.decode_parts(record).map(|(sample, _)| sample)
+    }
+
+    /// Like [`Self::decode`], with what look-ahead knows about the sample's trace.
+    pub fn decode_item(&self, record: &[u8]) -> Option<Item> {
+        let (sample, trace) = self.decode_parts(record)?;
+        let event = Event::Sample(sample);
+        Some(Item { event, trace })
+    }
+
+    fn decode_parts(&self, mut record: &[u8]) -> Option<(Sample, Option<Trace>)> {
         let rest = &mut record;
         let header: Header = bytemuck::pod_read_unaligned(rest.split_off(..size_of::<Header>())?);
         let has = |flag| header.flags & flag != 0;
@@ -95,7 +106,7 @@ impl RingDecoder {
             .filter(is_frame);
         sample.call_chain = calls.map(RuntimeAddr).collect();
         sample.user_stack = rest.to_vec();
-        Some(sample)
+        Some((sample, header.stop_reason().map(Trace::new)))
     }
 
     /// Those of the `wanted` registers that came.

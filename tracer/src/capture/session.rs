@@ -15,7 +15,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 use super::signals::Signals;
 use super::stream::Stream;
 use super::{Counts, readiness};
-use crate::model::{Event, Pid};
+use crate::model::{Item, Pid};
 
 /// How often a batch is handed on, even an empty one.
 const TICK: Duration = Duration::from_millis(50);
@@ -53,7 +53,7 @@ pub struct Outcome {
 pub struct Session {
     pub stream: Stream,
     pub signals: Signals,
-    pub sender: mpsc::Sender<Vec<Event>>,
+    pub sender: mpsc::Sender<Vec<Item>>,
     pub stop: Arc<Notify>,
     pub duration: Option<Duration>,
 }

@@ -23,7 +23,7 @@ use super::programs::Programs;
 use super::retraces::{RetraceCounts, Retraces};
 use super::{RingDecoder, Target, kernel_mappings, snapshot};
 use crate::abi::Decoder;
-use crate::model::{Event, EventInfo, Loss, LossCause, Pid, Timestamp};
+use crate::model::{Event, EventInfo, Item, Loss, LossCause, Pid, Timestamp};
 use crate::pmu::{Cpu, Machine, Plan, online_cpus};
 
 const IN_FLIGHT: Duration = Duration::from_millis(10);
@@ -68,7 +68,7 @@ pub struct Stream {
     /// Read from the perf buffers, and not yet known to concern the target.
     unsorted: Vec<Event>,
     /// In the stream, and not yet handed on.
-    waiting: Vec<Event>,
+    waiting: Vec<Item>,
     /// Records were missed, so /proc has to be read again.
     is_stale: bool,
     received: u64,
@@ -101,7 +101,7 @@ impl Stream {
             family: Family::new(&target),
             files: MappedFiles::default(),
             unsorted: Vec::new(),
-            waiting: kernel_mappings::all(),
+            waiting: kernel_mappings::all().into_iter().map(Item::from).collect(),
             is_stale: false,
             received: 0,
             counts: Counts::default(),
@@ -256,27 +256,27 @@ impl Stream {
             }
             _ => {}
         }
-        self.waiting.push(event);
+        self.waiting.push(event.into());
     }
 
     /// The next events, and whether the ring holds more already.
-    pub fn next_batch(&mut self) -> Result<(Vec<Event>, bool)> {
+    pub fn next_batch(&mut self) -> Result<(Vec<Item>, bool)> {
         let (mut complete_to, limit) = (now(), self.counts.ring_bytes + BATCH_BYTES);
         let mut is_cut = false;
         while !is_cut && let Some(record) = self.ring.next() {
             let sample = self
                 .ring_decoder
-                .decode(&record)
+                .decode_item(&record)
                 .context("a ring record is cut short")?;
             self.counts.ring_bytes += record.len() as u64;
             is_cut = self.counts.ring_bytes >= limit;
             if is_cut {
-                complete_to = complete_to.min(sample.time.unwrap_or_default());
+                complete_to = complete_to.min(sample.event.time());
             }
             let flags = RingDecoder::flags(&record);
             if let Some(sample) = self.retraces.merge(sample, flags, &mut self.waiting) {
                 self.received += 1;
-                self.waiting.push(Event::Sample(sample));
+                self.waiting.push(sample);
             }
         }
         self.drain_perf_buffers()?;
@@ -285,21 +285,21 @@ impl Stream {
         let wait =
             IN_FLIGHT.as_nanos() as u64 + RETRACE_WINDOW_NS * u64::from(self.retraces.can_come());
         let safe = Timestamp(complete_to.0.saturating_sub(wait));
-        self.waiting.sort_by_key(Event::time);
+        self.waiting.sort_by_key(|item| item.event.time());
         let later = self
             .waiting
-            .split_off(self.waiting.partition_point(|event| event.time() <= safe));
+            .split_off(self.waiting.partition_point(|item| item.event.time() <= safe));
         Ok((std::mem::replace(&mut self.waiting, later), is_cut))
     }
 
     fn note_losses(&mut self, tally: Tally) {
         let count = tally.lost - std::mem::replace(&mut self.counts.kernel, tally).lost;
         if count > 0 {
-            self.waiting.push(Event::Loss(Loss {
+            self.waiting.push(Item::from(Event::Loss(Loss {
                 time: now(),
                 count,
                 cause: LossCause::Samples,
-            }));
+            })));
         }
     }
 
@@ -309,7 +309,7 @@ impl Stream {
     }
 
     /// The events that were held back and the final counts, once the ring is empty.
-    pub fn finish(mut self) -> Result<(Vec<Event>, Counts)> {
+    pub fn finish(mut self) -> Result<(Vec<Item>, Counts)> {
         let mut tally = self.programs.tally()?;
         self.counts.retraces = std::mem::take(&mut self.retraces.counts);
         tally.filtered -= self.counts.retraces.revived;
@@ -321,7 +321,7 @@ impl Stream {
             lost: tally.lost + dropped,
             ..tally
         });
-        self.waiting.sort_by_key(Event::time);
+        self.waiting.sort_by_key(|item| item.event.time());
         Ok((self.waiting, self.counts))
     }
 }

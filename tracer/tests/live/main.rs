@@ -13,5 +13,6 @@ mod manual;
 mod recording;
 mod refusals;
 mod stage;
+mod stop_reasons;
 mod targets;
 mod users;
