@@ -79,7 +79,7 @@ impl Decoder {
 
     /// A field that in a sample follows the fields `before`, and in any other record is followed by
     /// the fields `after`.
-    fn word(
+    pub(super) fn word(
         &self,
         record: &[u8],
         field: SampleType,

@@ -3,16 +3,35 @@
 use std::sync::Arc;
 
 use super::attr::{AttrFlags, BranchSampleType, SampleType};
+use super::call_chain::read_frames;
 use super::decode::task;
-use super::record::{Header, context, misc};
+use super::record::{Header, misc};
 use super::{Decoder, Fields, Malformed};
-use crate::model::{Branch, Registers, RuntimeAddr, Sample, Timestamp, VectorRegisters};
+use crate::model::{Branch, Registers, Sample, Timestamp, VectorRegisters};
+
+/// The parts of a sample record that [`Sample`] has no field for.
+#[derive(Debug, Default)]
+pub(crate) struct Extras<'a> {
+    /// The `PERF_SAMPLE_RAW` field.
+    pub raw: &'a [u8],
+    /// Stands for the user frames of the call chain, if they come in a later record.
+    pub cookie: Option<u64>,
+}
 
 impl Decoder {
     /// Overwrites `sample` with a sample record. Its buffers are used again, so in a loop this does
     /// not allocate. Fields past those that tracer knows are ignored.
     pub fn decode_sample(&self, record: &[u8], sample: &mut Sample) -> Result<(), Malformed> {
+        self.decode_sample_and_extras(record, sample).map(drop)
+    }
+
+    pub(crate) fn decode_sample_and_extras<'a>(
+        &self,
+        record: &'a [u8],
+        sample: &mut Sample,
+    ) -> Result<Extras<'a>, Malformed> {
         use SampleType as S;
+        let mut extras = Extras::default();
         let attr = &self.attr;
         let has = |field| attr.sample_type.intersects(field);
         let words = |fields: S| (attr.sample_type & fields).bits().count_ones().into();
@@ -39,13 +58,11 @@ impl Decoder {
         }
 
         sample.call_chain.clear();
-        if let Some(depth) = fields.read_if(has(S::CALLCHAIN))? {
-            let chain = fields.array::<RuntimeAddr>(depth)?;
-            let frames = chain.filter(|entry| entry.0 < context::LOWEST);
-            sample.call_chain.extend(frames);
+        if has(S::CALLCHAIN) {
+            extras.cookie = read_frames(fields, &mut sample.call_chain)?;
         }
         if let Some(len) = fields.read_if::<u32>(has(S::RAW))? {
-            fields.bytes(len.into())?;
+            extras.raw = fields.bytes(len.into())?;
         }
         sample.branch_counters.clear();
         match fields.read_if(has(S::BRANCH_STACK))? {
@@ -66,7 +83,8 @@ impl Decoder {
         fields.skip_words(words(S::DATA_SRC | S::TRANSACTION))?;
         let abi = fields.read_if(has(S::REGS_INTR))?;
         let masks = attr.interrupt_register_masks();
-        registers(fields, abi, masks, &mut sample.regs)
+        registers(fields, abi, masks, &mut sample.regs)?;
+        Ok(extras)
     }
 
     fn branches(

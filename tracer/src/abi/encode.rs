@@ -26,8 +26,9 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    /// An encoder for the fields of `attr` that a [`Sample`] holds.
-    pub fn new(mut attr: Attr, event: &EventInfo) -> Self {
+    /// An encoder for the fields of `attr` that a [`Sample`] holds. With `has_raw`, samples also get
+    /// a `PERF_SAMPLE_RAW` field.
+    pub fn new(mut attr: Attr, event: &EventInfo, has_raw: bool) -> Self {
         use SampleType as S;
         attr.sample_type &= S::IP
             | S::TID
@@ -39,6 +40,7 @@ impl Encoder {
             | S::REGS_USER
             | S::STACK_USER
             | S::REGS_INTR;
+        attr.sample_type.set(S::RAW, has_raw);
         attr.read_format = 0;
         attr.flags |= AttrFlags::SAMPLE_ID_ALL | AttrFlags::MMAP | AttrFlags::MMAP2;
         attr.flags |= AttrFlags::COMM | AttrFlags::COMM_EXEC | AttrFlags::TASK;
@@ -53,8 +55,8 @@ impl Encoder {
         &self.attr
     }
 
-    /// Appends the records for `event`.
-    pub fn encode(&self, event: &Event, out: &mut Vec<u8>) -> Result<()> {
+    /// Appends the records for `event`. A sample gets `raw` as its `PERF_SAMPLE_RAW` field.
+    pub fn encode(&self, event: &Event, raw: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let time = event.time();
         let mut task_change = |kind, task: Task, parent: Task| {
             self.side_record(out, kind, 0, task, time, |out| {
@@ -65,7 +67,7 @@ impl Encoder {
         match event {
             Event::Fork { parent, child, .. } => task_change(kind::FORK, *child, *parent),
             Event::Exit { task, .. } => task_change(kind::EXIT, *task, *task),
-            Event::Sample(sample) => self.sample(sample, out),
+            Event::Sample(sample) => self.sample(sample, raw, out),
             Event::Mapping(mapping) => self.mapping(mapping, out),
             Event::Loss(loss) => self.loss(loss, out),
             Event::Name(name) => {
@@ -147,7 +149,7 @@ impl Encoder {
         }
     }
 
-    fn sample(&self, sample: &Sample, out: &mut Vec<u8>) -> Result<()> {
+    fn sample(&self, sample: &Sample, raw: &[u8], out: &mut Vec<u8>) -> Result<()> {
         for (set, mask) in [
             (&sample.user_regs, self.attr.sample_regs_user),
             (&sample.regs, self.attr.sample_regs_intr),
@@ -171,6 +173,9 @@ impl Encoder {
             }
             if self.has(SampleType::CALLCHAIN) {
                 put_call_chain(out, &sample.call_chain);
+            }
+            if self.has(SampleType::RAW) {
+                put_raw(out, raw);
             }
             if self.has(SampleType::BRANCH_STACK) {
                 self.put_branches(out, sample);
@@ -223,6 +228,14 @@ fn put_call_chain(out: &mut Vec<u8>, chain: &[RuntimeAddr]) {
         });
         out.put_all(run);
     }
+}
+
+/// Writes a 32-bit length and the data, padded with zeros so that the next field is aligned.
+fn put_raw(out: &mut Vec<u8>, raw: &[u8]) {
+    let padded_len = (4 + raw.len()).next_multiple_of(8) - 4;
+    out.put(padded_len as u32);
+    out.put_all(raw);
+    out.resize(out.len() + padded_len - raw.len(), 0);
 }
 
 fn put_stack(out: &mut Vec<u8>, stack: &[u8]) {

@@ -1,6 +1,7 @@
 //! The kernel's perf_event formats, which its buffers and perf.data files share.
 
 pub mod attr;
+mod call_chain;
 mod counter_values;
 mod decode;
 mod decode_sample;
@@ -9,6 +10,7 @@ mod fields;
 pub mod names;
 pub mod record;
 
+pub(crate) use call_chain::UserChain;
 pub use decode::Decoder;
 pub(crate) use encode::Encoder;
 pub use fields::Malformed;

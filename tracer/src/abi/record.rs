@@ -18,6 +18,7 @@ pub mod kind {
     pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
     pub const LOST_SAMPLES: u32 = 13;
+    pub const CALLCHAIN_DEFERRED: u32 = 22;
 }
 
 /// `PERF_RECORD_MISC_*`. What a bit means depends on the record's type.
@@ -35,6 +36,8 @@ pub(crate) mod misc {
 pub(crate) mod context {
     pub const KERNEL: u64 = -128i64 as u64;
     pub const USER: u64 = -512i64 as u64;
+    /// The next entry is a cookie, which stands for user frames that come in a later record.
+    pub const USER_DEFERRED: u64 = -640i64 as u64;
     /// Every value from this one up is a marker.
     pub const LOWEST: u64 = -4095i64 as u64;
 }

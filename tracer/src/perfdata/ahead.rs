@@ -1,4 +1,4 @@
-//! Reads a recording on a thread of its own, while the caller works on the events before.
+//! Reads a recording on a thread of its own, while the caller works on the events already read.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{mem, panic, thread};
@@ -6,37 +6,85 @@ use std::{mem, panic, thread};
 use anyhow::{Context, Result};
 
 use super::Reader;
-use crate::model::{Event, Task, Timestamp};
+use super::footprint::footprint;
+use crate::model::{Event, Item, Task, Timestamp};
 use crate::threads::elsewhere;
 
-/// Enough that handing a batch over costs little, and still within the CPU's cache.
+/// A batch is large enough that handing it over costs little, and small enough for the CPU's cache.
 const BATCH_BYTES: usize = 256 << 10;
-/// These go round between the two threads, so their samples' buffers serve again.
+/// This many batches circulate between the two threads, so their samples' buffers are reused.
 const BATCHES: usize = 8;
 
+/// What a batch is made of: whole items, or only their events.
+trait Element: From<Event> + Send + 'static {
+    fn event(&self) -> &Event;
+    /// Takes the contents of `item`, and leaves its own buffers there for the reader to reuse.
+    fn swap_with(&mut self, item: &mut Item);
+}
+
+impl Element for Event {
+    fn event(&self) -> &Event {
+        self
+    }
+
+    fn swap_with(&mut self, item: &mut Item) {
+        mem::swap(self, &mut item.event);
+    }
+}
+
+impl Element for Item {
+    fn event(&self) -> &Event {
+        &self.event
+    }
+
+    fn swap_with(&mut self, item: &mut Item) {
+        mem::swap(self, item);
+    }
+}
+
 impl Reader {
-    /// Hands all events to `take` in batches, each with the number of bytes read so far, and adds to
-    /// `notices`. Events wait for their batch to fill, so this does not suit a live view of a pipe.
-    /// As with [`Self::next_event`], a damaged record fails after the events before it.
+    /// Hands all items to `take` in batches, each with the number of bytes read so far, and adds to
+    /// `notices`. Items wait for their batch to fill, so this does not suit a live view of a pipe.
+    /// As with [`Self::next_item`], a damaged record fails after the items before it.
+    pub fn read_items(
+        self,
+        notices: &mut Vec<String>,
+        take: impl FnMut(&mut [Item], u64) -> Result<()>,
+    ) -> Result<()> {
+        self.read_batches(notices, take)
+    }
+
+    /// Like [`Self::read_items`], but hands over only the events.
     pub fn read_all(
+        self,
+        notices: &mut Vec<String>,
+        take: impl FnMut(&mut [Event], u64) -> Result<()>,
+    ) -> Result<()> {
+        self.read_batches(notices, take)
+    }
+
+    fn read_batches<T: Element>(
         mut self,
         notices: &mut Vec<String>,
-        mut take: impl FnMut(&mut [Event], u64) -> Result<()>,
+        mut take: impl FnMut(&mut [T], u64) -> Result<()>,
     ) -> Result<()> {
         let (send_full, full) = mpsc::channel();
         let (send_spare, spare) = mpsc::channel();
-        (0..BATCHES).try_for_each(|_| send_spare.send(Vec::new()))?;
+        for _ in 0..BATCHES {
+            // `spare` is still open, so this cannot fail.
+            let _ = send_spare.send(Vec::new());
+        }
         let read = move || (self.fill(&spare, &send_full), self.take_notices());
         let reading = thread::Builder::new().spawn(elsewhere(read));
         let reading = reading.context("cannot start a thread")?;
         let mut taken = Vec::new();
         for (mut batch, position) in full {
-            fetch(&batch);
+            prefetch(&batch);
             take(&mut batch, position)?;
             taken.push(batch);
-            // Waking the reader is slow in a VM, so it gets several batches back at once.
+            // Waking the reading thread is slow in a VM, so it gets several batches back at once.
             if taken.len() == BATCHES / 2 {
-                // It needs no more once it has reached the end.
+                // Sending fails once that thread has reached the end, and then it needs no more.
                 let _ = taken.drain(..).try_for_each(|batch| send_spare.send(batch));
             }
         }
@@ -47,35 +95,36 @@ impl Reader {
         outcome
     }
 
-    fn fill(
+    /// Fills and sends batches until the recording ends or the caller stops taking them.
+    fn fill<T: Element>(
         &mut self,
-        spare: &Receiver<Vec<Event>>,
-        full: &Sender<(Vec<Event>, u64)>,
+        spare: &Receiver<Vec<T>>,
+        full: &Sender<(Vec<T>, u64)>,
     ) -> Result<()> {
-        loop {
-            let mut batch = spare.recv()?;
+        for mut batch in spare {
             let has_more = self.refill(&mut batch);
-            full.send((batch, self.progress().0))?;
-            if !has_more? {
-                return Ok(());
+            if full.send((batch, self.progress().0)).is_err() || !has_more? {
+                break;
             }
         }
+        Ok(())
     }
 
-    /// Leaves only the next events in `batch`, on an error too, and returns whether it is full.
-    fn refill(&mut self, batch: &mut Vec<Event>) -> Result<bool> {
+    /// Replaces the contents of `batch` with the next items, and returns whether it is full. After
+    /// an error, the batch holds the items that came before the error.
+    fn refill<T: Element>(&mut self, batch: &mut Vec<T>) -> Result<bool> {
         let (mut len, mut bytes) = (0, 0);
         let is_full = loop {
-            let event = match self.next_event() {
-                Ok(Some(event)) => event,
+            let item = match self.next_item() {
+                Ok(Some(item)) => item,
                 end => break end.map(|_| false),
             };
-            bytes += footprint(event);
+            bytes += footprint(item);
             if len == batch.len() {
                 let (time, task) = (Timestamp(0), Task::default());
-                batch.push(Event::Exit { time, task });
+                batch.push(Event::Exit { time, task }.into());
             }
-            mem::swap(event, &mut batch[len]);
+            batch[len].swap_with(item);
             len += 1;
             if bytes >= BATCH_BYTES {
                 break Ok(true);
@@ -86,33 +135,13 @@ impl Reader {
     }
 }
 
-/// Brings the branches over from the other CPU's cache, many at a time and not each as it is needed.
-fn fetch(batch: &[Event]) {
-    for event in batch {
-        if let Event::Sample(sample) = event {
+/// Touches each cache line of the batch's branches. They are in the other CPU's cache, and loading
+/// them all at once is faster than waiting for each when it is needed.
+fn prefetch(batch: &[impl Element]) {
+    for element in batch {
+        if let Event::Sample(sample) = element.event() {
             let each_line = sample.branches.iter().step_by(2);
             std::hint::black_box(each_line.fold(0, |all, branch| all | branch.from.0));
         }
     }
-}
-
-/// The memory that an event holds, in those parts that a record can make large.
-fn footprint(event: &Event) -> usize {
-    fn held<T>(list: &Vec<T>) -> usize {
-        list.capacity() * size_of::<T>()
-    }
-    size_of::<Event>()
-        + match event {
-            Event::Sample(sample) => {
-                let sets = sample.regs.iter().chain(&sample.user_regs);
-                let banks = sets.map(|set| held(&set.vectors.values) + held(&set.opmasks.values));
-                held(&sample.branches)
-                    + held(&sample.call_chain)
-                    + held(&sample.user_stack)
-                    + banks.sum::<usize>()
-            }
-            Event::Mapping(mapping) => mapping.path.capacity(),
-            Event::Name(name) => name.name.capacity(),
-            _ => 0,
-        }
 }

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::description;
 use super::features::Features;
 use super::format::update;
+use super::trace::TraceDecoder;
 use crate::abi::attr::{Attr, BranchSampleType, SampleType};
 use crate::abi::record::{Header, kind};
 use crate::abi::{Decoder, Fields};
@@ -39,6 +40,7 @@ pub struct Catalog {
     entries: Vec<Entry>,
     decoders: Vec<Decoder>,
     by_id: HashMap<u64, usize>,
+    trace_decoder: Option<TraceDecoder>,
     settled: bool,
 }
 
@@ -78,7 +80,8 @@ impl Catalog {
             match subject {
                 update::NAME => entry.name = Some(shortened(&fields.text())),
                 update::DESCRIPTION if index == 0 => {
-                    entry.described = Some(description::decode(fields.until_nul())?);
+                    let (event, traces) = description::decode(fields.until_nul())?;
+                    (entry.described, self.trace_decoder) = (Some(event), traces);
                 }
                 _ => {}
             }
@@ -106,6 +109,11 @@ impl Catalog {
 
     pub fn decoders(&self) -> &[Decoder] {
         &self.decoders
+    }
+
+    /// Reads the traces in the samples' raw fields, if tracer stored any there.
+    pub fn trace_decoder(&self) -> Option<&TraceDecoder> {
+        self.trace_decoder.as_ref().filter(|_| self.is_tracers())
     }
 
     /// The index of the decoder for the event that has this ID.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::format::{machine_arch, machine_name};
+use super::trace::{self, TraceDecoder};
 use crate::model::{BranchCounters, EventInfo, Source, StackKind};
 
 const VERSION: u32 = 1;
@@ -26,6 +27,9 @@ struct Description {
     stack: StackKind,
     #[serde(skip_serializing_if = "Option::is_none")]
     counters: Option<Counters>,
+    /// Present if the samples' raw fields hold traces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stop_reasons: Option<Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +53,11 @@ struct Counters {
     width: u32,
 }
 
+/// Whether the samples of this event are recorded with their traces.
+pub fn has_traces(event: &EventInfo) -> bool {
+    event.source == Some(Source::Lookahead)
+}
+
 pub fn encode(event: &EventInfo) -> Result<Vec<u8>> {
     let counters = event.counters.clone();
     Ok(serde_json::to_vec(&Description {
@@ -61,10 +70,11 @@ pub fn encode(event: &EventInfo) -> Result<Vec<u8>> {
         }),
         stack: event.stack,
         counters: counters.map(|BranchCounters { events, width }| Counters { events, width }),
+        stop_reasons: has_traces(event).then(trace::stop_reason_names),
     })?)
 }
 
-pub fn decode(json: &[u8]) -> Result<EventInfo> {
+pub fn decode(json: &[u8]) -> Result<(EventInfo, Option<TraceDecoder>)> {
     const DAMAGED: &str = "the description of its event is damaged";
     let Versioned { version } = serde_json::from_slice(json).context(DAMAGED)?;
     ensure!(
@@ -73,7 +83,7 @@ pub fn decode(json: &[u8]) -> Result<EventInfo> {
     );
     let description: Description = serde_json::from_slice(json).context(DAMAGED)?;
     let counters = description.counters;
-    Ok(EventInfo {
+    let event = EventInfo {
         name: description.event,
         arch: machine_arch(&description.arch),
         source: description.source.map(|source| match source {
@@ -82,5 +92,7 @@ pub fn decode(json: &[u8]) -> Result<EventInfo> {
         }),
         stack: description.stack,
         counters: counters.map(|Counters { events, width }| BranchCounters { events, width }),
-    })
+    };
+    let traces = description.stop_reasons.as_deref().map(TraceDecoder::new);
+    Ok((event, traces))
 }

@@ -4,8 +4,11 @@
 
 mod ahead;
 mod catalog;
+mod current;
+mod deferred;
 mod description;
 mod features;
+mod footprint;
 mod format;
 mod framing;
 mod inflate;
@@ -14,6 +17,7 @@ mod parts;
 mod reader;
 mod readings;
 mod sorter;
+mod trace;
 mod window;
 mod writer;
 

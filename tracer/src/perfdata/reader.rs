@@ -9,14 +9,14 @@ use std::sync::Arc;
 use anyhow::{Context, Error, Result, ensure};
 
 use super::catalog::Catalog;
+use super::current::Current;
 use super::format::user_kind;
 use super::open::{Ending, Opened, open};
 use super::parts::{Parts, open_folder};
-use super::readings::Readings;
 use super::sorter::{Held, Sorter};
 use crate::abi::record::{Header, kind};
-use crate::abi::{Fields, Malformed};
-use crate::model::{Event, EventInfo};
+use crate::abi::Fields;
+use crate::model::{Event, EventInfo, Item};
 
 /// A recording that is being read. Every error names it.
 pub struct Reader {
@@ -36,40 +36,6 @@ pub struct Reader {
     has_raw_trace: bool,
     strays: u64,
     notices: Vec<String>,
-}
-
-/// The event that is being handed out. A sample's buffers serve the next sample too.
-#[derive(Default)]
-struct Current {
-    event: Option<Event>,
-    readings: Readings,
-}
-
-impl Current {
-    /// Returns whether the record held an event.
-    fn decode(
-        &mut self,
-        catalog: &Catalog,
-        index: usize,
-        record: &[u8],
-    ) -> Result<bool, Malformed> {
-        let decoder = &catalog.decoders()[index];
-        let is_sample = Header::peek(record).is_some_and(|header| header.kind == kind::SAMPLE);
-        match &mut self.event {
-            Some(Event::Sample(sample)) if is_sample => decoder.decode_sample(record, sample)?,
-            event => *event = decoder.decode(record)?,
-        }
-        match &mut self.event {
-            Some(Event::Sample(sample)) if decoder.reads_counters() => {
-                self.readings.take(catalog, index, record, sample)?;
-            }
-            Some(Event::Mapping(mapping)) if mapping.build_id.is_none() => {
-                mapping.build_id = catalog.features.build_id(mapping);
-            }
-            _ => {}
-        }
-        Ok(self.event.is_some())
-    }
 }
 
 impl Reader {
@@ -154,17 +120,21 @@ impl Reader {
         std::mem::take(&mut self.notices)
     }
 
-    /// The next event, which the caller may change. A damaged record is an error, which comes after
-    /// the events that were stored before it.
-    pub fn next_event(&mut self) -> Result<Option<&mut Event>> {
+    /// The next item, which the caller may change. A damaged record is an error, which comes after
+    /// the items that were stored before it.
+    pub fn next_item(&mut self) -> Result<Option<&mut Item>> {
         let found = std::mem::take(&mut self.looked_ahead) || self.advance()?;
-        Ok(self.current.event.as_mut().filter(|_| found))
+        Ok(self.current.item.as_mut().filter(|_| found))
     }
 
-    /// Decodes the next event into `current`, and returns whether there was one.
+    /// Like [`Self::next_item`], but gives only the event.
+    pub fn next_event(&mut self) -> Result<Option<&mut Event>> {
+        Ok(self.next_item()?.map(|item| &mut item.event))
+    }
+
+    /// Puts the next item in `current`, and returns whether there was one.
     fn advance(&mut self) -> Result<bool> {
-        if let Some(sample) = self.current.readings.pop(&self.catalog) {
-            self.current.event = Some(Event::Sample(sample));
+        if self.current.advance(&self.catalog) {
             return Ok(true);
         }
         loop {
@@ -172,11 +142,23 @@ impl Reader {
                 decoder, record, ..
             }) = self.sorter.pop()
             {
-                let decoded = self.current.decode(&self.catalog, decoder, &record);
-                if decoded.with_context(|| format!("cannot read {}", self.name))? {
-                    return Ok(true);
+                match self.current.decode(&self.catalog, decoder, &record) {
+                    Ok(true) => return Ok(true),
+                    Ok(false) => {}
+                    Err(error) => {
+                        let place = format!("cannot read {}", self.name);
+                        self.failure = Some(Error::new(error).context(place));
+                        self.sorter = Sorter::default();
+                        self.stop();
+                    }
                 }
             } else if self.drained {
+                if self.current.drain(&self.catalog) {
+                    return Ok(true);
+                }
+                for text in self.current.take_warnings() {
+                    self.notices.push(format!("warning: {} {text}", self.name));
+                }
                 return self.failure.take().map_or(Ok(false), Err);
             } else {
                 match self.read_record() {

@@ -13,14 +13,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::description;
+use super::{description, trace};
 use super::format::{
     FileHeader, MAGIC, PIPE_HEADER_LEN, Section, feature, machine_name, update, user_kind,
 };
 use crate::abi::attr::{Attr, SampleType};
 use crate::abi::record::{append, misc, mode_bits};
 use crate::abi::{Encoder, Put};
-use crate::model::{BuildId, Event, EventInfo, KERNEL_DSO, Mapping, Mode, Pid, Sink};
+use crate::model::{BuildId, Event, EventInfo, Item, KERNEL_DSO, Mapping, Mode, Pid, Sink, Trace};
 
 /// The ID of a recording's one event.
 const EVENT_ID: u64 = 1;
@@ -42,6 +42,8 @@ pub struct Writer {
     encoder: Encoder,
     event: Arc<EventInfo>,
     waiting: Vec<u8>,
+    /// The raw field of the sample that is being written. It is kept to reuse its memory.
+    raw: Vec<u8>,
     /// `None` for a path that has stood for several builds, which perf's table cannot express.
     build_ids: BTreeMap<PathBuf, Option<(BuildId, Mode)>>,
 }
@@ -49,7 +51,7 @@ pub struct Writer {
 impl Writer {
     /// Starts a recording in an empty file. `attr` says which fields of a sample to keep.
     pub fn file(file: File, attr: Attr, event: Arc<EventInfo>) -> Result<Self> {
-        let encoder = Encoder::new(attr, &event);
+        let encoder = Encoder::new(attr, &event, description::has_traces(&event));
         let attr = attr_bytes(encoder.attr());
         let size = size_of::<FileHeader>() as u64;
         let ids = Section {
@@ -89,7 +91,7 @@ impl Writer {
         attr: Attr,
         event: Arc<EventInfo>,
     ) -> Result<Self> {
-        let encoder = Encoder::new(attr, &event);
+        let encoder = Encoder::new(attr, &event, description::has_traces(&event));
         let mut start = MAGIC.to_vec();
         start.put(PIPE_HEADER_LEN);
         append(&mut start, user_kind::ATTR, 0, |out| {
@@ -124,10 +126,36 @@ impl Writer {
             encoder,
             event,
             waiting,
+            raw: Vec::new(),
             build_ids: BTreeMap::new(),
         };
         writer.flush()?;
         Ok(writer)
+    }
+
+    /// Records an item. Unlike [`Sink::event`], this keeps a look-ahead sample's trace too.
+    pub fn item(&mut self, item: &Item) -> Result<()> {
+        self.record(&item.event, item.trace.as_ref())
+    }
+
+    fn record(&mut self, event: &Event, trace: Option<&Trace>) -> Result<()> {
+        match event {
+            Event::Mapping(mapping) => self.list_build_id(mapping),
+            Event::Sample(sample) => ensure!(
+                sample.event.stack == self.event.stack,
+                "a sample has another kind of branch stack than its recording"
+            ),
+            _ => {}
+        }
+        self.raw.clear();
+        if let Some(trace) = trace {
+            trace::encode(trace, &mut self.raw);
+        }
+        self.encoder.encode(event, &self.raw, &mut self.waiting)?;
+        if self.waiting.len() >= BATCH {
+            self.flush()?;
+        }
+        Ok(())
     }
 
     /// Writes what is left, and marks a file as complete.
@@ -209,19 +237,7 @@ impl Writer {
 
 impl Sink for Writer {
     fn event(&mut self, event: &Event) -> Result<()> {
-        match event {
-            Event::Mapping(mapping) => self.list_build_id(mapping),
-            Event::Sample(sample) => ensure!(
-                sample.event.stack == self.event.stack,
-                "a sample has another kind of branch stack than its recording"
-            ),
-            _ => {}
-        }
-        self.encoder.encode(event, &mut self.waiting)?;
-        if self.waiting.len() >= BATCH {
-            self.flush()?;
-        }
-        Ok(())
+        self.record(event, None)
     }
 
     fn flush(&mut self) -> Result<()> {

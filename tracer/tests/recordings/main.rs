@@ -1,6 +1,7 @@
 //! Reading and writing perf.data.
 
 mod craft;
+mod deferred;
 mod layouts;
 mod other_tools;
 mod public;
@@ -8,6 +9,7 @@ mod round_trip;
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
+mod traces;
 mod untrusted;
 
 use std::path::Path;

@@ -13,7 +13,7 @@ use crate::read;
 use crate::scene::{self, Scene};
 use crate::support::{Finished, installed, succeed};
 
-fn perf(arguments: &str, recording: &Path) -> Finished {
+pub fn perf(arguments: &str, recording: &Path) -> Finished {
     let home = recording.parent().unwrap();
     succeed(
         Command::new("perf")

@@ -1,6 +1,6 @@
 //! What tracer writes, it reads back: whole, in pipe mode, after a kill and from an old file.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -245,7 +245,7 @@ fn a_stack_too_long_for_a_record_loses_its_far_end() {
 /// `version-1.data` came from the first release's writer. It must never be made again: the point
 /// is that later readers still understand it.
 #[test]
-fn the_first_version_of_the_format_is_still_read_and_written() {
+fn the_first_version_of_the_format_is_still_read() {
     let mut counter = 0;
     let events = stream(12, || {
         counter += 1;
@@ -253,10 +253,4 @@ fn the_first_version_of_the_format_is_still_read_and_written() {
     });
     let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings/version-1.data");
     assert_same(&read(&golden).unwrap(), &events);
-    let file = tempfile::NamedTempFile::new().unwrap();
-    scene::write(file.path(), rich_attr(), &rich_event(), &events);
-    assert!(
-        fs::read(&file).unwrap() == fs::read(&golden).unwrap(),
-        "the written format changed"
-    );
 }

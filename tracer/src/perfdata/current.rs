@@ -1,0 +1,129 @@
+//! Turns a recording's records, once they are in time order, into items.
+
+use super::catalog::Catalog;
+use super::deferred::DeferredChains;
+use super::readings::Readings;
+use super::trace::Stored;
+use crate::abi::Malformed;
+use crate::abi::record::{Header, kind};
+use crate::model::{Event, Item, Sample};
+
+/// The item that is being handed out, and those that are due before the next record.
+#[derive(Default)]
+pub struct Current {
+    /// A sample's buffers are reused for the next sample.
+    pub item: Option<Item>,
+    /// The samples of a group's members, which follow their leader's.
+    readings: Readings,
+    deferred: DeferredChains,
+    /// How many traces ended for a reason that this release does not have.
+    unknown_reasons: u64,
+}
+
+impl Current {
+    /// Decodes a record of the event `index`, and returns whether that put a new item in `item`.
+    pub fn decode(
+        &mut self,
+        catalog: &Catalog,
+        index: usize,
+        record: &[u8],
+    ) -> Result<bool, Malformed> {
+        let decoder = &catalog.decoders()[index];
+        let cookie = match Header::peek(record).ok_or(Malformed)?.kind {
+            kind::SAMPLE => self.decode_sample(catalog, index, record)?,
+            kind::CALLCHAIN_DEFERRED => {
+                self.deferred.add_chain(decoder.user_chain(record)?);
+                return Ok(self.advance(catalog));
+            }
+            _ => {
+                let Some(mut event) = decoder.decode(record)? else {
+                    return Ok(false);
+                };
+                if let Event::Mapping(mapping) = &mut event
+                    && mapping.build_id.is_none()
+                {
+                    mapping.build_id = catalog.features.build_id(mapping);
+                }
+                self.item = Some(event.into());
+                None
+            }
+        };
+        if cookie.is_none() && self.deferred.is_empty() {
+            return Ok(true);
+        }
+        let members = std::iter::from_fn(|| self.readings.pop(catalog));
+        let members = members.map(|sample| Event::Sample(sample).into());
+        for item in self.item.take().into_iter().chain(members) {
+            self.deferred.push(item, cookie);
+        }
+        Ok(self.advance(catalog))
+    }
+
+    /// Moves on to an item that needs no further record, and returns whether there was one.
+    pub fn advance(&mut self, catalog: &Catalog) -> bool {
+        if self.deferred.is_ready() {
+            self.item = self.deferred.pop();
+        } else if let Some(sample) = self.readings.pop(catalog) {
+            self.item = Some(Event::Sample(sample).into());
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Like [`Self::advance`], for when no further record will come.
+    pub fn drain(&mut self, catalog: &Catalog) -> bool {
+        self.deferred.give_up();
+        self.advance(catalog)
+    }
+
+    /// What was left out of the samples so far. Each text continues the recording's name.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let count @ 1.. = std::mem::take(&mut self.deferred.missing) {
+            warnings.push(format!(
+                "has {count} samples whose deferred user call chain is missing or came too late; \
+                 they have only their kernel frames"
+            ));
+        }
+        if let count @ 1.. = std::mem::take(&mut self.unknown_reasons) {
+            warnings.push(format!(
+                "has {count} traces that ended for a reason which only a newer tracer knows; \
+                 their branches were read all the same"
+            ));
+        }
+        warnings
+    }
+
+    /// Returns the sample's cookie, if its user frames were deferred.
+    fn decode_sample(
+        &mut self,
+        catalog: &Catalog,
+        index: usize,
+        record: &[u8],
+    ) -> Result<Option<u64>, Malformed> {
+        let decoder = &catalog.decoders()[index];
+        let (sample, trace) = loop {
+            match &mut self.item {
+                Some(Item {
+                    event: Event::Sample(sample),
+                    trace,
+                }) => break (sample, trace),
+                other => *other = Some(Event::Sample(Sample::new(decoder.event().clone())).into()),
+            }
+        };
+        let extras = decoder.decode_sample_and_extras(record, sample)?;
+        *trace = None;
+        if let Some(traces) = catalog.trace_decoder() {
+            match traces.decode(extras.raw)? {
+                Stored::Trace(stored) => *trace = Some(stored),
+                Stored::UnknownReason => self.unknown_reasons += 1,
+                Stored::Nothing => {}
+            }
+        }
+        if decoder.reads_counters() {
+            self.readings.take(catalog, index, record, sample)?;
+        }
+        Ok(extras.cookie)
+    }
+}
