@@ -10,10 +10,22 @@ pub mod pmu;
 pub mod capture;
 pub mod perfdata;
 
-pub mod symbols;
+pub mod isa;
+
+pub mod binary;
+
+pub mod process;
+
+pub mod datatypes;
+mod unwind;
+
+pub mod refine;
 
 pub mod profile;
 
 pub mod output;
 
 pub mod cli;
+
+mod released;
+pub use released::symbols;

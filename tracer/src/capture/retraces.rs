@@ -65,7 +65,9 @@ impl Retraces {
             Event::Sample(it) => Some((it.time, it.task)),
             _ => None,
         };
-        let first = waiting.iter_mut().rfind(|it| identity(it) == identity(&sample))?;
+        let first = waiting
+            .iter_mut()
+            .rfind(|it| identity(it) == identity(&sample))?;
         *first = sample;
         self.counts.lengthened += 1;
         None

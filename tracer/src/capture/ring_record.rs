@@ -8,7 +8,8 @@ use tracer_common::record::{Header, XMM_BYTES};
 use crate::abi::attr::Attr;
 use crate::abi::record::context;
 use crate::model::{
-    Arch, Event, EventInfo, Item, Mode, Pid, Registers, RuntimeAddr, Sample, Task, Tid, Timestamp, Trace,
+    Arch, Event, EventInfo, Item, Mode, Pid, Registers, RuntimeAddr, Sample, Task, Tid, Timestamp,
+    Trace,
 };
 
 /// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.

@@ -286,9 +286,10 @@ impl Stream {
             IN_FLIGHT.as_nanos() as u64 + RETRACE_WINDOW_NS * u64::from(self.retraces.can_come());
         let safe = Timestamp(complete_to.0.saturating_sub(wait));
         self.waiting.sort_by_key(|item| item.event.time());
-        let later = self
-            .waiting
-            .split_off(self.waiting.partition_point(|item| item.event.time() <= safe));
+        let later = self.waiting.split_off(
+            self.waiting
+                .partition_point(|item| item.event.time() <= safe),
+        );
         Ok((std::mem::replace(&mut self.waiting, later), is_cut))
     }
 

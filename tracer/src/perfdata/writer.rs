@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{description, trace};
 use super::format::{
     FileHeader, MAGIC, PIPE_HEADER_LEN, Section, feature, machine_name, update, user_kind,
 };
+use super::{description, trace};
 use crate::abi::attr::{Attr, SampleType};
 use crate::abi::record::{append, misc, mode_bits};
 use crate::abi::{Encoder, Put};

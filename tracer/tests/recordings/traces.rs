@@ -91,7 +91,10 @@ fn perf_prints_the_same_with_reasons_and_without() {
     let outputs = [lookahead_event(), scene::event(StackKind::Consecutive)].map(|event| {
         let path = scene.path("recording");
         let writer = Writer::file(File::create(&path).unwrap(), scene::attr(), event.clone());
-        write(writer.unwrap(), scene.events(&event, vec![stack.clone(); 20]));
+        write(
+            writer.unwrap(),
+            scene.events(&event, vec![stack.clone(); 20]),
+        );
         ["script", "script -F ip,sym,brstacksym", "report --stdio"].map(|command| {
             let finished = perf(command, &path);
             finished.stdout + &finished.stderr

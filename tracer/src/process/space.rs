@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use rangemap::RangeMap;
 
-use super::{Binary, BinaryId, Miss};
+use crate::binary::{Binary, BinaryId, Miss};
 use crate::model::{FileOffset, KERNEL_DSO, Mapping, Mode, RuntimeAddr, Sample};
 
 const KERNEL_HALF: RuntimeAddr = RuntimeAddr(1 << 63);
@@ -103,7 +103,7 @@ impl Mapped {
     }
 
     /// The address of a place, were this mapping to reach it.
-    pub(super) fn address(&self, offset: FileOffset) -> RuntimeAddr {
+    pub(crate) fn address(&self, offset: FileOffset) -> RuntimeAddr {
         RuntimeAddr(offset.0.wrapping_sub(self.bias))
     }
 }
@@ -211,7 +211,7 @@ impl<'a> Space<'a> {
     }
 
     /// Whether an address is the kernel's, on a 32-bit machine too.
-    pub(super) fn in_kernel(&self, addr: RuntimeAddr) -> bool {
+    pub(crate) fn in_kernel(&self, addr: RuntimeAddr) -> bool {
         addr.in_kernel_half()
             || self
                 .mapping(addr)

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::catalog::Incarnation;
 use super::space::Layout;
+use crate::binary::Incarnation;
 use crate::model::{Pid, Task, TaskName, Tid, Timestamp};
 
 /// A thread is still sampled on its way out, after its exit is reported. It is remembered until

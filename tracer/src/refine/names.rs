@@ -6,8 +6,9 @@ use std::path::Path;
 use foldhash::HashMap;
 use rangemap::RangeSet;
 
-use super::{BinaryId, Mapped, Symbol, kernel};
+use crate::binary::{BinaryId, Symbol, kernel};
 use crate::model::{FileOffset, RuntimeAddr};
+use crate::process::Mapped;
 
 /// Past this many binaries the answers are worked out afresh, so that they do not pile up.
 const MAX_REMEMBERED: usize = 4096;

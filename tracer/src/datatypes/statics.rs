@@ -5,8 +5,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 use object::{LittleEndian, Pod, elf, pod};
 
+use crate::binary::Binary;
 use crate::model::Vaddr;
-use crate::symbols::Binary;
 
 const LE: LittleEndian = LittleEndian;
 /// The relocations that put a symbol's address, or a fixed one, into the GOT.

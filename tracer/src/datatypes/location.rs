@@ -5,8 +5,8 @@ use gimli::{Expression, Operation};
 use super::access::Result;
 use super::entries::Entry;
 use super::instruction::Register;
+use crate::binary::DwarfReader;
 use crate::model::Vaddr;
-use crate::symbols::DwarfReader;
 
 /// A register's contents plus a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,8 +14,8 @@ use gimli::{
 };
 
 use super::machine::{Framehop, Machine, Numbers, Stop, Walker};
+use crate::binary::{Binary, DwarfReader};
 use crate::model::Vaddr;
-use crate::symbols::{Binary, DwarfReader};
 
 const MAX_RULES: usize = 100_000;
 const MAX_EXPRESSION_STEPS: u32 = 256;

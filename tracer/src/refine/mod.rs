@@ -1,15 +1,17 @@
 //! The step between a source of events and any output: observe, classify, unwind, filter.
 
+mod names;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use tracer_common::filter::BranchFilter;
 
-use super::classify::{Site, Sites};
-use super::names::NameFilter;
-use super::unwind::{self, Unwinder};
-use super::{Space, Symbolizer};
 use crate::model::{Branch, Event, EventInfo, Mapping, RuntimeAddr, Sample, Selection, StackKind};
+use crate::process::{Site, Sites, Space, Symbolizer};
+use crate::unwind::{self, Unwinder};
+use names::NameFilter;
+pub use names::names_file;
 
 /// Completes each sample and applies the user's filters, alike for live capture and recordings.
 pub struct Refiner {

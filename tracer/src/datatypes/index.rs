@@ -10,8 +10,8 @@ use gimli::AttributeValue;
 use super::access::{Result, Unknown};
 use super::entries::{Entries, Entry, EntryId, MAX_DEPTH};
 use super::location::{self, Location, Piece};
+use crate::binary::Dwarf;
 use crate::model::Vaddr;
-use crate::symbols::Dwarf;
 
 /// How many definitions of one name are kept.
 const MAX_NAMESAKES: usize = 16;

@@ -33,7 +33,7 @@ use foldhash::HashMap;
 
 pub use access::{Access, Unknown};
 
-use super::{Binary, BinaryId};
+use crate::binary::{Binary, BinaryId};
 use crate::model::{FileOffset, Vaddr};
 use access::Result;
 use program::{Finding, Program};

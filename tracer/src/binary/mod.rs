@@ -1,4 +1,20 @@
-//! One build of one file, and what can be asked of it. Nothing is read before it is needed.
+//! Binaries: finding their files, and reading their symbols, code and DWARF.
+//!
+//! A [`Binary`] is one build of one file. It reads nothing before a question needs it.
+
+mod catalog;
+mod demangle;
+mod dwarf;
+mod elf;
+mod files;
+mod identify;
+mod image;
+mod jit;
+pub(crate) mod kernel;
+mod miss;
+mod notices;
+mod search;
+mod table;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
@@ -6,19 +22,28 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::image::Image;
-use super::jit::JitMap;
-use super::search::Finder;
-use super::table::SymbolTable;
-use super::{Dwarf, Frame, Miss, Segment, Symbol, kernel};
 use crate::model::{Arch, BuildId, FileOffset, Mapping, Origin, Vaddr};
+use image::Image;
+use jit::JitMap;
+use search::Finder;
+use table::SymbolTable;
+
+pub(crate) use catalog::{Catalog, Incarnation};
+pub use dwarf::{Dwarf, DwarfReader, Frame};
+pub use elf::Segment;
+pub use files::open as open_regular;
+pub use identify::identify;
+pub use miss::Miss;
+pub(crate) use notices::Notices;
+pub use search::Search;
+pub use table::Symbol;
 
 /// How many different paths to one build are tried.
 const MAX_LEADS: usize = 16;
 
-/// Names a [`Binary`] within one [`Symbolizer`](super::Symbolizer). Never used for another.
+/// Names a [`Binary`] within one [`Symbolizer`](crate::process::Symbolizer). Never used for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct BinaryId(pub(super) u32);
+pub struct BinaryId(u32);
 
 impl BinaryId {
     /// Its number, in the order of the IDs.
@@ -29,7 +54,7 @@ impl BinaryId {
 }
 
 /// What sort of code a binary is.
-pub(super) enum Kind {
+enum Kind {
     File,
     Vdso,
     /// The kernel, whose places count from the symbol `anchor` if its address was not hidden.
@@ -65,7 +90,7 @@ impl fmt::Debug for Binary {
 }
 
 impl Binary {
-    pub(super) fn new(
+    fn new(
         id: BinaryId,
         name: Rc<str>,
         build_id: Option<BuildId>,
@@ -86,7 +111,7 @@ impl Binary {
     }
 
     /// Notes one more way to the file, unless one is sure to work.
-    pub(super) fn add_lead(&self, mapping: &Mapping) {
+    fn add_lead(&self, mapping: &Mapping) {
         let is_open = |lead: &Mapping| matches!(lead.origin, Origin::Opened(_));
         let mut leads = self.leads.borrow_mut();
         if self.image.get().is_some() || leads[self.failed.get().0..].iter().any(is_open) {

@@ -7,10 +7,9 @@ use std::rc::{Rc, Weak};
 
 use foldhash::{HashMap, HashSet};
 
-use super::classify::Sites;
-use super::notices::Notices;
-use super::{Binary, BinaryId, Space};
+use crate::binary::{Binary, BinaryId, Notices};
 use crate::model::{Mode, Registers, RuntimeAddr, Sample};
+use crate::process::{Sites, Space};
 use cfi::Tables;
 use machine::{Machine, Stop, Walker};
 

@@ -14,8 +14,8 @@ use super::layout::Types;
 use super::statics::Statics;
 use super::variables::Variables;
 use super::{arm64, skid, tracker, x86};
+use crate::binary::{Binary, Miss};
 use crate::model::{Arch, FileOffset, Vaddr};
-use crate::symbols::{Binary, Miss};
 
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use gimli::{AttributeValue, DwAt, DwTag, Reader, Section, UnitOffset, UnitRef, UnitType};
 
 use super::access::{Result, Unknown};
-use crate::symbols::{Dwarf, DwarfReader};
+use crate::binary::{Dwarf, DwarfReader};
 
 const BASE_BUDGET: u64 = 20_000_000;
 const BUDGET_PER_BYTE: u64 = 100;

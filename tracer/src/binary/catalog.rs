@@ -8,10 +8,9 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 
-use super::binary::Kind;
 use super::jit::{self, JitMap, Whereabouts};
 use super::search::Finder;
-use super::{Binary, BinaryId, Search};
+use super::{Binary, BinaryId, Kind, Notices, Search};
 use crate::model::{BuildId, Inode, KERNEL_DSO, Mapping, Origin, Pid};
 
 /// How many live binaries that nothing uses any more are kept, for programs that run again.
@@ -42,7 +41,7 @@ struct Entry {
 
 /// All binaries.
 pub struct Catalog {
-    pub finder: Rc<Finder>,
+    finder: Rc<Finder>,
     entries: HashMap<BinaryId, Entry>,
     ids: HashMap<Identity, BinaryId>,
     /// Stands for those that were let go.
@@ -74,6 +73,10 @@ impl Catalog {
             mappings: 0,
             started: SystemTime::now(),
         }
+    }
+
+    pub fn notices(&self) -> &Notices {
+        &self.finder.notices
     }
 
     pub fn get(&self, id: BinaryId) -> &Rc<Binary> {

@@ -3,11 +3,10 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::catalog::{Catalog, Incarnation};
-use super::notices::Notices;
 use super::space::Layout;
 use super::tasks::Tasks;
-use super::{Binary, BinaryId, Classified, Mapped, Place, Search, Space, classify};
+use super::{Classified, Mapped, Place, Space, classify};
+use crate::binary::{Binary, BinaryId, Catalog, Incarnation, Notices, Search};
 use crate::model::{Branch, Event, KERNEL_DSO, Mapping, Mode, Pid, RuntimeAddr, Sample, Task, Tid};
 
 /// The state of the traced machine, as of the last event observed.
@@ -56,7 +55,7 @@ impl Symbolizer {
     }
 
     /// The code that a mapping holds, if it holds any of the host's.
-    pub(super) fn code_of(&mut self, mapping: &Mapping) -> Option<(Range<RuntimeAddr>, Mapped)> {
+    pub(crate) fn code_of(&mut self, mapping: &Mapping) -> Option<(Range<RuntimeAddr>, Mapped)> {
         let process = match mapping.task.pid {
             _ if !is_host(mapping) => return None,
             Pid::KERNEL => Incarnation(0),
@@ -136,8 +135,8 @@ impl Symbolizer {
         self.notices().take()
     }
 
-    pub(super) fn notices(&self) -> &Notices {
-        &self.catalog.finder.notices
+    pub(crate) fn notices(&self) -> &Notices {
+        self.catalog.notices()
     }
 }
 

@@ -1,9 +1,11 @@
 //! Tells a branch's kind from the instruction at its source, where the hardware gave none.
 
 use foldhash::HashMap;
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use iced_x86::{Decoder, DecoderOptions};
 
-use super::{Binary, Place, Space};
+use super::{Place, Space};
+use crate::binary::Binary;
+use crate::isa::{arm64_branch, x86_kind};
 use crate::model::{Arch, Branch, BranchKind, FileOffset, RuntimeAddr};
 
 /// How far past the first instruction of a fused pair its branch can start.
@@ -152,53 +154,4 @@ fn x86_site(bitness: u32, code: &[u8]) -> Option<Option<Transfer>> {
         }
     }
     Some(None)
-}
-
-/// The kind that the kernel gives an x86 instruction. A zero-length call is a call like any other.
-pub fn x86_kind(instruction: &Instruction) -> Option<BranchKind> {
-    use Mnemonic::*;
-    Some(match (instruction.mnemonic(), instruction.flow_control()) {
-        (Syscall | Sysenter, _) | (_, FlowControl::Interrupt) => BranchKind::Syscall,
-        (Sysret | Sysretq | Sysexit | Sysexitq, _) => BranchKind::Sysret,
-        (Iret | Iretd | Iretq | Uiret | Erets | Eretu, _) => BranchKind::Eret,
-        (Ret | Retf, _) => BranchKind::Ret,
-        (Call, FlowControl::Call) => BranchKind::Call,
-        (_, FlowControl::IndirectCall) => BranchKind::IndCall,
-        (_, FlowControl::UnconditionalBranch) => BranchKind::Jump,
-        (_, FlowControl::IndirectBranch) => BranchKind::IndJump,
-        (_, FlowControl::ConditionalBranch) => BranchKind::Cond,
-        _ => return None,
-    })
-}
-
-/// The kind of an arm64 instruction that branches and, if it is direct, how far it leads.
-pub fn arm64_branch(word: u32) -> Option<(BranchKind, Option<i32>)> {
-    let is = |mask: u32, bits: u32| word & mask == bits;
-    // The signed count of instructions in the `width` bits from `low`, in bytes.
-    let distance =
-        |low: u32, width: u32| Some(((word << (32 - low - width)) as i32 >> (32 - width)) * 4);
-    Some(if is(0xfc00_0000, 0x1400_0000) {
-        (BranchKind::Jump, distance(0, 26))
-    } else if is(0xfc00_0000, 0x9400_0000) {
-        (BranchKind::Call, distance(0, 26))
-    } else if is(0xff00_0000, 0x5400_0000) || is(0x7e00_0000, 0x3400_0000) {
-        // b.cond, cbz and cbnz
-        (BranchKind::Cond, distance(5, 19))
-    } else if is(0x7e00_0000, 0x3600_0000) {
-        // tbz and tbnz
-        (BranchKind::Cond, distance(5, 14))
-    } else if is(0xffe0_001f, 0xd400_0001) {
-        (BranchKind::Syscall, None)
-    } else if is(0xfe1f_0000, 0xd61f_0000) {
-        // Through a register, with or without pointer authentication.
-        match word >> 21 & 7 {
-            0 => (BranchKind::IndJump, None),
-            1 => (BranchKind::IndCall, None),
-            2 => (BranchKind::Ret, None),
-            4 => (BranchKind::Eret, None),
-            _ => return None,
-        }
-    } else {
-        return None;
-    })
 }

@@ -5,8 +5,8 @@ use object::read::elf::{FileHeader, Sym};
 use object::{LittleEndian, elf};
 
 use super::{Elf, Elf32, Elf64, LE, Section, Strings, entries};
+use crate::binary::table::{Binding, Definition, Name};
 use crate::model::Vaddr;
-use crate::symbols::table::{Binding, Definition, Name};
 
 impl Elf {
     /// Whether the file has all its symbols, and not only the dynamic ones.

@@ -1,0 +1,15 @@
+//! Follows the traced processes, so that a runtime address can be found in a binary.
+//!
+//! Naming an address takes two steps. A [`Space`] turns it into a [`Place`] without touching any
+//! file, which is cheap enough for every branch. A [`Binary`](crate::binary::Binary) then says what
+//! is there. The [`Symbolizer`] watches the stream and provides both.
+
+mod classify;
+mod space;
+mod symbolizer;
+mod tasks;
+
+pub use classify::Classified;
+pub(crate) use classify::{Site, Sites};
+pub use space::{Mapped, Place, Space, SpaceVersion};
+pub use symbolizer::Symbolizer;
