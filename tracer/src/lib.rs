@@ -23,9 +23,13 @@ pub mod refine;
 
 pub mod profile;
 
-pub mod output;
+pub mod analysis;
+
+pub mod export;
+
+pub mod render;
 
 pub mod cli;
 
 mod released;
-pub use released::symbols;
+pub use released::{output, symbols};

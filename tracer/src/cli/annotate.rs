@@ -11,8 +11,9 @@ use super::notice;
 use super::recordings::{Loaded, Loading};
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
-use crate::output::annotate::{Candidate, Detail, Found, Function, caveat, find};
-use crate::output::report::{Column, Table};
+use crate::analysis::annotate::{Candidate, Found, Function, caveat, find};
+use crate::render::listing::{Detail};
+use crate::render::{Column, Table};
 use crate::profile::Aggregator;
 use crate::symbols::names_file;
 

@@ -12,7 +12,7 @@ use super::invoker::OwnerArgs;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
 use super::{notice, output_file};
-use crate::output::export::{self, Counts, Namer, Wanted, autofdo, bolt, folded, pprof};
+use crate::export::{self, Counts, Namer, Wanted, autofdo, bolt, folded, pprof};
 use crate::profile::Aggregator;
 
 const EXAMPLES: &str = "\

@@ -15,6 +15,7 @@ mod report;
 mod report_types;
 mod run;
 mod script;
+mod sort;
 mod source_options;
 mod symbol_options;
 mod top;
@@ -109,7 +110,7 @@ fn notice(message: impl std::fmt::Display) {
 fn json_notice(summary: &impl serde::Serialize) -> io::Result<()> {
     use io::Write;
     let mut line = Vec::new();
-    crate::output::samples::write_json(&mut line, summary)?;
+    crate::render::write_json(&mut line, summary)?;
     line.push(b'\n');
     io::stderr().write_all(&line)
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::abi::attr::AttrFlags;
 use crate::model::Source;
-use crate::output::samples::Hex;
+use crate::analysis::Hex;
 use crate::pmu::{BranchTypes, Cpu, Group, Plan};
 
 /// What a user wants to know of a plan.

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use super::filters::FilterArgs;
 use super::notice;
 use crate::model::Event;
-use crate::output::report::Summary;
+use crate::analysis::report::Summary;
 use crate::perfdata::Reader;
 use crate::profile::{Aggregator, Profile};
 use crate::symbols::{Refiner, Symbolizer};

@@ -11,8 +11,8 @@ use super::html::{HtmlArgs, Request};
 use super::notice;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
-use crate::output::report::{Options, Report, Sort, View};
-use crate::output::samples::write_json;
+use crate::analysis::report::{Options, Report, Sort, View};
+use crate::render::write_json;
 use crate::profile::{Aggregator, Profile};
 
 /// How many rows a terminal gets unless `--limit` says otherwise.

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::notice;
 use super::recordings::Loaded;
 use super::report::Args;
-use crate::output::report::{Sort, Summary, TypeRow, TypeSummary};
-use crate::output::samples::write_json;
+use crate::analysis::report::{Sort, Summary, TypeRow, TypeSummary};
+use crate::render::write_json;
 use crate::profile::TypeProfile;
 
 #[derive(Serialize)]

@@ -14,7 +14,7 @@ use super::output_file::{self, Change, Content};
 use super::symbol_options::SymbolOptions;
 use super::{CANNOT_PRINT, is_closed_pipe, notice, plan, usage_error};
 use crate::model::{Event, Sink, StackKind};
-use crate::output::samples::Printer;
+use crate::render::samples::Printer;
 use crate::perfdata::Writer;
 use crate::pmu::{Kernel, Machine, Plan, offered_registers};
 use crate::symbols::{Refiner, Symbolizer};

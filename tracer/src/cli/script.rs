@@ -14,7 +14,7 @@ use super::recordings::names_event;
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice};
 use crate::model::{Event, EventInfo, Sample, Task};
-use crate::output::samples::{Counts, Printer};
+use crate::render::samples::{Counts, Printer};
 use crate::perfdata::Reader;
 use crate::pmu::Cpu;
 use crate::symbols::{Refiner, Symbolizer};

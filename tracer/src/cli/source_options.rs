@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::output::annotate::{Annotator, Sources};
+use crate::analysis::annotate::{Annotator, Sources};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Annotated code")]

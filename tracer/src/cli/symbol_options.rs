@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::output::samples::Style;
+use crate::render::samples::Style;
 use crate::symbols::{Search, Symbolizer};
 
 #[derive(Clone, Debug, Default, clap::Args)]

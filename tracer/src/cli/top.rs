@@ -15,9 +15,9 @@ use super::notice;
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
 use crate::model::{Source, StackKind};
-use crate::output::pane::Order;
-use crate::output::report::Sort;
-use crate::output::top::{Screen, Settings, Top};
+use crate::render::pane::Order;
+use crate::analysis::report::Sort;
+use crate::render::top::{Screen, Settings, Top};
 use crate::symbols::{Refiner, Symbolizer};
 
 /// How many rows stay on the terminal when the capture ends by itself.

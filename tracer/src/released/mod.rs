@@ -1,3 +1,5 @@
-//! The paths that the first release exported. New code never uses them.
+//! The paths that the first release exported. They only point at today's modules, and new code
+//! never uses them.
 
+pub mod output;
 pub mod symbols;

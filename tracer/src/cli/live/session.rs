@@ -10,7 +10,7 @@ use super::LiveArgs;
 use super::summary::{Summary, why_no_samples};
 use crate::capture::Capture;
 use crate::model::{Event, EventInfo, Source};
-use crate::output::samples::Counts;
+use crate::render::samples::Counts;
 use crate::pmu::Plan;
 use crate::symbols::{Refiner, Symbolizer};
 

@@ -11,7 +11,7 @@ use tracer_common::lookahead::StopReason;
 use crate::capture::{Ending, Outcome};
 use crate::cli::{json_notice, notice};
 use crate::model::{EventInfo, Source};
-use crate::output::samples::Counts;
+use crate::render::samples::Counts;
 
 /// With this many samples and no branch in any, chance is ruled out.
 const SAMPLES_THAT_NEED_BRANCHES: u64 = 20;

@@ -1,0 +1,9 @@
+//! Answers questions about a profile: what is hot, and what happened in one function.
+//!
+//! The results are plain data. [`crate::render`] lays them out for people.
+
+pub mod annotate;
+mod location;
+pub mod report;
+
+pub use location::{Hex, Inlined, Location};

@@ -1,0 +1,74 @@
+//! The report by data type, and how much of a profile it accounts for. `docs/data-types.md` lists the
+//! JSON's keys.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::profile::{Totals, TypeProfile, Weight};
+use crate::symbols::types::{Access, Unknown};
+
+/// The samples of one event at one member.
+#[derive(Clone, Debug, Serialize)]
+pub struct TypeRow<'a> {
+    #[serde(flatten)]
+    pub(crate) access: &'a Access,
+    pub(crate) count: u64,
+    /// Of all of the event's occurrences, resolved or not.
+    pub(crate) share: f64,
+    pub(crate) event: &'a str,
+}
+
+impl<'a> TypeRow<'a> {
+    /// All rows, hottest first.
+    pub fn all(profile: &'a TypeProfile, totals: &'a Totals) -> Vec<Self> {
+        let row = |((event, access), weight): (&'a (usize, Access), &Weight)| Self {
+            access,
+            count: weight.samples,
+            share: weight.period as f64 / totals.events[*event].weight.period.max(1) as f64,
+            event: &totals.events[*event].info.name,
+        };
+        let mut rows = Vec::from_iter(profile.touched.iter().map(row));
+        rows.sort_by(|a, b| b.share.total_cmp(&a.share).then(b.count.cmp(&a.count)));
+        rows
+    }
+}
+
+/// What became of the samples. `resolved`, `no_access` and all of `unknown` add up to their number.
+#[derive(Clone, Debug, Serialize)]
+pub struct TypeSummary {
+    pub(crate) resolved: u64,
+    pub(crate) no_access: u64,
+    pub(crate) unknown: BTreeMap<&'static str, u64>,
+    pub(crate) precise: u64,
+    pub(crate) imprecise: u64,
+    /// How imprecise samples were attributed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skid: Option<&'static str>,
+    /// Most frequent first.
+    #[serde(skip)]
+    pub(crate) reasons: Vec<(Unknown, u64)>,
+}
+
+impl TypeSummary {
+    /// Sums a profile up.
+    pub fn new(profile: &TypeProfile) -> Self {
+        let mut unknown = profile.unknown.clone();
+        let no_access = unknown.remove(&Unknown::NoAccess).unwrap_or(0);
+        let mut reasons = Vec::from_iter(unknown);
+        reasons.sort_by_key(|&(_, count)| Reverse(count));
+        Self {
+            resolved: profile.touched.values().map(|it| it.samples).sum(),
+            no_access,
+            unknown: reasons
+                .iter()
+                .map(|&(why, count)| (why.name(), count))
+                .collect(),
+            precise: profile.precise,
+            imprecise: profile.imprecise,
+            skid: (profile.imprecise != 0).then_some("previous_instruction"),
+            reasons,
+        }
+    }
+}

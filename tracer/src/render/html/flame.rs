@@ -1,0 +1,137 @@
+//! Call stacks as a flame graph, one for each event.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use maud::{Markup, html};
+
+use super::Page;
+use crate::model::Printable;
+use crate::analysis::annotate::Functions;
+use crate::analysis::report::End;
+use crate::profile::{Site, Weight};
+
+/// A frame with a smaller share is left out. It would be less than a pixel wide.
+const MIN_SHARE: f64 = 0.0005;
+/// The graph is as high as the frames with this share, and scrolls to the rest.
+const VISIBLE_SHARE: f64 = 0.01;
+/// Deeper frames are left out.
+const MAX_DEPTH: usize = 256;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Label {
+    name: Rc<str>,
+    /// The frame's class in the page's style.
+    class: &'static str,
+}
+
+#[derive(Default)]
+struct Node {
+    weight: Weight,
+    callees: BTreeMap<Label, Node>,
+}
+
+/// One box of the graph. `start` is in periods, from the left edge.
+struct Frame<'a> {
+    label: &'a Label,
+    depth: usize,
+    start: u64,
+    weight: Weight,
+}
+
+pub fn render(page: &Page, functions: &mut Functions) -> Markup {
+    let totals = &page.profile.totals;
+    if totals.with_call_stack == 0 {
+        return html! {};
+    }
+    let mut labels = HashMap::default();
+    let mut roots = BTreeMap::<usize, Node>::new();
+    for stack in &page.profile.stacks {
+        let thread = Label {
+            name: stack.comm.clone().unwrap_or_else(|| "[unnamed]".into()),
+            class: "thread",
+        };
+        let frames = stack.frames.iter().rev().take(MAX_DEPTH).map(|&site| {
+            let known = labels.entry(site);
+            known
+                .or_insert_with(|| label(page, functions, site))
+                .clone()
+        });
+        let mut node = roots.entry(stack.event).or_default();
+        node.weight += stack.weight;
+        for label in [thread].into_iter().chain(frames) {
+            node = node.callees.entry(label).or_default();
+            node.weight += stack.weight;
+        }
+    }
+    html! {
+        @for (&event, root) in &roots {
+            section {
+                h2 {
+                    "Call stacks"
+                    small { (Printable(&totals.events[event].info.name)) " · click a frame to zoom" }
+                }
+                (graph(root))
+            }
+        }
+    }
+}
+
+fn label(page: &Page, functions: &mut Functions, site: Site) -> Label {
+    let binary = site.place().map(|it| page.symbolizer.binary(it.binary));
+    let function = site
+        .place()
+        .and_then(|it| functions.at(page.symbolizer, it));
+    let name = match (function, binary) {
+        (Some(function), _) => End::of(page.symbolizer, function.start.into(), false).to_string(),
+        // Bare addresses would cut one function into slivers.
+        (None, _) => End::of(page.symbolizer, site, false).binary().to_owned(),
+    };
+    let is_kernel = binary.is_some_and(|binary| binary.is_kernel());
+    Label {
+        name: name.into(),
+        class: if is_kernel { "kernel" } else { "user" },
+    }
+}
+
+fn graph(root: &Node) -> Markup {
+    let all = Label {
+        name: "all".into(),
+        class: "thread",
+    };
+    let total = root.weight.period.max(1) as f64;
+    let (mut frames, mut pending) = (Vec::new(), vec![(&all, root, 0, 0u64)]);
+    while let Some((label, node, depth, mut start)) = pending.pop() {
+        frames.push(Frame {
+            label,
+            depth,
+            start,
+            weight: node.weight,
+        });
+        for (label, callee) in &node.callees {
+            if callee.weight.period as f64 / total >= MIN_SHARE {
+                pending.push((label, callee, depth + 1, start));
+            }
+            start = start.saturating_add(callee.weight.period);
+        }
+    }
+    let rows = |least: f64| {
+        let wide = frames
+            .iter()
+            .filter(|it| it.weight.period as f64 / total >= least);
+        wide.map(|frame| frame.depth + 1).max().unwrap_or(1)
+    };
+    let (rows, in_view) = (rows(0.0), rows(VISIBLE_SHARE));
+    html! {
+        div.flames style=(format!("--in-view:{in_view}")) { div.flame style=(format!("--rows:{rows}")) {
+            @for Frame { label, depth, start, weight } in frames {
+                @let (left, width) = (start as f64 / total, weight.period as f64 / total);
+                @let (name, shade) = (Printable(&label.name), crc32fast::hash(label.name.as_bytes()) % 36);
+                div class=(label.class)
+                    style=(format!("--x:{left:.6};--w:{width:.6};--d:{depth};--s:{shade}"))
+                    title=(format!("{name}: {:.2}%, {} samples", 100.0 * width, weight.samples)) { (name) }
+            }
+        } }
+    }
+}

@@ -1,0 +1,140 @@
+//! Lays the rows of a report out as the columns of a table.
+
+use std::borrow::Borrow;
+use std::fmt::{self, Display};
+
+use crate::render::number::{Decimal, Percent};
+use crate::render::{Column, Table};
+use crate::analysis::report::{End, Row, Target, View};
+use crate::model::Speculation;
+use crate::profile::Totals;
+
+/// A line of the table. A row with targets takes a line for each.
+struct Line<'a> {
+    row: &'a Row,
+    target: Option<&'a Target>,
+}
+
+impl Line<'_> {
+    fn first(&self) -> Option<&End> {
+        let Row {
+            ip, from, start, ..
+        } = self.row;
+        ip.as_ref().or(from.as_ref()).or(start.as_ref())
+    }
+
+    fn second(&self) -> Option<&End> {
+        let Row { to, end, .. } = self.row;
+        self.target
+            .map(|target| &target.to)
+            .or(to.as_ref())
+            .or(end.as_ref())
+    }
+
+    fn spec(&self, outcome: Speculation) -> Option<u64> {
+        self.row.spec.get(outcome.name()).copied()
+    }
+
+    /// The binary of both ends, or of each.
+    fn binaries(&self) -> Option<impl Display> {
+        let mut names = self
+            .first()
+            .into_iter()
+            .chain(self.second())
+            .map(End::binary);
+        let first = names.next()?;
+        let other = names.find(|&name| name != first);
+        Some(fmt::from_fn(move |f| match other {
+            Some(other) => write!(f, "{first} -> {other}"),
+            None => f.write_str(first),
+        }))
+    }
+}
+
+pub fn add_rows(
+    table: &mut Table,
+    view: View,
+    totals: &Totals,
+    rows: impl IntoIterator<Item: Borrow<Row>>,
+) {
+    let blank = Row::default();
+    for row in rows {
+        let row: &Row = row.borrow();
+        let mut targets = row.targets.iter();
+        let target = targets.next();
+        add_line(table, view, totals, Line { row, target });
+        for target in targets.map(Some) {
+            let row = &blank;
+            add_line(table, view, totals, Line { row, target });
+        }
+    }
+}
+
+fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {
+    let (row, number, text) = (line.row, Column::number, Column::text);
+    let count = (row.count != 0).then_some(row.count);
+    let (unit, first, second) = match view {
+        View::Flat => ("Samples", "Symbol", ""),
+        View::Block => ("Count", "Start", "End"),
+        View::Branch | View::Function | View::Target => ("Count", "Source", "Target"),
+    };
+    table.cell(number("Share"), count.map(|_| Percent(row.share, 2)));
+    table.cell(number(unit), count);
+    table.cell(
+        text("Event"),
+        row.event.as_ref().filter(|_| totals.events.len() > 1),
+    );
+    table.cell(text("Mode"), row.mode);
+    table.cell(text("Kind"), row.kind);
+    table.cell(number("Taken"), row.taken_rate.map(|rate| Percent(rate, 1)));
+    table.cell(
+        number("Mispredicted"),
+        row.mispredict_rate.map(|rate| Percent(rate, 1)),
+    );
+    table.cell(
+        number("Mean cycles"),
+        row.mean_cycles.map(|mean| Decimal(mean, 1)),
+    );
+    let cycles_share = row.cycles_share.filter(|_| view == View::Block);
+    table.cell(
+        number("Of all cycles"),
+        cycles_share.map(|share| Percent(share, 2)),
+    );
+    table.cell(number("Speculative"), line.spec(Speculation::CorrectPath));
+    table.cell(
+        number("Non-speculative"),
+        line.spec(Speculation::NonSpeculative),
+    );
+    table.cell(number("Wrong path"), line.spec(Speculation::WrongPath));
+    table.cell(number("In tx"), row.in_tx);
+    table.cell(number("Aborts"), row.aborts);
+    for name in &totals.counters {
+        let shown = row.counters.get(name).map(|counter| {
+            format!(
+                "{:.2}{}",
+                counter.mean,
+                if counter.saturated == 0 { "" } else { "+" }
+            )
+        });
+        table.cell(Column::number(name), shown);
+    }
+    table.cell(Column::name(first), line.first());
+    table.cell(
+        number("Spread"),
+        line.target.map(|target| Percent(target.share, 1)),
+    );
+    table.cell(Column::name(second), line.second());
+    table.cell(Column::aside("Binary"), line.binaries());
+    let source = |end: Option<&End>| end?.location.as_ref()?.source();
+    table.cell(
+        Column::aside(if view == View::Flat {
+            "Line"
+        } else {
+            "From line"
+        }),
+        source(line.first()),
+    );
+    table.cell(Column::aside("To line"), source(line.second()));
+    table.end_row();
+}
+

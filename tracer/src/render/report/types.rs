@@ -1,0 +1,65 @@
+//! Lays the report by data type out as a table and sentences.
+
+use crate::analysis::report::{TypeRow, TypeSummary};
+use crate::profile::Totals;
+use crate::render::number::Percent;
+use crate::render::{Column, Table};
+use crate::symbols::types::Unknown;
+
+impl TypeRow<'_> {
+    /// Some rows as a table.
+    pub fn table(rows: &[Self], totals: &Totals) -> Table {
+        let mut table = Table::default();
+        for row in rows {
+            let (access, number) = (row.access, Column::number);
+            let event = (totals.events.len() > 1).then_some(row.event);
+            table.cell(number("Share"), Some(Percent(row.share, 2)));
+            table.cell(number("Samples"), Some(row.count));
+            table.cell(Column::text("Event"), event);
+            table.cell(number("Offset"), Some(format_args!("{:#x}", access.offset)));
+            table.cell(number("Size"), Some(access.size));
+            table.cell(number("Cache line"), access.cache_line);
+            table.cell(Column::name("Type"), Some(&access.type_name));
+            table.cell(Column::name("Member"), access.member.as_ref());
+            table.cell(Column::aside("Variable"), access.variable.as_ref());
+            table.end_row();
+        }
+        table
+    }
+}
+
+impl TypeSummary {
+    /// The summary in sentences.
+    pub fn lines(&self) -> Vec<String> {
+        let Self {
+            resolved,
+            no_access,
+            precise,
+            imprecise,
+            ..
+        } = *self;
+        let unknown: u64 = self.unknown.values().sum();
+        let mut lines = Vec::new();
+        if precise != 0 {
+            lines.push(format!(
+                "{precise} precise samples are charged to the instruction that they name"
+            ));
+        }
+        if imprecise != 0 {
+            lines.push(format!(
+                "{imprecise} imprecise samples are charged to the instruction that ran before the \
+                 one they name, since an interrupt skids past a slow load"
+            ));
+        }
+        lines.push(match resolved + unknown {
+            0 => "no sample is at a load or store".into(),
+            all => format!(
+                "{resolved} of {all} samples have a type ({}); {no_access} more are at no load or store",
+                Percent(resolved as f64 / all as f64, 1)
+            ),
+        });
+        let reason = |(why, count): &(Unknown, u64)| format!("{count} unknown: {}", why.describe());
+        lines.extend(self.reasons.iter().map(reason));
+        lines
+    }
+}

@@ -1,0 +1,211 @@
+//! One sample as one line of JSON. `docs/json.md` is the reference for users.
+//!
+//! ```text
+//! {"time_ns":N,"pid":N,"tid":N,"cpu":N,"comm":S,"event":S,"period":N,"mode":S,"source":S,"stack":S,
+//!  "ip":ADDRESS,"branches":[BRANCH,...],"call_stack":[ADDRESS,...],"regs":{NAME:HEX},"user_regs":{NAME:HEX}}
+//! BRANCH   {"from":ADDRESS,"to":ADDRESS,"kind":S,"mispredicted":B,"cycles":N,"spec":S,"in_tx":true,
+//!           "abort":true,"counters":{EVENT:N},"saturated":[EVENT,...]}
+//! ADDRESS  {"addr":HEX, and the fields of `Location`}
+//! ```
+//!
+//! Only `event`, `branches`, `from`, `to` and `addr` are always there.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::append::{Cursor, append, put, put_number};
+use super::forms::{Forms, Fragment, Shown, Wording};
+use crate::analysis::Location;
+use crate::render::write_json;
+use crate::model::{BranchCounters, BranchFlags, Sample, StackKind};
+use crate::symbols::Symbolizer;
+
+/// The members of an address that are no offsets.
+pub fn wording(text: &mut Vec<u8>, location: &Location) -> Wording {
+    Wording {
+        head: Fragment::of(text, |text| member(text, "dso", Some(&location.dso))),
+        middle: Fragment::of(text, |text| member(text, "sym", location.sym.as_ref())),
+        tail: Fragment::of(text, |text| {
+            let inlined = Some(&location.inlined).filter(|frames| !frames.is_empty());
+            member(text, "file", location.file.as_ref());
+            member(text, "line", location.line);
+            member(text, "inlined", inlined);
+        }),
+        width: 0,
+    }
+}
+
+fn member(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
+    if let Some(value) = value {
+        put!(out, ",\"", key, "\":");
+        write_json(out, &value).expect("names and numbers always serialize");
+    }
+}
+
+pub fn sample(
+    out: &mut Vec<u8>,
+    sample: &Sample,
+    symbolizer: &Symbolizer,
+    forms: &mut Forms,
+) -> io::Result<()> {
+    header(out, sample, symbolizer)?;
+    let space = symbolizer.space(sample);
+    if let Some(ip) = sample.ip {
+        put!(out, r#","ip":"#);
+        address(out, forms.show(space.mapping_of_ip(ip), ip, ip), forms);
+    }
+
+    put!(out, r#","branches":["#);
+    let ends = forms.show_ends(&space, &sample.branches);
+    for (index, (branch, [from, to])) in sample.branches.iter().zip(ends).enumerate() {
+        put!(out, r#"{"from":"#);
+        address(out, from, forms);
+        put!(out, r#","to":"#);
+        address(out, to, forms);
+        flags(out, branch.flags);
+        if let (Some(layout), Some(&word)) =
+            (&sample.event.counters, sample.branch_counters.get(index))
+        {
+            counters(out, layout, word)?;
+        }
+        put!(out, "},");
+    }
+    close(out, b']');
+
+    if !sample.call_chain.is_empty() {
+        put!(out, r#","call_stack":["#);
+        for (addr, inside) in space.frames(sample) {
+            address(out, forms.show(space.mapping(inside), addr, inside), forms);
+            put!(out, ",");
+        }
+        close(out, b']');
+    }
+    for (key, registers) in [("regs", &sample.regs), ("user_regs", &sample.user_regs)] {
+        let Some(registers) = registers else { continue };
+        put!(out, ",\"", key, "\":{");
+        for (register, value) in registers.iter(sample.event.arch) {
+            write!(out, r#""{}":"{value}","#, register.name)?;
+        }
+        close(out, b'}');
+    }
+    put!(out, "}\n");
+    Ok(())
+}
+
+fn header(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer) -> io::Result<()> {
+    put!(out, "{");
+    if let Some(time) = sample.time {
+        write!(out, r#""time_ns":{},"#, time.0)?;
+    }
+    if let Some(task) = sample.task {
+        write!(out, r#""pid":{},"tid":{},"#, task.pid, task.tid)?;
+    }
+    if let Some(cpu) = sample.cpu {
+        write!(out, r#""cpu":{cpu},"#)?;
+    }
+    if let Some(comm) = sample.task.and_then(|task| symbolizer.comm(task)) {
+        put!(out, r#""comm":"#);
+        write_json(out, comm)?;
+        put!(out, ",");
+    }
+    put!(out, r#""event":"#);
+    write_json(out, &sample.event.name)?;
+    if let Some(period) = sample.period {
+        write!(out, r#","period":{period}"#)?;
+    }
+    if let Some(mode) = sample.mode {
+        put!(out, r#","mode":""#, mode.name(), "\"");
+    }
+    if let Some(source) = sample.event.source {
+        put!(out, r#","source":""#, source.name(), "\"");
+        match sample.event.stack {
+            StackKind::Consecutive => {}
+            StackKind::Filtered => put!(out, r#","stack":"filtered""#),
+            StackKind::CallStack => put!(out, r#","stack":"calls""#),
+        }
+    }
+    Ok(())
+}
+
+fn address(out: &mut Vec<u8>, shown: Shown, forms: &Forms) {
+    /// Four numbers, and their keys.
+    const MOST: usize = 128;
+    let (form, place) = (forms.of(shown), shown.place.0);
+    append(out, MOST + form.wording.size(), |out| {
+        hex(out, r#"{"addr":"0x"#, shown.addr.0);
+        forms.put(out, form.wording.head);
+        if form.has_file_offset {
+            hex(out, r#","file_offset":"0x"#, place);
+        }
+        if let Some(bias) = form.vaddr_bias {
+            hex(out, r#","vaddr":"0x"#, place.wrapping_add(bias));
+        }
+        if let Some(start) = form.symbol_start {
+            forms.put(out, form.wording.middle);
+            put!(out, r#","off":"#);
+            out.number(place.wrapping_sub(start));
+        }
+        forms.put(out, form.wording.tail);
+        put!(out, "}");
+    });
+}
+
+#[inline(always)]
+fn hex(out: &mut Cursor, opening: &str, value: u64) {
+    put!(out, opening);
+    out.hex(value);
+    put!(out, "\"");
+}
+
+fn flags(out: &mut Vec<u8>, flags: BranchFlags) {
+    if let Some(kind) = flags.kind() {
+        put!(out, r#","kind":""#, kind.name(), "\"");
+    }
+    match flags.mispredicted() {
+        Some(true) => put!(out, r#","mispredicted":true"#),
+        Some(false) => put!(out, r#","mispredicted":false"#),
+        None => {}
+    }
+    if let Some(cycles) = flags.cycles() {
+        put!(out, r#","cycles":"#);
+        put_number(out, cycles, 0);
+    }
+    if let Some(speculation) = flags.speculation() {
+        put!(out, r#","spec":""#, speculation.name(), "\"");
+    }
+    if flags.in_transaction() {
+        put!(out, r#","in_tx":true"#);
+    }
+    if flags.aborted() {
+        put!(out, r#","abort":true"#);
+    }
+}
+
+fn counters(out: &mut Vec<u8>, layout: &BranchCounters, word: u64) -> io::Result<()> {
+    put!(out, r#","counters":{"#);
+    for (event, value) in layout.decode(word) {
+        write_json(out, event)?;
+        write!(out, ":{},", value.count)?;
+    }
+    close(out, b'}');
+    let mut saturated = layout
+        .decode(word)
+        .filter(|(_, value)| value.saturated)
+        .peekable();
+    if saturated.peek().is_some() {
+        put!(out, r#","saturated":["#);
+        for (event, _) in saturated {
+            write_json(out, event)?;
+            put!(out, ",");
+        }
+        close(out, b']');
+    }
+    Ok(())
+}
+
+/// Ends a list whose items each came with a comma.
+fn close(out: &mut Vec<u8>, bracket: u8) {
+    out.pop_if(|last| *last == b',');
+    out.push(bracket);
+}
