@@ -1,7 +1,11 @@
 //! An eBPF branch tracer. Each module is a stage, and uses only the stages listed before it.
 
 pub mod model;
+mod error;
+mod notice;
 mod threads;
+pub use error::{Cause, Error};
+pub use notice::Notice;
 
 pub mod abi;
 
@@ -22,6 +26,8 @@ mod unwind;
 pub mod refine;
 
 pub mod profile;
+
+pub mod session;
 
 pub mod analysis;
 

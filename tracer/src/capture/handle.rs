@@ -1,21 +1,20 @@
 //! The reader's side of a capture: sets it up, starts its thread, and takes its batches.
 
-use std::io::ErrorKind;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::Runtime;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
+use tokio::task::coop::unconstrained;
 
 use super::perf_buffer::page_size;
-use super::session::Session;
-use super::signals::Signals;
+use super::command::RunningCommand;
+use super::worker::Worker;
 use super::stream::Stream;
-use super::{CodeFilter, Outcome, Target};
+use super::{CodeFilter, Ending, Outcome, StopHandle, Target};
 use crate::model::{Event, EventInfo, Item};
 use crate::pmu::{Plan, online_cpus};
 
@@ -35,29 +34,28 @@ pub struct Options {
     pub duration: Option<Duration>,
 }
 
-/// A live capture.
+/// A live capture. It leaves the process's signals and resource limits alone: end it through a
+/// [`StopHandle`], and raise `RLIMIT_NOFILE` first if the target is large.
 pub struct Capture {
     event: Arc<EventInfo>,
     code_filter: Option<CodeFilter>,
     batches: mpsc::Receiver<Vec<Item>>,
-    stop: Arc<Notify>,
+    stop: StopHandle,
     /// What [`Self::start`] moves to the thread.
-    ready: Option<(Runtime, Session)>,
+    ready: Option<(OwnRuntime, Worker)>,
     thread: Option<JoinHandle<Result<Outcome>>>,
 }
 
 impl Capture {
     /// Does all the set-up that can fail, so that a command is not started in vain.
     pub fn prepare(plan: &Plan, options: Options) -> Result<Self> {
-        // Three for each CPU, and one for each mapped file.
-        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)
-            .context("cannot raise ulimit -n")?;
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let _inside = runtime.enter();
-        let signals = Signals::listen()?;
+        Self::prepare_with_handle(plan, options, StopHandle::default())
+    }
+
+    /// Like [`Self::prepare`], for a capture that `stop` can end from another thread.
+    pub fn prepare_with_handle(plan: &Plan, options: Options, stop: StopHandle) -> Result<Self> {
+        let runtime = OwnRuntime::new()?;
+        let _inside = runtime.get().enter();
 
         let default = RING_BYTES_PER_CPU.saturating_mul(online_cpus()?.len() as u32);
         let ring_size = options
@@ -75,12 +73,10 @@ impl Capture {
             .then(|| stream.programs.take_map("UNWANTED"));
 
         let (sender, batches) = mpsc::channel(QUEUED_BATCHES);
-        let stop = Arc::<Notify>::default();
-        let session = Session {
+        let worker = Worker {
             stream,
-            signals,
             sender,
-            stop: Arc::clone(&stop),
+            stop: stop.clone(),
             duration: options.duration,
         };
         let code_filter = tables.transpose()?.map(CodeFilter::new);
@@ -89,7 +85,7 @@ impl Capture {
             code_filter,
             batches,
             stop,
-            ready: Some((runtime, session)),
+            ready: Some((runtime, worker)),
             thread: None,
         })
     }
@@ -106,18 +102,17 @@ impl Capture {
 
     /// Starts the command, if there is one, and the flow of batches.
     pub fn start(&mut self, command: Option<Command>) -> Result<()> {
-        let (runtime, mut session) = self
+        let (runtime, worker) = self
             .ready
             .take()
             .context("the capture has started already")?;
         // A Ctrl-C during set-up came too early to reach the command, which must not start now.
-        let is_unwanted = runtime.block_on(session.signals.interruption.is_pending());
-        if is_unwanted {
-            self.stop();
-        }
-        let child = command.filter(|_| !is_unwanted).map(spawn).transpose()?;
+        let command = command.filter(|_| self.stop.requested() != Some(Ending::Interrupted));
+        let inside = runtime.get().enter();
+        let command = command.map(RunningCommand::spawn).transpose()?;
+        drop(inside);
         self.thread = Some(std::thread::spawn(move || {
-            runtime.block_on(session.run(child))
+            runtime.get().block_on(worker.run(command))
         }));
         Ok(())
     }
@@ -130,14 +125,14 @@ impl Capture {
 
     /// Like [`Self::next_batch`], with what look-ahead knows about each sample's trace.
     pub fn next_items(&mut self) -> Option<Vec<Item>> {
-        self.thread
-            .as_ref()
-            .and_then(|_| self.batches.blocking_recv())
+        self.thread.as_ref()?;
+        // tokio's own blocking calls panic on a thread that runs async tasks.
+        pollster::block_on(unconstrained(self.batches.recv()))
     }
 
     /// Stops sampling. What is in the buffers still comes.
     pub fn stop(&self) {
-        self.stop.notify_one();
+        self.stop.stop();
     }
 
     /// Ends the capture and the command, if they have not ended yet.
@@ -148,32 +143,37 @@ impl Capture {
     fn join(&mut self) -> Option<Result<Outcome>> {
         self.stop();
         self.batches.close();
-        Some(
-            self.thread
-                .take()?
-                .join()
-                .unwrap_or_else(|_| Err(anyhow!("the capture thread failed"))),
-        )
+        let outcome = self.thread.take()?.join();
+        self.stop.set_draining(false);
+        Some(outcome.unwrap_or_else(|_| Err(anyhow!("the capture thread failed"))))
     }
-}
-
-fn spawn(mut command: Command) -> Result<Child> {
-    command.spawn().map_err(|error| {
-        let program = command.get_program();
-        let was_searched = !program.as_encoded_bytes().contains(&b'/');
-        let cause = match error.kind() {
-            ErrorKind::NotFound if was_searched && std::env::var_os("SUDO_UID").is_some() => {
-                anyhow!("it is not on the PATH that sudo sets: give its whole path")
-            }
-            _ => error.into(),
-        };
-        cause.context(format!("cannot run {}", program.display()))
-    })
 }
 
 /// Whatever makes the reader give up, the command must not be left running.
 impl Drop for Capture {
     fn drop(&mut self) {
         self.join();
+    }
+}
+
+/// The capture's runtime. Unlike a bare [`Runtime`], it may be dropped inside the caller's runtime.
+struct OwnRuntime(Option<Runtime>);
+
+impl OwnRuntime {
+    fn new() -> Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        Ok(Self(Some(builder.enable_all().build()?)))
+    }
+
+    fn get(&self) -> &Runtime {
+        self.0.as_ref().expect("only drop takes the runtime")
+    }
+}
+
+impl Drop for OwnRuntime {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }

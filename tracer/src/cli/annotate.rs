@@ -58,9 +58,9 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<ExitCode> {
     let mut annotator = args.source.annotator()?;
-    let symbolizer = args.symbols.for_recordings()?;
+    let search = args.symbols.search()?;
     let loading = Loading::of_events(args.event.clone());
-    let loaded = loading.load(&args.files, symbolizer, Aggregator::default())?;
+    let loaded = loading.load(&args.files, search, Aggregator::default())?;
     let Loaded {
         profile,
         symbolizer,

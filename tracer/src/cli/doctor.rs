@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::live::why_no_samples;
 use super::plan::{Outline, print_lines};
 use crate::capture::{Capture, Options, Target, check_ebpf, check_privileges};
 use crate::model::{Event, Source};
@@ -248,7 +247,7 @@ fn try_capture(plan: &Plan) -> Result<String> {
     ensure!(
         counts.kernel.seen > 0,
         "no samples came: {}",
-        why_no_samples(&plan.info)
+        plan.info.why_no_samples()
     );
     ensure!(
         found,

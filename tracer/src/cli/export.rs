@@ -79,12 +79,13 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let wanted = args.binary.as_deref().map(Wanted::open).transpose()?;
     let wanted = wanted.as_ref();
     let given = wanted.iter().flat_map(|it| [&it.path, &it.real_path]);
-    let symbolizer = args.symbols.for_recordings_of(given.cloned().collect())?;
+    let mut search = args.symbols.search()?;
+    search.files.extend(given.cloned());
     let aggregator = match args.format {
         Format::Bolt | Format::Llvm | Format::Gcov => Aggregator::default(),
         Format::Folded | Format::Pprof => Aggregator::with_stacks(),
     };
-    let loaded = args.loading.load(&args.files, symbolizer, aggregator)?;
+    let loaded = args.loading.load(&args.files, search, aggregator)?;
     let profile = &loaded.profile;
     let written = match args.format {
         Format::Bolt => args.export_branches(&loaded, wanted, bolt::write),

@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use tracer_common::filter::BranchFilter;
 
 use crate::abi::attr::BranchSampleType;
-use crate::model::{EventInfo, RuntimeAddr, Selection, Source, StackKind};
+use crate::model::{RuntimeAddr, Selection};
+use crate::session::Filter;
 use crate::pmu::BranchTypes;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -63,27 +63,12 @@ impl FilterArgs {
         }
     }
 
-    /// Refuses filters that ask about what a recording of these events cannot hold.
-    pub fn check(&self, recording: &str, events: &[Arc<EventInfo>]) -> anyhow::Result<()> {
-        let from = |source| events.iter().any(|event| event.source == Some(source));
-        let filter = self.selection().filter;
-        let privilege = BranchFilter::USER | BranchFilter::KERNEL;
-        let needs_hardware = filter.min_cycles != 0 || filter.conditions & !privilege != 0;
-        ensure!(
-            from(Source::Hardware) || from(Source::Lookahead) || filter.is_empty(),
-            "{recording} has no branches to filter: it was recorded without --lbr (perf's -b)"
-        );
-        ensure!(
-            from(Source::Hardware) || !needs_hardware,
-            "the branches of {recording} come from look-ahead, which knows no mispredictions, \
-             cycles or transactions; that filter needs a recording from branch hardware"
-        );
-        ensure!(
-            !self.branch_types().0.contains(BranchSampleType::CALL_STACK)
-                || events.iter().any(|it| it.stack == StackKind::CallStack),
-            "-j stack is a way to record, and {recording} was not recorded in call-stack mode"
-        );
-        Ok(())
+    /// A filter for recordings that keeps these branches, of any sample.
+    pub fn filter(&self) -> Filter {
+        let mut filter = Filter::default();
+        filter.branches = self.selection();
+        filter.needs_call_stack_mode = self.branch_types().0.contains(BranchSampleType::CALL_STACK);
+        filter
     }
 }
 

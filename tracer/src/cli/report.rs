@@ -91,13 +91,13 @@ impl Args {
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    let symbolizer = args.symbols.for_recordings()?;
+    let search = args.symbols.search()?;
     let aggregator = match args.page.html {
         Some(_) => Aggregator::with_stacks(),
         None if matches!(args.by, By::Type | By::Sample) => Aggregator::default(),
         None => Aggregator::for_branches(),
     };
-    let loaded = args.loading.load(&args.files, symbolizer, aggregator)?;
+    let loaded = args.loading.load(&args.files, search, aggregator)?;
     if args.by == By::Type && args.page.html.is_none() {
         return super::report_types::print(&args, &loaded).map(|()| ExitCode::SUCCESS);
     }

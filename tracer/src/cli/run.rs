@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{FileStat, SFlag, fstat, stat};
@@ -17,7 +16,7 @@ use crate::model::{Event, Sink, StackKind};
 use crate::render::samples::Printer;
 use crate::perfdata::Writer;
 use crate::pmu::{Kernel, Machine, Plan, offered_registers};
-use crate::symbols::{Refiner, Symbolizer};
+use crate::session::OpenSession;
 
 /// Capture the branches of a command, of running tasks, or of the whole system
 #[derive(Debug, clap::Args)]
@@ -50,9 +49,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     if args.json && args.output.as_deref().is_some_and(is_stdout) {
         usage_error("--json and -o both want stdout: give -o a file of its own");
     }
-    let (plan, machine) = args.live.plan()?;
+    let plan = args.live.plan()?;
     if !args.live.sampling.register_questions().is_empty() {
-        list_registers(&args, &plan, &machine)?;
+        list_registers(&args, &plan, &Machine::detect()?)?;
     } else if args.dry_run {
         plan::print(&plan, args.json)?;
     } else {
@@ -72,34 +71,26 @@ fn list_registers(args: &Args, plan: &Plan, machine: &Machine) -> io::Result<()>
 
 fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     let prints = args.json || args.output.is_none();
-    let refiner = Refiner::new(
-        Symbolizer::new(args.symbols.search()?),
-        plan.software.clone(),
-    );
-    let refiner = if prints {
-        refiner
-    } else {
-        refiner.deferring_kinds()
-    };
+    let search = args.symbols.search()?;
     let mut command = args.live.command.command()?;
     // Opening a named pipe waits for its reader, and Ctrl-C must still be able to end that.
     let output = args.output.as_deref().map(|path| open_output(path, args));
     let (output, change) = output.transpose()?.unzip();
-    let mut live = Live::prepare(&args.live, plan, refiner)?;
     let to_stdout = args.output.as_deref().is_some_and(is_stdout);
-    let recording = output.map(|file| start_recording(file, to_stdout, plan, &live));
-    let mut recording = recording.transpose()?;
     if let Some(command) = &mut command
         && (prints || to_stdout)
     {
         command.stdout(io::stderr());
     }
-    live.take_notices().iter().for_each(notice);
     let shares_stderr = command.is_some();
-    live.start(command)?;
+    let session = args.live.session(plan, command);
+    let mut live = args.live.open(session.search(search).bulk(!prints))?;
+    let recording = output.map(|file| start_recording(file, to_stdout, plan, &live));
+    let mut recording = recording.transpose()?;
+    live.session.start()?;
     change.into_iter().for_each(Change::keep);
     let printer = prints.then(|| Printer::new(io::stdout(), args.symbols.style(args.json)));
-    let delivered = deliver(&mut live, printer, recording.as_mut());
+    let delivered = deliver(&mut live.session, printer, recording.as_mut());
     let summary = live.finish();
     // A closed stdout must not cost the recording its end.
     let recorded = recording.map_or(Ok(()), Writer::finish);
@@ -119,25 +110,25 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
 }
 
 fn deliver(
-    live: &mut Live,
+    session: &mut OpenSession,
     mut printer: Option<Printer<io::Stdout>>,
     mut writer: Option<&mut Writer>,
 ) -> Result<()> {
-    while live.pump(|event, symbolizer| {
+    while session.pump(|item, symbolizer| {
         writer
             .iter_mut()
-            .try_for_each(|writer| writer.event(event))?;
-        if let (Some(printer), Event::Sample(sample)) = (&mut printer, event) {
+            .try_for_each(|writer| writer.item(item))?;
+        if let (Some(printer), Event::Sample(sample)) = (&mut printer, &item.event) {
             printer.print(sample, symbolizer).context(CANNOT_PRINT)?;
         }
-        Ok(())
+        anyhow::Ok(())
     })? {
         writer.iter_mut().try_for_each(|writer| writer.flush())?;
         printer
             .iter_mut()
             .try_for_each(Printer::flush)
             .context(CANNOT_PRINT)?;
-        live.take_notices().iter().for_each(notice);
+        session.take_notices().iter().for_each(notice);
     }
     Ok(())
 }
@@ -158,7 +149,7 @@ fn open_output(path: &Path, args: &Args) -> Result<(File, Change)> {
 }
 
 fn start_recording(file: File, is_stdout: bool, plan: &Plan, live: &Live) -> Result<Writer> {
-    let (attr, event) = (plan.recorded, Arc::clone(live.event()));
+    let (attr, event) = (plan.recorded, live.event());
     let writer = match file.metadata()?.is_file() && !is_stdout {
         true => Writer::file(file, attr, event)?,
         false => Writer::pipe(file, attr, event)?,

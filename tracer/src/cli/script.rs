@@ -1,23 +1,20 @@
 //! `tracer script`: prints a recording as `tracer run` would have.
 
 use std::collections::BTreeSet;
-use std::io::{self, StdoutLock};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::filters::FilterArgs;
 use super::live::values::{self, Ids};
-use super::recordings::names_event;
 use super::symbol_options::SymbolOptions;
-use super::{json_notice, notice};
-use crate::model::{Event, EventInfo, Sample, Task};
-use crate::render::samples::{Counts, Printer};
-use crate::perfdata::Reader;
+use super::{json_notice, limits, notice};
+use crate::model::{Event, Pid, Tid};
 use crate::pmu::Cpu;
-use crate::symbols::{Refiner, Symbolizer};
+use crate::render::samples::Printer;
+use crate::session::{Filter, OpenSession, Session};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,7 +36,7 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N", value_parser = values::count)]
     samples: Option<u64>,
     #[command(flatten)]
-    wanted: Wanted,
+    origin: SampleArgs,
     #[command(flatten)]
     filters: FilterArgs,
     #[command(flatten)]
@@ -49,7 +46,7 @@ pub struct Args {
 /// Whose samples to print. As with a live target, the others do not count as seen.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Samples")]
-struct Wanted {
+struct SampleArgs {
     /// Only these processes
     #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
     pid: Vec<Ids>,
@@ -67,129 +64,63 @@ struct Wanted {
     event: Vec<String>,
 }
 
-impl Wanted {
-    fn has_event(&self, event: &EventInfo) -> bool {
-        let mut names = self.event.iter();
-        self.event.is_empty() || names.any(|name| names_event(name, &event.name))
-    }
-
-    fn has(&self, sample: &Sample, symbolizer: &Symbolizer) -> bool {
-        let holds = |lists: &[Ids], id| lists.iter().any(|list| list.0.contains(&id));
-        let is_listed = (self.pid.is_empty() && self.tid.is_empty())
-            || sample
-                .task
-                .is_some_and(|task| holds(&self.pid, task.pid.0) || holds(&self.tid, task.tid.0));
-        // The kernel keeps 15 bytes of a name.
-        let is_named = self.comm.as_ref().is_none_or(|wanted| {
-            let tasks = sample
-                .task
-                .into_iter()
-                .flat_map(|it| [it, Task::leader(it.pid)]);
-            let mut names = tasks.filter_map(|task| symbolizer.comm(task));
-            names.any(|comm| comm == wanted || comm.len() == 15 && wanted.starts_with(comm))
-        });
-        let is_on_cpu = (self.cpu.as_ref())
-            .is_none_or(|cpus| sample.cpu.is_some_and(|cpu| cpus.contains(&Cpu(cpu))));
-        is_listed && is_named && is_on_cpu && self.has_event(&sample.event)
+impl SampleArgs {
+    fn narrow(&self, filter: &mut Filter) {
+        filter.pids = Ids::all(&self.pid).map(Pid).collect();
+        filter.tids = Ids::all(&self.tid).map(Tid).collect();
+        filter.comm.clone_from(&self.comm);
+        filter.cpus.clone_from(&self.cpu);
+        filter.events.clone_from(&self.event);
     }
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    let refiner = Refiner::new(args.symbols.for_recordings()?, args.filters.selection());
-    let reader = Reader::open(&args.file)?;
-    check_request(&args, reader.name(), reader.events())?;
+    limits::raise_open_files()?;
+    let mut filter = args.filters.filter();
+    args.origin.narrow(&mut filter);
+    let session = Session::recordings([&args.file], filter.clone()).search(args.symbols.search()?);
+    let mut session = session.limit(args.samples).open()?;
+    check_events(&session, &filter)?;
 
-    let mut pass = Pass {
-        wanted: &args.wanted,
-        refiner,
-        printer: Printer::new(io::stdout().lock(), args.symbols.style(args.json)),
-        counts: Counts::default(),
-        passed_over: 0,
-    };
-    let mut notices = Vec::new();
-    let read = pass.read(reader, args.samples, &mut notices);
+    let mut printer = Printer::new(io::stdout().lock(), args.symbols.style(args.json));
+    let printed = print_all(&mut session, &mut printer);
     // What came before a damaged record is still printed.
-    pass.printer.flush()?;
-    notices.iter().for_each(notice);
-    let symbolizer = pass.refiner.symbolizer();
-    symbolizer.take_notices().iter().for_each(notice);
-    read?;
-    if pass.passed_over != 0 && pass.counts.samples + pass.counts.filtered == 0 {
+    printer.flush()?;
+    session.take_notices().iter().for_each(notice);
+    printed?;
+    let finished = session.finish()?;
+    let (counts, passed_over) = (finished.counts, finished.passed_over);
+    if passed_over != 0 && counts.samples + counts.filtered == 0 {
         notice(format_args!(
-            "none of the {} samples is of the tasks and events that were asked for",
-            pass.passed_over
+            "none of the {passed_over} samples is of the tasks and events that were asked for"
         ));
     }
-    pass.refiner.unmatched_names().iter().for_each(notice);
+    finished.notices.iter().for_each(notice);
     if args.json {
-        json_notice(&pass.counts)?;
+        json_notice(&counts)?;
     } else {
-        notice(pass.counts);
+        notice(counts);
     }
     Ok(ExitCode::SUCCESS)
 }
 
-struct Pass<'a> {
-    wanted: &'a Wanted,
-    refiner: Refiner,
-    printer: Printer<StdoutLock<'static>>,
-    counts: Counts,
-    passed_over: u64,
+fn print_all(session: &mut OpenSession, printer: &mut Printer<impl io::Write>) -> Result<()> {
+    while session.pump(|item, symbolizer| match &item.event {
+        Event::Sample(sample) => Ok(printer.print(sample, symbolizer)?),
+        _ => anyhow::Ok(()),
+    })? {}
+    Ok(())
 }
 
-impl Pass<'_> {
-    /// Prints up to `limit` samples. The reader's notices go to `notices`, on an error too.
-    fn read(
-        &mut self,
-        mut reader: Reader,
-        limit: Option<u64>,
-        notices: &mut Vec<String>,
-    ) -> Result<()> {
-        // Reading ahead would hold back what a pipe has brought so far, and go past a limit.
-        let is_file = reader.progress().1.is_some();
-        if is_file && limit.is_none() {
-            return reader.read_all(notices, |events, _| {
-                events.iter_mut().try_for_each(|it| self.take(it))
-            });
-        }
-        let outcome = self.read_in_step(&mut reader, limit);
-        notices.extend(reader.take_notices());
-        outcome
-    }
-
-    fn read_in_step(&mut self, reader: &mut Reader, limit: Option<u64>) -> Result<()> {
-        while Some(self.counts.samples) != limit
-            && let Some(event) = reader.next_event()?
-        {
-            self.take(event)?;
-        }
-        Ok(())
-    }
-
-    fn take(&mut self, event: &mut Event) -> Result<()> {
-        if let Event::Sample(sample) = event
-            && !self.wanted.has(sample, self.refiner.symbolizer())
-        {
-            self.passed_over += 1;
-            return Ok(());
-        }
-        let stays = self.refiner.refine(event);
-        self.counts.add(event, stays);
-        if let (Event::Sample(sample), true) = (event, stays) {
-            self.printer.print(sample, self.refiner.symbolizer())?;
-        }
-        Ok(())
-    }
-}
-
-/// Refuses filters that ask about what the recording cannot hold.
-fn check_request(args: &Args, name: &str, mut events: Vec<Arc<EventInfo>>) -> Result<()> {
-    let listed = Vec::from_iter(events.iter().map(|event| event.name.as_str())).join(", ");
-    events.retain(|event| args.wanted.has_event(event));
+/// Refuses at once a recording that has none of the wanted events.
+fn check_events(session: &OpenSession, filter: &Filter) -> Result<()> {
+    let events = session.events();
     ensure!(
-        !events.is_empty(),
-        "{name} has no event {}; it has {listed}",
-        args.wanted.event.join(" or ")
+        events.iter().any(|event| filter.has_event(event)),
+        "{} has no event {}; it has {}",
+        session.recording_name().unwrap_or_default(),
+        filter.events.join(" or "),
+        Vec::from_iter(events.iter().map(|event| event.name.as_str())).join(", ")
     );
-    args.filters.check(name, &events)
+    Ok(())
 }

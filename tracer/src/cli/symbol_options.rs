@@ -4,10 +4,9 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::render::samples::Style;
-use crate::symbols::{Search, Symbolizer};
+use crate::symbols::Search;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Symbols")]
@@ -48,19 +47,6 @@ impl SymbolOptions {
                 .or_else(in_home),
             files: Vec::new(),
         })
-    }
-
-    /// A symbolizer for recordings. Each binary that is sampled stays open, and they can be many.
-    pub fn for_recordings(&self) -> anyhow::Result<Symbolizer> {
-        self.for_recordings_of(Vec::new())
-    }
-
-    /// The same, with binaries that the user named.
-    pub fn for_recordings_of(&self, files: Vec<PathBuf>) -> anyhow::Result<Symbolizer> {
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-        let search = self.search()?;
-        Ok(Symbolizer::new(Search { files, ..search }))
     }
 
     /// How to print to stdout.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use ratatui::crossterm::event::Event as Input;
 
-use super::live::{Live, LiveArgs, values};
+use super::live::{LiveArgs, values};
 use super::notice;
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
@@ -18,7 +18,7 @@ use crate::model::{Source, StackKind};
 use crate::render::pane::Order;
 use crate::analysis::report::Sort;
 use crate::render::top::{Screen, Settings, Top};
-use crate::symbols::{Refiner, Symbolizer};
+use crate::session::OpenSession;
 
 /// How many rows stay on the terminal when the capture ends by itself.
 const LAST_ROWS: usize = 20;
@@ -72,16 +72,15 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     );
     args.live.sampling.lbr = true;
     let annotator = args.source.annotator()?;
-    let (plan, _) = args.live.plan()?;
+    let plan = args.live.plan()?;
     ensure!(
         args.sort == Sort::Count || plan.info.source == Some(Source::Hardware),
         "look-ahead knows no mispredicts or cycles to sort by: only branch hardware records them"
     );
-    let symbolizer = Symbolizer::new(args.symbols.search()?);
-    let refiner = Refiner::new(symbolizer, plan.software.clone());
     let mut command = args.live.command.command()?;
-    let mut live = Live::prepare(&args.live, &plan, refiner)?;
     let stderr = command.as_mut().map(keep_off_screen).transpose()?.flatten();
+    let session = args.live.session(&plan, command);
+    let mut live = args.live.open(session.search(args.symbols.search()?))?;
     let source = plan.info.source.map_or("no branches", Source::name);
     let settings = Settings {
         title: format!("{}, {source}", plan.info.name),
@@ -90,15 +89,14 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
         lines: args.symbols.lines,
     };
     let mut top = Top::new(settings, annotator, plan.info.stack != StackKind::CallStack);
-    live.take_notices().iter().for_each(notice);
 
     let mut notices = Vec::new();
     let screen = Screen::take().context("cannot use the terminal")?;
-    live.start(command)?;
-    let closed = watch(&mut live, &mut top, screen, &mut notices)?;
+    live.session.start()?;
+    let closed = watch(&mut live.session, &mut top, screen, &mut notices)?;
     if closed == Closed::CaptureEnded {
         let colour = args.symbols.style(false).colour;
-        let table = top.into_table(live.symbolizer(), LAST_ROWS);
+        let table = top.into_table(live.session.symbolizer(), LAST_ROWS);
         table.write(&mut io::BufWriter::new(io::stdout()), colour)?;
     }
     let summary = live.finish()?;
@@ -109,29 +107,29 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
 }
 
 fn watch(
-    live: &mut Live,
+    session: &mut OpenSession,
     top: &mut Top,
     mut screen: Screen,
     notices: &mut Vec<String>,
 ) -> Result<Closed> {
     let mut is_capturing = true;
     loop {
-        let mut has_changed = top.tick(live.symbolizer(), live.counts().lost);
+        let mut has_changed = top.tick(session.symbolizer(), session.counts().lost);
         let has_ended = is_capturing
-            && !live.pump(|event, symbolizer| {
-                top.add(event, symbolizer);
-                Ok(())
+            && !session.pump(|item, symbolizer| {
+                top.add(&item.event, symbolizer);
+                anyhow::Ok(())
             })?;
         if screen.is_interrupted() {
             return Ok(Closed::ByUser);
         }
         if has_ended {
-            if !top.end(live.symbolizer()) {
+            if !top.end(session.symbolizer()) {
                 return Ok(Closed::CaptureEnded);
             }
             (is_capturing, has_changed) = (false, true);
         }
-        for notice in live.take_notices() {
+        for notice in session.take_notices().iter().map(ToString::to_string) {
             notices.extend((notices.len() < MAX_NOTICES).then(|| notice.clone()));
             top.tell(notice);
         }
@@ -142,7 +140,7 @@ fn watch(
         })? {
             has_changed = true;
             if let Input::Key(key) = input
-                && top.press(key, live.symbolizer()).is_break()
+                && top.press(key, session.symbolizer()).is_break()
             {
                 return Ok(Closed::ByUser);
             }

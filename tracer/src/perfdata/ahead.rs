@@ -1,6 +1,8 @@
 //! Reads a recording on a thread of its own, while the caller works on the events already read.
 
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::Duration;
 use std::{mem, panic, thread};
 
 use anyhow::{Context, Result};
@@ -14,93 +16,112 @@ use crate::threads::elsewhere;
 const BATCH_BYTES: usize = 256 << 10;
 /// This many batches circulate between the two threads, so their samples' buffers are reused.
 const BATCHES: usize = 8;
+/// How long the caller waits for a batch, before it gets an empty one and so a chance to stop.
+const PATIENCE: Duration = Duration::from_millis(50);
 
-/// What a batch is made of: whole items, or only their events.
-trait Element: From<Event> + Send + 'static {
-    fn event(&self) -> &Event;
-    /// Takes the contents of `item`, and leaves its own buffers there for the reader to reuse.
-    fn swap_with(&mut self, item: &mut Item);
+/// A recording that another thread is reading. Items wait for their batch to fill, so this does not
+/// suit a live view of a pipe.
+pub struct ReadAhead {
+    /// Each batch comes with the number of bytes read so far.
+    full: Receiver<(Vec<Item>, u64)>,
+    spare: Sender<Vec<Item>>,
+    /// The batches that the caller has had, and the reading thread has not yet got back.
+    taken: Vec<Vec<Item>>,
+    bytes_read: u64,
+    thread: Option<JoinHandle<(Result<()>, Vec<String>)>>,
+    notices: Vec<String>,
 }
 
-impl Element for Event {
-    fn event(&self) -> &Event {
-        self
+impl ReadAhead {
+    /// The next items, which may be none if they are slow to come. As with [`Reader::next_item`], a
+    /// damaged record fails after the items before it.
+    pub fn next_batch(&mut self) -> Result<Option<&mut [Item]>> {
+        // Waking the reading thread is slow in a VM, so it gets several batches back at once.
+        if self.taken.len() == BATCHES / 2 {
+            // Sending fails once that thread has reached the end, and then it needs no more.
+            let _ = self.taken.drain(..).try_for_each(|it| self.spare.send(it));
+        }
+        match self.full.recv_timeout(PATIENCE) {
+            Ok((batch, bytes_read)) => {
+                prefetch(&batch);
+                self.bytes_read = bytes_read;
+                Ok(Some(self.taken.push_mut(batch)))
+            }
+            Err(RecvTimeoutError::Timeout) => Ok(Some(&mut [])),
+            Err(RecvTimeoutError::Disconnected) => self.join().map(|()| None),
+        }
     }
 
-    fn swap_with(&mut self, item: &mut Item) {
-        mem::swap(self, &mut item.event);
-    }
-}
-
-impl Element for Item {
-    fn event(&self) -> &Event {
-        &self.event
+    /// How many bytes the batches so far were read from.
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read
     }
 
-    fn swap_with(&mut self, item: &mut Item) {
-        mem::swap(self, item);
+    /// What the user should be told about the recording, once it has ended or failed.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        mem::take(&mut self.notices)
+    }
+
+    fn join(&mut self) -> Result<()> {
+        let Some(thread) = self.thread.take() else {
+            return Ok(());
+        };
+        let outcome;
+        (outcome, self.notices) = thread
+            .join()
+            .unwrap_or_else(|cause| panic::resume_unwind(cause));
+        outcome
     }
 }
 
 impl Reader {
-    /// Hands all items to `take` in batches, each with the number of bytes read so far, and adds to
-    /// `notices`. Items wait for their batch to fill, so this does not suit a live view of a pipe.
-    /// As with [`Self::next_item`], a damaged record fails after the items before it.
-    pub fn read_items(
-        self,
-        notices: &mut Vec<String>,
-        take: impl FnMut(&mut [Item], u64) -> Result<()>,
-    ) -> Result<()> {
-        self.read_batches(notices, take)
+    /// Reads the rest of the recording on a thread of its own.
+    pub fn read_ahead(mut self) -> Result<ReadAhead> {
+        let (send_full, full) = mpsc::channel();
+        let (spare, spares) = mpsc::channel();
+        for _ in 0..BATCHES {
+            // `spares` is still open, so this cannot fail.
+            let _ = spare.send(Vec::new());
+        }
+        let read = move || (self.fill(&spares, &send_full), self.take_notices());
+        let thread = thread::Builder::new().spawn(elsewhere(read));
+        Ok(ReadAhead {
+            full,
+            spare,
+            taken: Vec::new(),
+            bytes_read: 0,
+            thread: Some(thread.context("cannot start a thread")?),
+            notices: Vec::new(),
+        })
     }
 
-    /// Like [`Self::read_items`], but hands over only the events.
+    /// [Reads ahead](Self::read_ahead), and hands all events to `take` in batches, each with the
+    /// number of bytes read so far. Adds to `notices`, on an error too.
     pub fn read_all(
         self,
         notices: &mut Vec<String>,
-        take: impl FnMut(&mut [Event], u64) -> Result<()>,
+        mut take: impl FnMut(&mut [Event], u64) -> Result<()>,
     ) -> Result<()> {
-        self.read_batches(notices, take)
-    }
-
-    fn read_batches<T: Element>(
-        mut self,
-        notices: &mut Vec<String>,
-        mut take: impl FnMut(&mut [T], u64) -> Result<()>,
-    ) -> Result<()> {
-        let (send_full, full) = mpsc::channel();
-        let (send_spare, spare) = mpsc::channel();
-        for _ in 0..BATCHES {
-            // `spare` is still open, so this cannot fail.
-            let _ = send_spare.send(Vec::new());
-        }
-        let read = move || (self.fill(&spare, &send_full), self.take_notices());
-        let reading = thread::Builder::new().spawn(elsewhere(read));
-        let reading = reading.context("cannot start a thread")?;
-        let mut taken = Vec::new();
-        for (mut batch, position) in full {
-            prefetch(&batch);
-            take(&mut batch, position)?;
-            taken.push(batch);
-            // Waking the reading thread is slow in a VM, so it gets several batches back at once.
-            if taken.len() == BATCHES / 2 {
-                // Sending fails once that thread has reached the end, and then it needs no more.
-                let _ = taken.drain(..).try_for_each(|batch| send_spare.send(batch));
+        let (mut ahead, mut events) = (self.read_ahead()?, Vec::new());
+        let outcome = loop {
+            let items = match ahead.next_batch() {
+                Ok(Some([])) => continue,
+                Ok(Some(items)) => items,
+                end => break end.map(drop),
+            };
+            let len = items.len();
+            events.resize_with(len.max(events.len()), placeholder);
+            for (item, event) in items.iter_mut().zip(&mut events) {
+                mem::swap(&mut item.event, event);
             }
-        }
-        let (outcome, noticed) = reading
-            .join()
-            .unwrap_or_else(|cause| panic::resume_unwind(cause));
-        notices.extend(noticed);
+            take(&mut events[..len], ahead.bytes_read())?;
+        };
+        notices.extend(ahead.take_notices());
         outcome
     }
 
     /// Fills and sends batches until the recording ends or the caller stops taking them.
-    fn fill<T: Element>(
-        &mut self,
-        spare: &Receiver<Vec<T>>,
-        full: &Sender<(Vec<T>, u64)>,
-    ) -> Result<()> {
+    fn fill(&mut self, spare: &Receiver<Vec<Item>>, full: &Sender<(Vec<Item>, u64)>) -> Result<()> {
         for mut batch in spare {
             let has_more = self.refill(&mut batch);
             if full.send((batch, self.progress().0)).is_err() || !has_more? {
@@ -112,7 +133,7 @@ impl Reader {
 
     /// Replaces the contents of `batch` with the next items, and returns whether it is full. After
     /// an error, the batch holds the items that came before the error.
-    fn refill<T: Element>(&mut self, batch: &mut Vec<T>) -> Result<bool> {
+    fn refill(&mut self, batch: &mut Vec<Item>) -> Result<bool> {
         let (mut len, mut bytes) = (0, 0);
         let is_full = loop {
             let item = match self.next_item() {
@@ -121,10 +142,10 @@ impl Reader {
             };
             bytes += footprint(item);
             if len == batch.len() {
-                let (time, task) = (Timestamp(0), Task::default());
-                batch.push(Event::Exit { time, task }.into());
+                batch.push(placeholder().into());
             }
-            batch[len].swap_with(item);
+            // The reader gets the old item's buffers to reuse.
+            mem::swap(&mut batch[len], item);
             len += 1;
             if bytes >= BATCH_BYTES {
                 break Ok(true);
@@ -135,11 +156,17 @@ impl Reader {
     }
 }
 
+/// An event that owns no memory, for a slot whose contents are about to be swapped.
+fn placeholder() -> Event {
+    let (time, task) = (Timestamp(0), Task::default());
+    Event::Exit { time, task }
+}
+
 /// Touches each cache line of the batch's branches. They are in the other CPU's cache, and loading
 /// them all at once is faster than waiting for each when it is needed.
-fn prefetch(batch: &[impl Element]) {
-    for element in batch {
-        if let Event::Sample(sample) = element.event() {
+fn prefetch(batch: &[Item]) {
+    for item in batch {
+        if let Event::Sample(sample) = &item.event {
             let each_line = sample.branches.iter().step_by(2);
             std::hint::black_box(each_line.fold(0, |all, branch| all | branch.from.0));
         }

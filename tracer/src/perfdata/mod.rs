@@ -22,5 +22,6 @@ mod window;
 mod writer;
 
 pub use format::MAGIC;
+pub use ahead::ReadAhead;
 pub use reader::Reader;
 pub use writer::Writer;

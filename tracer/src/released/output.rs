@@ -25,6 +25,7 @@ pub mod report {
 /// Now [`crate::render::samples`].
 pub mod samples {
     pub use crate::analysis::{Hex, Inlined, Location};
-    pub use crate::render::samples::{Counts, Printer, Style};
+    pub use crate::render::samples::{Printer, Style};
+    pub use crate::session::Counts;
     pub use crate::render::write_json;
 }

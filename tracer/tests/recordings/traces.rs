@@ -39,14 +39,12 @@ fn write(mut writer: Writer, events: Vec<Event>) {
 
 /// The reason of each item, and the notices.
 fn read_reasons(path: &Path) -> (Vec<Option<StopReason>>, Vec<String>) {
-    let (mut found, mut notices) = (Vec::new(), Vec::new());
-    let reader = Reader::open(path).unwrap();
-    let read = reader.read_items(&mut notices, |items, _| {
+    let mut ahead = Reader::open(path).unwrap().read_ahead().unwrap();
+    let mut found = Vec::new();
+    while let Some(items) = ahead.next_batch().unwrap() {
         found.extend(items.iter().map(|it| it.trace.as_ref().map(|it| it.stop)));
-        Ok(())
-    });
-    read.unwrap();
-    (found, notices)
+    }
+    (found, ahead.take_notices())
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod command;
 mod sampling;
 mod session;
+mod signals;
 mod summary;
 mod target;
 pub(super) mod values;
@@ -12,12 +13,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::filters::FilterArgs;
-use crate::capture::{Options, check_privileges};
-use crate::pmu::{Kernel, Machine, Plan};
+use crate::capture::Options;
+use crate::pmu::Plan;
 pub use command::CommandArgs;
 use sampling::SamplingArgs;
 pub use session::Live;
-pub use summary::why_no_samples;
 use target::TargetArgs;
 
 #[derive(Debug, clap::Args)]
@@ -43,12 +43,9 @@ pub struct LiveArgs {
 
 impl LiveArgs {
     /// Checks the privileges and the target, and plans the events.
-    pub fn plan(&self) -> Result<(Plan, Machine)> {
-        check_privileges()?;
-        let machine = Machine::detect()?;
-        self.options().target.check(&machine)?;
-        let plan = Plan::new(&self.sampling.request(&self.filters), &machine, &Kernel)?;
-        Ok((plan, machine))
+    pub fn plan(&self) -> Result<Plan> {
+        let request = self.sampling.request(&self.filters);
+        Ok(crate::session::plan(&request, &self.options().target)?)
     }
 
     fn options(&self) -> Options {

@@ -11,7 +11,8 @@ use tracer_common::lookahead::StopReason;
 use crate::capture::{Ending, Outcome};
 use crate::cli::{json_notice, notice};
 use crate::model::{EventInfo, Source};
-use crate::render::samples::Counts;
+use crate::session::Counts;
+use crate::Notice;
 
 /// With this many samples and no branch in any, chance is ruled out.
 const SAMPLES_THAT_NEED_BRANCHES: u64 = 20;
@@ -24,7 +25,7 @@ pub struct Summary {
     event: Arc<EventInfo>,
     outcome: Outcome,
     counts: Counts,
-    notices: Vec<String>,
+    notices: Vec<Notice>,
 }
 
 /// The summary as JSON.
@@ -48,41 +49,8 @@ struct Totals<'a> {
     retraced: Option<u64>,
 }
 
-/// What may be the cause, and the cure, when no sample comes.
-pub fn why_no_samples(event: &EventInfo) -> String {
-    let idle = "the target may have slept, or run for less than one sampling period";
-    match event.source {
-        _ if event.name.contains("clock") => idle.into(),
-        source => format!(
-            "{idle}; or `{}` opens but never fires, as in some VMs: try {}",
-            event.name,
-            if source.is_some() {
-                "--source lookahead"
-            } else {
-                "-e cpu-clock"
-            }
-        ),
-    }
-}
-
 impl Summary {
-    /// `delivered` counts what user space took. The `surplus` came after `-n` was reached, and so
-    /// after the capture's end.
-    pub(super) fn new(
-        event: Arc<EventInfo>,
-        outcome: Outcome,
-        delivered: Counts,
-        surplus: u64,
-        notices: Vec<String>,
-    ) -> Self {
-        let kernel = &outcome.counts.kernel;
-        let counts = Counts {
-            seen: kernel.seen - surplus,
-            filtered: kernel.filtered + delivered.filtered,
-            lost: kernel.lost,
-            throttled: outcome.counts.throttled,
-            ..delivered
-        };
+    pub(super) fn new(event: Arc<EventInfo>, outcome: Outcome, counts: Counts, notices: Vec<Notice>) -> Self {
         Self {
             event,
             outcome,
@@ -112,7 +80,8 @@ impl Summary {
 
     /// Writes the warnings and then the counts to stderr.
     pub fn print(&self, json: bool) -> Result<()> {
-        self.notices.iter().chain(&self.warnings()).for_each(notice);
+        self.notices.iter().for_each(notice);
+        self.warnings().iter().for_each(notice);
         if json {
             return Ok(json_notice(&self.totals())?);
         }
@@ -183,7 +152,7 @@ impl Summary {
         let warnings = [
             (
                 totals.seen == 0,
-                format!("no samples came: {}", why_no_samples(&self.event)),
+                format!("no samples came: {}", self.event.why_no_samples()),
             ),
             (
                 stacks_are_empty,

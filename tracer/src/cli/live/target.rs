@@ -36,18 +36,12 @@ pub struct TargetArgs {
 impl TargetArgs {
     /// As in perf, a command beside another target only says how long to trace.
     pub fn target(&self, has_command: bool) -> Target {
-        let ids = |lists: &[Ids]| {
-            lists
-                .iter()
-                .flat_map(|list| list.0.clone())
-                .collect::<Vec<_>>()
-        };
         let lists_tasks = !self.pid.is_empty() || !self.tid.is_empty();
         let narrows = self.comm.is_some() || self.cgroup.is_some() || self.cpu.is_some();
         Target {
             command: has_command && !(self.all || lists_tasks || narrows),
-            pids: ids(&self.pid).into_iter().map(Pid).collect(),
-            tids: ids(&self.tid).into_iter().map(Tid).collect(),
+            pids: Ids::all(&self.pid).map(Pid).collect(),
+            tids: Ids::all(&self.tid).map(Tid).collect(),
             comm: self.comm.clone(),
             cgroup: self.cgroup.clone(),
             cpus: self.cpu.clone(),

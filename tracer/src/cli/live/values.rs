@@ -22,6 +22,13 @@ pub fn count(text: &str) -> Result<u64> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ids(pub Vec<i32>);
 
+impl Ids {
+    /// The IDs of a flag that was given several times.
+    pub fn all(lists: &[Self]) -> impl Iterator<Item = i32> {
+        lists.iter().flat_map(|list| list.0.iter().copied())
+    }
+}
+
 pub fn ids(list: &str) -> Result<Ids> {
     let id = |text: &str| {
         let id = text.parse().ok().filter(|id| *id > 0);

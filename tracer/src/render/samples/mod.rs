@@ -1,7 +1,6 @@
 //! Prints samples one by one, as text or JSON Lines.
 
 mod append;
-mod counts;
 mod forms;
 mod json;
 mod text;
@@ -9,7 +8,6 @@ mod words;
 
 use std::io::{self, Write};
 
-pub use counts::Counts;
 
 use crate::model::Sample;
 use crate::symbols::Symbolizer;

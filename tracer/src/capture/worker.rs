@@ -3,26 +3,22 @@
 //! A short queue leads to the reader. When that stalls, the ring buffer fills and the kernel counts
 //! what it drops, so the target never waits and memory stays bounded.
 
-use std::process::{Child, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use nix::sys::signal::{SIGTERM, kill};
-use tokio::sync::{Notify, mpsc};
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
-use super::signals::Signals;
+use super::command::RunningCommand;
 use super::stream::Stream;
-use super::{Counts, readiness};
+use super::{Counts, StopHandle, readiness};
 use crate::model::{Item, Pid};
 
 /// How often a batch is handed on, even an empty one.
 const TICK: Duration = Duration::from_millis(50);
 const MAINTENANCE: Duration = Duration::from_millis(500);
-/// How long a command gets to end by itself, after a Ctrl-C that reached it too.
-const GRACE_AFTER_INTERRUPTION: Duration = Duration::from_millis(200);
-const GRACE_AFTER_SIGTERM: Duration = Duration::from_secs(2);
 
 /// Why a capture ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +27,7 @@ pub enum Ending {
     Command(ExitStatus),
     /// The tasks that it was attached to are gone.
     TargetGone,
-    /// A signal asked for it.
+    /// [`StopHandle::interrupt`] asked for it, as the command line does on a signal.
     Interrupted,
     /// Its time was up, or the reader had had enough.
     Stopped,
@@ -50,55 +46,42 @@ pub struct Outcome {
     pub survivor: Option<Pid>,
 }
 
-pub struct Session {
+/// What the capture's thread owns.
+pub struct Worker {
     pub stream: Stream,
-    pub signals: Signals,
     pub sender: mpsc::Sender<Vec<Item>>,
-    pub stop: Arc<Notify>,
+    pub stop: StopHandle,
     pub duration: Option<Duration>,
 }
 
-impl Session {
-    pub async fn run(mut self, mut child: Option<Child>) -> Result<Outcome> {
+impl Worker {
+    pub async fn run(mut self, mut command: Option<RunningCommand>) -> Result<Outcome> {
         let start = Instant::now();
-        let ending = self.sample(child.as_mut()).await;
+        let ending = self.sample(command.as_mut()).await;
         let (stopped, duration) = (self.stream.stop_sampling(), start.elapsed());
-        let interrupted = matches!(ending, Ok(Ending::Interrupted));
-        let survivor = match &mut child {
-            Some(child) => self.end_command(child, interrupted).await,
+        let survivor = match command {
+            Some(command) => command.end(matches!(ending, Ok(Ending::Interrupted))).await,
             None => None,
         };
         let ending = ending?;
         stopped?;
 
-        let Self {
-            mut stream,
-            mut signals,
-            sender,
-            ..
-        } = self;
-        let drain = async {
-            // A reader that has gone needs no more events, but the counts are still due.
-            while let (batch, has_more) = stream.next_batch()?
-                && (sender.send(batch).await.is_ok() && has_more)
-            {}
-            let (last, counts) = stream.finish()?;
-            let _ = sender.send(last).await;
-            Ok(Outcome {
-                ending,
-                counts,
-                duration,
-                survivor,
-            })
-        };
-        tokio::select! {
-            outcome = drain => outcome,
-            // The reader is stuck in a write, and nothing but ending the process frees it.
-            () = signals.insistence() => std::process::exit(1),
-        }
+        self.stop.set_draining(true);
+        // A reader that has gone needs no more events, but the counts are still due.
+        while let (batch, has_more) = self.stream.next_batch()?
+            && (self.sender.send(batch).await.is_ok() && has_more)
+        {}
+        let (last, counts) = self.stream.finish()?;
+        let _ = self.sender.send(last).await;
+        Ok(Outcome {
+            ending,
+            counts,
+            duration,
+            survivor,
+        })
     }
 
-    async fn sample(&mut self, mut child: Option<&mut Child>) -> Result<Ending> {
+    async fn sample(&mut self, command: Option<&mut RunningCommand>) -> Result<Ending> {
         let ring = readiness::watch(&self.stream.ring)?;
         let every = |period| {
             let mut timer = interval_at(Instant::now() + period, period);
@@ -107,19 +90,21 @@ impl Session {
         };
         let (mut tick, mut maintenance) = (every(TICK), every(MAINTENANCE));
         let mut time_up = std::pin::pin!(sleep(self.duration.unwrap_or(Duration::MAX)));
+        let mut stopped = std::pin::pin!(self.stop.wait());
+        let mut exited = std::pin::pin!(async {
+            match command {
+                Some(command) => command.exit().await,
+                None => std::future::pending().await,
+            }
+        });
         let (bell, mut batch_is_due) = (Arc::clone(&self.stream.bell), true);
         loop {
             tokio::select! {
                 // Ctrl-C reaches the command too, and its exit must not be taken for the cause.
                 biased;
-                () = self.signals.interruption.next() => return Ok(Ending::Interrupted),
-                () = self.stop.notified() => return Ok(Ending::Stopped),
+                ending = &mut stopped => return Ok(ending),
                 () = &mut time_up => return Ok(Ending::Stopped),
-                _ = self.signals.child.recv() => {
-                    if let Some(status) = child.as_mut().map_or(Ok(None), |child| child.try_wait())? {
-                        return Ok(Ending::Command(status));
-                    }
-                }
+                status = &mut exited => return Ok(Ending::Command(status?)),
                 _ = maintenance.tick() => self.stream.maintain()?,
                 _ = tick.tick() => {
                     if self.stream.target_is_gone() {
@@ -140,24 +125,5 @@ impl Session {
                 }
             }
         }
-    }
-
-    /// Returns the command's ID if it will not end.
-    async fn end_command(&mut self, child: &mut Child, interrupted: bool) -> Option<Pid> {
-        let pid = Pid(child.id() as i32);
-        let mut exits_within = async |grace| {
-            let exit = async {
-                while matches!(child.try_wait(), Ok(None)) {
-                    self.signals.child.recv().await;
-                }
-            };
-            timeout(grace, exit).await.is_ok()
-        };
-        if exits_within(GRACE_AFTER_INTERRUPTION * interrupted.into()).await {
-            return None;
-        }
-        // Until it is reaped, its ID cannot belong to anyone else.
-        let was_told = kill(nix::unistd::Pid::from_raw(pid.0), SIGTERM).is_ok();
-        (!was_told || !exits_within(GRACE_AFTER_SIGTERM).await).then_some(pid)
     }
 }

@@ -1,12 +1,13 @@
-//! How many samples were printed, and what became of the others.
+//! How many samples reached the sink, and what became of the others.
 
 use std::fmt;
 
 use serde::Serialize;
 
+use crate::capture;
 use crate::model::{Event, Loss, LossCause};
 
-/// The closing summary of a printed stream. `seen` is `filtered + samples + lost`.
+/// The closing summary of a session. `seen` is `filtered + samples + lost`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Counts {
     /// Samples that were taken.
@@ -42,6 +43,18 @@ impl Counts {
             _ => {}
         }
         self.seen = (self.samples + self.filtered).saturating_add(self.lost);
+    }
+
+    /// Adds what only the kernel counted. The `surplus` samples came after the session's limit, and
+    /// so do not count as seen.
+    pub(super) fn with_kernel(self, capture: &capture::Counts, surplus: u64) -> Self {
+        Self {
+            seen: capture.kernel.seen - surplus,
+            filtered: capture.kernel.filtered + self.filtered,
+            lost: capture.kernel.lost,
+            throttled: capture.throttled,
+            ..self
+        }
     }
 }
 

@@ -1,0 +1,92 @@
+//! Which samples and branches of a recording are wanted.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tracer_common::filter::BranchFilter;
+
+use crate::Error;
+use crate::model::{EventInfo, Pid, Sample, Selection, Source, StackKind, Task, Tid};
+use crate::pmu::Cpu;
+use crate::symbols::Symbolizer;
+
+/// The kernel keeps this many bytes of a task's name.
+const MAX_NAME_LEN: usize = 15;
+
+/// Chooses samples by their task, CPU and event, and then branches within those. The default keeps
+/// everything.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Filter {
+    /// If these or `tids` are given, only the samples of these processes and those threads.
+    pub pids: Vec<Pid>,
+    /// See `pids`.
+    pub tids: Vec<Tid>,
+    /// Only threads or processes of this name.
+    pub comm: Option<String>,
+    /// Only samples on these CPUs.
+    pub cpus: Option<BTreeSet<Cpu>>,
+    /// If any, only these events. `cycles` names both `cycles:u` and `cpu_core/cycles/`.
+    pub events: Vec<String>,
+    /// The branches to keep. A sample that is left with none is filtered out.
+    pub branches: Selection,
+    /// Refuse a recording whose branch hardware was not in call-stack mode.
+    pub needs_call_stack_mode: bool,
+}
+
+impl Filter {
+    /// Whether the samples of `event` are wanted.
+    pub fn has_event(&self, event: &EventInfo) -> bool {
+        let mut names = self.events.iter();
+        self.events.is_empty() || names.any(|name| names_event(name, &event.name))
+    }
+
+    /// Whether `sample` is of the wanted tasks and CPUs.
+    pub(super) fn has_origin(&self, sample: &Sample, symbolizer: &Symbolizer) -> bool {
+        let is_listed = |task: Task| self.pids.contains(&task.pid) || self.tids.contains(&task.tid);
+        let lists_tasks = !self.pids.is_empty() || !self.tids.is_empty();
+        let is_named = |wanted: &String| {
+            let tasks = sample.task.into_iter();
+            let tasks = tasks.flat_map(|task| [task, Task::leader(task.pid)]);
+            let mut names = tasks.filter_map(|task| symbolizer.comm(task));
+            names.any(|name| name == wanted || name.len() == MAX_NAME_LEN && wanted.starts_with(name))
+        };
+        let is_on = |cpus: &BTreeSet<Cpu>| sample.cpu.is_some_and(|cpu| cpus.contains(&Cpu(cpu)));
+        (!lists_tasks || sample.task.is_some_and(is_listed))
+            && self.comm.as_ref().is_none_or(is_named)
+            && self.cpus.as_ref().is_none_or(is_on)
+    }
+
+    /// Refuses to ask about what a recording of these events cannot hold.
+    pub(super) fn check(&self, recording: &str, events: &[Arc<EventInfo>]) -> Result<(), Error> {
+        let events = Vec::from_iter(events.iter().filter(|event| self.has_event(event)));
+        let comes_from = |source| events.iter().any(|event| event.source == Some(source));
+        let (filter, recording) = (self.branches.filter, recording.to_owned());
+        let privilege = BranchFilter::USER | BranchFilter::KERNEL;
+        let needs_hardware = filter.min_cycles != 0 || filter.conditions & !privilege != 0;
+        let has_call_stack_mode = events.iter().any(|it| it.stack == StackKind::CallStack);
+        if events.is_empty() {
+            // No sample of this recording will reach the branch filter.
+            Ok(())
+        } else if !filter.is_empty() && events.iter().all(|event| event.source.is_none()) {
+            Err(Error::NoBranches { recording })
+        } else if needs_hardware && !comes_from(Source::Hardware) {
+            Err(Error::NeedsHardware { recording })
+        } else if self.needs_call_stack_mode && !has_call_stack_mode {
+            Err(Error::NotCallStackMode { recording })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Whether `wanted` is the event's name, or a list that holds a part of it.
+fn names_event(wanted: &str, name: &str) -> bool {
+    let is_listed = |part: &str| {
+        wanted
+            .split(',')
+            .any(|item| item.trim().eq_ignore_ascii_case(part))
+    };
+    let parts = name.split(['/', ':']).filter(|part| !part.is_empty());
+    wanted.eq_ignore_ascii_case(name) || parts.chain([name]).any(is_listed)
+}

@@ -1,0 +1,107 @@
+//! Recordings as the source of a session. Only one is open at a time.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{slice, vec};
+
+use super::Filter;
+use crate::model::{EventInfo, Item};
+use crate::perfdata::{ReadAhead, Reader};
+use crate::{Error, Notice};
+
+/// When to read on a second thread. That is faster, but holds items back until a batch is full, and
+/// reads on past the point where the session ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReadingAhead {
+    Never,
+    OfFiles,
+    Always,
+}
+
+pub struct Recordings {
+    unopened: vec::IntoIter<PathBuf>,
+    reading_ahead: ReadingAhead,
+    current: Option<Current>,
+    /// The name and the events of the latest recording to be opened.
+    pub name: String,
+    pub events: Vec<Arc<EventInfo>>,
+    /// The size of the recordings that are done.
+    bytes_done: u64,
+}
+
+enum Current {
+    InStep(Box<Reader>),
+    Ahead(ReadAhead),
+}
+
+impl Recordings {
+    /// Opens the first recording.
+    pub fn open(
+        paths: Vec<PathBuf>,
+        reading_ahead: ReadingAhead,
+        filter: &Filter,
+    ) -> Result<Self, Error> {
+        if paths.iter().filter(|it| *it == Path::new("-")).count() > 1 {
+            return Err(Error::StdinTwice);
+        }
+        let mut recordings = Self {
+            unopened: paths.into_iter(),
+            reading_ahead,
+            current: None,
+            name: String::new(),
+            events: Vec::new(),
+            bytes_done: 0,
+        };
+        recordings.open_next(filter)?;
+        Ok(recordings)
+    }
+
+    /// Closes the current recording, and returns whether there is another.
+    pub fn open_next(&mut self, filter: &Filter) -> Result<bool, Error> {
+        self.bytes_done = self.bytes_read();
+        self.current = None;
+        let Some(path) = self.unopened.next() else {
+            return Ok(false);
+        };
+        let reader = Reader::open(&path).map_err(Error::wrapping(Error::Recording))?;
+        (self.name, self.events) = (reader.name().into(), reader.events());
+        filter.check(&self.name, &self.events)?;
+        let is_file = reader.progress().1.is_some();
+        self.current = Some(match (self.reading_ahead, is_file) {
+            (ReadingAhead::Always, _) | (ReadingAhead::OfFiles, true) => {
+                let ahead = reader.read_ahead();
+                Current::Ahead(ahead.map_err(Error::wrapping(Error::Recording))?)
+            }
+            _ => Current::InStep(Box::new(reader)),
+        });
+        Ok(true)
+    }
+
+    /// The next items of the current recording, until it ends.
+    pub fn next_batch(&mut self) -> Result<Option<&mut [Item]>, Error> {
+        let batch = match &mut self.current {
+            Some(Current::InStep(reader)) => reader.next_item().map(|it| it.map(slice::from_mut)),
+            Some(Current::Ahead(ahead)) => ahead.next_batch(),
+            None => Ok(None),
+        };
+        batch.map_err(Error::wrapping(Error::Recording))
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_done
+            + match &self.current {
+                Some(Current::InStep(reader)) => reader.progress().0,
+                Some(Current::Ahead(ahead)) => ahead.bytes_read(),
+                None => 0,
+            }
+    }
+
+    pub fn take_notices(&mut self) -> impl Iterator<Item = Notice> + use<> {
+        let notices = match &mut self.current {
+            Some(Current::InStep(reader)) => reader.take_notices(),
+            Some(Current::Ahead(ahead)) => ahead.take_notices(),
+            None => Vec::new(),
+        };
+        notices.into_iter().map(Notice::Recording)
+    }
+}
