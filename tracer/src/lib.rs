@@ -1,7 +1,7 @@
 //! An eBPF branch tracer. Each module is a stage, and uses only the stages listed before it.
 
-pub mod model;
 mod error;
+pub mod model;
 mod notice;
 mod threads;
 pub use error::{Cause, Error};

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use serde::{Serialize, Serializer};
 
+use crate::binary::{Binary, Symbol};
 use crate::model::{FileOffset, Printable};
-use crate::symbols::{Binary, Place, Symbol, Symbolizer};
+use crate::process::{Place, Symbolizer};
 
 /// A number that JSON holds as a hex string, since jq and JavaScript round large ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

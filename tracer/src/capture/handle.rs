@@ -10,10 +10,10 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::task::coop::unconstrained;
 
-use super::perf_buffer::page_size;
 use super::command::RunningCommand;
-use super::worker::Worker;
+use super::perf_buffer::page_size;
 use super::stream::Stream;
+use super::worker::Worker;
 use super::{CodeFilter, Ending, Outcome, StopHandle, Target};
 use crate::model::{Event, EventInfo, Item};
 use crate::pmu::{Plan, online_cpus};

@@ -22,8 +22,8 @@ mod readiness;
 mod retraces;
 mod ring_record;
 mod snapshot;
-mod stream;
 mod stop;
+mod stream;
 mod target;
 mod worker;
 
@@ -34,6 +34,6 @@ pub use programs::check_ebpf;
 pub use retraces::RetraceCounts;
 pub use ring_record::RingDecoder;
 pub use stop::StopHandle;
-pub use worker::{Ending, Outcome};
 pub use stream::Counts;
 pub use target::Target;
+pub use worker::{Ending, Outcome};

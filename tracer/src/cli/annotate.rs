@@ -12,9 +12,9 @@ use super::recordings::{Loaded, Loading};
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
 use crate::analysis::annotate::{Candidate, Found, Function, caveat, find};
-use crate::render::listing::{Detail};
-use crate::render::{Column, Table};
 use crate::profile::Aggregator;
+use crate::render::listing::Detail;
+use crate::render::{Column, Table};
 use crate::symbols::names_file;
 
 /// How many candidates are listed.

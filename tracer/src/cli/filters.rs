@@ -9,8 +9,8 @@ use tracer_common::filter::BranchFilter;
 
 use crate::abi::attr::BranchSampleType;
 use crate::model::{RuntimeAddr, Selection};
-use crate::session::Filter;
 use crate::pmu::BranchTypes;
+use crate::session::Filter;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -65,8 +65,7 @@ impl FilterArgs {
 
     /// A filter for recordings that keeps these branches, of any sample.
     pub fn filter(&self) -> Filter {
-        let mut filter = Filter::default();
-        filter.branches = self.selection();
+        let mut filter = Filter::of_branches(self.selection());
         filter.needs_call_stack_mode = self.branch_types().0.contains(BranchSampleType::CALL_STACK);
         filter
     }

@@ -9,8 +9,8 @@ use super::invoker::OwnerArgs;
 use super::recordings::Loaded;
 use super::source_options::SourceOptions;
 use super::{notice, output_file};
-use crate::render::html::Page;
 use crate::analysis::report::Sort;
+use crate::render::html::Page;
 
 /// How many rows a table gets unless `--limit` says otherwise.
 const PAGE_ROWS: usize = 500;

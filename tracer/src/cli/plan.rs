@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::abi::attr::AttrFlags;
-use crate::model::Source;
 use crate::analysis::Hex;
+use crate::model::Source;
 use crate::pmu::{BranchTypes, Cpu, Group, Plan};
 
 /// What a user wants to know of a plan.

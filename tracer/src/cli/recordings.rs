@@ -8,9 +8,10 @@ use super::filters::FilterArgs;
 use super::progress::Progress;
 use super::{limits, notice};
 use crate::analysis::report::Summary;
+use crate::binary::Search;
+use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Profile};
 use crate::session::Session;
-use crate::symbols::{Search, Symbolizer};
 
 /// The flags that say which samples and branches count.
 #[derive(Debug, clap::Args)]
@@ -44,7 +45,12 @@ impl Loading {
     }
 
     /// Reads the files in one pass. A profile without samples is an error.
-    pub fn load(&self, files: &[PathBuf], search: Search, mut aggregator: Aggregator) -> Result<Loaded> {
+    pub fn load(
+        &self,
+        files: &[PathBuf],
+        search: Search,
+        mut aggregator: Aggregator,
+    ) -> Result<Loaded> {
         limits::raise_open_files()?;
         let mut filter = self.filters.filter();
         filter.events.clone_from(&self.event);

@@ -12,8 +12,8 @@ use super::notice;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
 use crate::analysis::report::{Options, Report, Sort, View};
-use crate::render::write_json;
 use crate::profile::{Aggregator, Profile};
+use crate::render::write_json;
 
 /// How many rows a terminal gets unless `--limit` says otherwise.
 const TERMINAL_ROWS: usize = 40;

@@ -9,8 +9,8 @@ use super::notice;
 use super::recordings::Loaded;
 use super::report::Args;
 use crate::analysis::report::{Sort, Summary, TypeRow, TypeSummary};
-use crate::render::write_json;
 use crate::profile::TypeProfile;
+use crate::render::write_json;
 
 #[derive(Serialize)]
 struct JsonSummary<'a> {

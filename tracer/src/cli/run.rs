@@ -13,9 +13,9 @@ use super::output_file::{self, Change, Content};
 use super::symbol_options::SymbolOptions;
 use super::{CANNOT_PRINT, is_closed_pipe, notice, plan, usage_error};
 use crate::model::{Event, Sink, StackKind};
-use crate::render::samples::Printer;
 use crate::perfdata::Writer;
 use crate::pmu::{Kernel, Machine, Plan, offered_registers};
+use crate::render::samples::Printer;
 use crate::session::OpenSession;
 
 /// Capture the branches of a command, of running tasks, or of the whole system
@@ -115,9 +115,7 @@ fn deliver(
     mut writer: Option<&mut Writer>,
 ) -> Result<()> {
     while session.pump(|item, symbolizer| {
-        writer
-            .iter_mut()
-            .try_for_each(|writer| writer.item(item))?;
+        writer.iter_mut().try_for_each(|writer| writer.item(item))?;
         if let (Some(printer), Event::Sample(sample)) = (&mut printer, &item.event) {
             printer.print(sample, symbolizer).context(CANNOT_PRINT)?;
         }

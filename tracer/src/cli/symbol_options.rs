@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 
+use crate::binary::Search;
 use crate::render::samples::Style;
-use crate::symbols::Search;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Symbols")]

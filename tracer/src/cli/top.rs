@@ -14,9 +14,9 @@ use super::live::{LiveArgs, values};
 use super::notice;
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
+use crate::analysis::report::Sort;
 use crate::model::{Source, StackKind};
 use crate::render::pane::Order;
-use crate::analysis::report::Sort;
 use crate::render::top::{Screen, Settings, Top};
 use crate::session::OpenSession;
 

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use crate::binary::{Binary, Miss, identify};
 use crate::model::{Branch, BranchFlags, BuildId, FileOffset, RuntimeAddr};
+use crate::process::Symbolizer;
 use crate::profile::Profile;
-use crate::symbols::{self, Binary, Miss, Symbolizer};
 
 /// How many binaries a message names.
 const MAX_LISTED: usize = 5;
@@ -30,7 +31,7 @@ impl Wanted {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             anyhow::Ok(Self {
-                build_id: symbols::identify(path)?,
+                build_id: identify(path)?,
                 real_path: path.canonicalize()?,
                 path: path.to_owned(),
             })

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::binary::{Binary, Segment};
 use crate::model::{BranchKind, FileOffset, Vaddr};
+use crate::process::Symbolizer;
 use crate::profile::{Edge, Profile, Site, Tally};
-use crate::symbols::{Binary, Segment, Symbolizer};
 
 /// One end of a branch. `None` is anywhere outside the binary.
 pub(super) type End = Option<Vaddr>;

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use super::Namer;
 use crate::model::Printable;
+use crate::process::Symbolizer;
 use crate::profile::{Profile, Site, Stack};
-use crate::symbols::Symbolizer;
 
 const UNKNOWN: &str = "[unknown]";
 

@@ -2,8 +2,9 @@
 
 use foldhash::HashMap;
 
+use crate::binary::Frame;
+use crate::process::Symbolizer;
 use crate::profile::Site;
-use crate::symbols::{Frame, Symbolizer};
 
 /// Says which functions a site is in.
 pub struct Namer<'a> {

@@ -21,7 +21,7 @@ mod trace;
 mod window;
 mod writer;
 
-pub use format::MAGIC;
 pub use ahead::ReadAhead;
+pub use format::MAGIC;
 pub use reader::Reader;
 pub use writer::Writer;

@@ -10,7 +10,7 @@ use super::step_table::Counted;
 use super::steps::Steps;
 use super::{Hit, Profile, Site, Stack, Totals, Weight};
 use crate::model::{Event, Mode, Sample, StackKind};
-use crate::symbols::Symbolizer;
+use crate::process::Symbolizer;
 
 type HitKey = (Site, usize, Option<Mode>, bool);
 /// A thread name and an event.

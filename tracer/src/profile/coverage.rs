@@ -2,7 +2,7 @@
 
 use super::Block;
 use super::tally::ratio;
-use crate::symbols::Place;
+use crate::process::Place;
 
 /// Answers with one binary search, however much the blocks overlap.
 #[derive(Debug)]

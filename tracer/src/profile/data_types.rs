@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Hit, Profile, Weight};
-use crate::symbols::Symbolizer;
-use crate::symbols::types::{Access, DataTypes, Unknown};
+use crate::datatypes::{Access, DataTypes, Unknown};
+use crate::process::Symbolizer;
 
 /// The kernel's events that report the very instruction that caused them, though they do not say so.
 const FAULT_EVENTS: [&str; 6] = [

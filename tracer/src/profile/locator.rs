@@ -3,7 +3,7 @@
 use super::Site;
 use super::step::Point;
 use crate::model::{Mode, RuntimeAddr};
-use crate::symbols::Space;
+use crate::process::Space;
 
 pub(super) struct Locator<'a> {
     space: Space<'a>,

@@ -27,8 +27,9 @@ pub use site::Site;
 pub use tally::{CounterSum, Tally, Weight};
 pub use totals::{EventTotal, Totals};
 
+use crate::binary::BinaryId;
 use crate::model::{BranchKind, FileOffset, Mode};
-use crate::symbols::{BinaryId, Place};
+use crate::process::Place;
 
 /// What a stream of samples adds up to.
 #[derive(Clone, Debug, Default)]

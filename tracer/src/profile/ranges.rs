@@ -6,7 +6,7 @@
 use super::Edge;
 use super::step::Point;
 use crate::model::{BranchKind, FileOffset};
-use crate::symbols::{Place, Symbolizer};
+use crate::process::{Place, Symbolizer};
 
 /// No real code runs this many bytes without one taken branch.
 const MAX_RUN: u32 = 1 << 20;

@@ -6,7 +6,7 @@ use super::step_table::Counted;
 use super::steps::Extras;
 use super::{Block, Edge, Profile, Tally};
 use crate::model::{Branch, FileOffset, RuntimeAddr};
-use crate::symbols::Symbolizer;
+use crate::process::Symbolizer;
 
 impl Counted {
     /// The start and the end of the run that led to the branch.

@@ -1,7 +1,8 @@
 //! An address as the profile knows it.
 
+use crate::binary::{BinaryId, Miss};
 use crate::model::{FileOffset, Mode, RuntimeAddr};
-use crate::symbols::{BinaryId, Miss, Place, Symbolizer};
+use crate::process::{Place, Symbolizer};
 
 /// A place in a binary or, failing that, a bare address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

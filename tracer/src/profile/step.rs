@@ -7,8 +7,9 @@ use bytemuck::NoUninit;
 use foldhash::HashMap;
 
 use super::Site;
+use crate::binary::Binary;
 use crate::model::{BranchFlags, FileOffset, RuntimeAddr};
-use crate::symbols::{Binary, Classified, Symbolizer};
+use crate::process::{Classified, Symbolizer};
 
 /// A [`Site`] as two plain numbers, which sort as sites do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

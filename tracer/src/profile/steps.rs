@@ -8,7 +8,7 @@ use super::step::{Held, Point, Step};
 use super::step_table::{Counted, Key, NOWHERE, StepTable};
 use super::{CounterSum, Site, Totals};
 use crate::model::{Branch, BranchCounters, RuntimeAddr, Sample, Source, StackKind};
-use crate::symbols::{Space, Symbolizer};
+use crate::process::{Space, Symbolizer};
 
 #[derive(Debug, Default)]
 pub(super) struct Steps {

@@ -26,6 +26,6 @@ pub mod report {
 pub mod samples {
     pub use crate::analysis::{Hex, Inlined, Location};
     pub use crate::render::samples::{Printer, Style};
-    pub use crate::session::Counts;
     pub use crate::render::write_json;
+    pub use crate::session::Counts;
 }

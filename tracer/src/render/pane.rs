@@ -1,11 +1,11 @@
 //! The tables that `top` and the HTML report offer, with the code that each row leads to.
 
-use crate::analysis::annotate::{Functions};
-use crate::render::{ranking_table};
+use crate::analysis::annotate::Functions;
 use crate::analysis::report::{End, Options, Report, Row, Sort, View};
-use crate::render::{Table};
+use crate::process::Symbolizer;
 use crate::profile::{Profile, Site};
-use crate::symbols::Symbolizer;
+use crate::render::Table;
+use crate::render::ranking_table;
 
 /// One way to rank a profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use tracer_common::filter::BranchFilter;
 use crate::Error;
 use crate::model::{EventInfo, Pid, Sample, Selection, Source, StackKind, Task, Tid};
 use crate::pmu::Cpu;
-use crate::symbols::Symbolizer;
+use crate::process::Symbolizer;
 
 /// The kernel keeps this many bytes of a task's name.
 const MAX_NAME_LEN: usize = 15;
@@ -35,6 +35,14 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Keeps these branches, of any sample.
+    pub fn of_branches(branches: Selection) -> Self {
+        Self {
+            branches,
+            ..Self::default()
+        }
+    }
+
     /// Whether the samples of `event` are wanted.
     pub fn has_event(&self, event: &EventInfo) -> bool {
         let mut names = self.events.iter();
@@ -49,7 +57,9 @@ impl Filter {
             let tasks = sample.task.into_iter();
             let tasks = tasks.flat_map(|task| [task, Task::leader(task.pid)]);
             let mut names = tasks.filter_map(|task| symbolizer.comm(task));
-            names.any(|name| name == wanted || name.len() == MAX_NAME_LEN && wanted.starts_with(name))
+            names.any(|name| {
+                name == wanted || name.len() == MAX_NAME_LEN && wanted.starts_with(name)
+            })
         };
         let is_on = |cpus: &BTreeSet<Cpu>| sample.cpu.is_some_and(|cpu| cpus.contains(&Cpu(cpu)));
         (!lists_tasks || sample.task.is_some_and(is_listed))

@@ -2,7 +2,7 @@
 
 use super::Counts;
 use crate::capture::Outcome;
-use crate::symbols::Symbolizer;
+use crate::process::Symbolizer;
 use crate::{Error, Notice};
 
 /// How a session went.

@@ -39,10 +39,10 @@ pub use live::plan;
 pub use open::OpenSession;
 
 use crate::Error;
+use crate::binary::Search;
 use crate::capture::Options;
 pub use crate::capture::StopHandle;
 use crate::pmu::Plan;
-use crate::symbols::Search;
 
 /// A source of samples, and what to do with them. Nothing happens until it is opened.
 #[derive(Debug)]
@@ -65,10 +65,7 @@ impl Session {
     /// A capture by the given [`plan`]. It starts `command`, if there is one, and ends with it.
     pub fn live(plan: Plan, options: Options, command: Option<Command>) -> Self {
         // The kernel selects the tasks, and applies all of the filter that it can.
-        let filter = Filter {
-            branches: plan.software.clone(),
-            ..Filter::default()
-        };
+        let filter = Filter::of_branches(plan.software.clone());
         let settings = live::Settings {
             plan,
             options,

@@ -8,7 +8,8 @@ use super::recordings::{ReadingAhead, Recordings};
 use super::{Counts, Filter, Finished, Session, Source, StopHandle};
 use crate::capture::CodeFilter;
 use crate::model::{Event, EventInfo, Item, Sample};
-use crate::symbols::{Refiner, Symbolizer};
+use crate::process::Symbolizer;
+use crate::refine::Refiner;
 use crate::{Error, Notice};
 
 /// A session whose source is open. Dropping it ends a capture and its command.

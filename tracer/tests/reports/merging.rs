@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
+use tracer::binary::Search;
 use tracer::model::{Branch, BuildId, Event, Mapping, RuntimeAddr, Sink, StackKind};
 use tracer::perfdata::Writer;
+use tracer::process::Symbolizer;
 use tracer::profile::Aggregator;
-use tracer::symbols::{Search, Symbolizer};
 
 use crate::scene::{self, CALL, REPEAT, Scene};
 use crate::support::{hex, installed, succeed};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use tracer::binary::Search;
 use tracer::model::*;
-use tracer::symbols::{Refiner, Search};
+use tracer::refine::Refiner;
 use tracer_common::filter::{BranchFilter, KindSet};
 
 use crate::support::compile;

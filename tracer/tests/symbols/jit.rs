@@ -7,8 +7,9 @@ use std::path::Path;
 use std::process::Command;
 
 use tempfile::tempdir;
+use tracer::binary::{Miss, Search};
 use tracer::model::*;
-use tracer::symbols::{Miss, Search, Symbolizer};
+use tracer::process::Symbolizer;
 
 use crate::support::{compile, installed, privileged};
 use crate::world::*;

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use tracer::binary::{Miss, Search};
 use tracer::model::*;
-use tracer::symbols::{Miss, Search};
 
 use crate::support::{compile, privileged};
 use crate::world::*;
@@ -118,7 +118,7 @@ fn ip_goes_by_the_mode_and_a_branch_end_by_its_address() {
             mode: Some(mode),
             ..sample(PID, &[])
         });
-        let name = |place: Result<tracer::symbols::Place, Miss>| {
+        let name = |place: Result<tracer::process::Place, Miss>| {
             Ok(symbolizer.binary(place?.binary).short_name())
         };
         let addresses = [RuntimeAddr(BASE), RuntimeAddr(TEXT), in_module];

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::json;
+use tracer::binary::Search;
 use tracer::model::*;
 use tracer::output::samples::{Location, Printer, Style};
-use tracer::symbols::{Search, Symbolizer};
+use tracer::process::Symbolizer;
 
 use crate::support::{self, compile};
 use crate::world::*;

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::sync::Arc;
 
+use tracer::binary::{Miss, Search};
 use tracer::model::*;
-use tracer::symbols::{Miss, Search, Symbolizer};
+use tracer::process::Symbolizer;
 
 use crate::world::*;
 

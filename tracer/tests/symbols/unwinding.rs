@@ -5,8 +5,9 @@ use std::process::Command;
 
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
+use tracer::binary::Search;
 use tracer::model::*;
-use tracer::symbols::{Refiner, Search};
+use tracer::refine::Refiner;
 
 use crate::support::{compile, installed, privileged, succeed};
 use crate::world::*;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSegment, ObjectSymbol};
 use procfs::process::{MMPermissions, MMapPath, Process};
+use tracer::binary::{Miss, Search};
 use tracer::model::*;
-use tracer::symbols::{Miss, Search, Symbolizer};
+use tracer::process::Symbolizer;
 
 pub const PID: Pid = Pid(4242);
 /// Where [`whole_file`] puts a file.

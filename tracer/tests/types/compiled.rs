@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tracer::symbols::types::DataTypes;
+use tracer::datatypes::DataTypes;
 
 use crate::program::Program;
 use crate::{ARM64_GCC, support};

@@ -1,7 +1,7 @@
 //! DWARF and code that no compiler would write.
 
 use object::{Object, ObjectSection};
-use tracer::symbols::types::{DataTypes, Unknown};
+use tracer::datatypes::{DataTypes, Unknown};
 
 use crate::ARM64_GCC;
 use crate::program::Program;

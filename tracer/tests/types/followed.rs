@@ -1,6 +1,6 @@
 //! The rules for each kind of instruction, on sequences that are written out for both architectures.
 
-use tracer::symbols::types::DataTypes;
+use tracer::datatypes::DataTypes;
 
 use crate::program::Program;
 use crate::{ARM64_GCC, support};

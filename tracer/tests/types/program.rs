@@ -7,8 +7,9 @@ use std::sync::Arc;
 use object::{Architecture, Object, ObjectSymbol};
 use tempfile::TempDir;
 use tracer::abi::attr::{Attr, BranchSampleType, SampleType};
+use tracer::binary::{Binary, Search};
 use tracer::model::*;
-use tracer::symbols::{Binary, Search, Symbolizer};
+use tracer::process::Symbolizer;
 
 use crate::{scene, support};
 

@@ -7,8 +7,8 @@ use iced_x86::{DecoderOptions, Formatter, IntelFormatter, MemorySizeOptions};
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64;
 
+use crate::isa::{arm64_branch, x86_kind};
 use crate::model::{Arch, BranchKind, Vaddr};
-use crate::symbols::{arm64_branch, x86_kind};
 
 /// One instruction, or bytes that are none.
 pub struct Decoded {

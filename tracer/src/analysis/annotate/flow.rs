@@ -1,8 +1,8 @@
 //! Splits a listing into basic blocks, and finds how often control passed between them.
 
 use super::{BasicBlock, Instruction, Listing};
-use crate::model::BranchKind::{self, Call, Cond, IndCall, IndJump, Jump, Syscall};
 use crate::analysis::report::End;
+use crate::model::BranchKind::{self, Call, Cond, IndCall, IndJump, Jump, Syscall};
 use crate::profile::Profile;
 
 /// A way from the end of one basic block to the start of another in the same function.

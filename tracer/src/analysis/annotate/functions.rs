@@ -6,10 +6,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 
-use crate::model::{Arch, FileOffset, Vaddr};
 use crate::analysis::report::Sort;
+use crate::binary::{Binary, BinaryId};
+use crate::model::{Arch, FileOffset, Vaddr};
+use crate::process::{Place, Symbolizer};
 use crate::profile::{Profile, Site, Tally};
-use crate::symbols::{Binary, BinaryId, Place, Symbolizer};
 
 /// A stretch of one binary that a symbol or an unwind table says is one function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -130,4 +131,3 @@ fn unwound_ranges(binary: &Binary) -> Option<Vec<Range<FileOffset>>> {
     ranges.sort_unstable_by_key(|range| range.start);
     Some(ranges)
 }
-

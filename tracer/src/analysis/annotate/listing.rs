@@ -9,12 +9,12 @@ use serde::{Serialize, Serializer};
 
 use super::disassemble::{Decoded, disassemble};
 use super::{Flow, Function, Sources, flow};
-use crate::model::{BranchKind, FileOffset};
 use crate::analysis::report::{End, Target};
 use crate::analysis::{Hex, Location};
+use crate::datatypes::{Access, DataTypes};
+use crate::model::{BranchKind, FileOffset};
+use crate::process::{Place, Symbolizer};
 use crate::profile::{Block, Coverage, Profile, Tally};
-use crate::symbols::types::{Access, DataTypes};
-use crate::symbols::{Place, Symbolizer};
 
 /// The most code that one listing holds.
 const MAX_BYTES: u64 = 1 << 20;

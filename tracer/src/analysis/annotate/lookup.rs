@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Function, Functions};
+use crate::binary::{Binary, Symbol};
 use crate::model::Vaddr;
+use crate::process::{Place, Symbolizer};
 use crate::profile::Profile;
-use crate::symbols::{Binary, Place, Symbol, Symbolizer, names_file};
+use crate::refine::names_file;
 
 /// A function that a name may stand for.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use crate::symbols::open_regular;
+use crate::binary::open_regular;
 
 /// A larger file is not shown.
 const MAX_FILE: u64 = 32 << 20;

@@ -14,8 +14,8 @@ pub use row::{Counter, End, Row, Target};
 pub use summary::Summary;
 pub use types::{TypeRow, TypeSummary};
 
+use crate::process::Symbolizer;
 use crate::profile::{Coverage, Profile};
-use crate::symbols::Symbolizer;
 pub(crate) use subject::Subject;
 
 /// What a row stands for.

@@ -9,10 +9,10 @@ use serde::Serialize;
 
 use super::Report;
 use super::subject::{Subject, is_indirect};
-use crate::model::{BranchKind, Mode, Speculation};
 use crate::analysis::{Hex, Location};
+use crate::model::{BranchKind, Mode, Speculation};
+use crate::process::Symbolizer;
 use crate::profile::{Block, Coverage, Edge, Site, Tally};
-use crate::symbols::Symbolizer;
 
 /// A row of any view.
 #[derive(Clone, Debug, Default, Serialize)]

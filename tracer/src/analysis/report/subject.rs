@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Options, Sort, View};
 use crate::model::{BranchKind, Mode};
+use crate::process::Symbolizer;
 use crate::profile::{Block, Edge, Profile, Site, Tally, Weight};
-use crate::symbols::Symbolizer;
 
 /// What one row stands for.
 pub enum Subject<'a> {

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::datatypes::{Access, Unknown};
 use crate::profile::{Totals, TypeProfile, Weight};
-use crate::symbols::types::{Access, Unknown};
 
 /// The samples of one event at one member.
 #[derive(Clone, Debug, Serialize)]

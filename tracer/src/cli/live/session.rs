@@ -55,6 +55,11 @@ impl Live {
         if self.signals.has_come() && matches!(outcome.ending, Ending::Command(_)) {
             outcome.ending = Ending::Interrupted;
         }
-        Ok(Summary::new(event, outcome, finished.counts, finished.notices))
+        Ok(Summary::new(
+            event,
+            outcome,
+            finished.counts,
+            finished.notices,
+        ))
     }
 }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use tracer_common::lookahead::StopReason;
 
+use crate::Notice;
 use crate::capture::{Ending, Outcome};
 use crate::cli::{json_notice, notice};
 use crate::model::{EventInfo, Source};
 use crate::session::Counts;
-use crate::Notice;
 
 /// With this many samples and no branch in any, chance is ruled out.
 const SAMPLES_THAT_NEED_BRANCHES: u64 = 20;
@@ -50,7 +50,12 @@ struct Totals<'a> {
 }
 
 impl Summary {
-    pub(super) fn new(event: Arc<EventInfo>, outcome: Outcome, counts: Counts, notices: Vec<Notice>) -> Self {
+    pub(super) fn new(
+        event: Arc<EventInfo>,
+        outcome: Outcome,
+        counts: Counts,
+        notices: Vec<Notice>,
+    ) -> Self {
         Self {
             event,
             outcome,

@@ -13,9 +13,10 @@ use foldhash::HashMap;
 use prost::Message;
 
 use super::{Namer, Wanted};
+use crate::binary::{BinaryId, Frame, Segment};
 use crate::model::Printable;
+use crate::process::Place;
 use crate::profile::{Profile, Site, Stack, Totals};
-use crate::symbols::{BinaryId, Frame, Place, Segment};
 
 /// Writes every stack with its thread's name. pprof's main binary is `main`, or else the first
 /// program that was mapped and has samples.

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use maud::{Markup, html};
 
 use super::Page;
-use crate::model::Printable;
 use crate::analysis::annotate::Functions;
 use crate::analysis::report::End;
+use crate::model::Printable;
 use crate::profile::{Site, Weight};
 
 /// A frame with a smaller share is left out. It would be less than a pixel wide.

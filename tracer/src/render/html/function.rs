@@ -3,9 +3,9 @@
 use maud::{Markup, html};
 
 use super::graph;
+use crate::analysis::annotate::Listing;
 use crate::model::Printable;
 use crate::render::listing::{Detail, Line, Role, Sheet};
-use crate::analysis::annotate::{Listing};
 
 /// The ID of a basic block's lines.
 pub fn anchor(function: usize, block: usize) -> String {

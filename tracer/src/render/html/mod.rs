@@ -14,8 +14,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use crate::analysis::annotate::{Annotator, Functions, Listing, Ranked, caveat};
 use crate::analysis::report::{Options, Report, Sort, Summary};
 use crate::model::Printable;
+use crate::process::Symbolizer;
 use crate::profile::{Profile, Site};
-use crate::symbols::Symbolizer;
 
 /// How many functions get their code shown.
 const MAX_FUNCTIONS: usize = 20;

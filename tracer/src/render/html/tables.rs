@@ -4,10 +4,10 @@ use maud::{Markup, html};
 
 use super::{Page, Shown};
 use crate::analysis::annotate::Functions;
-use crate::render::pane::{Order, Pane, Query, Rows, Subject};
-use crate::render::{Align};
 use crate::analysis::report::{TypeRow, TypeSummary};
 use crate::profile::TypeProfile;
+use crate::render::Align;
+use crate::render::pane::{Order, Pane, Query, Rows, Subject};
 
 pub fn render(page: &Page, functions: &mut Functions, shown: &Shown) -> Markup {
     let query = Query {

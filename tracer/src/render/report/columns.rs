@@ -3,11 +3,11 @@
 use std::borrow::Borrow;
 use std::fmt::{self, Display};
 
-use crate::render::number::{Decimal, Percent};
-use crate::render::{Column, Table};
 use crate::analysis::report::{End, Row, Target, View};
 use crate::model::Speculation;
 use crate::profile::Totals;
+use crate::render::number::{Decimal, Percent};
+use crate::render::{Column, Table};
 
 /// A line of the table. A row with targets takes a line for each.
 struct Line<'a> {
@@ -137,4 +137,3 @@ fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {
     table.cell(Column::aside("To line"), source(line.second()));
     table.end_row();
 }
-

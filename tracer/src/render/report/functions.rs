@@ -2,9 +2,9 @@
 
 use crate::analysis::annotate::Ranked;
 use crate::analysis::report::End;
+use crate::process::Symbolizer;
 use crate::profile::Profile;
 use crate::render::{Column, Table};
-use crate::symbols::Symbolizer;
 
 /// Some of a profile's functions as a table.
 pub fn ranking_table(rows: &[Ranked], profile: &Profile, symbolizer: &Symbolizer) -> Table {

@@ -1,10 +1,10 @@
 //! Lays the report by data type out as a table and sentences.
 
 use crate::analysis::report::{TypeRow, TypeSummary};
+use crate::datatypes::Unknown;
 use crate::profile::Totals;
 use crate::render::number::Percent;
 use crate::render::{Column, Table};
-use crate::symbols::types::Unknown;
 
 impl TypeRow<'_> {
     /// Some rows as a table.

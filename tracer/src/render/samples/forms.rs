@@ -9,10 +9,11 @@ use std::ops::Range;
 use foldhash::HashSet;
 
 use super::append::{Cursor, SHORT};
-use crate::analysis::Location;
 use super::{Style, json, text};
+use crate::analysis::Location;
+use crate::binary::{BinaryId, Miss};
 use crate::model::{Branch, FileOffset, RuntimeAddr};
-use crate::symbols::{BinaryId, Mapped, Miss, Space};
+use crate::process::{Mapped, Space};
 
 /// When this much is kept, it all starts afresh.
 const MAX_TEXT: usize = 16 << 20;
@@ -222,10 +223,11 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::binary::Search;
     use crate::model::{
         Arch, Event, EventInfo, Mapping, Mode, Origin, Pid, Sample, StackKind, Task, Timestamp,
     };
-    use crate::symbols::{Search, Symbolizer};
+    use crate::process::Symbolizer;
 
     #[test]
     fn lets_go_of_binaries_that_come_and_go() {

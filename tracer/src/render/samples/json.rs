@@ -17,9 +17,9 @@ use serde::Serialize;
 use super::append::{Cursor, append, put, put_number};
 use super::forms::{Forms, Fragment, Shown, Wording};
 use crate::analysis::Location;
-use crate::render::write_json;
 use crate::model::{BranchCounters, BranchFlags, Sample, StackKind};
-use crate::symbols::Symbolizer;
+use crate::process::Symbolizer;
+use crate::render::write_json;
 
 /// The members of an address that are no offsets.
 pub fn wording(text: &mut Vec<u8>, location: &Location) -> Wording {

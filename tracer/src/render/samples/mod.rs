@@ -8,9 +8,8 @@ mod words;
 
 use std::io::{self, Write};
 
-
 use crate::model::Sample;
-use crate::symbols::Symbolizer;
+use crate::process::Symbolizer;
 use forms::Forms;
 use words::Words;
 

@@ -11,12 +11,12 @@ use std::borrow::Cow;
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use crate::analysis::Location;
 use super::append::{Cursor, append, hex_len, put, put_number};
 use super::forms::{Form, Forms, Fragment, Shown, Wording};
 use super::words::{FAINT, KIND_WIDTH, Words, painted};
+use crate::analysis::Location;
 use crate::model::{Arch, BranchCounters, Printable, Registers, Sample, StackKind};
-use crate::symbols::{Space, Symbolizer};
+use crate::process::{Space, Symbolizer};
 
 const HEADING: Style = Style::new().bold();
 const SOURCE: Style = AnsiColor::Blue.on_default();

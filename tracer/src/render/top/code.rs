@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use super::Cursor;
 use crate::analysis::annotate::{Annotator, Function, Listing};
-use crate::render::listing::{Detail, Sheet};
+use crate::binary::Binary;
+use crate::process::{Place, Symbolizer};
 use crate::profile::{Profile, Site};
-use crate::symbols::{Binary, Place, Symbolizer};
+use crate::render::listing::{Detail, Sheet};
 
 /// How many followed branches can be gone back over.
 const MAX_TRAIL: usize = 64;

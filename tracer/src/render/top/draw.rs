@@ -11,11 +11,11 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::code::Code;
 use super::{Cursor, Top};
+use crate::analysis::report::Sort;
 use crate::model::Printable;
+use crate::render::Align;
 use crate::render::listing::Role;
 use crate::render::pane::{Order, Pane};
-use crate::render::{Align};
-use crate::analysis::report::{Sort};
 
 const GAP: &str = "  ";
 /// A column of names is not cut to less than this to make a table fit.

@@ -8,10 +8,10 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::code::Code;
 use super::recent::Recent;
 use super::{Cursor, Top};
-use crate::render::pane::{Order, Pane};
 use crate::analysis::report::{End, Sort};
+use crate::process::Symbolizer;
 use crate::profile::Site;
-use crate::symbols::Symbolizer;
+use crate::render::pane::{Order, Pane};
 
 const MAX_SEARCH: usize = 200;
 const SHIFT_STEP: u16 = 8;

@@ -13,11 +13,11 @@ use std::time::{Duration, Instant};
 
 pub use screen::Screen;
 
-use crate::analysis::annotate::{Annotator, Functions};
 use super::pane::{Order, Pane, Query, Rows};
-use crate::render::Table;
+use crate::analysis::annotate::{Annotator, Functions};
 use crate::model::Event;
-use crate::symbols::Symbolizer;
+use crate::process::Symbolizer;
+use crate::render::Table;
 use code::Code;
 use recent::{Recent, Snapshot};
 

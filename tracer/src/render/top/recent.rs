@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use crate::binary::Binary;
 use crate::model::Event;
+use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Profile};
-use crate::symbols::{Binary, Symbolizer};
 
 /// Past this many distinct branches or addresses, the coldest are forgotten.
 const MAX_ENTRIES: usize = 50_000;
@@ -93,8 +94,8 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::binary::Search;
     use crate::model::{Arch, Branch, EventInfo, RuntimeAddr, Sample, Source, StackKind};
-    use crate::symbols::Search;
 
     fn sample(addresses: impl Iterator<Item = u64>) -> Event {
         let branch = |address| Branch {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 
+use tracer::binary::Search;
 use tracer::model::{Event, Selection, StackKind};
 use tracer::output::report::{Options, Report, Summary, View};
 use tracer::output::samples::{Printer, Style};
 use tracer::perfdata::Reader;
+use tracer::process::Symbolizer;
 use tracer::profile::Aggregator;
-use tracer::symbols::{Refiner, Search, Symbolizer};
+use tracer::refine::Refiner;
 
 /// Returns whether the input held a sample.
 pub fn check(data: &[u8]) -> bool {

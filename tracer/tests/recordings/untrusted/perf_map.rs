@@ -3,9 +3,10 @@
 use std::fs;
 use std::rc::Rc;
 
+use tracer::binary::{Search, Symbol};
 use tracer::model::*;
 use tracer::output::samples::Location;
-use tracer::symbols::{Search, Symbol, Symbolizer};
+use tracer::process::Symbolizer;
 
 /// The symbols of a map that is read each time that it has grown to one of `stages`.
 fn symbols(stages: &[&[u8]]) -> Vec<Rc<Symbol>> {
