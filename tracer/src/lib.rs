@@ -11,6 +11,8 @@ pub mod abi;
 
 pub mod pmu;
 
+mod build_id;
+
 pub mod capture;
 pub mod perfdata;
 

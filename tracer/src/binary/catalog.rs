@@ -1,54 +1,39 @@
-//! Knows which mappings are the same binary, and lets go of those that a live capture is done with.
+//! Gives each binary one ID, and unloads the binaries that a live capture no longer needs.
 
-use std::cell::RefCell;
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
 
-use super::jit::{self, JitMap, Whereabouts};
+use super::perf_map::Source;
+use super::reference::{Description, Identity};
 use super::search::Finder;
-use super::{Binary, BinaryId, Kind, Notices, Search};
-use crate::model::{BuildId, Inode, KERNEL_DSO, Mapping, Origin, Pid};
+use super::versions::RecordingEnd;
+use super::{Binary, BinaryId, BinaryKind, BinaryRef, Notices, ProcessSerial, Search};
+use crate::model::{Mapping, Origin};
 
-/// How many live binaries that nothing uses any more are kept, for programs that run again.
+/// How many unused live binaries stay loaded, in case their programs run again.
 const MAX_IDLE: usize = 64;
-
-/// What makes two mappings the same binary.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Identity {
-    /// The ID padded with zeros, as older perf stores it, and the kernel's anchor symbol.
-    Build([u8; BuildId::MAX_LEN], Option<String>),
-    /// The address of an open file's handle, which the binary keeps from being used again.
-    Handle(usize),
-    Path(String, Option<Inode>),
-    /// The generated code of one run of one process.
-    Jit(Incarnation),
-}
-
-/// Tells apart the programs that have had one process ID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Incarnation(pub u64);
 
 struct Entry {
     binary: Rc<Binary>,
-    identity: Identity,
-    /// When it was last mapped, as a count of mappings. `None` keeps it for good.
+    /// The value of [`Catalog::mappings_seen`] when a live capture last mapped the binary. Without
+    /// one, the binary is never unloaded.
     last_mapped: Option<u64>,
 }
 
-/// All binaries.
+/// All binaries of one symbolizer.
 pub struct Catalog {
     finder: Rc<Finder>,
     entries: HashMap<BinaryId, Entry>,
     ids: HashMap<Identity, BinaryId>,
-    /// Stands for those that were let go.
-    forgotten: Rc<Binary>,
-    next_id: u32,
-    mappings: u64,
+    /// What the ID of an unloaded binary leads to.
+    unloaded: Rc<Binary>,
+    last_id: BinaryId,
+    mappings_seen: u64,
     started: SystemTime,
+    recording_end: Option<RecordingEnd>,
 }
 
 impl Catalog {
@@ -57,21 +42,21 @@ impl Catalog {
             search,
             ..Finder::default()
         });
-        let forgotten = Binary::new(
+        let unloaded = Binary::new(
             BinaryId(0),
-            "[unloaded]".into(),
+            Description::unloaded().into(),
             None,
-            Kind::File,
             finder.clone(),
         );
         Self {
             finder,
             entries: HashMap::default(),
             ids: HashMap::default(),
-            forgotten: Rc::new(forgotten),
-            next_id: 1,
-            mappings: 0,
+            last_id: unloaded.id(),
+            unloaded: Rc::new(unloaded),
+            mappings_seen: 0,
             started: SystemTime::now(),
+            recording_end: None,
         }
     }
 
@@ -79,10 +64,15 @@ impl Catalog {
         &self.finder.notices
     }
 
+    /// Says when the recording that the next mappings come from was finished, if that is known.
+    pub fn set_recording_end(&mut self, end: Option<SystemTime>) {
+        self.recording_end = end.map(RecordingEnd::new);
+    }
+
     pub fn get(&self, id: BinaryId) -> &Rc<Binary> {
         self.entries
             .get(&id)
-            .map_or(&self.forgotten, |entry| &entry.binary)
+            .map_or(&self.unloaded, |entry| &entry.binary)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Rc<Binary>> {
@@ -91,93 +81,75 @@ impl Catalog {
         all.into_iter()
     }
 
-    /// The binary that a mapping shows, and the name under which it does.
-    pub fn intern(&mut self, mapping: &Mapping, process: Incarnation) -> (Rc<Binary>, Rc<str>) {
-        let path = mapping.path.to_string_lossy();
-        let pid = mapping.task.pid;
+    /// The binary that a mapping shows, and the name that it has in this mapping.
+    pub fn intern(&mut self, mapping: &Mapping, process: ProcessSerial) -> (Rc<Binary>, Arc<str>) {
+        let mut description = Description::of(mapping, process);
+        if let Identity::Path { is_outdated, .. } = &mut description.identity
+            && let Some(end) = &mut self.recording_end
+        {
+            *is_outdated = end.precedes_file_of(mapping);
+        }
+        let (name, kind) = (description.name.clone(), description.kind);
         let is_live = !matches!(mapping.origin, Origin::Recorded);
-        let symbol = path.strip_prefix(KERNEL_DSO).filter(|_| pid == Pid::KERNEL);
-        let anchor = symbol
-            .filter(|_| mapping.offset.0 != 0)
-            .map(|symbol| match symbol {
-                "" => "_text".to_owned(),
-                _ => symbol.to_owned(),
-            });
-        let is_jit = pid != Pid::KERNEL && mapping.build_id.is_none() && jit::is_anonymous(&path);
-        let name: Rc<str> = match symbol {
-            Some(_) => KERNEL_DSO.into(),
-            None if is_jit => jit::map_path(pid).into(),
-            None => path.as_ref().into(),
+        let (pid, started) = (mapping.task.pid, self.started);
+        let perf_map = || {
+            (kind == BinaryKind::Generated).then(|| match is_live {
+                true => Source::live(pid, started),
+                false => Source::recorded(pid),
+            })
         };
-        let identity = match (mapping.build_id, &mapping.origin) {
-            _ if is_jit => Identity::Jit(process),
-            // Recordings give a 32-bit process's vDSO the build ID of the 64-bit one.
-            _ if path == "[vdso]" && mapping.range.start.0 >> 32 == 0 => {
-                Identity::Path("[vdso32]".into(), None)
-            }
-            (Some(id), _) => {
-                let mut padded = [0; BuildId::MAX_LEN];
-                padded[..id.as_bytes().len()].copy_from_slice(id.as_bytes());
-                Identity::Build(padded, anchor.clone())
-            }
-            (None, Origin::Opened(file)) => Identity::Handle(Arc::as_ptr(file).addr()),
-            (None, _) => Identity::Path(path.to_string(), mapping.inode),
-        };
-
-        let id = *self
-            .ids
-            .entry(identity.clone())
-            .or_insert(BinaryId(self.next_id));
-        let is_new = id.0 == self.next_id;
-        let entry = self.entries.entry(id).or_insert_with(|| {
-            let kind = if symbol.is_some() {
-                Kind::Kernel { anchor }
-            } else if pid == Pid::KERNEL {
-                Kind::Module
-            } else if is_jit {
-                let whereabouts = match is_live {
-                    true => Whereabouts::live(pid, self.started),
-                    false => Whereabouts::Recorded(self.finder.local_paths(Path::new(&*name))),
-                };
-                Kind::Jit(Box::new(RefCell::new(JitMap::new(
-                    pid,
-                    whereabouts,
-                    &self.finder.notices,
-                ))))
-            } else if path == "[vdso]" {
-                Kind::Vdso
-            } else {
-                Kind::File
-            };
-            let binary = Binary::new(
-                id,
-                name.clone(),
-                mapping.build_id,
-                kind,
-                self.finder.clone(),
-            );
-            Entry {
-                binary: Rc::new(binary),
-                identity,
-                last_mapped: None,
-            }
-        });
-        self.mappings += 1;
-        entry.last_mapped = is_live.then_some(self.mappings);
+        self.mappings_seen += 1;
+        let (now, known_before) = (self.mappings_seen, self.entries.len());
+        let entry = self.entry(description.into(), perf_map);
+        entry.last_mapped = is_live.then_some(now);
         let binary = entry.binary.clone();
-        if !is_jit {
-            binary.add_lead(mapping);
+        binary.add_mapping(mapping);
+        if is_live && self.entries.len() > known_before {
+            self.unload_idle();
         }
-        if is_new {
-            self.next_id += 1;
-            if is_live {
-                self.forget_idle();
-            }
-        }
+        // Most mappings have the binary's own name, and then share one copy of it.
+        let own_name = &binary.description.name;
+        let name = if name == *own_name {
+            own_name.clone()
+        } else {
+            name
+        };
         (binary, name)
     }
 
-    fn forget_idle(&mut self) {
+    /// The ID of the binary that `reference` describes, which is added if it is new.
+    pub fn adopt(&mut self, reference: &BinaryRef) -> BinaryId {
+        let entry = self.entry(reference.description.clone(), || reference.perf_map.clone());
+        for mapping in &*reference.mappings {
+            entry.binary.add_mapping(mapping);
+        }
+        entry.binary.id()
+    }
+
+    fn entry(
+        &mut self,
+        description: Arc<Description>,
+        perf_map: impl FnOnce() -> Option<Source>,
+    ) -> &mut Entry {
+        let id = *self
+            .ids
+            .entry(description.identity.clone())
+            .or_insert_with(|| {
+                self.last_id.0 += 1;
+                self.last_id
+            });
+        self.entries.entry(id).or_insert_with(|| Entry {
+            binary: Rc::new(Binary::new(
+                id,
+                description,
+                perf_map(),
+                self.finder.clone(),
+            )),
+            last_mapped: None,
+        })
+    }
+
+    fn unload_idle(&mut self) {
         let idle = self
             .entries
             .iter()
@@ -188,7 +160,7 @@ impl Catalog {
         idle.sort_unstable();
         for (_, id) in idle.iter().rev().skip(MAX_IDLE) {
             if let Some(entry) = self.entries.remove(id) {
-                self.ids.remove(&entry.identity);
+                self.ids.remove(&entry.binary.description.identity);
             }
         }
     }

@@ -10,10 +10,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::Mode;
 
-use crate::model::Pid;
+use crate::build_id;
+use crate::model::{BuildId, Pid};
 
 /// The most that is read in one piece, and the most that a section may decompress to.
 pub const MAX_PIECE: u64 = 2 << 30;
@@ -48,6 +51,17 @@ fn open_handle(handle: OwnedFd) -> io::Result<File> {
         .read(true)
         .custom_flags(libc::O_NONBLOCK)
         .open(format!("/proc/self/fd/{}", handle.as_raw_fd()))
+}
+
+/// This process's limit on file descriptors, if too few are left to open a file.
+pub fn exhausted_descriptor_limit() -> Option<u64> {
+    /// Opening a file takes one for a root folder, one to check the file, and one to read it.
+    const NEEDED: usize = 3;
+    let spare = || fcntl::open("/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+    let spares: [_; NEEDED] = std::array::from_fn(|_| spare());
+    let is_exhausted = spares.iter().any(|it| matches!(it, Err(Errno::EMFILE)));
+    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
+    is_exhausted.then_some(limit)
 }
 
 /// A running process's root folder.
@@ -98,6 +112,13 @@ impl Contents {
         match self {
             Self::File(file) => Ok(file.metadata()?.len()),
             Self::Memory(bytes) => Ok(bytes.len() as u64),
+        }
+    }
+
+    pub fn build_id(&self) -> Option<BuildId> {
+        match self {
+            Self::File(file) => build_id::of_file(file),
+            Self::Memory(bytes) => build_id::of_image(bytes),
         }
     }
 

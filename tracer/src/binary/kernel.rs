@@ -10,20 +10,97 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
+use super::reference::Description;
+use super::search::Finder;
 use super::table::{Binding, Definition, Name, SymbolTable};
-use super::{Miss, elf, files};
-use crate::model::{BuildId, FileOffset};
+use super::{BinaryKind, Miss, files};
+use crate::build_id;
+use crate::model::{BuildId, FileOffset, Mapping};
 
-pub const KALLSYMS: &str = "/proc/kallsyms";
+const KALLSYMS: &str = "/proc/kallsyms";
 const MAX_KALLSYMS: u64 = 256 << 20;
 
+/// The symbols of the kernel or a module whose ELF file was not found. `live` is its mapping in a
+/// live capture. If there are none, a notice says why.
+pub(super) fn symbols(
+    binary: &Description,
+    live: Option<&Mapping>,
+    finder: &Finder,
+) -> Result<SymbolTable, Miss> {
+    let table = match binary.kind {
+        BinaryKind::Module => module_symbols(binary, live, finder),
+        _ if live.is_some() => image_symbols(KALLSYMS.as_ref(), binary.anchor.as_deref()),
+        _ => recorded_kernel_symbols(binary, finder),
+    };
+    table.inspect_err(|&miss| {
+        let why = explain(miss, binary, live.is_some());
+        finder
+            .notices
+            .tell_missing(format!("no symbols for {}: {why}", binary.name));
+    })
+}
+
+fn recorded_kernel_symbols(kernel: &Description, finder: &Finder) -> Result<SymbolTable, Miss> {
+    let anchor = kernel.anchor.as_deref().ok_or(Miss::Restricted)?;
+    let id = kernel.build_id.ok_or(Miss::NoFile)?;
+    let cached = finder.cached(&id, "kallsyms").ok_or(Miss::NoFile);
+    match cached.and_then(|path| image_symbols(&path, Some(anchor))) {
+        Err(_) if is_running(&id) => image_symbols(KALLSYMS.as_ref(), Some(anchor)),
+        table => table,
+    }
+}
+
+fn module_symbols(
+    module: &Description,
+    live: Option<&Mapping>,
+    finder: &Finder,
+) -> Result<SymbolTable, Miss> {
+    let name = module_name(&module.name);
+    let base = live.map(|mapping| mapping.range.start.0);
+    let base = base.or_else(|| module_base(&name, &module.build_id?));
+    finder
+        .modules
+        .take_symbols(&name, base.ok_or(Miss::NoFile)?)
+}
+
+/// Says why the kernel or a module has no symbols, and what would give it some.
+fn explain(miss: Miss, binary: &Description, is_live: bool) -> String {
+    let is_module = binary.kind == BinaryKind::Module;
+    let is_other_kernel =
+        !is_live && !is_module && binary.build_id.is_some_and(|id| !is_running(&id));
+    match (miss, binary.build_id) {
+        _ if !is_live && !is_module && binary.anchor.is_none() => format!(
+            "the recording {}does not say where the kernel was loaded; record again as root, with \
+             kernel.kptr_restrict below 2",
+            if is_other_kernel { "is of another kernel than the running one, and " } else { "" }
+        ),
+        (_, Some(id)) if is_other_kernel => format!(
+            "the recording is of another kernel than the running one; put the vmlinux with build \
+             ID {id} in a folder for --symfs, or unpack its `perf archive` in the build-ID cache"
+        ),
+        (Miss::NoFile, Some(id)) if !is_live && is_module => format!(
+            "the recorded module is not loaded here; put the uncompressed .ko with build ID {id} \
+             in a folder for --symfs"
+        ),
+        (Miss::NoFile, None) if !is_live => {
+            "the recording has no build ID for it, so it may be of another kernel than the running one".into()
+        }
+        (Miss::NoFile, _) => format!("{KALLSYMS} cannot be read"),
+        (Miss::Restricted, _) if nix::unistd::geteuid().is_root() => {
+            "its addresses are hidden; seeing them needs CAP_SYSLOG, and kernel.kptr_restrict below 2".into()
+        }
+        (Miss::Restricted, _) => "its addresses are hidden; run as root, or lower kernel.kptr_restrict".into(),
+        _ => "kallsyms does not list them".into(),
+    }
+}
+
 /// Whether the running kernel is this build.
-pub fn is_running(id: &BuildId) -> bool {
+fn is_running(id: &BuildId) -> bool {
     notes_match("/sys/kernel/notes", id)
 }
 
 /// Where this build of a module is loaded, if it is.
-pub fn module_base(name: &str, id: &BuildId) -> Option<u64> {
+fn module_base(name: &str, id: &BuildId) -> Option<u64> {
     let modules = fs::read_to_string("/proc/modules").ok()?;
     let line = modules
         .lines()
@@ -33,10 +110,7 @@ pub fn module_base(name: &str, id: &BuildId) -> Option<u64> {
 }
 
 fn notes_match(path: &str, id: &BuildId) -> bool {
-    let own = fs::read(path)
-        .ok()
-        .and_then(|notes| elf::build_id_in_notes(&notes, 4));
-    own.is_some_and(|own| own.matches(id))
+    build_id::in_notes_file(path).is_some_and(|own| own.matches(id))
 }
 
 /// The kernel's name for the module that perf calls `[snd_pcm]` or `/lib/.../snd-pcm.ko.xz`.
@@ -116,7 +190,7 @@ fn read(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<HashMap<String, Pa
 }
 
 /// The symbols of the kernel proper, placed from `anchor`, or from zero if there is none.
-pub fn image_symbols(kallsyms: &Path, anchor: Option<&str>) -> Result<SymbolTable, Miss> {
+fn image_symbols(kallsyms: &Path, anchor: Option<&str>) -> Result<SymbolTable, Miss> {
     let part = read(kallsyms, str::is_empty)?
         .remove("")
         .ok_or(Miss::NoSymbol)?;
@@ -138,7 +212,7 @@ pub fn image_symbols(kallsyms: &Path, anchor: Option<&str>) -> Result<SymbolTabl
 pub struct Modules(RefCell<HashMap<String, Part>>);
 
 impl Modules {
-    pub fn take_symbols(&self, name: &str, base: u64) -> Result<SymbolTable, Miss> {
+    fn take_symbols(&self, name: &str, base: u64) -> Result<SymbolTable, Miss> {
         let mut parts = self.0.borrow_mut();
         if !parts.contains_key(name) {
             *parts = read(Path::new(KALLSYMS), |module| !module.is_empty())?;

@@ -7,39 +7,46 @@ mod demangle;
 mod dwarf;
 mod elf;
 mod files;
+mod function;
 mod identify;
 mod image;
-mod jit;
 pub(crate) mod kernel;
 mod miss;
 mod notices;
+mod perf_map;
+mod reference;
 mod search;
 mod table;
+mod versions;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::ops::Range;
-use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::model::{Arch, BuildId, FileOffset, Mapping, Origin, Vaddr};
 use image::Image;
-use jit::JitMap;
+use perf_map::PerfMap;
+use reference::Description;
 use search::Finder;
 use table::SymbolTable;
 
-pub(crate) use catalog::{Catalog, Incarnation};
+pub(crate) use catalog::Catalog;
 pub use dwarf::{Dwarf, DwarfReader, Frame};
 pub use elf::Segment;
 pub use files::open as open_regular;
+pub use function::Function;
 pub use identify::identify;
 pub use miss::Miss;
 pub(crate) use notices::Notices;
+pub(crate) use reference::ProcessSerial;
+pub use reference::{BinaryKind, BinaryRef};
 pub use search::Search;
 pub use table::Symbol;
 
 /// How many different paths to one build are tried.
-const MAX_LEADS: usize = 16;
+const MAX_PATHS: usize = 16;
 
 /// Names a [`Binary`] within one [`Symbolizer`](crate::process::Symbolizer). Never used for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -53,38 +60,28 @@ impl BinaryId {
     }
 }
 
-/// What sort of code a binary is.
-enum Kind {
-    File,
-    Vdso,
-    /// The kernel, whose places count from the symbol `anchor` if its address was not hidden.
-    Kernel {
-        anchor: Option<String>,
-    },
-    Module,
-    Jit(Box<RefCell<JitMap>>),
-}
-
 /// An executable, a library, the kernel, a module, or one process's generated code.
 pub struct Binary {
     id: BinaryId,
-    name: Rc<str>,
-    build_id: Option<BuildId>,
-    kind: Kind,
+    description: Arc<Description>,
     finder: Rc<Finder>,
-    /// Mappings of it, each of which may lead to its file.
-    leads: RefCell<Vec<Mapping>>,
-    /// How many leads have failed, and why the last one did.
-    failed: Cell<(usize, Miss)>,
+    /// The mappings through which its file is looked for, in order.
+    mappings: RefCell<Vec<Mapping>>,
+    /// How many of `mappings` have been tried in vain.
+    failures: Cell<usize>,
+    last_failure: Cell<Miss>,
     image: OnceCell<Image>,
     table: OnceCell<Result<SymbolTable, Miss>>,
+    unwind_ranges: OnceCell<Vec<Range<FileOffset>>>,
+    /// Only generated code has one.
+    perf_map: Option<Box<RefCell<PerfMap>>>,
 }
 
 impl fmt::Debug for Binary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Binary")
             .field(&self.id)
-            .field(&self.name)
+            .field(&self.name())
             .finish()
     }
 }
@@ -92,37 +89,62 @@ impl fmt::Debug for Binary {
 impl Binary {
     fn new(
         id: BinaryId,
-        name: Rc<str>,
-        build_id: Option<BuildId>,
-        kind: Kind,
+        description: Arc<Description>,
+        perf_map: Option<perf_map::Source>,
         finder: Rc<Finder>,
     ) -> Self {
         Self {
             id,
-            name,
-            build_id,
-            kind,
-            finder,
-            leads: RefCell::default(),
-            failed: Cell::new((0, Miss::NoCode)),
+            description,
+            mappings: RefCell::default(),
+            failures: Cell::new(0),
+            last_failure: Cell::new(Miss::NoCode),
             image: OnceCell::new(),
             table: OnceCell::new(),
+            unwind_ranges: OnceCell::new(),
+            perf_map: perf_map.map(|source| Box::new(PerfMap::new(source, &finder).into())),
+            finder,
         }
     }
 
-    /// Notes one more way to the file, unless one is sure to work.
-    fn add_lead(&self, mapping: &Mapping) {
-        let is_open = |lead: &Mapping| matches!(lead.origin, Origin::Opened(_));
-        let mut leads = self.leads.borrow_mut();
-        if self.image.get().is_some() || leads[self.failed.get().0..].iter().any(is_open) {
+    /// Keeps a mapping that may lead to the file, unless the file is already found or open.
+    fn add_mapping(&self, mapping: &Mapping) {
+        let is_open = |mapping: &Mapping| matches!(mapping.origin, Origin::Opened(_));
+        let (mut known, failures) = (self.mappings.borrow_mut(), self.failures.get());
+        if self.perf_map.is_some()
+            || self.image.get().is_some()
+            || known[failures..].iter().any(is_open)
+        {
             return;
         }
         if is_open(mapping) {
-            leads.truncate(self.failed.get().0);
-            leads.push(mapping.clone());
-        } else if leads.len() < MAX_LEADS && leads.iter().all(|lead| lead.path != mapping.path) {
-            leads.push(mapping.clone());
+            known.truncate(failures);
+            known.push(mapping.clone());
+        } else if known.len() < MAX_PATHS && known.iter().all(|it| it.path != mapping.path) {
+            known.push(mapping.clone());
+            // The capture failed to open this file just now. By the time that its names are
+            // needed, descriptors may be free again and the cause no longer visible.
+            if matches!(mapping.origin, Origin::Live) && mapping.inode.is_some() {
+                self.finder.notices.blame_descriptor_limit();
+            }
         }
+    }
+
+    /// A description of it that can be sent to another thread or symbolizer.
+    pub fn to_ref(&self) -> BinaryRef {
+        BinaryRef {
+            description: self.description.clone(),
+            mappings: self.mappings.borrow().as_slice().into(),
+            perf_map: self
+                .perf_map
+                .as_ref()
+                .map(|map| map.borrow().source.clone()),
+        }
+    }
+
+    /// What sort of code it holds.
+    pub fn kind(&self) -> BinaryKind {
+        self.description.kind
     }
 
     /// Its ID.
@@ -132,27 +154,27 @@ impl Binary {
 
     /// The path under which it was first mapped, or a name such as `[vdso]`. Untrusted.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.description.name
     }
 
     /// The last part of [`Self::name`].
     pub fn short_name(&self) -> &str {
-        self.name.rsplit('/').next().unwrap_or_default()
+        self.description.short_name()
     }
 
     /// The build ID that the stream gave for it.
     pub fn build_id(&self) -> Option<BuildId> {
-        self.build_id
+        self.description.build_id
     }
 
     /// False for generated code, whose places are runtime addresses and whose names can change.
     pub fn has_file_offsets(&self) -> bool {
-        !matches!(self.kind, Kind::Jit(_))
+        self.kind() != BinaryKind::Generated
     }
 
     /// Whether this is the kernel or one of its modules.
     pub fn is_kernel(&self) -> bool {
-        matches!(self.kind, Kind::Kernel { .. } | Kind::Module)
+        matches!(self.kind(), BinaryKind::Kernel | BinaryKind::Module)
     }
 
     /// The instruction set of its file.
@@ -183,18 +205,18 @@ impl Binary {
 
     /// The symbol that covers a place.
     pub fn symbol(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
-        let found = match &self.kind {
-            Kind::Jit(map) => map.borrow_mut().at(offset, &self.finder.notices),
-            _ => self.table()?.at(offset),
+        let found = match &self.perf_map {
+            Some(map) => map.borrow_mut().at(offset, &self.finder),
+            None => self.table()?.at(offset),
         };
         found.ok_or(Miss::NoSymbol)
     }
 
     /// Like [`Self::symbol`], for a caller that keeps what it needs and will not ask again.
     pub fn symbol_once(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
-        match self.kind {
-            Kind::Jit(_) => self.symbol(offset),
-            _ => self.table()?.once_at(offset).ok_or(Miss::NoSymbol),
+        match self.perf_map {
+            Some(_) => self.symbol(offset),
+            None => self.table()?.once_at(offset).ok_or(Miss::NoSymbol),
         }
     }
 
@@ -223,9 +245,9 @@ impl Binary {
 
     /// All symbols in order of place, with each alias as one of its own.
     pub fn symbols(&self) -> Box<dyn Iterator<Item = Rc<Symbol>> + '_> {
-        match &self.kind {
-            Kind::Jit(map) => Box::new(map.borrow_mut().all(&self.finder.notices).into_iter()),
-            _ => Box::new(self.table().into_iter().flat_map(SymbolTable::iter)),
+        match &self.perf_map {
+            Some(map) => Box::new(map.borrow_mut().all(&self.finder).into_iter()),
+            None => Box::new(self.table().into_iter().flat_map(SymbolTable::iter)),
         }
     }
 
@@ -254,95 +276,47 @@ impl Binary {
         if let Some(image) = self.image.get() {
             return Ok(image);
         }
-        while let Some(lead) = self.leads.borrow().get(self.failed.get().0) {
-            match self.follow(lead) {
+        while let Some(mapping) = self.mappings.borrow().get(self.failures.get()) {
+            match self.find_image(mapping) {
                 Ok(image) => return Ok(self.image.get_or_init(|| image)),
-                Err(miss) => self.failed.set((self.failed.get().0 + 1, miss)),
+                Err(miss) => self.last_failure.set(miss),
             }
+            self.failures.update(|count| count + 1);
         }
-        Err(self.failed.get().1)
+        Err(self.last_failure.get())
     }
 
-    fn follow(&self, lead: &Mapping) -> Result<Image, Miss> {
-        match &self.kind {
-            Kind::File => Ok(Image::new(self.finder.binary(lead)?, lead)),
-            Kind::Vdso => Ok(Image::new(self.finder.vdso(lead)?, lead)),
-            Kind::Kernel {
-                anchor: Some(anchor),
-            } => {
-                let vmlinux = self.build_id.and_then(|id| self.finder.vmlinux(id));
-                vmlinux
-                    .and_then(|elf| Image::of_kernel(elf, lead, anchor))
-                    .ok_or(Miss::NoCode)
+    fn find_image(&self, mapping: &Mapping) -> Result<Image, Miss> {
+        let (finder, description) = (&self.finder, &self.description);
+        let vmlinux = || {
+            let anchor = description.anchor.as_deref()?;
+            Image::of_kernel(finder.vmlinux(description.build_id?)?, mapping, anchor)
+        };
+        Ok(match self.kind() {
+            BinaryKind::File => {
+                Image::new(finder.binary(mapping, description.is_outdated())?, mapping)
             }
-            Kind::Module => {
-                let file = self.finder.module(lead).ok_or(Miss::NoCode)?;
-                Ok(Image::of_module(file, lead))
+            BinaryKind::Vdso => Image::new(finder.vdso(mapping)?, mapping),
+            BinaryKind::Kernel => vmlinux().ok_or(Miss::NoCode)?,
+            BinaryKind::Module => {
+                Image::of_module(finder.module(mapping).ok_or(Miss::NoCode)?, mapping)
             }
-            Kind::Kernel { anchor: None } | Kind::Jit(_) => Err(Miss::NoCode),
-        }
+            BinaryKind::Generated => return Err(Miss::NoCode),
+        })
     }
 
     fn table(&self) -> Result<&SymbolTable, Miss> {
         let table = match self.image() {
             Ok(image) => self.table.get_or_init(|| Ok(image.symbols(&self.finder))),
-            Err(_) if self.is_kernel() => self.table.get_or_init(|| self.kallsyms()),
+            Err(_) if self.is_kernel() => self.table.get_or_init(|| {
+                let mappings = self.mappings.borrow();
+                let live = mappings
+                    .first()
+                    .filter(|it| !matches!(it.origin, Origin::Recorded));
+                kernel::symbols(&self.description, live, &self.finder)
+            }),
             Err(miss) => return Err(miss),
         };
         table.as_ref().map_err(|miss| *miss)
-    }
-
-    fn kallsyms(&self) -> Result<SymbolTable, Miss> {
-        let leads = self.leads.borrow();
-        let live = leads
-            .first()
-            .filter(|lead| !matches!(lead.origin, Origin::Recorded));
-        let running = Path::new(kernel::KALLSYMS);
-        let table = match (&self.kind, self.build_id) {
-            (Kind::Kernel { anchor }, _) if live.is_some() => {
-                kernel::image_symbols(running, anchor.as_deref())
-            }
-            (Kind::Kernel { anchor: None }, _) => Err(Miss::Restricted),
-            (
-                Kind::Kernel {
-                    anchor: Some(anchor),
-                },
-                Some(id),
-            ) => {
-                let read = |path: &Path| kernel::image_symbols(path, Some(anchor));
-                let cached = self.finder.cached(&id, "kallsyms").ok_or(Miss::NoFile);
-                let cached = cached.and_then(|path| read(&path));
-                cached.or_else(|miss| {
-                    if kernel::is_running(&id) {
-                        read(running)
-                    } else {
-                        Err(miss)
-                    }
-                })
-            }
-            (Kind::Module, id) => {
-                let name = kernel::module_name(&self.name);
-                let base = live.map(|lead| lead.range.start.0);
-                let base = base
-                    .or_else(|| kernel::module_base(&name, &id?))
-                    .ok_or(Miss::NoFile);
-                base.and_then(|base| self.finder.modules.take_symbols(&name, base))
-            }
-            _ => Err(Miss::NoFile),
-        };
-        table.inspect_err(|miss| {
-            let why = match miss {
-                Miss::Restricted => {
-                    "its addresses are hidden; run as root, or lower kernel.kptr_restrict"
-                }
-                Miss::NoFile => {
-                    "the recorded build is not known to be the running one, and no copy was found"
-                }
-                _ => "kallsyms does not list them",
-            };
-            self.finder
-                .notices
-                .tell_missing(format!("no symbols for {}: {why}", self.name));
-        })
     }
 }

@@ -5,17 +5,21 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::elf::Elf;
 use super::files::{self, Contents, Root};
 use super::notices::Notices;
+use super::versions::{self, Version};
 use super::{Miss, kernel};
-use crate::model::{BuildId, Mapping, Origin};
+use crate::model::{Arch, BuildId, Mapping, Origin, Stamp};
 use crate::pmu::vdso;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+/// Why a binary's file cannot be used, and how to say that to the user.
+type Failure = (Miss, String);
 
 /// Where to look for binaries, beside the paths that a recording names.
 #[derive(Clone, Debug, Default)]
@@ -108,28 +112,23 @@ impl Finder {
         found.filter(move |elf| elf.is_build(&id))
     }
 
-    /// The file that was mapped.
-    pub fn binary(&self, mapping: &Mapping) -> Result<Elf, Miss> {
-        // The kernel's own pages, such as `[vsyscall]`, have no file to miss.
+    /// The file that was mapped. `is_outdated` says that the file at the recorded path is newer
+    /// than the recording.
+    pub fn binary(&self, mapping: &Mapping, is_outdated: bool) -> Result<Elf, Miss> {
+        // The kernel's own pages, such as `[vsyscall]`, have no file, so none is missing.
         if mapping.path.as_os_str().as_bytes().starts_with(b"[") {
             return Err(Miss::NoCode);
         }
-        let shown = mapping.path.display();
         let found = match (&mapping.origin, mapping.build_id) {
-            (Origin::Opened(file), id) => match (Elf::parse(Contents::File(file.clone())), id) {
-                (Ok(elf), _) if id.is_none_or(|id| elf.is_build(&id)) => Ok(elf),
-                (Err(error), None) => Err((Miss::BadFile, format!("{error:#}"))),
-                // `cp` writes into the file that is open.
-                _ => self.copy_of_overwritten(mapping),
-            },
+            (Origin::Opened(file), _) => self.opened_by_capture(file, mapping),
             (_, Some(id)) => self.with_build_id(mapping, id),
-            (Origin::Recorded, None) => self.unverified(mapping),
+            (Origin::Recorded, None) => self.without_build_id(mapping, is_outdated),
             (Origin::Live, None) => {
                 Err((Miss::NoFile, "the mapped file could not be opened".into()))
             }
         };
         found.map_err(|(miss, why)| {
-            let message = format!("no symbols for {shown}: {why}");
+            let message = format!("no symbols for {}: {why}", mapping.path.display());
             match miss {
                 Miss::NoFile => self.notices.tell_missing(message),
                 _ => self.notices.tell(message),
@@ -138,14 +137,23 @@ impl Finder {
         })
     }
 
-    fn copy_of_overwritten(&self, mapping: &Mapping) -> Result<Elf, (Miss, String)> {
-        let copy = mapping
-            .build_id
-            .and_then(|id| self.with_build_id(mapping, id).ok());
-        copy.ok_or((Miss::WrongBuild, "it was overwritten after it ran".into()))
+    /// Reads the file that a live capture holds open. `cp` writes into an existing file, so even
+    /// this one may hold another build by now.
+    fn opened_by_capture(&self, file: &Arc<File>, mapping: &Mapping) -> Result<Elf, Failure> {
+        let overwritten = || (Miss::WrongBuild, "it was overwritten after it ran".into());
+        let parsed = Elf::parse(Contents::File(file.clone()));
+        if let Some(id) = mapping.build_id {
+            let unchanged = parsed.ok().filter(|elf| elf.is_build(&id));
+            let copy = || self.with_build_id(mapping, id).ok();
+            return unchanged.or_else(copy).ok_or_else(overwritten);
+        }
+        match mapping.inode.and_then(|inode| inode.stamp()) {
+            Some(stamp) if stamp != Stamp::of(file) => Err(overwritten()),
+            _ => parsed.map_err(|error| (Miss::BadFile, format!("{error:#}"))),
+        }
     }
 
-    fn with_build_id(&self, mapping: &Mapping, id: BuildId) -> Result<Elf, (Miss, String)> {
+    fn with_build_id(&self, mapping: &Mapping, id: BuildId) -> Result<Elf, Failure> {
         let hint = "; --symfs says where to look";
         let mut failure = (
             Miss::NoFile,
@@ -180,8 +188,8 @@ impl Finder {
         debug_only.ok_or(failure)
     }
 
-    /// With no build ID to go by, the path has to do.
-    fn unverified(&self, mapping: &Mapping) -> Result<Elf, (Miss, String)> {
+    /// Finds a recorded file by its path, and refuses one that is known to have changed.
+    fn without_build_id(&self, mapping: &Mapping, is_outdated: bool) -> Result<Elf, Failure> {
         let mut failure = (
             Miss::NoFile,
             "it was not found; --symfs says where to look".into(),
@@ -192,16 +200,23 @@ impl Finder {
             .iter()
             .filter(|file| file.file_name() == mapping.path.file_name());
         for path in given.cloned().chain(self.local_paths(&mapping.path)) {
-            match parse(&path) {
-                Ok(elf) => {
-                    let inode = path.metadata().ok().map(|metadata| metadata.ino());
-                    if path == mapping.path && inode != mapping.inode.map(|inode| inode.number) {
-                        self.notices.tell(format!(
-                            "the recording has no build ID for {}: its symbols are right only if it has not changed",
-                            path.display()
-                        ));
-                    }
+            let found = files::open(&path).map_err(Into::into).and_then(|file| {
+                let version = versions::compare(&file, &path, mapping, is_outdated);
+                Ok((Elf::parse(file.into())?, version))
+            });
+            match found {
+                Ok((elf, Version::Same)) => return Ok(elf),
+                Ok((elf, Version::Unknown)) => {
+                    self.notices.tell(format!(
+                        "the recording has no build ID for {}: its symbols are right only if it has not changed",
+                        path.display()
+                    ));
                     return Ok(elf);
+                }
+                Ok((_, Version::Changed)) => {
+                    let why = "it has no build ID, and the file may have changed since it ran; \
+                               put a copy of the recorded one in a folder, and give that to --symfs";
+                    failure = (Miss::WrongBuild, why.into());
                 }
                 Err(error) => failure = unreadable(&path, &error).unwrap_or(failure),
             }
@@ -221,7 +236,7 @@ impl Finder {
         let cached = || {
             let id = mapping.build_id?;
             Self::builds(self.paths_of_build(&id), id)
-                .find(|elf| (elf.arch == crate::model::Arch::X86) != is_64_bit)
+                .find(|elf| (elf.arch == Arch::X86) != is_64_bit)
         };
         own.or_else(cached).ok_or(Miss::NoFile)
     }
@@ -288,7 +303,11 @@ impl Finder {
             ));
             None
         });
-        by_id.chain(by_path).find(is_useful)
+        let found = by_id.chain(by_path).find(is_useful);
+        if found.is_none() {
+            self.notices.blame_descriptor_limit();
+        }
+        found
     }
 
     /// The file that holds the DWARF which `debug` shares with others, as `dwz` leaves it.
@@ -335,12 +354,10 @@ impl Finder {
     }
 }
 
-/// What to say of a file that did not parse, unless it just is not there.
-fn unreadable(path: &Path, error: &anyhow::Error) -> Option<(Miss, String)> {
-    let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-    let is_absent = matches!(
-        kind,
-        Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
-    );
-    (!is_absent).then(|| (Miss::BadFile, format!("{}: {error:#}", path.display())))
+/// Why a file could not be opened or parsed. `None` if the file does not exist, or if the lack of
+/// a file descriptor was the cause, which [`Notices::tell_missing`] reports.
+fn unreadable(path: &Path, error: &anyhow::Error) -> Option<Failure> {
+    let errno = error.downcast_ref().and_then(io::Error::raw_os_error);
+    let is_at_fault = !matches!(errno, Some(libc::ENOENT | libc::ENOTDIR | libc::EMFILE));
+    is_at_fault.then(|| (Miss::BadFile, format!("{}: {error:#}", path.display())))
 }

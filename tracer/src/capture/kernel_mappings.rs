@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
-use super::build_id;
+use crate::build_id;
 use crate::model::{
     Event, FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Task, Tid, Timestamp,
 };

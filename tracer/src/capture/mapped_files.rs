@@ -12,8 +12,8 @@ use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{self, Mode};
 use nix::sys::statfs::{self, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
 
-use super::build_id;
-use crate::model::{BuildId, Inode, Mapping, Origin, Timestamp};
+use crate::build_id;
+use crate::model::{BuildId, Inode, Mapping, Origin, Stamp, Timestamp};
 
 /// How many files stay open that no mapping needs any more, for the next process that does.
 const SPARE_FILES: usize = 64;
@@ -32,7 +32,7 @@ pub struct MappedFiles {
 struct Opened {
     file: Arc<File>,
     build_id: Option<BuildId>,
-    written: Option<SystemTime>,
+    stamp: Stamp,
     used: u64,
 }
 
@@ -52,19 +52,20 @@ impl MappedFiles {
         if self
             .files
             .get(&inode)
-            .is_none_or(|known| known.written != last_written(&known.file))
+            .is_none_or(|known| known.stamp != Stamp::of(&known.file))
         {
             let Some(file) = open(mapping, inode, now) else {
+                mapping.inode = Some(inode.with_stamp(Stamp::UNREADABLE));
                 return;
             };
-            let (build_id, written) = (build_id::of_file(&file), last_written(&file));
+            let (build_id, stamp) = (build_id::of_file(&file), Stamp::of(&file));
             self.close_spares();
             self.files.insert(
                 inode,
                 Opened {
                     file: Arc::new(file),
                     build_id,
-                    written,
+                    stamp,
                     used: 0,
                 },
             );
@@ -72,6 +73,9 @@ impl MappedFiles {
         if let Some(opened) = self.files.get_mut(&inode) {
             opened.used = self.clock;
             mapping.build_id = opened.build_id;
+            if opened.build_id.is_none() {
+                mapping.inode = Some(inode.with_stamp(opened.stamp));
+            }
             mapping.origin = Origin::Opened(Arc::clone(&opened.file));
         }
     }
@@ -89,12 +93,6 @@ impl MappedFiles {
             self.files.remove(inode);
         }
     }
-}
-
-fn last_written(file: &File) -> Option<SystemTime> {
-    file.metadata()
-        .and_then(|metadata| metadata.modified())
-        .ok()
 }
 
 fn open(mapping: &Mapping, inode: Inode, now: Timestamp) -> Option<File> {

@@ -6,7 +6,6 @@
 //! buffer on each CPU, and a thread of its own merges the two by time.
 
 mod btf;
-mod build_id;
 mod code_filter;
 mod command;
 mod cpu_events;

@@ -72,7 +72,8 @@ pub struct Inode {
     pub minor: u32,
     /// The inode number.
     pub number: u64,
-    /// Tells apart files that had the same number in turn. Zero if unknown.
+    /// Tells apart files that had the same number in turn. Zero if unknown. For a file without a
+    /// build ID, a capture puts a checksum of its size and modification time in the upper 32 bits.
     pub generation: u64,
 }
 

@@ -8,6 +8,7 @@ mod mapping;
 mod registers;
 mod sample;
 mod selection;
+mod stamp;
 mod text;
 
 pub use address::{FileOffset, RuntimeAddr, Vaddr};
@@ -18,6 +19,7 @@ pub use mapping::{BuildId, Inode, KERNEL_DSO, Mapping, Origin};
 pub use registers::{Register, RegisterLayout, RegisterValue, Registers, VectorRegisters};
 pub use sample::{BranchCounters, CounterValue, EventInfo, Mode, Sample, Source, StackKind};
 pub use selection::Selection;
+pub(crate) use stamp::Stamp;
 pub use text::Printable;
 pub use tracer_common::branch::{Branch, BranchFlags, BranchKind, Speculation};
 pub use tracer_common::lookahead::StopReason;

@@ -4,6 +4,7 @@
 //! file, which is cheap enough for every branch. A [`Binary`](crate::binary::Binary) then says what
 //! is there. The [`Symbolizer`] watches the stream and provides both.
 
+mod address_map;
 mod classify;
 mod space;
 mod symbolizer;

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use rangemap::RangeMap;
-
+use super::address_map::AddressMap;
 use crate::binary::{Binary, BinaryId, Miss};
 use crate::model::{FileOffset, KERNEL_DSO, Mapping, Mode, RuntimeAddr, Sample};
 
@@ -25,7 +25,7 @@ pub struct Place {
 #[derive(Clone, Debug)]
 pub struct Mapped {
     binary: Rc<Binary>,
-    path: Rc<str>,
+    path: Arc<str>,
     path_hash: u64,
     /// What to add to an address to get its place.
     bias: u64,
@@ -44,7 +44,7 @@ impl Mapped {
     pub(super) fn new(
         mapping: &Mapping,
         binary: Rc<Binary>,
-        path: Rc<str>,
+        path: Arc<str>,
     ) -> (Range<RuntimeAddr>, Self) {
         let mut range = mapping.range.clone();
         let bias = if !binary.has_file_offsets() {
@@ -111,7 +111,7 @@ impl Mapped {
 /// The code that one process, or the kernel, has mapped.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layout {
-    pub code: RangeMap<RuntimeAddr, Mapped>,
+    pub code: AddressMap<Mapped>,
     /// No other layout has had this number, unless both are empty.
     pub version: u64,
 }
@@ -166,12 +166,12 @@ impl<'a> Space<'a> {
         if self.is_foreign() {
             return Err(Miss::Foreign);
         }
-        if let Some(found) = self.user.and_then(|user| user.code.get_key_value(&addr)) {
+        if let Some(found) = self.user.and_then(|user| user.code.get(addr)) {
             self.last.set(Some(found));
             return Ok(found.1);
         }
         // Not remembered: the kernel's range may take in a process's own `[vsyscall]` page.
-        self.kernel.code.get(&addr).ok_or(Miss::Unmapped)
+        Ok(self.kernel.code.get(addr).ok_or(Miss::Unmapped)?.1)
     }
 
     /// The mapping that holds the sample's `ip`, which goes by the sample's mode.
@@ -182,7 +182,7 @@ impl<'a> Space<'a> {
             _ => return self.mapping(ip),
         };
         layout
-            .and_then(|layout| layout.code.get(&ip))
+            .and_then(|layout| Some(layout.code.get(ip)?.1))
             .ok_or(Miss::Unmapped)
     }
 
@@ -197,7 +197,7 @@ impl<'a> Space<'a> {
         let mapped = self.mapping(addr)?;
         let in_user = self.last.get().filter(|(range, _)| range.contains(&addr));
         let in_kernel = || {
-            let found = self.kernel.code.get_key_value(&addr)?;
+            let found = self.kernel.code.get(addr)?;
             let is_shared = self.user.is_some_and(|user| user.code.overlaps(found.0));
             (!is_shared).then_some(found)
         };

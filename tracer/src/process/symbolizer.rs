@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 use std::rc::Rc;
+use std::time::SystemTime;
 
+use super::address_map::AddressMap;
 use super::space::Layout;
 use super::tasks::Tasks;
 use super::{Classified, Mapped, Place, Space, classify};
-use crate::binary::{Binary, BinaryId, Catalog, Incarnation, Notices, Search};
+use crate::binary::{Binary, BinaryId, BinaryRef, Catalog, Notices, ProcessSerial, Search};
 use crate::model::{Branch, Event, KERNEL_DSO, Mapping, Mode, Pid, RuntimeAddr, Sample, Task, Tid};
 
 /// The state of the traced machine, as of the last event observed.
@@ -32,8 +34,16 @@ impl Symbolizer {
     /// Forgets all processes, before another recording. Binaries and their IDs stay.
     pub fn start_recording(&mut self) {
         self.tasks.clear();
-        self.kernel.code.clear();
+        self.kernel.code = AddressMap::default();
         self.kernel.version += 1;
+        self.catalog.set_recording_end(None);
+    }
+
+    /// Says when the current recording was finished; its file's modification time will do. A binary
+    /// without a build ID then gets no names from a file that was written later. Call this after
+    /// [`Self::start_recording`], and before the first event.
+    pub fn set_recording_end(&mut self, end: SystemTime) {
+        self.catalog.set_recording_end(Some(end));
     }
 
     /// Takes the next event of the stream.
@@ -58,9 +68,9 @@ impl Symbolizer {
     pub(crate) fn code_of(&mut self, mapping: &Mapping) -> Option<(Range<RuntimeAddr>, Mapped)> {
         let process = match mapping.task.pid {
             _ if !is_host(mapping) => return None,
-            Pid::KERNEL => Incarnation(0),
+            Pid::KERNEL => ProcessSerial::KERNEL,
             _ if !mapping.executable => return None,
-            pid => self.tasks.process(pid).incarnation,
+            pid => self.tasks.process(pid).serial,
         };
         let (binary, path) = self.catalog.intern(mapping, process);
         Some(Mapped::new(mapping, binary, path)).filter(|(range, _)| !range.is_empty())
@@ -81,7 +91,7 @@ impl Symbolizer {
                 let layout = Rc::make_mut(layout);
                 match code {
                     Some((range, mapped)) => layout.code.insert(range, mapped),
-                    None => layout.code.remove(mapping.range.clone()),
+                    None => layout.code.remove(&mapping.range),
                 }
                 self.changes += 1;
                 layout.version = self.changes;
@@ -98,7 +108,9 @@ impl Symbolizer {
             .map(|(range, old)| (range.clone(), old.clone()))
             .collect();
         self.kernel.code.insert(range, mapped);
-        self.kernel.code.extend(modules);
+        for (range, module) in modules {
+            self.kernel.code.insert(range, module);
+        }
         self.kernel.version += 1;
     }
 
@@ -118,6 +130,12 @@ impl Symbolizer {
     /// has ended, unless a clone of it is held; its ID then gives an empty one named `[unloaded]`.
     pub fn binary(&self, id: BinaryId) -> &Rc<Binary> {
         self.catalog.get(id)
+    }
+
+    /// The ID that a binary of another symbolizer has in this one. References to the same build get
+    /// the same ID. A recorded binary's file is looked for with this symbolizer's [`Search`].
+    pub fn adopt(&mut self, binary: &BinaryRef) -> BinaryId {
+        self.catalog.adopt(binary)
     }
 
     /// All binaries, in the order that they were first mapped.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::space::Layout;
-use crate::binary::Incarnation;
+use crate::binary::ProcessSerial;
 use crate::model::{Pid, Task, TaskName, Tid, Timestamp};
 
 /// A thread is still sampled on its way out, after its exit is reported. It is remembered until
@@ -24,7 +24,7 @@ struct Thread {
 pub struct Process {
     /// Shared with the parent until either maps something.
     pub layout: Rc<Layout>,
-    pub incarnation: Incarnation,
+    pub serial: ProcessSerial,
     threads: HashMap<Tid, Thread>,
 }
 
@@ -33,8 +33,8 @@ pub struct Process {
 pub struct Tasks {
     processes: HashMap<Pid, Process>,
     ended: VecDeque<(Task, u64)>,
-    /// Numbers both incarnations and exits.
-    serial: u64,
+    /// How many exits have been seen.
+    exits: u64,
 }
 
 impl Tasks {
@@ -57,13 +57,10 @@ impl Tasks {
     }
 
     pub fn process(&mut self, pid: Pid) -> &mut Process {
-        self.processes.entry(pid).or_insert_with(|| {
-            self.serial += 1;
-            Process {
-                layout: Rc::default(),
-                incarnation: Incarnation(self.serial),
-                threads: HashMap::default(),
-            }
+        self.processes.entry(pid).or_insert_with(|| Process {
+            layout: Rc::default(),
+            serial: ProcessSerial::next(),
+            threads: HashMap::default(),
         })
     }
 
@@ -122,9 +119,9 @@ impl Tasks {
                 .threads
                 .insert(Task::leader(task.pid).tid, Thread::default());
         }
-        self.serial += 1;
-        process.threads.entry(task.tid).or_default().exit = Some(self.serial);
-        self.ended.push_back((task, self.serial));
+        self.exits += 1;
+        process.threads.entry(task.tid).or_default().exit = Some(self.exits);
+        self.ended.push_back((task, self.exits));
         if self.ended.len() > LINGERING
             && let Some((task, exit)) = self.ended.pop_front()
         {

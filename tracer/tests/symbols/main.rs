@@ -17,6 +17,7 @@ mod kernel;
 mod live;
 mod printing;
 mod processes;
+mod references;
 mod script;
 mod site;
 mod unwinding;

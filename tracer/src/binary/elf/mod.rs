@@ -13,9 +13,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use object::elf::{self, FileHeader32, FileHeader64};
-use object::read::elf::{
-    CompressionHeader, FileHeader, NoteIterator, ProgramHeader, SectionHeader,
-};
+use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, Pod, pod};
 
 pub use strings::Strings;
@@ -27,8 +25,8 @@ const LE: LittleEndian = LittleEndian;
 type Elf32 = FileHeader32<LittleEndian>;
 type Elf64 = FileHeader64<LittleEndian>;
 
-/// Notes are tiny. A file cannot make us read much by claiming otherwise.
-const MAX_NOTES: u64 = 64 << 10;
+/// The largest link to a debug file that is read. A real one holds little more than a path.
+const MAX_LINK: u64 = 64 << 10;
 const MAX_SECTION_NAMES: u64 = 16 << 20;
 /// Small pieces are mostly asked for in order, so a read takes in the next ones too.
 const READ_AHEAD: u64 = 2048;
@@ -114,36 +112,16 @@ impl Elf {
             read_table(&contents, header.e_shoff(LE).into(), header.e_shnum(LE))
                 .unwrap_or_default();
 
-        let of_type = |kind| {
-            programs
-                .iter()
-                .filter(move |program| program.p_type(LE) == kind)
-        };
-        let segments = of_type(elf::PT_LOAD).map(|program| Segment {
+        let loadable = programs
+            .iter()
+            .filter(|program| program.p_type(LE) == elf::PT_LOAD);
+        let segments = loadable.map(|program| Segment {
             vaddr: Vaddr(program.p_vaddr(LE).into()),
             offset: FileOffset(program.p_offset(LE).into()),
             size: program.p_filesz(LE).into(),
             memory_size: program.p_memsz(LE).into(),
             executable: program.p_flags(LE) & elf::PF_X != 0,
         });
-        let note_sections = sections
-            .iter()
-            .filter(|section| section.sh_type(LE) == elf::SHT_NOTE);
-        let build_id = note_sections
-            .map(|section| {
-                (
-                    section.sh_offset(LE),
-                    section.sh_size(LE),
-                    section.sh_addralign(LE),
-                )
-            })
-            .chain(of_type(elf::PT_NOTE).map(|p| (p.p_offset(LE), p.p_filesz(LE), p.p_align(LE))))
-            .find_map(|(offset, size, align)| {
-                let notes = contents
-                    .read(offset.into(), size.into().min(MAX_NOTES))
-                    .ok()?;
-                build_id_in_notes(&notes, align.into())
-            });
         let sections: Vec<_> = sections
             .iter()
             .map(|section| Section {
@@ -171,7 +149,7 @@ impl Elf {
                 elf::EM_AARCH64 => Arch::Arm64,
                 _ => Arch::Unknown,
             },
-            build_id,
+            build_id: contents.build_id(),
             segments: segments.collect(),
             is_relocatable: header.e_type(LE) == elf::ET_REL,
             is_64: header.is_type_64(),
@@ -279,22 +257,11 @@ impl Elf {
     pub fn link(&self, section: &str) -> Option<(Vec<u8>, Vec<u8>)> {
         let section = self
             .section(section)
-            .filter(|section| section.size <= MAX_NOTES)?;
+            .filter(|section| section.size <= MAX_LINK)?;
         let bytes = self.read(section).ok()?;
         let name = CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes();
         Some((name.to_vec(), bytes[name.len() + 1..].to_vec()))
     }
-}
-
-/// The GNU build ID among some notes.
-pub fn build_id_in_notes(notes: &[u8], align: u64) -> Option<BuildId> {
-    let mut notes = NoteIterator::<Elf64>::new(LE, align, notes).ok()?;
-    while let Some(note) = notes.next().ok()? {
-        if note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID {
-            return BuildId::new(note.desc());
-        }
-    }
-    None
 }
 
 fn read_table<T: Pod>(contents: &Contents, offset: u64, count: u16) -> Result<Vec<T>> {

@@ -1,0 +1,78 @@
+//! The one meaning of "function", which every report and export uses.
+//!
+//! A function is the code that one symbol covers. Where no symbol covers an offset, it is the code
+//! that one entry of `.eh_frame` covers, since stripping a binary leaves that section in place.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+
+use super::{Binary, Symbol};
+use crate::model::{Arch, FileOffset, Vaddr};
+
+/// A function of a binary.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Function {
+    /// Where its code is.
+    pub range: Range<FileOffset>,
+    /// Its symbol. A stripped function has none.
+    pub symbol: Option<Rc<Symbol>>,
+}
+
+impl Binary {
+    /// The function that holds `offset`, if a symbol or the unwind table gives its bounds.
+    pub fn function(&self, offset: FileOffset) -> Option<Function> {
+        if let Ok(symbol) = self.symbol(offset) {
+            return Some(Function {
+                range: symbol.range.clone(),
+                symbol: Some(symbol),
+            });
+        }
+        // The file may yet be found through a later mapping, so a failure is not remembered.
+        self.image().ok()?;
+        let ranges = self
+            .unwind_ranges
+            .get_or_init(|| unwind_ranges(self).unwrap_or_default());
+        let before = ranges.partition_point(|range| range.start <= offset);
+        let entry = ranges[..before].last().filter(|range| offset < range.end)?;
+        // One entry can cover named code too, as that of the PLT does. The named part is left out.
+        let unnamed = self.stretch(offset);
+        Some(Function {
+            range: entry.start.max(unnamed.start)..entry.end.min(unnamed.end),
+            symbol: None,
+        })
+    }
+
+    /// The name of one of this binary's functions: its symbol's, or else `BINARY+0xADDRESS` with
+    /// the address that objdump shows for its start. Untrusted.
+    pub fn function_name(&self, function: &Function) -> String {
+        if let Some(symbol) = &function.symbol {
+            return symbol.name.clone();
+        }
+        let start = function.range.start;
+        let address = self.vaddr(start).map_or(start.0, |vaddr| vaddr.0);
+        format!("{}+{address:#x}", self.short_name())
+    }
+}
+
+/// The code that each entry of `.eh_frame` covers, in order.
+fn unwind_ranges(binary: &Binary) -> Option<Vec<Range<FileOffset>>> {
+    let (vaddr, bytes) = binary.section(".eh_frame")?;
+    let mut section = EhFrame::new(&bytes, LittleEndian);
+    section.set_address_size(if binary.arch() == Ok(Arch::X86) { 4 } else { 8 });
+    let bases = BaseAddresses::default().set_eh_frame(vaddr.0);
+    let (mut entries, mut ranges) = (section.entries(&bases), Vec::new());
+    while let Ok(Some(entry)) = entries.next() {
+        if let CieOrFde::Fde(entry) = entry
+            && let Ok(entry) = entry.parse(EhFrame::cie_from_offset)
+            && let Ok(start) = binary.offset(Vaddr(entry.initial_address()))
+        {
+            ranges.push(start..FileOffset(start.0.saturating_add(entry.len())));
+        }
+    }
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_unstable_by_key(|range| range.start);
+    Some(ranges)
+}
