@@ -8,6 +8,11 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::folders;
 
+/// These options make apt answer as if no package were installed. What is unpacked then does not
+/// depend on what this machine has, or on the versions that it has.
+const AS_IF_NOTHING_INSTALLED: [&str; 2] =
+    ["-oDir::State::status=/dev/null", "-oDir::Cache::pkgcache="];
+
 /// Installs those of `packages` that are missing.
 pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
     let format = "${db:Status-Status} ${Package}\n";
@@ -37,12 +42,13 @@ pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
 
 /// Unpacks `packages` into `root`, which leaves the machine's own set-up alone.
 pub fn unpack(sh: &Shell, packages: &[String], root: &Path) -> Result<()> {
+    let options = AS_IF_NOTHING_INSTALLED;
     let downloads = sh.create_temp_dir()?;
     let _inside = sh.push_dir(downloads.path());
     // Run by root, apt would download as a user who cannot write here.
     cmd!(
         sh,
-        "apt-get -qq -o APT::Sandbox::User=root download {packages...}"
+        "apt-get -qq -o APT::Sandbox::User=root {options...} download {packages...}"
     )
     .run()?;
     sh.create_dir(root)?;
@@ -55,20 +61,23 @@ pub fn unpack(sh: &Shell, packages: &[String], root: &Path) -> Result<()> {
 /// The packages that `package` depends on directly.
 pub fn dependencies(sh: &Shell, package: &str) -> Result<Vec<String>> {
     update(sh)?;
-    let listing = cmd!(sh, "apt-cache depends {package}").env("LC_ALL", "C");
+    let options = AS_IF_NOTHING_INSTALLED;
+    let listing = cmd!(sh, "apt-cache {options...} depends {package}").env("LC_ALL", "C");
     Ok(second_words(&listing.read()?, "Depends:"))
 }
 
-/// `package`, and all that installing it would add to this machine.
-pub fn with_missing_dependencies(sh: &Shell, package: &str) -> Result<Vec<String>> {
+/// `package` and everything that it needs, down to the C library.
+pub fn with_all_dependencies(sh: &Shell, package: &str) -> Result<Vec<String>> {
     update(sh)?;
+    let options = AS_IF_NOTHING_INSTALLED;
     let plan = cmd!(
         sh,
-        "apt-get --simulate --reinstall --no-install-recommends install {package}"
+        "apt-get {options...} --simulate --no-install-recommends install {package}"
     );
     Ok(second_words(&plan.read()?, "Inst"))
 }
 
+/// The second word of each line whose first word is `first`.
 fn second_words(text: &str, first: &str) -> Vec<String> {
     let second = |line: &str| {
         let mut words = line.split_whitespace();

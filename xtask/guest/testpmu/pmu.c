@@ -65,7 +65,7 @@ static int event_add(struct perf_event *event, int flags)
 	return 0;
 }
 
-/* They still hold the task's values, since the kernel does not use them. */
+/* The XMM registers still hold the task's values, since the kernel does not use them. */
 static void save_xmm(u64 (*to)[32])
 {
 	asm volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
@@ -80,6 +80,7 @@ static void take_sample(struct perf_event *event, struct pt_regs *interrupted)
 	struct x86_perf_regs regs = { .regs = *interrupted };
 	struct perf_sample_data data;
 	u64 xmm[32];
+	bool throttled;
 
 	if (user_mode(interrupted) ? event->attr.exclude_user : event->attr.exclude_kernel)
 		return;
@@ -100,8 +101,11 @@ static void take_sample(struct perf_event *event, struct pt_regs *interrupted)
 		data.sample_flags |= PERF_SAMPLE_BRANCH_STACK;
 #endif
 	}
+	contention_begin();
+	throttled = ((typeof(&perf_event_overflow))overflow)(event, &data, &regs.regs);
+	contention_end();
 	/* An event that is throttled has to stop, until perf starts it again. */
-	if (((typeof(&perf_event_overflow))overflow)(event, &data, &regs.regs))
+	if (throttled)
 		event_stop(event, 0);
 }
 
@@ -169,15 +173,22 @@ static int __init load(void)
 {
 	int error = name && overflow ? choose_personality(name) : -EINVAL;
 
-	error = error ?: register_core(0, personality->hybrid ? "cpu_core" : "cpu", PERF_TYPE_RAW);
+	error = error ?: contention_init();
+	if (error)
+		return error;
+	error = register_core(0, personality->hybrid ? "cpu_core" : "cpu", PERF_TYPE_RAW);
 	if (!error && personality->hybrid) {
 		error = register_core(1, "cpu_atom", -1);
 		if (error)
 			perf_pmu_unregister(&cores[0].pmu);
 	}
-	if (!error)
-		script_init();
-	return error;
+	if (error) {
+		contention_exit();
+		return error;
+	}
+	script_init();
+	show_cpu_flags(true);
+	return 0;
 }
 
 static void __exit unload(void)
@@ -186,6 +197,8 @@ static void __exit unload(void)
 		perf_pmu_unregister(&cores[1].pmu);
 	perf_pmu_unregister(&cores[0].pmu);
 	script_exit();
+	contention_exit();
+	show_cpu_flags(false);
 }
 
 module_init(load);

@@ -116,6 +116,15 @@ static u64 pack_counters(struct perf_event *leader, const struct taken_branch *t
 	return word;
 }
 
+/* Without a freeze, the interrupt handler's own branches push all others off the stack. */
+static void record_handler(struct perf_branch_stack *stack)
+{
+	while (stack->nr < personality->depth)
+		stack->entries[stack->nr++] = (struct perf_branch_entry){
+			.from = (u64)record_handler, .to = (u64)record,
+		};
+}
+
 void record(struct perf_event *event, const struct history *history, struct recorded *out)
 {
 	struct perf_branch_stack *stack = (void *)out->words;
@@ -124,6 +133,10 @@ void record(struct perf_event *event, const struct history *history, struct reco
 
 	stack->nr = 0;
 	stack->hw_idx = -1ULL;
+	if (goes_to_ibs(event))
+		return;
+	if (personality->no_freeze && asked & BRANCH(KERNEL))
+		record_handler(stack);
 	for (int i = 0; i < history->nr && stack->nr < personality->depth; i++) {
 		const struct taken_branch *taken = &history->branches[i];
 

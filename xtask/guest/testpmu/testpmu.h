@@ -23,6 +23,11 @@ struct personality {
 	bool shared_privilege;	/* branches are of the event's own privilege levels */
 	bool always_types;	/* types even without PERF_SAMPLE_BRANCH_TYPE_SAVE */
 	bool predictions, cycles, transactions, speculation, fusion, counters, xmm;
+	bool ibs;		/* precise events go to AMD's instruction-based sampling */
+	bool lbr_v2;		/* the CPU has the flag amd_lbr_v2 */
+	bool no_freeze;		/* the stack goes on recording in the interrupt handler */
+	bool brs_flag;		/* the CPU has the flag brs, whether or not the driver uses it */
+	bool contended;		/* samples come in NMIs, while the BPF ring buffer is locked */
 	bool no_interrupt;	/* refuses sampling events */
 	bool silent;		/* accepts them, and never fires */
 };
@@ -54,7 +59,17 @@ struct recorded {
 	u64 counters[MAX_DEPTH];
 };
 
+/* contention.c */
+int contention_init(void);
+void contention_exit(void);
+void contention_begin(void);
+void contention_end(void);
+
+/* cpu_flags.c */
+void show_cpu_flags(bool shown);
+
 /* personalities.c */
+bool goes_to_ibs(struct perf_event *event);
 int choose_personality(const char *name);
 int check_event(struct perf_event *event);
 

@@ -34,8 +34,8 @@ pub struct Options {
     pub kernel: Series,
     /// The PMU to start with; in the guest, `use-pmu NAME` changes it
     #[arg(long, default_value = "intel", value_name = "PERSONALITY", value_parser = [
-        "intel", "skylake", "hybrid", "zen4", "zen3", "generic", "silent", "no-branches",
-        "no-sampling", "none",
+        "intel", "skylake", "hybrid", "zen4", "zen4-no-freeze", "zen3", "zen3-no-driver", "generic",
+        "contended", "silent", "no-branches", "no-sampling", "none",
     ])]
     pub pmu: String,
     /// End the guest after this many seconds
@@ -54,9 +54,10 @@ fn files() -> PathBuf {
 /// Brings QEMU and a kernel into the cache.
 fn fetch(sh: &Shell, series: Series) -> Result<(PathBuf, Kernel)> {
     debian::install(sh, PACKAGES)?;
-    // Installing QEMU would replace a qemu-utils from backports, and busybox-static a busybox.
-    let tools = folders::cached("qemu", |folder| {
-        let mut packages = debian::with_missing_dependencies(sh, "qemu-system-x86")?;
+    // These are unpacked and not installed, because QEMU would replace a qemu-utils from
+    // backports, and busybox-static would replace busybox.
+    let tools = folders::cached("qemu-standalone", |folder| {
+        let mut packages = debian::with_all_dependencies(sh, "qemu-system-x86")?;
         packages.push("busybox-static".into());
         debian::unpack(sh, &packages, folder)
     })?;
@@ -94,15 +95,17 @@ pub fn run(
     status.with_context(|| format!("the guest crashed or ran out of time. Its console:\n{console}"))
 }
 
+/// QEMU takes its loader, libraries, modules and firmware from `tools`, and none from this machine.
 fn qemu(tools: &Path, timeout: u32) -> Command {
-    let mut qemu = Command::new("timeout");
-    qemu.args(["--foreground", &timeout.to_string()])
-        .arg(tools.join("usr/bin/qemu-system-x86_64"));
     let libraries = format!(
         "{0}/lib/x86_64-linux-gnu:{0}/usr/lib/x86_64-linux-gnu",
         tools.display()
     );
-    qemu.env("LD_LIBRARY_PATH", libraries);
+    let mut qemu = Command::new("timeout");
+    qemu.args(["--foreground", &timeout.to_string()])
+        .arg(tools.join("lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"))
+        .args(["--inhibit-cache", "--library-path", &libraries])
+        .arg(tools.join("usr/bin/qemu-system-x86_64"));
     qemu.env(
         "QEMU_MODULE_DIR",
         tools.join("usr/lib/x86_64-linux-gnu/qemu"),
@@ -110,7 +113,8 @@ fn qemu(tools: &Path, timeout: u32) -> Command {
     for firmware in ["usr/share/qemu", "usr/share/seabios"] {
         qemu.arg("-L").arg(tools.join(firmware));
     }
-    let machine = "-nodefaults -display none -no-reboot -accel tcg -cpu max -smp 2 -m 2G -nic none
+    let machine = "-nodefaults -no-user-config -display none -no-reboot
+        -accel tcg -cpu max -smp 2 -m 2G -nic none
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
         -device virtio-serial
         -chardev file,id=out,path=/dev/stdout -device virtserialport,chardev=out,nr=1

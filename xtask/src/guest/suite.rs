@@ -9,41 +9,13 @@ use xshell::{Shell, cmd};
 
 use super::{Options, Series};
 
-/// Each kernel, and the tests that it leaves to the other to save time. Those try only user space
-/// and the test PMU, which are the same on both.
-const KERNELS: [(Series, &[&str]); 2] = [
-    (
-        Series::V6_1,
-        &[
-            "classifier::",
-            "outcomes::",
-            "planning::zen",
-            "planning::what_a_vm_lacks",
-            "planning::events_",
-            "replay::stacks_from_real_cpus",
-            "targets::a_cpu_list",
-        ],
-    ),
-    (
-        Series::V6_12,
-        &[
-            "call_stacks::call_stack_mode",
-            "filters::filters_combine",
-            "filters::hardware_applies",
-            "filters::user_space",
-            "planning::an_event",
-            "planning::doctor",
-            "replay::a_branch_takes",
-            "replay::depth_keeps",
-        ],
-    ),
-];
+const KERNELS: [Series; 2] = [Series::V6_1, Series::V6_12];
 
 /// Downloads the kernels and builds the test PMU for them.
 pub fn set_up(sh: &Shell) -> Result<()> {
     KERNELS
         .iter()
-        .try_for_each(|(series, _)| super::fetch(sh, *series)?.1.test_pmu(sh).map(drop))
+        .try_for_each(|series| super::fetch(sh, *series)?.1.test_pmu(sh).map(drop))
 }
 
 /// `arguments` are for the test harness.
@@ -51,9 +23,8 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     set_up(sh)?;
     let command = [&[build(sh)?, "--test-threads=1".into()], arguments].concat();
     thread::scope(|scope| {
-        let guests = KERNELS.map(|(kernel, skipped)| {
-            let mut command = command.clone();
-            command.extend(skipped.iter().map(|name| format!("--skip={name}")));
+        let guests = KERNELS.map(|kernel| {
+            let command = command.clone();
             scope.spawn(move || run_on(kernel, command))
         });
         guests
@@ -65,7 +36,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
 /// Returns the path of the tests' program.
 fn build(sh: &Shell) -> Result<String> {
     let json = "--message-format=json-render-diagnostics";
-    // Emulated, an unoptimized tracer takes ten seconds to start. That adds up to more than this.
+    // Under emulation an unoptimized tracer takes ten seconds to start, so optimizing it saves time.
     let optimized = ["opt-level=1", "debug=false"]
         .map(|setting| format!("--config=profile.dev.package.tracer.{setting}"));
     let messages = cmd!(
@@ -84,7 +55,7 @@ fn run_on(kernel: Series, command: Vec<String>) -> Result<()> {
     let options = Options {
         kernel,
         pmu: "none".into(),
-        timeout: 1800,
+        timeout: 2400,
         command,
     };
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
