@@ -119,9 +119,10 @@ fn qemu(tools: &Path, timeout: u32) -> Command {
         -device virtio-serial
         -chardev file,id=out,path=/dev/stdout -device virtserialport,chardev=out,nr=1
         -chardev file,id=err,path=/dev/stderr -device virtserialport,chardev=err,nr=2";
-    // The watchdog would keep an event open on the test PMU.
+    // The NMI watchdog would keep an event open on the test PMU. `init` starts the second CPU,
+    // because QEMU can run stale code on one CPU while a booting kernel patches it on the other.
     let kernel = "console=ttyS0 quiet oops=panic panic=-1 nmi_watchdog=0 mitigations=off \
-        cryptomgr.notests no_timer_check tsc=reliable";
+        cryptomgr.notests no_timer_check tsc=reliable maxcpus=1";
     qemu.args(machine.split_whitespace())
         .args(["-append", kernel]);
     qemu
