@@ -7,6 +7,8 @@ use bytemuck::{Pod, Zeroable};
 pub const TYPE_HARDWARE: u32 = 0;
 /// `PERF_TYPE_SOFTWARE`
 pub const TYPE_SOFTWARE: u32 = 1;
+/// `PERF_TYPE_TRACEPOINT`
+pub const TYPE_TRACEPOINT: u32 = 2;
 /// `PERF_TYPE_HW_CACHE`
 pub const TYPE_HW_CACHE: u32 = 3;
 /// `PERF_TYPE_RAW`

@@ -53,6 +53,12 @@ impl<'a> Fields<'a> {
         self.bytes(count.saturating_mul(8)).map(drop)
     }
 
+    /// Reads the bytes up to the next NUL, and passes over the NUL.
+    pub fn c_string(&mut self) -> Result<Self, Malformed> {
+        let text = self.until_nul();
+        self.bytes(text.len() as u64 + 1).map(|_| Self(text))
+    }
+
     /// The rest as text, up to the first NUL.
     pub fn text(self) -> String {
         String::from_utf8_lossy(self.until_nul()).into_owned()

@@ -1,17 +1,19 @@
 //! `tracer annotate`: one function's code, with the profile's figures beside it.
 
+use std::cmp::Reverse;
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 
+use super::inputs::Inputs;
 use super::notice;
 use super::recordings::{Loaded, Loading};
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
-use crate::analysis::annotate::{Candidate, Found, Function, caveat, find};
+use crate::analysis::annotate::{Annotator, Candidate, Found, Function, Functions, Listing, caveat, find};
+use crate::analysis::report::Sort;
 use crate::profile::Aggregator;
 use crate::render::listing::Detail;
 use crate::render::{Column, Table};
@@ -20,8 +22,13 @@ use crate::symbols::names_file;
 /// How many candidates are listed.
 const MAX_CANDIDATES: usize = 20;
 
+const ARGUMENTS_HELP: &str = "Recordings, which may be .gz or .zst and are merged by build ID; \
+- is standard input [default: perf.data]. Last comes SYMBOL: the function's name, or an address in \
+it as reports print it. Part of a name lists the candidates [default: the hottest function]";
+
 const EXAMPLES: &str = "\
 Examples:
+  tracer annotate app.data
   tracer annotate app.data main
   tracer annotate app.data 'Parser::next(int)' --hot
   tracer annotate app.data gzip+0x4308
@@ -30,14 +37,14 @@ Examples:
 /// Show a function's code with its counts, cycles, taken rates and branch targets
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("lines", |lines| lines.hide(true)))]
+#[command(override_usage = "tracer annotate [OPTIONS] [FILE]... [SYMBOL]")]
+#[command(mut_arg("files", |files| files.help(ARGUMENTS_HELP)))]
 pub struct Args {
-    /// perf.data files, which are merged by build ID; - is standard input
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
-    /// The function's name, or an address in it as reports print it. Part of a name lists the
-    /// candidates
-    #[arg(value_name = "SYMBOL", value_parser = NonEmptyStringValueParser::new())]
-    function: String,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Another way to give SYMBOL, as in perf
+    #[arg(short, long, value_name = "SYMBOL", value_parser = NonEmptyStringValueParser::new())]
+    symbol: Option<String>,
     /// Look for the function only in this executable or library
     #[arg(long, value_name = "NAME")]
     dso: Option<String>,
@@ -56,18 +63,14 @@ pub struct Args {
     symbols: SymbolOptions,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub fn main(mut args: Args) -> Result<ExitCode> {
+    let wanted = args.symbol.take().or_else(|| args.inputs.take_function());
+    let files = args.inputs.existing_paths()?;
     let mut annotator = args.source.annotator()?;
     let search = args.symbols.search()?;
     let loading = Loading::of_events(args.event.clone());
-    let loaded = loading.load(&args.files, search, Aggregator::default())?;
-    let Loaded {
-        profile,
-        symbolizer,
-        ..
-    } = &loaded;
-    let listing = choose(&args, &loaded)
-        .and_then(|function| annotator.listing(profile, symbolizer, function))
+    let loaded = loading.load(&files, search, Aggregator::default())?;
+    let listing = listing(wanted.as_deref(), args.dso.as_deref(), &loaded, &mut annotator)
         .inspect_err(|_| loaded.tell_of_binaries())?;
 
     let mut out = BufWriter::new(io::stdout().lock());
@@ -80,20 +83,67 @@ pub fn main(args: Args) -> Result<ExitCode> {
     out.flush()?;
     if !listing.instructions.iter().any(|it| it.ran()) {
         notice(format_args!("{} was not seen to run", listing.name));
-    } else if let Some(caveat) = caveat(profile) {
+    } else if let Some(caveat) = caveat(&loaded.profile) {
         notice(caveat);
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// The function that the user means. If that is not plain, the candidates are listed.
-fn choose(args: &Args, loaded: &Loaded) -> Result<Function> {
-    let (wanted, dso) = (args.function.trim(), args.dso.as_deref());
+/// The listing of the function that the user named, or else of the hottest one.
+fn listing(
+    wanted: Option<&str>,
+    dso: Option<&str>,
+    loaded: &Loaded,
+    annotator: &mut Annotator,
+) -> Result<Listing> {
     if let Some(dso) = dso {
         let mut binaries = loaded.symbolizer.binaries();
         let is_mapped = binaries.any(|binary| names_file(dso, binary.name()));
         ensure!(is_mapped, "--dso {dso} matched no mapped file");
     }
+    let Some(wanted) = wanted else {
+        return hottest_listing(dso, loaded, annotator);
+    };
+    let function = choose(wanted.trim(), dso, loaded)?;
+    annotator.listing(&loaded.profile, &loaded.symbolizer, function)
+}
+
+/// The listing of the function with the most samples, of those whose code is at hand.
+fn hottest_listing(
+    dso: Option<&str>,
+    loaded: &Loaded,
+    annotator: &mut Annotator,
+) -> Result<Listing> {
+    let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
+    let mut functions = Functions::default();
+    let mut ranking = functions.rank(profile, symbolizer, Sort::Count);
+    ranking.sort_by_key(|it| Reverse(it.samples));
+    let places = ranking.iter().filter_map(|it| it.site.place());
+    let places = places.filter(|place| {
+        dso.is_none_or(|dso| names_file(dso, symbolizer.binary(place.binary).name()))
+    });
+    let mut first_failure = None;
+    for function in places.filter_map(|place| functions.at(symbolizer, place)) {
+        match annotator.listing(profile, symbolizer, function) {
+            Ok(listing) => {
+                match first_failure {
+                    None => notice(format_args!("showing {}, the hottest function", listing.name)),
+                    Some(error) => notice(format_args!(
+                        "{error:#}; showing {}, the hottest function whose code is at hand",
+                        listing.name
+                    )),
+                }
+                return Ok(listing);
+            }
+            Err(error) => first_failure = first_failure.or(Some(error)),
+        }
+    }
+    Err(first_failure.unwrap_or_else(|| anyhow!("no sample or branch is in a known function")))
+}
+
+/// The function that the user means. If several could be meant, they are listed.
+fn choose(wanted: &str, dso: Option<&str>, loaded: &Loaded) -> Result<Function> {
+    ensure!(!wanted.is_empty(), "the function's name is empty");
     match find(&loaded.profile, &loaded.symbolizer, wanted, dso) {
         Found::Exact(all) if all.len() == 1 => Ok(all[0].function),
         Found::Exact(all) if all[0].ran() && !all[1].ran() => {

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use super::inputs::Inputs;
 use super::invoker::OwnerArgs;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
@@ -33,9 +34,8 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// perf.data files, which are merged by build ID; - is standard input
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    inputs: Inputs,
     /// Who will read the profile
     #[arg(long, value_enum, ignore_case = true)]
     format: Format,
@@ -85,7 +85,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         Format::Bolt | Format::Llvm | Format::Gcov => Aggregator::default(),
         Format::Folded | Format::Pprof => Aggregator::with_stacks(),
     };
-    let loaded = args.loading.load(&args.files, search, aggregator)?;
+    let loaded = args.loading.load(&args.inputs.existing_paths()?, search, aggregator)?;
     let profile = &loaded.profile;
     let written = match args.format {
         Format::Bolt => args.export_branches(&loaded, wanted, bolt::write),
@@ -106,7 +106,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
 impl Args {
     fn ensure_inputs_are_safe(&self) -> Result<()> {
         let output = self.output.canonicalize().ok().filter(|it| it.is_file());
-        let mut inputs = self.files.iter().chain(&self.binary);
+        let recordings = self.inputs.paths();
+        let mut inputs = recordings.iter().chain(&self.binary);
         ensure!(
             output.is_none() || inputs.all(|input| input.canonicalize().ok() != output),
             "{} is an input: give -o another name",

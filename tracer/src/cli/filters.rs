@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use tracer_common::filter::BranchFilter;
 
+use super::live::values;
 use crate::abi::attr::BranchSampleType;
 use crate::model::{RuntimeAddr, Selection};
 use crate::pmu::BranchTypes;
@@ -23,7 +24,7 @@ pub struct FilterArgs {
     #[arg(long)]
     mispredicted: bool,
     /// Keep only branches that came at least N cycles after the one before
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = |text: &str| values::number_in::<u16>(text, 0..=u16::MAX.into()))]
     min_cycles: Option<u16>,
     /// Keep only branches with an end in this executable or library (a list, or repeat the flag)
     #[arg(long, value_name = "NAME", value_parser = OsStringValueParser::new().try_map(names))]

@@ -5,6 +5,7 @@ mod doctor;
 mod export;
 mod filters;
 mod html;
+mod inputs;
 mod invoker;
 mod limits;
 mod live;

@@ -1,13 +1,14 @@
 //! `tracer report`: ranks what is hot in recordings.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::ValueEnum;
 
 use super::html::{HtmlArgs, Request};
+use super::inputs::Inputs;
+use super::live::values;
 use super::notice;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
@@ -32,9 +33,8 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// perf.data files, which are merged by build ID; - is standard input
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    inputs: Inputs,
     /// What a row stands for
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     by: By,
@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
     pub(super) sort: Sort,
     /// Show the N hottest rows; 0 is all [default: 40 in a terminal's table, else all]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::count_or_zero)]
     limit: Option<usize>,
     /// Print one JSON object for each row
     #[arg(long)]
@@ -97,7 +97,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         None if matches!(args.by, By::Type | By::Sample) => Aggregator::default(),
         None => Aggregator::for_branches(),
     };
-    let loaded = args.loading.load(&args.files, search, aggregator)?;
+    let loaded = args.loading.load(&args.inputs.existing_paths()?, search, aggregator)?;
     if args.by == By::Type && args.page.html.is_none() {
         return super::report_types::print(&args, &loaded).map(|()| ExitCode::SUCCESS);
     }
@@ -120,7 +120,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
 fn print(args: &Args, loaded: &Loaded) -> Result<()> {
     if let Some(path) = &args.page.html {
         let request = Request {
-            files: &args.files,
+            files: &args.inputs.paths(),
             sort: args.sort,
             limit: args.limit,
             lines: args.symbols.lines,

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
 use super::filters::FilterArgs;
+use super::inputs::Inputs;
 use super::live::values::{self, Ids};
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, limits, notice};
@@ -15,6 +15,9 @@ use crate::model::{Event, Pid, Tid};
 use crate::pmu::Cpu;
 use crate::render::samples::Printer;
 use crate::session::{Filter, OpenSession, Session};
+
+const FILE_HELP: &str =
+    "One recording, which may be .gz or .zst; - is standard input [default: perf.data]";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,10 +28,10 @@ Examples:
 
 /// Print the samples of a recording, as `run` would have
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("files", |files| files.help(FILE_HELP)))]
 pub struct Args {
-    /// A perf.data file; - is standard input
-    file: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
     /// Print one JSON object for each sample
     #[arg(long)]
     json: bool,
@@ -78,7 +81,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     limits::raise_open_files()?;
     let mut filter = args.filters.filter();
     args.origin.narrow(&mut filter);
-    let session = Session::recordings([&args.file], filter.clone()).search(args.symbols.search()?);
+    let session = Session::recordings([args.inputs.only_path()?], filter.clone()).search(args.symbols.search()?);
     let mut session = session.limit(args.samples).open()?;
     check_events(&session, &filter)?;
 

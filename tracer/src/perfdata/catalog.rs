@@ -1,4 +1,4 @@
-//! The events of a recording: gathers what is said about each, and finds a record's decoder.
+//! Gathers what a recording says about each of its events, and finds the decoder for a record.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::description;
-use super::features::Features;
+use super::features::{Features, shortened};
 use super::format::update;
 use super::trace::TraceDecoder;
 use crate::abi::attr::{Attr, BranchSampleType, SampleType};
@@ -21,8 +21,6 @@ pub const MAX_EVENTS: usize = 4096;
 pub const MAX_IDS: usize = 1 << 21;
 /// The most branch counters that are read. Today's CPUs have four.
 const MAX_BRANCH_COUNTERS: usize = 16;
-/// A longer event name is cut to this many characters.
-const MAX_NAME_CHARS: usize = 256;
 
 #[derive(Debug)]
 struct Entry {
@@ -174,7 +172,8 @@ impl Catalog {
             .find(|group| group.contains(&index))
         {
             Some(group) => group.start..group.end.min(count),
-            // The features were lost. Counters need a group, so any that are asked for are in ours.
+            // The features were lost. Only the members of a group can be branch counters, so all
+            // events are taken to be one group.
             None if self.features.event_names.is_empty() => 0..count,
             None => index..index + 1,
         }
@@ -184,12 +183,9 @@ impl Catalog {
         let entry = &self.entries[index];
         let listed = self.features.event_names.get(index);
         let given = entry.name.as_ref().or(listed);
+        let given = given.or_else(|| self.features.name_of(&entry.attr));
         given.map_or_else(|| entry.attr.event_name(), |name| shortened(name))
     }
-}
-
-fn shortened(name: &str) -> String {
-    name.chars().take(MAX_NAME_CHARS).collect()
 }
 
 fn stack_kind(wanted: BranchSampleType) -> StackKind {

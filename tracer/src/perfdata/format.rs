@@ -10,7 +10,10 @@ pub const MAGIC: [u8; 8] = *b"PERFILE2";
 /// In pipe mode the header is only the magic and this length.
 pub const PIPE_HEADER_LEN: u64 = 16;
 
-/// A stretch of the file.
+/// The largest list of events or feature section that is read.
+pub const MAX_SECTION: u64 = 64 << 20;
+
+/// A range of bytes in the file.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Section {
@@ -42,6 +45,7 @@ pub struct FileHeader {
 /// The record types that perf adds to the kernel's.
 pub mod user_kind {
     pub const ATTR: u32 = 64;
+    pub const EVENT_TYPE: u32 = 65;
     pub const TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
     pub const FINISHED_ROUND: u32 = 68;
@@ -50,6 +54,7 @@ pub mod user_kind {
     pub const FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
     pub const COMPRESSED2: u32 = 83;
+    pub const SIMPLEPERF_TRACING_DATA: u32 = 32777;
 }
 
 /// What an `EVENT_UPDATE` record is about.
@@ -61,15 +66,31 @@ pub mod update {
 
 /// `HEADER_*`: the optional sections.
 pub mod feature {
+    pub const TRACING_DATA: u64 = 1;
     pub const BUILD_ID: u64 = 2;
+    pub const HOSTNAME: u64 = 3;
+    pub const OSRELEASE: u64 = 4;
     pub const ARCH: u64 = 6;
+    pub const NRCPUS: u64 = 7;
+    pub const CPUDESC: u64 = 8;
+    pub const CPUID: u64 = 9;
+    pub const TOTAL_MEM: u64 = 10;
+    pub const CMDLINE: u64 = 11;
     pub const EVENT_DESC: u64 = 12;
     pub const BRANCH_STACK: u64 = 15;
     pub const GROUP_DESC: u64 = 17;
+    pub const SAMPLE_TIME: u64 = 21;
+    pub const CLOCKID: u64 = 23;
     pub const DIR_FORMAT: u64 = 24;
+    pub const COMPRESSED: u64 = 27;
     pub const CPU_PMU_CAPS: u64 = 28;
+    pub const CLOCK_DATA: u64 = 29;
     pub const PMU_CAPS: u64 = 31;
+    pub const SIMPLEPERF_META_INFO: u64 = 129;
 }
+
+/// The only layout of the `CLOCK_DATA` section so far.
+pub const CLOCK_DATA_VERSION: u32 = 1;
 
 /// An architecture as `uname -m` names it.
 pub fn machine_name(arch: Arch) -> &'static str {

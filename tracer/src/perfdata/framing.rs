@@ -1,30 +1,33 @@
 //! Hands out the records of a data section or a pipe in their stored order, unpacked.
 
-use std::fs::File;
 use std::io::{Read, Take};
 
 use anyhow::{Result, ensure};
 
+use super::budget::Budget;
 use super::format::user_kind;
 use super::inflate::Inflater;
+use super::source::Source;
 use super::window::Window;
 use crate::abi::record::Header;
 
 pub struct Records {
-    source: Take<File>,
+    source: Take<Source>,
+    budget: Budget,
     stored: Window,
     inflater: Option<Inflater>,
-    /// Where in the file the stored bytes that have been taken end.
+    /// The offset in the file of the next stored record.
     position: u64,
     /// Bytes to pass over before the next record.
     to_skip: u64,
 }
 
 impl Records {
-    /// Reads up to `len` bytes from `file`, which stands at `position`.
-    pub fn new(file: File, position: u64, len: u64) -> Self {
+    /// Reads up to `len` bytes from `source`, of which `position` bytes have been read already.
+    pub fn new(source: Source, budget: Budget, position: u64, len: u64) -> Self {
         Self {
-            source: file.take(len),
+            source: source.take(len),
+            budget,
             stored: Window::new(),
             inflater: None,
             position,
@@ -41,10 +44,29 @@ impl Records {
         self.to_skip = len;
     }
 
+    /// Like [`Self::skip`], but returns the first `limit` bytes of the payload, or all that are there.
+    pub fn read_payload(&mut self, len: u64, limit: u64) -> Result<Vec<u8>> {
+        let (mut payload, wanted) = (Vec::new(), len.min(limit) as usize);
+        loop {
+            payload.extend(self.stored.take(wanted - payload.len()));
+            if payload.len() == wanted || self.read_more()? == 0 {
+                break;
+            }
+        }
+        self.position += payload.len() as u64;
+        self.skip(len - payload.len() as u64);
+        Ok(payload)
+    }
+
+    fn read_more(&mut self) -> Result<usize> {
+        self.stored.fill(|room| Ok(self.source.read(room)?))
+    }
+
     /// After the last record, whether part of another was left over.
     pub fn ended_early(&self) -> bool {
         let unpacked = self.inflater.as_ref().map(|inflater| &inflater.records);
         self.to_skip != 0
+            || self.source.get_ref().is_cut()
             || !self.stored.unread().is_empty()
             || unpacked.is_some_and(|records| !records.unread().is_empty())
     }
@@ -72,7 +94,7 @@ impl Records {
             }
             let inflater = match &mut self.inflater {
                 Some(inflater) => inflater,
-                none => none.insert(Inflater::new()?),
+                none => none.insert(Inflater::new(self.budget.clone())?),
             };
             inflater.feed(self.stored.take(header.size.into()))?;
         }
@@ -87,7 +109,7 @@ impl Records {
                 self.position += skipped;
             }
             let header = self.stored.whole_record()?;
-            if header.is_some() || self.stored.fill(|room| Ok(self.source.read(room)?))? == 0 {
+            if header.is_some() || self.read_more()? == 0 {
                 return Ok(header);
             }
         }

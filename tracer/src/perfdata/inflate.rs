@@ -1,20 +1,14 @@
 //! Unpacks compressed records. Together they hold one zstd stream of ordinary records, any of which
 //! may begin in one compressed record and end in a later one.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use zstd::stream::raw::{DParameter, Decoder, Operation};
 
+use super::budget::{Budget, MAX_ZSTD_WINDOW_LOG};
 use super::format::user_kind;
 use super::window::Window;
 use crate::abi::Fields;
 use crate::abi::record::Header;
-
-/// At any point the output may be this much, and [`MAX_RATIO`] times the input so far.
-const ALLOWANCE: u64 = 32 << 20;
-/// Samples of a tight loop shrink a few hundred times. A bomb shrinks up to 32,768 times.
-const MAX_RATIO: u64 = 4000;
-/// 128 MiB of history, which perf's highest compression level asks for.
-const MAX_WINDOW_LOG: u32 = 27;
 
 pub struct Inflater {
     pub records: Window,
@@ -23,20 +17,20 @@ pub struct Inflater {
     input_used: usize,
     /// zstd may be holding output back, although it has taken all the input.
     may_have_more: bool,
-    allowed_output: u64,
+    budget: Budget,
 }
 
 impl Inflater {
-    pub fn new() -> Result<Self> {
+    pub fn new(budget: Budget) -> Result<Self> {
         let mut decoder = Decoder::new()?;
-        decoder.set_parameter(DParameter::WindowLogMax(MAX_WINDOW_LOG))?;
+        decoder.set_parameter(DParameter::WindowLogMax(MAX_ZSTD_WINDOW_LOG))?;
         Ok(Self {
             records: Window::new(),
             decoder,
             input: Vec::new(),
             input_used: 0,
             may_have_more: false,
-            allowed_output: ALLOWANCE,
+            budget,
         })
     }
 
@@ -68,12 +62,8 @@ impl Inflater {
             })?;
             self.input_used += used;
             self.may_have_more = used + written != 0;
-            self.allowed_output += used as u64 * MAX_RATIO;
-            ensure!(
-                written as u64 <= self.allowed_output,
-                "its zstd data unpacks to more than the limit of {MAX_RATIO} times its size"
-            );
-            self.allowed_output -= written as u64;
+            self.budget.earn(used);
+            self.budget.spend(written)?;
         }
     }
 }

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::budget::Budget;
 use super::framing::Records;
+use super::source::Source;
 use crate::model::Timestamp;
 
 /// The most files in one folder.
@@ -16,7 +18,7 @@ const MAX_PARTS: usize = 4096;
 /// Always reads from the file that is furthest behind, which leaves the sorter little to do.
 pub struct Parts {
     pub current: Records,
-    /// By the time of the last record read, and then by turn.
+    /// The other files, ordered by the time of their last record read. The counter breaks ties.
     waiting: BTreeMap<(Timestamp, u64), Records>,
     turns: u64,
     /// The bytes read from all files but the current one.
@@ -29,7 +31,7 @@ impl Parts {
     pub fn new(current: Records, others: Vec<File>) -> Self {
         let others = others
             .into_iter()
-            .map(|file| Records::new(file, 0, u64::MAX));
+            .map(|file| Records::new(Source::Plain(file), Budget::new(), 0, u64::MAX));
         let keys = (0..).map(|turn| (Timestamp(0), turn));
         let waiting: BTreeMap<_, _> = keys.zip(others).collect();
         Self {

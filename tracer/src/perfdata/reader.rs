@@ -10,12 +10,13 @@ use anyhow::{Context, Error, Result, ensure};
 
 use super::catalog::Catalog;
 use super::current::Current;
-use super::format::user_kind;
+use super::format::{MAX_SECTION, feature, user_kind};
+use super::host::Host;
 use super::open::{Ending, Opened, open};
 use super::parts::{Parts, open_folder};
-use super::sorter::{Held, Sorter};
-use crate::abi::Fields;
+use super::sorter::{PendingRecord, Sorter};
 use crate::abi::record::{Header, kind};
+use crate::abi::Fields;
 use crate::model::{Event, EventInfo, Item};
 
 /// A recording that is being read. Every error names it.
@@ -27,19 +28,21 @@ pub struct Reader {
     current: Current,
     ending: Ending,
     end: Option<u64>,
-    /// `current` was decoded ahead of the call that asks for it.
-    looked_ahead: bool,
+    /// `current` holds the first item, which was decoded on opening and has not been handed out.
+    has_first_item: bool,
     /// No record is left but those in the sorter.
     drained: bool,
-    /// Why reading stopped. It is told after the records that came before.
+    /// The error that stopped the reading. It is returned after the records that came before it.
     failure: Option<Error>,
     has_raw_trace: bool,
-    strays: u64,
+    /// How many samples were of events that the recording does not list.
+    unlisted_samples: u64,
     notices: Vec<String>,
 }
 
 impl Reader {
-    /// Opens a recording in file or pipe mode, or a folder of perf's. The path `-` stands for standard input.
+    /// Opens a recording in file or pipe mode, or a folder of perf's. The path `-` stands for
+    /// standard input. A file that was compressed with gzip or zstd is unpacked.
     pub fn open(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
             let stdin = io::stdin();
@@ -82,15 +85,15 @@ impl Reader {
             sorter: Sorter::default(),
             current: Current::default(),
             ending,
-            looked_ahead: false,
+            has_first_item: false,
             drained: false,
             failure: None,
             has_raw_trace: false,
-            strays: 0,
+            unlisted_samples: 0,
             notices: Vec::new(),
         };
-        // The events are described ahead of the first thing that happens.
-        reader.looked_ahead = reader.advance()?;
+        // In pipe mode the events are only known once the records before the first item are read.
+        reader.has_first_item = reader.advance()?;
         let described = !reader.catalog.decoders().is_empty();
         ensure!(
             described,
@@ -110,6 +113,11 @@ impl Reader {
         decoders.map(|decoder| decoder.event().clone()).collect()
     }
 
+    /// The machine and the command that made the recording, as far as it says.
+    pub fn host(&self) -> &Host {
+        &self.catalog.features.host
+    }
+
     /// How many bytes have been read, and how many there are if this is one file.
     pub fn progress(&self) -> (u64, Option<u64>) {
         (self.parts.bytes_read(), self.end)
@@ -123,7 +131,7 @@ impl Reader {
     /// The next item, which the caller may change. A damaged record is an error, which comes after
     /// the items that were stored before it.
     pub fn next_item(&mut self) -> Result<Option<&mut Item>> {
-        let found = std::mem::take(&mut self.looked_ahead) || self.advance()?;
+        let found = std::mem::take(&mut self.has_first_item) || self.advance()?;
         Ok(self.current.item.as_mut().filter(|_| found))
     }
 
@@ -138,7 +146,7 @@ impl Reader {
             return Ok(true);
         }
         loop {
-            if let Some(Held {
+            if let Some(PendingRecord {
                 decoder, record, ..
             }) = self.sorter.pop()
             {
@@ -197,7 +205,7 @@ impl Reader {
                 self.catalog.settle();
             }
             let Some(decoder) = self.catalog.find(header, record) else {
-                self.strays += u64::from(header.kind == kind::SAMPLE);
+                self.unlisted_samples += u64::from(header.kind == kind::SAMPLE);
                 return Ok(false);
             };
             if self.catalog.is_tracers() {
@@ -206,7 +214,7 @@ impl Reader {
             let time = self.catalog.decoders()[decoder]
                 .time(record)
                 .unwrap_or_default();
-            self.sorter.push(Held {
+            self.sorter.push(PendingRecord {
                 time,
                 decoder,
                 record: record.into(),
@@ -227,12 +235,16 @@ impl Reader {
             user_kind::FEATURE if !self.catalog.is_settled() => {
                 self.catalog.features.add(fields.read()?, fields)?;
             }
-            user_kind::TRACING_DATA => {
-                // perf puts the data after the record, and older simpleperf inside it.
-                let len: u32 = fields.read()?;
-                if fields.bytes(len.into()).is_err() {
-                    self.parts.current.skip(len.into());
-                }
+            user_kind::EVENT_TYPE => self.catalog.features.add_event_type(fields)?,
+            user_kind::TRACING_DATA | user_kind::SIMPLEPERF_TRACING_DATA => {
+                // perf puts the data after the record, and simpleperf inside it.
+                let len = fields.read::<u32>()?.into();
+                let data = match fields.bytes(len) {
+                    Ok(inside) => inside.to_vec(),
+                    Err(_) => self.parts.current.read_payload(len, MAX_SECTION)?,
+                };
+                let features = &mut self.catalog.features;
+                features.add(feature::TRACING_DATA, Fields(&data))?;
             }
             user_kind::AUXTRACE => {
                 let len = fields.read()?;
@@ -282,9 +294,9 @@ impl Reader {
                  first with `perf inject --itrace=i100usl --strip -i FILE -o DECODED`",
             );
         }
-        if let strays @ 1.. = self.strays {
+        if let count @ 1.. = self.unlisted_samples {
             note(&format!(
-                "has {strays} samples of events that it does not list; they were skipped"
+                "has {count} samples of events that it does not list; they were skipped"
             ));
         }
         if let late @ 1.. = self.sorter.late() {

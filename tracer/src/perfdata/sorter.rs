@@ -14,13 +14,13 @@ const LIMIT_WITHOUT_ROUNDS: usize = 32 << 20;
 const LIMIT_WITH_ROUNDS: usize = 256 << 20;
 
 #[derive(Debug)]
-pub struct Held {
+pub struct PendingRecord {
     pub time: Timestamp,
     pub decoder: usize,
     pub record: Box<[u8]>,
 }
 
-impl Held {
+impl PendingRecord {
     /// The memory that this takes: the record with the allocator's share, a place in each list, and
     /// room for sorting.
     fn cost(&self) -> usize {
@@ -30,9 +30,9 @@ impl Held {
 
 #[derive(Debug, Default)]
 pub struct Sorter {
-    waiting: Vec<Held>,
+    waiting: Vec<PendingRecord>,
     waiting_cost: usize,
-    ready: VecDeque<Held>,
+    ready: VecDeque<PendingRecord>,
     newest: Timestamp,
     /// The newest time before the last mark, once there has been one.
     newest_at_mark: Option<Timestamp>,
@@ -43,11 +43,11 @@ pub struct Sorter {
 
 impl Sorter {
     /// Adds a record. Those of equal time keep their order, and time zero stands for "at once".
-    pub fn push(&mut self, held: Held) {
-        self.newest = self.newest.max(held.time);
-        self.late += u64::from(held.time.0 != 0 && held.time < self.forced_out);
-        self.waiting_cost += held.cost();
-        self.waiting.push(held);
+    pub fn push(&mut self, pending: PendingRecord) {
+        self.newest = self.newest.max(pending.time);
+        self.late += u64::from(pending.time.0 != 0 && pending.time < self.forced_out);
+        self.waiting_cost += pending.cost();
+        self.waiting.push(pending);
         let limit = self
             .newest_at_mark
             .map_or(LIMIT_WITHOUT_ROUNDS, |_| LIMIT_WITH_ROUNDS);
@@ -59,7 +59,7 @@ impl Sorter {
 
     pub fn end_round(&mut self) {
         let safe = self.newest_at_mark.replace(self.newest).unwrap_or_default();
-        self.release(|held, _| held.time <= safe);
+        self.release(|pending, _| pending.time <= safe);
     }
 
     /// Lets everything go, because nothing more will come.
@@ -68,7 +68,7 @@ impl Sorter {
     }
 
     /// The oldest record that nothing can come before any more.
-    pub fn pop(&mut self) -> Option<Held> {
+    pub fn pop(&mut self) -> Option<PendingRecord> {
         self.ready.pop_front()
     }
 
@@ -77,13 +77,13 @@ impl Sorter {
         self.late
     }
 
-    fn release(&mut self, may_go: impl Fn(&Held, usize) -> bool) {
-        self.waiting.sort_by_key(|held| held.time);
+    fn release(&mut self, may_go: impl Fn(&PendingRecord, usize) -> bool) {
+        self.waiting.sort_by_key(|pending| pending.time);
         let mut count = 0;
-        while let Some(held) = self.waiting.get(count)
-            && may_go(held, self.waiting_cost)
+        while let Some(pending) = self.waiting.get(count)
+            && may_go(pending, self.waiting_cost)
         {
-            self.waiting_cost -= held.cost();
+            self.waiting_cost -= pending.cost();
             count += 1;
         }
         self.ready.extend(self.waiting.drain(..count));

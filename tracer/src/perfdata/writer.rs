@@ -1,56 +1,105 @@
 //! Writes a stream of events as perf.data.
 //!
-//! A file is valid at every moment. All that tracer needs is in the records, and the header is only
-//! ever made to cover records that have been written whole. The features are for other tools.
+//! A file is valid at every moment. Everything that tracer needs is in the records, and the header
+//! only ever covers records that have been written whole. The feature sections are for other tools.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::format::{
-    FileHeader, MAGIC, PIPE_HEADER_LEN, Section, feature, machine_name, update, user_kind,
-};
+use super::deflate::Deflater;
+use super::encode_features::{self, BuildIdTable, Sections};
+use super::format::{FileHeader, MAGIC, PIPE_HEADER_LEN, Section, feature, update, user_kind};
+use super::host::Host;
 use super::{description, trace};
 use crate::abi::attr::{Attr, SampleType};
-use crate::abi::record::{append, misc, mode_bits};
+use crate::abi::record::append;
 use crate::abi::{Encoder, Put};
-use crate::model::{BuildId, Event, EventInfo, Item, KERNEL_DSO, Mapping, Mode, Pid, Sink, Trace};
+use crate::model::{Event, EventInfo, Item, Sink, Timestamp, Trace};
 
 /// The ID of a recording's one event.
 const EVENT_ID: u64 = 1;
 /// The length of perf 6.1's attr. It refuses a longer one, and in pipe mode misreads a shorter one.
 const USUAL_ATTR_LEN: usize = 128;
-/// Records are written out when this many bytes are waiting.
-const BATCH: usize = 256 << 10;
+/// Records are written out when this many bytes are pending.
+const BATCH_BYTES: usize = 256 << 10;
 
 const CANNOT_WRITE: &str = "cannot write the recording";
 
-enum Target {
+/// How a [`Writer`] writes. The default is no compression, and nothing said about the host.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct WriteOptions {
+    /// Compress the records with zstd, as `perf record -z` does.
+    pub compress: bool,
+    /// The machine and command to describe; for a live capture, [`Host::current`].
+    pub host: Host,
+}
+
+enum Output {
     File(File, FileHeader),
     Pipe(Box<dyn Write + Send>),
 }
 
-/// Records the samples of one event, and all else in the stream.
+impl Output {
+    fn write_records(&mut self, records: &[u8]) -> Result<()> {
+        match self {
+            Self::Pipe(pipe) => {
+                let written = pipe.write_all(records).and_then(|()| pipe.flush());
+                written.context(CANNOT_WRITE)
+            }
+            Self::File(file, header) => {
+                let mut grown = *header;
+                grown.data.size += records.len() as u64;
+                extend_file(file, header.data.end(), records, &grown).map(|()| *header = grown)
+            }
+        }
+    }
+}
+
+/// Records the samples of one event, and the mappings, task changes and losses among them.
 pub struct Writer {
-    target: Target,
+    output: Output,
     encoder: Encoder,
     event: Arc<EventInfo>,
-    waiting: Vec<u8>,
+    host: Host,
+    deflater: Option<Deflater>,
+    /// Records that have not been written yet.
+    pending: Vec<u8>,
     /// The raw field of the sample that is being written. It is kept to reuse its memory.
     raw: Vec<u8>,
-    /// `None` for a path that has stood for several builds, which perf's table cannot express.
-    build_ids: BTreeMap<PathBuf, Option<(BuildId, Mode)>>,
+    build_ids: BuildIdTable,
+    /// The times of the first and the last sample.
+    sample_times: Option<[Timestamp; 2]>,
+    /// A write has failed. Later compressed records would refer to the lost ones.
+    has_gap: bool,
 }
 
 impl Writer {
     /// Starts a recording in an empty file. `attr` says which fields of a sample to keep.
     pub fn file(file: File, attr: Attr, event: Arc<EventInfo>) -> Result<Self> {
+        Self::file_with(file, attr, event, WriteOptions::default())
+    }
+
+    /// Starts a recording in pipe mode, which never seeks.
+    pub fn pipe(
+        pipe: impl Write + Send + 'static,
+        attr: Attr,
+        event: Arc<EventInfo>,
+    ) -> Result<Self> {
+        Self::pipe_with(pipe, attr, event, WriteOptions::default())
+    }
+
+    /// Like [`Self::file`], with options.
+    pub fn file_with(
+        file: File,
+        attr: Attr,
+        event: Arc<EventInfo>,
+        options: WriteOptions,
+    ) -> Result<Self> {
         let encoder = Encoder::new(attr, &event, description::has_traces(&event));
         let attr = attr_bytes(encoder.attr());
         let size = size_of::<FileHeader>() as u64;
@@ -82,14 +131,16 @@ impl Writer {
         start.put_all(&attr);
         start.put(ids);
         file.write_all_at(&start, 0).context(CANNOT_WRITE)?;
-        Self::start(Target::File(file, header), encoder, event, Vec::new())
+        let output = Output::File(file, header);
+        Self::start(output, encoder, event, options, Vec::new())
     }
 
-    /// Starts a recording in pipe mode, which never seeks.
-    pub fn pipe(
+    /// Like [`Self::pipe`], with options.
+    pub fn pipe_with(
         pipe: impl Write + Send + 'static,
         attr: Attr,
         event: Arc<EventInfo>,
+        options: WriteOptions,
     ) -> Result<Self> {
         let encoder = Encoder::new(attr, &event, description::has_traces(&event));
         let mut start = MAGIC.to_vec();
@@ -98,39 +149,46 @@ impl Writer {
             out.put_all(&attr_bytes(encoder.attr()));
             out.put(EVENT_ID);
         })?;
-        append(&mut start, user_kind::FEATURE, 0, |out| {
-            out.put(feature::ARCH);
-            out.put_all(&string(machine_name(event.arch)));
-        })?;
-        Self::start(Target::Pipe(Box::new(pipe)), encoder, event, start)
+        append_features(&mut start, encode_features::of_host(&options.host, &event))?;
+        Self::start(Output::Pipe(Box::new(pipe)), encoder, event, options, start)
     }
 
+    /// Writes `start` and the records that describe the event. These are never compressed.
     fn start(
-        target: Target,
+        mut output: Output,
         encoder: Encoder,
         event: Arc<EventInfo>,
-        mut waiting: Vec<u8>,
+        options: WriteOptions,
+        mut start: Vec<u8>,
     ) -> Result<Self> {
         let description = description::encode(&event)?;
         for (subject, text) in [
             (update::DESCRIPTION, description.as_slice()),
             (update::NAME, event.name.as_bytes()),
         ] {
-            append(&mut waiting, user_kind::EVENT_UPDATE, 0, |out| {
+            append(&mut start, user_kind::EVENT_UPDATE, 0, |out| {
                 out.put([subject, EVENT_ID]);
                 out.put_text(text);
             })?;
         }
-        let mut writer = Self {
-            target,
+        let deflater = options.compress.then(Deflater::new).transpose()?;
+        // A file gets these as records too, because it has no feature sections if tracer is killed.
+        let needed = encode_features::needed_by_perf(&event, deflater.as_ref());
+        append_features(&mut start, needed)?;
+        end_round(&mut start)?;
+        output.write_records(&start)?;
+        Ok(Self {
+            output,
             encoder,
             event,
-            waiting,
+            host: options.host,
+            deflater,
+            pending: Vec::new(),
             raw: Vec::new(),
-            build_ids: BTreeMap::new(),
-        };
-        writer.flush()?;
-        Ok(writer)
+            build_ids: BuildIdTable::default(),
+            sample_times: None,
+            has_gap: false,
+        })
     }
 
     /// Records an item. Unlike [`Sink::event`], this keeps a look-ahead sample's trace too.
@@ -140,19 +198,25 @@ impl Writer {
 
     fn record(&mut self, event: &Event, trace: Option<&Trace>) -> Result<()> {
         match event {
-            Event::Mapping(mapping) => self.list_build_id(mapping),
-            Event::Sample(sample) => ensure!(
-                sample.event.stack == self.event.stack,
-                "a sample has another kind of branch stack than its recording"
-            ),
+            Event::Mapping(mapping) => self.build_ids.add(mapping),
+            Event::Sample(sample) => {
+                ensure!(
+                    sample.event.stack == self.event.stack,
+                    "a sample has another kind of branch stack than its recording"
+                );
+                if let Some(time) = sample.time {
+                    let [first, last] = self.sample_times.unwrap_or([time; 2]);
+                    self.sample_times = Some([first.min(time), last.max(time)]);
+                }
+            }
             _ => {}
         }
         self.raw.clear();
         if let Some(trace) = trace {
             trace::encode(trace, &mut self.raw);
         }
-        self.encoder.encode(event, &self.raw, &mut self.waiting)?;
-        if self.waiting.len() >= BATCH {
+        self.encoder.encode(event, &self.raw, &mut self.pending)?;
+        if self.pending.len() >= BATCH_BYTES {
             self.flush()?;
         }
         Ok(())
@@ -162,7 +226,7 @@ impl Writer {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         let features = self.features()?;
-        let Target::File(file, header) = &mut self.target else {
+        let Output::File(file, header) = &mut self.output else {
             return Ok(());
         };
         let mut offset = header.data.end() + (features.len() * size_of::<Section>()) as u64;
@@ -180,58 +244,30 @@ impl Writer {
         extend_file(file, header.data.end(), &trailer, header)
     }
 
-    fn features(&self) -> Result<BTreeMap<u64, Vec<u8>>> {
-        let mut build_ids = Vec::new();
-        for (path, entry) in &self.build_ids {
-            let Some((id, mode)) = entry else { continue };
-            let misc = mode_bits(Some(*mode)) | misc::BUILD_ID_SIZE;
-            append(&mut build_ids, 0, misc, |out| {
-                let (id, mut field) = (id.as_bytes(), [0; 24]);
-                field[..id.len()].copy_from_slice(id);
-                field[BuildId::MAX_LEN] = id.len() as u8;
-                out.put(Pid::KERNEL.0);
-                out.put(field);
-                out.put_text(path.as_os_str().as_bytes());
-            })?;
+    fn features(&self) -> Result<Sections> {
+        let (event, attr) = (&self.event, self.encoder.attr());
+        let mut features = encode_features::of_host(&self.host, event);
+        features.extend(encode_features::needed_by_perf(
+            event,
+            self.deflater.as_ref(),
+        ));
+        if let Some(table) = self.build_ids.section()? {
+            features.insert(feature::BUILD_ID, table);
         }
-        let mut features = BTreeMap::from([(feature::ARCH, string(machine_name(self.event.arch)))]);
-        if !build_ids.is_empty() {
-            features.insert(feature::BUILD_ID, build_ids);
-        }
-        let attr = self.encoder.attr();
         if attr.sample_type.contains(SampleType::BRANCH_STACK) {
             features.insert(feature::BRANCH_STACK, Vec::new());
         }
-        // This is the one place where perf 6.1 objects to the counters bit.
-        if self.event.counters.is_none() {
-            let (attr, mut events) = (attr_bytes(attr), Vec::new());
-            events.put([1, attr.len() as u32]);
-            events.put_all(&attr);
-            events.put(1u32);
-            events.put_all(&string(&self.event.name));
-            events.put(EVENT_ID);
-            features.insert(feature::EVENT_DESC, events);
+        if let Some(times) = self.sample_times {
+            let section = features.entry(feature::SAMPLE_TIME).or_default();
+            section.put(times.map(|time| time.0));
+        }
+        // perf 6.1 rejects the attr in this section if it asks for branch counters.
+        if event.counters.is_none() {
+            let attr = attr_bytes(attr);
+            let section = encode_features::event_description(&attr, &event.name, EVENT_ID);
+            features.insert(feature::EVENT_DESC, section);
         }
         Ok(features)
-    }
-
-    fn list_build_id(&mut self, mapping: &Mapping) {
-        let Some(id) = mapping.build_id else { return };
-        let is_kernel = mapping
-            .path
-            .as_os_str()
-            .as_bytes()
-            .starts_with(KERNEL_DSO.as_bytes());
-        let path = if is_kernel {
-            KERNEL_DSO.into()
-        } else {
-            mapping.path.clone()
-        };
-        let entry = self
-            .build_ids
-            .entry(path)
-            .or_insert(Some((id, mapping.mode)));
-        entry.take_if(|(listed, _)| *listed != id);
     }
 }
 
@@ -241,36 +277,45 @@ impl Sink for Writer {
     }
 
     fn flush(&mut self) -> Result<()> {
-        if self.waiting.is_empty() {
+        if self.pending.is_empty() {
             return Ok(());
         }
-        // perf holds every record back until it has seen two of these.
-        append(&mut self.waiting, user_kind::FINISHED_ROUND, 0, |_| {})?;
-        let written = match &mut self.target {
-            Target::Pipe(pipe) => {
-                let written = pipe.write_all(&self.waiting).and_then(|()| pipe.flush());
-                written.context(CANNOT_WRITE)
-            }
-            Target::File(file, header) => {
-                let mut grown = *header;
-                grown.data.size += self.waiting.len() as u64;
-                extend_file(file, header.data.end(), &self.waiting, &grown)
-                    .map(|()| *header = grown)
-            }
-        };
-        self.waiting.clear();
+        if let Some(deflater) = &mut self.deflater {
+            ensure!(!self.has_gap, "{CANNOT_WRITE} after an earlier failure");
+            self.pending = deflater.pack(&self.pending)?;
+        }
+        end_round(&mut self.pending)?;
+        let written = self.output.write_records(&self.pending);
+        self.pending.clear();
+        self.has_gap |= written.is_err();
         written
     }
 }
 
-/// Adds `bytes` at `end`, and only then writes the header that tells of them.
+/// perf holds every record back until it has seen two round marks after it.
+fn end_round(records: &mut Vec<u8>) -> Result<()> {
+    append(records, user_kind::FINISHED_ROUND, 0, |_| {})
+}
+
+/// Appends feature sections as records, which is how pipe mode carries them.
+fn append_features(records: &mut Vec<u8>, sections: Sections) -> Result<()> {
+    sections.into_iter().try_for_each(|(id, mut section)| {
+        section.resize(section.len().next_multiple_of(8), 0);
+        append(records, user_kind::FEATURE, 0, |out| {
+            out.put(id);
+            out.put_all(&section);
+        })
+    })
+}
+
+/// Adds `bytes` at `end`, and only then writes the header that covers them.
 fn extend_file(file: &File, end: u64, bytes: &[u8], header: &FileHeader) -> Result<()> {
     file.write_all_at(bytes, end)
         .and_then(|()| file.write_all_at(bytemuck::bytes_of(header), 0))
         .context(CANNOT_WRITE)
 }
 
-/// The attr, cut to the length that perf 6.1 takes unless the SIMD layout needs the rest.
+/// The attr, cut to the length that perf 6.1 accepts unless the SIMD layout needs the rest.
 fn attr_bytes(attr: &Attr) -> Vec<u8> {
     let len = match attr.sample_simd_regs_enabled {
         0 => USUAL_ATTR_LEN,
@@ -281,13 +326,4 @@ fn attr_bytes(attr: &Attr) -> Vec<u8> {
         ..*attr
     };
     bytemuck::bytes_of(&attr)[..len].to_vec()
-}
-
-/// Text as a feature section holds it.
-fn string(text: &str) -> Vec<u8> {
-    let mut padded = Vec::new();
-    padded.put_text(text.as_bytes());
-    // With its length in front, this keeps what follows aligned.
-    padded.put(0u32);
-    [&(padded.len() as u32).to_le_bytes(), padded.as_slice()].concat()
 }

@@ -219,9 +219,7 @@ impl EventSpec {
 
 fn set_term(attr: &mut Attr, pmu: &Pmu, term: &str) -> Result<()> {
     let (name, text) = term.split_once('=').unwrap_or((term, "1"));
-    let value = text
-        .strip_prefix("0x")
-        .map_or_else(|| text.parse(), |it| u64::from_str_radix(it, 16));
+    let value = crate::model::parse_number(text);
     let mut value = value.with_context(|| format!("`{text}` in `{term}` is not a number"))?;
     let format = pmu.formats.get(name).map_or(name, String::as_str);
     let (word, ranges) = format.split_once(':').unwrap_or((format, "0-63"));

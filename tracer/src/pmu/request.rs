@@ -73,7 +73,8 @@ impl FromStr for CallGraph {
                 ["lbr"] => Self::Lbr,
                 ["dwarf"] => Self::Dwarf(8192),
                 ["dwarf", size] => {
-                    let size: usize = size.parse().context("the stack size is not a number")?;
+                    let size = parse_size::Config::new().with_binary().parse_size(size);
+                    let size = size.context("write the stack size like 8192 or 8K")? as usize;
                     let allowed = 1..=MAX_USER_STACK;
                     ensure!(
                         allowed.contains(&size),

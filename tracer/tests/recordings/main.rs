@@ -1,7 +1,10 @@
 //! Reading and writing perf.data.
 
+mod compressed;
 mod craft;
 mod deferred;
+mod features;
+mod inputs;
 mod layouts;
 mod other_tools;
 mod public;

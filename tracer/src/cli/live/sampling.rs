@@ -19,7 +19,7 @@ pub struct SamplingArgs {
     #[arg(long, ignore_case = true)]
     source: Option<SourceChoice>,
     /// Branches in each sample [default: all that the hardware holds; 32 for look-ahead]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_DEPTH as i64))]
+    #[arg(long, value_name = "N", value_parser = |text: &str| values::number_in::<u32>(text, 1..=MAX_DEPTH as u64))]
     depth: Option<u32>,
     /// Never preempt a thread for its vector registers; look-ahead then ends early amid vector code
     #[arg(long)]
@@ -28,7 +28,7 @@ pub struct SamplingArgs {
     #[arg(short, long)]
     event: Option<EventSpec>,
     /// Samples for each second of CPU time
-    #[arg(short = 'F', long, value_name = "HZ", value_parser = values::count)]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency)]
     freq: Option<u64>,
     /// Take a sample once in N occurrences of the event
     #[arg(short = 'c', long, visible_alias = "count", value_name = "N", value_parser = values::count, conflicts_with = "freq")]

@@ -1,21 +1,45 @@
 //! Reads the numbers, times and sizes that people type.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::model::{parse_number, without_digit_groups};
 use crate::pmu::{Cpu, parse_cpu_list};
 
+/// The kernel reads a period with its top bit set as negative.
+const MAX_COUNT: u64 = i64::MAX as u64;
 /// The kernel takes a ring buffer's size as a 32-bit power of two.
 const MAX_BUFFER_SIZE: u64 = 1 << 31;
 /// Longer than any machine stays up, and far from overflowing a clock.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-/// A number above zero that the kernel takes for positive too.
+/// A whole number in `range`, in any form that [`parse_number`] reads.
+pub fn number_in<T: TryFrom<u64>>(text: &str, range: RangeInclusive<u64>) -> Result<T> {
+    let (least, most) = (*range.start(), *range.end());
+    let number = parse_number(text).filter(|number| range.contains(number));
+    let number = number.and_then(|number| T::try_from(number).ok());
+    number.with_context(|| match (least, most) {
+        (0, MAX_COUNT..) => "give a whole number, such as 50, 1,000 or 10k".into(),
+        (1, MAX_COUNT..) => "give a whole number above 0, such as 50, 1,000 or 10k".into(),
+        _ => format!("give a whole number from {least} to {most}"),
+    })
+}
+
 pub fn count(text: &str) -> Result<u64> {
-    let count = text.trim().parse::<i64>().ok().filter(|count| *count > 0);
-    Ok(count.context("give a whole number above 0")? as u64)
+    number_in(text, 1..=MAX_COUNT)
+}
+
+pub fn count_or_zero(text: &str) -> Result<usize> {
+    number_in(text, 0..=u64::MAX)
+}
+
+/// A count that may end in `Hz`, as in `99Hz` or `10 kHz`.
+pub fn frequency(text: &str) -> Result<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    count(text.strip_suffix("hz").unwrap_or(&text))
 }
 
 /// Process or thread IDs, with commas or the white space of `pidof` and `pgrep` between them.
@@ -48,7 +72,7 @@ pub fn cpus(list: &str) -> Result<BTreeSet<Cpu>> {
 
 /// A time with its unit, or a number of seconds.
 pub fn duration_or_zero(text: &str) -> Result<Duration> {
-    let text = text.trim().to_ascii_lowercase();
+    let text = without_digit_groups(text.trim()).to_ascii_lowercase();
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
         Err(_) => humantime::parse_duration(&text)?,
@@ -65,7 +89,7 @@ pub fn duration(text: &str) -> Result<Duration> {
 pub fn buffer_size(text: &str) -> Result<u32> {
     let size = parse_size::Config::new()
         .with_binary()
-        .parse_size(text.trim());
+        .parse_size(without_digit_groups(text.trim()));
     let size = size.context("write it like 512K or 64M")?;
     ensure!(
         (1..=MAX_BUFFER_SIZE).contains(&size),
@@ -89,8 +113,16 @@ mod tests {
     }
 
     #[test]
+    fn a_frequency_may_have_its_unit() {
+        for text in ["10k", "10,000", "10kHz", "10 000 hz"] {
+            assert_eq!(frequency(text).unwrap(), 10_000, "{text}");
+        }
+        assert!(frequency("0Hz").is_err() && count("9223372036854775808").is_err());
+    }
+
+    #[test]
     fn times_and_sizes_take_any_letter_case() {
-        for text in ["1.5", "1.5s", "1500MS", " 1s 500ms "] {
+        for text in ["1.5", "1.5s", "1500MS", "1,500ms", " 1s 500ms "] {
             assert_eq!(
                 duration(text).unwrap(),
                 Duration::from_millis(1500),
@@ -101,7 +133,7 @@ mod tests {
             assert!(duration(wrong).is_err(), "{wrong}");
         }
         assert_eq!(duration_or_zero("0").unwrap(), Duration::ZERO);
-        for text in ["4M", "4mb", "4 MiB", "4096k"] {
+        for text in ["4M", "4mb", "4 MiB", "4096k", "4,096k", "4,194,304"] {
             assert_eq!(buffer_size(text).unwrap(), 4 << 20, "{text}");
         }
         assert!(buffer_size("0").is_err() && buffer_size("3G").is_err());
