@@ -42,6 +42,7 @@ const PACKAGES: &[&str] = &[
     "tmux",
     "util-linux",
     "xz-utils",
+    "zstd",
 ];
 
 /// The fuzz targets are a workspace of their own.

@@ -127,7 +127,10 @@ fn hottest_listing(
         match annotator.listing(profile, symbolizer, function) {
             Ok(listing) => {
                 match first_failure {
-                    None => notice(format_args!("showing {}, the hottest function", listing.name)),
+                    None => notice(format_args!(
+                        "showing {}, the hottest function",
+                        listing.name
+                    )),
                     Some(error) => notice(format_args!(
                         "{error:#}; showing {}, the hottest function whose code is at hand",
                         listing.name

@@ -56,7 +56,8 @@ impl Inputs {
         let name = last.to_str()?.to_owned();
         let is_pipe = last.exists() && !last.is_file() && !last.is_dir();
         // A lone argument like this is more likely a misspelled recording than a function.
-        let is_misspelled = is_alone && (name.contains(".data") || !Path::new(DEFAULT_INPUT).exists());
+        let is_misspelled =
+            is_alone && (name.contains(".data") || !Path::new(DEFAULT_INPUT).exists());
         if name == "-" || is_pipe || is_misspelled || looks_like_recording(last) {
             return None;
         }

@@ -97,9 +97,12 @@ impl Features {
                 }
             }
             feature::DIR_FORMAT => self.has_parts = true,
-            feature::TRACING_DATA => tracepoints::read_names(*fields, |id, name| {
-                self.add_name(TYPE_TRACEPOINT, id, &name);
-            })?,
+            feature::TRACING_DATA => {
+                // Damage here is not worth a warning: most recordings name their events elsewhere.
+                let _ = tracepoints::read_names(*fields, |id, name| {
+                    self.add_name(TYPE_TRACEPOINT, id, &name);
+                });
+            }
             feature::SIMPLEPERF_META_INFO => self.add_simpleperf_names(fields)?,
             _ => parse_host(&mut self.host, id, fields)?,
         }

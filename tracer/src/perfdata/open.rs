@@ -133,7 +133,9 @@ fn header_len(start: &[u8]) -> Result<u64> {
         }
         _ if start.is_empty() => bail!("it is empty, not a perf.data recording"),
         _ => match unpacking_program(start) {
-            Some(program) => bail!("it is not a perf.data recording; unpack it with {program} first"),
+            Some(program) => {
+                bail!("it is not a perf.data recording; unpack it with {program} first")
+            }
             None => bail!("it is not a perf.data recording"),
         },
     }

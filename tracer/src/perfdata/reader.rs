@@ -15,8 +15,8 @@ use super::host::Host;
 use super::open::{Ending, Opened, open};
 use super::parts::{Parts, open_folder};
 use super::sorter::{PendingRecord, Sorter};
-use crate::abi::record::{Header, kind};
 use crate::abi::Fields;
+use crate::abi::record::{Header, kind};
 use crate::model::{Event, EventInfo, Item};
 
 /// A recording that is being read. Every error names it.

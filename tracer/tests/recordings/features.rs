@@ -112,7 +112,10 @@ fn a_tracepoint_is_named_from_wherever_the_recording_has_its_name() {
         record(32777, 0, &inside),
         record(65, 0, &old_entry),
         feature(1, &short),
-        feature(129, b"a\0b\0event_type_info\0cs,1,3\nsched:sched_switch,2,47\0"),
+        feature(
+            129,
+            b"a\0b\0event_type_info\0cs,1,3\nsched:sched_switch,2,47\0",
+        ),
     ] {
         let contents = read_bytes(&pipe(&attr, &[naming, sample(&[1, TASK, 1])])).unwrap();
         let names = Vec::from_iter(contents.samples().map(|it| it.event.name.as_str()));
@@ -130,9 +133,27 @@ fn perfs_tracing_data_alone_names_its_tracepoints() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("pipe");
     let mut record = Command::new("perf");
-    record.args(["record", "-N", "--no-bpf-event", "-e", NAME, "-o", "-", "true"]);
+    record.args([
+        "record",
+        "-N",
+        "--no-bpf-event",
+        "-e",
+        NAME,
+        "-o",
+        "-",
+        "true",
+    ]);
     succeed(record.stdout(File::create(&path).unwrap()));
-    let name = || read(&path).unwrap().samples().next().unwrap().event.name.clone();
+    let name = || {
+        read(&path)
+            .unwrap()
+            .samples()
+            .next()
+            .unwrap()
+            .event
+            .name
+            .clone()
+    };
     assert_eq!(name(), NAME);
 
     // Older versions of perf wrote neither features nor updates to a pipe.
@@ -143,7 +164,8 @@ fn perfs_tracing_data_alone_names_its_tracepoints() {
         }
         at += usize::from(u16::from_le_bytes([bytes[at + 6], bytes[at + 7]]));
     }
-    let updates = Vec::from_iter((at..bytes.len()).filter(|&it| bytes[it..].starts_with(NAME.as_bytes())));
+    let updates =
+        Vec::from_iter((at..bytes.len()).filter(|&it| bytes[it..].starts_with(NAME.as_bytes())));
     for name_at in updates {
         bytes[name_at - 24] = 200;
     }

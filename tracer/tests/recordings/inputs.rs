@@ -81,7 +81,10 @@ fn numeric_flags_take_suffixes_and_digit_groups() {
         for flag in ["-F", "-c", "-n", "--min-cycles"] {
             // The later flag is refused, so this one was accepted, and nothing is captured.
             let refused = run(&scene, &format!("run {flag} {count} --depth 0")).stderr;
-            assert!(refused.contains("invalid value '0' for '--depth"), "{refused}");
+            assert!(
+                refused.contains("invalid value '0' for '--depth"),
+                "{refused}"
+            );
         }
     }
     for wrong in ["run -F 1.000", "run -c 1,5", "run --min-cycles 70k"] {
