@@ -12,7 +12,9 @@ use super::notice;
 use super::recordings::{Loaded, Loading};
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
-use crate::analysis::annotate::{Annotator, Candidate, Found, Function, Functions, Listing, caveat, find};
+use crate::analysis::annotate::{
+    Annotator, Candidate, Found, Function, Functions, Listing, caveat, find,
+};
 use crate::analysis::report::Sort;
 use crate::profile::Aggregator;
 use crate::render::listing::Detail;
@@ -70,8 +72,13 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let search = args.symbols.search()?;
     let loading = Loading::of_events(args.event.clone());
     let loaded = loading.load(&files, search, Aggregator::default())?;
-    let listing = listing(wanted.as_deref(), args.dso.as_deref(), &loaded, &mut annotator)
-        .inspect_err(|_| loaded.tell_of_binaries())?;
+    let listing = listing(
+        wanted.as_deref(),
+        args.dso.as_deref(),
+        &loaded,
+        &mut annotator,
+    )
+    .inspect_err(|_| loaded.tell_of_binaries())?;
 
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {

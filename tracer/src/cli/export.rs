@@ -85,7 +85,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
         Format::Bolt | Format::Llvm | Format::Gcov => Aggregator::default(),
         Format::Folded | Format::Pprof => Aggregator::with_stacks(),
     };
-    let loaded = args.loading.load(&args.inputs.existing_paths()?, search, aggregator)?;
+    let loaded = args
+        .loading
+        .load(&args.inputs.existing_paths()?, search, aggregator)?;
     let profile = &loaded.profile;
     let written = match args.format {
         Format::Bolt => args.export_branches(&loaded, wanted, bolt::write),

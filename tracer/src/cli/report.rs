@@ -97,7 +97,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
         None if matches!(args.by, By::Type | By::Sample) => Aggregator::default(),
         None => Aggregator::for_branches(),
     };
-    let loaded = args.loading.load(&args.inputs.existing_paths()?, search, aggregator)?;
+    let loaded = args
+        .loading
+        .load(&args.inputs.existing_paths()?, search, aggregator)?;
     if args.by == By::Type && args.page.html.is_none() {
         return super::report_types::print(&args, &loaded).map(|()| ExitCode::SUCCESS);
     }

@@ -81,7 +81,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
     limits::raise_open_files()?;
     let mut filter = args.filters.filter();
     args.origin.narrow(&mut filter);
-    let session = Session::recordings([args.inputs.only_path()?], filter.clone()).search(args.symbols.search()?);
+    let session = Session::recordings([args.inputs.only_path()?], filter.clone())
+        .search(args.symbols.search()?);
     let mut session = session.limit(args.samples).open()?;
     check_events(&session, &filter)?;
 
