@@ -77,7 +77,10 @@ pub fn main() -> ExitCode {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
-        notice(format_args!("{:#}", blame_stdout(error)));
+        notice(format_args!(
+            "{:#}",
+            limits::name_the_limit(blame_stdout(error))
+        ));
         ExitCode::FAILURE
     })
 }
