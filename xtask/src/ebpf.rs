@@ -57,7 +57,7 @@ fn build(sh: &Shell, toolchain: &Toolchain, arch: &str) -> Result<Vec<u8>> {
     cargo(sh, toolchain, "rustc", arch)?.run()?;
     let linked = target_folder().join(TARGET).join("ebpf/tracer-ebpf");
     let stripped = linked.with_extension(arch);
-    // The DWARF was only there for the linker to make BTF from.
+    // The linker needed the DWARF to make BTF. Nothing else reads it.
     toolchain
         .objcopy(sh)
         .arg("--strip-debug")
@@ -67,12 +67,13 @@ fn build(sh: &Shell, toolchain: &Toolchain, arch: &str) -> Result<Vec<u8>> {
     Ok(sh.read_binary_file(stripped)?)
 }
 
-/// A folder of its own, so that these builds and ordinary ones do not evict each other.
+/// eBPF builds have their own target folder, so that they and ordinary builds do not invalidate
+/// each other.
 fn target_folder() -> PathBuf {
     folders::target().join("bpf")
 }
 
-/// Further arguments go to the compiler.
+/// The command `cargo VERB` for the eBPF crate. Arguments that are added to it go to the compiler.
 fn cargo<'a>(sh: &'a Shell, toolchain: &Toolchain, verb: &str, arch: &str) -> Result<Cmd<'a>> {
     Ok(toolchain
         .cargo_with_library_source(sh)?
@@ -85,7 +86,7 @@ fn cargo<'a>(sh: &'a Shell, toolchain: &Toolchain, verb: &str, arch: &str) -> Re
             TARGET,
         ])
         .arg("-Zbuild-std=core")
-        // With no paths in it, the object is the same from any checkout.
+        // Without source paths, the object has the same bytes in every checkout.
         .args(["-Ztrim-paths", "--config=profile.ebpf.trim-paths=true"])
         .env("CARGO_TARGET_DIR", target_folder())
         .env(
@@ -93,7 +94,7 @@ fn cargo<'a>(sh: &'a Shell, toolchain: &Toolchain, verb: &str, arch: &str) -> Re
             toolchain.bpf_linker(sh)?,
         )
         .env("CARGO_ENCODED_RUSTFLAGS", "-Clink-arg=--btf")
-        // Among those flags, the architecture would have `core` built once for each.
+        // The architecture is not in RUSTFLAGS, because cargo would then rebuild `core` for each.
         .env("AYA_BPF_TARGET_ARCH", arch)
         .args(["--", &format!("--cfg=bpf_target_arch=\"{arch}\"")])
         .quiet())

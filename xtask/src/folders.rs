@@ -32,14 +32,14 @@ pub fn cache() -> Result<PathBuf> {
     Ok(cache)
 }
 
-/// Keeps other xtask processes from setting up `part` of the cache until the file is dropped.
+/// Locks `part` of the cache against other xtask processes, until the returned file is dropped.
 pub fn lock(part: &str) -> Result<File> {
     let file = File::create(cache()?.join(format!("{part}.lock")))?;
     file.lock()?;
     Ok(file)
 }
 
-/// The folder `name` in the cache, which `fill` fills unless an earlier run did so to the end.
+/// The folder `name` in the cache. `fill` fills it, unless an earlier run has completed it.
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let _lock = lock(name)?;
     let folder = cache()?.join(name);

@@ -1,4 +1,4 @@
-//! Installs tracer in the ways that users do, and has each binary do the main job.
+//! Installs tracer in the ways that users do, and makes each installed binary trace a program.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::folders;
 
-/// Checks what is committed, by git, and the files as they are, by `cargo package`.
+/// Installs the last commit from git, and the working files through `cargo package`.
 pub fn check(sh: &Shell) -> Result<()> {
     let outside = sh.create_temp_dir()?;
     let (workspace, target) = (folders::workspace(), folders::target());
@@ -39,7 +39,7 @@ pub fn check(sh: &Shell) -> Result<()> {
 }
 
 /// A debug build that starts from a copy of the checkout's compiled dependencies. In the checkout's
-/// own target folder, cargo would take the tracer that is there for fresh, and install that.
+/// own target folder, cargo would consider the tracer there up to date, and install it unbuilt.
 fn install<'a>(sh: &'a Shell, root: &str) -> Result<Cmd<'a>> {
     let target = Path::new(root).join("target");
     for part in ["debug/.fingerprint", "debug/build", "debug/deps"] {

@@ -11,7 +11,7 @@ use xshell::{Shell, cmd};
 use crate::toolchain::Toolchain;
 use crate::{debian, ebpf, folders, guest, install};
 
-/// What the tests run, or build their programs with.
+/// The Debian packages that the tests run, or build their programs with.
 const PACKAGES: &[&str] = &[
     "autofdo",
     "binutils",
@@ -83,7 +83,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     };
     let (beside, in_turn): (Vec<Step>, _) = steps.iter().partition(|it| **it == Step::Aarch64);
     let outcomes = thread::scope(|scope| -> Result<_> {
-        // This step has its own target folder, so it can have the time that the others leave idle.
+        // This step has its own target folder, so it can run beside the others at a low priority.
         let idle_time = scope.spawn(|| {
             // SAFETY: this changes only the priority of this thread and of what it starts.
             unsafe { nix::libc::nice(19) };
@@ -115,7 +115,7 @@ fn run_each(sh: &Shell, steps: &[Step], arguments: &[String]) -> Vec<(String, u6
     steps.iter().map(run).collect()
 }
 
-/// Builds bpf-linker during the downloads, which keep one core busy at most.
+/// Builds bpf-linker while the packages download, since downloading leaves a core idle.
 fn set_up_everything(sh: &Shell) -> Result<()> {
     thread::scope(|scope| {
         let linker = scope.spawn(|| {

@@ -1,4 +1,4 @@
-//! What stable Rust lacks for building eBPF: the standard library's source, and bpf-linker.
+//! Provides what stable Rust lacks for building eBPF: the standard library's source, and bpf-linker.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -60,7 +60,7 @@ impl Toolchain {
             .run()
             .context("Rust's library source is needed: install rustup's rust-src component")?;
         }
-        // clippy stands in for that `rustc`, and has to be told by a variable of its own.
+        // clippy does not run the `rustc` in RUSTC, so it needs the sysroot in SYSROOT.
         Ok(cargo
             .env("RUSTC", self.rustc_in(&prefix)?)
             .env("SYSROOT", prefix))

@@ -85,7 +85,8 @@ fn only_the_registers_that_open_are_offered() {
     assert_refused("--regs xmm0", "XMM needs a precise event");
 }
 
-/// Only the SIMD layout makes a plan take this way, and no kernel here accepts that.
+/// A plan uses the kernel's own samples only for the SIMD register layout. No guest kernel accepts
+/// that layout, so this test sets `pass_through` itself.
 #[test]
 fn the_kernels_own_samples_can_stand_in_for_the_ring() {
     let _pmu = rig::pmu("intel");

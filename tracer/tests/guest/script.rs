@@ -19,7 +19,7 @@ pub const KINDS: [&str; 12] = [
     "eret",
     "irq",
 ];
-/// Likewise for the outcomes of speculation.
+/// tracer's names for the outcomes of speculation, from outcome 1 on.
 pub const SPECS: [&str; 3] = [
     "spec_wrong_path",
     "non_spec_correct_path",

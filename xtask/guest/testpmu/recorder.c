@@ -47,7 +47,10 @@ static u64 kind_filters(const struct perf_branch_entry *entry)
 	}
 }
 
-/* In call-stack mode a return takes its call off the stack. `returns` counts those yet to meet it. */
+/*
+ * In call-stack mode a return takes its call off the stack. Branches come newest first, so
+ * `returns` counts the returns whose calls have not come yet.
+ */
 static bool is_open_call(const struct perf_branch_entry *entry, unsigned int *returns)
 {
 	if (entry->type == PERF_BR_RET)

@@ -18,7 +18,7 @@ pub struct Cost {
     pub cpu_seconds: f64,
     /// The largest resident size of any one process.
     pub peak_mib: f64,
-    /// What the command wrote there, such as tracer's summary.
+    /// What the command wrote to stderr, such as tracer's summary.
     pub stderr: String,
 }
 
@@ -28,8 +28,8 @@ pub fn once(command: impl Into<Command>) -> Result<Cost> {
     run(&command.into())
 }
 
-/// The runs of a command and of its slower peer that have the median wall time. They take turns,
-/// since a VM's speed drifts.
+/// Runs a command and its peer several times, and returns each one's run with the median wall time.
+/// They take turns, since a VM's speed drifts.
 pub fn beside(ours: impl Into<Command>, peer: impl Into<Command>) -> Result<[Cost; 2]> {
     const TURNS: usize = 5;
     const OURS_A_TURN: usize = 3;
@@ -49,7 +49,7 @@ pub fn beside(ours: impl Into<Command>, peer: impl Into<Command>) -> Result<[Cos
 }
 
 fn run(command: &Command) -> Result<Cost> {
-    // A child of ours would start with our own peak as its peak. GNU time's is tiny.
+    // A child inherits its parent's peak memory. GNU time is tiny, so it starts the command.
     let peak = tempfile::NamedTempFile::new()?;
     let mut timed = Command::new("/usr/bin/time");
     timed.args(["--format=%M", "--output"]).arg(peak.path());

@@ -8,7 +8,8 @@ use xshell::{Shell, cmd};
 
 use crate::{debian, folders};
 
-/// What `init` needs to reach the host, each after those it depends on. Some are built in.
+/// The modules that `init` needs to mount the host's files, in the order to load them. A kernel may
+/// have some of them built in.
 const MODULES: [&str; 12] = [
     "virtio_ring",
     "virtio",

@@ -17,7 +17,7 @@ use crate::{debian, folders};
 use kernel::Kernel;
 pub use kernel::Series;
 
-/// What it takes to build a module and an initramfs.
+/// The packages that are needed to build a module and an initramfs.
 const PACKAGES: &[&str] = &["cpio", "gcc-12", "libelf1", "make", "xz-utils"];
 /// The variables that the command inherits.
 const INHERITED: [&str; 4] = ["CI", "RUST_BACKTRACE", "RUST_LOG", "TRACER_RECORDINGS"];
@@ -64,7 +64,7 @@ fn fetch(sh: &Shell, series: Series) -> Result<(PathBuf, Kernel)> {
     Ok((tools, Kernel::fetch(sh, series)?))
 }
 
-/// Returns the command's exit status.
+/// Boots a guest, runs the command in it, and returns the command's exit status.
 pub fn run(
     sh: &Shell,
     options: &Options,
@@ -128,7 +128,8 @@ fn qemu(tools: &Path, timeout: u32) -> Command {
     qemu
 }
 
-/// QEMU opens its output again by name, which works for pipes but would truncate a file.
+/// Runs QEMU and copies its output through pipes. QEMU reopens /dev/stdout and /dev/stderr, which
+/// would truncate them if they were files.
 fn relay(
     mut qemu: Command,
     mut stdout: impl Write + Send,
@@ -148,7 +149,7 @@ fn relay(
     Ok(())
 }
 
-/// The initramfs.
+/// Builds the initramfs, as a cpio archive.
 fn archive(sh: &Shell, options: &Options, kernel: &Kernel, tools: &Path) -> Result<Vec<u8>> {
     let root = sh.create_temp_dir()?;
     let parts = [

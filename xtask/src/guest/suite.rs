@@ -18,7 +18,7 @@ pub fn set_up(sh: &Shell) -> Result<()> {
         .try_for_each(|series| super::fetch(sh, *series)?.1.test_pmu(sh).map(drop))
 }
 
-/// `arguments` are for the test harness.
+/// Runs the tests on both kernels. `arguments` are passed to the test harness.
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     set_up(sh)?;
     let command = [&[build(sh)?, "--test-threads=1".into()], arguments].concat();
@@ -33,7 +33,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     })
 }
 
-/// Returns the path of the tests' program.
+/// Builds the guest tests, and returns the path of their executable.
 fn build(sh: &Shell) -> Result<String> {
     let json = "--message-format=json-render-diagnostics";
     // Under emulation an unoptimized tracer takes ten seconds to start, so optimizing it saves time.
@@ -50,7 +50,8 @@ fn build(sh: &Shell) -> Result<String> {
     path.context("cargo built no guest tests")
 }
 
-/// The output waits for the guest's end, so that the guests' lines do not mix.
+/// Runs `command` in a guest. Its output is printed only at the end, so that the lines of the two
+/// guests do not mix.
 fn run_on(kernel: Series, command: Vec<String>) -> Result<()> {
     let options = Options {
         kernel,

@@ -80,7 +80,7 @@ int main(int argc, char **argv) {
     double usual = sorted[SAMPLE / 2] * tick, ran = 0, lost = 0;
     for (int piece = 0; piece < PIECES; piece++) {
         double took = ticks[piece] * tick;
-        // Anything longer is another process's turn.
+        // A piece that took this long was descheduled, which is not the tracer's cost.
         if (took > 500e-6)
             continue;
         ran += took;

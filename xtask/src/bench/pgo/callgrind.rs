@@ -12,9 +12,9 @@ pub type Edges = HashMap<(u64, u64), u64>;
 /// The jumps and calls that one run took. Callgrind does not say where returns go.
 #[derive(Debug, Default)]
 pub struct Taken {
-    /// In the whole process.
+    /// How many were taken in the whole process.
     pub total: u64,
-    /// From one place to another in the program itself.
+    /// Those whose source and target are both in the program itself.
     pub within_program: Edges,
 }
 

@@ -18,9 +18,9 @@ use sqlite::Sources;
 /// Profiles are taken on one set of data, and builds are judged on another.
 const TRAINING_SEED: &str = "1";
 const JUDGING_SEED: &str = "2";
-/// How long the samplers watch. Rounds are all alike, so exact counts need only one.
+/// How many rounds of the workload are sampled. All are alike, so exact counts need only one.
 const TRAINING_ROUNDS: &str = "100";
-/// The default, and the most. A deeper trace depends less on where the timer started it.
+/// The default depth and the largest. A deeper trace depends less on where the timer started it.
 const DEPTHS: [&str; 2] = ["32", "128"];
 const TIMED_ROUNDS: &str = "2";
 const TIMED_PAIRS: usize = 31;
@@ -87,11 +87,11 @@ fn bolt_with_perf(sh: &Shell) -> Result<()> {
         "perf record -N -e cpu-clock:u -o perf.data ./plain {TRAINING_SEED} {TRAINING_ROUNDS}"
     ))?;
     let convert = cmd!(sh, "perf2bolt-19 plain -nl -p perf.data -o perf.fdata");
-    // Under any other name it optimizes the binary.
+    // perf2bolt is a link to BOLT, which converts a profile only if it is called by exactly this name.
     let converted = Command::from(convert).arg0("perf2bolt").output()?;
     ensure!(converted.status.success(), "perf2bolt: {converted:?}");
     bolt(sh, "-data=perf.fdata", &SPLIT, "bolt-perf")?;
-    // Such a profile takes much warm code for cold, so it is also tried without splitting.
+    // A profile without branches marks much warm code as cold, so it is also tried without splitting.
     bolt(sh, "-data=perf.fdata", &[], "bolt-perf-whole")
 }
 
@@ -215,7 +215,7 @@ fn sampled_edges(Bench { sh, tracer, .. }: &Bench, depth: &str) -> Result<Edges>
     Ok(edges)
 }
 
-/// The sum, over all branches, of the smaller of their two shares.
+/// How alike two profiles are: the sum, over all branches, of the smaller of their two shares.
 fn overlap(a: &Edges, b: &Edges) -> f64 {
     let [all_a, all_b] = [a, b].map(|edges| edges.values().sum::<u64>() as f64);
     let smaller = |(ends, &count): (_, &u64)| {

@@ -11,9 +11,9 @@ use super::{Bench, table};
 use crate::{debian, folders};
 use repeat::Recording;
 
-/// The least that an input holds.
+/// Each input holds at least this many branches.
 const BRANCHES: u64 = 10_000_000;
-/// The least that the large program's input holds of distinct ones.
+/// The large program's input holds at least this many distinct branches.
 const DISTINCT: usize = 100_000;
 const PERF_SCRIPT_FIELDS: &str = "comm,tid,time,ip,sym,brstacksym";
 

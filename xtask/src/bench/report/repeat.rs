@@ -1,4 +1,4 @@
-//! Makes a long recording of a short one of tracer's, by playing it again and again.
+//! Makes a long recording by repeating a short one that tracer made.
 //!
 //! The copy lacks tracer's own description of the event, so tracer reads it as it would one of perf's
 //! from hardware: it has to sort the records and check each range. Nor do its branches have kinds.
@@ -18,7 +18,7 @@ const EVENT_UPDATE: u32 = 78;
 const SAMPLE_TYPE: u64 = 0x987;
 const SAMPLE_TIME: usize = 24;
 const SAMPLE_DEPTH: usize = 48;
-/// In any other record, counted from its end.
+/// Where the time is in a record that is not a sample, counted from the record's end.
 const TRAILING_TIME: usize = 16;
 const BRANCH_TYPE: u64 = 15 << 20;
 
@@ -43,7 +43,7 @@ pub struct Recording {
     features: Vec<u8>,
     /// Where in `records` the timestamps are.
     times: Vec<usize>,
-    /// How many branches one playing holds.
+    /// How many branches one repetition holds.
     pub branches: u64,
 }
 
@@ -90,10 +90,10 @@ impl Recording {
         })
     }
 
-    /// Writes `playings` of it, each later than the one before.
-    pub fn write(&self, path: &Path, playings: u64) -> Result<()> {
+    /// Writes the recording `repetitions` times, each with later timestamps than the one before.
+    pub fn write(&self, path: &Path, repetitions: u64) -> Result<()> {
         let (mut header, mut features) = (self.header.clone(), self.features.clone());
-        let size = playings * self.records.len() as u64;
+        let size = repetitions * self.records.len() as u64;
         change(&mut header, DATA_SIZE, |_| size);
         for_each_section(&header, &mut features, |offset| offset + size);
 
@@ -107,14 +107,14 @@ impl Recording {
             + 1;
         let mut out = BufWriter::new(File::create(path)?);
         out.write_all(&header)?;
-        for _ in 0..playings {
+        for _ in 0..repetitions {
             out.write_all(&records)?;
             for &at in &self.times {
                 change(&mut records, at, |time| time + end);
             }
         }
         out.write_all(&features)?;
-        // Otherwise the kernel writes it back during the first measurement, on the same CPUs.
+        // Without a sync, the kernel would write the file back during the first measurement.
         Ok(out.into_inner()?.sync_all()?)
     }
 }
