@@ -26,6 +26,8 @@ pub struct Settings {
     pub pid_namespace: u32,
     /// Tracer's own process ID.
     pub own_pid: u32,
+    /// The ring buffer's size in bytes.
+    pub ring_size: u32,
     /// Where this kernel keeps things.
     pub offsets: Offsets,
 }
@@ -51,6 +53,8 @@ impl Settings {
     pub const KERNEL_CALLS: u32 = 1 << 8;
     /// Send the user call stack, by frame pointers.
     pub const USER_CALLS: u32 = 1 << 9;
+    /// A sample in kernel mode may read user memory. Some kernels can deadlock on that.
+    pub const KERNEL_MODE_USER_READS: u32 = 1 << 20;
     /// Send nothing, and let the kernel write its own sample for what passes the filters.
     pub const PASS_THROUGH: u32 = 1 << 10;
     /// A trace that lacked a value is taken again, with the thread's vector registers.
@@ -69,6 +73,8 @@ pub struct Offsets {
     pub task_leader: u32,
     /// `task_struct.comm`
     pub task_comm: u32,
+    /// `task_struct.prio`
+    pub task_priority: u32,
     /// `task_struct.signal`
     pub task_signal: u32,
     /// `task_struct.thread.fsbase`

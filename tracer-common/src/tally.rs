@@ -14,8 +14,10 @@ pub struct Tally {
     pub filtered: u64,
     /// Samples handed on.
     pub sent: u64,
-    /// Samples for which the ring had no room.
+    /// Samples that could not be written to the ring.
     pub lost: u64,
+    /// Those of `lost` for which the ring had room, but other CPUs held its lock.
+    pub lost_to_contention: u64,
     /// Branches that the filters dropped.
     pub branches_filtered: u64,
     /// New processes for which the task map had no room.

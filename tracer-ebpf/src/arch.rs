@@ -1,4 +1,4 @@
-//! What `pt_regs` say, on each architecture.
+//! Reads the kernel's `pt_regs`, whose layout depends on the architecture.
 
 pub use aya_ebpf::bindings::bpf_user_pt_regs_t as Regs;
 pub use this::*;
@@ -7,7 +7,7 @@ pub use this::*;
 mod this {
     use super::Regs;
 
-    /// `PERF_EFLAGS_EXACT`: a reserved flag that the PEBS driver borrows.
+    /// `PERF_EFLAGS_EXACT`: a reserved bit of RFLAGS, which the PEBS driver sets if `ip` is exact.
     const EXACT: u64 = 1 << 3;
 
     pub fn ip(regs: &Regs) -> u64 {
@@ -39,7 +39,8 @@ mod this {
         regs.sp
     }
 
-    /// A kernel thread's user registers are all zero, which looks like EL0 but for `pc`.
+    /// A kernel thread's user registers are all zero. Its `pstate` thus says user mode (EL0), and
+    /// only `pc` tells it apart.
     pub fn in_user_mode(regs: &Regs) -> bool {
         regs.pstate & 0xf == 0 && regs.pc != 0
     }

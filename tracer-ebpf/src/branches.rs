@@ -14,19 +14,16 @@ use crate::kernel::{Pointer, repeat};
 use crate::maps::{UNWANTED, Workspace};
 use crate::settings::enabled;
 
-/// A way to get branches.
+/// Where a sample's branches come from.
 pub trait Source {
-    /// The order in which `read` leaves them.
+    /// Whether `read` leaves the oldest branch first.
     const OLDEST_FIRST: bool;
 
-    /// Fills the scratch branches, and says how many there are.
+    /// Fills `work.scratch.branches`, and returns how many there are.
     fn read(context: &PerfEventContext, work: &mut Workspace) -> usize;
-
-    /// Runs once the sample has been sent or filtered.
-    #[inline(always)]
-    fn follow_up(_: &PerfEventContext, _: &mut Workspace) {}
 }
 
+/// The PMU's branch stack.
 pub struct Hardware;
 
 impl Source for Hardware {
@@ -64,6 +61,7 @@ impl Source for Hardware {
     }
 }
 
+/// The branches that the sampled thread is about to take.
 #[cfg(bpf_target_arch = "x86_64")]
 pub struct Lookahead;
 
@@ -83,14 +81,9 @@ impl Source for Lookahead {
         ending.count(work.tally, 1);
         found
     }
-
-    #[inline(always)]
-    fn follow_up(context: &PerfEventContext, work: &mut Workspace) {
-        crate::retrace::request(context, work);
-    }
 }
 
-/// Adds the wanted ones of the scratch branches to the record, newest first.
+/// Adds the branches in `work.scratch` that pass the filters to the record, newest first.
 #[inline(always)]
 pub fn add<S: Source>(work: &mut Workspace) {
     work.scratch.filtered = 0;
@@ -141,6 +134,7 @@ fn filter() -> BranchFilter {
     }
 }
 
+/// Whether `addr` is in code that `--dso` or `--symbol` leaves out.
 #[inline(never)]
 fn is_unwanted(pid: u32, addr: RuntimeAddr, cursor: &mut usize) -> bool {
     let owner = if addr.in_kernel_half() {

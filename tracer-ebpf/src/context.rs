@@ -1,4 +1,4 @@
-//! Adds what describes the moment of the sample: registers and stacks.
+//! Adds registers and stacks to a sample's record.
 
 use core::ffi::c_void;
 
@@ -55,11 +55,17 @@ pub fn add(context: &impl EbpfContext, regs: Pointer, work: &mut Workspace) {
     if enabled(Settings::USER_CALLS) {
         add_calls(context, record, BPF_F_USER_STACK.into());
     }
-    if setting!(user_stack) != 0 && record.header.flags & Header::USER_REGS != 0 {
+    let may_read_user_memory =
+        record.header.flags & Header::USER_MODE != 0 || enabled(Settings::KERNEL_MODE_USER_READS);
+    if setting!(user_stack) != 0
+        && record.header.flags & Header::USER_REGS != 0
+        && may_read_user_memory
+    {
         add_user_stack(record, arch::sp(&work.scratch.user_regs));
     }
 }
 
+/// Appends `N` bytes from `source`, and sets `flag` in the header if they could be read.
 #[inline(always)]
 fn add_part<const N: usize>(record: &mut Record, flag: u16, source: Pointer) {
     if record.append::<N>(|room| if source.copy_to(room) { N } else { 0 }) != 0 {
@@ -77,6 +83,7 @@ fn add_calls(context: &impl EbpfContext, record: &mut Record, flags: u64) {
     record.header.calls += (written / 8) as u8;
 }
 
+/// Copies the stack from `top` upwards, until a piece of it is not mapped.
 #[inline(always)]
 fn add_user_stack(record: &mut Record, top: u64) {
     repeat(

@@ -1,4 +1,4 @@
-//! Safe forms of the helpers, and of the kernel structs that are read with them.
+//! Safe wrappers around eBPF helpers, and readers for the kernel's structs.
 
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
@@ -6,10 +6,13 @@ use core::mem::MaybeUninit;
 use aya_ebpf::helpers::generated as helpers;
 use bytemuck::Pod;
 
-/// Namespaces nest at most this deep.
+/// PID namespaces nest at most this deep.
 const MAX_PID_LEVELS: u32 = 33;
+/// The kernel's `MAX_RT_PRIO`. Real-time and deadline threads have a smaller `prio`.
+#[cfg(bpf_target_arch = "x86_64")]
+const FIRST_ORDINARY_PRIORITY: i32 = 100;
 
-/// The address of something in the kernel. Reading through a wrong one fails and does no harm.
+/// The address of something in the kernel. A read from a wrong address fails and does no harm.
 #[derive(Clone, Copy, Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub struct Pointer(pub u64);
@@ -31,7 +34,7 @@ impl Pointer {
         }
     }
 
-    /// Fills `into`, for which any bytes must be valid. Says whether that worked.
+    /// Fills `into`, for which any bytes must be valid. Returns whether the read worked.
     #[inline(always)]
     pub fn copy_to<T: ?Sized>(self, into: &mut T) -> bool {
         let (len, into) = (size_of_val(into) as u32, core::ptr::from_mut(into).cast());
@@ -40,7 +43,7 @@ impl Pointer {
     }
 }
 
-/// Calls `step` with 0, 1, ... until it says to stop, at most `times` times. The verifier checks
+/// Calls `step` with 0, 1, ... until it returns false, at most `times` times. The verifier checks
 /// `step` once and not for each round.
 #[inline(always)]
 pub fn repeat<F: FnMut(u32) -> bool>(times: u32, mut step: F) {
@@ -83,6 +86,13 @@ impl Task {
         self.member(setting!(offsets.task_fs_base))
     }
 
+    /// Whether it is scheduled ahead of all ordinary threads.
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn is_real_time(self) -> bool {
+        self.member::<i32>(setting!(offsets.task_priority)) < FIRST_ORDINARY_PRIORITY
+    }
+
     /// Whether every thread of its process has begun to exit.
     #[inline(always)]
     pub fn process_is_over(self) -> bool {
@@ -96,7 +106,7 @@ impl Task {
         self.leader().tid()
     }
 
-    /// Its own ID, likewise.
+    /// Its thread ID in tracer's PID namespace, unless it lives outside that.
     #[inline(always)]
     pub fn tid(self) -> Option<u32> {
         if setting!(pid_namespace) == 0 {
@@ -107,7 +117,8 @@ impl Task {
     }
 }
 
-/// A `struct pid` has one `upid`, a number and then a namespace, for each level that it is in.
+/// The number that a `struct pid` has in tracer's namespace, or 0. The struct holds one `upid` for
+/// each namespace that the task is in, and a `upid` is a number followed by a namespace pointer.
 #[inline(never)]
 fn id_in_namespace(pid: Pointer) -> u32 {
     let deepest: u32 = pid.member(setting!(offsets.pid_level));

@@ -1,4 +1,18 @@
-//! The programs that tracer loads into the kernel: a thin shell around `tracer-common`.
+//! The programs that tracer loads into the kernel. Their logic is in `tracer-common`, where it can
+//! be tested, and this crate connects it to the kernel's helpers and maps.
+//!
+//! Imports run one way. Each module uses only those on earlier lines:
+//!
+//! ```text
+//! settings, arch
+//! kernel
+//! lookahead
+//! attempt
+//! maps
+//! tasks, branches, context, ring
+//! sample
+//! retrace
+//! ```
 
 #![no_std]
 #![no_main]
@@ -7,6 +21,8 @@
 mod settings;
 
 mod arch;
+#[cfg(bpf_target_arch = "x86_64")]
+mod attempt;
 mod branches;
 mod context;
 mod kernel;
@@ -15,6 +31,7 @@ mod lookahead;
 mod maps;
 #[cfg(bpf_target_arch = "x86_64")]
 mod retrace;
+mod ring;
 mod sample;
 mod tasks;
 
@@ -25,13 +42,15 @@ use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
 
 use kernel::Task;
 
-// aya's `#[perf_event]` always returns 0, which would never let the kernel's own sample through.
+// The samplers do not use aya's `#[perf_event]`. It always returns 0, which tells the kernel to
+// drop its own record of the sample.
 
 /// Takes a sample with the hardware's branch stack, if the event has one.
 #[unsafe(link_section = "perf_event")]
 #[unsafe(no_mangle)]
 fn sample_hardware(context: *mut c_void) -> u32 {
-    sample::take::<branches::Hardware>(&PerfEventContext::new(context.cast())).into()
+    let event = PerfEventContext::new(context.cast());
+    sample::take::<branches::Hardware>(&event, |_, _| {}).into()
 }
 
 /// Takes a sample with the branches that the thread is about to take.
@@ -39,10 +58,11 @@ fn sample_hardware(context: *mut c_void) -> u32 {
 #[unsafe(link_section = "perf_event")]
 #[unsafe(no_mangle)]
 fn sample_lookahead(context: *mut c_void) -> u32 {
-    sample::take::<branches::Lookahead>(&PerfEventContext::new(context.cast())).into()
+    let event = PerfEventContext::new(context.cast());
+    sample::take::<branches::Lookahead>(&event, retrace::request).into()
 }
 
-/// A thread is about to run its own code again, after another has.
+/// Runs when the kernel has restored a thread's vector registers, just before the thread resumes.
 #[cfg(bpf_target_arch = "x86_64")]
 #[raw_tracepoint]
 fn x86_fpu_regs_activated(context: RawTracePointContext) -> u32 {

@@ -10,18 +10,20 @@ use tracer_common::tally::Tally;
 use tracer_common::tasks::{MAX_TASKS, TaskKey};
 use tracer_common::unwanted::{MAX_TABLES, Unwanted};
 
-/// The loader sets the size.
+/// Carries samples to user space. The loader sets its size.
 #[btf_map]
 pub static RING: RingBuf<u8, 4096> = RingBuf::new();
 
+/// The processes and threads that are traced.
 #[btf_map]
 pub static TASKS: HashMap<TaskKey, u32, MAX_TASKS> = HashMap::new();
 
+/// For each process, the code that `--dso` and `--symbol` leave out.
 #[btf_map]
 pub static UNWANTED: HashMap<TaskKey, Unwanted, MAX_TABLES, { BPF_F_NO_PREALLOC as usize }> =
     HashMap::new();
 
-/// One for samples, and one for retraces, which a sample can interrupt.
+/// Samples and retraces each have their own workspace, because a sample can interrupt a retrace.
 const WORKSPACES: usize = 2;
 
 #[btf_map]
@@ -33,18 +35,21 @@ static RECORD: PerCpuArray<Record, WORKSPACES> = PerCpuArray::new();
 #[btf_map]
 static SCRATCH: PerCpuArray<Scratch, WORKSPACES> = PerCpuArray::new();
 
-/// One sample's working state: too large for the stack, and out of the verifier's sight.
+/// One sample's working state. It is too large for the stack, and the verifier does not track the
+/// values in a map, which keeps verification short.
 #[repr(C)]
 pub struct Scratch {
     pub regs: bpf_user_pt_regs_t,
     pub user_regs: bpf_user_pt_regs_t,
     pub packer: Packer,
+    /// Where the last search of an [`UNWANTED`] table stands.
     pub cursor: usize,
+    /// How many of `branches` are filled.
     pub depth: usize,
     /// How many branches the filters dropped.
     pub filtered: u64,
     #[cfg(bpf_target_arch = "x86_64")]
-    pub attempt: crate::retrace::Attempt,
+    pub attempt: crate::attempt::Attempt,
     pub branches: [Branch; MAX_DEPTH],
     pub counters: [u64; MAX_DEPTH],
 }

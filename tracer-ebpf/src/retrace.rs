@@ -1,11 +1,11 @@
 //! Takes a trace again, this time with the thread's vector registers.
 //!
-//! Those stay in the CPU during an interrupt, where eBPF cannot read them. So the sampler rings a
-//! bell, a thread of tracer's preempts the sampled one, and the kernel saves the registers. Just
+//! Those stay in the CPU during an interrupt, where eBPF cannot read them. So the sampler wakes
+//! a thread of tracer's, which preempts the sampled one, and the kernel saves the registers. Just
 //! before the sampled thread runs on, [`take`] finds them in memory. The first trace was handled as
 //! any other, so if a step of this fails, the sample only stays short.
 
-use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, pt_regs};
+use aya_ebpf::bindings::BPF_F_CURRENT_CPU;
 use aya_ebpf::btf_maps::{LruHashMap, PerfEventArray};
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::btf_map;
@@ -14,24 +14,15 @@ use tracer_common::lookahead::{RETRACE_WINDOW_NS, opaque};
 use tracer_common::record::Header;
 use tracer_common::settings::Settings;
 
+use crate::attempt::Attempt;
 use crate::branches::{self, Lookahead};
 use crate::context;
-use crate::kernel::Pointer;
+use crate::kernel::{Pointer, Task};
 use crate::lookahead::{self, Ending, Retrace};
 use crate::maps::{Scratch, Workspace};
-use crate::sample::{is_filtered, send};
+use crate::ring;
+use crate::sample::is_filtered;
 use crate::settings::enabled;
-
-/// A first trace, and what was counted of it.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Attempt {
-    header: Header,
-    regs: [u64; size_of::<pt_regs>() / 8],
-    found: usize,
-    filtered: u64,
-    pub ending: Ending,
-}
 
 /// Room for an [`Attempt`], in a type that every kernel's BTF can describe.
 type AttemptRoom = [u64; size_of::<Attempt>() / 8];
@@ -40,9 +31,9 @@ type AttemptRoom = [u64; size_of::<Attempt>() / 8];
 #[btf_map]
 static ATTEMPTS: LruHashMap<u64, AttemptRoom, 1> = LruHashMap::new();
 
-/// On each CPU where tracer has a thread that can preempt, that thread's bell.
+/// For each CPU that has a preempter, the perf event that this thread waits on.
 #[btf_map]
-static BELLS: PerfEventArray = PerfEventArray::new();
+static PREEMPTER_WAKEUPS: PerfEventArray = PerfEventArray::new();
 
 #[inline(always)]
 fn running_thread() -> u64 {
@@ -58,7 +49,8 @@ pub fn request(event: &PerfEventContext, work: &mut Workspace) {
     if !enabled(Settings::RETRACE)
         || header.flags & Header::USER_MODE == 0
         || !attempt.ending.reason.lacked_a_value()
-        || !ring_bell(event)
+        || Task::current().is_real_time()
+        || !wake_preempter(event)
     {
         return;
     }
@@ -70,11 +62,11 @@ pub fn request(event: &PerfEventContext, work: &mut Workspace) {
 }
 
 #[inline(always)]
-fn ring_bell(event: &PerfEventContext) -> bool {
-    let (bells, mut nothing) = ((&raw const BELLS).cast_mut().cast(), 0_u32);
+fn wake_preempter(event: &PerfEventContext) -> bool {
+    let (wakeups, mut nothing) = ((&raw const PREEMPTER_WAKEUPS).cast_mut().cast(), 0_u32);
     let (event, nothing) = (event.ctx.cast(), (&raw mut nothing).cast());
-    // SAFETY: `bells` is a perf event array, and the helper reads four bytes.
-    unsafe { helpers::bpf_perf_event_output(event, bells, BPF_F_CURRENT_CPU, nothing, 4) == 0 }
+    // SAFETY: `wakeups` is a perf event array, and the helper reads four bytes.
+    unsafe { helpers::bpf_perf_event_output(event, wakeups, BPF_F_CURRENT_CPU, nothing, 4) == 0 }
 }
 
 /// Retraces the running thread, if that was requested. `fpu` is its `struct fpu`.
@@ -152,5 +144,5 @@ fn send_in_its_place(context: &RawTracePointContext, work: &mut Workspace, endin
         return is_filtered(&work.scratch.attempt.header);
     }
     context::add(context, context::user_regs(), work);
-    send(work.record.bytes())
+    ring::send(work.record.bytes()).is_ok()
 }

@@ -1,6 +1,5 @@
-//! The way of one sample, from the interrupt to the ring buffer.
+//! Handles one sample, from the interrupt to the ring buffer.
 
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::programs::PerfEventContext;
 use tracer_common::branch::RuntimeAddr;
@@ -8,13 +7,18 @@ use tracer_common::record::Header;
 use tracer_common::settings::Settings;
 
 use crate::branches::{self, Source};
-use crate::maps::{RING, Workspace};
+use crate::maps::Workspace;
+use crate::ring::{self, Failure};
 use crate::settings::enabled;
 use crate::{arch, context, tasks};
 
-/// Handles a sample. Returns whether the kernel should write its own record of it.
+/// Handles a sample, and returns whether the kernel should write its own record of it.
+/// `follow_up` runs once the sample has been sent or filtered.
 #[inline(always)]
-pub fn take<S: Source>(event: &PerfEventContext) -> bool {
+pub fn take<S: Source>(
+    event: &PerfEventContext,
+    follow_up: impl FnOnce(&PerfEventContext, &mut Workspace),
+) -> bool {
     let (Some((pid, tid)), Some(mut work)) = (tasks::wanted(), Workspace::for_samples()) else {
         return false;
     };
@@ -31,13 +35,14 @@ pub fn take<S: Source>(event: &PerfEventContext) -> bool {
         return true;
     } else {
         context::add(event, context::interrupt_regs(event), &mut work);
-        if !send(work.record.bytes()) {
+        if let Err(failure) = ring::send(work.record.bytes()) {
             work.tally.lost += 1;
+            work.tally.lost_to_contention += u64::from(failure == Failure::Contended);
             return false;
         }
         work.tally.sent += 1;
     }
-    S::follow_up(event, &mut work);
+    follow_up(event, &mut work);
     false
 }
 
@@ -62,18 +67,4 @@ fn start_record(event: &PerfEventContext, work: &mut Workspace) {
     header.flags = (Header::USER_MODE * u16::from(arch::in_user_mode(regs)))
         | (Header::EXACT_IP * u16::from(arch::ip_is_exact(regs)));
     (header.branches, header.calls) = (0, 0);
-}
-
-/// A wake-up costs the traced thread another interrupt, so there is none until the ring fills up.
-#[inline(always)]
-pub fn send(record: &[u8]) -> bool {
-    let ring = (&raw const RING).cast_mut().cast();
-    // SAFETY: `ring` is a ring buffer map.
-    let waiting = unsafe { helpers::bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA.into()) };
-    let wake = if waiting < setting!(wake_at) {
-        BPF_RB_NO_WAKEUP
-    } else {
-        BPF_RB_FORCE_WAKEUP
-    };
-    RING.output_untyped::<[u8]>(record, wake.into()).is_ok()
 }

@@ -16,7 +16,7 @@ macro_rules! setting {
     }};
 }
 
-/// Whether this one of [`Settings`]'s options is on.
+/// Whether `option`, one of the constants of [`Settings`], is on.
 #[inline(always)]
 pub fn enabled(option: u32) -> bool {
     setting!(options) & option != 0

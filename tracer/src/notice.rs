@@ -17,6 +17,8 @@ pub enum Notice {
         /// Why.
         reason: String,
     },
+    /// A defect of this CPU or kernel limits what is captured.
+    Caveat(&'static str),
     /// The target may not be the one that was meant.
     Target(String),
     /// A capture has run for some seconds without a sample of this event.
@@ -36,6 +38,7 @@ impl fmt::Display for Notice {
                 Source::Hardware => write!(f, "branches come from hardware: {reason}"),
                 Source::Lookahead => write!(f, "branches come from look-ahead, because {reason}"),
             },
+            Self::Caveat(text) => f.write_str(text),
             Self::NoSamplesYet(event) => write!(f, "no samples yet: {}", event.why_no_samples()),
             Self::Target(text)
             | Self::Recording(text)

@@ -28,6 +28,7 @@ pub fn offsets() -> Result<Offsets> {
         task_thread_pid: needed("task_struct.thread_pid")?,
         task_leader: needed("task_struct.group_leader")?,
         task_comm: needed("task_struct.comm")?,
+        task_priority: needed("task_struct.prio")?,
         task_signal: needed("task_struct.signal")?,
         task_fs_base: optional("task_struct.thread.fsbase"),
         signal_live: needed("signal_struct.live")?,

@@ -1,75 +1,113 @@
-//! A real-time thread on one CPU that wakes when eBPF rings its bell, and does nothing.
+//! Preempters: real-time threads that do nothing but wake up on a CPU when eBPF asks for it.
 //!
-//! To run it, the kernel has to save the vector registers of the thread that was just sampled.
+//! To run one, the kernel has to save the vector registers of the thread that was just sampled.
 //! That puts them where a retrace can read them.
+//!
+//! A preempter is [not pinned](super::real_time) to its CPU. When it finds that it woke up on
+//! another, it asks a thread called the mover to take it there. So it never goes to a CPU before an
+//! ordinary traced thread needs a retrace on that CPU, and that first retrace is missed.
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsFd;
-use std::sync::mpsc;
-use std::thread;
+use std::sync::mpsc::{self, Sender};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use aya::maps::perf::PerfEventArrayBuffer;
 use aya::maps::{MapData, PerfEventArray};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sched::sched_getcpu;
 
+use super::real_time::RealTimeThread;
 use crate::pmu::Cpu;
 
-const STACK_BYTES: usize = 64 << 10;
+/// The map through which eBPF wakes each CPU's preempter.
+pub type Wakeups = PerfEventArray<MapData>;
+type Wakeup = PerfEventArrayBuffer<MapData>;
 
-pub type Bells = PerfEventArray<MapData>;
-type Bell = PerfEventArrayBuffer<MapData>;
+/// A preempter's request to be moved to its CPU.
+struct Move {
+    thread: RealTimeThread,
+    cpu: Cpu,
+    /// The preempter sleeps until this is dropped.
+    done: Sender<()>,
+}
 
+/// Starts preempters, and runs the mover for them. That thread ends after the last preempter.
+pub struct Preempters {
+    wakeups: Wakeups,
+    mover: Sender<Move>,
+}
+
+impl Preempters {
+    pub fn new(wakeups: Wakeups) -> Result<Self> {
+        let (mover, requests) = mpsc::channel();
+        // The mover is a real-time thread too, so that nothing delays it while a preempter is pinned.
+        RealTimeThread::spawn("preempter-mover", move |_| {
+            for Move { thread, cpu, done } in requests {
+                thread.wake_on(cpu, || drop(done));
+            }
+        })?;
+        Ok(Self { wakeups, mover })
+    }
+
+    pub fn start(&mut self, cpu: Cpu) -> Result<Preempter> {
+        let (stop_reader, stop_writer) = io::pipe()?;
+        let (wakeup, mover) = (self.wakeups.open(cpu.0, Some(1))?, self.mover.clone());
+        let work = move |thread| serve(thread, cpu, wakeup, &mover, &stop_reader);
+        let thread = RealTimeThread::spawn("preempter", work)?;
+        ensure!(thread.may_use(cpu), "tracer may not run on CPU {cpu}");
+        Ok(Preempter {
+            thread,
+            stop: Some(stop_writer),
+        })
+    }
+}
+
+/// One CPU's preempter. Dropping this ends its thread.
 pub struct Preempter {
-    /// The thread ends when this is closed.
-    _leash: PipeWriter,
+    thread: RealTimeThread,
+    /// The thread ends when this pipe is closed.
+    stop: Option<PipeWriter>,
 }
 
-impl Preempter {
-    pub fn start(cpu: Cpu, bells: &mut Bells) -> Result<Self> {
-        let (leash_end, leash) = io::pipe()?;
-        let (report, readiness) = mpsc::channel();
-        let (hand_over, bell) = mpsc::channel();
-        thread::Builder::new()
-            .name("preempter".into())
-            .stack_size(STACK_BYTES)
-            .spawn(move || {
-                let _ = report.send(take_precedence(cpu));
-                bell.recv().map(|bell| answer(bell, &leash_end))
-            })?;
-        readiness.recv()??;
-        // Only now, since a bell takes locked memory and makes eBPF wait for an answer.
-        let _ = hand_over.send(bells.open(cpu.0, Some(1))?);
-        Ok(Self { _leash: leash })
-    }
-}
-
-/// The lowest real-time priority is above every ordinary thread, and delays no real-time one.
-fn take_precedence(cpu: Cpu) -> Result<()> {
-    let mut only = CpuSet::new();
-    only.set(cpu.0 as usize)
-        .and_then(|()| sched_setaffinity(nix::unistd::Pid::from_raw(0), &only))
-        .with_context(|| format!("tracer may not run on CPU {cpu}"))?;
-    let lowest = libc::sched_param { sched_priority: 1 };
-    // SAFETY: the call only reads `lowest`.
-    Errno::result(unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &raw const lowest) })
-        .map(drop)
-        .context("tracer may not start a real-time thread, which needs root or CAP_SYS_NICE")
-}
-
-fn answer(mut bell: Bell, leash: &PipeReader) {
-    loop {
-        let mut watched =
-            [bell.as_fd(), leash.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
-        let result = poll(&mut watched, PollTimeout::NONE);
-        let rang =
-            watched.map(|it| it.revents()) == [PollFlags::POLLIN, PollFlags::empty()].map(Some);
-        // Going on after anything else could spin, and no ordinary thread would get this CPU.
-        if !rang && result != Err(Errno::EINTR) {
-            return;
+impl Drop for Preempter {
+    /// The thread has to run in order to end. Its own CPU may be held by now, and if that CPU is
+    /// isolated, the kernel would not choose another. So the thread ends on the caller's CPU.
+    fn drop(&mut self) {
+        if let Ok(here) = sched_getcpu() {
+            let stop = self.stop.take();
+            self.thread.wake_on(Cpu(here as u32), || drop(stop));
         }
-        bell.for_each(|_| {});
     }
+}
+
+/// A preempter's whole work. It returns only after `stop` has been closed.
+fn serve(
+    thread: RealTimeThread,
+    cpu: Cpu,
+    mut wakeup: Wakeup,
+    mover: &Sender<Move>,
+    mut stop: &PipeReader,
+) {
+    while await_wakeup(&mut wakeup, stop) {
+        if sched_getcpu() != Ok(cpu.0 as usize) {
+            let (done, moved) = mpsc::channel();
+            let _ = mover.send(Move { thread, cpu, done });
+            let _ = moved.recv();
+        }
+    }
+    // `Preempter::drop` names this thread by its ID, which must not pass to another thread first.
+    let _ = io::copy(&mut stop, &mut io::sink());
+}
+
+/// Sleeps until eBPF asks for a preemption. Returns false if anything else ended the sleep: trying
+/// again could then spin, and no ordinary thread would get the CPU.
+fn await_wakeup(wakeup: &mut Wakeup, stop: &PipeReader) -> bool {
+    let mut watched = [wakeup.as_fd(), stop.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
+    while poll(&mut watched, PollTimeout::NONE) == Err(Errno::EINTR) {}
+    let was_asked =
+        watched.map(|it| it.revents()) == [PollFlags::POLLIN, PollFlags::empty()].map(Some);
+    wakeup.for_each(|_| {});
+    was_asked
 }

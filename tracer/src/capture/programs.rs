@@ -1,4 +1,4 @@
-//! Loads the eBPF programs with one capture's settings, and reaches their maps.
+//! Loads the eBPF programs with one capture's settings, and gives access to their maps.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -12,12 +12,12 @@ use tracer_common::settings::{Offsets, Settings};
 use tracer_common::tally::Tally;
 use tracer_common::tasks::{TRACED, TaskKey};
 
-use super::preempter::Bells;
+use super::preempter::Wakeups;
 use super::target::own_pid_namespace;
-use super::{Target, btf};
+use super::{Target, btf, ring_size};
 use crate::abi::attr::{AttrFlags, SampleType};
 use crate::model::{Arch, Pid, Source};
-use crate::pmu::Plan;
+use crate::pmu::{Kernel, Plan, Quirk, Trials};
 
 #[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/x86_64.bpf.o");
@@ -30,7 +30,7 @@ const TASK_HOOKS: [&str; 3] = [
     "sched_process_exit",
 ];
 
-/// The tracepoint at which retraces run, and their program.
+/// The tracepoint at which retraces run. Their program has the same name.
 const RETRACE_HOOK: &str = "x86_fpu_regs_activated";
 
 /// Lets aya move a plain struct of `tracer-common` in and out of the kernel.
@@ -45,25 +45,26 @@ unsafe impl<T: bytemuck::Pod> aya::Pod for Shared<T> {}
 pub struct Programs {
     ebpf: Ebpf,
     sampler: &'static str,
-    /// If the plan has retraces, their bells, or why this kernel cannot take them.
-    pub bells: Option<Result<Bells>>,
+    /// `None` if the plan has no retraces, and an error if this kernel cannot do them.
+    pub preempter_wakeups: Option<Result<Wakeups>>,
     tasks: HashMap<MapData, u32, u32>,
     tally: PerCpuArray<MapData, Shared<Tally>>,
     log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
 }
 
-/// Says whether the programs for `plan` load on this kernel.
+/// Checks that the programs for `plan` load on this kernel.
 pub fn check_ebpf(plan: &Plan) -> Result<()> {
     let target = Target {
         command: true,
         ..Target::default()
     };
-    Programs::load(plan, &target, super::perf_buffer::page_size() as u32).map(drop)
+    Programs::load(plan, &target, ring_size::advised(plan)).map(drop)
 }
 
 impl Programs {
     /// `ring_size` is a power of two, and at least a page.
     pub fn load(plan: &Plan, target: &Target, ring_size: u32) -> Result<Self> {
+        ring_size::check(plan, ring_size)?;
         let settings = Shared(settings(plan, target, ring_size)?);
         let is_lookahead = plan.info.source == Some(Source::Lookahead);
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
@@ -83,7 +84,8 @@ impl Programs {
             "sample_hardware"
         };
         let retracing = load_tracers(&mut ebpf, sampler, plan.retraces, &settings.0.offsets)?;
-        let bells = retracing.map(|hooked| hooked.and_then(|()| take_map(&mut ebpf, "BELLS")));
+        let preempter_wakeups =
+            retracing.map(|hooked| hooked.and_then(|()| take_map(&mut ebpf, "PREEMPTER_WAKEUPS")));
         if target.lists_tasks() || plan.software.names_code() {
             for name in TASK_HOOKS {
                 hook(ebpf.program_mut(name), name)?;
@@ -93,7 +95,7 @@ impl Programs {
         Ok(Self {
             ebpf,
             sampler,
-            bells,
+            preempter_wakeups,
             tasks,
             tally,
             log,
@@ -153,8 +155,9 @@ impl Programs {
     }
 }
 
-/// Loads the sampler, and hooks the retracer if it is wanted. Each takes the verifier a while, so
-/// they go side by side. A capture can do without the second.
+/// Loads the sampler and, if `retraces` is set, attaches the retrace program. The verifier is slow
+/// on both, so they load in parallel. The retrace program's failure is returned as the inner error,
+/// because a capture can go on without it.
 fn load_tracers(
     ebpf: &mut Ebpf,
     sampler: &str,
@@ -234,6 +237,10 @@ fn settings(plan: &Plan, target: &Target, ring_size: u32) -> Result<Settings> {
             Settings::USER_CALLS,
             calls && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER),
         ),
+        (
+            Settings::KERNEL_MODE_USER_READS,
+            !Kernel.has_quirk(Quirk::UserReadDeadlock),
+        ),
         (Settings::PASS_THROUGH, plan.pass_through),
         (Settings::RETRACE, plan.retraces),
     ];
@@ -257,6 +264,7 @@ fn settings(plan: &Plan, target: &Target, ring_size: u32) -> Result<Settings> {
         user_stack: attr.sample_stack_user,
         pid_namespace: own_pid_namespace().unwrap_or(0),
         own_pid: std::process::id(),
+        ring_size,
         offsets,
     })
 }
@@ -284,7 +292,7 @@ fn explain_program(error: ProgramError) -> anyhow::Error {
     })
 }
 
-/// Whether the kernel ran out of something, and had nothing against the program.
+/// Whether loading failed for lack of descriptors or memory, and not because of the verifier.
 fn is_shortage(error: &std::io::Error) -> bool {
     matches!(
         error.raw_os_error(),

@@ -1,11 +1,10 @@
-//! User space's part in retraces: it keeps the preempters, and lets each retrace take the place of
-//! its sample.
+//! User space's part in retraces: it runs the preempters, and replaces each sample by its retrace.
 
 use std::collections::BTreeMap;
 
 use tracer_common::record::Header;
 
-use super::preempter::{Bells, Preempter};
+use super::preempter::{Preempter, Preempters, Wakeups};
 use crate::model::{Event, Item};
 use crate::pmu::Cpu;
 
@@ -14,45 +13,49 @@ use crate::pmu::Cpu;
 pub struct RetraceCounts {
     /// Samples whose trace a retrace made longer.
     pub lengthened: u64,
-    /// Those of them that the eBPF programs counted as filtered.
+    /// Those of them whose first trace had no wanted branch, so that eBPF counted them as filtered.
     pub revived: u64,
-    /// Why there were none, on some CPUs at least.
+    /// Why retraces were impossible, on some CPUs or on all.
     pub obstacle: Option<String>,
 }
 
 #[derive(Default)]
 pub struct Retraces {
-    bells: Option<Bells>,
-    preempters: BTreeMap<Cpu, Preempter>,
+    preempters: Option<Preempters>,
+    running: BTreeMap<Cpu, Preempter>,
     pub counts: RetraceCounts,
 }
 
 impl Retraces {
-    /// `bells` is `None` if none are wanted, and an error if the kernel cannot take them.
-    pub fn new(bells: Option<anyhow::Result<Bells>>) -> Self {
+    /// `wakeups` is `None` if the plan has no retraces, and an error if this kernel cannot do them.
+    pub fn new(wakeups: Option<anyhow::Result<Wakeups>>) -> Self {
         let mut retraces = Self::default();
-        retraces.bells = bells.and_then(|bells| retraces.unless_hindered(bells));
+        let preempters = wakeups.map(|wakeups| wakeups.and_then(Preempters::new));
+        retraces.preempters = preempters.and_then(|it| retraces.note_obstacle(it));
         retraces
     }
 
+    /// Whether any CPU has a preempter, so that a sample may still be replaced.
     pub fn can_come(&self) -> bool {
-        !self.preempters.is_empty()
+        !self.running.is_empty()
     }
 
-    /// Also for a CPU that comes back, since a thread loses its place when that goes offline.
+    /// Starts the preempter of `cpu`. A CPU that comes back online needs a new one, because the
+    /// perf event that woke the old one has stopped for good.
     pub fn serve(&mut self, cpu: Cpu) {
-        let started = self.bells.as_mut().map(|it| Preempter::start(cpu, it));
-        if let Some(preempter) = started.and_then(|it| self.unless_hindered(it)) {
-            self.preempters.insert(cpu, preempter);
+        let started = self.preempters.as_mut().map(|it| it.start(cpu));
+        if let Some(preempter) = started.and_then(|it| self.note_obstacle(it)) {
+            self.running.insert(cpu, preempter);
         }
     }
 
-    fn unless_hindered<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
+    /// Keeps an error for the summary, since a capture goes on without retraces.
+    fn note_obstacle<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
         let note = |error| self.counts.obstacle = Some(format!("{error:#}"));
         result.map_err(note).ok()
     }
 
-    /// Returns `sample`, unless it is a retrace of one that came already.
+    /// Returns `sample` if it is new. A retrace replaces its first trace in `waiting` instead.
     pub fn merge(&mut self, sample: Item, flags: u16, waiting: &mut [Item]) -> Option<Item> {
         if flags & Header::REVIVES != 0 {
             self.counts.lengthened += 1;

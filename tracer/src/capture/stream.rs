@@ -97,7 +97,7 @@ impl Stream {
             perf_buffer_size: PERF_BUFFER_SIZE.max(share_of_ring),
             cpus: BTreeMap::new(),
             bell: Arc::default(),
-            retraces: Retraces::new(programs.bells.take()),
+            retraces: Retraces::new(programs.preempter_wakeups.take()),
             family: Family::new(&target),
             files: MappedFiles::default(),
             unsorted: Vec::new(),

@@ -11,8 +11,8 @@ use super::plan::{Outline, print_lines};
 use crate::capture::{Capture, Options, Target, check_ebpf, check_privileges};
 use crate::model::{Event, Source};
 use crate::pmu::{
-    BranchHardware, BranchRequest, CounterFields, Kernel, Machine, Missing, Plan, Pmu, RegisterSet,
-    Request, offered_registers,
+    BranchHardware, BranchRequest, CounterFields, Kernel, Machine, Missing, Plan, Pmu, Quirk,
+    RegisterSet, Request, Trials, offered_registers,
 };
 
 /// How long the trial capture waits for its first branch.
@@ -29,7 +29,7 @@ pub struct Args {
     json: bool,
 }
 
-/// What could not be probed is left out.
+/// All that `doctor` found. What could not be probed is left out.
 #[derive(Serialize)]
 struct Findings<'a> {
     ready: bool,
@@ -211,10 +211,17 @@ impl<'a> PmuFindings<'a> {
     }
 }
 
+/// Says what is missing, and how to get it.
 fn remedy(missing: Missing) -> String {
     let remedy = match missing {
         Missing::Pmu | Missing::Sampling => {
             "use bare metal, or a VM that passes the PMU and its LBR through"
+        }
+        Missing::BranchStack if Kernel.has_quirk(Quirk::BrsHasNoDriver) => {
+            return format!(
+                "{missing}; this CPU has AMD BRS, which needs a kernel built with \
+                 CONFIG_PERF_EVENTS_AMD_BRS"
+            );
         }
         Missing::BranchStack => "use bare metal with an Intel CPU, or with AMD Zen 3 or later",
     };
@@ -253,10 +260,10 @@ fn try_capture(plan: &Plan) -> Result<String> {
         found,
         "samples came, but none had a branch: try --source lookahead"
     );
-    let hindrance = counts.retraces.obstacle;
-    let but = hindrance.map(|why| format!(", but vector registers stay unknown: {why}"));
+    let obstacle = counts.retraces.obstacle;
+    let caveat = obstacle.map(|why| format!(", but vector registers stay unknown: {why}"));
     Ok(format!(
         "a trial capture gave branches{}",
-        but.unwrap_or_default()
+        caveat.unwrap_or_default()
     ))
 }

@@ -8,9 +8,9 @@ use serde::Serialize;
 use crate::abi::attr::AttrFlags;
 use crate::analysis::Hex;
 use crate::model::Source;
-use crate::pmu::{BranchTypes, Cpu, Group, Plan};
+use crate::pmu::{BranchTypes, Cpu, Group, Kernel, Plan};
 
-/// What a user wants to know of a plan.
+/// The parts of a plan that are shown to the user.
 #[derive(Serialize)]
 pub struct Outline<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,6 +29,8 @@ pub struct Outline<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     counters: &'a [String],
     transport: &'static str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    caveats: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -116,6 +118,7 @@ impl<'a> Outline<'a> {
             } else {
                 "BPF ring buffer"
             },
+            caveats: plan.caveats(&Kernel),
         }
     }
 
@@ -148,6 +151,7 @@ impl<'a> Outline<'a> {
         );
         lines.extend(self.counters.iter().map(|event| ("counter", event.clone())));
         lines.push(("transport", self.transport.into()));
+        lines.extend(self.caveats.iter().map(|it| ("caveat", (*it).into())));
         lines
     }
 }

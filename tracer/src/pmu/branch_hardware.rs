@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use super::{BranchTypes, Cpu, EventSpec, Machine, Pmu, Trials};
+use super::{BranchTypes, Cpu, EventSpec, Machine, Pmu, Quirk, Trials};
 use crate::abi::attr::{Attr, AttrFlags, BranchSampleType as Bits, SampleType};
 use crate::model::Arch;
 
-/// Far above any depth, and a prime, so that it does not fall in step with a loop.
+/// AMD's BRS needs a period above its depth. This one is also a prime, so that samples do not fall
+/// in step with a loop.
 pub(super) const DEFAULT_PERIOD: u64 = 1_000_003;
 
 const BRS_EVENT: &str = "branch-brs";
@@ -27,7 +28,7 @@ pub enum Family {
 }
 
 impl Family {
-    /// The name for people.
+    /// The name that messages use.
     pub const fn name(self) -> &'static str {
         match self {
             Self::IntelLbr => "Intel LBR",
@@ -67,7 +68,7 @@ pub struct BranchHardware<'a> {
     pub pmu: &'a Pmu,
     /// Its design.
     pub family: Family,
-    /// The event that works with it.
+    /// The event to sample on, unless the user names another.
     pub event: EventSpec,
     /// The `-j` names that it takes.
     pub accepts: BranchTypes,
@@ -107,7 +108,7 @@ impl<'a> BranchHardware<'a> {
             });
         }
         let names = BranchTypes(Bits::all()).names().map(|(_, bit)| bit);
-        let accepted: Bits = names
+        let mut accepted: Bits = names
             .filter(|bit| takes(BranchTypes(*bit).completed()))
             .collect();
         let filters = accepted.contains(Bits::COND);
@@ -120,6 +121,9 @@ impl<'a> BranchHardware<'a> {
             }
             _ => Family::Unknown,
         };
+        if family == Family::AmdLbrV2 && trials.has_quirk(Quirk::LbrDoesNotFreeze) {
+            accepted -= Bits::KERNEL | Bits::HV;
+        }
         Ok(Self {
             pmu,
             family,

@@ -74,7 +74,7 @@ impl BranchTypes {
         let kinds = named.fold(KindSet::default(), |set, (_, kinds)| {
             set.union(KindSet::of(kinds))
         });
-        // Of two opposites, asking for both is asking for neither.
+        // Asking for both of two opposites, such as `u` and `k`, filters nothing.
         let one_of = |(a, if_a), (b, if_b)| match (bits.intersects(a), bits.intersects(b)) {
             (true, false) => if_a,
             (false, true) => if_b,
@@ -98,7 +98,8 @@ impl BranchTypes {
         }
     }
 
-    /// The list as the kernel wants it: all kinds if none is named, and call stacks of user code.
+    /// The list with the defaults that the kernel needs: `any` if no kind is named, and `u` for
+    /// call-stack mode if no privilege level is named.
     pub(super) fn completed(self) -> Bits {
         match self.0 {
             bits if bits.contains(Bits::CALL_STACK) && !bits.intersects(Self::PRIVILEGE) => {

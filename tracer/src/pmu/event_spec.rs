@@ -130,7 +130,8 @@ impl EventSpec {
         }
     }
 
-    /// Reads events that commas separate, though not the commas in `cpu/event=1,umask=2/`.
+    /// Parses a comma-separated list of events. A comma between slashes, as in
+    /// `cpu/event=1,umask=2/`, belongs to its event.
     pub fn parse_list(list: &str) -> Result<Vec<Self>> {
         let mut in_terms = false;
         let events = list.split(|c| {
@@ -148,6 +149,16 @@ impl EventSpec {
     /// Whether the kernel counts this itself, with no PMU.
     pub(super) fn is_software(&self) -> bool {
         matches!(self.selector, Selector::Generic(TYPE_SOFTWARE, _))
+    }
+
+    /// Whether it has the modifier `p`.
+    pub(super) fn is_precise(&self) -> bool {
+        self.precise > 0
+    }
+
+    /// Whether it has the modifier `k`, and not `u`.
+    pub(super) fn is_kernel_only(&self) -> bool {
+        self.excluded.contains(AttrFlags::EXCLUDE_USER)
     }
 
     pub(super) fn is_cpu_clock(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The plan for branch hardware: which event, and who applies each filter.
+//! Plans a capture from branch hardware: chooses the event, and where each filter acts.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tracer_common::branch::MAX_DEPTH;
@@ -6,8 +6,8 @@ use tracer_common::filter::BranchFilter;
 
 use super::branch_hardware::DEFAULT_PERIOD;
 use super::{
-    BranchHardware, BranchRequest, BranchTypes, EventSpec, Family, Machine, Plan, Rate, Request,
-    Stage, Trials,
+    BranchHardware, BranchRequest, BranchTypes, EventSpec, Family, Machine, Plan, Quirk, Rate,
+    Request, Stage, Trials,
 };
 use crate::abi::attr::{Attr, AttrFlags, BranchSampleType as Bits, SampleType};
 use crate::model::{BranchCounters, Source, StackKind};
@@ -19,7 +19,7 @@ pub fn plan(
     machine: &Machine,
     trials: &dyn Trials,
 ) -> Result<Plan> {
-    // The cores of a hybrid CPU get one request, so it is what they all take.
+    // All cores of a hybrid CPU get the same request, so only the names that all take can be used.
     let accepted = all.iter().fold(Bits::all(), |bits, it| bits & it.accepts.0);
     let hardware = BranchHardware {
         accepts: BranchTypes(accepted),
@@ -29,6 +29,15 @@ pub fn plan(
     check_recorded(branches, hardware.family)?;
 
     let event = request.event.as_ref().unwrap_or(&hardware.event);
+    ensure!(
+        !event.is_precise() || !matches!(hardware.family, Family::AmdLbrV2 | Family::AmdBrs),
+        "{name} gives no branches with `{event}`, because AMD takes precise samples with IBS: \
+         drop the `p`"
+    );
+    let user_only = trials.has_quirk(Quirk::LbrDoesNotFreeze);
+    if user_only {
+        refuse_kernel_branches(branches, event)?;
+    }
     let mut plan = Plan::plain(event, rate(request.rate, &hardware)?, machine, trials)?;
     plan.info.source = Some(Source::Hardware);
     plan.reason = Some(hardware.to_string());
@@ -50,6 +59,9 @@ pub fn plan(
         _ => anyhow!("{name} gives no branch stack with `{event}`: try -e cycles"),
     })?;
     place_filters(&mut plan, branches, &hardware)?;
+    if user_only {
+        plan.change(|attr| attr.branch_sample_type |= Bits::USER);
+    }
     plan.check(machine, trials, |_| {
         anyhow!(
             "{name} takes each of -j {} alone, but not all together",
@@ -58,6 +70,19 @@ pub fn plan(
     })?;
     add_counters(&mut plan, branches, event, all, machine, trials)?;
     Ok(plan)
+}
+
+/// Refuses a request for kernel branches on a CPU with [`Quirk::LbrDoesNotFreeze`].
+fn refuse_kernel_branches(branches: &BranchRequest, event: &EventSpec) -> Result<()> {
+    let cause = "this CPU does not freeze its LBR on an interrupt, so its kernel branches would \
+                 be the interrupt handler's";
+    let asked = BranchTypes(branches.types.0 & (Bits::KERNEL | Bits::HV));
+    ensure!(asked.0.is_empty(), "{cause}: drop `{asked}` from -j");
+    ensure!(
+        !event.is_kernel_only() || branches.types.0.contains(Bits::USER),
+        "{cause}: drop the `k` from -e {event}"
+    );
+    Ok(())
 }
 
 /// Refuses a filter on data that this design never records, which would leave nothing.
@@ -119,7 +144,8 @@ fn depth(asked: Option<u32>, all: &[BranchHardware]) -> Result<u32> {
     Ok(depth)
 }
 
-/// Gives the hardware each group of names that it takes whole, and software the others.
+/// Decides where each group of `-j` names acts: kinds, privilege levels and transactions. The
+/// hardware gets a group only if it takes every name in it, and otherwise software gets the group.
 fn place_filters(
     plan: &mut Plan,
     branches: &BranchRequest,
@@ -238,7 +264,9 @@ fn add_counters(
                 flags: counting.flags | AttrFlags::USE_CLOCKID | AttrFlags::EXCLUDE_GUEST,
                 clockid: group.leader.clockid,
                 sample_type: SampleType::BRANCH_STACK,
-                branch_sample_type: group.leader.branch_sample_type | Bits::COUNTERS,
+                // Intel allows a group one LBR configuration. A member that asks for anything
+                // besides counters brings its own, which may differ from the leader's.
+                branch_sample_type: Bits::COUNTERS,
                 ..counting
             });
         }

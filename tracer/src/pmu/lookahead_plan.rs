@@ -1,4 +1,4 @@
-//! The plan for look-ahead, and what it has to refuse.
+//! Plans a capture by look-ahead, and refuses the options that need branch hardware.
 
 use anyhow::{Result, bail, ensure};
 use tracer_common::filter::BranchFilter;
@@ -63,7 +63,7 @@ pub fn plan(
     Ok(plan)
 }
 
-/// An option that look-ahead has no data for, and what it lacks.
+/// The first option that look-ahead cannot serve, and the reason.
 fn needs_hardware(branches: &BranchRequest) -> Option<(String, &'static str)> {
     let filter = branches.selection.filter;
     let flags = [

@@ -84,12 +84,12 @@ pub struct Pmu {
     pub events: BTreeMap<String, String>,
 }
 
-/// The counters beside each branch.
+/// The layout of the counters that come with each branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct CounterFields {
     /// How many events can be counted.
     pub count: u32,
-    /// Bits for each.
+    /// How many bits each counter has.
     pub width: u32,
 }
 
@@ -121,13 +121,14 @@ impl Machine {
         pmus
     }
 
-    /// Also those whose CPUs are all offline, and may come online during a capture.
+    /// Like [`Self::core_pmus`], and also those whose CPUs are all offline. Such a CPU may come
+    /// online during a capture.
     pub fn all_core_pmus(&self) -> Vec<&Pmu> {
         let is_core = |pmu: &&Pmu| pmu.name == "cpu" || pmu.cpus.is_some();
         self.pmus.iter().filter(is_core).collect()
     }
 
-    /// A CPU on which to try events of `pmu`, or software events.
+    /// An online CPU on which to try the events of `pmu`, or software events if that is `None`.
     pub fn first_cpu(&self, pmu: Option<&Pmu>) -> Option<Cpu> {
         let serves = |cpu: &Cpu| {
             pmu.and_then(|it| it.cpus.as_ref())

@@ -1,4 +1,4 @@
-//! What the machine offers, and how a request becomes event attributes.
+//! Finds out what the machine offers, and turns a request into perf event attributes.
 //!
 //! Planning is a pure function of the request, a [`Machine`] read from sysfs, and the answers of a
 //! [`Trials`]. A CPU's name decides nothing, so a PMU that tracer has never heard of works too.
@@ -10,6 +10,7 @@ mod hardware_plan;
 mod lookahead_plan;
 mod machine;
 mod plan;
+mod quirks;
 mod registers;
 mod request;
 pub(crate) mod sys;
@@ -22,6 +23,7 @@ pub use branch_types::BranchTypes;
 pub use event_spec::EventSpec;
 pub use machine::{CounterFields, Cpu, Machine, Pmu, online_cpus, parse_cpu_list};
 pub use plan::{Group, Plan, Stage};
+pub use quirks::Quirk;
 pub use registers::{RegisterList, RegisterSet, offered_registers};
 pub use request::{BranchRequest, CallGraph, Rate, Request};
 pub use sys::{Kernel, Trials};

@@ -7,8 +7,8 @@ use nix::errno::Errno;
 
 use super::branch_hardware::can_sample;
 use super::{
-    BranchHardware, BranchRequest, CallGraph, Cpu, EventSpec, Machine, Pmu, Rate, Request, Trials,
-    hardware_plan, lookahead_plan, registers,
+    BranchHardware, BranchRequest, CallGraph, Cpu, EventSpec, Machine, Missing, Pmu, Quirk, Rate,
+    Request, Trials, hardware_plan, lookahead_plan, registers,
 };
 use crate::abi::attr::{Attr, AttrFlags, SampleType};
 use crate::model::{EventInfo, Selection, Source, StackKind};
@@ -33,9 +33,9 @@ pub struct Plan {
     pub software: Selection,
     /// Each filter, and where it acts.
     pub filters: Vec<(String, Stage)>,
-    /// eBPF cannot reach all that is asked for, so the kernel's own samples are let through.
+    /// Whether the kernel writes the samples, because eBPF cannot read all that is asked for.
     pub pass_through: bool,
-    /// Look-ahead preempts a thread whose vector registers it needs, and traces it again.
+    /// Whether look-ahead preempts a thread whose vector registers it needs, and traces it again.
     pub retraces: bool,
 }
 
@@ -80,18 +80,7 @@ impl Plan {
         check_perf_events(machine, trials)?;
         let mut plan = match &request.branches {
             Some(branches) => with_branches(request, branches, machine, trials)?,
-            None => {
-                let cores = machine.core_pmus();
-                let samples = |pmu: &&Pmu| can_sample(pmu, machine, trials);
-                let counts_cycles = !cores.is_empty() && cores.iter().all(samples);
-                let default = EventSpec::named(if counts_cycles { "cycles" } else { "cpu-clock" });
-                Self::plain(
-                    request.event.as_ref().unwrap_or(&default),
-                    request.rate,
-                    machine,
-                    trials,
-                )?
-            }
+            None => without_branches(request, machine, trials)?,
         };
         plan.add_call_graph(request.call_graph);
         registers::add(&mut plan, request, machine, trials)?;
@@ -102,13 +91,20 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Samples on `event`, and takes nothing but the task and its place.
+    /// A plan that samples on `event`, and takes only the task, the time and the address.
     pub(super) fn plain(
         event: &EventSpec,
         rate: Option<Rate>,
         machine: &Machine,
         trials: &dyn Trials,
     ) -> Result<Self> {
+        let plan = Self::untried(event, rate, machine)?;
+        plan.check_event(event, machine, trials)?;
+        Ok(plan)
+    }
+
+    /// Like [`Self::plain`], but does not try whether the events open.
+    fn untried(event: &EventSpec, rate: Option<Rate>, machine: &Machine) -> Result<Self> {
         let most = machine.max_frequency;
         let (sample_period, mode) =
             match rate.unwrap_or(Rate::Frequency(DEFAULT_FREQUENCY.min(most))) {
@@ -125,7 +121,8 @@ impl Plan {
         let group = |pmu: Option<&Pmu>| {
             let mut leader = event.attr(pmu, machine)?;
             leader.flags |= mode | AttrFlags::DISABLED | AttrFlags::USE_CLOCKID;
-            // A timer also fires on an idle CPU, and a guest's samples would carry our registers.
+            // A timer would also fire on an idle CPU. A PMU would also sample a virtual machine's
+            // code, and give those samples the host's registers.
             leader.flags |= pmu.map_or(AttrFlags::EXCLUDE_IDLE, |_| AttrFlags::EXCLUDE_GUEST);
             leader.clockid = libc::CLOCK_MONOTONIC;
             leader.sample_period = sample_period;
@@ -151,7 +148,7 @@ impl Plan {
             .into_iter()
             .map(group)
             .collect::<Result<Vec<_>>>()?;
-        let plan = Self {
+        Ok(Self {
             recorded: groups[0].leader,
             groups,
             info: EventInfo {
@@ -167,20 +164,54 @@ impl Plan {
             filters: Vec::new(),
             pass_through: false,
             retraces: false,
-        };
-        let is_precise = plan.recorded.precise_ip() > 0;
+        })
+    }
+
+    /// Checks that the PMUs can sample `event`, before anything else is asked of it.
+    fn check_event(&self, event: &EventSpec, machine: &Machine, trials: &dyn Trials) -> Result<()> {
         ensure!(
-            !is_precise || !event.is_software(),
+            !event.is_precise() || !event.is_software(),
             "a software event cannot be precise: drop `:p`"
         );
-        plan.check(machine, trials, |errno| match errno {
+        let has_levels = self.recorded.flags.contains(AttrFlags::EXCLUDE_HV);
+        self.check(machine, trials, |errno| match errno {
             Errno::ENOENT => anyhow!("it has no event `{event}`"),
-            _ if is_precise => anyhow!("it cannot sample `{event}` that precisely: use fewer `p`s"),
+            Errno::EINVAL if event.is_precise() && has_levels => anyhow!(
+                "it cannot sample `{event}` that precisely at one privilege level: drop `u` or \
+                 `k`, or use fewer `p`s"
+            ),
+            _ if event.is_precise() => {
+                anyhow!("it cannot sample `{event}` that precisely: use fewer `p`s")
+            }
             Errno::EOPNOTSUPP => anyhow!("it can count `{event}`, but not take samples on it"),
             Errno::EBUSY => anyhow!("another program has it for itself"),
             _ => anyhow!("it does not take `{event}` at this rate ({})", errno.desc()),
-        })?;
-        Ok(plan)
+        })
+    }
+
+    /// What the capture will lack because of this machine's [quirks](Quirk), as sentences.
+    pub fn caveats(&self, trials: &dyn Trials) -> Vec<&'static str> {
+        let samples_kernel = !self.recorded.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+        let copies_stack = self.recorded.sample_stack_user != 0 && !self.pass_through;
+        let caveats = [
+            (
+                self.info.source == Some(Source::Hardware) && samples_kernel,
+                Quirk::LbrDoesNotFreeze,
+                "only user branches are recorded, because this CPU does not freeze its LBR on an \
+                 interrupt",
+            ),
+            (
+                copies_stack && samples_kernel,
+                Quirk::UserReadDeadlock,
+                "samples in the kernel get no user stack, because copying it can lock this kernel \
+                 up: use -g, or Linux 6.1.36, 6.3.10, or 6.4 and later",
+            ),
+        ];
+        caveats
+            .into_iter()
+            .filter(|(matters, quirk, _)| *matters && trials.has_quirk(*quirk))
+            .map(|(.., caveat)| caveat)
+            .collect()
     }
 
     /// Changes the sampling event of every PMU, and the recording's description of it.
@@ -191,7 +222,8 @@ impl Plan {
         change(&mut self.recorded);
     }
 
-    /// Tries the plan so far. It is built up in steps, so a refusal is about the last of them.
+    /// Tries to open the plan's events. A plan is built in steps and tried after each, so `explain`
+    /// can blame a refusal on the last step.
     pub(super) fn check(
         &self,
         machine: &Machine,
@@ -208,7 +240,7 @@ impl Plan {
         })
     }
 
-    /// Learns which PMU serves a CPU that has come online: sysfs lists no offline ones.
+    /// Updates each group's CPUs after one has come online. sysfs lists only a PMU's online CPUs.
     pub fn follow_cpus(&mut self, machine: &Machine) {
         for group in &mut self.groups {
             if let Some(pmu) = machine.pmus.iter().find(|pmu| pmu.name == group.pmu) {
@@ -237,8 +269,9 @@ impl Plan {
             .extend(given.map(|(flag, _)| (flag.to_owned(), Stage::Ebpf)));
     }
 
-    /// The kernel would walk the stack of every task on the CPU, and eBPF only those that are wanted.
-    /// A precise event alone needs the kernel's walk, and in full, or no program may ask for a stack.
+    /// Stops the kernel from walking call stacks, since eBPF walks them for the wanted samples only.
+    /// A precise event is the exception: the kernel refuses a program that asks for stacks unless
+    /// that event has `PERF_SAMPLE_CALLCHAIN`, with user frames included.
     fn leave_call_stacks_to_ebpf(&mut self) {
         for Group { leader, .. } in self.groups.iter_mut().filter(|_| !self.pass_through) {
             leader.flags -= AttrFlags::EXCLUDE_CALLCHAIN_USER;
@@ -271,7 +304,7 @@ impl Group {
     }
 }
 
-/// A refusal of the simplest event is about permission, and says nothing of the hardware.
+/// Opens the simplest event. If even that is refused, the cause is permission and not the hardware.
 fn check_perf_events(machine: &Machine, trials: &dyn Trials) -> Result<()> {
     let mut clock = EventSpec::named("cpu-clock").attr(None, machine)?;
     clock.flags |= AttrFlags::DISABLED;
@@ -288,6 +321,22 @@ fn check_perf_events(machine: &Machine, trials: &dyn Trials) -> Result<()> {
     })
 }
 
+fn without_branches(request: &Request, machine: &Machine, trials: &dyn Trials) -> Result<Plan> {
+    let cores = machine.core_pmus();
+    let samples = |pmu: &&Pmu| can_sample(pmu, machine, trials);
+    let counts_cycles = !cores.is_empty() && cores.iter().all(samples);
+    let default = EventSpec::named(if counts_cycles { "cycles" } else { "cpu-clock" });
+    let event = request.event.as_ref().unwrap_or(&default);
+    let mut plan = Plan::untried(event, request.rate, machine)?;
+    // AMD gives precise events to IBS, which refuses `exclude_guest`. A plan with branches must not
+    // retry like this: IBS records none, and Linux 6.1 opens the event all the same.
+    if event.is_precise() && plan.check(machine, trials, Into::into).is_err() {
+        plan.change(|attr| attr.flags -= AttrFlags::EXCLUDE_GUEST);
+    }
+    plan.check_event(event, machine, trials)?;
+    Ok(plan)
+}
+
 fn with_branches(
     request: &Request,
     branches: &BranchRequest,
@@ -299,6 +348,11 @@ fn with_branches(
         return lookahead("--source asks for it".into());
     }
     let hardware = match (BranchHardware::probe_all(machine, trials), &request.event) {
+        (Err(Missing::BranchStack), _) if trials.has_quirk(Quirk::BrsHasNoDriver) => Err(
+            "this kernel lacks the driver for the CPU's branch sampling \
+                 (CONFIG_PERF_EVENTS_AMD_BRS)"
+                .into(),
+        ),
         (Err(missing), _) => Err(missing.to_string()),
         (_, Some(event)) if event.is_software() => {
             Err(format!("the software event `{event}` has no branch stack"))

@@ -55,9 +55,9 @@ pub enum RegisterSet {
     User,
 }
 
-/// What an attr has to say to get some registers.
+/// The fields of an attr that ask for a set of registers.
 #[derive(Clone, Copy, Debug, Default)]
-struct Wanted {
+struct RegisterMasks {
     mask: u64,
     simd_layout: bool,
     vector_words: u16,
@@ -65,7 +65,7 @@ struct Wanted {
     opmasks: u32,
 }
 
-impl Wanted {
+impl RegisterMasks {
     fn is_legacy_xmm(&self, arch: Arch) -> bool {
         arch == Arch::X86_64 && !self.simd_layout && self.mask & LEGACY_XMM != 0
     }
@@ -100,7 +100,7 @@ impl Wanted {
         }
     }
 
-    /// Each register in this, on its own.
+    /// Each register in the set, with the masks that ask for it alone.
     fn each(self, arch: Arch) -> impl Iterator<Item = (Register, Self)> {
         let layout = match arch {
             Arch::Arm64 => RegisterLayout::Arm64,
@@ -136,53 +136,53 @@ impl Wanted {
     }
 }
 
-fn general(arch: Arch) -> Wanted {
-    Wanted {
+fn general(arch: Arch) -> RegisterMasks {
+    RegisterMasks {
         mask: if arch == Arch::Arm64 {
             ARM64_GENERAL
         } else {
             X86_GENERAL
         },
-        ..Wanted::default()
+        ..RegisterMasks::default()
     }
 }
 
-/// The registers that open with the plan's event. The two layouts give the same mask bits different
-/// meanings, so all come from one of them.
+/// The registers that the plan's event can sample. The legacy and SIMD layouts give the same mask
+/// bits different meanings, so the result never mixes them.
 fn offer(
     plan: &Plan,
     set: RegisterSet,
     machine: &Machine,
     trials: &dyn Trials,
-) -> Vec<(Register, Wanted)> {
+) -> Vec<(Register, RegisterMasks)> {
     let arch = machine.arch;
-    let opens = |wanted: &Wanted| {
+    let opens = |masks: &RegisterMasks| {
         let mut trial = plan.clone();
-        trial.change(|attr| wanted.apply(attr, set, arch));
+        trial.change(|attr| masks.apply(attr, set, arch));
         trial.check(machine, trials, Into::into).is_ok()
     };
     let mut banks = Vec::new();
     if arch == Arch::X86_64 {
-        let simd = Wanted {
+        let simd = RegisterMasks {
             simd_layout: true,
-            ..Wanted::default()
+            ..RegisterMasks::default()
         };
-        banks.extend([APX, SHADOW_STACK].map(|mask| Wanted { mask, ..simd }));
-        banks.extend(VECTORS.map(|(vector_words, vectors)| Wanted {
+        banks.extend([APX, SHADOW_STACK].map(|mask| RegisterMasks { mask, ..simd }));
+        banks.extend(VECTORS.map(|(vector_words, vectors)| RegisterMasks {
             vector_words,
             vectors,
             ..simd
         }));
-        banks.push(Wanted {
+        banks.push(RegisterMasks {
             opmasks: 0xff,
             ..simd
         });
         banks.retain(opens);
         if banks.is_empty() && set == RegisterSet::Interrupt {
             banks.extend(
-                Some(Wanted {
+                Some(RegisterMasks {
                     mask: LEGACY_XMM,
-                    ..Wanted::default()
+                    ..RegisterMasks::default()
                 })
                 .filter(opens),
             );
@@ -208,6 +208,7 @@ pub fn offered_registers(
         .collect()
 }
 
+/// Adds the registers that `request` asks for to `plan`.
 pub(super) fn add(
     plan: &mut Plan,
     request: &Request,
@@ -225,7 +226,7 @@ pub(super) fn add(
     for (set, list, flag) in sets {
         let Some(list) = list else { continue };
         let offer = offer(plan, set, machine, trials);
-        let mut chosen: Vec<_> = offer.iter().map(|(_, wanted)| wanted).collect();
+        let mut chosen: Vec<_> = offer.iter().map(|(_, masks)| masks).collect();
         if let RegisterList::Named(names) = list {
             chosen.clear();
             for name in names {
@@ -239,14 +240,10 @@ pub(super) fn add(
                         "`{event}` cannot sample `{name}` here{why}; {flag} '?' lists what it can"
                     )
                 })?;
-                chosen.extend(found.map(|(_, wanted)| wanted));
+                chosen.extend(found.map(|(_, masks)| masks));
             }
         }
-        plan.change(|attr| {
-            chosen
-                .iter()
-                .for_each(|wanted| wanted.apply(attr, set, arch))
-        });
+        plan.change(|attr| chosen.iter().for_each(|masks| masks.apply(attr, set, arch)));
     }
     plan.pass_through = plan.recorded.sample_simd_regs_enabled != 0;
     // The kernel writes no sample of its own for a retrace.
@@ -264,6 +261,7 @@ fn stands_for(typed: &str, name: &str) -> bool {
     }
 }
 
+/// What the register `name` needs, as the end of an error message.
 fn why_not(name: &str, set: RegisterSet) -> &'static str {
     let is_apx = name
         .strip_prefix('r')

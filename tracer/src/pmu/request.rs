@@ -13,7 +13,7 @@ use crate::model::{Selection, Source};
 pub struct Request {
     /// The event that triggers samples.
     pub event: Option<EventSpec>,
-    /// How often.
+    /// How often to sample.
     pub rate: Option<Rate>,
     /// The branches to take, if any.
     pub branches: Option<BranchRequest>,
@@ -28,9 +28,9 @@ pub struct Request {
 /// What is asked of the branches.
 #[derive(Clone, Debug, Default)]
 pub struct BranchRequest {
-    /// Where they must come from.
+    /// The source that the branches must come from.
     pub source: Option<Source>,
-    /// How many in each sample.
+    /// How many branches each sample has.
     pub depth: Option<u32>,
     /// What `-j` named.
     pub types: BranchTypes,
@@ -45,9 +45,9 @@ pub struct BranchRequest {
 /// How often to sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
-    /// So many times a second.
+    /// This many times a second.
     Frequency(u64),
-    /// Once in so many occurrences of the event.
+    /// Once in this many occurrences of the event.
     Period(u64),
 }
 

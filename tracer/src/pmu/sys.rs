@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 
 use nix::errno::Errno;
 
-use super::Cpu;
+use super::{Cpu, Quirk};
 use crate::abi::attr::Attr;
 
 const FLAG_FD_CLOEXEC: libc::c_ulong = 8;
@@ -18,6 +18,11 @@ const IOC_SET_BPF: libc::Ioctl = libc::_IOW::<u32>(b'$' as u32, 8);
 pub trait Trials {
     /// Opens `leader` and its `members` as one group on `cpu`, and closes them again.
     fn open(&self, leader: &Attr, members: &[Attr], cpu: Cpu) -> Result<(), Errno>;
+
+    /// Whether the machine has a defect that opening events does not reveal.
+    fn has_quirk(&self, _quirk: Quirk) -> bool {
+        false
+    }
 }
 
 /// The running kernel.
@@ -25,6 +30,10 @@ pub trait Trials {
 pub struct Kernel;
 
 impl Trials for Kernel {
+    fn has_quirk(&self, quirk: Quirk) -> bool {
+        quirk.is_present()
+    }
+
     fn open(&self, leader: &Attr, members: &[Attr], cpu: Cpu) -> Result<(), Errno> {
         PerfEvent::open(leader, members, cpu).map(drop)
     }

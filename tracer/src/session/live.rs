@@ -52,6 +52,7 @@ impl Live {
         let remark = options.target.remark();
         let capture = Capture::prepare_with_handle(&plan, options, stop);
         let capture = capture.map_err(Error::wrapping(Error::Capture))?;
+        notices.extend(plan.caveats(&Kernel).into_iter().map(Notice::Caveat));
         if let (Some(source), Some(reason)) = (plan.info.source, plan.reason) {
             notices.push(Notice::SourceChosen { source, reason });
         }

@@ -68,6 +68,10 @@ fn counters_stay_with_their_branches_or_an_old_kernel_is_named() {
     );
     assert_eq!(block["instructions"]["saturated"], 1);
 
+    // The sampled event's privilege level must not give the group a second LBR configuration.
+    let user_only = rig::capture(&format!("{OPTION} -e cycles:u"), &script);
+    assert_eq!(counts(&user_only.json_lines()[0]), counts(sample));
+
     let filtered = rig::record(&format!("{OPTION} --mispredicted"), &script);
     assert_eq!(counts(&filtered.json_lines()[0]), json!([[1, 3], [2, 1]]));
     assert_eq!(filtered.summary()["branches_filtered_in_kernel"], 2);

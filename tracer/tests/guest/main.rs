@@ -6,12 +6,14 @@
 mod call_stacks;
 mod classifier;
 mod counters;
+mod drivers;
 mod filters;
 mod lookahead;
 mod modes;
 mod outcomes;
 mod planning;
 mod player;
+mod real_time;
 mod registers;
 mod replay;
 mod rig;

@@ -86,7 +86,6 @@ fn zen4_refusals_are_in_its_own_terms() {
     assert_refused("-j any,no_flags", "drop `no_flags`");
     assert_refused("--min-cycles 5", "records no cycles");
     assert_refused("--branch-counters branch-misses", "has no branch counters");
-    assert_refused("--lbr -e cycles:p", "that precisely");
 }
 
 #[test]

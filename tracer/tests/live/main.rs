@@ -15,4 +15,5 @@ mod refusals;
 mod stage;
 mod stop_reasons;
 mod targets;
+mod user_stacks;
 mod users;

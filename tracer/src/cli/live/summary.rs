@@ -35,6 +35,7 @@ struct Totals<'a> {
     counts: Counts,
     filtered_in_kernel: u64,
     branches_filtered_in_kernel: u64,
+    lost_to_contention: u64,
     lost_records: u64,
     ring_bytes: u64,
     duration_ns: u128,
@@ -109,6 +110,7 @@ impl Summary {
             counts: self.counts,
             filtered_in_kernel: counts.kernel.filtered,
             branches_filtered_in_kernel: counts.kernel.branches_filtered,
+            lost_to_contention: counts.kernel.lost_to_contention,
             lost_records: counts.lost_records,
             ring_bytes: counts.ring_bytes,
             duration_ns: self.outcome.duration.as_nanos(),
@@ -149,7 +151,12 @@ impl Summary {
 
     fn warnings(&self) -> Vec<String> {
         let (counts, totals) = (&self.outcome.counts, self.counts);
-        let (lost, throttled, lost_records) = (totals.lost, totals.throttled, counts.lost_records);
+        let contended = counts.kernel.lost_to_contention;
+        let (lost, throttled, lost_records) = (
+            totals.lost - contended,
+            totals.throttled,
+            counts.lost_records,
+        );
         let (unfollowed, unreadable) = (counts.kernel.unfollowed, counts.unreadable_processes);
         let stacks_are_empty = self.event.source == Some(Source::Hardware)
             && totals.samples >= SAMPLES_THAT_NEED_BRANCHES
@@ -168,6 +175,12 @@ impl Summary {
                 lost > 0,
                 format!(
                     "the buffer was full and {lost} samples were lost: raise --buffer-size, or lower -F"
+                ),
+            ),
+            (
+                contended > 0,
+                format!(
+                    "{contended} samples were lost because other CPUs were writing to the buffer: lower -F, or trace fewer CPUs with -C"
                 ),
             ),
             (
