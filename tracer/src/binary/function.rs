@@ -4,31 +4,17 @@
 //! that one entry of `.eh_frame` covers, since stripping a binary leaves that section in place.
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 
-use super::{Binary, Symbol};
+use super::Binary;
 use crate::model::{Arch, FileOffset, Vaddr};
 
-/// A function of a binary.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Function {
-    /// Where its code is.
-    pub range: Range<FileOffset>,
-    /// Its symbol. A stripped function has none.
-    pub symbol: Option<Rc<Symbol>>,
-}
-
 impl Binary {
-    /// The function that holds `offset`, if a symbol or the unwind table gives its bounds.
-    pub fn function(&self, offset: FileOffset) -> Option<Function> {
+    /// The code of the function that holds `offset`, if a symbol or `.eh_frame` gives its bounds.
+    pub fn function(&self, offset: FileOffset) -> Option<Range<FileOffset>> {
         if let Ok(symbol) = self.symbol(offset) {
-            return Some(Function {
-                range: symbol.range.clone(),
-                symbol: Some(symbol),
-            });
+            return Some(symbol.range.clone());
         }
         // The file may yet be found through a later mapping, so a failure is not remembered.
         self.image().ok()?;
@@ -39,21 +25,17 @@ impl Binary {
         let entry = ranges[..before].last().filter(|range| offset < range.end)?;
         // One entry can cover named code too, as that of the PLT does. The named part is left out.
         let unnamed = self.stretch(offset);
-        Some(Function {
-            range: entry.start.max(unnamed.start)..entry.end.min(unnamed.end),
-            symbol: None,
-        })
+        Some(entry.start.max(unnamed.start)..entry.end.min(unnamed.end))
     }
 
-    /// The name of one of this binary's functions: its symbol's, or else `BINARY+0xADDRESS` with
-    /// the address that objdump shows for its start. Untrusted.
-    pub fn function_name(&self, function: &Function) -> String {
-        if let Some(symbol) = &function.symbol {
-            return symbol.name.clone();
+    /// The name of the function that holds `offset`. A function without a symbol is called
+    /// `BINARY+0xADDRESS`, with the address that objdump shows for its start. Untrusted.
+    pub fn function_name(&self, offset: FileOffset) -> Option<String> {
+        if let Ok(symbol) = self.symbol(offset) {
+            return Some(symbol.name.clone());
         }
-        let start = function.range.start;
-        let address = self.vaddr(start).map_or(start.0, |vaddr| vaddr.0);
-        format!("{}+{address:#x}", self.short_name())
+        let start = self.vaddr(self.function(offset)?.start).ok()?;
+        Some(format!("{}+{:#x}", self.short_name(), start.0))
     }
 }
 

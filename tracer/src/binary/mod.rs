@@ -36,7 +36,6 @@ pub(crate) use catalog::Catalog;
 pub use dwarf::{Dwarf, DwarfReader, Frame};
 pub use elf::Segment;
 pub use files::open as open_regular;
-pub use function::Function;
 pub use identify::identify;
 pub use miss::Miss;
 pub(crate) use notices::Notices;

@@ -3,14 +3,14 @@
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode};
 
-use super::instruction::{Address, Effect, Flow, Instruction, Machine, Memory, Register};
+use super::instruction::{Address, Effect, Instruction, Machine, Memory, Register};
+use crate::isa::{Control, arm64};
 use crate::model::Vaddr;
 
 type Decoded = yaxpeax_arm::armv8::a64::Instruction;
 
 /// `mrs xN, tpidr_el0`, less its register.
 const READ_THREAD_POINTER: u32 = 0xd53b_d040;
-const NOP: u32 = 0xd503_201f;
 
 pub const MACHINE: Machine = Machine {
     decode,
@@ -27,28 +27,27 @@ fn decode(code: &[u8], start: Vaddr, _: bool) -> Vec<Instruction> {
         let start = Vaddr(start.0.wrapping_add(4 * index));
         let word = u32::from_le_bytes(*bytes);
         let first_register = Register(word as u8 & 31);
-        let (flow, memory, effects) = match InstDecoder::default().decode(&mut U8Reader::new(bytes))
-        {
-            _ if word == NOP => (Flow::Padding, None, Vec::new()),
-            _ if word & !31 == READ_THREAD_POINTER && first_register.0 != 31 => (
-                Flow::Next,
-                None,
-                vec![Effect::ThreadPointer(first_register)],
-            ),
+        let control = arm64::control(word, start);
+        let (memory, effects) = match InstDecoder::default().decode(&mut U8Reader::new(bytes)) {
+            // Branches, traps and padding write no register that holds a pointer.
+            _ if control != Control::Next => (None, Vec::new()),
+            _ if word & !31 == READ_THREAD_POINTER && first_register.0 != 31 => {
+                (None, vec![Effect::ThreadPointer(first_register)])
+            }
             Ok(decoded) => match transfer(&decoded, start) {
-                Some((memory, effects)) => (Flow::Next, Some(memory), effects),
-                None => (flow(&decoded, start), None, effects(&decoded, start)),
+                Some((memory, effects)) => (Some(memory), effects),
+                None => (None, effects(&decoded, start)),
             },
-            // The decoder lacks SVE. What such an instruction writes is in the usual field.
+            // The decoder lacks SVE. Such an instruction has its destination in the lowest 5 bits.
             Err(_) => {
                 let written = (first_register.0 != 31).then_some(Effect::Forget(first_register));
-                (Flow::Next, None, Vec::from_iter(written))
+                (None, Vec::from_iter(written))
             }
         };
         Instruction {
             start,
             length: 4,
-            flow,
+            control,
             memory,
             effects,
         }
@@ -96,19 +95,6 @@ fn relative(start: Vaddr, operand: Operand) -> Option<Vaddr> {
     match operand {
         Operand::PCOffset(offset) => Some(Vaddr(start.0.wrapping_add_signed(offset))),
         _ => None,
-    }
-}
-
-fn flow(decoded: &Decoded, start: Vaddr) -> Flow {
-    use Opcode::*;
-    let target = decoded.operands.iter().find_map(|&it| relative(start, it));
-    match (decoded.opcode, target) {
-        (B, Some(target)) => Flow::Jump(target),
-        (Bcc(_) | BCcc(_) | CBZ | CBNZ | TBZ | TBNZ, Some(target)) => Flow::Branch(target),
-        (BL | BLR | BLRAA | BLRAAZ | BLRAB | BLRABZ | SVC, _) => Flow::Call(target),
-        (BR | BRAA | BRAAZ | BRAB | BRABZ, _) => Flow::IndirectJump,
-        (RET | RETAA | RETAB | ERET | BRK | HLT | UDF, _) => Flow::Stop,
-        _ => Flow::Next,
     }
 }
 
@@ -213,8 +199,7 @@ fn narrow_size(name: &str) -> Option<u64> {
 /// The effects of an instruction that touches no memory.
 fn effects(decoded: &Decoded, start: Vaddr) -> Vec<Effect> {
     use Opcode::*;
-    let only_reads = flow(decoded, start) != Flow::Next
-        || matches!(decoded.opcode, CCMP | CCMN | RMIF | SETF8 | SETF16 | SYS(_));
+    let only_reads = matches!(decoded.opcode, CCMP | CCMN | RMIF | SETF8 | SETF16 | SYS(_));
     let written = general(decoded.operands[0]).filter(|_| !only_reads);
     let effect = |to| followed_effect(decoded, start, to).unwrap_or(Effect::Forget(to));
     Vec::from_iter(written.map(effect))

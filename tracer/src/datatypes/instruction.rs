@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::isa::{Control, FlowGraph, Node};
 use crate::model::Vaddr;
 
 /// A general register, by its DWARF number.
@@ -101,27 +102,11 @@ pub enum Effect {
     Forget(Register),
 }
 
-/// Where control goes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Flow {
-    #[default]
-    Next,
-    /// On, after doing nothing. It may be there for alignment only.
-    Padding,
-    Branch(Vaddr),
-    Jump(Vaddr),
-    IndirectJump,
-    /// `None` if it is indirect.
-    Call(Option<Vaddr>),
-    /// A return, a trap, or bytes that are no instruction.
-    Stop,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Instruction {
     pub start: Vaddr,
     pub length: u8,
-    pub flow: Flow,
+    pub control: Control,
     pub memory: Option<Memory>,
     /// In order. The address of the memory is worked out before any of them.
     pub effects: Vec<Effect>,
@@ -132,3 +117,15 @@ impl Instruction {
         Vaddr(self.start.0.wrapping_add(self.length.into()))
     }
 }
+
+impl Node for Instruction {
+    fn addresses(&self) -> Range<Vaddr> {
+        self.start..self.end()
+    }
+
+    fn control(&self) -> Control {
+        self.control
+    }
+}
+
+pub type Graph = FlowGraph<Instruction>;

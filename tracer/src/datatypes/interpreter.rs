@@ -2,7 +2,7 @@
 
 use super::access::{Access, Result, Unknown};
 use super::entries::Entry;
-use super::instruction::{Address, Effect, Flow, Instruction, Machine, Memory, Register};
+use super::instruction::{Address, Effect, Instruction, Machine, Memory, Register};
 use super::layout::{POINTER_SIZE, Shape, Types};
 use super::location::Sum;
 use super::objects::{Spot, global_at};
@@ -10,6 +10,7 @@ use super::state::State;
 use super::statics::Statics;
 use super::value::{Base, Pointer, Value};
 use super::variables::{Binding, Object, Variables};
+use crate::isa::Control;
 use crate::model::Vaddr;
 
 /// All that is known of a function before its instructions are followed.
@@ -128,7 +129,7 @@ impl Interpreter<'_> {
             };
             state[register] = value;
         }
-        if matches!(instruction.flow, Flow::Call(_)) {
+        if matches!(instruction.control, Control::Call(_)) {
             self.call(instruction, state);
         }
         let stack_pointer = self.machine.stack_pointer;
@@ -238,8 +239,8 @@ impl Interpreter<'_> {
     /// The function that an instruction calls, if DWARF describes it.
     pub fn callee(&self, call: &Instruction) -> Option<Entry<'_>> {
         let by_address = || {
-            let target = match (call.flow, call.memory) {
-                (Flow::Call(Some(target)), _) => target,
+            let target = match (call.control, call.memory) {
+                (Control::Call(Some(target)), _) => target,
                 (_, Some(Memory::Data { address, .. })) if address.base.is_none() => {
                     self.statics
                         .through_got(Vaddr(address.displacement as u64))?

@@ -3,13 +3,12 @@
 //! ```text
 //! DWARF: entries -> index -> layout, routes -> variables --+
 //!                                                          +-> interpreter -> tracker -> skid
-//! code:  x86, arm64 -> instruction -> graph ---------------+
+//! code:  x86, arm64 -> instruction -> isa::FlowGraph ------+
 //! ```
 
 mod access;
 mod arm64;
 mod entries;
-mod graph;
 mod index;
 mod instruction;
 mod interpreter;

@@ -6,15 +6,15 @@ use foldhash::HashMap;
 
 use super::access::{Access, Result, Unknown};
 use super::entries::{Entry, EntryId};
-use super::graph::Graph;
 use super::index::Index;
-use super::instruction::{Flow, Instruction, Machine};
+use super::instruction::{Graph, Instruction, Machine};
 use super::interpreter::Interpreter;
 use super::layout::Types;
 use super::statics::Statics;
 use super::variables::Variables;
 use super::{arm64, skid, tracker, x86};
 use crate::binary::{Binary, Miss};
+use crate::isa::Control;
 use crate::model::{Arch, FileOffset, Vaddr};
 
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
@@ -82,13 +82,13 @@ impl Program {
         };
         for call in instructions
             .iter_mut()
-            .filter(|it| matches!(it.flow, Flow::Call(_)))
+            .filter(|it| matches!(it.control, Control::Call(_)))
         {
             if interpreter
                 .callee(call)
                 .is_some_and(|it| it.holder_of(gimli::DW_AT_noreturn).is_some())
             {
-                call.flow = Flow::Stop;
+                call.control = Control::Stop;
             }
         }
         let graph = Graph::new(instructions, entry).ok_or(Unknown::NoCode)?;

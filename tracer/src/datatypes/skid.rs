@@ -6,8 +6,8 @@
 use std::rc::Rc;
 
 use super::access::{Access, Result, Unknown};
-use super::graph::Graph;
-use super::instruction::Flow;
+use super::instruction::Graph;
+use crate::isa::Control;
 
 /// What a sample at `at` stands for, given what each instruction touches.
 pub fn blame(graph: &Graph, at: usize, accesses: &[Result<Rc<Access>>]) -> Result<Rc<Access>> {
@@ -22,18 +22,19 @@ pub fn blame(graph: &Graph, at: usize, accesses: &[Result<Rc<Access>>]) -> Resul
 /// The instructions that can have held the CPU up before a sample at `at`. There are none at the
 /// entry of a function, after a call and at the target of an indirect jump.
 fn suspects(graph: &Graph, at: usize) -> Vec<usize> {
-    let flow = |at: usize| graph.instructions[at].flow;
     let only_compares =
-        |at: usize| flow(at) == Flow::Next && graph.instructions[at].effects.is_empty();
+        |at: usize| graph.control(at) == Control::Next && graph.instructions[at].effects.is_empty();
     let predecessors = &graph.predecessors[at];
     // A loop is repeated far more often than it is entered.
-    let repeats = |from: usize| from >= at && matches!(flow(from), Flow::Branch(_));
+    let repeats = |from: usize| from >= at && matches!(graph.control(from), Control::Branch(_));
     let is_loop = predecessors.iter().any(|&from| repeats(from));
     let likely = predecessors.iter().filter(|&&it| !is_loop || repeats(it));
-    let suspect = |&from: &usize| match flow(from) {
-        Flow::Call(_) => None,
+    let suspect = |&from: &usize| match graph.control(from) {
+        Control::Call(_) => None,
         // x86 fuses a branch with the comparison before it, and the two retire as one.
-        Flow::Branch(_) if !graph.starts_block(from) && only_compares(from - 1) => Some(from - 1),
+        Control::Branch(_) if graph.only_follows_previous(from) && only_compares(from - 1) => {
+            Some(from - 1)
+        }
         _ => Some(from),
     };
     likely.filter_map(suspect).collect()

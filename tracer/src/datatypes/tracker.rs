@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::access::{Access, Result, Unknown};
-use super::graph::Graph;
-use super::instruction::Flow;
+use super::instruction::{Effect, Graph, Register};
 use super::interpreter::{Interpreter, detached_offset};
 use super::state::State;
+use crate::isa::Control;
 
 /// How often a function is gone through on average before it is given up on.
 const MAX_ROUNDS: usize = 200;
@@ -42,7 +42,8 @@ pub fn track(graph: &Graph, interpreter: &Interpreter) -> Result<Vec<Result<Acce
     let mut is_done = vec![false; instructions.len()];
     // After the entry come the landing pads, and whatever else nothing was seen to lead to.
     for start in [graph.entry].into_iter().chain(0..instructions.len()) {
-        if is_done[start] || start != graph.entry && instructions[start].flow == Flow::Padding {
+        if is_done[start] || start != graph.entry && instructions[start].control == Control::Padding
+        {
             continue;
         }
         tracker.settle(start, &is_done)?;
@@ -137,10 +138,10 @@ impl Tracker<'_> {
             exits.extend(graph.target(at).map(|to| (Node::Block(to), state.clone())));
             let stack_pointer = interpreter.machine.stack_pointer;
             match graph.next(at) {
-                Some(next) if !graph.starts_block(next) => at = next,
+                Some(next) if graph.only_follows_previous(next) => at = next,
                 Some(next) => break exits.push((Node::Block(next), state)),
-                None if instruction.flow == Flow::IndirectJump
-                    && graph.is_dispatch(at, stack_pointer) =>
+                None if instruction.control == Control::IndirectJump
+                    && stays_in_function(graph, at, stack_pointer) =>
                 {
                     break exits.push((Node::Dispatch, state));
                 }
@@ -149,4 +150,20 @@ impl Tracker<'_> {
         }
         Ok(exits)
     }
+}
+
+/// Whether an indirect jump is through a jump table. One that follows an epilogue is a tail call.
+fn stays_in_function(graph: &Graph, jump: usize, stack_pointer: Register) -> bool {
+    let pops = |effect: &Effect| match effect {
+        Effect::Compute(to, address) => *to == stack_pointer && address.displacement > 0,
+        _ => false,
+    };
+    let mut at = jump;
+    while graph.only_follows_previous(at) && graph.control(at - 1) == Control::Next {
+        at -= 1;
+        if graph.instructions[at].effects.iter().any(pops) {
+            return false;
+        }
+    }
+    true
 }

@@ -1,11 +1,12 @@
 //! Reduces x86-64 code to its effects on addresses.
 
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, InstructionInfo, InstructionInfoFactory, Mnemonic,
-    OpAccess, OpKind, Register as Named,
+    Decoder, DecoderOptions, InstructionInfo, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register as Named,
 };
 
-use super::instruction::{Address, Effect, Flow, Instruction, Machine, Memory, Register};
+use super::instruction::{Address, Effect, Instruction, Machine, Memory, Register};
+use crate::isa::{Control, x86};
 use crate::model::Vaddr;
 
 type Decoded = iced_x86::Instruction;
@@ -31,7 +32,7 @@ fn decode(code: &[u8], start: Vaddr, is_relocatable: bool) -> Vec<Instruction> {
         Instruction {
             start: Vaddr(decoded.ip()),
             length: decoded.len() as u8,
-            flow: flow(&decoded),
+            control: x86::control(&decoded),
             memory,
             effects: followed.unwrap_or_else(|| other_effects(&decoded, info)),
         }
@@ -45,21 +46,6 @@ fn general(register: Named) -> Option<Register> {
     const DWARF_NUMBERS: [u8; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
     let full = Some(register.full_register()).filter(|it| it.is_gpr64())?;
     DWARF_NUMBERS.get(full.number()).copied().map(Register)
-}
-
-fn flow(decoded: &Decoded) -> Flow {
-    let target = decoded.near_branch_target();
-    match decoded.flow_control() {
-        _ if decoded.mnemonic() == Mnemonic::Nop => Flow::Padding,
-        FlowControl::ConditionalBranch => Flow::Branch(Vaddr(target)),
-        FlowControl::UnconditionalBranch => Flow::Jump(Vaddr(target)),
-        FlowControl::IndirectBranch => Flow::IndirectJump,
-        FlowControl::Call | FlowControl::IndirectCall => {
-            Flow::Call((target != 0).then_some(Vaddr(target)))
-        }
-        FlowControl::Return | FlowControl::Exception | FlowControl::Interrupt => Flow::Stop,
-        _ => Flow::Next,
-    }
 }
 
 fn operand_address(decoded: &Decoded, is_relocatable: bool) -> Address {
@@ -162,8 +148,8 @@ fn other_effects(decoded: &Decoded, info: &InstructionInfo) -> Vec<Effect> {
         .used_registers()
         .iter()
         .filter(|it| writes(it.access()));
-    let effect = |register| match (register, decoded.flow_control()) {
-        (RSP, FlowControl::Call | FlowControl::IndirectCall) => None,
+    let effect = |register| match (register, x86::control(decoded)) {
+        (RSP, Control::Call(_)) => None,
         (RSP, _) if decoded.is_stack_instruction() => {
             let moved = Address::at(RSP, decoded.stack_pointer_increment().into());
             Some(Effect::Compute(RSP, moved))

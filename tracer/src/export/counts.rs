@@ -94,8 +94,7 @@ impl<'a> Counts<'a> {
 
     /// The start of the function that holds an address.
     pub(super) fn function(&self, vaddr: Vaddr) -> Option<FileOffset> {
-        let symbol = self.binary.symbol(self.binary.offset(vaddr).ok()?);
-        Some(symbol.ok()?.range.start)
+        Some(self.binary.function(self.binary.offset(vaddr).ok()?)?.start)
     }
 }
 

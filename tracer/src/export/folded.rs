@@ -35,12 +35,13 @@ fn fold(stack: &Stack, namer: &mut Namer) -> String {
     names.join(";")
 }
 
-/// Code without a symbol goes by its binary, so that it makes one box and not thousands.
+/// Code in no known function is named after its binary, so that it makes one box and not thousands.
 fn unnamed(site: Site, symbolizer: &Symbolizer) -> String {
     match site {
-        Site::Code(binary, _) => {
-            let name = symbolizer.binary(binary).short_name();
-            format!("[{}]", name.trim_matches(['[', ']']))
+        Site::Code(binary, offset) => {
+            let binary = symbolizer.binary(binary);
+            let by_binary = || format!("[{}]", binary.short_name().trim_matches(['[', ']']));
+            binary.function_name(offset).unwrap_or_else(by_binary)
         }
         Site::Unmapped(_) => UNKNOWN.into(),
         Site::Guest(_) => "[guest]".into(),

@@ -5,12 +5,12 @@
 //! is there. The [`Symbolizer`] watches the stream and provides both.
 
 mod address_map;
-mod classify;
+mod branch_source;
 mod space;
 mod symbolizer;
 mod tasks;
 
-pub use classify::Classified;
-pub(crate) use classify::{Site, Sites};
+pub use branch_source::Classified;
+pub(crate) use branch_source::{BranchSource, BranchSources};
 pub use space::{Mapped, Place, Space, SpaceVersion};
 pub use symbolizer::Symbolizer;

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::address_map::AddressMap;
 use super::space::Layout;
 use super::tasks::Tasks;
-use super::{Classified, Mapped, Place, Space, classify};
+use super::{BranchSource, Classified, Mapped, Place, Space};
 use crate::binary::{Binary, BinaryId, BinaryRef, Catalog, Notices, ProcessSerial, Search};
 use crate::model::{Branch, Event, KERNEL_DSO, Mapping, Mode, Pid, RuntimeAddr, Sample, Task, Tid};
 
@@ -31,19 +31,18 @@ impl Symbolizer {
         }
     }
 
-    /// Forgets all processes, before another recording. Binaries and their IDs stay.
+    /// Forgets all processes before another recording is read. Binaries and their IDs stay.
     pub fn start_recording(&mut self) {
+        self.start_dated_recording(None);
+    }
+
+    /// Like [`Self::start_recording`], for a recording that was last written at `end`. A binary
+    /// without a build ID then gets no names from a file that was written later.
+    pub fn start_dated_recording(&mut self, end: Option<SystemTime>) {
         self.tasks.clear();
         self.kernel.code = AddressMap::default();
         self.kernel.version += 1;
-        self.catalog.set_recording_end(None);
-    }
-
-    /// Says when the current recording was finished; its file's modification time will do. A binary
-    /// without a build ID then gets no names from a file that was written later. Call this after
-    /// [`Self::start_recording`], and before the first event.
-    pub fn set_recording_end(&mut self, end: SystemTime) {
-        self.catalog.set_recording_end(Some(end));
+        self.catalog.set_recording_end(end);
     }
 
     /// Takes the next event of the stream.
@@ -145,7 +144,7 @@ impl Symbolizer {
 
     /// Tells a branch's kind from its instruction, which is at `from`.
     pub fn classify(&self, from: Place, branch: &Branch) -> Option<Classified> {
-        classify::Site::read(self.binary(from.binary), from.offset)?.classify(branch)
+        BranchSource::read(self.binary(from.binary), from.offset)?.classify(branch)
     }
 
     /// What the user has not yet been told about files that could not be used. Untrusted.

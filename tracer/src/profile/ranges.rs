@@ -103,9 +103,9 @@ impl<'a> Inspector<'a> {
     pub fn check(&self, start: Place, end: FileOffset) -> Result<(), Impossible> {
         let binary = self.symbolizer.binary(start.binary);
         if binary
-            .symbol(start.offset)
-            .is_ok_and(|symbol| symbol.range.end <= end)
-            && binary.symbol(end).is_ok()
+            .function(start.offset)
+            .is_some_and(|function| function.end <= end)
+            && binary.function(end).is_some()
         {
             return Err(Impossible::SpansFunctions);
         }

@@ -43,12 +43,12 @@ impl Site {
         }
     }
 
-    /// The start of the symbol that covers it. A site with no symbol stands for itself, as in perf.
+    /// The start of the function that holds it. A site in no known function stands for itself.
     pub fn function(self, symbolizer: &Symbolizer) -> Self {
         let Self::Code(binary, offset) = self else {
             return self;
         };
-        let symbol = symbolizer.binary(binary).symbol(offset);
-        symbol.map_or(self, |symbol| Self::Code(binary, symbol.range.start))
+        let function = symbolizer.binary(binary).function(offset);
+        function.map_or(self, |function| Self::Code(binary, function.start))
     }
 }

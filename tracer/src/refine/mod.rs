@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tracer_common::filter::BranchFilter;
 
 use crate::model::{Branch, Event, EventInfo, Mapping, RuntimeAddr, Sample, Selection, StackKind};
-use crate::process::{Site, Sites, Space, Symbolizer};
+use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
 use names::NameFilter;
 pub use names::names_file;
@@ -21,8 +21,8 @@ pub struct Refiner {
     breaks_ranges: bool,
     classifies: bool,
     told_of_unknown_kinds: bool,
-    sites: Sites,
-    found: Vec<Option<Site>>,
+    sources: BranchSources,
+    found: Vec<Option<BranchSource>>,
     unwinder: Unwinder,
     /// Each event that was seen, and its copy that says that its stacks are filtered.
     thinned: Vec<(Arc<EventInfo>, Arc<EventInfo>)>,
@@ -38,7 +38,7 @@ impl Refiner {
             breaks_ranges: selection.breaks_ranges(),
             classifies: true,
             told_of_unknown_kinds: false,
-            sites: Sites::default(),
+            sources: BranchSources::default(),
             found: Vec::new(),
             unwinder: Unwinder::default(),
             thinned: Vec::new(),
@@ -59,7 +59,7 @@ impl Refiner {
 
     /// What has been observed, to start another recording in.
     pub fn symbolizer_mut(&mut self) -> &mut Symbolizer {
-        self.sites = Sites::default();
+        self.sources = BranchSources::default();
         &mut self.symbolizer
     }
 
@@ -108,14 +108,14 @@ impl Refiner {
         // All are looked up before any is used, so that the cache misses overlap.
         self.found.clear();
         for branch in sample.branches.iter().filter(|branch| is_unknown(branch)) {
-            self.found.push(self.sites.at(&space, branch.from));
+            self.found.push(self.sources.at(&space, branch.from));
         }
         let unknown = sample
             .branches
             .iter_mut()
             .filter(|branch| is_unknown(branch));
-        for (branch, site) in unknown.zip(&self.found) {
-            if let Some(found) = site.and_then(|site| site.classify(branch)) {
+        for (branch, source) in unknown.zip(&self.found) {
+            if let Some(found) = source.and_then(|source| source.classify(branch)) {
                 branch.flags = branch.flags.with_kind(found.kind);
                 branch.from.0 = branch.from.0.wrapping_add(found.shift.into());
             }
@@ -125,7 +125,7 @@ impl Refiner {
     fn unwind(&mut self, sample: &mut Sample) {
         if sample.event.stack == StackKind::CallStack && !sample.branches.is_empty() {
             let space = self.symbolizer.space(sample);
-            unwind::from_call_records(sample, &space, &mut self.sites);
+            unwind::from_call_records(sample, &space, &mut self.sources);
         } else if !sample.user_stack.is_empty() {
             let space = self.symbolizer.space(sample);
             self.unwinder

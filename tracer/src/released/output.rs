@@ -8,8 +8,9 @@ pub use crate::render::{html, pane, top};
 pub mod annotate {
     pub use crate::analysis::annotate::{
         Annotator, BasicBlock, BranchFigures, Candidate, Flow, FlowKind, Found, Function,
-        Functions, Instruction, Listing, Ranked, Run, Sources, caveat, find,
+        Instruction, Listing, Ranked, Run, Sources, caveat, find,
     };
+    pub use crate::released::functions::Functions;
     pub use crate::render::listing::{Detail, Line, Role, Sheet};
     pub use crate::render::ranking_table;
 }

@@ -1,6 +1,6 @@
 //! The tables that `top` and the HTML report offer, with the code that each row leads to.
 
-use crate::analysis::annotate::Functions;
+use crate::analysis::annotate::rank_functions;
 use crate::analysis::report::{End, Options, Report, Row, Sort, View};
 use crate::process::Symbolizer;
 use crate::profile::{Profile, Site};
@@ -74,11 +74,10 @@ impl Pane {
     }
 
     /// Ranks a profile. It is an error to ask for what it has no data on.
-    pub fn rows(
+    pub fn rank(
         self,
         profile: &Profile,
         symbolizer: &Symbolizer,
-        functions: &mut Functions,
         query: Query,
     ) -> anyhow::Result<Rows> {
         let sort = match query.order {
@@ -95,7 +94,7 @@ impl Pane {
         let matches = |text: &str| text.to_lowercase().contains(&search);
         let is_named = |end: &End| matches(&end.to_string()) || matches(end.binary());
         let Self::Report(view) = self else {
-            let ranking = functions.rank(profile, symbolizer, sort);
+            let ranking = rank_functions(profile, symbolizer, sort);
             let found = ranking.iter().copied();
             let found = found.filter(|it| is_named(&End::of(symbolizer, it.site, false)));
             let mut found = Vec::from_iter(found.take(query.limit));

@@ -54,7 +54,11 @@ impl OpenSession {
                 OpenSource::Recordings(Box::new(Recordings::open(paths, ahead, &filter)?))
             }
         };
-        let refiner = Refiner::new(Symbolizer::new(session.search), filter.branches.clone());
+        let mut symbolizer = Symbolizer::new(session.search);
+        if let OpenSource::Recordings(recordings) = &source {
+            symbolizer.start_dated_recording(recordings.modified);
+        }
+        let refiner = Refiner::new(symbolizer, filter.branches.clone());
         let stages = Stages {
             filter,
             refiner: match session.is_bulk {
@@ -147,7 +151,10 @@ impl OpenSession {
                     if !recordings.open_next(&stages.filter)? {
                         return Ok(false);
                     }
-                    stages.refiner.symbolizer_mut().start_recording();
+                    stages
+                        .refiner
+                        .symbolizer_mut()
+                        .start_dated_recording(recordings.modified);
                 }
             }
         }

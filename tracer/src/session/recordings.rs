@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 use std::{slice, vec};
 
 use super::Filter;
@@ -25,6 +26,8 @@ pub struct Recordings {
     /// The name and the events of the latest recording to be opened.
     pub name: String,
     pub events: Vec<Arc<EventInfo>>,
+    /// When the latest recording was last written, if it is a file.
+    pub modified: Option<SystemTime>,
     /// The size of the recordings that are done.
     bytes_done: u64,
 }
@@ -50,6 +53,7 @@ impl Recordings {
             current: None,
             name: String::new(),
             events: Vec::new(),
+            modified: None,
             bytes_done: 0,
         };
         recordings.open_next(filter)?;
@@ -65,6 +69,8 @@ impl Recordings {
         };
         let reader = Reader::open(&path).map_err(Error::wrapping(Error::Recording))?;
         (self.name, self.events) = (reader.name().into(), reader.events());
+        let file = path.metadata().ok().filter(|it| it.is_file());
+        self.modified = file.and_then(|it| it.modified().ok());
         filter.check(&self.name, &self.events)?;
         let is_file = reader.progress().1.is_some();
         self.current = Some(match (self.reading_ahead, is_file) {

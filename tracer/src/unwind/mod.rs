@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::binary::{Binary, BinaryId, Notices};
 use crate::model::{Mode, Registers, RuntimeAddr, Sample};
-use crate::process::{Sites, Space};
+use crate::process::{BranchSources, Space};
 use cfi::Tables;
 use machine::{Machine, Stop, Walker};
 
@@ -17,7 +17,7 @@ use machine::{Machine, Stop, Walker};
 const MAX_FRAMES: usize = 1024;
 
 /// Replaces the user part of the call chain by the calls that the hardware kept.
-pub fn from_call_records(sample: &mut Sample, space: &Space, sites: &mut Sites) {
+pub fn from_call_records(sample: &mut Sample, space: &Space, sources: &mut BranchSources) {
     let in_kernel = sample
         .call_chain
         .iter()
@@ -31,9 +31,9 @@ pub fn from_call_records(sample: &mut Sample, space: &Space, sites: &mut Sites) 
     sample.call_chain.extend(user_ip);
     for call in &sample.branches {
         // Where the call cannot be read, its own address stands for the one that it returns to.
-        let length = sites
+        let length = sources
             .at(space, call.from)
-            .and_then(|site| site.call_length());
+            .and_then(|source| source.call_length());
         sample.call_chain.push(RuntimeAddr(
             call.from.0.wrapping_add(length.unwrap_or(0).into()),
         ));

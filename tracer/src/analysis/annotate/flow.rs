@@ -1,8 +1,8 @@
 //! Splits a listing into basic blocks, and finds how often control passed between them.
 
 use super::{BasicBlock, Instruction, Listing};
-use crate::analysis::report::End;
-use crate::model::BranchKind::{self, Call, Cond, IndCall, IndJump, Jump, Syscall};
+use crate::isa::{Control, Decoded, FlowGraph};
+use crate::model::BranchKind::{Call, Cond, IndCall, IndJump, Jump};
 use crate::profile::Profile;
 
 /// A way from the end of one basic block to the start of another in the same function.
@@ -29,80 +29,59 @@ pub enum FlowKind {
     AfterCall,
 }
 
-pub fn split_into_blocks(listing: &mut Listing, profile: &Profile) {
-    let len = listing.instructions.len();
-    let mut starts = vec![0, len];
-    for (index, instruction) in listing.instructions.iter().enumerate() {
-        if let Some(branch) = &instruction.branch {
-            starts.push(index + 1);
-            starts.extend(branch.to.as_ref().and_then(|to| landing(listing, to)));
-        }
-    }
+pub fn split_into_blocks(listing: &mut Listing, graph: &FlowGraph<Decoded>, profile: &Profile) {
     // Only the profile knows of jump tables, and of the ways back from a function's cold part.
     let is_jump = |kind| matches!(kind, Some(Cond | Jump | IndJump | Call | IndCall));
     let jumps = profile.edges.iter().filter(|edge| is_jump(edge.kind));
-    starts.extend(jumps.filter_map(|edge| listing.index_of(edge.to.place()?)));
-    starts.sort_unstable();
-    starts.dedup();
-    for (block, &[start, end]) in starts.array_windows().enumerate() {
-        let instructions = &mut listing.instructions[start..end];
-        instructions.iter_mut().for_each(|it| it.block = block);
+    let blocks = graph.basic_blocks(jumps.filter_map(|edge| listing.index_of(edge.to.place()?)));
+    for (number, block) in blocks.into_iter().enumerate() {
+        let instructions = &mut listing.instructions[block.clone()];
+        instructions.iter_mut().for_each(|it| it.block = number);
         listing.blocks.push(BasicBlock {
-            instructions: start..end,
+            instructions: block,
             samples: instructions.iter().map(|it| it.samples).sum(),
         });
     }
 }
 
-pub fn flows(listing: &Listing) -> Vec<Flow> {
+pub fn flows(listing: &Listing, graph: &FlowGraph<Decoded>) -> Vec<Flow> {
     let mut flows = Vec::new();
     for (from, block) in listing.blocks.iter().enumerate() {
-        let last = &listing.instructions[block.instructions.end - 1];
+        let at = block.instructions.end - 1;
+        let (last, next) = (&listing.instructions[at], graph.next(at));
         let mut add = |index: Option<usize>, kind, count| {
-            let to = index.and_then(|index| listing.instructions.get(index));
+            let to = index.map(|index| listing.instructions[index].block);
             flows.extend(to.map(|to| Flow {
                 from,
-                to: to.block,
+                to,
                 kind,
                 count,
             }));
         };
-        let next = block.instructions.end;
-        let Some(branch) = &last.branch else {
-            add(Some(next), FlowKind::FallThrough, last.count);
-            continue;
-        };
-        if matches!(branch.kind, Cond | Jump) {
-            let to = branch.to.as_ref().and_then(|to| landing(listing, to));
-            // Counted within runs where there are any, so that a block's ways out add up to it.
-            let taken = last.count.map(|_| runs_ended(last)).or(branch.taken);
-            add(to, FlowKind::Taken, taken);
-        }
-        match branch.kind {
-            Cond => {
-                let passed = last
-                    .count
-                    .map(|count| count.saturating_sub(runs_ended(last)));
-                add(Some(next), FlowKind::FallThrough, passed);
+        match graph.control(at) {
+            Control::Next | Control::Padding => add(next, FlowKind::FallThrough, last.count),
+            Control::Branch(_) | Control::Jump(_) => {
+                // Counting within runs, where there are any, makes a block's exits add up to it.
+                let recorded = last.branch.as_ref().and_then(|branch| branch.taken);
+                let taken = last.count.map(|_| runs_ended(last)).or(recorded);
+                let passed = last.count.map(|it| it.saturating_sub(runs_ended(last)));
+                add(graph.target(at), FlowKind::Taken, taken);
+                add(next, FlowKind::FallThrough, passed);
             }
-            Call | IndCall | Syscall => {
-                let returned = listing.instructions.get(next).and_then(|it| it.count);
-                add(Some(next), FlowKind::AfterCall, returned);
+            Control::Call(_) => {
+                let returned = next.and_then(|next| listing.instructions[next].count);
+                add(next, FlowKind::AfterCall, returned);
             }
-            BranchKind::IndJump => {
-                for target in &branch.targets {
-                    let to = landing(listing, &target.to);
+            Control::IndirectJump => {
+                for target in last.branch.iter().flat_map(|branch| &branch.targets) {
+                    let to = target.to.site.place().and_then(|to| listing.index_of(to));
                     add(to, FlowKind::Taken, Some(target.count));
                 }
             }
-            _ => {}
+            Control::Stop => {}
         }
     }
     flows
-}
-
-fn landing(listing: &Listing, to: &End) -> Option<usize> {
-    listing.index_of(to.site.place()?)
 }
 
 fn runs_ended(instruction: &Instruction) -> u64 {

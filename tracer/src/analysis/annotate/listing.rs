@@ -7,11 +7,11 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use serde::{Serialize, Serializer};
 
-use super::disassemble::{Decoded, disassemble};
 use super::{Flow, Function, Sources, flow};
 use crate::analysis::report::{End, Target};
 use crate::analysis::{Hex, Location};
 use crate::datatypes::{Access, DataTypes};
+use crate::isa::{Decoded, FlowGraph, disassemble};
 use crate::model::{BranchKind, FileOffset};
 use crate::process::{Place, Symbolizer};
 use crate::profile::{Block, Coverage, Profile, Tally};
@@ -183,7 +183,7 @@ impl Annotator {
         function: Function,
     ) -> Result<Listing> {
         let name = Location::of(symbolizer, function.start, true);
-        let instructions = Builder::new(profile, symbolizer, function)
+        let (instructions, graph) = Builder::new(profile, symbolizer, function)
             .instructions(&mut self.sources)
             .with_context(|| format!("cannot show the code of {name} in {}", name.dso))?;
         let (branches, samples) = function.activity(profile);
@@ -196,8 +196,8 @@ impl Annotator {
             branches: (branches, profile.totals.branches.count),
             samples: (samples, profile.totals.samples()),
         };
-        flow::split_into_blocks(&mut listing, profile);
-        listing.flows = flow::flows(&listing);
+        flow::split_into_blocks(&mut listing, &graph, profile);
+        listing.flows = flow::flows(&listing, &graph);
         listing.set_heat();
         let (Function { start, end }, binary) =
             (function, symbolizer.binary(function.start.binary));
@@ -280,7 +280,10 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn instructions(&self, sources: &mut Sources) -> Result<Vec<Instruction>> {
+    fn instructions(
+        &self,
+        sources: &mut Sources,
+    ) -> Result<(Vec<Instruction>, FlowGraph<Decoded>)> {
         let Function { start, end } = self.function;
         let size = end.0.saturating_sub(start.offset.0);
         ensure!(
@@ -291,8 +294,11 @@ impl<'a> Builder<'a> {
         let binary = self.symbolizer.binary(start.binary);
         let code = binary.code(start.offset..end)?;
         ensure!(!code.is_empty(), "the file holds none of it");
-        let all = disassemble(binary.arch()?, &code, binary.vaddr(start.offset)?)?;
-        let describe = |decoded: Decoded| {
+        let entry = binary.vaddr(start.offset)?;
+        let all = disassemble(binary.arch()?, &code, entry);
+        let all = all.context("only x86 and arm64 code can be disassembled")?;
+        let graph = FlowGraph::new(all, entry).context("its addresses wrap around")?;
+        let describe = |decoded: &Decoded| {
             let [offset, end] = [decoded.bytes.start, decoded.bytes.end]
                 .map(|at| FileOffset(start.offset.0 + at as u64));
             let place = Place { offset, ..start };
@@ -311,11 +317,11 @@ impl<'a> Builder<'a> {
                 samples: hits.map(|hit| hit.weight.samples).sum(),
                 heat: 0.0,
                 data: None,
-                branch: self.branch(&decoded, place, end),
-                text: decoded.text,
+                branch: self.branch(decoded, place, end),
+                text: decoded.text.clone(),
             }
         };
-        Ok(all.into_iter().map(describe).collect())
+        Ok((graph.instructions.iter().map(describe).collect(), graph))
     }
 
     fn branch(&self, decoded: &Decoded, place: Place, end: FileOffset) -> Option<BranchFigures> {
@@ -326,7 +332,7 @@ impl<'a> Builder<'a> {
         let edges = edges.filter(|edge| edge.kind != Some(BranchKind::Irq));
         let tally: Tally = edges.clone().map(|edge| edge.tally).sum();
         let mut targets = Vec::new();
-        if decoded.target.is_none() {
+        if decoded.control.target().is_none() {
             targets.extend(edges.map(|edge| Target {
                 to: describe(edge.to),
                 count: edge.tally.count,
@@ -340,7 +346,10 @@ impl<'a> Builder<'a> {
             count: run.tally.count,
             mean_cycles: run.tally.mean_cycles(),
         });
-        let to = decoded.target.and_then(|vaddr| binary.offset(vaddr).ok());
+        let to = decoded
+            .control
+            .target()
+            .and_then(|vaddr| binary.offset(vaddr).ok());
         let is_conditional = kind == BranchKind::Cond;
         Some(BranchFigures {
             kind,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Function, Functions};
+use super::Function;
 use crate::binary::{Binary, Symbol};
 use crate::model::Vaddr;
 use crate::process::{Place, Symbolizer};
@@ -61,7 +61,7 @@ pub fn find(profile: &Profile, symbolizer: &Symbolizer, wanted: &str, dso: Optio
             && let Ok(offset) = binary.offset(Vaddr(address))
         {
             let binary = binary.id();
-            exact.extend(Functions::default().at(symbolizer, Place { binary, offset }));
+            exact.extend(Function::at(symbolizer, Place { binary, offset }));
         }
         for symbol in binary.symbols().filter(|_| !name.is_empty()) {
             let function = Function::new(binary.id(), symbol.range.clone());

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use maud::{Markup, html};
 
 use super::Page;
-use crate::analysis::annotate::Functions;
+use crate::analysis::annotate::Function;
 use crate::analysis::report::End;
 use crate::model::Printable;
 use crate::profile::{Site, Weight};
@@ -40,7 +40,7 @@ struct Frame<'a> {
     weight: Weight,
 }
 
-pub fn render(page: &Page, functions: &mut Functions) -> Markup {
+pub fn render(page: &Page) -> Markup {
     let totals = &page.profile.totals;
     if totals.with_call_stack == 0 {
         return html! {};
@@ -54,9 +54,7 @@ pub fn render(page: &Page, functions: &mut Functions) -> Markup {
         };
         let frames = stack.frames.iter().rev().take(MAX_DEPTH).map(|&site| {
             let known = labels.entry(site);
-            known
-                .or_insert_with(|| label(page, functions, site))
-                .clone()
+            known.or_insert_with(|| label(page, site)).clone()
         });
         let mut node = roots.entry(stack.event).or_default();
         node.weight += stack.weight;
@@ -78,15 +76,15 @@ pub fn render(page: &Page, functions: &mut Functions) -> Markup {
     }
 }
 
-fn label(page: &Page, functions: &mut Functions, site: Site) -> Label {
+fn label(page: &Page, site: Site) -> Label {
     let binary = site.place().map(|it| page.symbolizer.binary(it.binary));
     let function = site
         .place()
-        .and_then(|it| functions.at(page.symbolizer, it));
-    let name = match (function, binary) {
-        (Some(function), _) => End::of(page.symbolizer, function.start.into(), false).to_string(),
+        .and_then(|it| Function::at(page.symbolizer, it));
+    let name = match function {
+        Some(function) => End::of(page.symbolizer, function.start.into(), false).to_string(),
         // Bare addresses would cut one function into slivers.
-        (None, _) => End::of(page.symbolizer, site, false).binary().to_owned(),
+        None => End::of(page.symbolizer, site, false).binary().to_owned(),
     };
     let is_kernel = binary.is_some_and(|binary| binary.is_kernel());
     Label {

@@ -11,7 +11,7 @@ mod tables;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::analysis::annotate::{Annotator, Functions, Listing, Ranked, caveat};
+use crate::analysis::annotate::{Annotator, Function, Listing, Ranked, caveat, rank_functions};
 use crate::analysis::report::{Options, Report, Sort, Summary};
 use crate::model::Printable;
 use crate::process::Symbolizer;
@@ -65,11 +65,10 @@ impl Page<'_> {
             ..Options::default()
         };
         Report::new(self.profile, self.symbolizer, by_branch)?;
-        let mut functions = Functions::default();
-        let ranking = functions.rank(self.profile, self.symbolizer, self.sort);
-        let (shown, missing) = self.annotate(&ranking, &mut functions, annotator);
-        let tables = tables::render(self, &mut functions, &shown);
-        let flames = flame::render(self, &mut functions);
+        let ranking = rank_functions(self.profile, self.symbolizer, self.sort);
+        let (shown, missing) = self.annotate(&ranking, annotator);
+        let tables = tables::render(self, &shown);
+        let flames = flame::render(self);
         let notices = self.summary.dropped_ranges().into_iter();
         let notices = notices
             .chain(caveat(self.profile).map(String::from))
@@ -106,14 +105,9 @@ impl Page<'_> {
     }
 
     /// The listings of the hottest functions, and why some have none.
-    fn annotate(
-        &self,
-        ranking: &[Ranked],
-        functions: &mut Functions,
-        annotator: &mut Annotator,
-    ) -> (Shown, Option<String>) {
+    fn annotate(&self, ranking: &[Ranked], annotator: &mut Annotator) -> (Shown, Option<String>) {
         let places = ranking.iter().filter_map(|it| it.site.place());
-        let hottest = places.filter_map(|place| functions.at(self.symbolizer, place));
+        let hottest = places.filter_map(|place| Function::at(self.symbolizer, place));
         let (mut listings, mut failures) = (Vec::new(), Vec::new());
         for function in hottest.take(MAX_FUNCTIONS) {
             match annotator.listing(self.profile, self.symbolizer, function) {

@@ -3,13 +3,12 @@
 use maud::{Markup, html};
 
 use super::{Page, Shown};
-use crate::analysis::annotate::Functions;
 use crate::analysis::report::{TypeRow, TypeSummary};
 use crate::profile::TypeProfile;
 use crate::render::Align;
 use crate::render::pane::{Order, Pane, Query, Rows, Subject};
 
-pub fn render(page: &Page, functions: &mut Functions, shown: &Shown) -> Markup {
+pub fn render(page: &Page, shown: &Shown) -> Markup {
     let query = Query {
         order: Order::By(page.sort),
         search: "",
@@ -18,7 +17,7 @@ pub fn render(page: &Page, functions: &mut Functions, shown: &Shown) -> Markup {
     };
     // A pane that the profile has no data for gets no tab.
     let mut tabs = Vec::from_iter(Pane::ALL.into_iter().filter_map(|(pane, title)| {
-        let rows = pane.rows(page.profile, page.symbolizer, functions, query);
+        let rows = pane.rank(page.profile, page.symbolizer, query);
         Some((title, rows.ok().filter(|rows| rows.total != 0)?, Vec::new()))
     }));
     tabs.extend(data_types(page));

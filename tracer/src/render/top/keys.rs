@@ -8,6 +8,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::code::Code;
 use super::recent::Recent;
 use super::{Cursor, Top};
+use crate::analysis::annotate::Function;
 use crate::analysis::report::{End, Sort};
 use crate::process::Symbolizer;
 use crate::profile::Site;
@@ -171,7 +172,7 @@ impl Top {
     /// The code around `site`, with the cursor on it if `is_exact` and else on the hottest line.
     fn open(&mut self, site: Site, is_exact: bool, symbolizer: &Symbolizer) -> Result<Code> {
         let place = site.place();
-        let function = place.and_then(|place| self.functions.at(symbolizer, place));
+        let function = place.and_then(|place| Function::at(symbolizer, place));
         let function = function.with_context(|| {
             let name = End::of(symbolizer, site, false);
             format!("cannot show the code: {name} is in no known function")

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 pub use screen::Screen;
 
 use super::pane::{Order, Pane, Query, Rows};
-use crate::analysis::annotate::{Annotator, Functions};
+use crate::analysis::annotate::Annotator;
 use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::render::Table;
@@ -48,7 +48,6 @@ pub struct Top {
     recent: Recent,
     snapshot: Snapshot,
     next_refresh: Instant,
-    functions: Functions,
     annotator: Annotator,
     /// An index into [`Pane::ALL`].
     pane: usize,
@@ -86,7 +85,6 @@ impl Top {
             settings,
             snapshot: Snapshot::default(),
             next_refresh: Instant::now(),
-            functions: Functions::default(),
             annotator,
             pane: usize::from(!branches),
             rows: Rows::default(),
@@ -161,7 +159,7 @@ impl Top {
             lines: self.settings.lines,
         };
         let (pane, profile) = (Pane::ALL[self.pane].0, &self.snapshot.profile);
-        pane.rows(profile, symbolizer, &mut self.functions, query)
+        pane.rank(profile, symbolizer, query)
     }
 
     /// Renews the rows. A cursor that has left the first row stays with its row.

@@ -2,34 +2,44 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, bail};
 use iced_x86::{DecoderOptions, Formatter, IntelFormatter, MemorySizeOptions};
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64;
 
-use crate::isa::{arm64_branch, x86_kind};
+use super::{Control, Node, arm64, arm64_branch, x86, x86_kind};
 use crate::model::{Arch, BranchKind, Vaddr};
 
-/// One instruction, or bytes that are none.
+/// One instruction, or some bytes that do not decode.
 pub struct Decoded {
     /// Where it is in the code that was given.
     pub bytes: Range<usize>,
     pub text: String,
     pub kind: Option<BranchKind>,
-    /// Where a direct branch leads.
-    pub target: Option<Vaddr>,
+    pub address: Vaddr,
+    pub control: Control,
 }
 
-pub fn disassemble(arch: Arch, code: &[u8], start: Vaddr) -> Result<Vec<Decoded>> {
-    Ok(match arch {
-        Arch::X86_64 => x86(64, code, start),
-        Arch::X86 => x86(32, code, start),
-        Arch::Arm64 => arm64(code, start),
-        Arch::Unknown => bail!("only x86 and arm64 code can be disassembled"),
+impl Node for Decoded {
+    fn addresses(&self) -> Range<Vaddr> {
+        self.address..Vaddr(self.address.0.saturating_add(self.bytes.len() as u64))
+    }
+
+    fn control(&self) -> Control {
+        self.control
+    }
+}
+
+/// Decodes `code`, whose first byte is at `start`. `None` if the architecture is unknown.
+pub fn disassemble(arch: Arch, code: &[u8], start: Vaddr) -> Option<Vec<Decoded>> {
+    Some(match arch {
+        Arch::X86_64 => x86_code(64, code, start),
+        Arch::X86 => x86_code(32, code, start),
+        Arch::Arm64 => arm64_code(code, start),
+        Arch::Unknown => return None,
     })
 }
 
-fn x86(bitness: u32, code: &[u8], start: Vaddr) -> Vec<Decoded> {
+fn x86_code(bitness: u32, code: &[u8], start: Vaddr) -> Vec<Decoded> {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
@@ -46,16 +56,16 @@ fn x86(bitness: u32, code: &[u8], start: Vaddr) -> Vec<Decoded> {
         let instruction =
             iced_x86::Decoder::with_ip(bitness, &code[at..], ip, DecoderOptions::NONE).decode();
         let decoded = if instruction.is_invalid() {
-            byte(code, at)
+            lone_byte(code, at, start)
         } else {
             let mut text = String::new();
             formatter.format(&instruction, &mut text);
-            let target = instruction.near_branch_target();
             Decoded {
                 bytes: at..at + instruction.len(),
                 text,
                 kind: x86_kind(&instruction),
-                target: (target != 0).then_some(Vaddr(target)),
+                address: Vaddr(ip),
+                control: x86::control(&instruction),
             }
         };
         at = decoded.bytes.end;
@@ -64,20 +74,19 @@ fn x86(bitness: u32, code: &[u8], start: Vaddr) -> Vec<Decoded> {
     all
 }
 
-fn arm64(code: &[u8], start: Vaddr) -> Vec<Decoded> {
+fn arm64_code(code: &[u8], start: Vaddr) -> Vec<Decoded> {
     let (words, rest) = code.as_chunks();
     let instructions = words.iter().zip((0..).step_by(4)).map(|(bytes, at)| {
         let (pc, word) = (start.0.wrapping_add(at as u64), u32::from_le_bytes(*bytes));
-        let branch = arm64_branch(word);
-        let distance = branch.and_then(|(_, distance)| distance);
         Decoded {
             bytes: at..at + 4,
             text: arm64_text(bytes, pc).unwrap_or_else(|| format!(".inst {word:#010x}")),
-            kind: branch.map(|(kind, _)| kind),
-            target: distance.map(|distance| Vaddr(pc.wrapping_add_signed(distance.into()))),
+            kind: arm64_branch(word).map(|(kind, _)| kind),
+            address: Vaddr(pc),
+            control: arm64::control(word, Vaddr(pc)),
         }
     });
-    let leftover = (code.len() - rest.len()..code.len()).map(|at| byte(code, at));
+    let leftover = (code.len() - rest.len()..code.len()).map(|at| lone_byte(code, at, start));
     instructions.chain(leftover).collect()
 }
 
@@ -97,12 +106,13 @@ fn arm64_text(bytes: &[u8], pc: u64) -> Option<String> {
     Some(text)
 }
 
-fn byte(code: &[u8], at: usize) -> Decoded {
+fn lone_byte(code: &[u8], at: usize, start: Vaddr) -> Decoded {
     Decoded {
         bytes: at..at + 1,
         text: format!(".byte {:#04x}", code[at]),
         kind: None,
-        target: None,
+        address: Vaddr(start.0.wrapping_add(at as u64)),
+        control: Control::Next,
     }
 }
 
