@@ -5,5 +5,9 @@
 pub mod annotate;
 mod location;
 pub mod report;
+mod stacks;
+mod trust;
 
 pub use location::{Hex, Inlined, Location};
+pub use stacks::{FoldedStack, Label, LabelKind, StackNamer};
+pub use trust::{BranchShares, EarlyFunction, Trust};

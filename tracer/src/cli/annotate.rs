@@ -17,6 +17,7 @@ use crate::analysis::annotate::{
 };
 use crate::analysis::report::Sort;
 use crate::profile::Aggregator;
+use crate::refine::FilterTarget;
 use crate::render::listing::Detail;
 use crate::render::{Column, Table};
 use crate::symbols::names_file;
@@ -71,7 +72,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let mut annotator = args.source.annotator()?;
     let search = args.symbols.search()?;
     let loading = Loading::of_events(args.event.clone());
-    let loaded = loading.load(&files, search, Aggregator::default())?;
+    let loaded = loading.load(&files, search, Aggregator::default(), FilterTarget::Branches)?;
     let listing = listing(
         wanted.as_deref(),
         args.dso.as_deref(),

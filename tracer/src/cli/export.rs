@@ -12,9 +12,12 @@ use super::inputs::Inputs;
 use super::invoker::OwnerArgs;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
-use super::{notice, output_file};
-use crate::export::{self, Counts, Namer, Wanted, autofdo, bolt, folded, pprof};
-use crate::profile::Aggregator;
+use super::{json_notice, notice, output_file};
+use crate::export::{self, BinaryCounts, GivenBinary, autofdo, bolt, folded, pprof};
+use crate::analysis::StackNamer;
+use crate::model::Quantity;
+use crate::profile::{Aggregator, Measure, Profile};
+use crate::refine::FilterTarget;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,6 +48,9 @@ pub struct Args {
     /// Where to write it; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Print the closing summary as one JSON object, the last line of standard error
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     sudo: OwnerArgs,
     #[command(flatten)]
@@ -76,36 +82,43 @@ pub fn main(args: Args) -> Result<ExitCode> {
         "a pprof profile is not text: give -o a file, or pipe it"
     );
     args.ensure_inputs_are_safe()?;
-    let wanted = args.binary.as_deref().map(Wanted::open).transpose()?;
-    let wanted = wanted.as_ref();
-    let given = wanted.iter().flat_map(|it| [&it.path, &it.real_path]);
+    let given = args.binary.as_deref().map(GivenBinary::open).transpose()?;
+    let given = given.as_ref();
+    let paths = given.iter().flat_map(|it| [&it.path, &it.real_path]);
     let mut search = args.symbols.search()?;
-    search.files.extend(given.cloned());
-    let aggregator = match args.format {
-        Format::Bolt | Format::Llvm | Format::Gcov => Aggregator::default(),
-        Format::Folded | Format::Pprof => Aggregator::with_stacks(),
+    search.files.extend(paths.cloned());
+    let (aggregator, target) = match args.format {
+        Format::Bolt | Format::Llvm | Format::Gcov => (Aggregator::default(), FilterTarget::Branches),
+        Format::Folded | Format::Pprof => (Aggregator::with_stacks(), FilterTarget::Samples),
     };
     let loaded = args
         .loading
-        .load(&args.inputs.existing_paths()?, search, aggregator)?;
+        .load(&args.inputs.existing_paths()?, search, aggregator, target)?;
     let profile = &loaded.profile;
     let written = match args.format {
-        Format::Bolt => args.export_branches(&loaded, wanted, bolt::write),
-        Format::Llvm => args.export_branches(&loaded, wanted, autofdo::write_llvm),
-        Format::Gcov => args.export_branches(&loaded, wanted, autofdo::write_gcov),
-        Format::Folded => args.export_stacks(&loaded, wanted, |namer, out| {
-            folded::write(profile, namer, out)
+        Format::Bolt => args.export_branches(&loaded, given, bolt::write),
+        Format::Llvm => args.export_branches(&loaded, given, autofdo::write_llvm),
+        Format::Gcov => args.export_branches(&loaded, given, autofdo::write_gcov),
+        Format::Folded => args.export_stacks(&loaded, given, |namer, out| {
+            folded::write_measured(profile, namer, args.folded_measure(profile), out)
         }),
-        Format::Pprof => args.export_stacks(&loaded, wanted, |namer, out| {
-            pprof::write(profile, namer, wanted, out)
+        Format::Pprof => args.export_stacks(&loaded, given, |namer, out| {
+            pprof::write(profile, namer, given, out)
         }),
     };
     loaded.tell_of_binaries();
-    notice(format_args!("wrote {}, from {}", written?, loaded.summary));
+    let written = written?;
+    if args.json {
+        json_notice(&loaded.summary)?;
+    } else {
+        loaded.tell_of_trust();
+        notice(format_args!("wrote {written}, from {}", loaded.summary));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
+    /// Refuses an output that would overwrite one of the inputs.
     fn ensure_inputs_are_safe(&self) -> Result<()> {
         let output = self.output.canonicalize().ok().filter(|it| it.is_file());
         let recordings = self.inputs.paths();
@@ -122,14 +135,14 @@ impl Args {
     fn export_branches(
         &self,
         loaded: &Loaded,
-        wanted: Option<&Wanted>,
-        write: fn(&Counts, &mut Out) -> io::Result<()>,
+        given: Option<&GivenBinary>,
+        write: fn(&BinaryCounts, &mut Out) -> io::Result<()>,
     ) -> Result<String> {
         let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
-        Counts::ensure_usable(profile)?;
-        let choice = export::choose(profile, symbolizer, wanted)?;
+        BinaryCounts::ensure_usable(profile)?;
+        let choice = export::choose(profile, symbolizer, given)?;
         choice.notice.iter().for_each(notice);
-        let counts = Counts::new(profile, symbolizer, choice.binary)?;
+        let counts = BinaryCounts::new(profile, symbolizer, choice.binary)?;
         let events = profile.totals.events.iter();
         if events.filter(|it| it.info.source.is_some()).count() > 1 {
             notice("the branches of several events are added up; --event picks one");
@@ -142,18 +155,19 @@ impl Args {
         }
         self.write(|out| write(&counts, out))?;
         let ((taken, distinct), name) = (counts.branch_totals(), choice.binary.name());
-        Ok(format!("{taken} branches ({distinct} distinct) of {name}"))
+        let taken = Quantity(taken, "branch");
+        Ok(format!("{taken} ({distinct} distinct) of {name}"))
     }
 
     /// Returns what was written, in words.
     fn export_stacks(
         &self,
         loaded: &Loaded,
-        wanted: Option<&Wanted>,
-        write: impl FnOnce(&mut Namer, &mut Out) -> io::Result<()>,
+        given: Option<&GivenBinary>,
+        write: impl FnOnce(&mut &mut Out) -> io::Result<()>,
     ) -> Result<String> {
         let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
-        wanted.map_or(Ok(()), |wanted| wanted.ensure_mapped(symbolizer))?;
+        given.map_or(Ok(()), |given| given.ensure_mapped(symbolizer))?;
         ensure!(
             profile.stacks.iter().any(|stack| !stack.frames.is_empty()),
             "the profile is empty: the samples do not say where they landed"
@@ -164,8 +178,20 @@ impl Args {
         if self.format == Format::Folded && profile.totals.events.len() > 1 {
             notice("the samples of several events are added up; --event picks one");
         }
-        self.write(|out| write(&mut Namer::new(symbolizer, self.symbols.lines), out))?;
+        self.write(|out| write(&mut StackNamer::new(symbolizer, self.symbols.lines), out))?;
         Ok("the call stacks".into())
+    }
+
+    /// What the values of folded stacks are. The user is told if they are not counts of samples.
+    fn folded_measure(&self, profile: &Profile) -> Measure {
+        if self.files.len() == 1 {
+            return Measure::Samples;
+        }
+        let measure = folded::measure_for_merged(profile);
+        if measure == Measure::Period {
+            notice("the recordings' periods differ, so each value is a sum of periods, not of samples");
+        }
+        measure
     }
 
     /// The file is made only now, so that a refused export leaves an earlier one in its place.

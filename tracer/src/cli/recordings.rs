@@ -7,10 +7,12 @@ use anyhow::Result;
 use super::filters::FilterArgs;
 use super::progress::Progress;
 use super::{limits, notice};
+use crate::analysis::Trust;
 use crate::analysis::report::Summary;
 use crate::binary::Search;
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Profile};
+use crate::refine::FilterTarget;
 use crate::session::Session;
 
 /// The flags that say which samples and branches count.
@@ -31,6 +33,11 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// Tells how far the profile can be trusted.
+    pub fn tell_of_trust(&self) {
+        self.summary.trust_lines().iter().for_each(notice);
+    }
+
     /// Tells of the files that could not be used. Symbols are looked up late, so call this last.
     pub fn tell_of_binaries(&self) {
         self.symbolizer.take_notices().iter().for_each(notice);
@@ -50,15 +57,17 @@ impl Loading {
         files: &[PathBuf],
         search: Search,
         mut aggregator: Aggregator,
+        target: FilterTarget,
     ) -> Result<Loaded> {
         limits::raise_open_files()?;
         let mut filter = self.filters.filter();
+        filter.target = target;
         filter.events.clone_from(&self.event);
         let progress = Progress::new(files)?;
         let session = Session::recordings(files, filter).search(search).bulk(true);
         let mut session = session.open()?;
         while session.pump(|item, symbolizer| {
-            aggregator.add(&item.event, symbolizer);
+            aggregator.add_item(item, symbolizer);
             anyhow::Ok(())
         })? {
             progress.advance_to(session.bytes_read());
@@ -69,7 +78,8 @@ impl Loading {
         finished.require_samples()?;
         let profile = aggregator.into_profile(&finished.symbolizer);
         drop(progress);
-        let summary = Summary::new(&profile.totals, finished.counts.filtered);
+        let trust = Trust::new(&finished.trust_counts, profile.totals.lost(), &finished.symbolizer);
+        let summary = Summary::new(&profile.totals, finished.counts.filtered).with_trust(trust);
         summary.dropped_ranges().inspect(|line| notice(line));
         Ok(Loaded {
             profile,

@@ -9,12 +9,13 @@ use clap::ValueEnum;
 use super::html::{HtmlArgs, Request};
 use super::inputs::Inputs;
 use super::live::values;
-use super::notice;
+use super::{json_notice, notice};
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
 use crate::analysis::report::{Options, Report, Sort, View};
 use crate::profile::{Aggregator, Profile};
-use crate::render::write_json;
+use crate::model::Quantity;
+use crate::refine::FilterTarget;
 
 /// How many rows a terminal gets unless `--limit` says otherwise.
 const TERMINAL_ROWS: usize = 40;
@@ -92,14 +93,14 @@ impl Args {
 
 pub fn main(args: Args) -> Result<ExitCode> {
     let search = args.symbols.search()?;
-    let aggregator = match args.page.html {
-        Some(_) => Aggregator::with_stacks(),
-        None if matches!(args.by, By::Type | By::Sample) => Aggregator::default(),
-        None => Aggregator::for_branches(),
+    let (aggregator, target) = match (&args.page.html, args.by) {
+        (Some(_), _) => (Aggregator::with_stacks(), FilterTarget::Both),
+        (None, By::Type | By::Sample) => (Aggregator::default(), FilterTarget::Samples),
+        (None, _) => (Aggregator::for_branches(), FilterTarget::Branches),
     };
     let loaded = args
         .loading
-        .load(&args.inputs.existing_paths()?, search, aggregator)?;
+        .load(&args.inputs.existing_paths()?, search, aggregator, target)?;
     if args.by == By::Type && args.page.html.is_none() {
         return super::report_types::print(&args, &loaded).map(|()| ExitCode::SUCCESS);
     }
@@ -107,11 +108,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     loaded.tell_of_binaries();
     printed?;
     if args.json {
-        let mut line = Vec::new();
-        write_json(&mut line, &loaded.summary)?;
-        line.push(b'\n');
-        io::stderr().write_all(&line)?;
+        json_notice(&loaded.summary)?;
     } else {
+        loaded.tell_of_trust();
         notice(&loaded.summary);
     }
     // Freeing a large program's symbols one by one would only delay the exit.
@@ -148,7 +147,7 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
     match report.rows().len() {
         0 if view == View::Target => notice(
             "no branch is known to be an indirect call or jump; \
-             where the hardware gives no kinds, that takes the binary",
+             where the hardware gives no kinds, the binary must be present to tell",
         ),
         0 => notice("the samples do not say where they landed"),
         rows if rows > limit && args.limit.is_none() => {
@@ -180,15 +179,15 @@ fn view(by: By, profile: &Profile) -> View {
         return View::Flat;
     }
     if totals.call_stack_mode != 0 {
-        let count = totals.call_stack_mode;
+        let samples = Quantity(totals.call_stack_mode, "sample");
         notice(format_args!(
-            "{count} samples hold call stacks, not executed branches, and are left out"
+            "{} left out", samples.with_verb("holds a call stack, not executed branches, and is", "hold call stacks, not executed branches, and are")
         ));
     }
     if totals.filtered_stacks != 0 && !profile.blocks.is_empty() {
-        let count = totals.filtered_stacks;
+        let samples = Quantity(totals.filtered_stacks, "sample");
         notice(format_args!(
-            "{count} samples have filtered stacks, which give no blocks or taken rates"
+            "{} no blocks or taken rates", samples.with_verb("has a filtered stack, which gives", "have filtered stacks, which give")
         ));
     }
     if totals

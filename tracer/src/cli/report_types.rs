@@ -46,7 +46,10 @@ pub fn print(args: &Args, loaded: &Loaded) -> Result<()> {
     summary.data_types.lines().iter().for_each(notice);
     match args.json {
         true => write_line(&mut BufWriter::new(io::stderr()), &summary)?,
-        false => notice(summary.samples),
+        false => {
+            loaded.tell_of_trust();
+            notice(summary.samples);
+        }
     }
     Ok(())
 }

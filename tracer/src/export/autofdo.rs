@@ -1,25 +1,26 @@
 //! The address profiles from which `llvm-profgen` and `create_gcov` make a compiler's profile.
 //!
 //! Both are a series of sections: a number of lines, then those lines, with addresses in hex. They
-//! differ in their sections, and in what addresses count from.
+//! differ in their sections, and in the base that addresses are relative to.
 
 use std::io::{self, Write};
 
-use super::Counts;
+use super::BinaryCounts;
 use crate::model::Vaddr;
 
 /// `llvm-profgen` rounds to this whatever the machine's page size.
 const LLVM_PAGE: u64 = 4096;
-/// What `llvm-profgen` takes for any address outside the binary.
+/// `llvm-profgen` uses this value for every address outside the binary.
 const LLVM_OUTSIDE: Vaddr = Vaddr(1);
 
 /// Writes what `llvm-profgen --unsymbolized-profile` reads: ranges, then branches. Addresses count
 /// from the first page of code.
-pub fn write_llvm(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
+pub fn write_llvm(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
     let code = counts.segments.iter().find(|segment| segment.executable);
     let base = code.map_or(0, |code| code.vaddr.0 / LLVM_PAGE * LLVM_PAGE);
     let number = |vaddr: Vaddr| vaddr.0.wrapping_sub(base);
-    // Calls from outside are all that gives a library's functions their entry counts.
+    // Branches from other binaries are kept, since a library's functions get their entry counts
+    // from those calls.
     let branches = (counts.branches.iter())
         .filter_map(|(&(from, to), tally)| Some((from.unwrap_or(LLVM_OUTSIDE), to?, tally.count)));
     section(out, pairs(ranges(counts), "-", number))?;
@@ -28,7 +29,7 @@ pub fn write_llvm(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
 
 /// Writes what `create_gcov --profiler=text` reads: ranges, samples, then branches. Addresses count
 /// from the first loadable segment.
-pub fn write_gcov(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
+pub fn write_gcov(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
     let base = gcov_base(counts);
     let number = |vaddr: Vaddr| vaddr.0.wrapping_sub(base);
     let hits = (counts.hits.iter()).map(|(&vaddr, count)| format!("{:x}:{count}", number(vaddr)));
@@ -39,18 +40,18 @@ pub fn write_gcov(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
     section(out, pairs(branches, "->", number))
 }
 
-/// Whether the addresses for `create_gcov` are file offsets too, which its later versions expect.
-/// They are with GNU ld, which keeps the segments as far apart in memory as in the file.
-pub fn suits_any_gcov(counts: &Counts) -> bool {
+/// Whether the addresses written for `create_gcov` equal the file offsets that its later versions
+/// expect. That holds with GNU ld, which keeps the segments as far apart in memory as in the file.
+pub fn suits_any_gcov(counts: &BinaryCounts) -> bool {
     let mut code = counts.segments.iter().filter(|it| it.executable);
     code.all(|it| it.vaddr.0.wrapping_sub(gcov_base(counts)) == it.offset.0)
 }
 
-fn gcov_base(counts: &Counts) -> u64 {
+fn gcov_base(counts: &BinaryCounts) -> u64 {
     counts.segments.first().map_or(0, |first| first.vaddr.0)
 }
 
-fn ranges(counts: &Counts) -> impl Iterator<Item = (Vaddr, Vaddr, u64)> {
+fn ranges(counts: &BinaryCounts) -> impl Iterator<Item = (Vaddr, Vaddr, u64)> {
     (counts.ranges.iter()).map(|(&(start, end), &count)| (start, end, count))
 }
 

@@ -9,16 +9,20 @@
 //! Addresses are ELF virtual addresses in hex.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::Counts;
-use super::counts::End;
+use super::BinaryCounts;
+use super::counts::BranchEnd;
 use crate::model::Vaddr;
 
+/// The sections that linkers put PLT stubs in.
+const PLT_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+
 /// Writes the profile.
-pub fn write(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
-    let show = |end: End| end.map_or("X:0".into(), |vaddr| format!("{:x}", vaddr.0));
+pub fn write(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
+    let show = |end: BranchEnd| end.map_or("X:0".into(), |vaddr| format!("{:x}", vaddr.0));
     let mut arrivals = HashMap::<Vaddr, Arrivals>::default();
     for (&(from, to), tally) in &counts.branches {
         let (count, mispredicted) = (tally.count, tally.mispredicted);
@@ -30,8 +34,13 @@ pub fn write(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
             arrivals.from_outside += if is_inner { 0 } else { count };
         }
     }
-    for (&(start, end), &count) in &counts.ranges {
-        let outer = arrivals.get(&start).map_or(0, |it| it.outer_part(count));
+    // BOLT builds no flow graph for PLT stubs. It would count each range in one as a mismatch, and
+    // warn that the profile is probably of another binary.
+    let stubs = plt_sections(counts);
+    let ranges = counts.ranges.iter();
+    let ranges = ranges.filter(|((start, _), _)| !stubs.iter().any(|it| it.contains(start)));
+    for (&(start, end), &count) in ranges {
+        let outer = arrivals.get(&start).map_or(0, |it| it.entered_from_outside(count));
         for (kind, count) in [('F', count - outer), ('f', outer)] {
             if count != 0 {
                 writeln!(out, "{kind} {:x} {:x} {count}", start.0, end.0)?;
@@ -39,6 +48,14 @@ pub fn write(counts: &Counts, out: &mut impl Write) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn plt_sections(counts: &BinaryCounts) -> Vec<Range<Vaddr>> {
+    let addresses = |name| {
+        let (start, code) = counts.binary.section(name)?;
+        Some(start..Vaddr(start.0.saturating_add(code.len() as u64)))
+    };
+    PLT_SECTIONS.into_iter().filter_map(addresses).collect()
 }
 
 /// The branches to one address. After a call, BOLT must know which of them are returns, since it
@@ -50,9 +67,9 @@ struct Arrivals {
 }
 
 impl Arrivals {
-    /// How many of `count` ranges from here were entered from outside. A range does not remember
-    /// its way in, so where there are both kinds they are shared out as the branches are.
-    fn outer_part(&self, count: u64) -> u64 {
+    /// Estimates how many of `count` ranges that start here were entered from outside the function.
+    /// A profile does not record that, so the ranges are split in the same ratio as the branches.
+    fn entered_from_outside(&self, count: u64) -> u64 {
         let [count, part, all] = [count, self.from_outside, self.all].map(u128::from);
         ((count * part + all / 2) / all) as u64
     }

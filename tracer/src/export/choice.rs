@@ -7,18 +7,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::binary::{Binary, Miss, identify};
-use crate::model::{Branch, BranchFlags, BuildId, FileOffset, RuntimeAddr};
+use crate::model::{Branch, BranchFlags, BuildId, FileOffset, Quantity, RuntimeAddr};
 use crate::process::Symbolizer;
 use crate::profile::Profile;
 
 /// How many binaries a message names.
 const MAX_LISTED: usize = 5;
-/// Hardware records a few branches from the wrong address. Another build has far more than this.
+/// The largest share of the recorded branches that may lack a branch instruction in the file.
+/// Hardware gets a few addresses wrong, but the file of another build fails far more often.
 const MAX_STRAY_SHARE: f64 = 0.1;
 
-/// The file that the user asked for.
+/// The file that the user gave to `--binary`.
 #[derive(Debug)]
-pub struct Wanted {
+pub struct GivenBinary {
     /// The path as given.
     pub path: PathBuf,
     /// The path without links, which is what a mapping shows.
@@ -26,7 +27,7 @@ pub struct Wanted {
     build_id: Option<BuildId>,
 }
 
-impl Wanted {
+impl GivenBinary {
     /// Reads the file's identity.
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
@@ -39,7 +40,8 @@ impl Wanted {
         open().with_context(|| format!("--binary {}", path.display()))
     }
 
-    /// Whether it is this binary: by build ID or, where none was recorded, by name.
+    /// Whether the file is this recorded binary. The build IDs decide or, if none was recorded, the
+    /// file names.
     pub fn is(&self, binary: &Binary) -> bool {
         match binary.build_id() {
             Some(recorded) => self.build_id.is_some_and(|id| id.matches(&recorded)),
@@ -77,17 +79,17 @@ fn describe(id: Option<BuildId>) -> String {
 /// The binary to export.
 #[derive(Debug)]
 pub struct Choice<'a> {
-    /// It has a file, and that is the recorded build.
+    /// The binary. Its file was found, and is the build that was recorded.
     pub binary: &'a Binary,
     /// What the user should know about the binaries that were passed over.
     pub notice: Option<String>,
 }
 
-/// The wanted binary or, if there is none, the program or library with the most branches.
+/// The given binary or, if there is none, the program or library with the most branches.
 pub fn choose<'a>(
     profile: &Profile,
     symbolizer: &'a Symbolizer,
-    wanted: Option<&Wanted>,
+    given: Option<&GivenBinary>,
 ) -> Result<Choice<'a>> {
     let mut ranked = rank(profile, symbolizer);
     let all = list(&ranked, profile);
@@ -95,19 +97,19 @@ pub fn choose<'a>(
         !ranked.is_empty(),
         "the profile is empty: no branch is in a known binary, as the recording has no mappings for them"
     );
-    match wanted {
-        Some(wanted) => {
-            (wanted.ensure_mapped(symbolizer))
+    match given {
+        Some(given) => {
+            (given.ensure_mapped(symbolizer))
                 .map_err(|error| anyhow!("{error}; the branches are in {all}"))?;
-            ranked.retain(|(it, _)| wanted.is(it) || wanted.has_name_of(it));
-            let is_at_path = |it: &Binary| Path::new(it.name()) == wanted.real_path;
+            ranked.retain(|(it, _)| given.is(it) || given.has_name_of(it));
+            let is_at_path = |it: &Binary| Path::new(it.name()) == given.real_path;
             ranked.sort_by_key(|(it, _)| {
-                Reverse((wanted.is(it), it.build_id().is_some(), is_at_path(it)))
+                Reverse((given.is(it), it.build_id().is_some(), is_at_path(it)))
             });
             ensure!(
-                ranked.first().is_some_and(|(it, _)| wanted.is(it)),
+                ranked.first().is_some_and(|(it, _)| given.is(it)),
                 "the profile of {} is empty: it was mapped, but the branches are in {all}",
-                wanted.path.display()
+                given.path.display()
             );
         }
         None => ranked.retain(|(it, _)| it.name().starts_with('/') && is_user_file(it)),
@@ -130,7 +132,7 @@ pub fn choose<'a>(
     if binary.build_id().is_none() {
         ensure_code_fits(profile, symbolizer, binary)?;
     }
-    let notice = (!others.is_empty()).then(|| match wanted {
+    let notice = (!others.is_empty()).then(|| match given {
         Some(_) => format!("left out other builds: {}", list(others, profile)),
         None => format!(
             "chose {}; --binary picks another: {}",
@@ -171,9 +173,10 @@ fn list(ranked: &[(&Binary, u64)], profile: &Profile) -> String {
     }
 }
 
-/// With no build ID to go by, the file must at least have branches where they were recorded.
+/// Checks a file that has no recorded build ID: it must have branch instructions where branches
+/// were recorded.
 fn ensure_code_fits(profile: &Profile, symbolizer: &Symbolizer, binary: &Binary) -> Result<()> {
-    let (mut checked, mut stray) = (0, 0);
+    let (mut checked, mut stray) = (0_u32, 0);
     for edge in profile.edges.iter().filter(|edge| edge.tally.aborts == 0) {
         if let (Some(from), Some(to)) = (edge.from.place(), edge.to.place())
             && [from.binary, to.binary] == [binary.id(); 2]
@@ -190,8 +193,9 @@ fn ensure_code_fits(profile: &Profile, symbolizer: &Symbolizer, binary: &Binary)
     ensure!(
         f64::from(stray) <= MAX_STRAY_SHARE * f64::from(checked),
         "the file is not the {} that was recorded: it has no branch instruction at {stray} of \
-         {checked} recorded branches; give the very file that ran with --binary",
-        binary.name()
+         {}; give the very file that ran with --binary",
+        binary.name(),
+        Quantity(checked.into(), "recorded branch")
     );
     Ok(())
 }

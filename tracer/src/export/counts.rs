@@ -5,42 +5,42 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail, ensure};
 
 use crate::binary::{Binary, Segment};
-use crate::model::{BranchKind, FileOffset, Vaddr};
+use crate::model::{BranchKind, FileOffset, Quantity, Vaddr};
 use crate::process::Symbolizer;
 use crate::profile::{Edge, Profile, Site, Tally};
 
 /// One end of a branch. `None` is anywhere outside the binary.
-pub(super) type End = Option<Vaddr>;
+pub(super) type BranchEnd = Option<Vaddr>;
 
 /// The branches, ranges and samples of one binary, by the addresses that it was linked at.
 #[derive(Debug)]
-pub struct Counts<'a> {
+pub struct BinaryCounts<'a> {
     pub(super) binary: &'a Binary,
     pub(super) segments: &'a [Segment],
-    /// By source and target.
-    pub(super) branches: BTreeMap<(End, End), Tally>,
-    /// By first and last instruction.
+    /// The taken branches, by source and target.
+    pub(super) branches: BTreeMap<(BranchEnd, BranchEnd), Tally>,
+    /// How often each fall-through range ran, by its first and last instruction.
     pub(super) ranges: BTreeMap<(Vaddr, Vaddr), u64>,
     /// Where the samples landed.
     pub(super) hits: BTreeMap<Vaddr, u64>,
 }
 
-impl<'a> Counts<'a> {
-    /// Fails, with the reason, unless the profile is an unbroken history of branches.
+impl<'a> BinaryCounts<'a> {
+    /// Fails, with the reason, unless the profile has executed branches and none were filtered out.
     pub fn ensure_usable(profile: &Profile) -> Result<()> {
         let totals = &profile.totals;
         ensure!(
             totals.filtered_stacks == 0,
-            "{} of {} samples have filtered branch stacks, and an optimizer would take the missing \
+            "{} of {} filtered branch stacks, and an optimizer would take the missing \
              branches for never taken; record and export without branch filters (-j u is fine)",
             totals.filtered_stacks,
-            totals.samples()
+            Quantity(totals.samples(), "sample").with_verb("has", "have")
         );
         match totals.call_stack_mode {
             _ if !profile.edges.is_empty() => Ok(()),
             0 => bail!(
-                "the profile is empty: none of {} samples has branches; record with `tracer run --lbr`",
-                totals.samples()
+                "the profile is empty: none of {} has branches; record with `tracer run --lbr`",
+                Quantity(totals.samples(), "sample")
             ),
             _ => bail!(
                 "the profile is empty: the entries are call stacks, not executed branches; \
@@ -98,7 +98,8 @@ impl<'a> Counts<'a> {
     }
 }
 
-/// False for an interrupt or a trip through the kernel, which is no edge in the program's graph.
+/// Whether a branch is an edge of the program's flow graph. An interrupt is not, and nor is a branch
+/// into or out of the kernel.
 fn is_control_flow(edge: &Edge, symbolizer: &Symbolizer) -> bool {
     use BranchKind::{Call, Cond, IndCall, IndJump, Jump, Ret};
     let in_kernel = |site| match site {

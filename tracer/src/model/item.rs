@@ -10,11 +10,18 @@ pub struct Item {
     pub event: Event,
     /// For a look-ahead sample, what else its trace found.
     pub trace: Option<Trace>,
+    /// The filters kept this sample for its branches, but it landed outside the code that they name.
+    /// It must not be counted as time in that code.
+    pub landed_outside_filters: bool,
 }
 
 impl From<Event> for Item {
     fn from(event: Event) -> Self {
-        Self { event, trace: None }
+        Self {
+            event,
+            trace: None,
+            landed_outside_filters: false,
+        }
     }
 }
 

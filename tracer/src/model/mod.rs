@@ -22,6 +22,6 @@ pub use registers::{Register, RegisterLayout, RegisterValue, Registers, VectorRe
 pub use sample::{BranchCounters, CounterValue, EventInfo, Mode, Sample, Source, StackKind};
 pub use selection::Selection;
 pub(crate) use stamp::Stamp;
-pub use text::Printable;
+pub use text::{Printable, Quantity};
 pub use tracer_common::branch::{Branch, BranchFlags, BranchKind, Speculation};
 pub use tracer_common::lookahead::StopReason;

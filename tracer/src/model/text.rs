@@ -1,4 +1,4 @@
-//! Makes other people's text safe to show in a terminal.
+//! Helpers for messages: other people's text made safe for a terminal, and counts with their nouns.
 
 use std::fmt::{self, Write};
 
@@ -28,9 +28,39 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
+/// A number and its noun, which is given in the singular: `1 sample`, `2 branches`, `0 entries`.
+#[derive(Clone, Copy, Debug)]
+pub struct Quantity<'a>(pub u64, pub &'a str);
+
+impl Quantity<'_> {
+    /// The quantity and then the form of a verb that agrees with it: `1 sample was`.
+    pub fn with_verb(self, singular: &str, plural: &str) -> String {
+        format!("{self} {}", if self.0 == 1 { singular } else { plural })
+    }
+}
+
+impl fmt::Display for Quantity<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(count, noun) = *self;
+        match noun.strip_suffix("ry") {
+            _ if count == 1 => write!(f, "1 {noun}"),
+            Some(stem) => write!(f, "{count} {stem}ries"),
+            None if noun.ends_with("ch") || noun.ends_with('s') => write!(f, "{count} {noun}es"),
+            None => write!(f, "{count} {noun}s"),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_noun_is_plural_unless_its_count_is_one() {
+        let shown = [(1, "branch"), (2, "branch"), (0, "entry"), (3, "process"), (2, "row")]
+            .map(|(count, noun)| Quantity(count, noun).to_string());
+        assert_eq!(shown.join(", "), "1 branch, 2 branches, 0 entries, 3 processes, 2 rows");
+    }
 
     #[test]
     fn escapes_only_what_a_terminal_would_act_on() {

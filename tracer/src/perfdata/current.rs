@@ -108,6 +108,7 @@ impl Current {
                 Some(Item {
                     event: Event::Sample(sample),
                     trace,
+                    ..
                 }) => break (sample, trace),
                 other => *other = Some(Event::Sample(Sample::new(decoder.event().clone())).into()),
             }

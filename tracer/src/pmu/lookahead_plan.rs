@@ -55,7 +55,12 @@ pub fn plan(
     plan.retraces = !branches.no_retrace;
     plan.reason = Some(reason);
     plan.software = branches.selection.clone();
-    if !branches.types.filter().is_empty() {
+    // Every branch is in user code, so `-j u` would only drop the samples that have none. They are
+    // kept, as with branch hardware, since they show how much time the branches do not explain.
+    plan.software.filter.conditions &= !BranchFilter::USER;
+    let mut of_types = branches.types.filter();
+    of_types.conditions &= !BranchFilter::USER;
+    if !of_types.is_empty() {
         plan.filters
             .push((format!("-j {}", branches.types), Stage::Ebpf));
     }

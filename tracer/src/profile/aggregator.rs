@@ -4,40 +4,44 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::coldest::{among_highest, forget_coldest};
 use super::resolve::Resolver;
-use super::step::Held;
-use super::step_table::Counted;
-use super::steps::Steps;
+use super::packed_site::RetainedBinaries;
+use super::step_table::StepCount;
+use super::step_counter::StepCounter;
 use super::{Hit, Profile, Site, Stack, Totals, Weight};
-use crate::model::{Event, Mode, Sample, StackKind};
+use crate::model::{Event, Item, Mode, Sample, StackKind};
 use crate::process::Symbolizer;
 
+/// A hit's site, event, mode and exactness.
 type HitKey = (Site, usize, Option<Mode>, bool);
 /// A thread name and an event.
 type StackOwner = (Option<Rc<str>>, usize);
 type Stacks = HashMap<Rc<[Site]>, Weight>;
 
+/// Whether to count where samples land. A report of branches needs that only as a fallback, for a
+/// recording that turns out to have no branches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum WantedHits {
+enum HitCounting {
     #[default]
-    All,
-    UntilABranch,
-    NoMore,
+    Always,
+    UntilFirstBranch,
+    Stopped,
 }
 
 /// Gathers a [`Profile`]. Its memory grows with the distinct branches, never with the samples.
 #[derive(Debug, Default)]
 pub struct Aggregator {
-    steps: Steps,
+    steps: StepCounter,
     hits: HashMap<HitKey, Weight>,
     stacks: Option<HashMap<StackOwner, Stacks>>,
     totals: Totals,
-    held: Held,
-    wanted_hits: WantedHits,
+    binaries: RetainedBinaries,
+    hit_counting: HitCounting,
 }
 
 impl Aggregator {
-    /// One that counts call stacks too.
+    /// An aggregator that counts call stacks too.
     pub fn with_stacks() -> Self {
         Self {
             stacks: Some(HashMap::default()),
@@ -45,10 +49,10 @@ impl Aggregator {
         }
     }
 
-    /// A quicker one, whose profile has hits only if it has no edges.
+    /// A quicker aggregator, whose profile has hits only if it has no edges.
     pub fn for_branches() -> Self {
         Self {
-            wanted_hits: WantedHits::UntilABranch,
+            hit_counting: HitCounting::UntilFirstBranch,
             ..Self::default()
         }
     }
@@ -56,31 +60,43 @@ impl Aggregator {
     /// Counts the event that `symbolizer` has just observed.
     pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         match event {
-            Event::Sample(sample) => self.add_sample(sample, symbolizer),
+            Event::Sample(sample) => self.add_sample(sample, true, symbolizer),
             Event::Loss(loss) => self.totals.add_loss(loss),
             _ => {}
         }
     }
 
-    /// What has been counted so far. This takes time by the distinct branches, not by the samples.
+    /// Counts the item that `symbolizer` has just observed. A sample that
+    /// [landed outside the filters](Item::landed_outside_filters) gives only its branches.
+    pub fn add_item(&mut self, item: &Item, symbolizer: &Symbolizer) {
+        match &item.event {
+            Event::Sample(sample) => {
+                self.add_sample(sample, !item.landed_outside_filters, symbolizer)
+            }
+            event => self.add(event, symbolizer),
+        }
+    }
+
+    /// The profile of what has been counted so far. The time that this takes grows with the distinct
+    /// branches, not with the samples.
     pub fn profile(&self, symbolizer: &Symbolizer) -> Profile {
         self.resolve(self.steps.table.entries().to_vec(), symbolizer)
     }
 
-    /// The same at the end of the stream, in less memory.
+    /// Like [`Self::profile`], but needs less memory because it does not copy the counts.
     pub fn into_profile(mut self, symbolizer: &Symbolizer) -> Profile {
         let steps = std::mem::take(&mut self.steps.table).into_entries();
         self.resolve(steps, symbolizer)
     }
 
-    fn resolve(&self, steps: Vec<Counted>, symbolizer: &Symbolizer) -> Profile {
+    fn resolve(&self, steps: Vec<StepCount>, symbolizer: &Symbolizer) -> Profile {
         let mut profile = Profile {
             totals: self.totals.clone(),
             ..Profile::default()
         };
         Resolver {
-            held: &self.held,
-            extras: &self.steps.extras,
+            binaries: &self.binaries,
+            side_tables: &self.steps.side_tables,
             symbolizer,
         }
         .resolve(steps, &mut profile);
@@ -112,12 +128,12 @@ impl Aggregator {
     }
 
     /// Bounds the memory of an endless stream: a table with more than `limit` entries forgets its
-    /// coldest, down to half of that. Binaries that no entry is left in are let go.
+    /// coldest, down to half of that. Binaries in which no entry is left may then be unloaded.
     pub fn trim(&mut self, limit: usize, symbolizer: &Symbolizer) {
-        let mut trimmed = forget_coldest(&mut self.hits, limit);
+        let mut trimmed = forget_coldest(&mut self.hits, limit, |it| it.samples);
         let steps = self.steps.table.entries();
         if steps.len() > limit {
-            let keep = hottest(steps.iter().map(|it| it.count).collect(), limit / 2);
+            let keep = among_highest(steps.iter().map(|it| it.count).collect(), limit / 2);
             self.steps.retain(keep);
             trimmed = true;
         }
@@ -126,35 +142,32 @@ impl Aggregator {
         {
             let each = limit / stacks.len();
             stacks.retain(|_, stacks| {
-                forget_coldest(stacks, each);
+                forget_coldest(stacks, each, |it| it.samples);
                 !stacks.is_empty()
             });
             trimmed = true;
         }
         if trimmed {
-            let mut held = Held::default();
-            for Counted { step, .. } in self.steps.table.entries() {
-                held.hold(&step.ends().map(|end| self.held.site(end)), symbolizer);
+            let mut binaries = RetainedBinaries::default();
+            for StepCount { step, .. } in self.steps.table.entries() {
+                binaries.retain(&step.ends().map(|end| self.binaries.unpack(end)), symbolizer);
             }
             self.hits
                 .keys()
-                .for_each(|hit| held.hold(&[hit.0], symbolizer));
+                .for_each(|hit| binaries.retain(&[hit.0], symbolizer));
             let stacks = self
                 .stacks
                 .iter()
                 .flatten()
                 .flat_map(|(_, stacks)| stacks.keys());
-            stacks.for_each(|frames| held.hold(frames, symbolizer));
-            self.held = held;
+            stacks.for_each(|frames| binaries.retain(frames, symbolizer));
+            self.binaries = binaries;
         }
     }
 
-    fn add_sample(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
+    fn add_sample(&mut self, sample: &Sample, counts_hit: bool, symbolizer: &Symbolizer) {
         let event = self.totals.event_index(&sample.event);
-        let weight = Weight {
-            samples: 1,
-            period: sample.period.unwrap_or(1),
-        };
+        let weight = Weight::of(sample);
         self.totals.events[event].weight += weight;
         self.totals.with_call_stack += u64::from(!sample.call_chain.is_empty());
         self.totals.filtered_stacks += u64::from(sample.event.stack == StackKind::Filtered);
@@ -162,64 +175,41 @@ impl Aggregator {
             self.totals.call_stack_mode += 1;
         } else {
             self.steps
-                .add(sample, symbolizer, &mut self.totals, &mut self.held);
-            if self.wanted_hits == WantedHits::UntilABranch
+                .add(sample, symbolizer, &mut self.totals, &mut self.binaries);
+            if self.hit_counting == HitCounting::UntilFirstBranch
                 && sample.branches.iter().any(|it| !it.flags.is_wrong_path())
             {
-                (self.wanted_hits, self.hits) = (WantedHits::NoMore, HashMap::default());
+                (self.hit_counting, self.hits) = (HitCounting::Stopped, HashMap::default());
             }
         }
-        if self.wanted_hits != WantedHits::NoMore {
+        if counts_hit && self.hit_counting != HitCounting::Stopped {
             self.add_hit(sample, event, weight, symbolizer);
         }
     }
 
     fn add_hit(&mut self, sample: &Sample, event: usize, weight: Weight, symbolizer: &Symbolizer) {
         let space = symbolizer.space(sample);
-        let ip = sample
-            .ip
-            .map(|ip| Site::new(space.locate_ip(ip), ip, sample.mode));
+        let ip = Site::of_sample(sample, &space);
         if let Some(site) = ip {
             let hit = self.hits.entry((site, event, sample.mode, sample.exact_ip));
             *hit.or_insert_with(|| {
-                self.held.hold(&[site], symbolizer);
+                self.binaries.retain(&[site], symbolizer);
                 Weight::default()
             }) += weight;
         }
         if let Some(stacks) = &mut self.stacks {
             let site = |(_, within)| Site::new(space.locate(within), within, sample.mode);
-            let alone = ip.filter(|_| sample.call_chain.is_empty());
-            let frames: Rc<[Site]> = space.frames(sample).map(site).chain(alone).collect();
+            let only_frame = ip.filter(|_| sample.call_chain.is_empty());
+            let frames: Rc<[Site]> = space.frames(sample).map(site).chain(only_frame).collect();
             let comm = sample
                 .task
                 .and_then(|task| symbolizer.comm(task))
                 .map(Rc::from);
             let stack = stacks.entry((comm, event)).or_default().entry(frames);
             *stack.or_insert_with_key(|frames| {
-                self.held.hold(frames, symbolizer);
+                self.binaries.retain(frames, symbolizer);
                 Weight::default()
             }) += weight;
         }
-    }
-}
-
-/// Returns whether the table was over the limit.
-fn forget_coldest<K>(table: &mut HashMap<K, Weight>, limit: usize) -> bool {
-    let is_over = table.len() > limit;
-    if is_over {
-        let mut keep = hottest(table.values().map(|it| it.samples).collect(), limit / 2);
-        table.retain(|_, weight| keep(weight.samples));
-    }
-    is_over
-}
-
-/// A test that the `count` hottest of these pass, which must not be all.
-fn hottest(mut heats: Vec<u64>, count: usize) -> impl FnMut(u64) -> bool {
-    let (hotter, &mut threshold, _) = heats.select_nth_unstable_by(count, |a, b| b.cmp(a));
-    let mut ties_to_keep = hotter.iter().filter(|&&heat| heat == threshold).count();
-    move |heat| {
-        let keeps_tie = heat == threshold && ties_to_keep > 0;
-        ties_to_keep -= usize::from(keeps_tie);
-        keeps_tie || heat > threshold
     }
 }

@@ -4,12 +4,12 @@ use super::Block;
 use super::tally::ratio;
 use crate::process::Place;
 
-/// Answers with one binary search, however much the blocks overlap.
+/// An index of blocks by address. A query takes one binary search, however much the blocks overlap.
 #[derive(Debug)]
 pub struct Coverage {
     /// Where blocks start or end, in order.
     places: Vec<Place>,
-    /// For each of those, how many runs include it and how many of them end at it.
+    /// For each of those places, how many runs of blocks include it, and how many end at it.
     runs: Vec<(u64, u64)>,
 }
 
@@ -50,7 +50,9 @@ impl Coverage {
     }
 
     /// How often the branch at `place` was taken, out of the times that it ran within a block.
-    /// A stack's oldest branch ends no block. To count it would make every branch look more taken.
+    ///
+    /// The oldest branch of a stack ends no block, and is left out. Counting it would add a taken
+    /// execution without the untaken ones before it, and so raise every rate.
     pub fn taken_rate(&self, place: Place) -> Option<f64> {
         let (through, ending) = self.runs_at(place);
         ratio(ending, through)

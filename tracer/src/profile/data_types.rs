@@ -1,4 +1,4 @@
-//! Adds a profile's samples up by the data that they were taken at.
+//! Adds a profile's samples up by the data that their instructions load or store.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,8 @@ use super::{Hit, Profile, Weight};
 use crate::datatypes::{Access, DataTypes, Unknown};
 use crate::process::Symbolizer;
 
-/// The kernel's events that report the very instruction that caused them, though they do not say so.
+/// A sample of these events names the instruction that caused it, although the kernel does not flag
+/// it as exact.
 const FAULT_EVENTS: [&str; 6] = [
     "faults",
     "page-faults",
@@ -16,16 +17,17 @@ const FAULT_EVENTS: [&str; 6] = [
     "emulation-faults",
 ];
 
-/// Every sample of a profile, either under the data that it touched or under a reason.
+/// The samples of a profile, by the data that they touched or by the reason why that is unknown.
 #[derive(Clone, Debug, Default)]
 pub struct TypeProfile {
-    /// By index into [`Totals::events`](super::Totals::events), and data.
+    /// The samples whose data is known, by their index into
+    /// [`Totals::events`](super::Totals::events) and by that data.
     pub touched: BTreeMap<(usize, Access), Weight>,
-    /// The other samples.
+    /// How many samples have each reason for unknown data.
     pub unknown: BTreeMap<Unknown, u64>,
     /// How many samples were charged to the instruction that they name.
     pub precise: u64,
-    /// How many were charged to the one that ran before it.
+    /// How many were charged to the instruction that ran before the one that they name.
     pub imprecise: u64,
 }
 

@@ -1,29 +1,31 @@
-//! Turns the addresses of one sample into points, with few searches of its mappings.
+//! Turns the addresses of one sample into sites. It remembers the last two mappings that it found,
+//! so it seldom has to search.
 
 use super::Site;
-use super::step::Point;
+use super::packed_site::PackedSite;
 use crate::model::{Mode, RuntimeAddr};
 use crate::process::Space;
 
 pub(super) struct Locator<'a> {
     space: Space<'a>,
     mode: Option<Mode>,
-    last: Extent,
-    /// Where a call into a library returns to.
-    before_last: Extent,
+    last: MappedRange,
+    /// A call into a library returns to this mapping.
+    before_last: MappedRange,
 }
 
-/// Addresses that are all in one area.
+/// Runtime addresses that all lie in one mapping.
 #[derive(Clone, Copy, Default)]
-struct Extent {
+struct MappedRange {
     start: u64,
     len: u64,
-    area: u32,
-    /// What to add to an address to get its position.
+    /// As in [`PackedSite::binary`].
+    binary: u32,
+    /// What to add to an address to get its file offset.
     bias: u64,
 }
 
-impl Extent {
+impl MappedRange {
     #[inline(always)]
     fn contains(&self, addr: RuntimeAddr) -> bool {
         addr.0.wrapping_sub(self.start) < self.len
@@ -36,19 +38,19 @@ impl<'a> Locator<'a> {
         Self {
             space,
             mode,
-            last: Extent::default(),
-            before_last: Extent::default(),
+            last: MappedRange::default(),
+            before_last: MappedRange::default(),
         }
     }
 
     #[inline(always)]
-    pub fn point(&mut self, addr: RuntimeAddr) -> Point {
+    pub fn site(&mut self, addr: RuntimeAddr) -> PackedSite {
         if !self.last.contains(addr) {
             self.move_to(addr);
         }
-        Point {
-            area: self.last.area,
-            position: addr.0.wrapping_add(self.last.bias),
+        PackedSite {
+            binary: self.last.binary,
+            offset: addr.0.wrapping_add(self.last.bias),
         }
     }
 
@@ -62,12 +64,12 @@ impl<'a> Locator<'a> {
             Ok((range, mapped)) => (range, Ok(mapped.place(addr))),
             Err(miss) => (addr..addr, Err(miss)),
         };
-        let Point { area, position } = Site::new(place, addr, self.mode).into();
-        self.last = Extent {
+        let PackedSite { binary, offset } = Site::new(place, addr, self.mode).into();
+        self.last = MappedRange {
             start: range.start.0,
             len: range.end.0 - range.start.0,
-            area,
-            bias: position.wrapping_sub(addr.0),
+            binary,
+            bias: offset.wrapping_sub(addr.0),
         };
     }
 }

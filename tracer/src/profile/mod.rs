@@ -1,31 +1,41 @@
 //! Adds samples up into the one model that every report, export and view is made from.
 //!
 //! An [`Aggregator`] only counts, by binary and file offset, so that processes and recordings merge
-//! whatever their load addresses. Whatever needs a file waits for [`Aggregator::profile`], where it
-//! is done once for each distinct address.
+//! whatever their load addresses. Work that needs to read a binary is put off until
+//! [`Aggregator::profile`], which does it once for each distinct address.
+//!
+//! A profile holds four kinds of count: an [`Edge`] is a taken branch, a [`Block`] is the
+//! fall-through range between two branches, a [`Hit`] is where samples landed, and a [`Stack`] is
+//! their call stack.
 
 mod aggregator;
+mod coldest;
 mod coverage;
 mod data_types;
 mod locator;
+mod measure;
+mod packed_site;
 mod ranges;
 mod resolve;
 mod site;
 mod step;
+mod step_counter;
 mod step_table;
-mod steps;
 mod tally;
 mod totals;
+mod trust_counts;
 
 use std::rc::Rc;
 
 pub use aggregator::Aggregator;
 pub use coverage::Coverage;
 pub use data_types::TypeProfile;
+pub use measure::{Measure, Unit};
 pub use ranges::Impossible;
 pub use site::Site;
 pub use tally::{CounterSum, Tally, Weight};
 pub use totals::{EventTotal, Totals};
+pub use trust_counts::{Series, TraceEnding, TraceSum, TrustCounts};
 
 use crate::binary::BinaryId;
 use crate::model::{BranchKind, FileOffset, Mode};
@@ -42,7 +52,7 @@ pub struct Profile {
     pub hits: Vec<Hit>,
     /// The call stacks, in order of thread name and frames. Empty unless they were asked for.
     pub stacks: Vec<Stack>,
-    /// What there was of everything.
+    /// The sums over the whole profile, and what was left out of it.
     pub totals: Totals,
 }
 
@@ -55,7 +65,7 @@ pub struct Edge {
     pub to: Site,
     /// Its kind, from the hardware or else from the instruction.
     pub kind: Option<BranchKind>,
-    /// How often it was taken, and how that went.
+    /// How often it was taken, with its mispredictions and cycles.
     pub tally: Tally,
 }
 
@@ -68,7 +78,8 @@ pub struct Block {
     pub start: FileOffset,
     /// Its last instruction, which is the branch that left it.
     pub end: FileOffset,
-    /// How often it ran. The cycles are its own, and the flags those of the branch that left it.
+    /// How often it ran. The cycles are the time spent in the block. The other sums, such as
+    /// mispredictions, are those of the branch that left it.
     pub tally: Tally,
     /// What the branch counters counted while it ran.
     pub counters: Vec<CounterSum>,
@@ -114,8 +125,8 @@ pub struct Stack {
     pub comm: Option<Rc<str>>,
     /// An index into [`Totals::events`].
     pub event: usize,
-    /// Innermost first, each within the instruction that its frame was at. A sample that has no
-    /// call stack gives its `ip` alone.
+    /// The frames, innermost first. A caller's site lies within its call instruction. A sample that
+    /// has no call stack gives one frame, its `ip`.
     pub frames: Rc<[Site]>,
     /// How many samples there were.
     pub weight: Weight,
@@ -130,6 +141,16 @@ impl Profile {
     /// The blocks that start in `from..to` of one binary.
     pub fn blocks_from(&self, from: Place, to: FileOffset) -> &[Block] {
         within(&self.blocks, from, to, |block| block.first().into())
+    }
+
+    /// For each of [`Totals::events`], the sum of the periods of its hits. This is the whole that a
+    /// share of the time is taken of.
+    pub fn hit_periods(&self) -> Vec<u64> {
+        let mut periods = vec![0_u64; self.totals.events.len()];
+        for hit in &self.hits {
+            periods[hit.event] = periods[hit.event].saturating_add(hit.weight.period);
+        }
+        periods
     }
 
     /// The hits in `from..to` of one binary.

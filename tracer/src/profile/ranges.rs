@@ -1,15 +1,14 @@
-//! Tells the fall-through ranges that can have run from those that cannot.
+//! Finds the fall-through ranges that cannot have run.
 //!
-//! Hardware makes the latter where it misses a branch: across a context switch, a stretch at a
-//! privilege level that was not recorded, or a gap in a trace.
+//! Hardware produces such a range where it misses a branch: across a context switch, a stretch at a
+//! privilege level that was not recorded, or a gap in its log.
 
-use super::Edge;
-use super::step::Point;
+use super::packed_site::PackedSite;
 use crate::model::{BranchKind, FileOffset};
 use crate::process::{Place, Symbolizer};
 
 /// No real code runs this many bytes without one taken branch.
-const MAX_RUN: u32 = 1 << 20;
+const MAX_RANGE_LENGTH: u32 = 1 << 20;
 
 /// Why a range was dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,7 +40,7 @@ impl Impossible {
         }
     }
 
-    /// What is wrong, to follow a number.
+    /// The reason in words, phrased to follow a number of ranges.
     pub const fn describe(self) -> &'static str {
         match self {
             Self::Unmapped => "outside any known mapping",
@@ -56,43 +55,44 @@ impl Impossible {
 
 /// The distance from a range's start to its end, if the addresses alone allow the range.
 #[inline]
-pub(super) fn run_length(start: Point, end: Point) -> Result<u32, Impossible> {
-    if start.area == end.area
-        && start.is_code()
-        && let Some(length) = end.position.checked_sub(start.position)
-        && length <= MAX_RUN.into()
+pub(super) fn range_length(start: PackedSite, end: PackedSite) -> Result<u32, Impossible> {
+    if start.binary == end.binary
+        && start.is_in_binary()
+        && let Some(length) = end.offset.checked_sub(start.offset)
+        && length <= MAX_RANGE_LENGTH.into()
     {
         return Ok(length as u32);
     }
     std::hint::cold_path();
-    Err(if !start.is_code() || !end.is_code() {
+    Err(if !start.is_in_binary() || !end.is_in_binary() {
         Impossible::Unmapped
-    } else if start.area != end.area {
+    } else if start.binary != end.binary {
         Impossible::SpansBinaries
-    } else if end.position < start.position {
+    } else if end.offset < start.offset {
         Impossible::Backwards
     } else {
         Impossible::TooLong
     })
 }
 
-/// Checks ranges against the code.
-pub(super) struct Inspector<'a> {
+/// Checks ranges against the bounds of functions, and against the branches that were seen.
+pub(super) struct RangeChecker<'a> {
     symbolizer: &'a Symbolizer,
-    /// The unconditional branches that were seen, in order.
+    /// The sources of the unconditional branches that were seen, sorted.
     jumps: Vec<Place>,
 }
 
-impl<'a> Inspector<'a> {
-    pub fn new(edges: &[Edge], symbolizer: &'a Symbolizer) -> Self {
+impl<'a> RangeChecker<'a> {
+    /// `branches` are the sources and kinds of the executed branches, sorted by source.
+    pub fn new(
+        branches: impl Iterator<Item = (Place, BranchKind)>,
+        symbolizer: &'a Symbolizer,
+    ) -> Self {
         use BranchKind::{Call, IndCall, IndJump, Jump, Ret};
-        let always_taken =
-            |edge: &&Edge| matches!(edge.kind, Some(Jump | IndJump | Call | IndCall | Ret));
-        let jumps = edges
-            .iter()
-            .filter(always_taken)
-            .filter_map(|edge| edge.from.place());
-        // Generated code changes, so what is at one of its addresses says nothing for other times.
+        let jumps = branches
+            .filter(|(_, kind)| matches!(kind, Jump | IndJump | Call | IndCall | Ret))
+            .map(|(source, _)| source);
+        // Generated code is overwritten, so a jump that was seen there may since have gone.
         let jumps = jumps.filter(|jump| symbolizer.binary(jump.binary).has_file_offsets());
         Self {
             symbolizer,

@@ -1,49 +1,55 @@
-//! Makes edges and blocks of the counted steps, reading the code once for each distinct branch.
+//! Splits the counted steps into edges and blocks. It reads the code once for each distinct branch.
 
-use super::ranges::Inspector;
-use super::step::{Held, Point};
-use super::step_table::Counted;
-use super::steps::Extras;
-use super::{Block, Edge, Profile, Tally};
-use crate::model::{Branch, FileOffset, RuntimeAddr};
-use crate::process::Symbolizer;
+use super::packed_site::{PackedSite, RetainedBinaries};
+use super::ranges::RangeChecker;
+use super::step_counter::SideTables;
+use super::step_table::StepCount;
+use super::{Block, Edge, Profile, Tally, Totals};
+use crate::model::{Branch, BranchKind, FileOffset, RuntimeAddr};
+use crate::process::{Place, Symbolizer};
 
-impl Counted {
-    /// The start and the end of the run that led to the branch.
-    fn run(&self) -> (Option<Point>, Point) {
-        (self.step.start(), self.step.ends()[0])
+impl StepCount {
+    /// The start and the end of the range that led to the branch.
+    fn range(&self) -> (Option<PackedSite>, PackedSite) {
+        (self.step.range_start(), self.step.ends()[0])
     }
 }
 
-fn tally(steps: &[Counted]) -> Tally {
-    let tally = |it: &Counted| Tally::of(it.step.flags(), it.count, it.cycles);
+fn tally(steps: &[StepCount]) -> Tally {
+    let tally = |it: &StepCount| Tally::of(it.step.flags(), it.count, it.cycles);
     steps.iter().map(tally).sum()
 }
 
 pub(super) struct Resolver<'a> {
-    pub held: &'a Held,
-    pub extras: &'a Extras,
+    pub binaries: &'a RetainedBinaries,
+    pub side_tables: &'a SideTables,
     pub symbolizer: &'a Symbolizer,
 }
 
 impl Resolver<'_> {
     /// Fills in the edges and blocks of `profile`, and their totals.
-    pub fn resolve(&self, mut steps: Vec<Counted>, profile: &mut Profile) {
+    pub fn resolve(&self, mut steps: Vec<StepCount>, profile: &mut Profile) {
         steps.sort_unstable_by_key(|it| (it.step.ends(), it.step.flags().0));
         self.classify(&mut steps);
-        // This has work to do only where a fused source has moved.
+        // Classifying moves the sources of fused branches, which can change the order.
         steps.sort_unstable_by_key(|it| it.step.ends());
+        let checker = RangeChecker::new(self.executed_sources(&steps), self.symbolizer);
+        self.drop_duplicates(&mut steps, &checker, &mut profile.totals);
         self.add_edges(&steps, profile);
-        steps.retain(|it| it.step.start().is_some());
-        steps.sort_unstable_by_key(Counted::run);
+        steps.retain(|it| it.step.range_start().is_some());
+        steps.sort_unstable_by_key(StepCount::range);
         steps.shrink_to_fit();
-        self.add_blocks(&steps, profile);
+        self.add_blocks(&steps, &checker, profile);
     }
 
-    /// Finds the kinds that the hardware left out. `steps` are in order.
-    fn classify(&self, steps: &mut [Counted]) {
-        // Of the flags, only these have a say in what a branch is taken for.
-        let question = |Counted { step, .. }: &Counted| {
+    fn place(&self, site: PackedSite) -> Option<Place> {
+        self.binaries.unpack(site).place()
+    }
+
+    /// Finds the kinds that the hardware left out. `steps` must be sorted by their ends and flags.
+    fn classify(&self, steps: &mut [StepCount]) {
+        // The classifier's answer depends on nothing else, so steps that agree in this share one.
+        let classifier_input = |StepCount { step, .. }: &StepCount| {
             let flags = step.flags();
             (
                 step.ends(),
@@ -52,22 +58,53 @@ impl Resolver<'_> {
                 flags.speculation().is_some(),
             )
         };
-        for same in steps.chunk_by_mut(|a, b| question(a) == question(b)) {
+        for same in steps.chunk_by_mut(|a, b| classifier_input(a) == classifier_input(b)) {
             let (ends, flags) = (same[0].step.ends(), same[0].step.flags());
-            let offsets = ends.map(|end| RuntimeAddr(end.position));
-            let [from, to] = *self.extras.crossings.get(&ends).unwrap_or(&offsets);
+            // Within one binary, file offsets are as far apart as runtime addresses.
+            let offsets = ends.map(|end| RuntimeAddr(end.offset));
+            let addresses = self.side_tables.cross_binary_addresses.get(&ends);
+            let [from, to] = *addresses.unwrap_or(&offsets);
             if flags.kind_code() == 0
-                && let Some(place) = self.held.site(ends[0]).place()
+                && let Some(place) = self.place(ends[0])
                 && let Some(found) = self.symbolizer.classify(place, &Branch { from, to, flags })
             {
-                same.iter_mut().for_each(|it| it.step.correct(found));
+                same.iter_mut().for_each(|it| it.step.apply(found));
             }
         }
     }
 
-    fn add_edges(&self, steps: &[Counted], profile: &mut Profile) {
+    /// The source and kind of each executed step whose kind is known.
+    fn executed_sources(&self, steps: &[StepCount]) -> impl Iterator<Item = (Place, BranchKind)> {
+        let executed = steps.iter().filter(|it| !it.step.flags().is_wrong_path());
+        executed.filter_map(|it| Some((self.place(it.step.ends()[0])?, it.step.flags().kind()?)))
+    }
+
+    /// Drops the entries that the hardware recorded twice: see
+    /// [`Step::may_be_duplicate`](super::step::Step::may_be_duplicate).
+    fn drop_duplicates(
+        &self,
+        steps: &mut Vec<StepCount>,
+        checker: &RangeChecker,
+        totals: &mut Totals,
+    ) {
+        steps.retain(|it| {
+            if !it.step.may_be_duplicate() {
+                return true;
+            }
+            let (start, end) = it.range();
+            // If the range has no start, its addresses ruled it out and it is already in `totals`.
+            start.and_then(|it| self.place(it)).is_some_and(|start| {
+                let checked = checker.check(start, FileOffset(end.offset));
+                checked
+                    .map_err(|why| totals.drop_ranges(why, it.count))
+                    .is_ok()
+            })
+        });
+    }
+
+    fn add_edges(&self, steps: &[StepCount], profile: &mut Profile) {
         for same in steps.chunk_by(|a, b| a.step.ends() == b.step.ends()) {
-            let [from, to] = same[0].step.ends().map(|end| self.held.site(end));
+            let [from, to] = same[0].step.ends().map(|end| self.binaries.unpack(end));
             let edge = Edge {
                 from,
                 to,
@@ -81,16 +118,15 @@ impl Resolver<'_> {
         }
     }
 
-    fn add_blocks(&self, steps: &[Counted], profile: &mut Profile) {
-        let inspector = Inspector::new(&profile.edges, self.symbolizer);
-        for same in steps.chunk_by(|a, b| a.run() == b.run()) {
-            let (start, end) = same[0].run();
-            let Some(start) = start.and_then(|start| self.held.site(start).place()) else {
+    fn add_blocks(&self, steps: &[StepCount], checker: &RangeChecker, profile: &mut Profile) {
+        for same in steps.chunk_by(|a, b| a.range() == b.range()) {
+            let (start, end) = same[0].range();
+            let Some(start) = start.and_then(|start| self.place(start)) else {
                 continue;
             };
-            let (end, tally) = (FileOffset(end.position), tally(same));
+            let (end, tally) = (FileOffset(end.offset), tally(same));
             if !same.iter().any(|it| it.step.is_exact())
-                && let Err(why) = inspector.check(start, end)
+                && let Err(why) = checker.check(start, end)
             {
                 profile.totals.drop_ranges(why, tally.count);
                 continue;
@@ -98,7 +134,7 @@ impl Resolver<'_> {
             let mut counters = Vec::new();
             let lists = same
                 .iter()
-                .map(|it| self.extras.counters.get(it.counters as usize));
+                .map(|it| self.side_tables.counters.get(it.counters as usize));
             let sums = lists.flatten().flatten();
             sums.for_each(|sum| sum.add_to(&mut counters));
             profile.blocks.push(Block {

@@ -1,13 +1,13 @@
-//! An address as the profile knows it.
+//! A site is an address that means the same in every process: a binary and a file offset.
 
+use crate::model::{FileOffset, Mode, RuntimeAddr, Sample};
 use crate::binary::{BinaryId, Miss};
-use crate::model::{FileOffset, Mode, RuntimeAddr};
-use crate::process::{Place, Symbolizer};
+use crate::process::{Place, Space, Symbolizer};
 
 /// A place in a binary or, failing that, a bare address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Site {
-    /// A [`Place`], spelled out so that a site takes two words.
+    /// In a binary. The fields are those of a [`Place`]; nesting one would make a site larger.
     Code(BinaryId, FileOffset),
     /// Nothing is known to have been mapped there.
     Unmapped(RuntimeAddr),
@@ -24,7 +24,7 @@ impl From<Place> for Site {
 }
 
 impl Site {
-    /// The site of `addr`, from what looking it up gave in a sample of `mode`.
+    /// The site of `addr` in a sample of `mode`. `found` is the result of looking `addr` up.
     #[inline]
     pub(super) fn new(found: Result<Place, Miss>, addr: RuntimeAddr, mode: Option<Mode>) -> Self {
         match (found, mode) {
@@ -33,6 +33,12 @@ impl Site {
             (_, Some(Mode::Hypervisor)) => Self::Hypervisor(addr),
             _ => Self::Unmapped(addr),
         }
+    }
+
+    /// Where a sample landed, if it says so.
+    pub(super) fn of_sample(sample: &Sample, space: &Space) -> Option<Self> {
+        let ip = sample.ip?;
+        Some(Self::new(space.locate_ip(ip), ip, sample.mode))
     }
 
     /// Its place, if it is in a binary.

@@ -1,148 +1,124 @@
-//! What the aggregator counts branches by, packed so that its table stays small and quick to search.
+//! The step, which is the unit that the aggregator counts branches by.
+//!
+//! ```text
+//!   target of the          source of         target of
+//!   branch before          this branch       this branch
+//!        |---- the range ------>|- - - - - - - - >|
+//! ```
+//!
+//! Counting a branch and its fall-through range together takes one table look-up instead of two.
+//! Steps are split into edges and blocks only when a profile is made.
 
 use std::hash::{Hash, Hasher};
-use std::rc::Rc;
 
 use bytemuck::NoUninit;
-use foldhash::HashMap;
 
-use super::Site;
-use crate::binary::Binary;
-use crate::model::{BranchFlags, FileOffset, RuntimeAddr};
-use crate::process::{Classified, Symbolizer};
+use super::packed_site::PackedSite;
+use crate::model::BranchFlags;
+use crate::process::Classified;
 
-/// A [`Site`] as two plain numbers, which sort as sites do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Point {
-    /// The index of a binary, or one of the constants below.
-    pub area: u32,
-    pub position: u64,
-}
-
-impl Point {
-    const UNMAPPED: u32 = u32::MAX - 2;
-    const GUEST: u32 = u32::MAX - 1;
-    const HYPERVISOR: u32 = u32::MAX;
-
-    pub fn is_code(self) -> bool {
-        self.area < Self::UNMAPPED
-    }
-}
-
-impl From<Site> for Point {
-    #[inline]
-    fn from(site: Site) -> Self {
-        let (area, position) = match site {
-            Site::Code(binary, offset) => (binary.index(), offset.0),
-            Site::Unmapped(addr) => (Self::UNMAPPED, addr.0),
-            Site::Guest(addr) => (Self::GUEST, addr.0),
-            Site::Hypervisor(addr) => (Self::HYPERVISOR, addr.0),
-        };
-        Self { area, position }
-    }
-}
-
-/// The binaries that have been counted, by index. A live capture lets go of those that nobody holds.
-#[derive(Debug, Default)]
-pub(super) struct Held(HashMap<u32, Rc<Binary>>);
-
-impl Held {
-    pub fn hold(&mut self, sites: &[Site], symbolizer: &Symbolizer) {
-        for place in sites.iter().filter_map(|site| site.place()) {
-            let binary = || symbolizer.binary(place.binary).clone();
-            self.0.entry(place.binary.index()).or_insert_with(binary);
-        }
-    }
-
-    /// The site that a point was made from. Its binary must be held.
-    pub fn site(&self, Point { area, position }: Point) -> Site {
-        match area {
-            Point::UNMAPPED => Site::Unmapped(RuntimeAddr(position)),
-            Point::GUEST => Site::Guest(RuntimeAddr(position)),
-            Point::HYPERVISOR => Site::Hypervisor(RuntimeAddr(position)),
-            index => Site::Code(self.0[&index].id(), FileOffset(position)),
-        }
-    }
-}
-
-/// A branch, the straight run of code that led to it, and all that is said of it but its cycles.
+/// A taken branch with its flags, and the fall-through range that led to it. It is packed into 32
+/// bytes, so that the table of steps stays small and quick to search.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Eq, NoUninit)]
 pub(super) struct Step {
-    /// Of the source and the target, like `areas`.
-    positions: [u64; 2],
-    areas: [u32; 2],
-    /// The low bits of the branch's flags, with a cycle count of 1 for any at all.
+    /// The [`PackedSite::offset`] of the source and of the target.
+    offsets: [u64; 2],
+    /// The [`PackedSite::binary`] of the source and of the target.
+    binaries: [u32; 2],
+    /// The low bits of the branch's flags, and the two marks below. Any cycle count is stored as 1,
+    /// so that executions of different durations are the same step.
     flags: u32,
-    /// How far before `from` the run began, or [`Self::NO_RUN`].
-    run: u32,
+    /// How many bytes before the source the range began, or [`Self::NO_RANGE`].
+    range_length: u32,
 }
 
 impl Step {
-    const NO_RUN: u32 = u32::MAX;
-    /// The flags up to the extended type, less the cycles.
+    const NO_RANGE: u32 = u32::MAX;
+    /// The branch's flags up to the extended type, without the cycle count.
     const KEPT_FLAGS: u32 = 0x3ff0_000f;
+    /// The mark of [`Self::may_be_duplicate`].
+    const MAY_BE_DUPLICATE: u32 = 1 << 30;
+    /// The mark of [`Self::is_exact`].
     const EXACT: u32 = 1 << 31;
+    const MARKS: u32 = Self::MAY_BE_DUPLICATE | Self::EXACT;
 
     #[inline]
-    pub fn new(from: Point, to: Point, flags: BranchFlags, run: Option<u32>, exact: bool) -> Self {
+    pub fn new(
+        [from, to]: [PackedSite; 2],
+        flags: BranchFlags,
+        range_length: Option<u32>,
+        exact: bool,
+    ) -> Self {
         let timed = u32::from(flags.cycles().is_some()) << BranchFlags::CYCLES_SHIFT;
         let flags = flags.0 as u32 & Self::KEPT_FLAGS | timed | if exact { Self::EXACT } else { 0 };
         Self {
-            positions: [from.position, to.position],
-            areas: [from.area, to.area],
+            offsets: [from.offset, to.offset],
+            binaries: [from.binary, to.binary],
             flags,
-            run: run.unwrap_or(Self::NO_RUN),
+            range_length: range_length.unwrap_or(Self::NO_RANGE),
         }
     }
 
-    /// The source and the target.
+    /// The branch's source and target.
     #[inline]
-    pub fn ends(&self) -> [Point; 2] {
-        [0, 1].map(|end| Point {
-            area: self.areas[end],
-            position: self.positions[end],
+    pub fn ends(&self) -> [PackedSite; 2] {
+        [0, 1].map(|end| PackedSite {
+            binary: self.binaries[end],
+            offset: self.offsets[end],
         })
     }
 
     pub fn flags(&self) -> BranchFlags {
-        BranchFlags((self.flags & !Self::EXACT).into())
+        BranchFlags((self.flags & !Self::MARKS).into())
     }
 
-    /// Where the run that led to the branch began, if that is known.
-    pub fn start(&self) -> Option<Point> {
-        (self.run != Self::NO_RUN).then(|| Point {
-            area: self.areas[0],
-            position: self.positions[0] - u64::from(self.run),
+    /// Where the range that led to the branch began, if that is known.
+    pub fn range_start(&self) -> Option<PackedSite> {
+        (self.range_length != Self::NO_RANGE).then(|| PackedSite {
+            binary: self.binaries[0],
+            offset: self.offsets[0] - u64::from(self.range_length),
         })
     }
 
-    /// Whether look-ahead worked the step out, so that its run is beyond doubt.
+    /// Whether the step comes from look-ahead, which misses no branch. Its range needs no check.
     pub fn is_exact(&self) -> bool {
         self.flags & Self::EXACT != 0
     }
 
-    /// Gives the branch its kind, and moves its source to the instruction that was found.
-    pub fn correct(&mut self, Classified { kind, shift }: Classified) {
-        self.flags = self.flags().with_kind(kind).0 as u32 | self.flags & Self::EXACT;
-        if let Some(position) = self.positions[0].checked_add(shift.into()) {
-            self.positions[0] = position;
-            self.run = self.run.saturating_add(shift.into());
+    /// Whether the branch was the newest entry of its stack, and equal to the entry before it.
+    /// Skylake sometimes records its newest entry twice. A short loop gives two equal entries as
+    /// well, so the entry counts as a duplicate only if the range between the two is impossible.
+    pub fn may_be_duplicate(&self) -> bool {
+        self.flags & Self::MAY_BE_DUPLICATE != 0
+    }
+
+    pub fn mark_as_possible_duplicate(&mut self) {
+        self.flags |= Self::MAY_BE_DUPLICATE;
+    }
+
+    /// Sets the branch's kind. Where the hardware named the compare of a fused compare-and-branch,
+    /// this also moves the source forward to the branch instruction.
+    pub fn apply(&mut self, Classified { kind, shift }: Classified) {
+        self.flags = self.flags().with_kind(kind).0 as u32 | self.flags & Self::MARKS;
+        if let Some(offset) = self.offsets[0].checked_add(shift.into()) {
+            self.offsets[0] = offset;
+            self.range_length = self.range_length.saturating_add(shift.into());
         }
     }
 }
 
 impl PartialEq for Step {
+    /// Compares four words with a single conditional branch.
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        // One test, in registers.
         let [a, b]: [[u64; 4]; 2] = [*self, *other].map(bytemuck::cast);
         (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) == 0
     }
 }
 
 impl Hash for Step {
-    /// Two wide writes take half the multiplications of six narrow ones.
+    /// Hashing two 128-bit words takes half the multiplications of hashing the six fields.
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         let [first, second]: [u128; 2] = bytemuck::cast(*self);

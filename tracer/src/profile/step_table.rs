@@ -1,8 +1,8 @@
-//! The count of each distinct step.
+//! A hash table that holds the count of each distinct step.
 //!
 //! A large program's steps do not fit in the CPU's cache, so the time goes to waiting for memory.
-//! This table can fetch all the entries of a sample at once, which a library's cannot. That makes it
-//! several times as fast on such a program.
+//! This table can prefetch all the entries of a sample at once, which `HashMap` cannot. That makes
+//! it several times as fast on such a program.
 
 use std::hash::BuildHasher;
 
@@ -10,35 +10,35 @@ use foldhash::fast::RandomState;
 
 use super::step::Step;
 
-/// An index that nothing has.
-pub(super) const NOWHERE: u32 = u32::MAX;
-/// Up to this many entries stay in the cache by themselves.
-const CACHED: usize = 4096;
-/// The least number of slots for each entry. Few look-ups then need a second slot.
-const SPREAD: usize = 3;
+/// Stands for an absent index, as in a free slot.
+pub(super) const NO_INDEX: u32 = u32::MAX;
+/// A table with up to this many entries fits in the CPU's cache, and needs no prefetching.
+const ENTRIES_IN_CACHE: usize = 4096;
+/// The table has at least this many slots for each entry, so that few look-ups need a second slot.
+const SLOTS_PER_ENTRY: usize = 3;
 
-/// A step, and all that was counted for it. It fills one cache line.
+/// An entry of the table: a step and its sums. It fills one cache line.
 #[repr(align(64))]
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Counted {
+pub(super) struct StepCount {
     pub step: Step,
     pub count: u64,
     pub cycles: u64,
-    /// Which list of branch counters is its own, or [`NOWHERE`].
+    /// The index of the step's branch counters in the side tables, or [`NO_INDEX`].
     pub counters: u32,
 }
 
 /// A step with its hash.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Key {
-    step: Step,
+pub(super) struct HashedStep {
+    pub step: Step,
     hash: usize,
 }
 
 #[derive(Debug)]
 pub(super) struct StepTable {
-    entries: Vec<Counted>,
-    /// Indices of entries, each in the first free slot from its hash on. The length is a power of two.
+    entries: Vec<StepCount>,
+    /// Indices into `entries`, placed by linear probing. The length is a power of two.
     slots: Vec<u32>,
     hasher: RandomState,
 }
@@ -47,34 +47,35 @@ impl Default for StepTable {
     fn default() -> Self {
         Self {
             entries: Vec::new(),
-            slots: vec![NOWHERE; (SPREAD * CACHED).next_power_of_two()],
+            slots: vec![NO_INDEX; (SLOTS_PER_ENTRY * ENTRIES_IN_CACHE).next_power_of_two()],
             hasher: RandomState::default(),
         }
     }
 }
 
 impl StepTable {
-    pub fn entries(&self) -> &[Counted] {
+    pub fn entries(&self) -> &[StepCount] {
         &self.entries
     }
 
-    pub fn into_entries(self) -> Vec<Counted> {
+    pub fn into_entries(self) -> Vec<StepCount> {
         self.entries
     }
 
     #[inline(always)]
-    pub fn key(&self, step: Step) -> Key {
+    pub fn hash(&self, step: Step) -> HashedStep {
         let hash = self.hasher.hash_one(step) as usize;
-        Key { step, hash }
+        HashedStep { step, hash }
     }
 
-    /// Brings these entries into the cache. No load here waits for another key's.
+    /// Brings the entries of these steps into the cache. The loads are independent of each other, so
+    /// the CPU overlaps their cache misses.
     #[inline]
-    pub fn fetch(&self, keys: &[Key]) {
-        if self.entries.len() > CACHED {
-            let slots = keys
+    pub fn prefetch(&self, steps: &[HashedStep]) {
+        if self.entries.len() > ENTRIES_IN_CACHE {
+            let slots = steps
                 .iter()
-                .map(|key| self.slots[key.hash & (self.slots.len() - 1)]);
+                .map(|hashed| self.slots[hashed.hash & (self.slots.len() - 1)]);
             let entries = slots.filter_map(|index| self.entries.get(index as usize));
             std::hint::black_box(entries.fold(0, |all, entry| all | entry.count));
         }
@@ -82,21 +83,21 @@ impl StepTable {
 
     /// The entry for a step. A new one has a count of zero.
     #[inline(always)]
-    pub fn entry(&mut self, key: &Key) -> &mut Counted {
-        match self.find(key) {
+    pub fn entry(&mut self, hashed: &HashedStep) -> &mut StepCount {
+        match self.find(hashed) {
             Ok(index) => &mut self.entries[index],
-            Err(slot) => self.insert(slot, key.step),
+            Err(slot) => self.insert(slot, hashed.step),
         }
     }
 
     /// The index of a step's entry, or else the free slot for it.
     #[inline(always)]
-    fn find(&self, key: &Key) -> Result<usize, usize> {
-        let mut slot = key.hash;
+    fn find(&self, hashed: &HashedStep) -> Result<usize, usize> {
+        let mut slot = hashed.hash;
         loop {
             slot &= self.slots.len() - 1;
             let index = self.slots[slot] as usize;
-            if self.entries.get(index).ok_or(slot)?.step == key.step {
+            if self.entries.get(index).ok_or(slot)?.step == hashed.step {
                 return Ok(index);
             }
             slot += 1;
@@ -104,19 +105,19 @@ impl StepTable {
     }
 
     #[cold]
-    fn insert(&mut self, slot: usize, step: Step) -> &mut Counted {
+    fn insert(&mut self, slot: usize, step: Step) -> &mut StepCount {
         let index = self.entries.len();
         self.slots[slot] = index as u32;
-        self.entries.push(Counted {
+        self.entries.push(StepCount {
             step,
             count: 0,
             cycles: 0,
-            counters: NOWHERE,
+            counters: NO_INDEX,
         });
-        if self.entries.len() * SPREAD > self.slots.len() {
-            self.slots = vec![NOWHERE; 2 * self.slots.len()];
+        if self.entries.len() * SLOTS_PER_ENTRY > self.slots.len() {
+            self.slots = vec![NO_INDEX; 2 * self.slots.len()];
             for (index, entry) in self.entries.iter().enumerate() {
-                if let Err(slot) = self.find(&self.key(entry.step)) {
+                if let Err(slot) = self.find(&self.hash(entry.step)) {
                     self.slots[slot] = index as u32;
                 }
             }

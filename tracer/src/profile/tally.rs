@@ -3,9 +3,9 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-use crate::model::{BranchFlags, Speculation};
+use crate::model::{BranchFlags, Sample, Speculation};
 
-/// How often a branch was taken, and what the hardware said of those times.
+/// How often a branch was taken, and what the hardware reported about those executions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     /// The times that it was executed.
@@ -16,7 +16,7 @@ pub struct Tally {
     pub mispredicted: u64,
     /// The times that it came with a cycle count.
     pub timed: u64,
-    /// The sum of those counts, each of which runs from the branch before.
+    /// The sum of those cycle counts. Each is the time since the previous branch.
     pub cycles: u64,
     /// The times that it was inside a transaction.
     pub in_transaction: u64,
@@ -31,7 +31,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// `count` entries that all have these flags, and took `cycles` between them.
+    /// The tally of `count` entries that all have these flags, and took `cycles` in all.
     pub(super) fn of(flags: BranchFlags, count: u64, cycles: u64) -> Self {
         if flags.is_wrong_path() {
             return Self {
@@ -54,12 +54,12 @@ impl Tally {
         }
     }
 
-    /// The share of mispredictions among the times that the hardware said either way.
+    /// The share of mispredictions among the executions whose prediction was recorded.
     pub fn mispredict_rate(&self) -> Option<f64> {
         ratio(self.mispredicted, self.predicted + self.mispredicted)
     }
 
-    /// The mean of the cycle counts that there were.
+    /// The mean cycle count of the executions that have one.
     pub fn mean_cycles(&self) -> Option<f64> {
         ratio(self.cycles, self.timed)
     }
@@ -92,13 +92,23 @@ impl Sum for Tally {
     }
 }
 
-/// A number of samples.
+/// The size of a group of samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Weight {
-    /// How many.
+    /// How many samples there are.
     pub samples: u64,
-    /// How many occurrences of their event they stand for. A sample that does not say counts as one.
+    /// How many occurrences of their event they stand for. A sample without a period adds 1.
     pub period: u64,
+}
+
+impl Weight {
+    /// The weight of one sample.
+    pub fn of(sample: &Sample) -> Self {
+        Self {
+            samples: 1,
+            period: sample.period.unwrap_or(1),
+        }
+    }
 }
 
 impl AddAssign for Weight {
@@ -113,11 +123,11 @@ impl AddAssign for Weight {
 pub struct CounterSum {
     /// An index into [`Totals::counters`](super::Totals::counters).
     pub counter: usize,
-    /// The runs of the block that it was read for.
+    /// How many runs of the block have a reading of the counter.
     pub runs: u64,
     /// The sum of its readings.
     pub total: u64,
-    /// The readings at which it was full. If there are any, the true total may be higher.
+    /// The readings at which the counter was at its maximum. If there are any, the true total may be higher.
     pub saturated: u64,
 }
 

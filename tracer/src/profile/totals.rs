@@ -9,11 +9,11 @@ use crate::model::{EventInfo, Loss, LossCause};
 /// The sums over a whole profile.
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
-    /// The events that had samples. Those of one name and source count as one.
+    /// The events that had samples. Events with the same name and source count as one.
     pub events: Vec<EventTotal>,
     /// The names of the branch counters' events. Untrusted.
     pub counters: Vec<String>,
-    /// The sum over all edges, with every wrong-path entry.
+    /// The sum over all edges. It includes the wrong-path entries of branches that have no edge.
     pub branches: Tally,
     /// Samples whose stacks were filtered, and so gave no blocks.
     pub filtered_stacks: u64,
@@ -25,7 +25,7 @@ pub struct Totals {
     pub impossible: BTreeMap<Impossible, u64>,
     /// Samples that were lost before they reached the stream.
     pub lost_samples: u64,
-    /// Records of any kind that were.
+    /// Records of any kind that were lost.
     pub lost_records: u64,
     /// How often the kernel paused an event.
     pub throttled: u64,
@@ -34,7 +34,7 @@ pub struct Totals {
 /// The samples of one event.
 #[derive(Clone, Debug)]
 pub struct EventTotal {
-    /// The event, as its first sample had it.
+    /// The event, as described by its first sample.
     pub info: Arc<EventInfo>,
     /// Its samples.
     pub weight: Weight,
@@ -46,7 +46,8 @@ impl Totals {
         self.events.iter().map(|event| event.weight.samples).sum()
     }
 
-    /// What was lost. perf tells of the same dropped samples once as records and again as samples.
+    /// How many samples were lost. perf reports a dropped sample twice, as a lost record and as a
+    /// lost sample, so the two counts are not added.
     pub fn lost(&self) -> u64 {
         self.lost_samples.max(self.lost_records)
     }

@@ -1,31 +1,42 @@
 //! The step between a source of events and any output: observe, classify, unwind, filter.
 
 mod names;
+mod target;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use tracer_common::filter::BranchFilter;
 
-use crate::model::{Branch, Event, EventInfo, Mapping, RuntimeAddr, Sample, Selection, StackKind};
+use crate::model::{Branch, Event, EventInfo, Item, Mapping, RuntimeAddr, Sample, Selection, StackKind};
 use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
 use names::NameFilter;
 pub use names::names_file;
+pub use target::FilterTarget;
 
 /// Completes each sample and applies the user's filters, alike for live capture and recordings.
 pub struct Refiner {
     symbolizer: Symbolizer,
     filter: BranchFilter,
     names: NameFilter,
+    target: FilterTarget,
     breaks_ranges: bool,
     classifies: bool,
     told_of_unknown_kinds: bool,
     sources: BranchSources,
     found: Vec<Option<BranchSource>>,
     unwinder: Unwinder,
-    /// Each event that was seen, and its copy that says that its stacks are filtered.
-    thinned: Vec<(Arc<EventInfo>, Arc<EventInfo>)>,
+    /// Each event that was seen, and a copy of it whose stacks are marked as filtered.
+    filtered_events: Vec<(Arc<EventInfo>, Arc<EventInfo>)>,
+}
+
+/// What the filters decide about an event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Dropped,
+    Kept,
+    KeptForBranches,
 }
 
 impl Refiner {
@@ -35,13 +46,14 @@ impl Refiner {
             symbolizer,
             filter: selection.filter,
             names: NameFilter::new(&selection.dsos, &selection.symbols),
+            target: FilterTarget::default(),
             breaks_ranges: selection.breaks_ranges(),
             classifies: true,
             told_of_unknown_kinds: false,
             sources: BranchSources::default(),
             found: Vec::new(),
             unwinder: Unwinder::default(),
-            thinned: Vec::new(),
+            filtered_events: Vec::new(),
         }
     }
 
@@ -52,24 +64,40 @@ impl Refiner {
         self
     }
 
-    /// What has been observed.
+    /// Sets what the filters apply to.
+    pub fn filtering(self, target: FilterTarget) -> Self {
+        Self { target, ..self }
+    }
+
+    /// The symbolizer, which has observed every event so far.
     pub fn symbolizer(&self) -> &Symbolizer {
         &self.symbolizer
     }
 
-    /// What has been observed, to start another recording in.
+    /// The symbolizer, for telling it that another recording starts.
     pub fn symbolizer_mut(&mut self) -> &mut Symbolizer {
         self.sources = BranchSources::default();
         &mut self.symbolizer
     }
 
-    /// What has been observed, once the stream has ended.
+    /// The symbolizer, once the stream has ended.
     pub fn into_symbolizer(self) -> Symbolizer {
         self.symbolizer
     }
 
     /// Takes the next event of the stream, and says whether it stays. Only samples are dropped.
     pub fn refine(&mut self, event: &mut Event) -> bool {
+        self.judge(event) != Verdict::Dropped
+    }
+
+    /// Like [`Self::refine`], but also marks a sample that stays only for its branches.
+    pub fn refine_item(&mut self, item: &mut Item) -> bool {
+        let verdict = self.judge(&mut item.event);
+        item.landed_outside_filters = verdict == Verdict::KeptForBranches;
+        verdict != Verdict::Dropped
+    }
+
+    fn judge(&mut self, event: &mut Event) -> Verdict {
         self.symbolizer.observe(event);
         match event {
             Event::Sample(sample) => {
@@ -81,11 +109,11 @@ impl Refiner {
             }
             Event::Mapping(mapping) if !self.names.is_empty() => {
                 if let Some((_, mapped)) = self.symbolizer.code_of(mapping) {
-                    self.names.survey(&mapped);
+                    self.names.look_for_names(&mapped);
                 }
-                true
+                Verdict::Kept
             }
-            _ => true,
+            _ => Verdict::Kept,
         }
     }
 
@@ -105,7 +133,7 @@ impl Refiner {
 
     fn classify(&mut self, sample: &mut Sample) {
         let space = self.symbolizer.space(sample);
-        // All are looked up before any is used, so that the cache misses overlap.
+        // All instructions are looked up before any is used, so that the cache misses overlap.
         self.found.clear();
         for branch in sample.branches.iter().filter(|branch| is_unknown(branch)) {
             self.found.push(self.sources.at(&space, branch.from));
@@ -133,20 +161,43 @@ impl Refiner {
         }
     }
 
-    fn select(&mut self, sample: &mut Sample) -> bool {
-        let Self { filter, names, .. } = self;
-        if filter.is_empty() && names.is_empty() {
-            return true;
+    fn select(&mut self, sample: &mut Sample) -> Verdict {
+        if self.filter.is_empty() && self.names.is_empty() {
+            return Verdict::Kept;
         }
+        // Where an event records no branches, names can only mean where the sample landed.
+        let target = match sample.event.source {
+            None if self.filter.is_empty() => FilterTarget::Samples,
+            _ => self.target,
+        };
+        let landed = target != FilterTarget::Branches && self.wants_sample(sample);
+        let has_branches = target != FilterTarget::Samples && self.filter_branches(sample);
+        match (landed, has_branches) {
+            (false, false) => Verdict::Dropped,
+            (false, true) if target == FilterTarget::Both => Verdict::KeptForBranches,
+            _ => Verdict::Kept,
+        }
+    }
+
+    /// Whether the sample landed in the wanted code, and has a branch of the wanted kind if the
+    /// filter asks for one.
+    fn wants_sample(&mut self, sample: &Sample) -> bool {
         let space = self.symbolizer.space(sample);
-        if sample.event.source.is_none() && filter.is_empty() {
-            let is_wanted = |ip| {
-                space
-                    .mapping_of_ip(ip)
-                    .is_ok_and(|mapped| names.wants(mapped, ip))
-            };
-            return sample.ip.is_some_and(is_wanted);
-        }
+        let is_named = self.names.is_empty()
+            || sample.ip.is_some_and(|ip| {
+                let mapped = space.mapping_of_ip(ip);
+                mapped.is_ok_and(|mapped| self.names.wants(mapped, ip))
+            });
+        let conditions = target::branch_conditions(&self.filter);
+        is_named
+            && target::landed_within(&self.filter, sample)
+            && (conditions.is_empty() || sample.branches.iter().any(|it| conditions.keeps(it)))
+    }
+
+    /// Drops the unwanted branches, and returns whether any are left.
+    fn filter_branches(&mut self, sample: &mut Sample) -> bool {
+        let Self { filter, names, .. } = self;
+        let space = self.symbolizer.space(sample);
         sample.retain_branches(|branch| {
             filter.keeps(branch)
                 && (names.is_empty() || wants_either(names, &space, [branch.from, branch.to]))
@@ -162,7 +213,8 @@ impl Refiner {
                     .into(),
             );
         }
-        // Samples that happen to pass whole are marked too: ranges from those alone would be biased.
+        // A sample that keeps all of its branches is marked too. Ranges taken from only those
+        // samples would not represent the program.
         if self.breaks_ranges {
             self.mark_filtered(&mut sample.event);
         }
@@ -174,7 +226,7 @@ impl Refiner {
             return;
         }
         if let Some((_, copy)) = self
-            .thinned
+            .filtered_events
             .iter()
             .find(|(seen, _)| Arc::ptr_eq(seen, event))
         {
@@ -184,7 +236,7 @@ impl Refiner {
                 stack: StackKind::Filtered,
                 ..EventInfo::clone(event)
             });
-            self.thinned
+            self.filtered_events
                 .push((std::mem::replace(event, copy.clone()), copy));
         }
     }

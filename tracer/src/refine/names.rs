@@ -10,18 +10,19 @@ use crate::binary::{BinaryId, Symbol, kernel};
 use crate::model::{FileOffset, RuntimeAddr};
 use crate::process::Mapped;
 
-/// Past this many binaries the answers are worked out afresh, so that they do not pile up.
+/// The cache of answers is emptied when it has this many binaries, so that it stays small.
 const MAX_REMEMBERED: usize = 4096;
 
+/// A name that the user gave, and whether anything has matched it yet.
 #[derive(Debug)]
-struct Wanted {
+struct GivenName {
     name: String,
     matched: bool,
 }
 
 /// How much of one binary is wanted.
 #[derive(Debug)]
-enum Coverage {
+enum WantedPart {
     Nothing,
     Everything,
     Ranges(RangeSet<FileOffset>),
@@ -32,15 +33,16 @@ enum Coverage {
 /// Code is wanted if it is in one of the binaries and one of the symbols. An empty list allows any.
 #[derive(Debug)]
 pub struct NameFilter {
-    /// Each with the path that it leads to from here, as a mapping would give it.
-    dsos: Vec<(Wanted, Option<String>)>,
-    symbols: Vec<Wanted>,
-    coverage: HashMap<(BinaryId, u64), Coverage>,
+    /// Each name comes with its canonical path, if it is a file here. Mappings show that path.
+    dsos: Vec<(GivenName, Option<String>)>,
+    symbols: Vec<GivenName>,
+    /// The cache of answers, by binary and by the hash of the path that it was mapped from.
+    wanted_parts: HashMap<(BinaryId, u64), WantedPart>,
 }
 
 impl NameFilter {
     pub fn new(dsos: &[String], symbols: &[String]) -> Self {
-        let wanted = |name: &String| Wanted {
+        let given = |name: &String| GivenName {
             name: name.clone(),
             matched: false,
         };
@@ -48,10 +50,11 @@ impl NameFilter {
         Self {
             dsos: dsos
                 .iter()
-                .map(|name| (wanted(name), real_path(name)))
+                .map(|name| (given(name), real_path(name)))
                 .collect(),
-            symbols: symbols.iter().map(wanted).collect(),
-            coverage: HashMap::default(),
+            symbols: symbols.iter().map(given).collect(),
+            /// The cache of answers, by binary and by the hash of the path that it was mapped from.
+    wanted_parts: HashMap::default(),
         }
     }
 
@@ -61,23 +64,23 @@ impl NameFilter {
 
     pub fn wants(&mut self, mapped: &Mapped, addr: RuntimeAddr) -> bool {
         let offset = mapped.place(addr).offset;
-        match self.coverage(mapped) {
-            Coverage::Nothing => false,
-            Coverage::Everything => true,
-            Coverage::Ranges(ranges) => ranges.contains(&offset),
-            Coverage::ByName => mapped
+        match self.wanted_part(mapped) {
+            WantedPart::Nothing => false,
+            WantedPart::Everything => true,
+            WantedPart::Ranges(ranges) => ranges.contains(&offset),
+            WantedPart::ByName => mapped
                 .binary()
                 .symbol(offset)
-                .is_ok_and(|symbol| tick(&mut self.symbols, &symbol)),
+                .is_ok_and(|symbol| match_names(&mut self.symbols, &symbol)),
         }
     }
 
     /// The parts of a mapping that may be wanted, in order.
     pub fn ranges(&mut self, mapped: &Mapped, all: Range<RuntimeAddr>) -> Vec<Range<RuntimeAddr>> {
         let shown = mapped.place(all.start).offset..mapped.place(all.end).offset;
-        match self.coverage(mapped) {
-            Coverage::Everything | Coverage::ByName => vec![all],
-            Coverage::Ranges(ranges) if !shown.is_empty() => ranges
+        match self.wanted_part(mapped) {
+            WantedPart::Everything | WantedPart::ByName => vec![all],
+            WantedPart::Ranges(ranges) if !shown.is_empty() => ranges
                 .overlapping(&shown)
                 .map(|range| {
                     mapped.address(range.start.max(shown.start))
@@ -88,11 +91,12 @@ impl NameFilter {
         }
     }
 
-    /// Looks for the names in a binary, whether or not it is ever sampled.
-    pub fn survey(&mut self, mapped: &Mapped) {
-        let dsos = self.dsos.iter().map(|(wanted, _)| wanted);
-        if dsos.chain(&self.symbols).any(|wanted| !wanted.matched) && !mapped.binary().is_kernel() {
-            self.coverage(mapped);
+    /// Looks for the names in a newly mapped binary, so that a name is not reported as unmatched
+    /// only because its code was never sampled.
+    pub fn look_for_names(&mut self, mapped: &Mapped) {
+        let dsos = self.dsos.iter().map(|(given, _)| given);
+        if dsos.chain(&self.symbols).any(|given| !given.matched) && !mapped.binary().is_kernel() {
+            self.wanted_part(mapped);
         }
     }
 
@@ -101,63 +105,63 @@ impl NameFilter {
         let dsos = self
             .dsos
             .iter()
-            .map(|(wanted, _)| (wanted, "--dso", "mapped file"));
+            .map(|(given, _)| (given, "--dso", "mapped file"));
         let symbols = self
             .symbols
             .iter()
-            .map(|wanted| (wanted, "--symbol", "function"));
-        let unmatched = dsos.chain(symbols).filter(|(wanted, ..)| !wanted.matched);
+            .map(|given| (given, "--symbol", "function"));
+        let unmatched = dsos.chain(symbols).filter(|(given, ..)| !given.matched);
         unmatched
-            .map(|(wanted, flag, what)| {
+            .map(|(given, flag, what)| {
                 format!(
                     "{flag} {} matched no {what}: give a whole name, in its own letter case",
-                    wanted.name
+                    given.name
                 )
             })
             .collect()
     }
 
-    fn coverage(&mut self, mapped: &Mapped) -> &Coverage {
-        if self.coverage.len() > MAX_REMEMBERED {
-            self.coverage.clear();
+    fn wanted_part(&mut self, mapped: &Mapped) -> &WantedPart {
+        if self.wanted_parts.len() > MAX_REMEMBERED {
+            self.wanted_parts.clear();
         }
         let binary = mapped.binary();
-        self.coverage
+        self.wanted_parts
             .entry((binary.id(), mapped.path_hash()))
             .or_insert_with(|| {
                 let mut is_named = self.dsos.is_empty();
-                for (wanted, real_path) in &mut self.dsos {
+                for (given, real_path) in &mut self.dsos {
                     let is_module = binary.is_kernel()
-                        && kernel::module_name(mapped.path()) == kernel::module_name(&wanted.name);
+                        && kernel::module_name(mapped.path()) == kernel::module_name(&given.name);
                     if is_module
-                        || names_file(&wanted.name, mapped.path())
+                        || names_file(&given.name, mapped.path())
                         || real_path.as_deref() == Some(mapped.path())
                     {
-                        (wanted.matched, is_named) = (true, true);
+                        (given.matched, is_named) = (true, true);
                     }
                 }
                 if !is_named {
-                    Coverage::Nothing
+                    WantedPart::Nothing
                 } else if self.symbols.is_empty() {
-                    Coverage::Everything
+                    WantedPart::Everything
                 } else if !binary.has_file_offsets() {
-                    Coverage::ByName
+                    WantedPart::ByName
                 } else {
-                    let wanted = binary
+                    let given = binary
                         .symbols()
-                        .filter(|symbol| tick(&mut self.symbols, symbol));
-                    Coverage::Ranges(wanted.map(|symbol| symbol.range.clone()).collect())
+                        .filter(|symbol| match_names(&mut self.symbols, symbol));
+                    WantedPart::Ranges(given.map(|symbol| symbol.range.clone()).collect())
                 }
             })
     }
 }
 
-/// Ticks off the names that a symbol answers to, and says whether there are any.
-fn tick(names: &mut [Wanted], symbol: &Symbol) -> bool {
+/// Marks the names that match a symbol, and returns whether there are any.
+fn match_names(names: &mut [GivenName], symbol: &Symbol) -> bool {
     let matching = names
         .iter_mut()
-        .filter(|wanted| symbol.is_called(&wanted.name) || is_part_of(&symbol.name, &wanted.name));
-    matching.map(|wanted| wanted.matched = true).count() > 0
+        .filter(|given| symbol.is_called(&given.name) || is_part_of(&symbol.name, &given.name));
+    matching.map(|given| given.matched = true).count() > 0
 }
 
 /// Whether `name` is a piece or copy that the compiler made of `function`, as `sort.cold` is.
@@ -169,7 +173,7 @@ fn is_part_of(name: &str, function: &str) -> bool {
     suffix.is_some_and(|suffix| SUFFIXES.contains(&suffix))
 }
 
-/// Whether `name` is the path, its last part, or a library's name short of its version.
+/// Whether `name` is the path, its last part, or a library's name without its version.
 pub fn names_file(name: &str, path: &str) -> bool {
     let path = path.strip_suffix(" (deleted)").unwrap_or(path);
     let file = path.rsplit('/').next().unwrap_or(path);

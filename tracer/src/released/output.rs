@@ -1,7 +1,6 @@
 //! The released paths of what is now in [`crate::analysis`], [`crate::export`] and
 //! [`crate::render`].
 
-pub use crate::export;
 pub use crate::render::{html, pane, top};
 
 /// Now [`crate::analysis::annotate`] and [`crate::render::listing`].
@@ -13,6 +12,14 @@ pub mod annotate {
     pub use crate::released::functions::Functions;
     pub use crate::render::listing::{Detail, Line, Role, Sheet};
     pub use crate::render::ranking_table;
+}
+
+/// Now [`crate::export`] and [`crate::analysis::StackNamer`].
+pub mod export {
+    pub use crate::analysis::StackNamer as Namer;
+    pub use crate::export::{
+        BinaryCounts as Counts, Choice, GivenBinary as Wanted, autofdo, bolt, choose, folded, pprof,
+    };
 }
 
 /// Now [`crate::analysis::report`] and [`crate::render`].

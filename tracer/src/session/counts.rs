@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::capture;
-use crate::model::{Event, Loss, LossCause};
+use crate::model::{Event, Loss, LossCause, Quantity};
 
 /// The closing summary of a session. `seen` is `filtered + samples + lost`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -67,13 +67,12 @@ impl fmt::Display for Counts {
             lost,
             ..
         } = self;
-        let plural = |count: &u64, ending| if *count == 1 { "" } else { ending };
-        write!(f, "{samples} sample{}, ", plural(samples, "s"))?;
-        write!(f, "{branches} branch{}, ", plural(branches, "es"))?;
+        let (samples, branches) = (Quantity(*samples, "sample"), Quantity(*branches, "branch"));
+        write!(f, "{samples}, {branches}, ")?;
         write!(f, "{filtered} filtered, {lost} lost")?;
         match self.throttled {
             0 => Ok(()),
-            pauses => write!(f, ", {pauses} pauses by the kernel's throttling"),
+            pauses => write!(f, ", {} by the kernel's throttling", Quantity(pauses, "pause")),
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::Error;
 use crate::model::{EventInfo, Pid, Sample, Selection, Source, StackKind, Task, Tid};
 use crate::pmu::Cpu;
 use crate::process::Symbolizer;
+use crate::refine::FilterTarget;
 
 /// The kernel keeps this many bytes of a task's name.
 const MAX_NAME_LEN: usize = 15;
@@ -30,6 +31,8 @@ pub struct Filter {
     pub events: Vec<String>,
     /// The branches to keep. A sample that is left with none is filtered out.
     pub branches: Selection,
+    /// Whether `branches` goes by each branch, or by where a sample landed.
+    pub target: FilterTarget,
     /// Refuse a recording whose branch hardware was not in call-stack mode.
     pub needs_call_stack_mode: bool,
 }
@@ -78,7 +81,7 @@ impl Filter {
         if events.is_empty() {
             // No sample of this recording will reach the branch filter.
             Ok(())
-        } else if !filter.is_empty() && events.iter().all(|event| event.source.is_none()) {
+        } else if self.target.needs_branches(&filter) && events.iter().all(|event| event.source.is_none()) {
             Err(Error::NoBranches { recording })
         } else if needs_hardware && !comes_from(Source::Hardware) {
             Err(Error::NeedsHardware { recording })

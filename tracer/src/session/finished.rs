@@ -3,6 +3,7 @@
 use super::Counts;
 use crate::capture::Outcome;
 use crate::process::Symbolizer;
+use crate::profile::TrustCounts;
 use crate::{Error, Notice};
 
 /// How a session went.
@@ -10,6 +11,8 @@ use crate::{Error, Notice};
 pub struct Finished {
     /// What became of the samples. For a capture, this includes what happened in the kernel.
     pub counts: Counts,
+    /// The counts that [`Trust`](crate::analysis::Trust) is made from.
+    pub trust_counts: TrustCounts,
     /// The samples of other tasks, CPUs and events. They are not in `counts`, just as a capture
     /// does not count the tasks outside its target.
     pub passed_over: u64,

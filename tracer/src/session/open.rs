@@ -9,6 +9,7 @@ use super::{Counts, Filter, Finished, Session, Source, StopHandle};
 use crate::capture::CodeFilter;
 use crate::model::{Event, EventInfo, Item, Sample};
 use crate::process::Symbolizer;
+use crate::profile::TrustCounts;
 use crate::refine::Refiner;
 use crate::{Error, Notice};
 
@@ -31,6 +32,7 @@ struct Stages {
     refiner: Refiner,
     limit: Option<u64>,
     counts: Counts,
+    trust_counts: TrustCounts,
     /// Samples that came after the limit was reached.
     surplus: u64,
     passed_over: u64,
@@ -58,7 +60,7 @@ impl OpenSession {
         if let OpenSource::Recordings(recordings) = &source {
             symbolizer.start_dated_recording(recordings.modified);
         }
-        let refiner = Refiner::new(symbolizer, filter.branches.clone());
+        let refiner = Refiner::new(symbolizer, filter.branches.clone()).filtering(filter.target);
         let stages = Stages {
             filter,
             refiner: match session.is_bulk {
@@ -67,6 +69,7 @@ impl OpenSession {
             },
             limit: session.limit,
             counts: Counts::default(),
+            trust_counts: TrustCounts::default(),
             surplus: 0,
             passed_over: 0,
             other_events: Vec::new(),
@@ -137,6 +140,7 @@ impl OpenSession {
                     return Ok(false);
                 };
                 stages.pass(&mut batch, live.code_filter(), &mut sink)?;
+                stages.trust_counts.trim(stages.refiner.symbolizer());
                 if !stages.has_wanted_event {
                     self.notices.extend(live.remark_on_silence());
                 }
@@ -190,6 +194,7 @@ impl OpenSession {
         });
         Ok(Finished {
             counts,
+            trust_counts: stages.trust_counts,
             passed_over: stages.passed_over,
             capture,
             notices,
@@ -210,7 +215,7 @@ impl Stages {
         sink: &mut impl FnMut(&Item, &Symbolizer) -> Result<(), E>,
     ) -> Result<(), E> {
         for item in batch {
-            if self.admit(&mut item.event) {
+            if self.admit(item) {
                 if let Some(filter) = &mut code_filter {
                     filter.observe(&item.event, |it| self.refiner.selected_ranges(it));
                 }
@@ -221,9 +226,9 @@ impl Stages {
         Ok(())
     }
 
-    /// Refines and counts an event, and returns whether the sink gets it.
-    fn admit(&mut self, event: &mut Event) -> bool {
-        if let Event::Sample(sample) = event {
+    /// Refines and counts an item, and returns whether the sink gets it.
+    fn admit(&mut self, item: &mut Item) -> bool {
+        if let Event::Sample(sample) = &item.event {
             if self.is_at_limit() {
                 self.surplus += 1;
                 return false;
@@ -233,8 +238,9 @@ impl Stages {
                 return false;
             }
         }
-        let stays = self.refiner.refine(event);
-        self.counts.add(event, stays);
+        self.trust_counts.add(item, self.refiner.symbolizer());
+        let stays = self.refiner.refine_item(item);
+        self.counts.add(&item.event, stays);
         stays
     }
 

@@ -15,16 +15,16 @@ pub enum Subject<'a> {
     Block(&'a Block),
     /// All edges from one indirect branch.
     Targets(&'a [Edge]),
-    Flat(Box<Spot>),
+    Flat(Box<SampleGroup>),
 }
 
 /// The samples of one event in one function, or at one address.
-pub struct Spot {
+pub struct SampleGroup {
     pub site: Site,
     pub event: usize,
     pub mode: Option<Mode>,
     pub weight: Weight,
-    /// Of the event's occurrences, as perf has it.
+    /// Its share of the event's total period, which is how perf weighs samples.
     pub share: f64,
 }
 
@@ -35,8 +35,8 @@ impl Subject<'_> {
             Self::Functions(edge) => edge.tally,
             Self::Block(block) => block.tally,
             Self::Targets(edges) => edges.iter().map(|edge| edge.tally).sum(),
-            Self::Flat(spot) => Tally {
-                count: spot.weight.samples,
+            Self::Flat(group) => Tally {
+                count: group.weight.samples,
                 ..Tally::default()
             },
         }
@@ -44,7 +44,7 @@ impl Subject<'_> {
 
     pub fn event(&self) -> Option<usize> {
         match self {
-            Self::Flat(spot) => Some(spot.event),
+            Self::Flat(group) => Some(group.event),
             _ => None,
         }
     }
@@ -53,7 +53,7 @@ impl Subject<'_> {
         let tally = self.tally();
         let heat = match (self, sort) {
             // The bits of a positive float are in the order of its value.
-            (Self::Flat(spot), _) => spot.share.to_bits(),
+            (Self::Flat(group), _) => group.share.to_bits(),
             (_, Sort::Count) => tally.count,
             (_, Sort::Mispredicts) => tally.mispredicted,
             (_, Sort::Cycles) => tally.cycles,
@@ -80,8 +80,8 @@ pub fn all<'a>(
                 .map(Subject::Targets)
                 .collect()
         }
-        View::Flat if options.lines => spots(profile, |site| site),
-        View::Flat => spots(profile, |site| site.function(symbolizer)),
+        View::Flat if options.lines => sample_groups(profile, |site| site),
+        View::Flat => sample_groups(profile, |site| site.function(symbolizer)),
     }
 }
 
@@ -106,12 +106,13 @@ fn functions<'a>(profile: &Profile, symbolizer: &Symbolizer) -> Vec<Subject<'a>>
     pairs.into_values().map(Subject::Functions).collect()
 }
 
-fn spots<'a>(profile: &Profile, group: impl Fn(Site) -> Site) -> Vec<Subject<'a>> {
-    let mut spots = BTreeMap::new();
+fn sample_groups<'a>(profile: &Profile, group_of: impl Fn(Site) -> Site) -> Vec<Subject<'a>> {
+    let mut groups = BTreeMap::new();
+    let periods = profile.hit_periods();
     for hit in &profile.hits {
-        let (site, event, mode) = (group(hit.site), hit.event, hit.mode);
+        let (site, event, mode) = (group_of(hit.site), hit.event, hit.mode);
         let new = || {
-            Box::new(Spot {
+            Box::new(SampleGroup {
                 site,
                 event,
                 mode,
@@ -119,11 +120,11 @@ fn spots<'a>(profile: &Profile, group: impl Fn(Site) -> Site) -> Vec<Subject<'a>
                 share: 0.0,
             })
         };
-        let spot = spots
+        let group = groups
             .entry((site, event, mode.map(Mode::name)))
             .or_insert_with(new);
-        spot.weight += hit.weight;
-        spot.share = spot.weight.period as f64 / profile.totals.events[event].weight.period as f64;
+        group.weight += hit.weight;
+        group.share = group.weight.period as f64 / periods[event] as f64;
     }
-    spots.into_values().map(Subject::Flat).collect()
+    groups.into_values().map(Subject::Flat).collect()
 }

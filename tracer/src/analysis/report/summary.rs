@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::{Printable, Source};
+use crate::analysis::Trust;
+use crate::model::{Printable, Quantity, Source};
 use crate::profile::{Impossible, Totals};
 
 /// The totals of a profile. It displays as one line.
@@ -21,12 +22,14 @@ pub struct Summary {
     events: BTreeSet<String>,
     sources: BTreeSet<&'static str>,
     impossible_ranges: BTreeMap<&'static str, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trust: Option<Trust>,
     #[serde(skip)]
     impossible: BTreeMap<Impossible, u64>,
 }
 
 impl Summary {
-    /// Sums up a profile, from whose samples the user's filters had taken `filtered`.
+    /// Sums up a profile. `filtered` is the number of samples that the user's filters dropped.
     pub fn new(totals: &Totals, filtered: u64) -> Self {
         let events = || totals.events.iter().map(|event| &event.info);
         let impossible = totals
@@ -47,8 +50,22 @@ impl Summary {
                 .map(Source::name)
                 .collect(),
             impossible_ranges: impossible.collect(),
+            trust: None,
             impossible: totals.impossible.clone(),
         }
+    }
+
+    /// Adds how far the profile can be trusted, to the JSON and to [`Self::trust_lines`].
+    pub fn with_trust(self, trust: Trust) -> Self {
+        Self {
+            trust: Some(trust),
+            ..self
+        }
+    }
+
+    /// Up to two lines on how far the profile can be trusted. Untrusted text, as they quote names.
+    pub fn trust_lines(&self) -> Vec<String> {
+        self.trust.as_ref().map(Trust::lines).unwrap_or_default()
     }
 
     /// One line on the impossible ranges by reason, if there were any.
@@ -66,19 +83,20 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let events = Vec::from_iter(self.events.iter().map(String::as_str)).join(", ");
-        write!(f, "{} samples of {}", self.samples, Printable(&events))?;
+        let samples = Quantity(self.samples, "sample");
+        write!(f, "{samples} of {}", Printable(&events))?;
         if self.branches != 0 {
             let sources = Vec::from_iter(self.sources.iter().copied()).join(" and ");
-            write!(f, "; {} branches from {sources}", self.branches)?;
+            write!(f, "; {} from {sources}", Quantity(self.branches, "branch"))?;
         }
-        for (count, what) in [
-            (self.wrong_path, "wrong-path entries not counted"),
-            (self.filtered, "samples filtered out"),
-            (self.lost, "lost"),
-            (self.throttled, "pauses by the kernel's throttling"),
+        for (count, text) in [
+            (self.wrong_path, format!("{} not counted", Quantity(self.wrong_path, "wrong-path entry"))),
+            (self.filtered, format!("{} filtered out", Quantity(self.filtered, "sample"))),
+            (self.lost, format!("{} lost", self.lost)),
+            (self.throttled, format!("{} by the kernel's throttling", Quantity(self.throttled, "pause"))),
         ] {
             if count != 0 {
-                write!(f, "; {count} {what}")?;
+                write!(f, "; {text}")?;
             }
         }
         Ok(())

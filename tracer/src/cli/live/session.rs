@@ -9,6 +9,7 @@ use super::LiveArgs;
 use super::signals::Signals;
 use super::summary::Summary;
 use crate::Notice;
+use crate::analysis::Trust;
 use crate::capture::Ending;
 use crate::cli::{limits, notice};
 use crate::model::EventInfo;
@@ -55,10 +56,13 @@ impl Live {
         if self.signals.has_come() && matches!(outcome.ending, Ending::Command(_)) {
             outcome.ending = Ending::Interrupted;
         }
+        let lost = finished.counts.lost;
+        let trust = Trust::new(&finished.trust_counts, lost, &finished.symbolizer);
         Ok(Summary::new(
             event,
             outcome,
             finished.counts,
+            trust,
             finished.notices,
         ))
     }

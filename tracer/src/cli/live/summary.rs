@@ -9,22 +9,24 @@ use anyhow::Result;
 use tracer_common::lookahead::StopReason;
 
 use crate::Notice;
+use crate::analysis::Trust;
 use crate::capture::{Ending, Outcome};
 use crate::cli::{json_notice, notice};
-use crate::model::{EventInfo, Source};
+use crate::model::{EventInfo, Quantity, Source};
 use crate::session::Counts;
 
-/// With this many samples and no branch in any, chance is ruled out.
+/// If this many samples all have empty branch stacks, the hardware is not recording branches.
 const SAMPLES_THAT_NEED_BRANCHES: u64 = 20;
 
-/// Retraces are missed once more than one in so many traces lacked a value.
-const TRACES_FOR_EACH_MISS: u64 = 20;
+/// The user is told why there were no retraces if more than one trace in this many needed one.
+const RETRACE_WARNING_RATIO: u64 = 20;
 
 /// How a capture went.
 pub struct Summary {
     event: Arc<EventInfo>,
     outcome: Outcome,
     counts: Counts,
+    trust: Trust,
     notices: Vec<Notice>,
 }
 
@@ -48,6 +50,7 @@ struct Totals<'a> {
     /// Look-ahead traces that a retrace made longer.
     #[serde(skip_serializing_if = "Option::is_none")]
     retraced: Option<u64>,
+    trust: &'a Trust,
 }
 
 impl Summary {
@@ -55,12 +58,14 @@ impl Summary {
         event: Arc<EventInfo>,
         outcome: Outcome,
         counts: Counts,
+        trust: Trust,
         notices: Vec<Notice>,
     ) -> Self {
         Self {
             event,
             outcome,
             counts,
+            trust,
             notices,
         }
     }
@@ -76,7 +81,8 @@ impl Summary {
         }
     }
 
-    /// The same, once our reader has gone. A command that shares the pipe may have died of that.
+    /// The exit status when the reader of our output has gone. A command that shares the pipe may
+    /// have died of SIGPIPE, which is then no failure.
     pub fn unread_exit_code(&self) -> ExitCode {
         match self.exit_code() {
             code if code == ExitCode::from(128 + libc::SIGPIPE as u8) => ExitCode::SUCCESS,
@@ -92,6 +98,7 @@ impl Summary {
             return Ok(json_notice(&self.totals())?);
         }
         self.why_traces_ended().inspect(|line| notice(line));
+        self.trust.lines().iter().for_each(notice);
         let seconds = self.outcome.duration.as_secs_f64();
         notice(format_args!("{} in {seconds:.2} s", self.counts));
         Ok(())
@@ -122,15 +129,16 @@ impl Summary {
                 .collect(),
             retraced: (self.event.source == Some(Source::Lookahead))
                 .then_some(counts.retraces.lengthened),
+            trust: &self.trust,
         }
     }
 
-    /// Why there were no retraces, if they were missed.
+    /// Why there were no retraces, if many traces would have needed one.
     fn why_not_retraced(&self) -> Option<String> {
         let obstacle = self.outcome.counts.retraces.obstacle.as_ref()?;
         let lacking = self.stops().filter(|(reason, _)| reason.lacked_a_value());
         let lacking: u64 = lacking.map(|(_, count)| count).sum();
-        (lacking * TRACES_FOR_EACH_MISS > self.stops().map(|(_, count)| count).sum())
+        (lacking * RETRACE_WARNING_RATIO > self.stops().map(|(_, count)| count).sum())
             .then(|| format!("traces that began amid vector code ended early: {obstacle}"))
     }
 
@@ -174,7 +182,7 @@ impl Summary {
             (
                 lost > 0,
                 format!(
-                    "the buffer was full and {lost} samples were lost: raise --buffer-size, or lower -F"
+                    "the buffer was full and {} lost: raise --buffer-size, or lower -F", Quantity(lost, "sample").with_verb("was", "were")
                 ),
             ),
             (
@@ -185,22 +193,22 @@ impl Summary {
             ),
             (
                 throttled > 0,
-                format!("the kernel throttled sampling {throttled} times: lower -F, or raise -c"),
+                format!("the kernel throttled sampling {}: lower -F, or raise -c", Quantity(throttled, "time")),
             ),
             (
                 lost_records > 0,
                 format!(
-                    "{lost_records} records of tasks and mappings were lost, so some addresses may lack names"
+                    "{} lost, so some addresses may lack names", Quantity(lost_records, "record").with_verb("of a task or mapping was", "of tasks and mappings were")
                 ),
             ),
             (
                 unfollowed > 0,
-                format!("{unfollowed} new processes were not traced, since too many ran at once"),
+                format!("{} not traced, since too many ran at once", Quantity(unfollowed, "new process").with_verb("was", "were")),
             ),
             (
                 unreadable > 0,
                 format!(
-                    "the mappings of {unreadable} processes are unreadable: that needs root or CAP_SYS_PTRACE"
+                    "the mappings of {} are unreadable: that needs root or CAP_SYS_PTRACE", Quantity(unreadable, "process")
                 ),
             ),
         ];

@@ -1,6 +1,6 @@
-//! pprof's gzipped protocol buffer, which is also the way into fleet profilers.
+//! pprof's gzipped protocol buffer, which fleet profilers accept too.
 //!
-//! Processes are merged, so no load address is the true one. Each code segment is a mapping at the
+//! Processes with different load addresses are merged, so runtime addresses cannot be used. Each code segment is a mapping at the
 //! address that it was linked at, and locations are the addresses that objdump shows.
 
 mod proto;
@@ -12,21 +12,22 @@ use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::{Namer, Wanted};
+use super::GivenBinary;
+use crate::analysis::StackNamer;
 use crate::binary::{BinaryId, Frame, Segment};
 use crate::model::Printable;
 use crate::process::Place;
-use crate::profile::{Profile, Site, Stack, Totals};
+use crate::profile::{Profile, Site, Stack, Totals, Unit};
 
 /// Writes every stack with its thread's name. pprof's main binary is `main`, or else the first
 /// program that was mapped and has samples.
 pub fn write(
     profile: &Profile,
-    namer: &mut Namer,
-    main: Option<&Wanted>,
+    namer: &mut StackNamer,
+    main: Option<&GivenBinary>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let symbolizer = namer.symbolizer;
+    let symbolizer = namer.symbolizer();
     let mut builder = Builder::default();
     builder.string("");
     builder.add_types(&profile.totals);
@@ -45,15 +46,15 @@ pub fn write(
     packer.try_finish()
 }
 
-/// The message, and the ID of everything that is in it already.
+/// The message being built, and the ID of each string, mapping, location and function in it.
 #[derive(Default)]
 struct Builder {
     message: proto::Profile,
     strings: HashMap<String, i64>,
-    /// By binary and file offset.
+    /// The key is a binary and the file offset of one of its segments.
     mappings: HashMap<(BinaryId, u64), u64>,
     locations: HashMap<Site, u64>,
-    /// By name and file.
+    /// The key is the string IDs of a function's name and of its source file.
     functions: HashMap<(i64, i64), u64>,
 }
 
@@ -71,8 +72,8 @@ impl Builder {
     fn add_types(&mut self, totals: &Totals) {
         for event in &totals.events {
             let name = event.info.name.as_str();
-            let is_clock = name.starts_with("cpu-clock") || name.starts_with("task-clock");
-            // A recording without periods gives 1 for each sample, which is no time.
+            let is_clock = Unit::of(&event.info) == Unit::Nanoseconds;
+            // A recording without periods gives 1 for each sample, which is not nanoseconds.
             let is_time = is_clock && event.weight.period > event.weight.samples;
             let unit = if is_time { "nanoseconds" } else { "count" };
             let (samples, name) = match totals.events.len() {
@@ -93,7 +94,7 @@ impl Builder {
         }
     }
 
-    fn add_stack(&mut self, stack: &Stack, namer: &mut Namer) {
+    fn add_stack(&mut self, stack: &Stack, namer: &StackNamer) {
         let mut value = vec![0; self.message.sample_type.len()];
         value[2 * stack.event] = signed(stack.weight.samples);
         value[2 * stack.event + 1] = signed(stack.weight.period);
@@ -109,7 +110,7 @@ impl Builder {
         });
     }
 
-    fn location(&mut self, site: Site, namer: &mut Namer) -> u64 {
+    fn location(&mut self, site: Site, namer: &StackNamer) -> u64 {
         if let Some(&id) = self.locations.get(&site) {
             return id;
         }
@@ -119,7 +120,7 @@ impl Builder {
         };
         let frames = namer.frames(site);
         if let Some(index) = mapping_id.checked_sub(1) {
-            // Readers look up for themselves what a mapping does not claim to have.
+            // These flags tell pprof what it need not look up in the binary itself.
             let mapping = &mut self.message.mapping[index as usize];
             let has_lines = frames.iter().any(|frame| frame.line.is_some());
             mapping.has_functions |= !frames.is_empty();
@@ -139,9 +140,10 @@ impl Builder {
         id
     }
 
-    /// A place's mapping, and its address in that. Without the file, its offset is its address.
-    fn map(&mut self, Place { binary, offset }: Place, namer: &Namer) -> (u64, u64) {
-        let binary = namer.symbolizer.binary(binary);
+    /// The ID of the mapping that holds a place, and the place's address. If the binary's file is
+    /// missing, the file offset serves as the address.
+    fn map(&mut self, Place { binary, offset }: Place, namer: &StackNamer) -> (u64, u64) {
+        let binary = namer.symbolizer().binary(binary);
         let holds = |vaddr: u64, it: &Segment| vaddr.wrapping_sub(it.vaddr.0) < it.size;
         let linked = binary.vaddr(offset).ok().and_then(|vaddr| {
             let segments = binary.segments().ok()?;

@@ -1,16 +1,13 @@
 //! Call stacks as a flame graph, one for each event.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
-use foldhash::HashMap;
 use maud::{Markup, html};
 
 use super::Page;
-use crate::analysis::annotate::Function;
-use crate::analysis::report::End;
-use crate::model::Printable;
-use crate::profile::{Site, Weight};
+use crate::analysis::{Label, LabelKind, StackNamer};
+use crate::model::{Printable, Quantity};
+use crate::profile::Weight;
 
 /// A frame with a smaller share is left out. It would be less than a pixel wide.
 const MIN_SHARE: f64 = 0.0005;
@@ -18,13 +15,6 @@ const MIN_SHARE: f64 = 0.0005;
 const VISIBLE_SHARE: f64 = 0.01;
 /// Deeper frames are left out.
 const MAX_DEPTH: usize = 256;
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Label {
-    name: Rc<str>,
-    /// The frame's class in the page's style.
-    class: &'static str,
-}
 
 #[derive(Default)]
 struct Node {
@@ -45,20 +35,11 @@ pub fn render(page: &Page) -> Markup {
     if totals.with_call_stack == 0 {
         return html! {};
     }
-    let mut labels = HashMap::default();
     let mut roots = BTreeMap::<usize, Node>::new();
-    for stack in &page.profile.stacks {
-        let thread = Label {
-            name: stack.comm.clone().unwrap_or_else(|| "[unnamed]".into()),
-            class: "thread",
-        };
-        let frames = stack.frames.iter().rev().take(MAX_DEPTH).map(|&site| {
-            let known = labels.entry(site);
-            known.or_insert_with(|| label(page, site)).clone()
-        });
+    for stack in StackNamer::new(page.symbolizer, false).fold(page.profile) {
         let mut node = roots.entry(stack.event).or_default();
         node.weight += stack.weight;
-        for label in [thread].into_iter().chain(frames) {
+        for label in stack.labels.into_iter().take(1 + MAX_DEPTH) {
             node = node.callees.entry(label).or_default();
             node.weight += stack.weight;
         }
@@ -76,27 +57,19 @@ pub fn render(page: &Page) -> Markup {
     }
 }
 
-fn label(page: &Page, site: Site) -> Label {
-    let binary = site.place().map(|it| page.symbolizer.binary(it.binary));
-    let function = site
-        .place()
-        .and_then(|it| Function::at(page.symbolizer, it));
-    let name = match function {
-        Some(function) => End::of(page.symbolizer, function.start.into(), false).to_string(),
-        // Bare addresses would cut one function into slivers.
-        None => End::of(page.symbolizer, site, false).binary().to_owned(),
-    };
-    let is_kernel = binary.is_some_and(|binary| binary.is_kernel());
-    Label {
-        name: name.into(),
-        class: if is_kernel { "kernel" } else { "user" },
+/// The class of a frame in the page's style.
+fn class(label: &Label) -> &'static str {
+    match label.kind {
+        LabelKind::Thread => "thread",
+        LabelKind::Kernel => "kernel",
+        LabelKind::User => "user",
     }
 }
 
 fn graph(root: &Node) -> Markup {
     let all = Label {
         name: "all".into(),
-        class: "thread",
+        kind: LabelKind::Thread,
     };
     let total = root.weight.period.max(1) as f64;
     let (mut frames, mut pending) = (Vec::new(), vec![(&all, root, 0, 0u64)]);
@@ -126,9 +99,9 @@ fn graph(root: &Node) -> Markup {
             @for Frame { label, depth, start, weight } in frames {
                 @let (left, width) = (start as f64 / total, weight.period as f64 / total);
                 @let (name, shade) = (Printable(&label.name), crc32fast::hash(label.name.as_bytes()) % 36);
-                div class=(label.class)
+                div class=(class(label))
                     style=(format!("--x:{left:.6};--w:{width:.6};--d:{depth};--s:{shade}"))
-                    title=(format!("{name}: {:.2}%, {} samples", 100.0 * width, weight.samples)) { (name) }
+                    title=(format!("{name}: {:.2}%, {}", 100.0 * width, Quantity(weight.samples, "sample"))) { (name) }
             }
         } }
     }

@@ -69,8 +69,9 @@ impl Page<'_> {
         let (shown, missing) = self.annotate(&ranking, annotator);
         let tables = tables::render(self, &shown);
         let flames = flame::render(self);
-        let notices = self.summary.dropped_ranges().into_iter();
+        let notices = self.summary.trust_lines().into_iter();
         let notices = notices
+            .chain(self.summary.dropped_ranges())
             .chain(caveat(self.profile).map(String::from))
             .chain(missing);
         let page = html! {

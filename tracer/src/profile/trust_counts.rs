@@ -1,0 +1,216 @@
+//! Counts what is needed to say how far a profile can be trusted: which samples have branches, and
+//! where look-ahead's traces ended early.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::coldest::forget_coldest;
+use super::packed_site::RetainedBinaries;
+use super::{Site, Weight};
+use crate::model::{Event, EventInfo, Item, Mode, Sample, Source, StackKind, StopReason};
+use crate::process::Symbolizer;
+
+/// [`TrustCounts::trim`] keeps at most this many sums of traces.
+const MAX_TRACE_SUMS: usize = 1 << 15;
+/// It also keeps at most this many binaries loaded, since each has a file open.
+const MAX_BINARIES: usize = 256;
+
+/// The counts that [`Trust`](crate::analysis::Trust) is made from.
+///
+/// Give it each item before any filter has changed or dropped it. Counting reads no file, and takes
+/// one table look-up for each look-ahead sample.
+#[derive(Debug, Default)]
+pub struct TrustCounts {
+    series: Vec<Series>,
+    /// The traces, by the site of their sample and by how they ended.
+    traces: HashMap<(Site, TraceEnding), TraceSum>,
+    reasonless: ReasonlessTraces,
+    binaries: RetainedBinaries,
+}
+
+/// The samples of one event in one recording or capture.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Series {
+    /// The event.
+    pub event: Arc<EventInfo>,
+    /// All of its samples.
+    pub all: Weight,
+    /// The samples that have branches.
+    pub with_branches: Weight,
+    /// The samples that landed in the kernel and have no kernel branch.
+    pub kernel_without_branches: Weight,
+    /// The samples that landed in user code and have no user branch.
+    pub user_without_branches: Weight,
+    /// The samples that landed in a guest or a hypervisor and have no branch.
+    pub guest_without_branches: Weight,
+}
+
+/// How a look-ahead trace ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum TraceEnding {
+    /// It has as many branches as were asked for.
+    Complete,
+    /// It has fewer. Recordings of the first release do not hold the reason.
+    Early(Option<StopReason>),
+}
+
+/// A sum over look-ahead traces.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct TraceSum {
+    /// The samples that they started from.
+    pub weight: Weight,
+    /// Their branches.
+    pub branches: u64,
+}
+
+impl std::ops::AddAssign for TraceSum {
+    fn add_assign(&mut self, other: Self) {
+        self.weight += other.weight;
+        self.branches += other.branches;
+    }
+}
+
+/// The traces of one series that holds neither stop reasons nor its depth. The longest trace is
+/// taken for the depth, so which traces ended early is known only at the end of the series.
+#[derive(Debug, Default)]
+struct ReasonlessTraces {
+    /// An index into [`TrustCounts::series`].
+    series: usize,
+    longest: usize,
+    /// The traces, by the site of their sample and by their number of branches.
+    sums: HashMap<(Site, usize), TraceSum>,
+}
+
+impl ReasonlessTraces {
+    fn with_endings(&self) -> impl Iterator<Item = ((Site, TraceEnding), TraceSum)> {
+        self.sums.iter().map(|(&(site, length), &sum)| {
+            let ending = match length < self.longest.max(1) {
+                true => TraceEnding::Early(None),
+                false => TraceEnding::Complete,
+            };
+            ((site, ending), sum)
+        })
+    }
+}
+
+impl TrustCounts {
+    /// Counts an item. `symbolizer` must have observed all items before it.
+    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
+        let Event::Sample(sample) = &item.event else {
+            return;
+        };
+        let (index, weight) = (self.series_index(&sample.event), Weight::of(sample));
+        let series = &mut self.series[index];
+        series.all += weight;
+        *match sample.mode {
+            _ if has_branches_where_it_landed(sample) => &mut series.with_branches,
+            None | Some(Mode::User) => &mut series.user_without_branches,
+            Some(Mode::Kernel) => &mut series.kernel_without_branches,
+            Some(_) => &mut series.guest_without_branches,
+        } += weight;
+        if sample.event.source == Some(Source::Lookahead)
+            && sample.event.stack == StackKind::Consecutive
+            && sample.mode == Some(Mode::User)
+        {
+            let stop = item.trace.as_ref().map(|trace| trace.stop);
+            self.add_trace(sample, index, stop, symbolizer);
+        }
+    }
+
+    /// Each event of each recording, in the order of their first samples.
+    pub fn series(&self) -> &[Series] {
+        &self.series
+    }
+
+    /// The unfiltered look-ahead traces, by the site of their sample and by how they ended. The same
+    /// site and ending can come more than once.
+    pub fn traces(&self) -> impl Iterator<Item = ((Site, TraceEnding), TraceSum)> {
+        let with_reasons = self.traces.iter().map(|(&key, &sum)| (key, sum));
+        with_reasons.chain(self.reasonless.with_endings())
+    }
+
+    /// Bounds the memory and the open files of an endless capture, by forgetting the traces of the
+    /// least sampled sites. It costs nothing while the counts are within the bounds.
+    pub fn trim(&mut self, symbolizer: &Symbolizer) {
+        let mut limit = MAX_TRACE_SUMS;
+        while self.traces.len() + self.reasonless.sums.len() > MAX_TRACE_SUMS
+            || self.binaries.len() > MAX_BINARIES
+        {
+            self.settle_reasonless_traces();
+            limit = limit.min(self.traces.len().saturating_sub(1));
+            forget_coldest(&mut self.traces, limit, |sum| sum.weight.samples);
+            let mut binaries = RetainedBinaries::default();
+            for &(site, _) in self.traces.keys() {
+                binaries.retain(&[site], symbolizer);
+            }
+            self.binaries = binaries;
+        }
+    }
+
+    fn series_index(&mut self, event: &Arc<EventInfo>) -> usize {
+        let is_same = |series: &Series| Arc::ptr_eq(&series.event, event);
+        self.series.iter().rposition(is_same).unwrap_or_else(|| {
+            self.series.push(Series {
+                event: event.clone(),
+                all: Weight::default(),
+                with_branches: Weight::default(),
+                kernel_without_branches: Weight::default(),
+                user_without_branches: Weight::default(),
+                guest_without_branches: Weight::default(),
+            });
+            self.series.len() - 1
+        })
+    }
+
+    fn add_trace(
+        &mut self,
+        sample: &Sample,
+        series: usize,
+        stop: Option<StopReason>,
+        symbolizer: &Symbolizer,
+    ) {
+        let Some(site) = Site::of_sample(sample, &symbolizer.space(sample)) else {
+            return;
+        };
+        let length = sample.branches.len();
+        let sum = match stop {
+            Some(StopReason::Depth) => self.traces.entry((site, TraceEnding::Complete)).or_default(),
+            Some(_) => self.traces.entry((site, TraceEnding::Early(stop))).or_default(),
+            None => {
+                if self.reasonless.series != series {
+                    self.settle_reasonless_traces();
+                    (self.reasonless.series, self.reasonless.longest) = (series, 0);
+                }
+                self.reasonless.longest = self.reasonless.longest.max(length);
+                self.reasonless.sums.entry((site, length)).or_default()
+            }
+        };
+        if sum.weight.samples == 0 {
+            self.binaries.retain(&[site], symbolizer);
+        }
+        *sum += TraceSum {
+            weight: Weight::of(sample),
+            branches: length as u64,
+        };
+    }
+
+    fn settle_reasonless_traces(&mut self) {
+        for (key, sum) in self.reasonless.with_endings() {
+            *self.traces.entry(key).or_default() += sum;
+        }
+        self.reasonless.sums.clear();
+    }
+}
+
+/// Whether a sample has a branch on its own side of the boundary between user code and the kernel.
+/// With `-j u`, a kernel sample holds the user branches from before the system call, and those say
+/// nothing about the time in the kernel.
+fn has_branches_where_it_landed(sample: &Sample) -> bool {
+    let in_kernel = sample.ip.map(|ip| ip.in_kernel_half());
+    let mut targets = sample.branches.iter().map(|branch| branch.to);
+    targets.any(|to| in_kernel.is_none_or(|in_kernel| to.in_kernel_half() == in_kernel))
+}
