@@ -63,7 +63,7 @@ pub enum Error {
         found: Vec<String>,
     },
     /// There are samples, but the filters left none.
-    #[error("the profile is empty: the filters left none of {samples} samples")]
+    #[error("the profile is empty: the filters left none of {}", Quantity(*samples, "sample"))]
     AllFiltered {
         /// How many there were.
         samples: u64,

@@ -80,7 +80,10 @@ pub struct EarlyFunction {
     /// The mean number of branches in all of its traces.
     pub mean_branches: f64,
     /// The most common reason for an early end, if the recording holds reasons.
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "reason_name")]
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        serialize_with = "reason_name"
+    )]
     pub reason: Option<StopReason>,
 }
 
@@ -112,8 +115,10 @@ impl Trust {
         let lost = || format!("{} of the samples were lost", percent(self.lost_share));
         let filtered = match self.shares {
             Some(_) => "that leaves out the recordings that were made with filters",
-            None => "the branches were recorded with filters, so the share of the time that they \
-                     explain is not known",
+            None => {
+                "the branches were recorded with filters, so the share of the time that they \
+                     explain is not known"
+            }
         };
         let rates = "the recordings have different rates, so the faster ones weigh more in counts";
         let clauses = [
@@ -168,7 +173,8 @@ impl EarlyFunction {
             "{name} ({} of the {shares_of}, {:.1} branches a trace: {})",
             percent(self.share),
             self.mean_branches,
-            self.reason.map_or("reason not recorded", StopReason::describe)
+            self.reason
+                .map_or("reason not recorded", StopReason::describe)
         )
     }
 }

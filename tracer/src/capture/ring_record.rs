@@ -52,7 +52,10 @@ impl RingDecoder {
     pub fn decode_item(&self, record: &[u8]) -> Option<Item> {
         let (sample, trace) = self.decode_parts(record)?;
         let event = Event::Sample(sample);
-        Some(Item { trace, ..event.into() })
+        Some(Item {
+            trace,
+            ..event.into()
+        })
     }
 
     fn decode_parts(&self, mut record: &[u8]) -> Option<(Sample, Option<Trace>)> {

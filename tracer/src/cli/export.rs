@@ -13,8 +13,8 @@ use super::invoker::OwnerArgs;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice, output_file};
-use crate::export::{self, BinaryCounts, GivenBinary, autofdo, bolt, folded, pprof};
 use crate::analysis::StackNamer;
+use crate::export::{self, BinaryCounts, GivenBinary, autofdo, bolt, folded, pprof};
 use crate::model::Quantity;
 use crate::profile::{Aggregator, Measure, Profile};
 use crate::refine::FilterTarget;
@@ -88,7 +88,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let mut search = args.symbols.search()?;
     search.files.extend(paths.cloned());
     let (aggregator, target) = match args.format {
-        Format::Bolt | Format::Llvm | Format::Gcov => (Aggregator::default(), FilterTarget::Branches),
+        Format::Bolt | Format::Llvm | Format::Gcov => {
+            (Aggregator::default(), FilterTarget::Branches)
+        }
         Format::Folded | Format::Pprof => (Aggregator::with_stacks(), FilterTarget::Samples),
     };
     let loaded = args
@@ -164,7 +166,7 @@ impl Args {
         &self,
         loaded: &Loaded,
         given: Option<&GivenBinary>,
-        write: impl FnOnce(&mut &mut Out) -> io::Result<()>,
+        write: impl FnOnce(&mut StackNamer, &mut Out) -> io::Result<()>,
     ) -> Result<String> {
         let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
         given.map_or(Ok(()), |given| given.ensure_mapped(symbolizer))?;
@@ -189,7 +191,9 @@ impl Args {
         }
         let measure = folded::measure_for_merged(profile);
         if measure == Measure::Period {
-            notice("the recordings' periods differ, so each value is a sum of periods, not of samples");
+            notice(
+                "the recordings' periods differ, so each value is a sum of periods, not of samples",
+            );
         }
         measure
     }

@@ -26,10 +26,12 @@ pub struct FilterArgs {
     /// Keep only branches that came at least N cycles after the one before
     #[arg(long, value_name = "N", value_parser = |text: &str| values::number_in::<u16>(text, 0..=u16::MAX.into()))]
     min_cycles: Option<u16>,
-    /// Keep only branches with an end in this executable or library (a list, or repeat the flag)
+    /// Keep only branches with an end in this executable or library (a list, or repeat the flag).
+    /// Where samples are counted, keep those that landed in it
     #[arg(long, value_name = "NAME", value_parser = OsStringValueParser::new().try_map(names))]
     dso: Vec<Names>,
-    /// Keep only branches with an end in this function (a list, or repeat the flag)
+    /// Keep only branches with an end in this function (a list, or repeat the flag). Where samples
+    /// are counted, keep those that landed in it
     #[arg(long, value_name = "NAME", value_parser = OsStringValueParser::new().try_map(names))]
     symbol: Vec<Names>,
     /// Keep only branches with an end at these runtime addresses, in hex, END not included

@@ -127,7 +127,7 @@ impl<'a> Outline<'a> {
         let mut lines = Vec::new();
         if let (Some(source), Some(reason), Some(depth)) = (self.source, self.reason, self.depth) {
             lines.push(("source", format!("{source} ({reason})")));
-            lines.push(("depth", format!("{depth} branches")));
+            lines.push(("depth", Quantity(depth.into(), "branch").to_string()));
         }
         lines.extend(self.retraces.map(|retraces| match retraces {
             true => (

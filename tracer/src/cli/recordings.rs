@@ -78,7 +78,11 @@ impl Loading {
         finished.require_samples()?;
         let profile = aggregator.into_profile(&finished.symbolizer);
         drop(progress);
-        let trust = Trust::new(&finished.trust_counts, profile.totals.lost(), &finished.symbolizer);
+        let trust = Trust::new(
+            &finished.trust_counts,
+            profile.totals.lost(),
+            &finished.symbolizer,
+        );
         let summary = Summary::new(&profile.totals, finished.counts.filtered).with_trust(trust);
         summary.dropped_ranges().inspect(|line| notice(line));
         Ok(Loaded {

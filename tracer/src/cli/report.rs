@@ -12,9 +12,10 @@ use super::live::values;
 use super::{json_notice, notice};
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
+use super::{json_notice, notice};
 use crate::analysis::report::{Options, Report, Sort, View};
-use crate::profile::{Aggregator, Profile};
 use crate::model::Quantity;
+use crate::profile::{Aggregator, Profile};
 use crate::refine::FilterTarget;
 
 /// How many rows a terminal gets unless `--limit` says otherwise.
@@ -181,13 +182,21 @@ fn view(by: By, profile: &Profile) -> View {
     if totals.call_stack_mode != 0 {
         let samples = Quantity(totals.call_stack_mode, "sample");
         notice(format_args!(
-            "{} left out", samples.with_verb("holds a call stack, not executed branches, and is", "hold call stacks, not executed branches, and are")
+            "{} left out",
+            samples.with_verb(
+                "holds a call stack, not executed branches, and is",
+                "hold call stacks, not executed branches, and are"
+            )
         ));
     }
     if totals.filtered_stacks != 0 && !profile.blocks.is_empty() {
         let samples = Quantity(totals.filtered_stacks, "sample");
         notice(format_args!(
-            "{} no blocks or taken rates", samples.with_verb("has a filtered stack, which gives", "have filtered stacks, which give")
+            "{} no blocks or taken rates",
+            samples.with_verb(
+                "has a filtered stack, which gives",
+                "have filtered stacks, which give"
+            )
         ));
     }
     if totals

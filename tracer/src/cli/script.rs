@@ -11,7 +11,7 @@ use super::inputs::Inputs;
 use super::live::values::{self, Ids};
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, limits, notice};
-use crate::model::{Event, Pid, Tid};
+use crate::model::{Event, Pid, Quantity, Tid};
 use crate::pmu::Cpu;
 use crate::render::samples::Printer;
 use crate::session::{Filter, OpenSession, Session};
@@ -96,7 +96,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (counts, passed_over) = (finished.counts, finished.passed_over);
     if passed_over != 0 && counts.samples + counts.filtered == 0 {
         notice(format_args!(
-            "none of the {passed_over} samples is of the tasks and events that were asked for"
+            "none of the {} is of the tasks and events that were asked for",
+            Quantity(passed_over, "sample")
         ));
     }
     finished.notices.iter().for_each(notice);

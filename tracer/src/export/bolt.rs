@@ -40,7 +40,9 @@ pub fn write(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
     let ranges = counts.ranges.iter();
     let ranges = ranges.filter(|((start, _), _)| !stubs.iter().any(|it| it.contains(start)));
     for (&(start, end), &count) in ranges {
-        let outer = arrivals.get(&start).map_or(0, |it| it.entered_from_outside(count));
+        let outer = arrivals
+            .get(&start)
+            .map_or(0, |it| it.entered_from_outside(count));
         for (kind, count) in [('F', count - outer), ('f', outer)] {
             if count != 0 {
                 writeln!(out, "{kind} {:x} {:x} {count}", start.0, end.0)?;

@@ -57,9 +57,18 @@ mod tests {
 
     #[test]
     fn a_noun_is_plural_unless_its_count_is_one() {
-        let shown = [(1, "branch"), (2, "branch"), (0, "entry"), (3, "process"), (2, "row")]
-            .map(|(count, noun)| Quantity(count, noun).to_string());
-        assert_eq!(shown.join(", "), "1 branch, 2 branches, 0 entries, 3 processes, 2 rows");
+        let shown = [
+            (1, "branch"),
+            (2, "branch"),
+            (0, "entry"),
+            (3, "process"),
+            (2, "row"),
+        ]
+        .map(|(count, noun)| Quantity(count, noun).to_string());
+        assert_eq!(
+            shown.join(", "),
+            "1 branch, 2 branches, 0 entries, 3 processes, 2 rows"
+        );
     }
 
     #[test]

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::coldest::{among_highest, forget_coldest};
-use super::resolve::Resolver;
 use super::packed_site::RetainedBinaries;
-use super::step_table::StepCount;
+use super::resolve::Resolver;
 use super::step_counter::StepCounter;
+use super::step_table::StepCount;
 use super::{Hit, Profile, Site, Stack, Totals, Weight};
 use crate::model::{Event, Item, Mode, Sample, StackKind};
 use crate::process::Symbolizer;
@@ -150,7 +150,10 @@ impl Aggregator {
         if trimmed {
             let mut binaries = RetainedBinaries::default();
             for StepCount { step, .. } in self.steps.table.entries() {
-                binaries.retain(&step.ends().map(|end| self.binaries.unpack(end)), symbolizer);
+                binaries.retain(
+                    &step.ends().map(|end| self.binaries.unpack(end)),
+                    symbolizer,
+                );
             }
             self.hits
                 .keys()

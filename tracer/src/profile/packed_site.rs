@@ -5,8 +5,8 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::Site;
-use crate::model::{FileOffset, RuntimeAddr};
 use crate::binary::Binary;
+use crate::model::{FileOffset, RuntimeAddr};
 use crate::process::Symbolizer;
 
 /// A [`Site`] as two plain numbers. Packed sites sort in the same order as sites.

@@ -1,7 +1,7 @@
 //! A site is an address that means the same in every process: a binary and a file offset.
 
-use crate::model::{FileOffset, Mode, RuntimeAddr, Sample};
 use crate::binary::{BinaryId, Miss};
+use crate::model::{FileOffset, Mode, RuntimeAddr, Sample};
 use crate::process::{Place, Space, Symbolizer};
 
 /// A place in a binary or, failing that, a bare address.

@@ -178,8 +178,14 @@ impl TrustCounts {
         };
         let length = sample.branches.len();
         let sum = match stop {
-            Some(StopReason::Depth) => self.traces.entry((site, TraceEnding::Complete)).or_default(),
-            Some(_) => self.traces.entry((site, TraceEnding::Early(stop))).or_default(),
+            Some(StopReason::Depth) => self
+                .traces
+                .entry((site, TraceEnding::Complete))
+                .or_default(),
+            Some(_) => self
+                .traces
+                .entry((site, TraceEnding::Early(stop)))
+                .or_default(),
             None => {
                 if self.reasonless.series != series {
                     self.settle_reasonless_traces();

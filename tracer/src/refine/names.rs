@@ -53,8 +53,7 @@ impl NameFilter {
                 .map(|name| (given(name), real_path(name)))
                 .collect(),
             symbols: symbols.iter().map(given).collect(),
-            /// The cache of answers, by binary and by the hash of the path that it was mapped from.
-    wanted_parts: HashMap::default(),
+            wanted_parts: HashMap::default(),
         }
     }
 

@@ -72,7 +72,11 @@ impl fmt::Display for Counts {
         write!(f, "{filtered} filtered, {lost} lost")?;
         match self.throttled {
             0 => Ok(()),
-            pauses => write!(f, ", {} by the kernel's throttling", Quantity(pauses, "pause")),
+            pauses => write!(
+                f,
+                ", {} by the kernel's throttling",
+                Quantity(pauses, "pause")
+            ),
         }
     }
 }

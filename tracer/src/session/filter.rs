@@ -81,7 +81,9 @@ impl Filter {
         if events.is_empty() {
             // No sample of this recording will reach the branch filter.
             Ok(())
-        } else if self.target.needs_branches(&filter) && events.iter().all(|event| event.source.is_none()) {
+        } else if self.target.needs_branches(&filter)
+            && events.iter().all(|event| event.source.is_none())
+        {
             Err(Error::NoBranches { recording })
         } else if needs_hardware && !comes_from(Source::Hardware) {
             Err(Error::NeedsHardware { recording })

@@ -73,6 +73,32 @@ fn bolt_gets_the_recordings_counts_and_its_output_runs() {
 }
 
 #[test]
+fn bolt_finds_no_mismatch_in_any_kind_of_plt_stub() {
+    if !privileged() || !installed(&["gcc", "ld.lld", "llvm-bolt-19"]) {
+        return;
+    }
+    // The stubs are in .plt and .plt.got; in .plt.sec too; and in lld's own layout.
+    for flags in ["", "-fcf-protection -Wl,-z,ibtplt", "-fuse-ld=lld"] {
+        let folder = tempfile::tempdir().unwrap();
+        let here = folder.path();
+        let compiler = format!("gcc -O2 -fno-builtin -Wl,--emit-relocs {flags}");
+        support::compile(&compiler, "through_plt.c", here.join("app"));
+        run(
+            here,
+            "tracer run --source lookahead --lbr -o app.data -- ./app",
+        );
+        let calls = run(here, "tracer report app.data --by block");
+        assert!(calls.contains("labs@plt"), "{flags}: {calls}");
+        export(here, "app", "bolt");
+        let log = run(here, "llvm-bolt-19 app -pa -p exported -o fast");
+        assert!(
+            log.contains("function contents: 0 (0.0%)"),
+            "{flags}: {log}"
+        );
+    }
+}
+
+#[test]
 fn clang_applies_the_profile() {
     if !privileged() || !installed(&["gcc", "clang-19", "llvm-profgen-19"]) {
         return;

@@ -138,3 +138,43 @@ fn perfs_own_recording_folds_to_the_stacks_that_perf_shows() {
         "{traces}"
     );
 }
+
+#[test]
+fn recordings_of_different_rates_fold_by_period() {
+    let scene = Scene::new();
+    let event = scene::event(StackKind::Consecutive);
+    for (function, count, period) in [("spin", 10, 1000), ("leaf", 2, 5000), ("other", 3, 1000)] {
+        let mut sample = scene::sample(&event, 1000, scene.at((function, 0)), Vec::new());
+        sample.period = Some(period);
+        let mut events = scene.events(&event, []);
+        events.extend(vec![Event::Sample(sample); count]);
+        scene::write(&scene.path(function), scene::attr(), &event, &events);
+    }
+    let fold = |files| {
+        let export = format!("tracer export {files} --format folded -o -");
+        succeed(&mut command(scene.folder.path(), &export))
+    };
+    let mixed = fold("spin leaf");
+    assert_eq!(mixed.stdout, "branchy;leaf 10000\nbranchy;spin 10000\n");
+    assert!(mixed.stderr.contains("sum of periods"), "{mixed:?}");
+    assert_eq!(
+        fold("spin other").stdout,
+        "branchy;other 3\nbranchy;spin 10\n"
+    );
+}
+
+#[test]
+fn a_function_without_a_symbol_is_one_frame() {
+    let folder = tempfile::tempdir().unwrap();
+    if !installed(&["gcc"]) || !support::privileged() {
+        return;
+    }
+    let here = folder.path();
+    support::compile("gcc -O1 -s", "layers.c", here.join("layers"));
+    run(here, "tracer run -e cpu-clock:u -o app.data -- ./layers");
+    let folded = run(here, "tracer export app.data --format folded -o -");
+    let functions = folded
+        .lines()
+        .filter(|it| it.starts_with("layers;layers+0x"));
+    assert!((1..=3).contains(&functions.count()), "{folded}");
+}

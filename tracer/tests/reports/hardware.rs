@@ -188,3 +188,21 @@ fn impossible_ranges_are_summed_up_by_reason() {
         fail(&mut report_command(&scene.path("run"), "--by block")).contains("there are no blocks")
     );
 }
+
+#[test]
+fn a_repeated_newest_entry_is_dropped_only_if_it_cannot_have_run_twice() {
+    let scene = Scene::new();
+    let count = |source, path: &[[scene::Spot; 2]]| {
+        let mut event = scene::event(StackKind::Consecutive);
+        Arc::make_mut(&mut event).source = Some(source);
+        let recording = scene.record("run", &event, [scene.stack(path, |_| 0)]);
+        report(&recording, "--json").summary()["branches"].take()
+    };
+    // The ranges between these pairs run backwards, and from one function into another.
+    assert_eq!(count(Source::Hardware, &[REPEAT, SKIP, SKIP]), 2);
+    assert_eq!(count(Source::Hardware, &[CALL, RETURN, RETURN]), 2);
+    // A loop can repeat a branch, and only the newest entry is ever recorded twice.
+    assert_eq!(count(Source::Hardware, &[REPEAT, REPEAT]), 2);
+    assert_eq!(count(Source::Hardware, &[SKIP, SKIP, REPEAT]), 3);
+    assert_eq!(count(Source::Lookahead, &[SKIP, SKIP]), 2);
+}

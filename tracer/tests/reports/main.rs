@@ -7,11 +7,13 @@ mod hardware;
 mod merging;
 mod open_pipe;
 mod public;
+mod sample_filters;
 #[path = "../recordings/scene.rs"]
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod trust;
 mod views;
 
 use std::path::Path;

@@ -230,9 +230,9 @@ impl Listing {
     pub fn shares(&self) -> String {
         let share = |((part, whole), unit): ((u64, u64), &str)| {
             let percent = 100.0 * part as f64 / whole as f64;
-            (whole != 0).then(|| format!("{percent:.1}% of {whole} {unit}"))
+            (whole != 0).then(|| format!("{percent:.1}% of {}", Quantity(whole, unit)))
         };
-        let parts = [(self.branches, "branches"), (self.samples, "samples")];
+        let parts = [(self.branches, "branch"), (self.samples, "sample")];
         Vec::from_iter(parts.into_iter().filter_map(share)).join(", ")
     }
 

@@ -90,10 +90,25 @@ impl fmt::Display for Summary {
             write!(f, "; {} from {sources}", Quantity(self.branches, "branch"))?;
         }
         for (count, text) in [
-            (self.wrong_path, format!("{} not counted", Quantity(self.wrong_path, "wrong-path entry"))),
-            (self.filtered, format!("{} filtered out", Quantity(self.filtered, "sample"))),
+            (
+                self.wrong_path,
+                format!(
+                    "{} not counted",
+                    Quantity(self.wrong_path, "wrong-path entry")
+                ),
+            ),
+            (
+                self.filtered,
+                format!("{} filtered out", Quantity(self.filtered, "sample")),
+            ),
             (self.lost, format!("{} lost", self.lost)),
-            (self.throttled, format!("{} by the kernel's throttling", Quantity(self.throttled, "pause"))),
+            (
+                self.throttled,
+                format!(
+                    "{} by the kernel's throttling",
+                    Quantity(self.throttled, "pause")
+                ),
+            ),
         ] {
             if count != 0 {
                 write!(f, "; {text}")?;

@@ -182,7 +182,8 @@ impl Summary {
             (
                 lost > 0,
                 format!(
-                    "the buffer was full and {} lost: raise --buffer-size, or lower -F", Quantity(lost, "sample").with_verb("was", "were")
+                    "the buffer was full and {} lost: raise --buffer-size, or lower -F",
+                    Quantity(lost, "sample").with_verb("was", "were")
                 ),
             ),
             (
@@ -193,22 +194,31 @@ impl Summary {
             ),
             (
                 throttled > 0,
-                format!("the kernel throttled sampling {}: lower -F, or raise -c", Quantity(throttled, "time")),
+                format!(
+                    "the kernel throttled sampling {}: lower -F, or raise -c",
+                    Quantity(throttled, "time")
+                ),
             ),
             (
                 lost_records > 0,
                 format!(
-                    "{} lost, so some addresses may lack names", Quantity(lost_records, "record").with_verb("of a task or mapping was", "of tasks and mappings were")
+                    "{} lost, so some addresses may lack names",
+                    Quantity(lost_records, "record")
+                        .with_verb("of a task or mapping was", "of tasks and mappings were")
                 ),
             ),
             (
                 unfollowed > 0,
-                format!("{} not traced, since too many ran at once", Quantity(unfollowed, "new process").with_verb("was", "were")),
+                format!(
+                    "{} not traced, since too many ran at once",
+                    Quantity(unfollowed, "new process").with_verb("was", "were")
+                ),
             ),
             (
                 unreadable > 0,
                 format!(
-                    "the mappings of {} are unreadable: that needs root or CAP_SYS_PTRACE", Quantity(unreadable, "process")
+                    "the mappings of {} are unreadable: that needs root or CAP_SYS_PTRACE",
+                    Quantity(unreadable as u64, "process")
                 ),
             ),
         ];

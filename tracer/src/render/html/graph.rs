@@ -13,6 +13,7 @@ use maud::{Markup, html};
 use super::canvas::Canvas;
 use super::function::anchor;
 use crate::analysis::annotate::{Flow, FlowKind, Instruction, Listing};
+use crate::model::Quantity;
 
 /// A graph holds the hottest blocks and ways, since a larger one cannot be read.
 const MAX_BLOCKS: usize = 32;
@@ -136,8 +137,7 @@ fn node(listing: &Listing, block: usize, corner: Point) -> Markup {
         (Some(count @ 1..), Some(cycles), _) => format!("{count}× {cycles:.1} cyc"),
         (Some(count @ 1..), None, _) => format!("{count}×"),
         (.., 0) => String::new(),
-        (.., 1) => "1 sample".into(),
-        (.., samples) => format!("{samples} samples"),
+        (.., samples) => Quantity(samples, "sample").to_string(),
     };
     let mnemonic = last.text.split(' ').next().unwrap_or_default();
     let (x, y) = (corner.x.round(), corner.y.round());

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::arrows::{self, Jump};
 use crate::analysis::annotate::{FlowKind, Instruction, Listing};
-use crate::model::{BranchKind, Printable};
+use crate::model::{BranchKind, Printable, Quantity};
 
 /// How many targets of one branch get a line.
 const MAX_TARGETS: usize = 8;
@@ -207,7 +207,10 @@ fn code_lines(listing: &Listing, detail: Detail) -> Vec<Line> {
         let (ran, first) = (ran[stretch[0].block], start);
         start += stretch.len();
         if detail == Detail::Hot && !ran && stretch.len() > MIN_FOLD {
-            let text = format!("… {} instructions not seen to run", stretch.len());
+            let text = format!(
+                "… {} not seen to run",
+                Quantity(stretch.len() as u64, "instruction")
+            );
             lines.push(aside(None, vec![(Role::Faint, text)]));
             position = None;
             continue;
@@ -289,7 +292,10 @@ fn target_spans(listing: &Listing, instruction: &Instruction) -> Vec<Vec<(Role, 
         vec![share(target.share), name, count]
     }));
     if !rest.is_empty() {
-        let others = (Role::Faint, format!("{} more targets", rest.len()));
+        let others = (
+            Role::Faint,
+            Quantity(rest.len() as u64, "more target").to_string(),
+        );
         lines.push(vec![share(rest.iter().map(|it| it.share).sum()), others]);
     }
     lines

@@ -2,6 +2,7 @@
 
 use crate::analysis::report::{TypeRow, TypeSummary};
 use crate::datatypes::Unknown;
+use crate::model::Quantity;
 use crate::profile::Totals;
 use crate::render::number::Percent;
 use crate::render::{Column, Table};
@@ -42,20 +43,35 @@ impl TypeSummary {
         let mut lines = Vec::new();
         if precise != 0 {
             lines.push(format!(
-                "{precise} precise samples are charged to the instruction that they name"
+                "{} charged to the instruction that {}",
+                Quantity(precise, "precise sample").with_verb("is", "are"),
+                if precise == 1 {
+                    "it names"
+                } else {
+                    "they name"
+                }
             ));
         }
         if imprecise != 0 {
             lines.push(format!(
-                "{imprecise} imprecise samples are charged to the instruction that ran before the \
-                 one they name, since an interrupt skids past a slow load"
+                "{} charged to the instruction that ran before the one {}, since an interrupt \
+                 skids past a slow load",
+                Quantity(imprecise, "imprecise sample").with_verb("is", "are"),
+                if imprecise == 1 {
+                    "it names"
+                } else {
+                    "they name"
+                }
             ));
         }
         lines.push(match resolved + unknown {
             0 => "no sample is at a load or store".into(),
             all => format!(
-                "{resolved} of {all} samples have a type ({}); {no_access} more are at no load or store",
-                Percent(resolved as f64 / all as f64, 1)
+                "{resolved} of {} {} a type ({}); {no_access} more {} at no load or store",
+                Quantity(all, "sample"),
+                if resolved == 1 { "has" } else { "have" },
+                Percent(resolved as f64 / all as f64, 1),
+                if no_access == 1 { "is" } else { "are" }
             ),
         });
         let reason = |(why, count): &(Unknown, u64)| format!("{count} unknown: {}", why.describe());

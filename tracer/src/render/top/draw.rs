@@ -12,7 +12,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::code::Code;
 use super::{Cursor, Top};
 use crate::analysis::report::Sort;
-use crate::model::Printable;
+use crate::model::{Printable, Quantity};
 use crate::render::Align;
 use crate::render::listing::Role;
 use crate::render::pane::{Order, Pane};
@@ -60,9 +60,12 @@ impl Top {
             Order::By(Sort::Cycles) => "cycles",
             Order::Name => "name",
         };
-        let (samples, branches) = (totals.samples(), totals.branches.count);
+        let (samples, branches) = (
+            Quantity(totals.samples(), "sample"),
+            Quantity(totals.branches.count, "branch"),
+        );
         let seconds = self.snapshot.span.as_secs();
-        let counts = format!(" {samples} samples, {branches} branches in {seconds} s, by {order} ");
+        let counts = format!(" {samples}, {branches} in {seconds} s, by {order} ");
         let lost = (self.lost != 0).then(|| format!("{} lost ", self.lost).red());
         let title = format!("· {}", Printable(&self.settings.title)).dim();
         Line::from_iter(
