@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::capture::Limitation;
 use crate::model::{EventInfo, Source};
 
 /// One thing to tell the user. It displays as one line that can quote untrusted text, so show it
@@ -23,6 +24,8 @@ pub enum Notice {
     Target(String),
     /// A capture has run for some seconds without a sample of this event.
     NoSamplesYet(Arc<EventInfo>),
+    /// A capture is less complete or more costly than it should be.
+    Capture(Limitation),
     /// A part of a recording was damaged or passed over.
     Recording(String),
     /// A binary or its debug information could not be used, so names are missing.
@@ -40,6 +43,7 @@ impl fmt::Display for Notice {
             },
             Self::Caveat(text) => f.write_str(text),
             Self::NoSamplesYet(event) => write!(f, "no samples yet: {}", event.why_no_samples()),
+            Self::Capture(limitation) => limitation.fmt(f),
             Self::Target(text)
             | Self::Recording(text)
             | Self::Symbols(text)

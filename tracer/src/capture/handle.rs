@@ -14,7 +14,7 @@ use super::command::RunningCommand;
 use super::perf_buffer::page_size;
 use super::stream::Stream;
 use super::worker::Worker;
-use super::{CodeFilter, Ending, Outcome, StopHandle, Target};
+use super::{CodeFilter, Ending, Limitation, Outcome, StopHandle, Target};
 use crate::model::{Event, EventInfo, Item};
 use crate::pmu::{Plan, online_cpus};
 
@@ -40,6 +40,7 @@ pub struct Capture {
     event: Arc<EventInfo>,
     code_filter: Option<CodeFilter>,
     batches: mpsc::Receiver<Vec<Item>>,
+    limitations: std::sync::mpsc::Receiver<Limitation>,
     stop: StopHandle,
     /// What [`Self::start`] moves to the thread.
     ready: Option<(OwnRuntime, Worker)>,
@@ -66,7 +67,8 @@ impl Capture {
             .checked_next_power_of_two();
         let ring_size = ring_size.context("the buffer size is too large")?;
         let event = Arc::new(plan.info.clone());
-        let mut stream = Stream::open(plan.clone(), Arc::clone(&event), options.target, ring_size)?;
+        let (found_limitations, limitations) = std::sync::mpsc::channel();
+        let mut stream = Stream::open(plan, Arc::clone(&event), options.target, ring_size, found_limitations)?;
         let tables = plan
             .software
             .names_code()
@@ -84,6 +86,7 @@ impl Capture {
             event,
             code_filter,
             batches,
+            limitations,
             stop,
             ready: Some((runtime, worker)),
             thread: None,
@@ -102,12 +105,15 @@ impl Capture {
 
     /// Starts the command, if there is one, and the flow of batches.
     pub fn start(&mut self, command: Option<Command>) -> Result<()> {
-        let (runtime, worker) = self
+        let (runtime, mut worker) = self
             .ready
             .take()
             .context("the capture has started already")?;
         // A Ctrl-C during set-up came too early to reach the command, which must not start now.
         let command = command.filter(|_| self.stop.requested() != Some(Ending::Interrupted));
+        if command.is_some() {
+            worker.stream.expect_command()?;
+        }
         let inside = runtime.get().enter();
         let command = command.map(RunningCommand::spawn).transpose()?;
         drop(inside);
@@ -128,6 +134,11 @@ impl Capture {
         self.thread.as_ref()?;
         // tokio's own blocking calls panic on a thread that runs async tasks.
         pollster::block_on(unconstrained(self.batches.recv()))
+    }
+
+    /// The limitations that the capture has run into since the last call.
+    pub fn take_limitations(&self) -> Vec<Limitation> {
+        self.limitations.try_iter().collect()
     }
 
     /// Stops sampling. What is in the buffers still comes.

@@ -1,32 +1,35 @@
-//! Opens the file behind a mapping while it can still be had, and only if it is that very file.
+//! Opens the file behind a mapping before it can be deleted or replaced, and checks by its inode
+//! that it is the mapped file.
 
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
 
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{self, Mode};
 use nix::sys::statfs::{self, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
 
+use super::{Limitation, descriptors};
 use crate::build_id;
 use crate::model::{BuildId, Inode, Mapping, Origin, Stamp, Timestamp};
 
-/// How many files stay open that no mapping needs any more, for the next process that does.
+/// How many files are kept open after their last mapping has gone, in case they are mapped again.
 const SPARE_FILES: usize = 64;
 
-/// Opening with this touches nothing: no FIFO blocks, and no device notices.
+/// Opening a file with these flags has no side effects, even if it is a FIFO or a device.
 const LOOK_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// The files that were opened lately.
-#[derive(Default)]
 pub struct MappedFiles {
     files: HashMap<Inode, Opened>,
     /// Counts look-ups, to tell which file was used last.
     clock: u64,
+    /// Where to say that descriptors have run out. That is said only once.
+    limitations: Option<mpsc::Sender<Limitation>>,
 }
 
 struct Opened {
@@ -37,10 +40,18 @@ struct Opened {
 }
 
 impl MappedFiles {
-    /// Fills in the mapping's origin and build ID. `now` is on the clock of its time.
+    pub fn new(limitations: mpsc::Sender<Limitation>) -> Self {
+        Self {
+            files: HashMap::new(),
+            clock: 0,
+            limitations: Some(limitations),
+        }
+    }
+
+    /// Fills in the mapping's origin and build ID. `now` is on the same clock as the mapping's time.
     pub fn attach(&mut self, mapping: &mut Mapping, now: Timestamp) {
         mapping.origin = Origin::Live;
-        // A recording can name the vDSO only by this. A 32-bit process has another one.
+        // A recording identifies the vDSO by its build ID. A 32-bit process has a different vDSO.
         if mapping.path.as_os_str() == "[vdso]" && mapping.range.start.0 >> 32 != 0 {
             mapping.build_id = build_id::of_vdso();
         }
@@ -48,18 +59,24 @@ impl MappedFiles {
             return;
         };
         self.clock += 1;
-        // `cp` over an executable keeps its inode.
+        // `cp` over an executable keeps its inode, so the time of the last write is checked too.
         if self
             .files
             .get(&inode)
             .is_none_or(|known| known.stamp != Stamp::of(&known.file))
         {
+            let may_keep = self.make_room();
             let Some(file) = open(mapping, inode, now) else {
                 mapping.inode = Some(inode.with_stamp(Stamp::UNREADABLE));
                 return;
             };
             let (build_id, stamp) = (build_id::of_file(&file), Stamp::of(&file));
-            self.close_spares();
+            // The file can still be found by its path, and verified by its build ID or stamp.
+            if !may_keep {
+                mapping.build_id = build_id;
+                mapping.inode = Some(build_id.map_or(inode.with_stamp(stamp), |_| inode));
+                return;
+            }
             self.files.insert(
                 inode,
                 Opened {
@@ -80,7 +97,24 @@ impl MappedFiles {
         }
     }
 
-    fn close_spares(&mut self) {
+    /// Closes files that are no longer needed. Returns whether another may be kept open.
+    fn make_room(&mut self) -> bool {
+        self.close_spares(SPARE_FILES);
+        if descriptors::are_scarce() {
+            self.close_spares(0);
+        }
+        if !descriptors::are_scarce() {
+            return true;
+        }
+        if let Some(limitations) = self.limitations.take() {
+            let limit = descriptors::limit();
+            let _ = limitations.send(Limitation::OutOfDescriptors { limit });
+        }
+        false
+    }
+
+    /// Closes the files that no mapping needs, but for the `kept` that were used last.
+    fn close_spares(&mut self, kept: usize) {
         let spares = self
             .files
             .iter()
@@ -89,7 +123,7 @@ impl MappedFiles {
             .map(|(inode, opened)| (opened.used, *inode))
             .collect();
         spares.sort_unstable_by_key(|(used, _)| *used);
-        for (_, inode) in spares.iter().rev().skip(SPARE_FILES) {
+        for (_, inode) in spares.iter().rev().skip(kept) {
             self.files.remove(inode);
         }
     }
@@ -117,7 +151,7 @@ fn open(mapping: &Mapping, inode: Inode, now: Timestamp) -> Option<File> {
             mapped_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
         since_epoch.is_none_or(|mapped| file.metadata().is_ok_and(|it| changed(it) <= mapped))
     };
-    // Once the process has gone, its root has too, but it may well have been ours.
+    // The root of a process that has ended cannot be reached, but is often the same as tracer's.
     let roots = [format!("/proc/{}/root", mapping.task.pid), "/".into()]
         .into_iter()
         .filter_map(look);
@@ -133,7 +167,7 @@ fn open(mapping: &Mapping, inode: Inode, now: Timestamp) -> Option<File> {
     File::open(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()
 }
 
-/// No link, however it was made, leads out of `root`.
+/// Opens `path` as if `root` were the root folder, so that no link can lead out of it.
 fn look_inside(root: &OwnedFd, path: &Path) -> Option<OwnedFd> {
     let confined = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
     fcntl::openat2(
@@ -145,7 +179,7 @@ fn look_inside(root: &OwnedFd, path: &Path) -> Option<OwnedFd> {
 }
 
 fn is_inode(file: &File, inode: Inode) -> bool {
-    // These two tell `stat` of another device than the one in a mapping.
+    // On overlayfs and Btrfs, `stat` gives a different device number than a mapping record does.
     let hides_device = || {
         let system = statfs::fstatfs(file).map(|it| it.filesystem_type());
         system.is_ok_and(|system| [OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC].contains(&system))

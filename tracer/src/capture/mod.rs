@@ -1,14 +1,29 @@
 //! Live capture: turns perf events and eBPF records into the event stream.
 //!
-//! Each CPU has one sampling event, and the eBPF program picks the wanted tasks from all that run
-//! there. So the number of descriptors does not grow with threads, and no new thread is missed.
-//! Samples come through one BPF ring buffer. Mappings, names, forks and exits come through a perf
-//! buffer on each CPU, and a thread of its own merges the two by time.
+//! Two kinds of perf event watch the target. *Sampling* events run the eBPF program, which sends
+//! samples through one BPF ring buffer. *Sideband* events write records of mappings, names, forks
+//! and exits to a perf buffer on each CPU. A thread of its own merges the two by time.
+//!
+//! Both kinds are opened on the target's threads or cgroup where that is possible, so that other
+//! tasks pay nothing for them. Otherwise they are *CPU-wide*: they watch every task on a CPU, and
+//! tracer discards what does not concern the target.
 
 mod btf;
 mod code_filter;
 mod command;
-mod cpu_events;
+mod buffers;
+mod cgroup;
+mod clock;
+mod descriptors;
+mod hotplug;
+mod inheritance;
+mod limitation;
+mod perf_events;
+mod processes;
+mod sampling;
+mod scope;
+mod sideband;
+mod turnover;
 mod family;
 mod handle;
 mod kernel_mappings;
@@ -19,6 +34,7 @@ mod privileges;
 mod programs;
 mod readiness;
 mod real_time;
+mod records;
 mod retraces;
 mod ring_record;
 mod ring_size;
@@ -30,6 +46,7 @@ mod worker;
 
 pub use code_filter::CodeFilter;
 pub use handle::{Capture, Options};
+pub use limitation::Limitation;
 pub use privileges::check_privileges;
 pub use programs::check_ebpf;
 pub use retraces::RetraceCounts;

@@ -10,7 +10,31 @@ use crate::abi::record::Header;
 const HEAD: usize = 1024;
 const TAIL: usize = 1032;
 
-/// A control page, and behind it a ring of records.
+/// More than a mapping record with the longest path takes.
+const LARGEST_SIDEBAND_RECORD: usize = 8 << 10;
+
+/// The records that a buffer held.
+pub struct Drained {
+    bytes: Vec<u8>,
+    /// While the buffer held no more than this, every sideband record had room.
+    safe_len: usize,
+    /// The buffer was so full that the kernel may have dropped a sideband record.
+    pub may_have_overflowed: bool,
+}
+
+impl Drained {
+    /// Each record, and whether it was written before the buffer could have overflowed.
+    pub fn records(&self) -> impl Iterator<Item = (&[u8], bool)> {
+        let mut rest = self.bytes.as_slice();
+        std::iter::from_fn(move || {
+            let len = usize::from(Header::peek(rest)?.size).max(Header::LEN);
+            let record = rest.split_off(..len)?;
+            Some((record, self.bytes.len() - rest.len() <= self.safe_len))
+        })
+    }
+}
+
+/// A control page, followed by a ring of records.
 pub struct PerfBuffer {
     base: *mut u8,
     page: usize,
@@ -52,8 +76,8 @@ impl PerfBuffer {
         })
     }
 
-    /// Hands each waiting record to `take`, and gives their room back to the kernel.
-    pub fn drain<E>(&mut self, mut take: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+    /// Copies out the waiting records, and gives their room back to the kernel.
+    pub fn drain(&mut self) -> Drained {
         let head = self.position(HEAD).load(Ordering::Acquire);
         let tail = self.position(TAIL).load(Ordering::Relaxed);
         let (start, len) = (
@@ -62,20 +86,21 @@ impl PerfBuffer {
         );
         let before_wrap = len.min(self.size - start);
         // SAFETY: both parts lie in the ring, and the kernel leaves them alone until the tail moves.
-        let waiting = unsafe {
+        let bytes = unsafe {
             let ring = self.base.add(self.page);
             let first = std::slice::from_raw_parts(ring.add(start), before_wrap);
             [first, std::slice::from_raw_parts(ring, len - before_wrap)].concat()
         };
-        self.position(TAIL).store(head, Ordering::Release);
+        self.position(TAIL).store(head, Ordering::SeqCst);
 
-        let mut rest = waiting.as_slice();
-        while let Some(header) = Header::peek(rest)
-            && let Some(record) = rest.split_off(..usize::from(header.size).max(Header::LEN))
-        {
-            take(record)?;
+        // The kernel went on writing during the copy, so the head is read again.
+        let most_used = self.position(HEAD).load(Ordering::SeqCst).wrapping_sub(tail) as usize;
+        let safe_len = self.size.saturating_sub(LARGEST_SIDEBAND_RECORD);
+        Drained {
+            bytes,
+            safe_len,
+            may_have_overflowed: most_used > safe_len,
         }
-        Ok(())
     }
 
     fn position(&self, offset: usize) -> &AtomicU64 {

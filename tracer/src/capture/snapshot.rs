@@ -29,12 +29,17 @@ pub fn status_mask(name: &str) -> anyhow::Result<u64> {
     Ok(u64::from_str_radix(&digits, 16)?)
 }
 
+/// A process's threads.
+pub fn threads(pid: Pid) -> impl Iterator<Item = Tid> {
+    numbered_entries(&format!("/proc/{pid}/task")).map(Tid)
+}
+
 /// The names of a process's threads.
 pub fn thread_names(pid: Pid) -> impl Iterator<Item = (Tid, String)> {
-    numbered_entries(&format!("/proc/{pid}/task")).filter_map(move |tid| {
+    threads(pid).filter_map(move |tid| {
         let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
         Some((
-            Tid(tid),
+            tid,
             String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned(),
         ))
     })

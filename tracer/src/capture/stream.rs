@@ -1,38 +1,38 @@
 //! Merges the ring buffer and the perf buffers into one stream, in time order.
 //!
-//! A record is stamped and written within moments, but into different buffers. So once all buffers
-//! were emptied at time T, nothing older than T less [`IN_FLIGHT`] can still arrive, and everything
-//! up to there can be sorted and handed on. A retrace bears the time of its sample, and adds its
-//! own window to that wait.
+//! The kernel writes a record moments after it stamps it. So once all buffers were emptied at time
+//! T, no record older than T minus [`IN_FLIGHT`] can still arrive, and the records up to that time
+//! can be sorted and handed on. A retrace carries the time of its sample, so where retraces are
+//! possible the stream waits longer by their window.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use aya::maps::{MapData, RingBuf};
-use nix::time::{ClockId, clock_gettime};
 use tokio::sync::Notify;
 use tracer_common::lookahead::RETRACE_WINDOW_NS;
 use tracer_common::tally::Tally;
 
-use super::cpu_events::{CpuEvents, with_record_ids};
-use super::family::Family;
-use super::mapped_files::MappedFiles;
+use super::clock::now;
+use super::family::Relevance;
+use super::perf_events::PerfEvents;
+use super::processes::{Processes, Running};
 use super::programs::Programs;
+use super::records::Records;
 use super::retraces::{RetraceCounts, Retraces};
-use super::{RingDecoder, Target, kernel_mappings, snapshot};
+use super::scope::{Scope, with_record_ids};
+use super::{Limitation, RingDecoder, Target, kernel_mappings, snapshot};
 use crate::abi::Decoder;
-use crate::model::{Event, EventInfo, Item, Loss, LossCause, Pid, Timestamp};
-use crate::pmu::{Cpu, Machine, Plan, online_cpus};
+use crate::model::{Event, EventInfo, Item, Loss, LossCause, Timestamp};
+use crate::pmu::Plan;
 
 const IN_FLIGHT: Duration = Duration::from_millis(10);
-/// A batch takes about this much from the ring, which bounds the memory in the queue behind it.
+/// A batch takes about this much from the ring buffer, which bounds the memory of queued batches.
 const BATCH_BYTES: u64 = 256 << 10;
 /// While the reader is stalled, perf buffers are emptied until this many events wait.
 const MOST_WAITING: usize = 32 << 10;
-/// Each CPU's perf buffer: what the kernel grants any user without counting it as locked memory.
-const PERF_BUFFER_SIZE: usize = 512 << 10;
 
 /// What happened to the samples of a capture.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +43,7 @@ pub struct Counts {
     pub ring_bytes: u64,
     /// How often the kernel paused an event that fired too often.
     pub throttled: u64,
-    /// Records that a full perf buffer dropped.
+    /// Records of mappings and tasks that a full perf buffer dropped.
     pub lost_records: u64,
     /// How many processes' mappings could not be read, for lack of permission.
     pub unreadable_processes: usize,
@@ -52,225 +52,202 @@ pub struct Counts {
 }
 
 pub struct Stream {
-    plan: Plan,
     target: Target,
+    depth: usize,
     pub programs: Programs,
     pub ring: RingBuf<MapData>,
     ring_decoder: RingDecoder,
-    perf_decoder: Decoder,
-    perf_buffer_size: usize,
-    cpus: BTreeMap<Cpu, CpuEvents>,
-    /// Rung when a perf buffer has records.
-    pub bell: Arc<Notify>,
+    events: PerfEvents,
+    /// Notified when a perf buffer wakes its reader.
+    pub has_records: Arc<Notify>,
     retraces: Retraces,
-    family: Family,
-    files: MappedFiles,
-    /// Read from the perf buffers, and not yet known to concern the target.
-    unsorted: Vec<Event>,
-    /// In the stream, and not yet handed on.
+    processes: Processes,
+    /// The items that have not been handed on yet, in no order.
     waiting: Vec<Item>,
-    /// Records were missed, so /proc has to be read again.
-    is_stale: bool,
+    /// How many samples have reached user space.
     received: u64,
     counts: Counts,
 }
 
-fn now() -> Timestamp {
-    let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
-    Timestamp(Duration::from(time).as_nanos() as u64)
-}
-
 impl Stream {
     /// Sets everything up, and starts sampling last.
-    pub fn open(plan: Plan, event: Arc<EventInfo>, target: Target, ring_size: u32) -> Result<Self> {
-        let mut programs = Programs::load(&plan, &target, ring_size)?;
-        let online = online_cpus()?;
-        let share_of_ring = if plan.pass_through {
-            ring_size as usize / online.len().max(1)
-        } else {
-            0
-        };
+    pub fn open(
+        plan: &Plan,
+        event: Arc<EventInfo>,
+        target: Target,
+        ring_size: u32,
+        limitations: mpsc::Sender<Limitation>,
+    ) -> Result<Self> {
+        let mut programs = Programs::load(plan, &target, ring_size)?;
+        let has_records = Arc::<Notify>::default();
+        let decoder = Decoder::new(with_record_ids(plan.groups[0].leader), Arc::clone(&event));
         let mut stream = Self {
+            depth: plan.depth as usize,
             ring: programs.take_map("RING")?,
-            ring_decoder: RingDecoder::new(plan.recorded, Arc::clone(&event)),
-            perf_decoder: Decoder::new(with_record_ids(plan.groups[0].leader), event),
-            perf_buffer_size: PERF_BUFFER_SIZE.max(share_of_ring),
-            cpus: BTreeMap::new(),
-            bell: Arc::default(),
+            ring_decoder: RingDecoder::new(plan.recorded, event),
+            processes: Processes::new(&target, limitations.clone()),
+            events: PerfEvents::new(
+                plan.clone(),
+                target.clone(),
+                ring_size,
+                Records::new(decoder),
+                Arc::clone(&has_records),
+                limitations,
+            )?,
+            has_records,
             retraces: Retraces::new(programs.preempter_wakeups.take()),
-            family: Family::new(&target),
-            files: MappedFiles::default(),
-            unsorted: Vec::new(),
             waiting: kernel_mappings::all().into_iter().map(Item::from).collect(),
-            is_stale: false,
             received: 0,
             counts: Counts::default(),
-            plan,
             target,
             programs,
         };
-        // Reports start before /proc is read, so that no change falls between the two.
-        online
-            .into_iter()
-            .try_for_each(|cpu| stream.open_cpu(cpu))?;
-        stream
-            .target
-            .running()
-            .try_for_each(|(key, _)| stream.programs.trace(key))?;
-        stream.describe_processes(Timestamp(0));
-        stream
-            .cpus
-            .values()
-            .try_for_each(CpuEvents::start_sampling)?;
+        stream.start()?;
         Ok(stream)
     }
 
-    fn open_cpu(&mut self, cpu: Cpu) -> Result<()> {
-        let is_traced = self
-            .target
-            .cpus
-            .as_ref()
-            .is_none_or(|cpus| cpus.contains(&cpu));
-        let group = self
-            .plan
-            .groups
-            .iter()
-            .find(|group| is_traced && group.serves(cpu));
-        let is_sampled = group.is_some();
-        let sampling = group.zip(Some(self.programs.sampler()?));
-        let events = CpuEvents::open(cpu, sampling, self.perf_buffer_size, Arc::clone(&self.bell))?;
-        self.cpus.insert(cpu, events);
-        if is_sampled {
+    fn start(&mut self) -> Result<()> {
+        for (key, _) in self.target.running() {
+            self.programs.trace(key)?;
+        }
+        // The sideband starts before /proc is read, so that no change falls between the two.
+        self.events.start_sideband(&self.programs)?;
+        let running = self.running();
+        self.processes.read_first(&running, &mut self.waiting);
+        for cpu in self.events.sampled_cpus() {
             self.retraces.serve(cpu);
         }
-        Ok(())
+        self.events.start_sampling(&self.programs)
     }
 
-    fn describe_processes(&mut self, time: Timestamp) {
-        let mut pids: BTreeSet<Pid> = self.programs.traced_processes().collect();
-        pids.iter().for_each(|pid| self.family.add(*pid, true));
-        for (_, pid) in self.target.running() {
-            self.family.add(pid, false);
-            pids.insert(pid);
+    /// Call this on the thread that starts the command, just before it does.
+    pub fn expect_command(&mut self) -> Result<()> {
+        match self.target.command {
+            true => self.events.follow_next_child(&self.programs),
+            false => Ok(()),
         }
-        if !self.target.lists_tasks() {
-            pids.extend(snapshot::all_processes());
-        }
-        let mut events = Vec::new();
-        let unreadable = pids
-            .into_iter()
-            .filter(|pid| snapshot::describe(*pid, time, &mut events).is_err());
-        self.counts.unreadable_processes = self.counts.unreadable_processes.max(unreadable.count());
-        events.into_iter().for_each(|event| self.admit(event));
     }
 
-    /// Whether tasks were named, and all of them have ended.
+    fn running(&self) -> Running {
+        Running::list(&self.target, self.events.scope(), &self.programs)
+    }
+
+    /// Whether the target names running tasks, and all of them have ended.
     pub fn target_is_gone(&self) -> bool {
         let is_attached = !self.target.pids.is_empty() || !self.target.tids.is_empty();
-        is_attached
-            && !self
-                .target
-                .running()
-                .any(|(key, _)| self.programs.traces(key))
+        let mut running = self.target.running();
+        is_attached && !running.any(|(key, _)| self.programs.traces(key))
     }
 
-    /// Follows CPUs that went offline or came online, and makes up for missed records.
+    /// Does the checks that are due about twice a second, such as for CPUs that came online.
     pub fn maintain(&mut self) -> Result<()> {
         self.programs.flush_log();
         self.read_perf_buffers()?;
         if self.waiting.len() >= MOST_WAITING {
             return Ok(());
         }
-        self.cpus.retain(|_, events| events.still_run());
-        let mut new = online_cpus()?;
-        new.retain(|cpu| !self.cpus.contains_key(cpu));
-        if !new.is_empty() {
-            self.plan.follow_cpus(&Machine::detect()?);
+        let changes = self.events.maintain(&self.programs)?;
+        for cpu in changes.new_cpus.intersection(&self.events.sampled_cpus()) {
+            self.retraces.serve(*cpu);
         }
-        for cpu in new {
-            // A CPU that is still coming up, or is already going down, is tried again next time.
-            if self.open_cpu(cpu).is_ok() {
-                self.cpus[&cpu].start_sampling()?;
-                self.is_stale = true;
-            }
+        if changes.missed_records {
+            self.processes.request_rereading();
         }
-        if std::mem::take(&mut self.is_stale) {
-            self.describe_processes(now());
+        if matches!(self.events.scope(), Scope::Cgroup(_)) {
+            self.processes.forget_all_but(&self.running());
         }
-        Ok(())
+        self.read_perf_buffers()
     }
 
-    /// Empties the perf buffers, and opens the files that they name.
+    /// Empties the perf buffers and opens the files that they name, unless too much waits already.
     pub fn read_perf_buffers(&mut self) -> Result<()> {
         if self.waiting.len() < MOST_WAITING {
-            self.drain_perf_buffers()
-        } else {
-            Ok(())
+            self.drain_perf_buffers()?;
         }
+        Ok(())
     }
 
     fn drain_perf_buffers(&mut self) -> Result<()> {
-        let start = now();
-        for events in self.cpus.values_mut() {
-            let take = |record: &[u8]| {
-                self.perf_decoder
-                    .decode(record)
-                    .map(|it| self.unsorted.extend(it))
-            };
-            events
-                .buffer
-                .drain(take)
-                .context("the kernel wrote a record that tracer cannot read")?;
+        let mut has_escaped = None;
+        for mut event in self.events.take_records()? {
+            self.count(&mut event);
+            match self.processes.follow(&event) {
+                Relevance::Target => {
+                    self.events.observe(&event);
+                    self.processes.pass_on(event, &mut self.waiting);
+                }
+                Relevance::FalseExit(pid) => has_escaped = Some(pid),
+                Relevance::Unrelated => {}
+            }
         }
-        // A later record may follow from a fork on a CPU whose buffer was read before that.
-        self.unsorted.sort_by_key(Event::time);
-        let later = self
-            .unsorted
-            .split_off(self.unsorted.partition_point(|it| it.time() <= start));
-        std::mem::replace(&mut self.unsorted, later)
-            .into_iter()
-            .for_each(|event| self.admit(event));
+        if let (Some(pid), Scope::Threads) = (has_escaped, self.events.scope()) {
+            self.processes.begin_gap(now(), &mut self.waiting);
+            let reason = Limitation::PrivilegedProgram(pid);
+            self.events.widen(reason, &self.programs)?;
+        }
+        self.events.keep_sampling_unbiased(&self.programs)?;
+        if self.processes.rereading_is_due() {
+            let (drained, running) = (now(), self.running());
+            self.processes.read_again(&running, drained, &mut self.waiting);
+        }
         Ok(())
     }
 
-    fn admit(&mut self, mut event: Event) {
-        if !self.family.admits(&event) {
-            return;
-        }
-        match &mut event {
-            Event::Mapping(mapping) => self.files.attach(mapping, now()),
-            // The kernel's own sample is as deep as the hardware.
+    fn count(&mut self, event: &mut Event) {
+        match event {
+            // A sample that the kernel wrote itself has all the branches that the hardware holds.
             Event::Sample(sample) => {
                 self.received += 1;
-                sample.branches.truncate(self.plan.depth as usize);
-                sample.branch_counters.truncate(self.plan.depth as usize);
+                sample.branches.truncate(self.depth);
+                sample.branch_counters.truncate(self.depth);
             }
-            Event::Loss(Loss {
-                cause: LossCause::Throttled,
-                count,
-                ..
-            }) => self.counts.throttled += *count,
-            Event::Loss(loss) => {
-                self.counts.lost_records += loss.count;
-                self.is_stale = true;
+            Event::Loss(loss) if loss.cause == LossCause::Throttled => {
+                self.counts.throttled += loss.count;
             }
+            Event::Loss(loss) => self.counts.lost_records += loss.count,
             _ => {}
         }
-        self.waiting.push(event.into());
     }
 
-    /// The next events, and whether the ring holds more already.
+    /// No record tells that a process has moved into the traced cgroup. So a process is described
+    /// from /proc when it is first seen to be sampled or to fork, as of just before that.
+    fn describe_newcomers(&mut self) -> Result<()> {
+        let mut first_seen = BTreeMap::new();
+        for item in &self.waiting {
+            let task = match &item.event {
+                Event::Sample(sample) => sample.task,
+                Event::Fork { parent, .. } => Some(*parent),
+                _ => None,
+            };
+            if let Some(task) = task.filter(|task| !self.processes.knows(task.pid)) {
+                let time = first_seen.entry(task.pid).or_insert(item.event.time());
+                *time = item.event.time().min(*time);
+            }
+        }
+        for (pid, time) in first_seen {
+            let mut events = Vec::new();
+            let _ = snapshot::describe(pid, Timestamp(time.0 - 1), &mut events);
+            // If the process has called `exec` meanwhile, /proc showed the wrong program.
+            self.drain_perf_buffers()?;
+            if !self.processes.knows(pid) {
+                self.processes.add_newcomer(pid, events, &mut self.waiting);
+            }
+        }
+        Ok(())
+    }
+
+    /// The next items, and whether the ring buffer holds more already.
     pub fn next_batch(&mut self) -> Result<(Vec<Item>, bool)> {
         let (mut complete_to, limit) = (now(), self.counts.ring_bytes + BATCH_BYTES);
-        let mut is_cut = false;
-        while !is_cut && let Some(record) = self.ring.next() {
+        let mut has_more = false;
+        while !has_more && let Some(record) = self.ring.next() {
             let sample = self
                 .ring_decoder
                 .decode_item(&record)
                 .context("a ring record is cut short")?;
             self.counts.ring_bytes += record.len() as u64;
-            is_cut = self.counts.ring_bytes >= limit;
-            if is_cut {
+            has_more = self.counts.ring_bytes >= limit;
+            if has_more {
                 complete_to = complete_to.min(sample.event.time());
             }
             let flags = RingDecoder::flags(&record);
@@ -280,7 +257,12 @@ impl Stream {
             }
         }
         self.drain_perf_buffers()?;
-        self.note_losses(self.programs.tally()?);
+        if matches!(self.events.scope(), Scope::Cgroup(_)) {
+            self.describe_newcomers()?;
+        }
+        let tally = self.programs.tally()?;
+        self.events.count_samples(tally.seen - self.counts.kernel.seen);
+        self.note_losses(tally);
 
         let wait =
             IN_FLIGHT.as_nanos() as u64 + RETRACE_WINDOW_NS * u64::from(self.retraces.can_come());
@@ -290,7 +272,7 @@ impl Stream {
             self.waiting
                 .partition_point(|item| item.event.time() <= safe),
         );
-        Ok((std::mem::replace(&mut self.waiting, later), is_cut))
+        Ok((std::mem::replace(&mut self.waiting, later), has_more))
     }
 
     fn note_losses(&mut self, tally: Tally) {
@@ -304,18 +286,19 @@ impl Stream {
         }
     }
 
-    /// After this, only a retrace can join the samples in the buffers, and none has to.
-    pub fn stop_sampling(&self) -> Result<()> {
-        self.cpus.values().try_for_each(CpuEvents::stop_sampling)
+    /// No more samples are taken after this. A late retrace may still come, but is not waited for.
+    pub fn stop_sampling(&mut self) -> Result<()> {
+        self.events.stop_sampling()
     }
 
     /// The events that were held back and the final counts, once the ring is empty.
     pub fn finish(mut self) -> Result<(Vec<Item>, Counts)> {
+        self.counts.unreadable_processes = self.processes.unreadable;
         let mut tally = self.programs.tally()?;
         self.counts.retraces = std::mem::take(&mut self.retraces.counts);
         tally.filtered -= self.counts.retraces.revived;
         tally.sent += self.counts.retraces.revived;
-        // A sample that was let through may have met a full perf buffer.
+        // The eBPF program counts a pass-through sample as sent, even if its perf buffer was full.
         let dropped = tally.sent.saturating_sub(self.received);
         self.note_losses(Tally {
             sent: tally.sent - dropped,

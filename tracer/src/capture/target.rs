@@ -5,9 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 use tracer_common::tasks::TaskKey;
 
+use super::cgroup::Cgroup;
 use super::snapshot::{self, status_field};
 use crate::model::{Pid, Task, Tid};
 use crate::pmu::{Cpu, Machine};
@@ -18,8 +18,8 @@ const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 /// How many bytes of a task's name the kernel keeps.
 const MAX_NAME_LEN: usize = 15;
 
-/// The tasks to trace. Processes and threads add up, and the other fields narrow them down. With
-/// no process, thread or command, it is every task but tracer's own.
+/// The tasks to trace: those of `command`, `pids` and `tids` together, or every task but tracer's
+/// own if none is given. A task must then also match `comm`, `cgroup` and `cpus`.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
     /// The command that the capture starts, and its children.
@@ -70,8 +70,8 @@ impl Target {
 
     /// Warns of a name that no running task has. That is no error, since one may yet start.
     pub fn remark(&self) -> Option<String> {
-        let wanted = self.comm.as_deref()?;
-        let kept = String::from_utf8_lossy(&wanted.as_bytes()[..wanted.len().min(MAX_NAME_LEN)]);
+        let name = self.comm.as_deref()?;
+        let kept = String::from_utf8_lossy(&name.as_bytes()[..name.len().min(MAX_NAME_LEN)]);
         let names = snapshot::all_processes()
             .into_iter()
             .flat_map(snapshot::thread_names);
@@ -79,18 +79,19 @@ impl Target {
             .map(|(_, name)| name)
             .filter(|it| it.eq_ignore_ascii_case(&kept))
             .collect();
-        let hint = similar.first().map_or(String::new(), |name| {
-            format!(", though one is named `{name}`")
+        let hint = similar.first().map_or(String::new(), |other| {
+            format!(", though one is named `{other}`")
         });
         (!similar.contains(&kept.into_owned()))
-            .then(|| format!("no task is named `{wanted}` yet{hint}"))
+            .then(|| format!("no task is named `{name}` yet{hint}"))
     }
 
+    /// Whether the target is a list of tasks, which the eBPF programs keep in the task map.
     pub(super) fn lists_tasks(&self) -> bool {
         self.command || !self.pids.is_empty() || !self.tids.is_empty()
     }
 
-    /// The tasks that were named and still run, as the task map knows them.
+    /// The named tasks that still run: each one's key in the task map, and its process.
     pub(super) fn running(&self) -> impl Iterator<Item = (TaskKey, Pid)> {
         let processes = self
             .pids
@@ -105,7 +106,7 @@ impl Target {
             .filter_map(|(key, tid)| Some((key, running(tid)?.pid)))
     }
 
-    /// The name as the kernel stores it.
+    /// The name to match, cut and padded as the kernel stores a task's name.
     pub(super) fn comm_words(&self) -> [u64; 2] {
         let mut bytes = [0; 16];
         let name = self.comm.iter().flat_map(|name| name.bytes());
@@ -116,27 +117,13 @@ impl Target {
         bytemuck::cast(bytes)
     }
 
-    /// A cgroup's ID is the inode of its folder. Like perf, this takes a path below the root too.
+    /// The cgroup that tasks must be in, if one was named.
+    pub(super) fn open_cgroup(&self) -> Result<Option<Cgroup>> {
+        self.cgroup.as_deref().map(Cgroup::open).transpose()
+    }
+
     pub(super) fn cgroup_id(&self) -> Result<Option<u64>> {
-        let Some(path) = &self.cgroup else {
-            return Ok(None);
-        };
-        let below = |root| Path::new(root).join(path.strip_prefix("/").unwrap_or(path));
-        let folder = [
-            path.clone(),
-            below("/sys/fs/cgroup"),
-            below("/sys/fs/cgroup/unified"),
-        ]
-        .into_iter()
-        .filter(|it| statfs(it).is_ok_and(|it| it.filesystem_type() == CGROUP2_SUPER_MAGIC))
-        .find_map(|folder| folder.metadata().ok().filter(|it| it.is_dir()));
-        let missing = || {
-            format!(
-                "{} is no cgroup v2 folder: /proc/PID/cgroup gives a task's",
-                path.display()
-            )
-        };
-        Ok(Some(folder.with_context(missing)?.ino()))
+        self.open_cgroup()?.as_ref().map(Cgroup::id).transpose()
     }
 }
 

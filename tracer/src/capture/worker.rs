@@ -97,7 +97,7 @@ impl Worker {
                 None => std::future::pending().await,
             }
         });
-        let (bell, mut batch_is_due) = (Arc::clone(&self.stream.bell), true);
+        let (has_records, mut batch_is_due) = (Arc::clone(&self.stream.has_records), true);
         loop {
             tokio::select! {
                 // Ctrl-C reaches the command too, and its exit must not be taken for the cause.
@@ -118,7 +118,7 @@ impl Worker {
                     (batch, batch_is_due) = self.stream.next_batch()?;
                     room.send(batch);
                 }
-                () = bell.notified() => self.stream.read_perf_buffers()?,
+                () = has_records.notified() => self.stream.read_perf_buffers()?,
                 ready = ring.readable(), if !batch_is_due => {
                     ready?.clear_ready();
                     batch_is_due = true;

@@ -7,14 +7,17 @@ use nix::errno::Errno;
 
 use super::{Cpu, Quirk};
 use crate::abi::attr::Attr;
+use crate::model::Tid;
 
+const FLAG_PID_CGROUP: libc::c_ulong = 4;
 const FLAG_FD_CLOEXEC: libc::c_ulong = 8;
 const IOC_ENABLE: libc::Ioctl = libc::_IO(b'$' as u32, 0);
 const IOC_DISABLE: libc::Ioctl = libc::_IO(b'$' as u32, 1);
 const IOC_SET_OUTPUT: libc::Ioctl = libc::_IO(b'$' as u32, 5);
 const IOC_SET_BPF: libc::Ioctl = libc::_IOW::<u32>(b'$' as u32, 8);
 
-/// Asks whether events would open. The kernel answers in the product, and a model of a PMU in tests.
+/// Finds out whether events can be opened. [`Kernel`] asks the running kernel, and tests use a
+/// model of a PMU.
 pub trait Trials {
     /// Opens `leader` and its `members` as one group on `cpu`, and closes them again.
     fn open(&self, leader: &Attr, members: &[Attr], cpu: Cpu) -> Result<(), Errno>;
@@ -35,11 +38,22 @@ impl Trials for Kernel {
     }
 
     fn open(&self, leader: &Attr, members: &[Attr], cpu: Cpu) -> Result<(), Errno> {
-        PerfEvent::open(leader, members, cpu).map(drop)
+        PerfEvent::open(leader, members, Subject::Cpu(cpu)).map(drop)
     }
 }
 
-/// An open event that covers one CPU, with the other members of its group.
+/// What an event watches.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject<'a> {
+    /// Every task while it runs on this CPU.
+    Cpu(Cpu),
+    /// The tasks in or below the cgroup with this folder, while they run on this CPU.
+    Cgroup(BorrowedFd<'a>, Cpu),
+    /// One thread, on one CPU or on any.
+    Thread(Tid, Option<Cpu>),
+}
+
+/// An open event, with the other members of its group.
 #[derive(Debug)]
 pub struct PerfEvent {
     leader: File,
@@ -47,15 +61,15 @@ pub struct PerfEvent {
 }
 
 impl PerfEvent {
-    pub fn open(leader: &Attr, members: &[Attr], cpu: Cpu) -> Result<Self, Errno> {
+    pub fn open(leader: &Attr, members: &[Attr], subject: Subject<'_>) -> Result<Self, Errno> {
         let mut event = Self {
-            leader: open(leader, cpu, -1)?,
+            leader: open(leader, subject, -1)?,
             members: Vec::new(),
         };
         for member in members {
             event
                 .members
-                .push(open(member, cpu, event.leader.as_raw_fd())?);
+                .push(open(member, subject, event.leader.as_raw_fd())?);
         }
         Ok(event)
     }
@@ -98,22 +112,28 @@ impl AsFd for PerfEvent {
     }
 }
 
-fn open(attr: &Attr, cpu: Cpu, group: libc::c_int) -> Result<File, Errno> {
+fn open(attr: &Attr, subject: Subject<'_>, group: libc::c_int) -> Result<File, Errno> {
     // An older kernel takes a longer attr than its own, as long as the rest is zero.
     let mut attr = Attr {
         size: size_of::<Attr>() as u32,
         ..*attr
     };
-    let (attr, every_task) = (&raw mut attr, -1);
+    const ANY: libc::c_int = -1;
+    let number = |cpu: Cpu| cpu.0 as libc::c_int;
+    let (task, cpu, flags) = match subject {
+        Subject::Cpu(cpu) => (ANY, number(cpu), 0),
+        Subject::Cgroup(folder, cpu) => (folder.as_raw_fd(), number(cpu), FLAG_PID_CGROUP),
+        Subject::Thread(tid, cpu) => (tid.0, cpu.map_or(ANY, number), 0),
+    };
     // SAFETY: `attr` is as long as it says, and writable, since the kernel may correct its size.
     let result = unsafe {
         libc::syscall(
             libc::SYS_perf_event_open,
-            attr,
-            every_task,
-            cpu.0,
+            &raw mut attr,
+            task,
+            cpu,
             group,
-            FLAG_FD_CLOEXEC,
+            flags | FLAG_FD_CLOEXEC,
         )
     };
     // SAFETY: the descriptor is new, and nothing else owns it.

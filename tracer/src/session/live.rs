@@ -88,6 +88,11 @@ impl Live {
         self.capture.code_filter()
     }
 
+    pub fn take_notices(&self) -> impl Iterator<Item = Notice> {
+        let limitations = self.capture.take_limitations();
+        limitations.into_iter().map(Notice::Capture)
+    }
+
     /// Gives a notice once, if the capture has had no sample for too long.
     pub fn remark_on_silence(&mut self) -> Option<Notice> {
         self.impatient_at.take_if(|time| Instant::now() > *time)?;

@@ -170,8 +170,9 @@ impl OpenSession {
 
     /// What the user has not been told yet. Ask after an error too.
     pub fn take_notices(&mut self) -> Vec<Notice> {
-        if let OpenSource::Recordings(recordings) = &mut self.source {
-            self.notices.extend(recordings.take_notices());
+        match &mut self.source {
+            OpenSource::Live(live) => self.notices.extend(live.take_notices()),
+            OpenSource::Recordings(recordings) => self.notices.extend(recordings.take_notices()),
         }
         let of_symbols = self.symbolizer().take_notices();
         self.notices

@@ -6,10 +6,13 @@
 mod support;
 
 mod branches;
+mod crowds;
 mod endings;
 mod load;
 mod lookahead;
+mod lost_records;
 mod manual;
+mod neighbours;
 mod recording;
 mod refusals;
 mod stage;

@@ -52,6 +52,14 @@ impl Stage {
         Running::start(Command::new(self.path("busy")).args(words.split_whitespace()))
     }
 
+    /// Builds `./crowd` if that is still to do, and returns its path.
+    pub fn crowd(&self) -> PathBuf {
+        if !self.path("crowd").exists() {
+            compile("gcc -O1 -pthread", "crowd.c", self.path("crowd"));
+        }
+        self.path("crowd")
+    }
+
     fn inside(&self, mut command: Command) -> Command {
         command.current_dir(self.0.path()).env_remove("SUDO_UID");
         command
@@ -84,17 +92,26 @@ impl Running {
         self.child.id()
     }
 
-    /// Waits for one more line on stdout.
-    pub fn await_line(&mut self) {
+    /// Waits for one more line on stdout, and returns it.
+    pub fn await_line(&mut self) -> &str {
+        let start = self.read.len();
         assert_ne!(
             self.stdout.read_line(&mut self.read).unwrap(),
             0,
             "stdout has ended"
         );
+        &self.read[start..]
     }
 
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.id() as i32), signal).unwrap();
+    }
+
+    /// Sends SIGSTOP, and waits until that has taken effect.
+    pub fn stop(&self) {
+        self.signal(Signal::SIGSTOP);
+        let status = || fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        eventually("the process stops", || status().contains("State:\tT"));
     }
 
     pub fn is_running(&mut self) -> bool {

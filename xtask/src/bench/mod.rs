@@ -4,6 +4,7 @@ mod endurance;
 mod exactness;
 mod lookahead;
 mod measure;
+mod neighbour;
 mod pgo;
 mod rate;
 mod report;
@@ -22,6 +23,7 @@ type Benchmark = fn(&Bench) -> Result<()>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("rate", rate::run),
+    ("neighbour", neighbour::run),
     ("endurance", endurance::run),
     ("lookahead", lookahead::run),
     ("exactness", exactness::run),

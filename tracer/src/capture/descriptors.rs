@@ -1,0 +1,37 @@
+//! Shares out the file descriptors that this process may have open.
+
+use std::os::fd::AsRawFd;
+
+use nix::sys::resource::{Resource, getrlimit};
+
+/// Descriptors that mapped files never take, so that /proc and debug files can still be read.
+const RESERVE: u64 = 24;
+
+/// Each event takes over 1 KiB of kernel memory, so even a high limit allows only this many.
+const MOST_EVENTS: u64 = 1 << 16;
+
+/// The limit that `ulimit -n` shows.
+pub fn limit() -> u64 {
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft)
+}
+
+/// Whether `count` more perf events still leave a quarter of the limit for mapped files.
+pub fn have_room_for_events(count: usize) -> bool {
+    let open = std::fs::read_dir("/proc/self/fd").map_or(usize::MAX, Iterator::count);
+    open.saturating_add(count) as u64 <= (limit() / 4 * 3).min(MOST_EVENTS)
+}
+
+/// Whether only the reserve is left. The kernel always gives out the lowest free number, so the
+/// number of a new descriptor tells how many are in use below it.
+pub fn are_scarce() -> bool {
+    let lowest_free = std::fs::File::open("/").map(|file| file.as_raw_fd() as u64);
+    lowest_free.unwrap_or(u64::MAX) >= limit().saturating_sub(RESERVE)
+}
+
+/// The error for when the limit is reached.
+pub fn exhausted() -> anyhow::Error {
+    anyhow::anyhow!(
+        "too many open files (RLIMIT_NOFILE is {}): raise ulimit -n",
+        limit()
+    )
+}
