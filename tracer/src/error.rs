@@ -1,5 +1,7 @@
 //! The ways in which a session fails.
 
+use crate::model::Quantity;
+
 /// The underlying error, whose message names the cause and often the cure.
 pub type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -26,6 +28,9 @@ pub enum Error {
     /// A recording cannot be opened, or is damaged.
     #[error(transparent)]
     Recording(Cause),
+    /// The thread that was to run the session could not be started, or panicked.
+    #[error("the session's thread failed")]
+    Thread(#[source] Cause),
     /// `-` was named twice among the recordings.
     #[error("standard input can be read only once")]
     StdinTwice,

@@ -1,11 +1,45 @@
-//! An eBPF branch tracer. Each module is a stage, and uses only the stages listed before it.
+//! An eBPF branch tracer, as a library. This program prints the ten hottest branches of a command:
+//!
+//! ```no_run
+//! use std::process::Command;
+//!
+//! use tracer::analysis::report::{self, Report};
+//! use tracer::binary::Search;
+//! use tracer::capture::Options;
+//! use tracer::pmu::{BranchRequest, Request};
+//! use tracer::process::Symbolizer;
+//! use tracer::session::{self, Session};
+//!
+//! fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let (mut request, mut options) = (Request::default(), Options::default());
+//!     request.branches = Some(BranchRequest::default());
+//!     options.target.command = true;
+//!     let plan = session::plan(&request, &options.target)?;
+//!
+//!     let mut command = Command::new("gzip");
+//!     command.args(["-9", "-k", "big.tar"]);
+//!     let profiled = Session::live(plan, options, Some(command)).profile()?;
+//!
+//!     let mut symbolizer = Symbolizer::new(Search::default());
+//!     let profile = profiled.profile.to_profile(&mut symbolizer);
+//!     for row in Report::new(&profile, &symbolizer, report::Options::default())?.hottest(10) {
+//!         if let (Some(from), Some(to)) = (row.from, row.to) {
+//!             println!("{:8} {from} -> {to}", row.count);
+//!         }
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Start at [`session`]. A session reads a live capture or recordings, fails with an [`Error`], and
+//! tells of smaller troubles in a [`Notice`]. It leaves the process's signals and limits alone.
+//!
+//! Each module uses only those that are declared before it. `render` and `cli` need the Cargo
+//! features of the same names, which are on by default.
 
-mod error;
 pub mod model;
-mod notice;
+
 mod threads;
-pub use error::{Cause, Error};
-pub use notice::Notice;
 
 pub mod abi;
 
@@ -15,6 +49,12 @@ mod build_id;
 
 pub mod capture;
 pub mod perfdata;
+
+mod error;
+mod notice;
+
+pub use error::{Cause, Error};
+pub use notice::Notice;
 
 pub mod isa;
 
@@ -35,9 +75,14 @@ pub mod analysis;
 
 pub mod export;
 
+#[cfg(feature = "render")]
 pub mod render;
 
+#[cfg(feature = "cli")]
 pub mod cli;
 
 mod released;
-pub use released::{output, symbols};
+
+#[cfg(feature = "render")]
+pub use released::output;
+pub use released::symbols;

@@ -6,8 +6,6 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::Location;
-use super::annotate::Functions;
 use crate::binary::Frame;
 use crate::process::{Place, Symbolizer};
 use crate::profile::{Profile, Site, Stack, Weight};
@@ -52,7 +50,6 @@ pub struct FoldedStack {
 pub struct StackNamer<'a> {
     symbolizer: &'a Symbolizer,
     lines: bool,
-    functions: Functions,
     labels: HashMap<Site, Vec<Label>>,
 }
 
@@ -62,7 +59,6 @@ impl<'a> StackNamer<'a> {
         Self {
             symbolizer,
             lines,
-            functions: Functions::default(),
             labels: HashMap::default(),
         }
     }
@@ -139,20 +135,16 @@ impl<'a> StackNamer<'a> {
     }
 
     /// The name never holds the site's own address, which would cut one function into many.
-    fn name_without_symbol(&mut self, site: Site) -> String {
+    fn name_without_symbol(&self, site: Site) -> String {
         let place = match site {
             Site::Code(binary, offset) => Place { binary, offset },
             Site::Unmapped(_) => return UNKNOWN.into(),
             Site::Guest(_) => return "[guest]".into(),
             Site::Hypervisor(_) => return "[hypervisor]".into(),
         };
-        match self.functions.at(self.symbolizer, place) {
-            Some(function) => Location::of(self.symbolizer, function.start, false).to_string(),
-            None => {
-                let binary = self.symbolizer.binary(place.binary).short_name();
-                format!("[{}]", binary.trim_matches(['[', ']']))
-            }
-        }
+        let binary = self.symbolizer.binary(place.binary);
+        let by_binary = || format!("[{}]", binary.short_name().trim_matches(['[', ']']));
+        binary.function_name(place.offset).unwrap_or_else(by_binary)
     }
 }
 

@@ -52,6 +52,11 @@ const MAX_PATHS: usize = 16;
 pub struct BinaryId(u32);
 
 impl BinaryId {
+    /// The ID with this number, for a table of binaries that stands in for a symbolizer.
+    pub(crate) fn from_index(index: usize) -> Self {
+        Self(index as u32)
+    }
+
     /// Its number, in the order of the IDs.
     #[inline]
     pub(crate) fn index(self) -> u32 {

@@ -34,7 +34,8 @@ impl Cgroup {
                 name.display()
             )
         })?;
-        let folder = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        let folder =
+            File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
         Ok(Self { path, folder })
     }
 

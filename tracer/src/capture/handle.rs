@@ -68,7 +68,13 @@ impl Capture {
         let ring_size = ring_size.context("the buffer size is too large")?;
         let event = Arc::new(plan.info.clone());
         let (found_limitations, limitations) = std::sync::mpsc::channel();
-        let mut stream = Stream::open(plan, Arc::clone(&event), options.target, ring_size, found_limitations)?;
+        let mut stream = Stream::open(
+            plan,
+            Arc::clone(&event),
+            options.target,
+            ring_size,
+            found_limitations,
+        )?;
         let tables = plan
             .software
             .names_code()

@@ -94,7 +94,10 @@ impl PerfBuffer {
         self.position(TAIL).store(head, Ordering::SeqCst);
 
         // The kernel went on writing during the copy, so the head is read again.
-        let most_used = self.position(HEAD).load(Ordering::SeqCst).wrapping_sub(tail) as usize;
+        let most_used = self
+            .position(HEAD)
+            .load(Ordering::SeqCst)
+            .wrapping_sub(tail) as usize;
         let safe_len = self.size.saturating_sub(LARGEST_SIDEBAND_RECORD);
         Drained {
             bytes,

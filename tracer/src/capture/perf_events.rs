@@ -167,7 +167,11 @@ impl PerfEvents {
                     ended.insert(thread.tid);
                 }
             }
-            clean_rounds = if threads.is_empty() { clean_rounds + 1 } else { 0 };
+            clean_rounds = if threads.is_empty() {
+                clean_rounds + 1
+            } else {
+                0
+            };
             if clean_rounds == 2 {
                 return Ok(Ok(has_attached));
             }

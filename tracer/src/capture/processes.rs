@@ -61,7 +61,9 @@ impl Processes {
         match &mut event {
             Event::Mapping(_) | Event::Name(_) if !is_trusted => return,
             Event::Mapping(mapping) => self.files.attach(mapping, clock::now()),
-            Event::Loss(loss) if loss.cause == LossCause::Records => self.begin_gap(loss.time, stream),
+            Event::Loss(loss) if loss.cause == LossCause::Records => {
+                self.begin_gap(loss.time, stream)
+            }
             _ => {}
         }
         stream.push(event.into());
@@ -122,7 +124,8 @@ impl Processes {
     fn describe_all(&mut self, running: &Running, time: fn() -> Timestamp, stream: &mut Vec<Item>) {
         let mut unreadable = 0;
         for &pid in &running.pids {
-            self.family.add(pid, !running.without_children.contains(&pid));
+            self.family
+                .add(pid, !running.without_children.contains(&pid));
             let mut events = Vec::new();
             unreadable += usize::from(snapshot::describe(pid, time(), &mut events).is_err());
             self.admit(events, stream);

@@ -33,7 +33,8 @@ impl Records {
     pub fn read(&mut self, buffers: &mut Buffers, sideband: &mut Sideband) -> Result<&[Event]> {
         let start = clock::now();
         for (cpu, drained) in buffers.drain() {
-            let (mut complete_to, mut may_have_lost) = (self.last_read, drained.may_have_overflowed);
+            let (mut complete_to, mut may_have_lost) =
+                (self.last_read, drained.may_have_overflowed);
             for (record, precedes_overflow) in drained.records() {
                 let event = self.decoder.decode(record);
                 match event.context("the kernel wrote a record that tracer cannot read")? {

@@ -80,7 +80,12 @@ impl Opener<'_> {
     /// One event that follows its thread to every CPU is cheapest, but it cannot write to a perf
     /// buffer. Only a clock at a frequency needs none, since the kernel does not throttle that.
     fn groups_of_a_thread(&self) -> Vec<(&Group, Option<Cpu>)> {
-        let needs_no_buffer = |Attr { type_, config, flags, .. }: Attr| {
+        let needs_no_buffer = |Attr {
+                                   type_,
+                                   config,
+                                   flags,
+                                   ..
+                               }: Attr| {
             type_ == TYPE_SOFTWARE
                 && SOFTWARE_CLOCKS.contains(&config)
                 && flags.contains(AttrFlags::FREQ)
@@ -88,7 +93,10 @@ impl Opener<'_> {
         };
         match self.plan.groups.as_slice() {
             [group] if needs_no_buffer(group.leader) && !self.has_cpu_list => vec![(group, None)],
-            _ => self.groups_by_cpu().map(|(group, cpu)| (group, Some(cpu))).collect(),
+            _ => self
+                .groups_by_cpu()
+                .map(|(group, cpu)| (group, Some(cpu)))
+                .collect(),
         }
     }
 

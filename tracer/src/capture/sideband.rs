@@ -39,7 +39,8 @@ impl Sideband {
     /// Watches `subject`, in place of whatever was watched on `cpu` before.
     pub fn watch_cpu(&mut self, cpu: Cpu, subject: Subject<'_>, buffers: &Buffers) -> Result<()> {
         self.0.remove(&cpu);
-        self.open(cpu, subject, AttrFlags::empty(), buffers).map(drop)
+        self.open(cpu, subject, AttrFlags::empty(), buffers)
+            .map(drop)
     }
 
     /// Watches a thread and the tasks that it starts from now on. That takes an event for each
@@ -50,7 +51,12 @@ impl Sideband {
             Role::Alone | Role::Sibling => AttrFlags::INHERIT | AttrFlags::INHERIT_THREAD,
         };
         for cpu in buffers.cpus() {
-            if !self.open(cpu, Subject::Thread(thread.tid, Some(cpu)), inherit, buffers)? {
+            if !self.open(
+                cpu,
+                Subject::Thread(thread.tid, Some(cpu)),
+                inherit,
+                buffers,
+            )? {
                 return Ok(false);
             }
         }

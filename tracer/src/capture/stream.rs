@@ -188,7 +188,8 @@ impl Stream {
         self.events.keep_sampling_unbiased(&self.programs)?;
         if self.processes.rereading_is_due() {
             let (drained, running) = (now(), self.running());
-            self.processes.read_again(&running, drained, &mut self.waiting);
+            self.processes
+                .read_again(&running, drained, &mut self.waiting);
         }
         Ok(())
     }
@@ -261,7 +262,8 @@ impl Stream {
             self.describe_newcomers()?;
         }
         let tally = self.programs.tally()?;
-        self.events.count_samples(tally.seen - self.counts.kernel.seen);
+        self.events
+            .count_samples(tally.seen - self.counts.kernel.seen);
         self.note_losses(tally);
 
         let wait =

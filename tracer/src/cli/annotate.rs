@@ -18,9 +18,9 @@ use crate::analysis::annotate::{
 use crate::analysis::report::Sort;
 use crate::profile::Aggregator;
 use crate::refine::FilterTarget;
+use crate::refine::names_file;
 use crate::render::listing::Detail;
 use crate::render::{Column, Table};
-use crate::symbols::names_file;
 
 /// How many candidates are listed.
 const MAX_CANDIDATES: usize = 20;
@@ -72,7 +72,12 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let mut annotator = args.source.annotator()?;
     let search = args.symbols.search()?;
     let loading = Loading::of_events(args.event.clone());
-    let loaded = loading.load(&files, search, Aggregator::default(), FilterTarget::Branches)?;
+    let loaded = loading.load(
+        &files,
+        search,
+        Aggregator::default(),
+        FilterTarget::Branches,
+    )?;
     let listing = listing(
         wanted.as_deref(),
         args.dso.as_deref(),

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::abi::attr::AttrFlags;
 use crate::analysis::Hex;
-use crate::model::Source;
+use crate::model::{Quantity, Source};
 use crate::pmu::{BranchTypes, Cpu, Group, Kernel, Plan};
 
 /// The parts of a plan that are shown to the user.

@@ -108,9 +108,7 @@ impl Aggregator {
             weight,
         };
         profile.hits = self.hits.iter().map(hit).collect();
-        profile
-            .hits
-            .sort_unstable_by_key(|hit| (hit.site, hit.event, hit.exact, hit.mode.map(Mode::name)));
+        profile.hits.sort_unstable_by_key(Hit::order);
         for ((comm, event), stacks) in self.stacks.iter().flatten() {
             profile
                 .stacks

@@ -14,6 +14,7 @@ mod coverage;
 mod data_types;
 mod locator;
 mod measure;
+mod owned;
 mod packed_site;
 mod ranges;
 mod resolve;
@@ -31,6 +32,8 @@ pub use aggregator::Aggregator;
 pub use coverage::Coverage;
 pub use data_types::TypeProfile;
 pub use measure::{Measure, Unit};
+pub(crate) use owned::cover;
+pub use owned::{OwnedProfile, OwnedStack};
 pub use ranges::Impossible;
 pub use site::Site;
 pub use tally::{CounterSum, Tally, Weight};
@@ -116,6 +119,13 @@ pub struct Hit {
     pub exact: bool,
     /// How many samples there were.
     pub weight: Weight,
+}
+
+impl Hit {
+    /// The key that a profile's hits are sorted by. No two of them have the same.
+    fn order(&self) -> impl Ord + use<> {
+        (self.site, self.event, self.exact, self.mode.map(Mode::name))
+    }
 }
 
 /// The samples of one event with one call stack.

@@ -52,6 +52,29 @@ impl Totals {
         self.lost_samples.max(self.lost_records)
     }
 
+    /// Adds `other`. Returns the index that each of its events, and each of its counters, has here.
+    pub(super) fn merge(&mut self, other: &Self) -> (Vec<usize>, Vec<usize>) {
+        let add_event = |event: &EventTotal| {
+            let index = self.event_index(&event.info);
+            self.events[index].weight += event.weight;
+            index
+        };
+        let events = other.events.iter().map(add_event).collect();
+        let names = other.counters.iter();
+        let counters = names.map(|name| self.counter_index(name)).collect();
+        self.branches += other.branches;
+        self.filtered_stacks += other.filtered_stacks;
+        self.call_stack_mode += other.call_stack_mode;
+        self.with_call_stack += other.with_call_stack;
+        for (&why, &count) in &other.impossible {
+            self.drop_ranges(why, count);
+        }
+        self.lost_samples = self.lost_samples.saturating_add(other.lost_samples);
+        self.lost_records = self.lost_records.saturating_add(other.lost_records);
+        self.throttled = self.throttled.saturating_add(other.throttled);
+        (events, counters)
+    }
+
     pub(super) fn event_index(&mut self, info: &Arc<EventInfo>) -> usize {
         let is_same = |known: &EventTotal| {
             Arc::ptr_eq(&known.info, info)

@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use tracer_common::filter::BranchFilter;
 
-use crate::model::{Branch, Event, EventInfo, Item, Mapping, RuntimeAddr, Sample, Selection, StackKind};
+use crate::model::{
+    Branch, Event, EventInfo, Item, Mapping, RuntimeAddr, Sample, Selection, StackKind,
+};
 use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
 use names::NameFilter;

@@ -27,6 +27,7 @@ mod filter;
 mod finished;
 mod live;
 mod open;
+mod profiler;
 mod recordings;
 
 use std::path::PathBuf;
@@ -37,6 +38,7 @@ pub use filter::Filter;
 pub use finished::Finished;
 pub use live::plan;
 pub use open::OpenSession;
+pub use profiler::{Profiled, Profiler};
 
 use crate::Error;
 use crate::binary::Search;

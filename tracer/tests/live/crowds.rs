@@ -39,7 +39,11 @@ fn five_thousand_threads_are_covered_whatever_the_descriptor_limit() {
         let run = attach(&stage, "sleepers 5000", set_up);
         // A thread works for three periods, and the kernel may have all of them now and then.
         assert!(finishers(&accounted(&run)) > 4900, "{}", run.stderr);
-        assert!(!must_be_told || run.stderr.contains("ulimit -n is 1024"), "{}", run.stderr);
+        assert!(
+            !must_be_told || run.stderr.contains("ulimit -n is 1024"),
+            "{}",
+            run.stderr
+        );
     }
 }
 
@@ -48,7 +52,12 @@ fn no_thread_is_missed_that_starts_while_tracer_attaches() {
     let Some(stage) = Stage::new() else { return };
     for lifetime_us in [100, 3_000, 50_000, 400_000] {
         let run = attach(&stage, &format!("relay 16 {lifetime_us}"), "true");
-        assert_eq!(finishers(&accounted(&run)), 16, "{lifetime_us}: {}", run.stderr);
+        assert_eq!(
+            finishers(&accounted(&run)),
+            16,
+            "{lifetime_us}: {}",
+            run.stderr
+        );
     }
 }
 
@@ -57,9 +66,13 @@ fn children_that_live_for_less_than_a_period_are_sampled_at_the_full_rate() {
     let Some(stage) = Stage::new() else { return };
     stage.crowd();
     // The children work for a second in all, and each for a quarter of a period.
-    let script = "ulimit -n 200; $TRACER run --json -e cpu-clock -F 500 -- ./crowd brief-children 2000 500";
+    let script =
+        "ulimit -n 200; $TRACER run --json -e cpu-clock -F 500 -- ./crowd brief-children 2000 500";
     let samples = accounted(&finish(&mut stage.script("", script)));
-    let at_work = samples.iter().filter(|it| it["ip"]["sym"] == "work").count();
+    let at_work = samples
+        .iter()
+        .filter(|it| it["ip"]["sym"] == "work")
+        .count();
     assert!((350..700).contains(&at_work), "{at_work} samples");
 }
 
@@ -71,7 +84,9 @@ fn a_set_user_id_program_stays_traced() {
     chown(&program, Some(65534), None).unwrap();
     fs::set_permissions(&program, fs::Permissions::from_mode(0o4700)).unwrap();
     let mut tracer = stage.tracer("run --json -e cpu-clock -- sh -c");
-    let samples = accounted(&finish(tracer.arg("./privileged spin 500; ./privileged spin 100")));
+    let samples = accounted(&finish(
+        tracer.arg("./privileged spin 500; ./privileged spin 100"),
+    ));
     let in_loop = samples.iter().filter(|it| it["ip"]["sym"] == "relay");
     assert_eq!(distinct(in_loop.clone(), "/comm"), set(["privileged"]));
     assert_eq!(distinct(in_loop, "/pid").len(), 2);
@@ -84,5 +99,10 @@ fn more_mapped_files_than_descriptors_name_the_limit_and_end_nothing() {
     let script = "ulimit -n 300; $TRACER run --json -e cpu-clock -- ./crowd files 600";
     let run = finish(&mut stage.script("", script));
     assert!(distinct(&accounted(&run), "/ip/sym").contains("work"));
-    assert_eq!(run.stderr.matches("RLIMIT_NOFILE is 300").count(), 1, "{}", run.stderr);
+    assert_eq!(
+        run.stderr.matches("RLIMIT_NOFILE is 300").count(),
+        1,
+        "{}",
+        run.stderr
+    );
 }

@@ -17,17 +17,24 @@ fn overflow(stage: &Stage, is_survivor: bool) -> [Finished; 2] {
     compile("gcc -O1 -pthread -no-pie", "busy.c", stage.path("second"));
     // On one CPU, no record comes after the loss, so the kernel writes no LOST record.
     let mut target = Command::new("taskset");
-    target.args(["-c", "0", "./first", "mappings", "30000", "./second", "spin", "60000"]);
+    target.args([
+        "-c", "0", "./first", "mappings", "30000", "./second", "spin", "60000",
+    ]);
     let mut target = Running::start(target.current_dir(stage.path("")));
     target.await_line();
-    let mut tracer = stage.tracer(&format!("run --json -e cpu-clock -o lossy.data -p {}", target.id()));
+    let mut tracer = stage.tracer(&format!(
+        "run --json -e cpu-clock -o lossy.data -p {}",
+        target.id()
+    ));
     let mut tracer = Running::start(tracer.args(["--", "sh", "-c", ": >attached; read x"]));
     eventually("tracer has attached", || stage.path("attached").exists());
 
     tracer.stop();
     target.child.stdin.take();
     let comm = format!("/proc/{}/comm", target.id());
-    eventually("the second program runs", || fs::read_to_string(&comm).unwrap() == "second\n");
+    eventually("the second program runs", || {
+        fs::read_to_string(&comm).unwrap() == "second\n"
+    });
     target.await_work(Duration::from_millis(100));
     if is_survivor {
         tracer.signal(Signal::SIGCONT);
@@ -38,7 +45,10 @@ fn overflow(stage: &Stage, is_survivor: bool) -> [Finished; 2] {
         tracer.signal(Signal::SIGCONT);
     }
     drop(target);
-    [tracer.finish(), succeed(&mut stage.tracer("script --json lossy.data"))]
+    [
+        tracer.finish(),
+        succeed(&mut stage.tracer("script --json lossy.data")),
+    ]
 }
 
 fn in_a_program(sample: &&Value) -> bool {
@@ -57,14 +67,25 @@ fn samples_after_a_loss_have_the_right_names_or_none_and_the_loss_is_told() {
             let in_programs: Vec<_> = samples.iter().filter(in_a_program).collect();
             let is_unnamed = |it: &&Value| it["ip"]["dso"].is_null();
             let first_unnamed = in_programs.iter().position(is_unnamed).unwrap();
-            let (unnamed, named): (Vec<_>, Vec<_>) =
-                in_programs[first_unnamed..].iter().copied().partition(is_unnamed);
+            let (unnamed, named): (Vec<_>, Vec<_>) = in_programs[first_unnamed..]
+                .iter()
+                .copied()
+                .partition(is_unnamed);
             assert!(unnamed.len() > 50, "{}", run.stderr);
             assert!(!distinct(unnamed, "/comm").contains("first"));
             let second = stage.path("second");
-            let expected = if is_survivor { set([second.to_str().unwrap()]) } else { set([]) };
+            let expected = if is_survivor {
+                set([second.to_str().unwrap()])
+            } else {
+                set([])
+            };
             assert_eq!(distinct(named, "/ip/dso"), expected);
-            assert!(run.stderr.contains("records of tasks and mappings were lost"), "{}", run.stderr);
+            assert!(
+                run.stderr
+                    .contains("records of tasks and mappings were lost"),
+                "{}",
+                run.stderr
+            );
         }
         assert!(live.summary()["lost_records"].as_u64() > Some(10_000));
         for count in ["seen", "samples", "lost", "lost_records"] {

@@ -55,7 +55,14 @@ fn a_neighbour_takes_no_sampling_interrupt_and_writes_no_record() {
         tracer.stop();
         assert!(spares_a_busy_neighbour(&stage, &tracer), "{flag}");
         let mut mapper = Command::new(stage.crowd());
-        assert!(mapper.args(["mappings", "30000"]).output().unwrap().status.success());
+        assert!(
+            mapper
+                .args(["mappings", "30000"])
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
         tracer.signal(Signal::SIGCONT);
         tracer.signal(Signal::SIGINT);
         let run = tracer.finish();

@@ -24,20 +24,31 @@ const KINDS: [(&str, &str); 4] = [
 
 pub fn run(Bench { sh, tracer, .. }: &Bench) -> Result<()> {
     debian::install(sh, &["linux-perf", "gcc"])?;
-    ensure!(std::thread::available_parallelism()?.get() > 1, "this needs two CPUs");
+    ensure!(
+        std::thread::available_parallelism()?.get() > 1,
+        "this needs two CPUs"
+    );
     sh.write_file("churn.c", include_str!("churn.c"))?;
     cmd!(sh, "gcc -O2 -pthread churn.c -o churn").run()?;
     let tracer = tracer.to_str().context("tracer's path is not UTF-8")?;
     let ours = [tracer, "run", "--keep-root", "--source", "lookahead"];
     let perf = ["perf", "record", "--no-buildid-cache", "-e", "cpu-clock"];
     let with = |recorder: &[&str], target: &[&str]| -> Vec<String> {
-        let words = [recorder, &["-F", FREQUENCY, "-o", "churn.data"], target, &["--"]];
+        let words = [
+            recorder,
+            &["-F", FREQUENCY, "-o", "churn.data"],
+            target,
+            &["--"],
+        ];
         words.concat().into_iter().map(String::from).collect()
     };
 
     // Beside another target, a command is not traced: it only says how long to record.
     let target = BusyTarget::start(sh)?;
-    let (pid, cgroup) = (target.child.id().to_string(), target.cgroup.to_string_lossy());
+    let (pid, cgroup) = (
+        target.child.id().to_string(),
+        target.cgroup.to_string_lossy(),
+    );
     let recorders = [
         with(&ours, &["-p", &pid]),
         with(&ours, &["-G", &cgroup]),
@@ -48,7 +59,15 @@ pub fn run(Bench { sh, tracer, .. }: &Bench) -> Result<()> {
         let [by_pid, by_cgroup, perf] = speeds(sh, kind, &recorders)?;
         rows.push([label.into(), by_pid, by_cgroup, perf]);
     }
-    table::print(["Speed of a neighbour that", "`tracer -p`", "`tracer -G`", "`perf -p`"], &rows);
+    table::print(
+        [
+            "Speed of a neighbour that",
+            "`tracer -p`",
+            "`tracer -G`",
+            "`perf -p`",
+        ],
+        &rows,
+    );
     drop(target);
 
     let mut rows = Vec::new();
@@ -61,10 +80,17 @@ pub fn run(Bench { sh, tracer, .. }: &Bench) -> Result<()> {
 }
 
 /// The median speed of `churn` under each recorder, as a share of its speed alone in the same turn.
-fn speeds<const N: usize>(sh: &Shell, kind: &str, recorders: &[Vec<String>; N]) -> Result<[String; N]> {
+fn speeds<const N: usize>(
+    sh: &Shell,
+    kind: &str,
+    recorders: &[Vec<String>; N],
+) -> Result<[String; N]> {
     let rate = |recorder: &[String]| -> Result<f64> {
         sh.remove_path("churn.data")?;
-        let churn = cmd!(sh, "taskset -c 0 {recorder...} taskset -c 1 ./churn {kind} {SECONDS}");
+        let churn = cmd!(
+            sh,
+            "taskset -c 0 {recorder...} taskset -c 1 ./churn {kind} {SECONDS}"
+        );
         Ok(churn.ignore_stderr().read()?.parse()?)
     };
     let mut shares = [(); N].map(|()| Vec::new());
@@ -88,12 +114,19 @@ struct BusyTarget {
 
 impl BusyTarget {
     fn start(sh: &Shell) -> Result<Self> {
-        let root = cmd!(sh, "findmnt --first-only --noheadings --types cgroup2 --output TARGET").read()?;
+        let root = cmd!(
+            sh,
+            "findmnt --first-only --noheadings --types cgroup2 --output TARGET"
+        )
+        .read()?;
         let cgroup = sh.create_dir(format!("{root}/tracer-bench-{}", std::process::id()))?;
         let spin = ["-c", "0", "sh", "-c", "while :; do :; done"];
         let child = Command::new("taskset").args(spin).spawn()?;
         let target = Self { child, cgroup };
-        std::fs::write(target.cgroup.join("cgroup.procs"), target.child.id().to_string())?;
+        std::fs::write(
+            target.cgroup.join("cgroup.procs"),
+            target.child.id().to_string(),
+        )?;
         Ok(target)
     }
 }
