@@ -13,7 +13,7 @@ use super::recordings::{Loaded, Loading};
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
 use crate::analysis::annotate::{
-    Annotator, Candidate, Found, Function, Functions, Listing, caveat, find,
+    Annotator, Candidate, Found, Function, Listing, caveat, find, rank_functions,
 };
 use crate::analysis::report::Sort;
 use crate::profile::Aggregator;
@@ -128,15 +128,14 @@ fn hottest_listing(
     annotator: &mut Annotator,
 ) -> Result<Listing> {
     let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
-    let mut functions = Functions::default();
-    let mut ranking = functions.rank(profile, symbolizer, Sort::Count);
+    let mut ranking = rank_functions(profile, symbolizer, Sort::Count);
     ranking.sort_by_key(|it| Reverse(it.samples));
     let places = ranking.iter().filter_map(|it| it.site.place());
     let places = places.filter(|place| {
         dso.is_none_or(|dso| names_file(dso, symbolizer.binary(place.binary).name()))
     });
     let mut first_failure = None;
-    for function in places.filter_map(|place| functions.at(symbolizer, place)) {
+    for function in places.filter_map(|place| Function::at(symbolizer, place)) {
         match annotator.listing(profile, symbolizer, function) {
             Ok(listing) => {
                 match first_failure {

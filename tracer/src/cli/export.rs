@@ -186,7 +186,7 @@ impl Args {
 
     /// What the values of folded stacks are. The user is told if they are not counts of samples.
     fn folded_measure(&self, profile: &Profile) -> Measure {
-        if self.files.len() == 1 {
+        if self.inputs.paths().len() == 1 {
             return Measure::Samples;
         }
         let measure = folded::measure_for_merged(profile);

@@ -12,7 +12,6 @@ use super::live::values;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice};
-use super::{json_notice, notice};
 use crate::analysis::report::{Options, Report, Sort, View};
 use crate::model::Quantity;
 use crate::profile::{Aggregator, Profile};

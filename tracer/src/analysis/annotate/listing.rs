@@ -12,7 +12,7 @@ use crate::analysis::report::{End, Target};
 use crate::analysis::{Hex, Location};
 use crate::datatypes::{Access, DataTypes};
 use crate::isa::{Decoded, FlowGraph, disassemble};
-use crate::model::{BranchKind, FileOffset};
+use crate::model::{BranchKind, FileOffset, Quantity};
 use crate::process::{Place, Symbolizer};
 use crate::profile::{Block, Coverage, Profile, Tally};
 
