@@ -132,7 +132,6 @@ impl OwnedProfile {
     }
 
     /// Returns the ID that each of `binaries` has in this profile.
-    #[expect(clippy::mutable_key_type, reason = "a binary's identity never changes")]
     fn add_binaries(&mut self, binaries: Vec<BinaryRef>) -> Vec<BinaryId> {
         let mut indexes: HashMap<_, _> = self.binaries.iter().cloned().zip(0..).collect();
         let add = |binary| {

@@ -160,7 +160,7 @@ fn after_sigkill_the_file_has_what_was_delivered() {
         "run --lbr --depth 1 --json -o cut.data -p {}",
         target.id()
     )));
-    (0..100).for_each(|_| tracer.await_line());
+    (0..100).for_each(|_| _ = tracer.await_line());
     target.signal(Signal::SIGSTOP);
     std::thread::sleep(Duration::from_secs(1));
     tracer.signal(Signal::SIGKILL);
