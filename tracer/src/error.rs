@@ -34,6 +34,12 @@ pub enum Error {
     /// `-` was named twice among the recordings.
     #[error("standard input can be read only once")]
     StdinTwice,
+    /// A percentage of the time was asked of a recording that can be read only once.
+    #[error("the length of {recording} is not known in advance: give --time in seconds, or a file")]
+    PartOfPipe {
+        /// The recording's name.
+        recording: String,
+    },
     /// Branches were to be filtered in a recording that has none.
     #[error("{recording} has no branches to filter: it was recorded without --lbr (perf's -b)")]
     NoBranches {

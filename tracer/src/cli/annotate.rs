@@ -10,6 +10,7 @@ use clap::builder::NonEmptyStringValueParser;
 use super::inputs::Inputs;
 use super::notice;
 use super::recordings::{Loaded, Loading};
+use super::selection::SampleArgs;
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
 use crate::analysis::annotate::{
@@ -51,9 +52,6 @@ pub struct Args {
     /// Look for the function only in this executable or library
     #[arg(long, value_name = "NAME")]
     dso: Option<String>,
-    /// Count only the samples of these events
-    #[arg(short, long, value_name = "NAME")]
-    event: Vec<String>,
     /// Fold the code that was not seen to run
     #[arg(long, conflicts_with = "json")]
     hot: bool,
@@ -63,6 +61,9 @@ pub struct Args {
     #[command(flatten)]
     source: SourceOptions,
     #[command(flatten)]
+    samples: SampleArgs,
+
+    #[command(flatten)]
     symbols: SymbolOptions,
 }
 
@@ -71,7 +72,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let files = args.inputs.existing_paths()?;
     let mut annotator = args.source.annotator()?;
     let search = args.symbols.search()?;
-    let loading = Loading::of_events(args.event.clone());
+    let loading = Loading::of_samples(args.samples.clone());
     let loaded = loading.load(
         &files,
         search,

@@ -6,10 +6,12 @@ use anyhow::Result;
 
 use super::filters::FilterArgs;
 use super::progress::Progress;
-use super::{limits, notice};
+use super::selection::SampleArgs;
+use super::{json_notice, limits, notice};
 use crate::analysis::Trust;
 use crate::analysis::report::Summary;
 use crate::binary::Search;
+use crate::model::Item;
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Profile};
 use crate::refine::FilterTarget;
@@ -18,9 +20,8 @@ use crate::session::Session;
 /// The flags that say which samples and branches count.
 #[derive(Debug, clap::Args)]
 pub struct Loading {
-    /// Count only the samples of these events
-    #[arg(short, long, value_name = "NAME", help_heading = "Filters")]
-    event: Vec<String>,
+    #[command(flatten)]
+    samples: SampleArgs,
     #[command(flatten)]
     filters: FilterArgs,
 }
@@ -38,17 +39,40 @@ impl Loaded {
         self.summary.trust_lines().iter().for_each(notice);
     }
 
+    /// Ends a report: tells of the binaries, of how far to trust it, and of its totals.
+    pub fn tell_summary(&self, json: bool) -> Result<()> {
+        self.tell_of_binaries();
+        if json {
+            return Ok(json_notice(&self.summary)?);
+        }
+        self.tell_of_trust();
+        notice(&self.summary);
+        Ok(())
+    }
+
     /// Tells of the files that could not be used. Symbols are looked up late, so call this last.
     pub fn tell_of_binaries(&self) {
         self.symbolizer.take_notices().iter().for_each(notice);
     }
 }
 
+/// Counts what a profile does not hold, in the same pass over the recordings.
+pub trait Observer {
+    /// Whether each branch must already have its kind, which makes the pass slower.
+    const NEEDS_KINDS: bool = false;
+
+    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer);
+}
+
+impl Observer for () {
+    fn observe(&mut self, _: &Item, _: &Symbolizer) {}
+}
+
 impl Loading {
-    /// All samples of these events, or of any if there are none.
-    pub fn of_events(event: Vec<String>) -> Self {
+    /// These samples, with all of their branches.
+    pub fn of_samples(samples: SampleArgs) -> Self {
         let filters = FilterArgs::default();
-        Self { event, filters }
+        Self { samples, filters }
     }
 
     /// Reads the files in one pass. A profile without samples is an error.
@@ -56,18 +80,31 @@ impl Loading {
         &self,
         files: &[PathBuf],
         search: Search,
+        aggregator: Aggregator,
+        target: FilterTarget,
+    ) -> Result<Loaded> {
+        self.load_observed(files, search, aggregator, target, &mut ())
+    }
+
+    /// Like [`Self::load`], and shows each item to `observer` as well.
+    pub fn load_observed<O: Observer>(
+        &self,
+        files: &[PathBuf],
+        search: Search,
         mut aggregator: Aggregator,
         target: FilterTarget,
+        observer: &mut O,
     ) -> Result<Loaded> {
         limits::raise_open_files()?;
         let mut filter = self.filters.filter();
         filter.target = target;
-        filter.events.clone_from(&self.event);
+        self.samples.narrow(&mut filter);
         let progress = Progress::new(files)?;
-        let session = Session::recordings(files, filter).search(search).bulk(true);
-        let mut session = session.open()?;
+        let session = Session::recordings(files, filter).search(search);
+        let mut session = session.bulk(!O::NEEDS_KINDS).open()?;
         while session.pump(|item, symbolizer| {
             aggregator.add_item(item, symbolizer);
+            observer.observe(item, symbolizer);
             anyhow::Ok(())
         })? {
             progress.advance_to(session.bytes_read());

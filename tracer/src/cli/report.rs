@@ -3,19 +3,22 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use serde::Serialize;
 
 use super::html::{HtmlArgs, Request};
 use super::inputs::Inputs;
 use super::live::values;
-use super::recordings::{Loaded, Loading};
+use super::recordings::{Loaded, Loading, Observer};
 use super::symbol_options::SymbolOptions;
-use super::{json_notice, notice};
+use super::{notice, report_groups, report_types};
+use crate::analysis::groups::Grouping;
 use crate::analysis::report::{Options, Report, Sort, View};
 use crate::model::Quantity;
 use crate::profile::{Aggregator, Profile};
 use crate::refine::FilterTarget;
+use crate::render::{Table, write_json_lines};
 
 /// How many rows a terminal gets unless `--limit` says otherwise.
 const TERMINAL_ROWS: usize = 40;
@@ -71,9 +74,51 @@ enum By {
     Type,
     /// The function that samples landed in, as in a flat profile
     Sample,
+    /// The executable or library that samples landed in
+    #[value(alias = "dso")]
+    Binary,
+    /// The thread that was sampled
+    Thread,
+    /// The privilege mode that samples landed in: user, kernel, ...
+    Mode,
 }
 
 impl Args {
+    /// Reads the recordings.
+    pub(super) fn load(
+        &self,
+        aggregator: Aggregator,
+        target: FilterTarget,
+        observer: &mut impl Observer,
+    ) -> Result<Loaded> {
+        let (search, files) = (self.symbols.search()?, self.inputs.existing_paths()?);
+        self.loading
+            .load_observed(&files, search, aggregator, target, observer)
+    }
+
+    /// Refuses `--sort` for a view that has only one order.
+    pub(super) fn refuse_sort(&self, order: &str) -> Result<()> {
+        ensure!(
+            self.sort == Sort::Count,
+            "this view is always ranked by {order}; leave out --sort"
+        );
+        Ok(())
+    }
+
+    /// Prints rows as JSON Lines, or else as the table that `table` makes of them.
+    pub(super) fn print_rows<R: Serialize>(
+        &self,
+        rows: &[R],
+        table: impl FnOnce(&[R]) -> Table,
+    ) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        match self.json {
+            true => write_json_lines(&mut out, rows)?,
+            false => table(rows).write(&mut out, self.symbols.style(false).colour)?,
+        }
+        out.flush()
+    }
+
     pub(super) fn row_limit(&self) -> usize {
         match self.limit {
             None if !self.json && io::stdout().is_terminal() => TERMINAL_ROWS,
@@ -92,33 +137,36 @@ impl Args {
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    let search = args.symbols.search()?;
-    let (aggregator, target) = match (&args.page.html, args.by) {
-        (Some(_), _) => (Aggregator::with_stacks(), FilterTarget::Both),
-        (None, By::Type | By::Sample) => (Aggregator::default(), FilterTarget::Samples),
-        (None, _) => (Aggregator::for_branches(), FilterTarget::Branches),
-    };
-    let loaded = args
-        .loading
-        .load(&args.inputs.existing_paths()?, search, aggregator, target)?;
-    if args.by == By::Type && args.page.html.is_none() {
-        return super::report_types::print(&args, &loaded).map(|()| ExitCode::SUCCESS);
-    }
-    let printed = print(&args, &loaded);
-    loaded.tell_of_binaries();
-    printed?;
-    if args.json {
-        json_notice(&loaded.summary)?;
-    } else {
-        loaded.tell_of_trust();
-        notice(&loaded.summary);
-    }
-    // Freeing a large program's symbols one by one would only delay the exit.
-    std::mem::forget(loaded);
+    match args.by {
+        By::Branch => report(&args, View::Branch),
+        By::Function => report(&args, View::Function),
+        By::Block => report(&args, View::Block),
+        By::Target => report(&args, View::Target),
+        By::Sample => report(&args, View::Flat),
+        By::Type => report_types::report(&args),
+        By::Binary => report_groups::report(&args, Grouping::Binary),
+        By::Thread => report_groups::report(&args, Grouping::Thread),
+        By::Mode => report_groups::report(&args, Grouping::Mode),
+    }?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(args: &Args, loaded: &Loaded) -> Result<()> {
+/// Prints a view that needs nothing but the profile, or writes the page.
+fn report(args: &Args, view: View) -> Result<()> {
+    let (aggregator, target) = match (&args.page.html, view) {
+        (Some(_), _) => (Aggregator::with_stacks(), FilterTarget::Both),
+        (None, View::Flat) => (Aggregator::default(), FilterTarget::Samples),
+        (None, _) => (Aggregator::for_branches(), FilterTarget::Branches),
+    };
+    let loaded = args.load(aggregator, target, &mut ())?;
+    print(args, view, &loaded).inspect_err(|_| loaded.tell_of_binaries())?;
+    loaded.tell_summary(args.json)?;
+    // Freeing a large program's symbols one by one would only delay the exit.
+    std::mem::forget(loaded);
+    Ok(())
+}
+
+fn print(args: &Args, wanted: View, loaded: &Loaded) -> Result<()> {
     if let Some(path) = &args.page.html {
         let request = Request {
             files: &args.inputs.paths(),
@@ -128,7 +176,7 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
         };
         return args.page.write(path, request, loaded);
     }
-    let view = view(args.by, &loaded.profile);
+    let view = view(wanted, &loaded.profile);
     let options = Options {
         view,
         sort: args.sort,
@@ -159,15 +207,11 @@ fn print(args: &Args, loaded: &Loaded) -> Result<()> {
 }
 
 /// The view to show. The user is told where that is not quite what they asked for.
-fn view(by: By, profile: &Profile) -> View {
+fn view(view: View, profile: &Profile) -> View {
     let totals = &profile.totals;
-    let view = match by {
-        By::Branch => View::Branch,
-        By::Function => View::Function,
-        By::Block => View::Block,
-        By::Target => View::Target,
-        By::Sample | By::Type => return View::Flat,
-    };
+    if view == View::Flat {
+        return view;
+    }
     if profile.edges.is_empty() {
         let why = match totals.call_stack_mode {
             0 => "no branches were recorded",

@@ -1,16 +1,13 @@
 //! `tracer report --by type`: ranks the members that the sampled loads and stores touch.
 
-use std::io::{self, BufWriter, Write};
-
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::notice;
-use super::recordings::Loaded;
 use super::report::Args;
+use super::{json_notice, notice};
 use crate::analysis::report::{Sort, Summary, TypeRow, TypeSummary};
-use crate::profile::TypeProfile;
-use crate::render::write_json;
+use crate::profile::{Aggregator, TypeProfile};
+use crate::refine::FilterTarget;
 
 #[derive(Serialize)]
 struct JsonSummary<'a> {
@@ -20,22 +17,17 @@ struct JsonSummary<'a> {
 }
 
 /// Prints the rows and then the summary.
-pub fn print(args: &Args, loaded: &Loaded) -> Result<()> {
+pub fn report(args: &Args) -> Result<()> {
     ensure!(
         args.sort == Sort::Count,
         "--by type counts samples, which have no mispredicts or cycles to sort by; leave out --sort"
     );
+    let loaded = args.load(Aggregator::default(), FilterTarget::Samples, &mut ())?;
     let totals = &loaded.profile.totals;
     let profile = TypeProfile::new(&loaded.profile, &loaded.symbolizer);
     let rows = TypeRow::all(&profile, totals);
     let shown = &rows[..rows.len().min(args.row_limit())];
-    let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
-        shown.iter().try_for_each(|row| write_line(&mut out, row))?;
-    } else {
-        TypeRow::table(shown, totals).write(&mut out, args.symbols.style(false).colour)?;
-    }
-    out.flush()?;
+    args.print_rows(shown, |rows| TypeRow::table(rows, totals))?;
 
     loaded.tell_of_binaries();
     args.tell_of_hidden_rows(shown.len(), rows.len());
@@ -45,16 +37,11 @@ pub fn print(args: &Args, loaded: &Loaded) -> Result<()> {
     };
     summary.data_types.lines().iter().for_each(notice);
     match args.json {
-        true => write_line(&mut BufWriter::new(io::stderr()), &summary)?,
+        true => json_notice(&summary)?,
         false => {
             loaded.tell_of_trust();
             notice(summary.samples);
         }
     }
     Ok(())
-}
-
-fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    write_json(out, value)?;
-    out.write_all(b"\n")
 }

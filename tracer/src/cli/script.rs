@@ -1,6 +1,5 @@
 //! `tracer script`: prints a recording as `tracer run` would have.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::process::ExitCode;
 
@@ -8,11 +7,11 @@ use anyhow::{Result, ensure};
 
 use super::filters::FilterArgs;
 use super::inputs::Inputs;
-use super::live::values::{self, Ids};
+use super::live::values;
+use super::selection::SampleArgs;
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, limits, notice};
-use crate::model::{Event, Pid, Quantity, Tid};
-use crate::pmu::Cpu;
+use crate::model::{Event, Quantity};
 use crate::render::samples::Printer;
 use crate::session::{Filter, OpenSession, Session};
 
@@ -46,37 +45,6 @@ pub struct Args {
     symbols: SymbolOptions,
 }
 
-/// Whose samples to print. As with a live target, the others do not count as seen.
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Samples")]
-struct SampleArgs {
-    /// Only these processes
-    #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
-    pid: Vec<Ids>,
-    /// Only these threads
-    #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
-    tid: Vec<Ids>,
-    /// Only threads or processes of this name
-    #[arg(long, value_name = "NAME")]
-    comm: Option<String>,
-    /// Only on these CPUs, such as 0,4-7
-    #[arg(short = 'C', long, value_name = "LIST", value_parser = values::cpus)]
-    cpu: Option<BTreeSet<Cpu>>,
-    /// Only these events
-    #[arg(short, long, value_name = "NAME")]
-    event: Vec<String>,
-}
-
-impl SampleArgs {
-    fn narrow(&self, filter: &mut Filter) {
-        filter.pids = Ids::all(&self.pid).map(Pid).collect();
-        filter.tids = Ids::all(&self.tid).map(Tid).collect();
-        filter.comm.clone_from(&self.comm);
-        filter.cpus.clone_from(&self.cpu);
-        filter.events.clone_from(&self.event);
-    }
-}
-
 pub fn main(args: Args) -> Result<ExitCode> {
     limits::raise_open_files()?;
     let mut filter = args.filters.filter();
@@ -96,7 +64,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (counts, passed_over) = (finished.counts, finished.passed_over);
     if passed_over != 0 && counts.samples + counts.filtered == 0 {
         notice(format_args!(
-            "none of the {} is of the tasks and events that were asked for",
+            "none of the {} is of the tasks and events, and at the times, that were asked for",
             Quantity(passed_over, "sample")
         ));
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tracer_common::filter::BranchFilter;
 
+use super::TimeSelection;
 use crate::Error;
 use crate::model::{EventInfo, Pid, Sample, Selection, Source, StackKind, Task, Tid};
 use crate::pmu::Cpu;
@@ -14,8 +15,8 @@ use crate::refine::FilterTarget;
 /// The kernel keeps this many bytes of a task's name.
 const MAX_NAME_LEN: usize = 15;
 
-/// Chooses samples by their task, CPU and event, and then branches within those. The default keeps
-/// everything.
+/// Chooses samples by their task, CPU, event and time, and then branches within those. The default
+/// keeps everything.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Filter {
@@ -29,6 +30,8 @@ pub struct Filter {
     pub cpus: Option<BTreeSet<Cpu>>,
     /// If any, only these events. `cycles` names both `cycles:u` and `cpu_core/cycles/`.
     pub events: Vec<String>,
+    /// Only samples taken at these times.
+    pub time: Option<TimeSelection>,
     /// The branches to keep. A sample that is left with none is filtered out.
     pub branches: Selection,
     /// Whether `branches` goes by each branch, or by where a sample landed.

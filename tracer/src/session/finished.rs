@@ -13,7 +13,7 @@ pub struct Finished {
     pub counts: Counts,
     /// The counts that [`Trust`](crate::analysis::Trust) is made from.
     pub trust_counts: TrustCounts,
-    /// The samples of other tasks, CPUs and events. They are not in `counts`, just as a capture
+    /// The samples of other tasks, CPUs, events and times. They are not in `counts`, just as a capture
     /// does not count the tasks outside its target.
     pub passed_over: u64,
     /// How the capture ended, if the session was live.

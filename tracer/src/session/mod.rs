@@ -29,6 +29,7 @@ mod live;
 mod open;
 mod profiler;
 mod recordings;
+mod time_selection;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -39,6 +40,7 @@ pub use finished::Finished;
 pub use live::plan;
 pub use open::OpenSession;
 pub use profiler::{Profiled, Profiler};
+pub use time_selection::{BadTime, TimeSelection};
 
 use crate::Error;
 use crate::binary::Search;

@@ -1,5 +1,6 @@
 //! The loop that selects, refines and counts, for live and recorded sources alike.
 
+use std::ops::RangeInclusive;
 use std::slice;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use super::live::Live;
 use super::recordings::{ReadingAhead, Recordings};
 use super::{Counts, Filter, Finished, Session, Source, StopHandle};
 use crate::capture::CodeFilter;
-use crate::model::{Event, EventInfo, Item, Sample};
+use crate::model::{Event, EventInfo, Item, Sample, Timestamp};
 use crate::process::Symbolizer;
 use crate::profile::TrustCounts;
 use crate::refine::Refiner;
@@ -29,6 +30,8 @@ enum OpenSource {
 /// What each item goes through on its way to the sink.
 struct Stages {
     filter: Filter,
+    /// The filter's times, as they fall in the recording that is being read.
+    wanted_times: Option<Vec<RangeInclusive<Timestamp>>>,
     refiner: Refiner,
     limit: Option<u64>,
     counts: Counts,
@@ -57,12 +60,15 @@ impl OpenSession {
             }
         };
         let mut symbolizer = Symbolizer::new(session.search);
+        let mut wanted_times = None;
         if let OpenSource::Recordings(recordings) = &source {
+            wanted_times.clone_from(&recordings.wanted_times);
             symbolizer.start_dated_recording(recordings.modified);
         }
         let refiner = Refiner::new(symbolizer, filter.branches.clone()).filtering(filter.target);
         let stages = Stages {
             filter,
+            wanted_times,
             refiner: match session.is_bulk {
                 true => refiner.deferring_kinds(),
                 false => refiner,
@@ -155,6 +161,7 @@ impl OpenSession {
                     if !recordings.open_next(&stages.filter)? {
                         return Ok(false);
                     }
+                    stages.wanted_times.clone_from(&recordings.wanted_times);
                     stages
                         .refiner
                         .symbolizer_mut()
@@ -253,7 +260,11 @@ impl Stages {
             return false;
         }
         self.has_wanted_event = true;
-        self.filter.has_origin(sample, self.refiner.symbolizer())
+        let is_in_time = self.wanted_times.as_ref().is_none_or(|ranges| {
+            let holds = |time| ranges.iter().any(|range| range.contains(&time));
+            sample.time.is_some_and(holds)
+        });
+        is_in_time && self.filter.has_origin(sample, self.refiner.symbolizer())
     }
 
     fn is_at_limit(&self) -> bool {

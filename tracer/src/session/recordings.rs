@@ -1,13 +1,15 @@
 //! Recordings as the source of a session. Only one is open at a time.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 use std::{slice, vec};
 
 use super::Filter;
-use crate::model::{EventInfo, Item};
+use crate::model::{Event, EventInfo, Item, Timestamp};
 use crate::perfdata::{ReadAhead, Reader};
+use crate::profile::cover;
 use crate::{Error, Notice};
 
 /// When to read on a second thread. That is faster, but holds items back until a batch is full, and
@@ -28,6 +30,8 @@ pub struct Recordings {
     pub events: Vec<Arc<EventInfo>>,
     /// When the latest recording was last written, if it is a file.
     pub modified: Option<SystemTime>,
+    /// The times of the latest recording that the filter wants, unless it wants all.
+    pub wanted_times: Option<Vec<RangeInclusive<Timestamp>>>,
     /// The size of the recordings that are done.
     bytes_done: u64,
 }
@@ -54,6 +58,7 @@ impl Recordings {
             name: String::new(),
             events: Vec::new(),
             modified: None,
+            wanted_times: None,
             bytes_done: 0,
         };
         recordings.open_next(filter)?;
@@ -72,6 +77,9 @@ impl Recordings {
         let file = path.metadata().ok().filter(|it| it.is_file());
         self.modified = file.and_then(|it| it.modified().ok());
         filter.check(&self.name, &self.events)?;
+        let times = filter.time.as_ref();
+        let times = times.map(|it| it.resolve(|| sample_span(&path, &self.name)));
+        self.wanted_times = times.transpose()?;
         let is_file = reader.progress().1.is_some();
         self.current = Some(match (self.reading_ahead, is_file) {
             (ReadingAhead::Always, _) | (ReadingAhead::OfFiles, true) => {
@@ -110,4 +118,24 @@ impl Recordings {
         };
         notices.into_iter().map(Notice::Recording)
     }
+}
+
+/// The times of a recording's first and last samples. Finding them takes a pass of its own.
+fn sample_span(path: &Path, name: &str) -> Result<Option<RangeInclusive<Timestamp>>, Error> {
+    if path == Path::new("-") || !path.is_file() {
+        let recording = name.to_owned();
+        return Err(Error::PartOfPipe { recording });
+    }
+    let read = || {
+        let (mut reader, mut span) = (Reader::open(path)?, None);
+        while let Some(item) = reader.next_item()? {
+            if let Event::Sample(sample) = &item.event
+                && let Some(time) = sample.time
+            {
+                cover(&mut span, time);
+            }
+        }
+        Ok(span)
+    };
+    read().map_err(Error::wrapping(Error::Recording))
 }

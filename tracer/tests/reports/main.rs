@@ -10,6 +10,7 @@ mod public;
 mod sample_filters;
 #[path = "../recordings/scene.rs"]
 mod scene;
+mod selection;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;

@@ -2,6 +2,7 @@
 
 mod columns;
 mod functions;
+mod groups;
 mod pieces;
 mod types;
 

@@ -1,0 +1,35 @@
+//! `tracer report --by binary`, `thread` and `mode`: where the samples landed, in large.
+
+use anyhow::Result;
+
+use super::recordings::Observer;
+use super::report::Args;
+use crate::analysis::groups::{GroupCounts, GroupRow, Grouping};
+use crate::model::Item;
+use crate::process::Symbolizer;
+use crate::profile::Aggregator;
+use crate::refine::FilterTarget;
+
+impl Observer for GroupCounts {
+    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
+        self.add(item, symbolizer);
+    }
+}
+
+pub fn report(args: &Args, grouping: Grouping) -> Result<()> {
+    args.refuse_sort("the share of samples")?;
+    let mut counts = GroupCounts::new(grouping);
+    let loaded = args.load(
+        Aggregator::for_branches(),
+        FilterTarget::Samples,
+        &mut counts,
+    )?;
+    let events = counts.rows();
+    let shown = events
+        .iter()
+        .flat_map(|it| it.iter().take(args.row_limit()));
+    let shown = Vec::from_iter(shown);
+    args.print_rows(&shown, GroupRow::table)?;
+    args.tell_of_hidden_rows(shown.len(), events.iter().map(Vec::len).sum());
+    loaded.tell_summary(args.json)
+}

@@ -1,0 +1,50 @@
+//! The flags that choose samples, which every command that reads recordings shares.
+
+use std::collections::BTreeSet;
+
+use super::live::values::{self, Ids};
+use crate::model::{Pid, Tid};
+use crate::pmu::Cpu;
+use crate::session::{Filter, TimeSelection};
+
+/// Whose samples to read. As with a live target, the others do not count as seen.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Samples")]
+pub struct SampleArgs {
+    /// Only these processes
+    #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
+    pid: Vec<Ids>,
+
+    /// Only these threads
+    #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
+    tid: Vec<Ids>,
+
+    /// Only threads or processes of this name
+    #[arg(long, value_name = "NAME")]
+    comm: Option<String>,
+
+    /// Only on these CPUs, such as 0,4-7
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = values::cpus)]
+    cpu: Option<BTreeSet<Cpu>>,
+
+    /// Only these events
+    #[arg(short, long, value_name = "NAME")]
+    event: Vec<String>,
+
+    /// Only between these times, in seconds as `script` prints them; either may be left out. Or a
+    /// part of each recording, such as 20%-50%, or 10%/2 for the second tenth
+    #[arg(long, value_name = "START,END")]
+    time: Option<TimeSelection>,
+}
+
+impl SampleArgs {
+    /// Makes `filter` pass only these samples.
+    pub fn narrow(&self, filter: &mut Filter) {
+        filter.pids = Ids::all(&self.pid).map(Pid).collect();
+        filter.tids = Ids::all(&self.tid).map(Tid).collect();
+        filter.comm.clone_from(&self.comm);
+        filter.cpus.clone_from(&self.cpu);
+        filter.events.clone_from(&self.event);
+        filter.time.clone_from(&self.time);
+    }
+}
