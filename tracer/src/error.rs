@@ -49,7 +49,8 @@ pub enum Error {
     /// A filter asks about something that only branch hardware records.
     #[error(
         "the branches of {recording} come from look-ahead, which knows no mispredictions, \
-         cycles or transactions; that filter needs a recording from branch hardware"
+         cycles or transactions; that filter needs a recording from branch hardware \
+         (`report --by unpredictable` estimates mispredictions)"
     )]
     NeedsHardware {
         /// The recording's name.

@@ -5,6 +5,7 @@
 pub mod annotate;
 pub mod groups;
 mod location;
+pub mod predictability;
 pub mod report;
 mod stacks;
 mod trust;

@@ -16,8 +16,9 @@ use super::symbol_options::SymbolOptions;
 use crate::analysis::annotate::{
     Annotator, Candidate, Found, Function, Listing, caveat, find, rank_functions,
 };
+use crate::analysis::predictability::Predictability;
 use crate::analysis::report::Sort;
-use crate::profile::Aggregator;
+use crate::profile::{Aggregator, PathCounts};
 use crate::refine::FilterTarget;
 use crate::refine::names_file;
 use crate::render::listing::Detail;
@@ -73,12 +74,10 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let mut annotator = args.source.annotator()?;
     let search = args.symbols.search()?;
     let loading = Loading::of_samples(args.samples.clone());
-    let loaded = loading.load(
-        &files,
-        search,
-        Aggregator::default(),
-        FilterTarget::Branches,
-    )?;
+    let (aggregator, mut paths) = (Aggregator::default(), PathCounts::default());
+    let target = FilterTarget::Branches;
+    let loaded = loading.load_observed(&files, search, aggregator, target, &mut paths)?;
+    let estimates = Predictability::new(&paths);
     let listing = listing(
         wanted.as_deref(),
         args.dso.as_deref(),
@@ -89,10 +88,15 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
 
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        listing.write_json(&mut out)?;
+        listing.write_json_with(&mut out, &estimates)?;
     } else {
         let detail = if args.hot { Detail::Hot } else { Detail::All };
-        listing.write_text(&mut out, detail, args.symbols.style(false).colour)?;
+        listing.write_text_with(
+            &mut out,
+            &estimates,
+            detail,
+            args.symbols.style(false).colour,
+        )?;
     }
     out.flush()?;
     if !listing.instructions.iter().any(|it| it.ran()) {

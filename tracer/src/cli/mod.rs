@@ -17,6 +17,7 @@ mod recordings;
 mod report;
 mod report_groups;
 mod report_types;
+mod report_unpredictable;
 mod run;
 mod script;
 mod selection;

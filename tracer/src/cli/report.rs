@@ -12,7 +12,7 @@ use super::inputs::Inputs;
 use super::live::values;
 use super::recordings::{Loaded, Loading, Observer};
 use super::symbol_options::SymbolOptions;
-use super::{notice, report_groups, report_types};
+use super::{notice, report_groups, report_types, report_unpredictable};
 use crate::analysis::groups::Grouping;
 use crate::analysis::report::{Options, Report, Sort, View};
 use crate::model::Quantity;
@@ -29,6 +29,7 @@ Examples:
   tracer report app.data --sort mispredicts --lines
   tracer report monday.data tuesday.data --by function
   tracer report app.data --by target --symbol dispatch
+  tracer report app.data --by unpredictable --lines
   tracer report app.data --by type
   tracer report app.data --html app.html
   tracer report app.data --by block --json | jq .count";
@@ -70,6 +71,8 @@ enum By {
     Block,
     /// An indirect call or jump, with the spread of its targets
     Target,
+    /// A conditional or indirect branch, by an estimate of how often it is mispredicted
+    Unpredictable,
     /// The struct and member that the sampled loads and stores touch
     Type,
     /// The function that samples landed in, as in a flat profile
@@ -143,6 +146,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         By::Block => report(&args, View::Block),
         By::Target => report(&args, View::Target),
         By::Sample => report(&args, View::Flat),
+        By::Unpredictable => report_unpredictable::report(&args),
         By::Type => report_types::report(&args),
         By::Binary => report_groups::report(&args, Grouping::Binary),
         By::Thread => report_groups::report(&args, Grouping::Thread),

@@ -75,7 +75,8 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let plan = args.live.plan()?;
     ensure!(
         args.sort == Sort::Count || plan.info.source == Some(Source::Hardware),
-        "look-ahead knows no mispredicts or cycles to sort by: only branch hardware records them"
+        "look-ahead knows no mispredicts or cycles to sort by: only branch hardware records them; \
+         the Unpredictable view, like `report --by unpredictable`, estimates mispredicts"
     );
     let mut command = args.live.command.command()?;
     let stderr = command.as_mut().map(keep_off_screen).transpose()?.flatten();

@@ -1,6 +1,7 @@
 //! The tables that `top` and the HTML report offer, with the code that each row leads to.
 
 use crate::analysis::annotate::rank_functions;
+use crate::analysis::predictability::{EstimateRow, Predictability};
 use crate::analysis::report::{End, Options, Report, Row, Sort, View};
 use crate::process::Symbolizer;
 use crate::profile::{Profile, Site};
@@ -133,6 +134,35 @@ impl Pane {
             total: report.rows().len(),
             table: report.table(found),
         })
+    }
+}
+
+impl Rows {
+    /// The branches with the most estimated misses. They have only this one order.
+    pub fn of_estimates(estimates: &Predictability, symbolizer: &Symbolizer, query: Query) -> Self {
+        let search = query.search.trim().to_lowercase();
+        let is_wanted = |row: &EstimateRow| {
+            let texts = [
+                &row.from.to_string(),
+                row.from.binary(),
+                row.estimate.kind.unwrap_or(""),
+            ];
+            texts
+                .iter()
+                .any(|text| text.to_lowercase().contains(&search))
+        };
+        let rows = estimates.rows(symbolizer, query.lines);
+        let total = rows.len();
+        let found = Vec::from_iter(rows.filter(is_wanted).take(query.limit));
+        let subjects = found.iter().map(|row| Subject {
+            ends: [Some(row.from.site), None],
+            lines: 1,
+        });
+        Self {
+            table: EstimateRow::table(&found),
+            subjects: subjects.collect(),
+            total,
+        }
     }
 }
 

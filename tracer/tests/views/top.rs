@@ -89,7 +89,9 @@ fn keys_pause_sort_search_and_open_the_code() {
         "{paused}"
     );
 
-    tmux.press(&["Tab"]);
+    tmux.press(&["6"]);
+    tmux.wait_until(|screen| screen.contains("Est. misses") && screen.contains("ind_jump"));
+    tmux.press(&["1", "Tab"]);
     tmux.wait_for("Of branches");
     // With branch hardware there are more orders to pass.
     let mut order = paused.lines().next().unwrap().to_owned();

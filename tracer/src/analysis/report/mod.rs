@@ -120,14 +120,19 @@ fn check(profile: &Profile, options: Options) -> Result<()> {
             0 => bail!("there are no blocks: every range between two branches is impossible"),
         }
     }
-    let (has_data, what) = match options.sort {
+    let (has_data, what, instead) = match options.sort {
         Sort::Count => return Ok(()),
-        Sort::Mispredicts => (totals.branches.mispredict_rate().is_some(), "mispredicts"),
-        Sort::Cycles => (totals.branches.mean_cycles().is_some(), "cycles"),
+        Sort::Mispredicts => (
+            totals.branches.mispredict_rate().is_some(),
+            "mispredicts",
+            "; `report --by unpredictable` estimates them",
+        ),
+        Sort::Cycles => (totals.branches.mean_cycles().is_some(), "cycles", ""),
     };
     ensure!(
         has_data,
-        "cannot sort by {what}: no branch here has them, and only branch hardware can record them"
+        "cannot sort by {what}: no branch here has them, and only branch hardware can record \
+         them{instead}"
     );
     Ok(())
 }

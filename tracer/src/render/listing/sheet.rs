@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::arrows::{self, Jump};
 use crate::analysis::annotate::{FlowKind, Instruction, Listing};
+use crate::analysis::predictability::Predictability;
 use crate::model::{BranchKind, Printable, Quantity};
 
 /// How many targets of one branch get a line.
@@ -64,25 +65,25 @@ pub struct Sheet {
     pub lines: Vec<Line>,
 }
 
-type Figure = fn(&Listing, usize) -> Option<String>;
+type Figure<'a> = &'a dyn Fn(&Listing, usize) -> Option<String>;
 
 /// The columns before the code. A count is shown where a block starts, and wherever it changes.
 const COLUMNS: [(&str, Figure); 5] = [
-    ("Count", |listing, index| {
+    ("Count", &|listing, index| {
         let key = |it: &Instruction| (it.block, it.count);
         let it = &listing.instructions[index];
         let is_news = index == 0 || key(&listing.instructions[index - 1]) != key(it);
         Some(it.count.filter(|&it| is_news && it != 0)?.to_string())
     }),
-    ("Samples", |listing, index| {
+    ("Samples", &|listing, index| {
         let samples = listing.instructions[index].samples;
         (samples != 0).then(|| percent(samples as f64 / listing.samples.0 as f64))
     }),
-    ("Cycles", |listing, index| {
+    ("Cycles", &|listing, index| {
         let mean = listing.instructions[index].branch.as_ref()?.mean_cycles?;
         Some(format!("{mean:.1}"))
     }),
-    ("Taken", |listing, index| {
+    ("Taken", &|listing, index| {
         let it = &listing.instructions[index];
         let branch = it.branch.as_ref()?;
         let times = branch
@@ -91,7 +92,7 @@ const COLUMNS: [(&str, Figure); 5] = [
         let times = times.map(|taken| format!("{taken}×"));
         branch.taken_rate.map(percent).or(times)
     }),
-    ("Mispred", |listing, index| {
+    ("Mispred", &|listing, index| {
         let branch = listing.instructions[index].branch.as_ref()?;
         branch.mispredict_rate.map(percent)
     }),
@@ -108,11 +109,16 @@ fn printable(role: Role, text: &str) -> (Role, String) {
 impl Sheet {
     /// Lays a listing out. Columns with no data are left out.
     pub fn new(listing: &Listing, detail: Detail) -> Self {
+        Self::with_estimates(listing, &Predictability::default(), detail)
+    }
+
+    /// Like [`Self::new`], with a column of estimated miss rates.
+    pub fn with_estimates(listing: &Listing, estimates: &Predictability, detail: Detail) -> Self {
         let mut sheet = Self {
             heading: String::new(),
             lines: code_lines(listing, detail),
         };
-        sheet.add_margins(listing);
+        sheet.add_margins(listing, estimates);
         sheet
     }
 
@@ -123,9 +129,14 @@ impl Sheet {
     }
 
     /// Puts the heat, the figures, the address and the arrows before each line.
-    fn add_margins(&mut self, listing: &Listing) {
+    fn add_margins(&mut self, listing: &Listing, estimates: &Predictability) {
+        let miss_rate: Figure = &|listing, index| {
+            let estimate = estimates.at(listing.instructions[index].place.into())?;
+            Some(percent(estimate.estimated_miss_rate))
+        };
+        let columns = COLUMNS.into_iter().chain([("Est.miss", miss_rate)]);
         let indices = 0..listing.instructions.len();
-        let columns = Vec::from_iter(COLUMNS.iter().filter_map(|&(title, figure)| {
+        let columns = Vec::from_iter(columns.filter_map(|(title, figure)| {
             let cells = indices.clone().filter_map(|index| figure(listing, index));
             let widest = cells.map(|cell| cell.chars().count()).max()?;
             Some((title, figure, widest.max(title.len()) + 1))

@@ -6,6 +6,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::{Detail, Role, Sheet};
 use crate::analysis::annotate::Listing;
+use crate::analysis::predictability::Predictability;
 use crate::model::Printable;
 
 /// How a part of a line looks in a terminal.
@@ -25,8 +26,20 @@ fn style(role: Role) -> Style {
 impl Listing {
     /// Writes a title, the headings and the lines.
     pub fn write_text(&self, out: &mut impl Write, detail: Detail, colour: bool) -> io::Result<()> {
+        self.write_text_with(out, &Predictability::default(), detail, colour)
+    }
+
+    /// Like [`Self::write_text`], with a column of estimated miss rates.
+    pub fn write_text_with(
+        &self,
+        out: &mut impl Write,
+        estimates: &Predictability,
+        detail: Detail,
+        colour: bool,
+    ) -> io::Result<()> {
         let shown = |style| if colour { style } else { Style::new() };
-        let (sheet, bold) = (Sheet::new(self, detail), shown(Style::new().bold()));
+        let sheet = Sheet::with_estimates(self, estimates, detail);
+        let bold = shown(Style::new().bold());
         let (name, dso, shares) = (&self.name, Printable(&self.name.dso), self.shares());
         writeln!(out, "{bold}{name}{bold:#} in {dso}: {shares}\n")?;
         writeln!(out, "{bold}{}{bold:#}", sheet.heading)?;

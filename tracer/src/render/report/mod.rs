@@ -5,6 +5,7 @@ mod functions;
 mod groups;
 mod pieces;
 mod types;
+mod unpredictable;
 
 use std::io::{self, Write};
 

@@ -5,10 +5,12 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::Cursor;
+use super::recent::Snapshot;
 use crate::analysis::annotate::{Annotator, Function, Listing};
+use crate::analysis::predictability::Predictability;
 use crate::binary::Binary;
 use crate::process::{Place, Symbolizer};
-use crate::profile::{Profile, Site};
+use crate::profile::Site;
 use crate::render::listing::{Detail, Sheet};
 
 /// How many followed branches can be gone back over.
@@ -32,19 +34,19 @@ impl Code {
     /// Opens a function at `place`, or at its hottest instruction.
     pub fn open(
         annotator: &mut Annotator,
-        profile: &Profile,
+        snapshot: &Snapshot,
         symbolizer: &Symbolizer,
         function: Function,
         place: Option<Place>,
     ) -> Result<Self> {
-        let listing = annotator.listing(profile, symbolizer, function)?;
+        let listing = annotator.listing(&snapshot.profile, symbolizer, function)?;
         let index = place.and_then(|place| listing.index_of(place));
         let index = index.unwrap_or_else(|| listing.hottest());
         let detail = match listing.instructions[index].ran() {
             true => Detail::Hot,
             false => Detail::All,
         };
-        let sheet = Sheet::new(&listing, detail);
+        let sheet = Sheet::with_estimates(&listing, &snapshot.estimates, detail);
         Ok(Self {
             cursor: Cursor {
                 at: sheet.line_of(index),
@@ -61,26 +63,32 @@ impl Code {
     }
 
     /// Takes a newer profile's figures.
-    pub fn renew(&mut self, annotator: &mut Annotator, profile: &Profile, symbolizer: &Symbolizer) {
-        if let Ok(listing) = annotator.listing(profile, symbolizer, self.listing.function) {
+    pub fn renew(
+        &mut self,
+        annotator: &mut Annotator,
+        snapshot: &Snapshot,
+        symbolizer: &Symbolizer,
+    ) {
+        if let Ok(listing) = annotator.listing(&snapshot.profile, symbolizer, self.listing.function)
+        {
             self.listing = listing;
-            self.lay_out();
+            self.lay_out(&snapshot.estimates);
         }
     }
 
-    pub fn toggle_folding(&mut self) {
+    pub fn toggle_folding(&mut self, estimates: &Predictability) {
         self.detail = match self.detail {
             Detail::All => Detail::Hot,
             Detail::Hot => Detail::All,
         };
-        self.lay_out();
+        self.lay_out(estimates);
     }
 
     /// Makes a new sheet, on which the cursor keeps its instruction and its row of the screen.
-    fn lay_out(&mut self) {
+    fn lay_out(&mut self, estimates: &Predictability) {
         let (index, below) = self.instruction().unwrap_or((0, self.cursor.at));
         let row = self.cursor.at.saturating_sub(self.cursor.top);
-        self.sheet = Sheet::new(&self.listing, self.detail);
+        self.sheet = Sheet::with_estimates(&self.listing, estimates, self.detail);
         self.cursor.at = (self.sheet.line_of(index) + below).min(self.sheet.lines.len() - 1);
         self.cursor.top = self.cursor.at.saturating_sub(row);
     }

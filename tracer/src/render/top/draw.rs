@@ -38,7 +38,10 @@ impl Top {
         if let Some(code) = &mut self.code {
             return draw_code(frame, code, [title, heading, body]);
         }
-        let tabs = Tabs::new(Pane::ALL.map(|(_, title)| title)).select(self.pane);
+        let titles = Pane::ALL.map(|(_, title)| title).into_iter();
+        // Without padding, all tabs fit into 80 columns.
+        let tabs = Tabs::new(titles.chain(["Unpredictable"])).padding("", "");
+        let tabs = tabs.divider("  ").select(self.pane);
         frame.render_widget(tabs.highlight_style(Style::new().bold().reversed()), title);
         if self.rows.subjects.is_empty() {
             let why = Paragraph::new(self.why_empty.as_str()).wrap(Wrap { trim: true });
@@ -55,6 +58,7 @@ impl Top {
             _ => " tracer top ".black().on_cyan(),
         };
         let order = match self.settings.order {
+            _ if self.ranked_pane().is_none() => "estimated misses",
             Order::By(Sort::Count) => "count",
             Order::By(Sort::Mispredicts) => "mispredicts",
             Order::By(Sort::Cycles) => "cycles",

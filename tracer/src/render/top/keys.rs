@@ -90,7 +90,7 @@ impl Top {
     }
 
     fn table_command(&mut self, key: KeyCode, symbolizer: &Symbolizer) -> Result<()> {
-        let panes = Pane::ALL.len();
+        let panes = Pane::ALL.len() + 1;
         match key {
             KeyCode::Tab | KeyCode::Right => self.pane = (self.pane + 1) % panes,
             KeyCode::BackTab | KeyCode::Left => self.pane = (self.pane + panes - 1) % panes,
@@ -102,7 +102,7 @@ impl Top {
             KeyCode::Enter => {
                 let subject = self.rows.subjects.get(self.cursor.at);
                 if let Some(site) = subject.and_then(|subject| subject.ends[0]) {
-                    let is_exact = Pane::ALL[self.pane].0.names_instructions();
+                    let is_exact = self.ranked_pane().is_none_or(Pane::names_instructions);
                     self.code = Some(self.open(site, is_exact, symbolizer)?);
                 }
                 return Ok(());
@@ -159,7 +159,7 @@ impl Top {
                 let code = self.open(to, true, symbolizer)?;
                 self.code.insert(code).come_from(trail, from);
             }
-            KeyCode::Char('a') => code.toggle_folding(),
+            KeyCode::Char('a') => code.toggle_folding(&self.snapshot.estimates),
             KeyCode::Char('h') => code.cursor.at = code.sheet.line_of(code.listing.hottest()),
             KeyCode::Char('n') => anyhow::ensure!(code.find(1), "no line has {}", code.search),
             KeyCode::Left => code.shift = code.shift.saturating_sub(SHIFT_STEP),
@@ -177,8 +177,8 @@ impl Top {
             let name = End::of(symbolizer, site, false);
             format!("cannot show the code: {name} is in no known function")
         })?;
-        let (profile, place) = (&self.snapshot.profile, place.filter(|_| is_exact));
-        Code::open(&mut self.annotator, profile, symbolizer, function, place)
+        let (snapshot, place) = (&self.snapshot, place.filter(|_| is_exact));
+        Code::open(&mut self.annotator, snapshot, symbolizer, function, place)
     }
 }
 

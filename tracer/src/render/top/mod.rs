@@ -49,7 +49,7 @@ pub struct Top {
     snapshot: Snapshot,
     next_refresh: Instant,
     annotator: Annotator,
-    /// An index into [`Pane::ALL`].
+    /// An index into [`Pane::ALL`], or one past it for the unpredictable branches.
     pane: usize,
     rows: Rows,
     /// Why there are no rows.
@@ -145,7 +145,7 @@ impl Top {
         self.snapshot = self.recent.snapshot(symbolizer);
         self.rank(symbolizer);
         if let Some(code) = &mut self.code {
-            code.renew(&mut self.annotator, &self.snapshot.profile, symbolizer);
+            code.renew(&mut self.annotator, &self.snapshot, symbolizer);
         }
         let interval = REFRESH[usize::from(self.snapshot.profile.totals.samples() != 0)];
         self.next_refresh = start + interval.max(start.elapsed() * DUTY);
@@ -158,8 +158,19 @@ impl Top {
             limit,
             lines: self.settings.lines,
         };
-        let (pane, profile) = (Pane::ALL[self.pane].0, &self.snapshot.profile);
-        pane.rank(profile, symbolizer, query)
+        match self.ranked_pane() {
+            Some(pane) => pane.rank(&self.snapshot.profile, symbolizer, query),
+            None => Ok(Rows::of_estimates(
+                &self.snapshot.estimates,
+                symbolizer,
+                query,
+            )),
+        }
+    }
+
+    /// The pane in view, or `None` if that is the one of unpredictable branches.
+    fn ranked_pane(&self) -> Option<Pane> {
+        Pane::ALL.get(self.pane).map(|(pane, _)| *pane)
     }
 
     /// Renews the rows. A cursor that has left the first row stays with its row.

@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use crate::analysis::predictability::Predictability;
 use crate::binary::Binary;
 use crate::model::Event;
 use crate::process::Symbolizer;
-use crate::profile::{Aggregator, Profile};
+use crate::profile::{Aggregator, PathCounts, Profile};
 
 /// Past this many distinct branches or addresses, the coldest are forgotten.
 const MAX_ENTRIES: usize = 50_000;
+/// Past this many paths, the rarest are forgotten.
+const MAX_PATHS: usize = 100_000;
 
 /// Two counts run side by side, the younger begun half a window after the older. When the older has
 /// run for a whole window the younger takes its place, so the view never starts from nothing.
@@ -23,6 +26,7 @@ pub struct Recent {
 struct Count {
     since: Instant,
     aggregator: Aggregator,
+    paths: PathCounts,
 }
 
 impl Count {
@@ -30,6 +34,7 @@ impl Count {
         Self {
             since: Instant::now(),
             aggregator: Aggregator::default(),
+            paths: PathCounts::with_limit(MAX_PATHS),
         }
     }
 }
@@ -38,6 +43,7 @@ impl Count {
 #[derive(Default)]
 pub struct Snapshot {
     pub profile: Profile,
+    pub estimates: Predictability,
     /// How much time it covers.
     pub span: Duration,
     /// Or a paused view would lose the names of processes that have ended.
@@ -53,13 +59,15 @@ impl Recent {
         }
     }
 
-    fn counts(&mut self) -> impl Iterator<Item = &mut Aggregator> {
-        let counts = [&mut self.older].into_iter().chain(&mut self.younger);
-        counts.map(|count| &mut count.aggregator)
+    fn counts(&mut self) -> impl Iterator<Item = &mut Count> {
+        [&mut self.older].into_iter().chain(&mut self.younger)
     }
 
     pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
-        self.counts().for_each(|it| it.add(event, symbolizer));
+        for count in self.counts() {
+            count.aggregator.add(event, symbolizer);
+            count.paths.add(event, symbolizer);
+        }
     }
 
     /// Forgets what is too old or too cold.
@@ -71,8 +79,13 @@ impl Recent {
         {
             self.older = younger;
         }
-        self.counts()
-            .for_each(|it| it.trim(MAX_ENTRIES, symbolizer));
+        for count in self.counts() {
+            count.aggregator.trim(MAX_ENTRIES, symbolizer);
+            // Full counts would never admit new code, and would keep every binary loaded.
+            if count.paths.is_full() {
+                count.paths = PathCounts::with_limit(MAX_PATHS);
+            }
+        }
     }
 
     pub fn snapshot(&self, symbolizer: &Symbolizer) -> Snapshot {
@@ -84,6 +97,7 @@ impl Recent {
         Snapshot {
             _binaries: binaries.collect(),
             span: self.older.since.elapsed(),
+            estimates: Predictability::new(&self.older.paths),
             profile,
         }
     }
