@@ -3,6 +3,7 @@
 //! The results are plain data. [`crate::render`] lays them out for people.
 
 pub mod annotate;
+pub mod diff;
 pub mod groups;
 mod location;
 pub mod predictability;

@@ -1,6 +1,7 @@
 //! The command line: parses it, wires the stages together, and turns errors into exit statuses.
 
 mod annotate;
+mod diff;
 mod doctor;
 mod export;
 mod filters;
@@ -54,6 +55,7 @@ enum Command {
     Script(Box<script::Args>),
     Report(Box<report::Args>),
     Annotate(Box<annotate::Args>),
+    Diff(Box<diff::Args>),
     Export(Box<export::Args>),
     Top(Box<top::Args>),
     Doctor(doctor::Args),
@@ -71,6 +73,7 @@ pub fn main() -> ExitCode {
         Command::Script(args) => script::main(*args),
         Command::Report(args) => report::main(*args),
         Command::Annotate(args) => annotate::main(*args),
+        Command::Diff(args) => diff::main(*args),
         Command::Export(args) => export::main(*args),
         Command::Top(args) => top::main(*args),
         Command::Doctor(args) => doctor::main(args),

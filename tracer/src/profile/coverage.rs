@@ -49,6 +49,11 @@ impl Coverage {
         self.runs_at(place).0
     }
 
+    /// How often the branch at `place` ended a block.
+    pub fn times_taken(&self, place: Place) -> u64 {
+        self.runs_at(place).1
+    }
+
     /// How often the branch at `place` was taken, out of the times that it ran within a block.
     ///
     /// The oldest branch of a stack ends no block, and is left out. Counting it would add a taken

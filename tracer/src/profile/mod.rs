@@ -9,6 +9,7 @@
 //! their call stack.
 
 mod aggregator;
+mod batches;
 mod coldest;
 mod coverage;
 mod data_types;
@@ -30,6 +31,7 @@ mod trust_counts;
 use std::rc::Rc;
 
 pub use aggregator::Aggregator;
+pub use batches::Batches;
 pub use coverage::Coverage;
 pub use data_types::TypeProfile;
 pub use measure::{Measure, Unit};

@@ -1,5 +1,6 @@
 //! The reports that answer one question each: unpredictable branches, sharing, and what changed.
 
+mod diff;
 #[path = "../recordings/scene.rs"]
 mod scene;
 #[path = "../support/mod.rs"]

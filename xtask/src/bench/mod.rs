@@ -1,5 +1,6 @@
 //! The benchmarks. Each prints its figures as Markdown, beside those of a peer from the same run.
 
+mod diff;
 mod endurance;
 mod exactness;
 mod lookahead;
@@ -29,6 +30,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("exactness", exactness::run),
     ("report", report::run),
     ("types", types::run),
+    ("diff", diff::run),
     ("pgo", pgo::run),
 ];
 

@@ -1,6 +1,7 @@
 //! Lays ranked rows out as tables or JSON Lines.
 
 mod columns;
+mod diff;
 mod functions;
 mod groups;
 mod pieces;

@@ -1,0 +1,93 @@
+//! Compares two profiles, which may be of different builds. `docs/diff.md` has the rules.
+//!
+//! ```text
+//! binaries -+-> functions
+//!           +-> outline -> matching -> counterparts -> behaviour -> branches
+//! ```
+//!
+//! Throughout, an array of two holds the old side and then the new one.
+
+mod behaviour;
+mod binaries;
+mod branches;
+mod counterparts;
+mod functions;
+mod matching;
+mod noise;
+mod outline;
+
+use serde::Serialize;
+
+pub use branches::{BranchChange, BranchSide};
+pub use functions::{FunctionChange, FunctionSide};
+
+use crate::process::Symbolizer;
+use crate::profile::{Batches, Coverage, Profile};
+use binaries::Binaries;
+
+/// One of the two runs.
+pub struct Side<'a> {
+    profile: &'a Profile,
+    symbolizer: &'a Symbolizer,
+    batches: Vec<(Profile, Coverage)>,
+}
+
+impl<'a> Side<'a> {
+    /// `batches` must have been given the same samples as `profile`.
+    pub fn new(profile: &'a Profile, batches: Batches, symbolizer: &'a Symbolizer) -> Self {
+        let with_coverage = |batch: Profile| {
+            let coverage = Coverage::new(&batch.blocks);
+            (batch, coverage)
+        };
+        let batches = batches.into_profiles(symbolizer).into_iter();
+        Self {
+            profile,
+            symbolizer,
+            batches: batches.map(with_coverage).collect(),
+        }
+    }
+}
+
+/// Code that was seen to run on one side only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Presence {
+    /// It ran only in the new profile.
+    New,
+    /// It ran only in the old profile.
+    Vanished,
+}
+
+impl Presence {
+    fn of(has_run: [bool; 2]) -> Option<Self> {
+        match has_run {
+            [false, true] => Some(Self::New),
+            [true, false] => Some(Self::Vanished),
+            _ => None,
+        }
+    }
+}
+
+/// Two runs, with their binaries paired.
+pub struct Diff<'a> {
+    sides: [Side<'a>; 2],
+    binaries: Binaries,
+}
+
+impl<'a> Diff<'a> {
+    /// Pairs the binaries of the two runs.
+    pub fn new(old: Side<'a>, new: Side<'a>) -> Self {
+        let sides = [old, new];
+        let binaries = Binaries::pair(&sides);
+        Self { sides, binaries }
+    }
+
+    /// The binaries that are compared only as a whole, because their builds differ and one of the
+    /// two has no symbols. Untrusted.
+    pub fn binaries_without_names(&self) -> impl Iterator<Item = &str> {
+        let pairs = self.binaries.pairs.iter();
+        let whole = pairs.filter(|it| it.comparison == binaries::Comparison::Whole);
+        whole.map(|it| it.path.as_str())
+    }
+}

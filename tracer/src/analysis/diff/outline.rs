@@ -1,0 +1,179 @@
+//! A function reduced to its branches, with what identifies each in another build.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::binaries::base_name;
+use crate::binary::Binary;
+use crate::isa::{Control, Decoded, FlowGraph, disassemble};
+use crate::model::{BranchKind, FileOffset, Vaddr};
+
+/// A larger function is not outlined.
+const MAX_BYTES: u64 = 1 << 18;
+/// How many jumps in a row are followed to find where a branch leads.
+const MAX_JUMPS: usize = 4;
+/// How many instructions before a branch help to identify it.
+const LEAD_IN: usize = 2;
+
+/// A function's branches. Direct jumps are not among them, since they only reflect the layout.
+#[derive(Default)]
+pub struct Outline {
+    /// In order of address.
+    pub branches: Vec<OutlinedBranch>,
+    /// The target of each direct jump.
+    jumps: BTreeMap<FileOffset, Option<FileOffset>>,
+    range: Range<FileOffset>,
+    /// The line of the function's first instruction.
+    pub first_line: Option<u32>,
+}
+
+pub struct OutlinedBranch {
+    pub offset: FileOffset,
+    pub kind: BranchKind,
+    /// For a conditional branch, where it leads when it is taken and when it is not.
+    pub ways: Option<[FileOffset; 2]>,
+    pub in_loop: Option<LoopRole>,
+    /// Its line in the function itself. In inlined code, that is the line of the outermost call.
+    pub line: Option<u32>,
+    /// The inlined functions that it is in, outermost first,
+    pub inlined: Vec<String>,
+    /// and its line in each.
+    pub inlined_lines: Vec<Option<u32>>,
+    /// The function that it calls, or else the instructions before it without their registers.
+    pub looks: String,
+}
+
+/// How a conditional branch controls a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoopRole {
+    RepeatsIfTaken,
+    EndsIfTaken,
+}
+
+impl Outline {
+    /// `None` if the code cannot be read or decoded.
+    pub fn read(binary: &Binary, range: Range<FileOffset>, with_lines: bool) -> Option<Self> {
+        let is_small = range.end.0.saturating_sub(range.start.0) <= MAX_BYTES;
+        let code = is_small.then(|| binary.code(range.clone()))?.ok()?;
+        let entry = binary.vaddr(range.start).ok()?;
+        let graph = FlowGraph::new(disassemble(binary.arch().ok()?, &code, entry)?, entry)?;
+        let frames = |offset| {
+            if with_lines {
+                binary.frames(offset)
+            } else {
+                Vec::new()
+            }
+        };
+        let offset_of = |address: Vaddr| binary.offset(address).ok();
+        let mut outline = Self {
+            first_line: frames(range.start).last().and_then(|it| it.line),
+            range: range.clone(),
+            ..Self::default()
+        };
+        let mut line = outline.first_line;
+        for (index, decoded) in graph.instructions.iter().enumerate() {
+            let Some(kind) = decoded.kind else { continue };
+            let [offset, next] = [decoded.bytes.start, decoded.bytes.end]
+                .map(|at| FileOffset(range.start.0 + at as u64));
+            let target = decoded.control.target().and_then(offset_of);
+            if kind == BranchKind::Jump {
+                outline.jumps.insert(offset, target);
+                continue;
+            }
+            let mut frames = frames(offset);
+            // A branch that the compiler gave no line goes with the one before it.
+            line = frames.pop().and_then(|it| it.line).or(line);
+            frames.reverse();
+            let callee = target.filter(|_| kind == BranchKind::Call);
+            let callee = callee.and_then(|it| binary.symbol(it).ok());
+            outline.branches.push(OutlinedBranch {
+                offset,
+                kind,
+                ways: target
+                    .filter(|_| kind == BranchKind::Cond)
+                    .map(|it| [it, next]),
+                in_loop: loop_role(&graph, index),
+                line,
+                inlined_lines: frames.iter().map(|it| it.line).collect(),
+                inlined: frames.into_iter().filter_map(|it| it.function).collect(),
+                looks: match callee {
+                    Some(symbol) => base_name(&symbol.name).to_owned(),
+                    None => lead_in(&graph, index),
+                },
+            });
+        }
+        Some(outline)
+    }
+
+    pub fn contains(&self, offset: FileOffset) -> bool {
+        self.range.contains(&offset)
+    }
+
+    /// The index of the first branch that control meets from `offset` on.
+    pub fn landing(&self, mut offset: FileOffset) -> Option<usize> {
+        for _ in 0..=MAX_JUMPS {
+            let index = self.branches.partition_point(|it| it.offset < offset);
+            let end = self
+                .branches
+                .get(index)
+                .map_or(self.range.end, |it| it.offset);
+            let is_inside = self.contains(offset);
+            match is_inside.then(|| self.jumps.range(offset..end).next())? {
+                Some((_, target)) => offset = (*target)?,
+                None => return (index < self.branches.len()).then_some(index),
+            }
+        }
+        None
+    }
+}
+
+/// The mnemonics and small constants of the instructions before a branch, within its basic block.
+fn lead_in(graph: &FlowGraph<Decoded>, at: usize) -> String {
+    let is_in_block =
+        |&it: &usize| graph.only_follows_previous(it + 1) && graph.instructions[it].kind.is_none();
+    let block = (0..at)
+        .rev()
+        .take_while(is_in_block)
+        .map(|it| &graph.instructions[it]);
+    let block = block.filter(|it| it.control != Control::Padding);
+    // An address is longer, and changes from build to build.
+    let is_small = |word: &&str| {
+        word.len() <= "#0xff".len() && word.starts_with(|c: char| c == '#' || c.is_ascii_digit())
+    };
+    let mut text = String::new();
+    for instruction in block.take(LEAD_IN) {
+        let mut words = instruction.text.split(' ');
+        text.extend(words.next());
+        text.extend(words.next_back().filter(is_small));
+    }
+    text
+}
+
+fn loop_role(graph: &FlowGraph<Decoded>, at: usize) -> Option<LoopRole> {
+    let is_conditional = matches!(graph.control(at), Control::Branch(_));
+    let target = graph.target(at).filter(|_| is_conditional)?;
+    if target <= at {
+        // A block that was moved out of line also jumps backward, but nothing leads back to it.
+        return leads_to(graph, target, at).then_some(LoopRole::RepeatsIfTaken);
+    }
+    // A loop that tests at its top ends in a jump back to that test.
+    let is_jump = matches!(graph.control(target - 1), Control::Jump(_));
+    let top = graph
+        .target(target - 1)
+        .filter(|&top| is_jump && top <= at)?;
+    let is_first_test = !(top..at).any(|it| matches!(graph.control(it), Control::Branch(_)));
+    is_first_test.then_some(LoopRole::EndsIfTaken)
+}
+
+/// Whether control can get from `start` to `end` by going forward alone.
+fn leads_to(graph: &FlowGraph<Decoded>, start: usize, end: usize) -> bool {
+    let mut reached = vec![false; end - start + 1];
+    reached[0] = true;
+    for at in start..end {
+        let successors = [graph.next(at), graph.target(at)].into_iter().flatten();
+        for next in successors.filter(|it| (at + 1..=end).contains(it)) {
+            reached[next - start] |= reached[at - start];
+        }
+    }
+    reached[end - start]
+}

@@ -1,0 +1,206 @@
+//! `tracer diff`: what changed between two recordings.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::live::values;
+use super::recordings::{Loaded, Loading, Observer};
+use super::selection::SampleArgs;
+use super::symbol_options::SymbolOptions;
+use super::{json_notice, notice, usage_error};
+use crate::analysis::diff::{BranchChange, Diff, FunctionChange, Side};
+use crate::analysis::report::Summary;
+use crate::model::{Item, Quantity};
+use crate::process::Symbolizer;
+use crate::profile::{Aggregator, Batches, Unit};
+use crate::refine::FilterTarget;
+use crate::render::{Table, write_json_lines};
+
+const EXAMPLES: &str = "\
+Examples:
+  tracer diff before.data after.data
+  tracer diff before.data after.data --by function --all --limit 20
+  tracer diff before.data after.data --by branch --json | jq 'select(.significant)'";
+
+/// Show which functions and branches changed between two recordings, even of different builds
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("lines", |lines| lines.hide(true)))]
+pub struct Args {
+    /// The recording from before the change
+    old: PathBuf,
+
+    /// The recording from after it
+    new: PathBuf,
+
+    /// What a row stands for [default: both in text, function in JSON]
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<By>,
+
+    /// Show the changes that are not significant too, as JSON always does
+    #[arg(long)]
+    all: bool,
+
+    /// Show only the N largest changes; 0 is all
+    #[arg(long, value_name = "N", value_parser = values::count_or_zero)]
+    limit: Option<usize>,
+
+    /// Print one JSON object for each row
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    samples: SampleArgs,
+
+    #[command(flatten)]
+    symbols: SymbolOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum By {
+    /// A function, by its share of the time
+    Function,
+    /// A conditional or indirect branch, by its taken rate or its targets
+    Branch,
+}
+
+#[derive(Serialize)]
+struct JsonSummary<'a> {
+    old: &'a Summary,
+    new: &'a Summary,
+}
+
+impl Observer for Batches {
+    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
+        self.add(item, symbolizer);
+    }
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    if args.old == Path::new("-") && args.new == args.old {
+        usage_error("standard input can be read only once");
+    }
+    let (old, old_batches) = args.load(&args.old).context("the old recording")?;
+    let (new, new_batches) = args.load(&args.new).context("the new recording")?;
+    let diff = Diff::new(
+        Side::new(&old.profile, old_batches, &old.symbolizer),
+        Side::new(&new.profile, new_batches, &new.symbolizer),
+    );
+    let printed = args.print(&diff);
+    old.tell_of_binaries();
+    new.tell_of_binaries();
+    printed?;
+    for path in diff.binaries_without_names() {
+        notice(format_args!(
+            "{path} is compared only as a whole: its builds differ, and one has no symbols"
+        ));
+    }
+    if !have_same_events(&old, &new) {
+        notice("the recordings sampled different events, which alone can change shares and rates");
+    }
+    if args.json {
+        let (old, new) = (&old.summary, &new.summary);
+        json_notice(&JsonSummary { old, new })?;
+    } else {
+        tell_summary("old", &old);
+        tell_summary("new", &new);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn load(&self, path: &Path) -> Result<(Loaded, Batches)> {
+        let (files, search) = ([path.to_owned()], self.symbols.search()?);
+        let (aggregator, mut batches) = (Aggregator::default(), Batches::default());
+        let loading = Loading::of_samples(self.samples.clone());
+        let loaded =
+            loading.load_observed(&files, search, aggregator, FilterTarget::Both, &mut batches)?;
+        Ok((loaded, batches))
+    }
+
+    fn print(&self, diff: &Diff) -> Result<()> {
+        let mut has_printed = false;
+        if self.by != Some(By::Branch) {
+            let rows = diff.functions()?;
+            has_printed = self.print_rows(
+                &rows,
+                "function",
+                |it| it.significant,
+                FunctionChange::table,
+                false,
+            )?;
+        }
+        let rows = match self.by {
+            Some(By::Branch) => Some(diff.branches()?),
+            None if !self.json => diff.branches().inspect_err(|why| notice(why)).ok(),
+            _ => None,
+        };
+        if let Some(rows) = rows {
+            self.print_rows(
+                &rows,
+                "branch",
+                |it| it.significant,
+                BranchChange::table,
+                has_printed,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was a row to print.
+    fn print_rows<R: Serialize>(
+        &self,
+        rows: &[R],
+        noun: &str,
+        is_significant: fn(&R) -> bool,
+        table: fn(&[&R]) -> Table,
+        follows_table: bool,
+    ) -> io::Result<bool> {
+        let shown = rows
+            .iter()
+            .filter(|row| self.all || self.json || is_significant(row));
+        let limit = self.limit.filter(|&it| it != 0).unwrap_or(usize::MAX);
+        let shown = Vec::from_iter(shown.take(limit));
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            write_json_lines(&mut out, &shown)?;
+        } else if !shown.is_empty() {
+            out.write_all(if follows_table { b"\n" } else { b"" })?;
+            table(&shown).write(&mut out, self.symbols.style(false).colour)?;
+        }
+        out.flush()?;
+        let significant = rows.iter().filter(|row| is_significant(row)).count();
+        let all = Quantity(rows.len() as u64, noun);
+        notice(format_args!("{significant} of {all} changed significantly"));
+        Ok(!shown.is_empty())
+    }
+}
+
+fn have_same_events(old: &Loaded, new: &Loaded) -> bool {
+    let [old, new] = [old, new].map(|loaded| {
+        let event = loaded.profile.totals.events.first();
+        event.map(|it| (Unit::of(&it.info), it.info.source))
+    });
+    old == new
+}
+
+/// Shares cannot show that everything got slower, so this tells the total time too.
+fn tell_summary(side: &str, loaded: &Loaded) {
+    for line in loaded.summary.trust_lines() {
+        notice(format_args!("{side}: {line}"));
+    }
+    let events = loaded.profile.totals.events.iter();
+    let clocks = events.filter(|it| Unit::of(&it.info) == Unit::Nanoseconds);
+    match clocks.map(|it| it.weight.period).max() {
+        Some(time) => notice(format_args!(
+            "{side}: {}; {:.2} s of CPU time",
+            loaded.summary,
+            time as f64 / 1e9
+        )),
+        None => notice(format_args!("{side}: {}", loaded.summary)),
+    }
+}

@@ -1,0 +1,131 @@
+//! Lays the changes between two runs out as tables, with each branch's change in words.
+
+use crate::analysis::diff::{BranchChange, BranchSide, FunctionChange, Presence};
+use crate::render::number::Percent;
+use crate::render::{Column, Table};
+
+/// How many targets of an indirect branch are named.
+const MAX_TARGETS: usize = 2;
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A mark for a significant row, in a table that has others too.
+fn mark(is_significant: bool, all_are: bool) -> Option<&'static str> {
+    (is_significant && !all_are).then_some("yes")
+}
+
+impl FunctionChange {
+    /// Some rows as a table.
+    pub fn table(rows: &[&Self]) -> Table {
+        let (mut table, number) = (Table::default(), Column::number);
+        let all_are_significant = rows.iter().all(|row| row.significant);
+        for row in rows {
+            let note = row.presence.map(|it| match it {
+                Presence::New => "new",
+                Presence::Vanished => "vanished",
+            });
+            table.cell(number("Old"), row.old.map(|it| Percent(it.share, 2)));
+            table.cell(number("New"), row.new.map(|it| Percent(it.share, 2)));
+            table.cell(
+                number("Change"),
+                Some(format_args!("{:+.2}", 100.0 * row.difference())),
+            );
+            table.cell(
+                Column::text("Significant"),
+                mark(row.significant, all_are_significant),
+            );
+            table.cell(
+                Column::name("Function"),
+                row.function.as_deref().or(Some("[unknown]")),
+            );
+            table.cell(
+                Column::aside("Binary"),
+                row.binary.as_deref().map(file_name),
+            );
+            table.cell(Column::text("Note"), note);
+            table.end_row();
+        }
+        table
+    }
+}
+
+impl BranchChange {
+    /// Some rows as a table.
+    pub fn table(rows: &[&Self]) -> Table {
+        let (mut table, number) = (Table::default(), Column::number);
+        let all_are_significant = rows.iter().all(|row| row.significant);
+        for row in rows {
+            let from = row.new.as_ref().or(row.old.as_ref()).map(|it| &it.from);
+            let line = from.and_then(|from| {
+                let location = from.location.as_ref()?;
+                Some(format!(
+                    "{}:{}",
+                    file_name(location.file.as_ref()?),
+                    location.line?
+                ))
+            });
+            table.cell(
+                number("Old count"),
+                row.old.as_ref().map(|it| it.executions),
+            );
+            table.cell(
+                number("New count"),
+                row.new.as_ref().map(|it| it.executions),
+            );
+            table.cell(
+                Column::text("Significant"),
+                mark(row.significant, all_are_significant),
+            );
+            table.cell(Column::name("Branch"), from);
+            table.cell(Column::aside("Line"), line);
+            table.cell(Column::text("Change"), Some(row.in_words()));
+            table.end_row();
+        }
+        table
+    }
+
+    /// The change as a sentence, such as `this loop ran 2 times and now runs 12`. Untrusted.
+    pub fn in_words(&self) -> String {
+        let (old, new) = match (&self.old, &self.new) {
+            (Some(old), Some(new)) => (old, new),
+            (None, _) => return "new: it was not seen to run before".into(),
+            (_, None) => return "vanished: it is no longer seen to run".into(),
+        };
+        match (
+            old.iterations.zip(new.iterations),
+            old.taken_rate.zip(new.taken_rate),
+        ) {
+            (Some((old, new)), _) => {
+                let (old, new) = (times(old), times(new));
+                let noun = if old == "1" { "time" } else { "times" };
+                format!("this loop ran {old} {noun} and now runs {new}")
+            }
+            (_, Some((old, new))) => {
+                let remark = if self.inverted {
+                    ", with its condition inverted"
+                } else {
+                    ""
+                };
+                format!(
+                    "was taken {} of the time and now {}{remark}",
+                    Percent(old, 1),
+                    Percent(new, 1)
+                )
+            }
+            _ => format!("went to {} and now to {}", spread(old), spread(new)),
+        }
+    }
+}
+
+/// A mean number of iterations, with a decimal only where it tells something.
+fn times(mean: f64) -> String {
+    let decimals = if mean < 10.0 { 10.0 } else { 1.0 };
+    ((mean * decimals).round() / decimals).to_string()
+}
+
+fn spread(side: &BranchSide) -> String {
+    let targets = side.targets.iter().take(MAX_TARGETS);
+    Vec::from_iter(targets.map(|it| format!("{} ({})", it.to, Percent(it.share, 1)))).join(", ")
+}
