@@ -1,7 +1,8 @@
 //! A sample on its way through the ring buffer.
 //!
 //! A [`Header`] comes first, and then the parts that it announces, in this order: [packed
-//! branches](crate::pack), registers, user registers, XMM registers, call stack, user stack.
+//! branches](crate::pack), memory accesses, registers, user registers, XMM registers, call stack,
+//! user stack.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -17,7 +18,8 @@ pub const USER_STACK_PIECE: usize = 256;
 /// The size of XMM0 to XMM15.
 pub const XMM_BYTES: usize = 16 * 16;
 
-/// Room for every part at its largest. A per-CPU map value has at most 32 KiB.
+/// A per-CPU map value has at most 32 KiB. Only the largest user stack together with memory
+/// accesses can exceed this, and that stack is then cut short.
 const BODY_CAPACITY: usize = 32_000;
 
 /// What every record starts with.
@@ -61,6 +63,8 @@ impl Header {
     pub const REPLACES: u16 = 1 << 6;
     /// A retrace of a sample that was counted as filtered.
     pub const REVIVES: u16 = 1 << 7;
+    /// A word follows that counts the trace's memory accesses, and then those, oldest first.
+    pub const ACCESSES: u16 = 1 << 8;
 
     /// From this bit up, the flags hold the stop reason plus one, or 0 if there was no trace.
     const STOP_SHIFT: u32 = 10;
@@ -72,6 +76,7 @@ impl Header {
     }
 
     /// Why the sample's look-ahead trace ended, if it has one.
+    #[inline(always)]
     pub fn stop_reason(&self) -> Option<StopReason> {
         let index = usize::from(self.flags >> Self::STOP_SHIFT).checked_sub(1)?;
         StopReason::ALL.get(index).copied()

@@ -16,6 +16,8 @@ pub struct Settings {
     pub cgroup: u64,
     /// User space is woken once the ring holds this many bytes. Below that, it comes on a timer.
     pub wake_at: u64,
+    /// Look-ahead's traces on one CPU are at least this many nanoseconds apart on average.
+    pub trace_interval: u64,
     /// Any of the constants below.
     pub options: u32,
     /// The most branches in a sample.
@@ -59,6 +61,8 @@ impl Settings {
     pub const PASS_THROUGH: u32 = 1 << 10;
     /// A trace that lacked a value is taken again, with the thread's vector registers.
     pub const RETRACE: u32 = 1 << 11;
+    /// Look-ahead also sends the loads and stores that it interprets.
+    pub const ACCESSES: u32 = 1 << 12;
 }
 
 /// Byte offsets of kernel struct members, from the kernel's BTF. 0 where a kernel has none.
@@ -101,4 +105,28 @@ pub struct Offsets {
     pub fpu_state: u32,
     /// `fpstate.regs`
     pub state_xsave: u32,
+    /// The task's `struct fpu`, counted from its `task_struct`.
+    pub task_fpu: u32,
+    /// `task_struct.thread.trap_nr`
+    pub task_trap: u32,
+    /// `task_struct.mm`
+    pub task_memory: u32,
+    /// `mm_struct.mm_mt.ma_root`
+    pub memory_tree: u32,
+    /// `vm_area_struct.vm_mm`
+    pub area_memory: u32,
+    /// `vm_area_struct.vm_start`
+    pub area_start: u32,
+    /// `vm_area_struct.vm_end`
+    pub area_end: u32,
+    /// `vm_area_struct.vm_flags`
+    pub area_flags: u32,
+    /// `vm_area_struct.vm_file`
+    pub area_file: u32,
+    /// `vm_area_struct.vm_pgoff`
+    pub area_page: u32,
+    /// `file.f_mapping`
+    pub file_pages: u32,
+    /// Keeps the struct free of padding.
+    pub unused: u32,
 }

@@ -6,7 +6,7 @@ use aya_ebpf::programs::PerfEventContext;
 use tracer_common::branch::{Branch, MAX_DEPTH, RuntimeAddr};
 use tracer_common::filter::BranchFilter;
 use tracer_common::pack::{Packer, pack_counters};
-use tracer_common::record::Header;
+use tracer_common::record::{Header, Record};
 use tracer_common::settings::Settings;
 use tracer_common::tasks::TaskKey;
 
@@ -21,6 +21,10 @@ pub trait Source {
 
     /// Fills `work.scratch.branches`, and returns how many there are.
     fn read(context: &PerfEventContext, work: &mut Workspace) -> usize;
+
+    /// Appends what the source knows besides the branches.
+    #[inline(always)]
+    fn add_details(_: &mut Record) {}
 }
 
 /// The PMU's branch stack.
@@ -75,12 +79,41 @@ impl Source for Lookahead {
         if !crate::arch::in_user_mode(&scratch.regs) {
             return 0;
         }
-        let (found, ending) = crate::lookahead::trace(&scratch.regs, None, &mut scratch.branches);
+        let (found, ending) =
+            match is_within_cost_cap(work.record.header.time, &mut scratch.next_trace) {
+                true => crate::lookahead::trace(&scratch.regs, None, &mut scratch.branches),
+                false => (
+                    0,
+                    crate::lookahead::Ending::at_once(
+                        tracer_common::lookahead::StopReason::CostCap,
+                    ),
+                ),
+            };
         scratch.attempt.ending = ending;
         work.record.header.flags |= Header::stop_flags(ending.reason);
         ending.count(work.tally, 1);
         found
     }
+
+    #[inline(always)]
+    fn add_details(record: &mut Record) {
+        crate::lookahead::add_accesses(record);
+    }
+}
+
+/// Keeps the traces on this CPU a set time apart on average, since nothing else bounds how often a
+/// PMU's event fires. `next` is the time at which the next trace is due.
+#[cfg(bpf_target_arch = "x86_64")]
+#[inline(always)]
+fn is_within_cost_cap(now: u64, next: &mut u64) -> bool {
+    /// After a quiet time, this many traces may come at once.
+    const BURST: u64 = 32;
+    let interval = setting!(trace_interval);
+    if *next > now {
+        return false;
+    }
+    *next = (*next).max(now.saturating_sub(BURST * interval)) + interval;
+    true
 }
 
 /// Adds the branches in `work.scratch` that pass the filters to the record, newest first.
@@ -100,6 +133,7 @@ pub fn add<S: Source>(work: &mut Workspace) {
         );
         true
     });
+    S::add_details(work.record);
 }
 
 #[inline(always)]

@@ -86,6 +86,33 @@ impl Task {
         self.member(setting!(offsets.task_fs_base))
     }
 
+    /// Its `mm_struct`.
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn memory(self) -> Pointer {
+        self.member(setting!(offsets.task_memory))
+    }
+
+    /// Where the kernel saves its vector registers.
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn xsave_area(self) -> Pointer {
+        let state: Pointer = self.member(setting!(offsets.task_fpu) + setting!(offsets.fpu_state));
+        Pointer(state.0.wrapping_add(setting!(offsets.state_xsave).into()))
+    }
+
+    /// Whether the last trap that gave it a signal was a floating-point exception.
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn has_trapped_on_float(self) -> bool {
+        const X87_ERROR: u64 = 16;
+        const SIMD_ERROR: u64 = 19;
+        matches!(
+            self.member(setting!(offsets.task_trap)),
+            X87_ERROR | SIMD_ERROR
+        )
+    }
+
     /// Whether it is scheduled ahead of all ordinary threads.
     #[cfg(bpf_target_arch = "x86_64")]
     #[inline(always)]

@@ -6,16 +6,22 @@
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::pt_regs;
-use aya_ebpf::btf_maps::Array;
+use aya_ebpf::btf_maps::{Array, PerCpuArray};
 use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_probe_read_user};
 use aya_ebpf::macros::btf_map;
 use tracer_common::branch::{Branch, MAX_DEPTH};
 use tracer_common::lookahead::{
-    Budget, Host, Machine, Routine, Step, StopReason, Stopped, Thread, instruction_budget, opaque,
+    Budget, Core, Host, MAX_ACCESSES, Machine, MemoryHost, MemoryRoutine, PackedAccess, Region,
+    Routine, Step, StopReason, Stopped, Thread, instruction_budget, opaque,
+    saved_state_unmasks_floats,
 };
+use tracer_common::record::{Header, Record};
+use tracer_common::settings::Settings;
 use tracer_common::tally::Tally;
 
 use crate::kernel::{Pointer, Task, repeat};
+use crate::regions::{self, Pivots};
+use crate::settings::enabled;
 
 /// The code segment of 64-bit user code.
 const USER_CS: u64 = 0x33;
@@ -27,6 +33,10 @@ const STEPS_PER_CALL: u32 = 4;
 #[repr(C)]
 pub struct MachineRoom([u64; size_of::<Machine>() / 8]);
 
+/// Likewise for a [`Core`].
+#[repr(C)]
+pub struct CoreRoom([u64; size_of::<Core>() / 8]);
+
 /// Likewise for the branches.
 #[repr(C)]
 pub struct BranchRoom([u64; size_of::<[Branch; MAX_DEPTH]>() / 8]);
@@ -35,15 +45,30 @@ pub struct BranchRoom([u64; size_of::<[Branch; MAX_DEPTH]>() / 8]);
 #[btf_map]
 static MACHINES: Array<MachineRoom, 1> = Array::new();
 
+#[btf_map]
+static PIVOTS: PerCpuArray<Pivots, 1> = PerCpuArray::new();
+
 /// How a trace ended.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Ending {
     pub budget: Budget,
     pub reason: StopReason,
+    /// A retrace might get further.
+    pub needs_vectors: bool,
 }
 
 impl Ending {
+    /// The ending of a trace that never began.
+    #[inline(always)]
+    pub fn at_once(reason: StopReason) -> Self {
+        Self {
+            budget: bytemuck::zeroed(),
+            reason,
+            needs_vectors: false,
+        }
+    }
+
     /// Adds `change` to the number of traces that ended so.
     #[inline(always)]
     pub fn count(self, tally: &mut Tally, change: i64) {
@@ -69,43 +94,79 @@ pub fn trace(
     retrace: Option<Retrace>,
     out: &mut [Branch; MAX_DEPTH],
 ) -> (usize, Ending) {
-    let never_began = |reason| {
-        let budget = bytemuck::zeroed();
-        (0, Ending { budget, reason })
-    };
     if regs.cs & 0xffff != USER_CS {
-        return never_began(StopReason::Not64Bit);
+        return (0, Ending::at_once(StopReason::Not64Bit));
     }
-    // SAFETY: the helper has no requirements.
-    let Some(room) = MACHINES.get_ptr_mut(unsafe { bpf_get_smp_processor_id() }) else {
-        return never_began(StopReason::Budget);
+    let Some(room) = own_machine() else {
+        return (0, Ending::at_once(StopReason::Budget));
     };
     let (machine, out) = (room.cast::<Machine>(), core::ptr::from_mut(out).cast());
     let depth = setting!(depth);
     // SAFETY: a machine starts out zeroed, as a map does. No trace interrupts another on its CPU,
     // since a sample that interrupts the kernel gets none.
     unsafe {
-        lookahead_start(room, regs, Task::current().fs_base(), depth.into());
+        lookahead_start(room, regs, lookahead_may_trap(), depth.into());
         if let Some(Retrace { xsave, budget }) = retrace {
             lookahead_load_vectors(room, xsave.0);
-            (*machine).budget = budget;
+            (*machine).core.budget = budget;
         }
-        repeat(instruction_budget(depth), move |_| {
-            lookahead_step(room, out) == 0
-        });
-        let ((found, reason), budget) = ((*machine).outcome(), (*machine).budget);
-        (found as usize, Ending { budget, reason })
+        if (*machine).prepare(&mut Kernel, regs.eflags).is_ok() {
+            repeat(instruction_budget(depth), move |_| {
+                lookahead_step(room, out) == 0
+            });
+        }
+        let (found, reason) = (*machine).core.outcome();
+        let ending = Ending {
+            budget: (*machine).core.budget,
+            reason,
+            needs_vectors: (*machine).needs_vectors(),
+        };
+        (found as usize, ending)
+    }
+}
+
+#[inline(always)]
+fn own_machine() -> Option<*mut MachineRoom> {
+    // SAFETY: the helper has no requirements.
+    MACHINES.get_ptr_mut(unsafe { bpf_get_smp_processor_id() })
+}
+
+/// Appends the accesses of this CPU's latest trace to `record`: their number, and then each.
+#[inline(always)]
+pub fn add_accesses(record: &mut Record) {
+    const ROOM: usize = 8 + MAX_ACCESSES * size_of::<PackedAccess>();
+    let Some(machine) = own_machine().filter(|_| enabled(Settings::ACCESSES)) else {
+        return;
+    };
+    let never_began = |it| matches!(it, StopReason::Not64Bit | StopReason::CostCap);
+    // SAFETY: the trace has ended, and the next one on this CPU has not begun.
+    let accesses = unsafe { (*machine.cast::<Machine>()).core.accesses() };
+    if record.header.stop_reason().is_none_or(never_began) {
+        return;
+    }
+    let written = record.append::<ROOM>(|room| {
+        let (count, list) = room.split_at_mut(8);
+        count.copy_from_slice(&accesses.len().to_ne_bytes());
+        let list = list.get_mut(..opaque(size_of_val(accesses) as u64) as usize);
+        list.map_or(0, |list| {
+            Pointer(accesses.as_ptr() as u64).copy_to(list);
+            8 + list.len()
+        })
+    });
+    if written != 0 {
+        record.header.flags |= Header::ACCESSES;
     }
 }
 
 #[inline(always)]
 #[rustfmt::skip]
-fn thread(regs: &pt_regs, fs_base: u64) -> Thread {
+fn thread(regs: &pt_regs, may_trap_on_floats: bool) -> Thread {
+    let fs_base = Task::current().fs_base();
     let registers = [
         regs.rax, regs.rcx, regs.rdx, regs.rbx, regs.rsp, regs.rbp, regs.rsi, regs.rdi,
         regs.r8, regs.r9, regs.r10, regs.r11, regs.r12, regs.r13, regs.r14, regs.r15,
     ];
-    Thread { registers, ip: regs.rip, flags: regs.eflags, fs_base }
+    Thread { registers, ip: regs.rip, flags: regs.eflags, fs_base, may_trap_on_floats }
 }
 
 /// A global function must return a number. Hiding it keeps the compiler from dropping one that is
@@ -115,19 +176,29 @@ fn status(step: Step) -> u64 {
     opaque(step.is_err().into())
 }
 
+/// Whether the running thread is known to unmask floating-point exceptions. The kernel's copy of
+/// the masks is from the last context switch, and a signal handler starts with all of them set.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn lookahead_may_trap() -> u64 {
+    let xsave = Task::current().xsave_area();
+    let mut area = |offset, words: &mut [u64]| Pointer(xsave.0.wrapping_add(offset)).copy_to(words);
+    opaque((saved_state_unmasks_floats(&mut area) || Task::current().has_trapped_on_float()).into())
+}
+
 /// A function of its own, so that its stack is free again for the steps.
 #[unsafe(no_mangle)]
 #[inline(never)]
 unsafe extern "C" fn lookahead_start(
     room: *mut MachineRoom,
     regs: *const pt_regs,
-    fs_base: u64,
+    may_trap: u64,
     depth: u64,
 ) -> u64 {
     // SAFETY: `trace` passes a machine that it does not use meanwhile, and a reference.
     if let (Some(machine), Some(regs)) = unsafe { (room.cast::<Machine>().as_mut(), regs.as_ref()) }
     {
-        machine.start(&thread(regs, fs_base), depth as u32);
+        machine.start(&thread(regs, may_trap != 0), depth as u32);
     }
     status(Ok(()))
 }
@@ -163,35 +234,39 @@ unsafe extern "C" fn lookahead_step(room: *mut MachineRoom, out: *mut BranchRoom
 
 struct Kernel;
 
+/// Defines a global function for each routine of the enum `$list`, which work on a `$state` in a
+/// `$room`. The function `$call` calls the right one.
 macro_rules! define_routines {
-    ($($routine:ident, $function:ident, $job:literal;)*) => {
+    ($call:ident, $list:ident, $state:ty, $room:ty; $($routine:ident, $function:ident, $job:literal;)*) => {
         $(
             #[unsafe(export_name = concat!("lookahead_", stringify!($function)))]
             #[inline(never)]
-            unsafe extern "C" fn $function(room: *mut MachineRoom, first: u64, second: u64) -> u64 {
+            unsafe extern "C" fn $function(room: *mut $room, first: u64, second: u64) -> u64 {
                 // Callers must set every argument, so none may look unused.
                 let (first, second) = (opaque(first), opaque(second));
-                // SAFETY: `call` passes a machine that it has borrowed.
-                match unsafe { room.cast::<Machine>().as_mut() } {
-                    Some(machine) => status(Routine::$routine.run(&mut Kernel, machine, first, second)),
+                // SAFETY: the only caller passes a state that it has borrowed.
+                match unsafe { room.cast::<$state>().as_mut() } {
+                    Some(state) => status($list::$routine.run(&mut Kernel, state, first, second)),
                     None => status(Err(Stopped)),
                 }
             }
         )*
 
         #[inline(always)]
-        fn call(routine: Routine, machine: &mut Machine, first: u64, second: u64) -> u64 {
-            let room = core::ptr::from_mut(machine).cast();
-            match routine {
-                // SAFETY: `room` is a machine, borrowed for the call.
-                $(Routine::$routine => unsafe { $function(room, first, second) },)*
-            }
+        fn $call(routine: $list, state: &mut $state, first: u64, second: u64) -> Step {
+            let room = core::ptr::from_mut(state).cast();
+            let status = match routine {
+                // SAFETY: `room` is the state, borrowed for the call.
+                $($list::$routine => unsafe { $function(room, first, second) },)*
+            };
+            if status == 0 { Ok(()) } else { Err(Stopped) }
         }
     };
 }
-tracer_common::with_routines!(define_routines);
+tracer_common::with_memory_routines!(define_routines, call_memory, MemoryRoutine, Core, CoreRoom);
+tracer_common::with_routines!(define_routines, call, Routine, Machine, MachineRoom);
 
-impl Host for Kernel {
+impl MemoryHost for Kernel {
     #[inline(always)]
     fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
         let (len, into) = (size_of_val(words) as u32, words.as_mut_ptr().cast());
@@ -200,11 +275,32 @@ impl Host for Kernel {
     }
 
     #[inline(always)]
+    fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
+        // SAFETY: no trace interrupts another on its CPU.
+        let pivots = PIVOTS.get_ptr_mut(0).map(|it| unsafe { &mut *it });
+        pivots.is_some_and(|pivots| regions::find(address, region, pivots))
+    }
+
+    #[inline(always)]
+    fn lists_accesses(&self) -> bool {
+        enabled(Settings::ACCESSES)
+    }
+
+    #[inline(always)]
+    fn call_memory(
+        &mut self,
+        routine: MemoryRoutine,
+        core: &mut Core,
+        first: u64,
+        second: u64,
+    ) -> Step {
+        call_memory(routine, core, first, second)
+    }
+}
+
+impl Host for Kernel {
+    #[inline(always)]
     fn call(&mut self, routine: Routine, machine: &mut Machine, first: u64, second: u64) -> Step {
-        if call(routine, machine, first, second) == 0 {
-            Ok(())
-        } else {
-            Err(Stopped)
-        }
+        call(routine, machine, first, second)
     }
 }

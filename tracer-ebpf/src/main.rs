@@ -6,6 +6,7 @@
 //! ```text
 //! settings, arch
 //! kernel
+//! regions
 //! lookahead
 //! attempt
 //! maps
@@ -29,6 +30,8 @@ mod kernel;
 #[cfg(bpf_target_arch = "x86_64")]
 mod lookahead;
 mod maps;
+#[cfg(bpf_target_arch = "x86_64")]
+mod regions;
 #[cfg(bpf_target_arch = "x86_64")]
 mod retrace;
 mod ring;

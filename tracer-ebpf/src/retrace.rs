@@ -48,7 +48,7 @@ pub fn request(event: &PerfEventContext, work: &mut Workspace) {
     let attempt = &mut scratch.attempt;
     if !enabled(Settings::RETRACE)
         || header.flags & Header::USER_MODE == 0
-        || !attempt.ending.reason.lacked_a_value()
+        || !attempt.ending.needs_vectors
         || Task::current().is_real_time()
         || !wake_preempter(event)
     {

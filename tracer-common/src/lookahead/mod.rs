@@ -1,33 +1,29 @@
-//! Finds the next taken branches of a stopped x86-64 thread by interpreting its instructions.
+//! Finds the next taken branches of a stopped thread by interpreting its instructions.
 //!
 //! The interpreter works on a private copy of the registers and keeps its stores to itself. A
 //! trace is exact or it ends: whatever cannot be known is marked so, the mark spreads with the
-//! data, and the trace stops where a branch or a store would depend on it.
+//! data, and the trace stops where a branch or a memory access would depend on it.
+//!
+//! `core` has what any architecture shares: values, memory, the budget and the stop reasons. `x86`
+//! has the registers and instructions of x86-64.
 //!
 //! The same code runs in the kernel, which shapes it. Loops have constant bounds, indices are
-//! masked, nothing can panic, and all is inlined but the [`Routine`]s, which the verifier checks
-//! once each.
+//! masked, and nothing can panic. Everything is inlined except the routines, which the verifier
+//! checks once each.
 
-mod code;
-mod decode;
-mod execute;
-mod flags;
-mod host;
-mod limits;
-mod machine;
-mod memory;
-mod registers;
-mod stop;
-#[cfg(all(test, target_arch = "x86_64"))]
-mod tests;
-mod value;
-mod xsave;
+mod core;
+mod x86;
 
-pub use host::{Host, Routine};
-pub use limits::{
+pub use self::core::accesses::{AccessKind, MAX_ACCESSES, PackedAccess};
+pub use self::core::host::{MemoryHost, MemoryRoutine};
+pub use self::core::limits::{
     DEFAULT_DEPTH, DEFAULT_FREQUENCY, MAX_INSTRUCTIONS_PER_SECOND, RETRACE_WINDOW_NS,
     instruction_budget,
 };
-pub use machine::{Budget, Machine, Step, Stopped, Thread};
-pub use stop::StopReason;
-pub use value::opaque;
+pub use self::core::regions::Region;
+pub use self::core::stop::StopReason;
+pub use self::core::trace::{Budget, Core, Step, Stopped};
+pub use self::core::value::opaque;
+pub use self::x86::host::{Host, Routine};
+pub use self::x86::machine::{Machine, Thread};
+pub use self::x86::xsave::saved_state_unmasks_floats;

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../../tracer-common/src/lookahead/tests/any_code.rs"]
+#[path = "../../../tracer-common/src/lookahead/x86/tests/any_code.rs"]
 mod interpreter;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

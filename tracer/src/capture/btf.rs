@@ -42,6 +42,24 @@ pub fn offsets() -> Result<Offsets> {
         upid_namespace: needed("upid.ns")?,
         fpu_state: optional("fpu.fpstate"),
         state_xsave: optional("fpstate.regs"),
+        // Since Linux 6.16 it follows the `task_struct`.
+        task_fpu: btf
+            .offset("task_struct.thread.fpu")
+            .or_else(|| btf.size("task_struct"))
+            .unwrap_or(0),
+        task_trap: optional("task_struct.thread.trap_nr"),
+        task_memory: needed("task_struct.mm")?,
+        memory_tree: needed("mm_struct.mm_mt.ma_root")
+            .context("tracer needs Linux 6.1 or later")?,
+        area_memory: needed("vm_area_struct.vm_mm")?,
+        area_start: needed("vm_area_struct.vm_start")?,
+        area_end: needed("vm_area_struct.vm_end")?,
+        area_flags: needed("vm_area_struct.vm_flags")
+            .or_else(|_| needed("vm_area_struct.flags"))?,
+        area_file: needed("vm_area_struct.vm_file")?,
+        area_page: needed("vm_area_struct.vm_pgoff")?,
+        file_pages: needed("file.f_mapping")?,
+        unused: 0,
     })
 }
 
@@ -54,6 +72,7 @@ struct Btf<'a> {
 struct Composite<'a> {
     id: u32,
     name: u32,
+    size: u32,
     /// Each member's name, type and offset in bits.
     members: &'a [[u32; 3]],
 }
@@ -66,7 +85,7 @@ impl<'a> Btf<'a> {
             .get((header_len + types_at) / 4..)?
             .get(..types_len / 4)?;
         let (mut composites, mut id) = (Vec::new(), 0);
-        while let [name, info, _, tail @ ..] = rest {
+        while let [name, info, size, tail @ ..] = rest {
             let (kind, count) = (info >> 24 & 0x7f, (info & 0xff_ffff) as usize);
             // How many words follow a type depends on its kind: see the kernel's uapi/linux/btf.h.
             let len = match kind {
@@ -84,6 +103,7 @@ impl<'a> Btf<'a> {
                 composites.push(Composite {
                     id,
                     name: *name,
+                    size: *size,
                     members: details.as_chunks().0,
                 });
             }
@@ -92,6 +112,11 @@ impl<'a> Btf<'a> {
             composites,
             names: bytes.get(header_len + names_at..)?,
         })
+    }
+
+    fn size(&self, name: &str) -> Option<u32> {
+        let mut composites = self.composites.iter();
+        Some(composites.find(|it| self.is_named(it.name, name))?.size)
     }
 
     /// The byte offset of `struct.member.member`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::task::coop::unconstrained;
@@ -15,7 +15,7 @@ use super::perf_buffer::page_size;
 use super::stream::Stream;
 use super::worker::Worker;
 use super::{CodeFilter, Ending, Limitation, Outcome, StopHandle, Target};
-use crate::model::{Event, EventInfo, Item};
+use crate::model::{Event, EventInfo, Item, Source};
 use crate::pmu::{Plan, online_cpus};
 
 const QUEUED_BATCHES: usize = 4;
@@ -34,6 +34,16 @@ pub struct Options {
     pub duration: Option<Duration>,
 }
 
+/// More about how a capture runs. [`Options`] can gain no fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Extras {
+    /// Ends the capture from another thread.
+    pub stop: StopHandle,
+    /// Each look-ahead trace also lists its loads and stores.
+    pub lists_accesses: bool,
+}
+
 /// A live capture. It leaves the process's signals and resource limits alone: end it through a
 /// [`StopHandle`], and raise `RLIMIT_NOFILE` first if the target is large.
 pub struct Capture {
@@ -50,11 +60,19 @@ pub struct Capture {
 impl Capture {
     /// Does all the set-up that can fail, so that a command is not started in vain.
     pub fn prepare(plan: &Plan, options: Options) -> Result<Self> {
-        Self::prepare_with_handle(plan, options, StopHandle::default())
+        Self::prepare_with(plan, options, Extras::default())
     }
 
-    /// Like [`Self::prepare`], for a capture that `stop` can end from another thread.
-    pub fn prepare_with_handle(plan: &Plan, options: Options, stop: StopHandle) -> Result<Self> {
+    /// Like [`Self::prepare`], with more options.
+    pub fn prepare_with(plan: &Plan, options: Options, extras: Extras) -> Result<Self> {
+        let Extras {
+            stop,
+            lists_accesses,
+        } = extras;
+        ensure!(
+            !lists_accesses || plan.info.source == Some(Source::Lookahead),
+            "only look-ahead sees memory accesses: use --source lookahead"
+        );
         let runtime = OwnRuntime::new()?;
         let _inside = runtime.get().enter();
 
@@ -73,6 +91,7 @@ impl Capture {
             Arc::clone(&event),
             options.target,
             ring_size,
+            lists_accesses,
             found_limitations,
         )?;
         let tables = plan

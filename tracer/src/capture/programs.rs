@@ -8,6 +8,7 @@ use aya::maps::{HashMap, Map, MapData, MapType, PerCpuArray};
 use aya::programs::{PerfEvent, Program, ProgramError, ProgramType, RawTracePoint};
 use aya::sys::{BpfHelper, is_helper_supported, is_map_supported};
 use aya::{Ebpf, EbpfLoader};
+use tracer_common::lookahead::{MAX_INSTRUCTIONS_PER_SECOND, instruction_budget};
 use tracer_common::settings::{Offsets, Settings};
 use tracer_common::tally::Tally;
 use tracer_common::tasks::{TRACED, TaskKey};
@@ -58,14 +59,19 @@ pub fn check_ebpf(plan: &Plan) -> Result<()> {
         command: true,
         ..Target::default()
     };
-    Programs::load(plan, &target, ring_size::advised(plan)).map(drop)
+    Programs::load(plan, &target, ring_size::advised(plan, false), false).map(drop)
 }
 
 impl Programs {
     /// `ring_size` is a power of two, and at least a page.
-    pub fn load(plan: &Plan, target: &Target, ring_size: u32) -> Result<Self> {
-        ring_size::check(plan, ring_size)?;
-        let settings = Shared(settings(plan, target, ring_size)?);
+    pub fn load(
+        plan: &Plan,
+        target: &Target,
+        ring_size: u32,
+        lists_accesses: bool,
+    ) -> Result<Self> {
+        ring_size::check(plan, ring_size, lists_accesses)?;
+        let settings = Shared(settings(plan, target, ring_size, lists_accesses)?);
         let is_lookahead = plan.info.source == Some(Source::Lookahead);
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
         let mut ebpf = EbpfLoader::new()
@@ -73,7 +79,7 @@ impl Programs {
             .map_max_entries("RING", ring_size)
             .map_max_entries("MACHINES", if is_lookahead { cpus } else { 1 })
             // The kernel hands an LRU map's entries to CPUs 128 at a time.
-            .map_max_entries("ATTEMPTS", if plan.retraces { 256 * cpus } else { 1 })
+            .map_max_entries("ATTEMPTS", if plan.retraces { 128 * cpus } else { 1 })
             .load(OBJECT)
             .map_err(|error| explain(error.into()))?;
         let log = aya_log::EbpfLogger::init(&mut ebpf).ok();
@@ -216,7 +222,12 @@ fn take_map<M: TryFrom<Map, Error = aya::maps::MapError>>(
         .try_into()?)
 }
 
-fn settings(plan: &Plan, target: &Target, ring_size: u32) -> Result<Settings> {
+fn settings(
+    plan: &Plan,
+    target: &Target,
+    ring_size: u32,
+    lists_accesses: bool,
+) -> Result<Settings> {
     let attr = &plan.recorded;
     let takes = |field| attr.sample_type.contains(field);
     let calls = takes(SampleType::CALLCHAIN);
@@ -243,6 +254,7 @@ fn settings(plan: &Plan, target: &Target, ring_size: u32) -> Result<Settings> {
         ),
         (Settings::PASS_THROUGH, plan.pass_through),
         (Settings::RETRACE, plan.retraces),
+        (Settings::ACCESSES, lists_accesses),
     ];
     let offsets = btf::offsets()?;
     let reaches_counters = plan.info.counters.is_none() || offsets.data_counters != 0;
@@ -255,6 +267,8 @@ fn settings(plan: &Plan, target: &Target, ring_size: u32) -> Result<Settings> {
         comm: target.comm_words(),
         cgroup: target.cgroup_id()?.unwrap_or(0),
         wake_at: u64::from(ring_size / 4),
+        trace_interval: u64::from(instruction_budget(plan.depth)) * 1_000_000_000
+            / MAX_INSTRUCTIONS_PER_SECOND,
         options: options
             .iter()
             .filter(|(_, on)| *on)

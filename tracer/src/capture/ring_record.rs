@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use tracer_common::lookahead::PackedAccess;
 use tracer_common::pack::{Packer, unpack_counters};
 use tracer_common::record::{Header, XMM_BYTES};
 
 use crate::abi::attr::Attr;
 use crate::abi::record::context;
 use crate::model::{
-    Arch, Event, EventInfo, Item, Mode, Pid, Registers, RuntimeAddr, Sample, Task, Tid, Timestamp,
-    Trace,
+    Arch, Event, EventInfo, Item, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, Task,
+    Tid, Timestamp, Trace,
 };
 
 /// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.
@@ -88,6 +89,12 @@ impl RingDecoder {
                 sample.branch_counters.push(unpack_counters(rest)?);
             }
         }
+        let mut trace = header.stop_reason().map(Trace::new);
+        if has(Header::ACCESSES) {
+            let count: usize = bytemuck::pod_read_unaligned(rest.split_off(..8)?);
+            let packed = rest.split_off(..count.checked_mul(size_of::<PackedAccess>())?)?;
+            trace.as_mut()?.accesses = Some(MemoryAccess::unpack(packed).rev().collect());
+        }
         let mut words = |present, count: usize| -> Option<Vec<u64>> {
             Some(bytemuck::pod_collect_to_vec(
                 rest.split_off(..if present { count * 8 } else { 0 })?,
@@ -110,7 +117,7 @@ impl RingDecoder {
             .filter(is_frame);
         sample.call_chain = calls.map(RuntimeAddr).collect();
         sample.user_stack = rest.to_vec();
-        Some((sample, header.stop_reason().map(Trace::new)))
+        Some((sample, trace))
     }
 
     /// Those of the `wanted` registers that came.

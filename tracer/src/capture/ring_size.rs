@@ -1,6 +1,7 @@
 //! Checks that the ring buffer can hold a plan's samples.
 
 use anyhow::{Result, ensure};
+use tracer_common::lookahead::{MAX_ACCESSES, PackedAccess};
 use tracer_common::record::{Header, MAX_CALLS, XMM_BYTES};
 
 use super::perf_buffer::page_size;
@@ -18,26 +19,26 @@ const COUNTER_BYTES: usize = 1 + 8;
 const ADVISED_SAMPLES: usize = 64;
 
 /// Refuses a ring of `size` bytes if a sample may not fit even when the ring is empty.
-pub fn check(plan: &Plan, size: u32) -> Result<()> {
-    let sample = largest_sample(plan);
+pub fn check(plan: &Plan, size: u32, lists_accesses: bool) -> Result<()> {
+    let sample = largest_sample(plan, lists_accesses);
     ensure!(
         sample < size as usize,
         "with these options a sample takes up to {sample} bytes, which a buffer of {} cannot hold: \
          use --buffer-size {}, or leave that option out",
         as_option(size),
-        as_option(advised(plan))
+        as_option(advised(plan, lists_accesses))
     );
     Ok(())
 }
 
 /// A small size at which a reader that keeps up loses nothing.
-pub fn advised(plan: &Plan) -> u32 {
-    let size = (largest_sample(plan) * ADVISED_SAMPLES).max(page_size());
+pub fn advised(plan: &Plan, lists_accesses: bool) -> u32 {
+    let size = (largest_sample(plan, lists_accesses) * ADVISED_SAMPLES).max(page_size());
     size.next_power_of_two() as u32
 }
 
 /// The most bytes that one sample takes in the ring.
-fn largest_sample(plan: &Plan) -> usize {
+fn largest_sample(plan: &Plan, lists_accesses: bool) -> usize {
     // The kernel's own samples go through the perf buffers, which are large enough for any.
     if plan.pass_through {
         return 0;
@@ -51,6 +52,7 @@ fn largest_sample(plan: &Plan) -> usize {
     let parts = [
         (true, KERNEL_HEADER_BYTES + size_of::<Header>()),
         (true, depth * BRANCH_BYTES),
+        (lists_accesses, 8 + MAX_ACCESSES * size_of::<PackedAccess>()),
         (plan.info.counters.is_some(), depth * COUNTER_BYTES),
         (takes(SampleType::REGS_INTR), pt_regs),
         (takes(SampleType::REGS_USER), pt_regs),

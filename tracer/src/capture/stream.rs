@@ -76,9 +76,10 @@ impl Stream {
         event: Arc<EventInfo>,
         target: Target,
         ring_size: u32,
+        lists_accesses: bool,
         limitations: mpsc::Sender<Limitation>,
     ) -> Result<Self> {
-        let mut programs = Programs::load(plan, &target, ring_size)?;
+        let mut programs = Programs::load(plan, &target, ring_size, lists_accesses)?;
         let has_records = Arc::<Notify>::default();
         let decoder = Decoder::new(with_record_ids(plan.groups[0].leader), Arc::clone(&event));
         let mut stream = Self {

@@ -12,7 +12,7 @@ use super::live::{Live, LiveArgs};
 use super::output_file::{self, Change, Content};
 use super::symbol_options::SymbolOptions;
 use super::{CANNOT_PRINT, is_closed_pipe, notice, plan, usage_error};
-use crate::model::{Event, Sink, StackKind};
+use crate::model::{Sink, StackKind};
 use crate::perfdata::Writer;
 use crate::pmu::{Kernel, Machine, Plan, offered_registers};
 use crate::render::samples::Printer;
@@ -116,8 +116,8 @@ fn deliver(
 ) -> Result<()> {
     while session.pump(|item, symbolizer| {
         writer.iter_mut().try_for_each(|writer| writer.item(item))?;
-        if let (Some(printer), Event::Sample(sample)) = (&mut printer, &item.event) {
-            printer.print(sample, symbolizer).context(CANNOT_PRINT)?;
+        if let Some(printer) = &mut printer {
+            printer.print_item(item, symbolizer).context(CANNOT_PRINT)?;
         }
         anyhow::Ok(())
     })? {

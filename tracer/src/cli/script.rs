@@ -78,10 +78,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 fn print_all(session: &mut OpenSession, printer: &mut Printer<impl io::Write>) -> Result<()> {
-    while session.pump(|item, symbolizer| match &item.event {
-        Event::Sample(sample) => Ok(printer.print(sample, symbolizer)?),
-        _ => anyhow::Ok(()),
-    })? {}
+    while session.pump(|item, symbolizer| anyhow::Ok(printer.print_item(item, symbolizer)?))? {}
     Ok(())
 }
 

@@ -7,7 +7,9 @@ pub fn footprint(item: &Item) -> usize {
     fn heap<T>(list: &Vec<T>) -> usize {
         list.capacity() * size_of::<T>()
     }
+    let accesses = item.trace.as_ref().and_then(|it| it.accesses.as_ref());
     size_of::<Item>()
+        + accesses.map_or(0, heap)
         + match &item.event {
             Event::Sample(sample) => {
                 let sets = sample.regs.iter().chain(&sample.user_regs);

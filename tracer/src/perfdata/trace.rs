@@ -4,14 +4,18 @@
 //! The field is a list of entries. Each has a one-byte tag, a two-byte length and that many bytes.
 //! A reader skips the entries whose tag it does not know, so new kinds of entry can be added.
 
+use tracer_common::lookahead::{MAX_ACCESSES, PackedAccess};
+
 use crate::abi::{Fields, Malformed, Put};
-use crate::model::{StopReason, Trace};
+use crate::model::{MemoryAccess, StopReason, Trace};
 
 mod tag {
     /// The zeros that pad the field end the list.
     pub const END: u8 = 0;
     /// One byte: an index into the recording's list of stop reasons.
     pub const STOP_REASON: u8 = 1;
+    /// The memory accesses, newest first and 16 bytes each. It comes after the stop reason.
+    pub const ACCESSES: u8 = 2;
 }
 
 /// The list of stop reasons that [`encode`] refers to.
@@ -23,6 +27,12 @@ pub fn encode(trace: &Trace, out: &mut Vec<u8>) {
     out.put(tag::STOP_REASON);
     out.put(1u16);
     out.put(trace.stop as u8);
+    if let Some(accesses) = &trace.accesses {
+        let accesses = &accesses[..accesses.len().min(MAX_ACCESSES)];
+        out.put(tag::ACCESSES);
+        out.put((accesses.len() * size_of::<PackedAccess>()) as u16);
+        accesses.iter().for_each(|access| out.put(access.pack()));
+    }
 }
 
 /// Reads the traces of one recording. The recording lists its stop reasons by name, so their
@@ -61,6 +71,8 @@ impl TraceDecoder {
                     Some(Some(reason)) => Stored::Trace(Trace::new(*reason)),
                     _ => Stored::UnknownReason,
                 };
+            } else if let (tag::ACCESSES, Stored::Trace(trace)) = (tag, &mut stored) {
+                trace.accesses = Some(MemoryAccess::unpack(entry.0).collect());
             }
         }
         Ok(stored)

@@ -161,8 +161,11 @@ impl EventSpec {
         self.excluded.contains(AttrFlags::EXCLUDE_USER)
     }
 
-    pub(super) fn is_cpu_clock(&self) -> bool {
-        self.selector == Selector::by_name("cpu-clock")
+    /// Whether it counts nanoseconds.
+    pub(super) fn is_clock(&self) -> bool {
+        ["cpu-clock", "task-clock"]
+            .map(Selector::by_name)
+            .contains(&self.selector)
     }
 
     /// The PMUs that count this event, with `None` for the kernel itself.

@@ -30,14 +30,26 @@ pub fn plan(
         .event
         .clone()
         .unwrap_or_else(|| EventSpec::named("cpu-clock"));
+    // A software event such as a page fault fires in the midst of the kernel's work for the thread.
     ensure!(
-        event.is_cpu_clock(),
-        "look-ahead samples on cpu-clock only, and is in use because {reason}: leave out -e {event}"
+        event.is_clock() || !event.is_software(),
+        "look-ahead samples on a clock or on an event of the PMU, and is in use because {reason}: leave out -e {event}"
+    );
+    ensure!(
+        !event.is_precise(),
+        "look-ahead needs the registers of the moment of the interrupt, which a precise event replaces, and is in use because {reason}: drop `:p`"
     );
     let depth = branches.depth.unwrap_or(DEFAULT_DEPTH);
     let default = Rate::Frequency(u64::from(DEFAULT_FREQUENCY).min(machine.max_frequency));
     let rate = request.rate.unwrap_or(default);
-    check_cost(rate, depth)?;
+    match rate {
+        Rate::Frequency(frequency) => check_cost(frequency, depth)?,
+        Rate::Period(nanoseconds) if event.is_clock() => {
+            check_cost(NANOSECONDS_PER_SECOND.div_ceil(nanoseconds.max(1)), depth)?;
+        }
+        // How often this fires is not known yet, so the eBPF program keeps to the cap by itself.
+        Rate::Period(_) => {}
+    }
 
     let mut plan = Plan::plain(&event, Some(rate), machine, trials)?;
     let flags = plan.recorded.flags;
@@ -107,11 +119,7 @@ fn needs_hardware(branches: &BranchRequest) -> Option<(String, &'static str)> {
         })
 }
 
-fn check_cost(rate: Rate, depth: u32) -> Result<()> {
-    let frequency = match rate {
-        Rate::Frequency(frequency) => frequency,
-        Rate::Period(nanoseconds) => NANOSECONDS_PER_SECOND.div_ceil(nanoseconds.max(1)),
-    };
+fn check_cost(frequency: u64, depth: u32) -> Result<()> {
     let budget = instruction_budget(depth);
     let most = MAX_INSTRUCTIONS_PER_SECOND / u64::from(budget);
     ensure!(

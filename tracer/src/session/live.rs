@@ -4,7 +4,9 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::capture::{Capture, CodeFilter, Options, Outcome, StopHandle, Target, check_privileges};
+use crate::capture::{
+    Capture, CodeFilter, Extras, Options, Outcome, StopHandle, Target, check_privileges,
+};
 use crate::model::{EventInfo, Item};
 use crate::pmu::{Kernel, Machine, Plan, Request};
 use crate::{Error, Notice};
@@ -27,6 +29,7 @@ pub struct Settings {
     pub plan: Plan,
     pub options: Options,
     pub command: Option<Command>,
+    pub lists_accesses: bool,
 }
 
 /// A capture that is ready or running. Dropping it ends the capture and the command.
@@ -48,9 +51,17 @@ impl Live {
             plan,
             options,
             command,
+            lists_accesses,
         } = settings;
         let remark = options.target.remark();
-        let capture = Capture::prepare_with_handle(&plan, options, stop);
+        let capture = Capture::prepare_with(
+            &plan,
+            options,
+            Extras {
+                stop,
+                lists_accesses,
+            },
+        );
         let capture = capture.map_err(Error::wrapping(Error::Capture))?;
         notices.extend(plan.caveats(&Kernel).into_iter().map(Notice::Caveat));
         if let (Some(source), Some(reason)) = (plan.info.source, plan.reason) {

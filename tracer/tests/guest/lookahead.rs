@@ -12,7 +12,7 @@ fn lookahead_traces_the_players_loop() {
     let _pmu = rig::pmu("intel");
     // Each option brings more of the program before the verifier.
     let all_options =
-        "--depth 128 -j cond,u --symbol play --range 0..ffffffff --regs ax --user-regs ip -g";
+        "--depth 128 --mem -j cond,u --symbol play --range 0..ffffffff --regs ax --user-regs ip -g";
     for (options, depth) in [("", 32), (all_options, 128)] {
         let player = Player::start();
         player.spin();
@@ -36,7 +36,7 @@ fn lookahead_traces_the_players_loop() {
 fn a_retrace_finds_the_vector_registers_that_this_kernel_saved() {
     let _pmu = rig::pmu("intel");
     let program = compile("gcc", "kept_in_vectors.c", "/run/vectors");
-    let options = "--source lookahead -F 50 -j any_call --user-regs bx --call-graph dwarf";
+    let options = "--mem -F 50 -j any_call --user-regs bx --call-graph dwarf";
     let run = succeed(rig::tracer(&format!("run --json {options} --")).arg(program));
     let is_complete = |sample: &&Value| {
         let calls = sample["branches"].as_array().unwrap();
@@ -49,4 +49,53 @@ fn a_retrace_finds_the_vector_registers_that_this_kernel_saved() {
         "{}",
         run.stderr
     );
+}
+
+#[test]
+fn this_kernels_mappings_and_float_state_end_traces() {
+    let _pmu = rig::pmu("intel");
+    let program = compile("gcc -O2 -lm", "detours.c", "/run/detours");
+    for (mode, reason) in [("data-alias", "aliased"), ("x87-overflow", "float_trap")] {
+        let options = "run --source lookahead -e cpu-clock:u --json -F 200 -n 60 --";
+        let run = succeed(rig::tracer(options).arg(&program).arg(mode));
+        assert!(!run.stdout.contains("unreached"), "{mode}");
+        assert!(
+            run.summary()["stops"][reason].as_u64() > Some(0),
+            "{}",
+            run.stderr
+        );
+    }
+}
+
+#[test]
+fn lookahead_samples_on_a_pmus_events_within_its_cost_cap() {
+    let _pmu = rig::pmu("no-branches-nmi");
+    let program = compile("gcc", "kept_in_vectors.c", "/run/vectors");
+    let run = |options: &str| {
+        succeed(rig::tracer(&format!("run --lbr --json {options} --")).arg(&program))
+    };
+
+    let by_branches = run("-e branches:u -F 50");
+    let samples = by_branches.json_lines();
+    let whole = samples
+        .iter()
+        .filter(|it| it["event"] == "branches:u" && it["branches"].as_array().unwrap().len() == 32);
+    assert!(whole.count() >= 2, "{}", by_branches.stderr);
+    assert!(
+        by_branches.summary()["stops"]["cost_cap"]
+            .as_u64()
+            .unwrap_or(0)
+            == 0
+    );
+
+    // The test PMU then fires every 0.3 ms, and the cap allows a trace of this depth every 0.8 ms.
+    let too_often = run("-e instructions:u -c 1000 --depth 128 --no-retrace -n 600");
+    assert!(
+        too_often.summary()["stops"]["cost_cap"].as_u64() > Some(0),
+        "{}",
+        too_often.stderr
+    );
+
+    rig::assert_refused("--lbr -e cycles:p", "drop `:p`");
+    rig::assert_refused("--lbr -e page-faults", "leave out -e");
 }

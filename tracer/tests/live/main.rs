@@ -5,8 +5,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(target_arch = "x86_64")]
+mod accesses;
 mod branches;
 mod crowds;
+#[cfg(target_arch = "x86_64")]
+mod detours;
 mod endings;
 mod load;
 mod lookahead;

@@ -32,6 +32,7 @@ static const struct personality personalities[] = {
 	  .refused = ~(BRANCH(ANY) | BRANCH(PLM_ALL) | BRANCH(TYPE_SAVE)) },
 	/* What hypervisors commonly give their guests. */
 	{ "no-branches" },
+	{ "no-branches-nmi", .contended = true },
 	{ "no-sampling", .no_interrupt = true },
 };
 

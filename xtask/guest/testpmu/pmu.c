@@ -84,7 +84,8 @@ static void take_sample(struct perf_event *event, struct pt_regs *interrupted)
 
 	if (user_mode(interrupted) ? event->attr.exclude_user : event->attr.exclude_kernel)
 		return;
-	if (!script_next(event, interrupted, branches))
+	/* A PMU without branch stacks has no script to wait for. */
+	if (personality->depth && !script_next(event, interrupted, branches))
 		return;
 	if (event->attr.sample_regs_intr & PERF_REG_EXTENDED_MASK) {
 		save_xmm(&xmm);

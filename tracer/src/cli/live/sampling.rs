@@ -24,6 +24,9 @@ pub struct SamplingArgs {
     /// Never preempt a thread for its vector registers; look-ahead then ends early amid vector code
     #[arg(long)]
     no_retrace: bool,
+    /// Also take the addresses and sizes of loads and stores, except on the stack; uses look-ahead
+    #[arg(long)]
+    pub mem: bool,
     /// The event to sample on: a generic name, rNNN or pmu/term=value/, then :u, :k or :p
     #[arg(short, long)]
     event: Option<EventSpec>,
@@ -97,6 +100,7 @@ impl SamplingArgs {
             branches.types.0 |= BranchSampleType::CALL_STACK;
         }
         let wants_branches = self.lbr
+            || self.mem
             || self.source.is_some()
             || self.depth.is_some()
             || !branches.types.0.is_empty()
@@ -121,8 +125,8 @@ impl SamplingArgs {
 
     /// The source that the user insists on.
     pub fn source(&self) -> Option<Source> {
-        match self.source? {
-            SourceChoice::Auto => None,
+        match self.source.unwrap_or(SourceChoice::Auto) {
+            SourceChoice::Auto => self.mem.then_some(Source::Lookahead),
             SourceChoice::Hardware => Some(Source::Hardware),
             SourceChoice::Lookahead => Some(Source::Lookahead),
         }

@@ -2,7 +2,9 @@
 //!
 //! ```text
 //! {"time_ns":N,"pid":N,"tid":N,"cpu":N,"comm":S,"event":S,"period":N,"mode":S,"source":S,"stack":S,
-//!  "ip":ADDRESS,"branches":[BRANCH,...],"call_stack":[ADDRESS,...],"regs":{NAME:HEX},"user_regs":{NAME:HEX}}
+//!  "ip":ADDRESS,"branches":[BRANCH,...],"accesses":[ACCESS,...],"call_stack":[ADDRESS,...],
+//!  "regs":{NAME:HEX},"user_regs":{NAME:HEX}}
+//! ACCESS   {"ip":ADDRESS,"addr":HEX,"size":N,"kind":S}
 //! BRANCH   {"from":ADDRESS,"to":ADDRESS,"kind":S,"mispredicted":B,"cycles":N,"spec":S,"in_tx":true,
 //!           "abort":true,"counters":{EVENT:N},"saturated":[EVENT,...]}
 //! ADDRESS  {"addr":HEX, and the fields of `Location`}
@@ -17,7 +19,7 @@ use serde::Serialize;
 use super::append::{Cursor, append, put, put_number};
 use super::forms::{Forms, Fragment, Shown, Wording};
 use crate::analysis::Location;
-use crate::model::{BranchCounters, BranchFlags, Sample, StackKind};
+use crate::model::{BranchCounters, BranchFlags, MemoryAccess, Sample, StackKind};
 use crate::process::Symbolizer;
 use crate::render::write_json;
 
@@ -46,6 +48,7 @@ fn member(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
 pub fn sample(
     out: &mut Vec<u8>,
     sample: &Sample,
+    accesses: Option<&[MemoryAccess]>,
     symbolizer: &Symbolizer,
     forms: &mut Forms,
 ) -> io::Result<()> {
@@ -73,6 +76,26 @@ pub fn sample(
     }
     close(out, b']');
 
+    if let Some(accesses) = accesses {
+        put!(out, r#","accesses":["#);
+        for &MemoryAccess {
+            ip,
+            addr,
+            size,
+            kind,
+        } in accesses
+        {
+            put!(out, r#"{"ip":"#);
+            address(out, forms.show(space.mapping(ip), ip, ip), forms);
+            write!(
+                out,
+                r#","addr":"{:#x}","size":{size},"kind":"{}"}},"#,
+                addr.0,
+                kind.name()
+            )?;
+        }
+        close(out, b']');
+    }
     if !sample.call_chain.is_empty() {
         put!(out, r#","call_stack":["#);
         for (addr, inside) in space.frames(sample) {

@@ -15,7 +15,7 @@ use super::append::{Cursor, append, hex_len, put, put_number};
 use super::forms::{Form, Forms, Fragment, Shown, Wording};
 use super::words::{FAINT, KIND_WIDTH, Words, painted};
 use crate::analysis::Location;
-use crate::model::{Arch, BranchCounters, Printable, Registers, Sample, StackKind};
+use crate::model::{Arch, BranchCounters, MemoryAccess, Printable, Registers, Sample, StackKind};
 use crate::process::{Space, Symbolizer};
 
 const HEADING: Style = Style::new().bold();
@@ -32,6 +32,7 @@ const MOST_NUMBER: usize = 24;
 pub fn sample(
     out: &mut Vec<u8>,
     sample: &Sample,
+    accesses: &[MemoryAccess],
     symbolizer: &Symbolizer,
     forms: &mut Forms,
     words: &Words,
@@ -50,6 +51,21 @@ pub fn sample(
     // In call-stack mode the entries are the call stack, which is shown as such.
     if sample.event.stack != StackKind::CallStack || sample.call_chain.is_empty() {
         branches(out, sample, &space, forms, words);
+    }
+    for &MemoryAccess {
+        ip,
+        addr,
+        size,
+        kind,
+    } in accesses
+    {
+        let access = format!(
+            "  {:<KIND_WIDTH$}  {size:2} bytes at {:#x} by ",
+            kind.name(),
+            addr.0
+        );
+        put!(out, painted(colour, FAINT, &access));
+        end_with_address(out, forms.show(space.mapping(ip), ip, ip), forms);
     }
     for (depth, (addr, inside)) in space.frames(sample).enumerate() {
         put!(

@@ -1,0 +1,11 @@
+//! The parts of look-ahead that do not depend on the instruction set.
+
+pub mod accesses;
+pub mod code;
+pub mod host;
+pub mod limits;
+pub mod memory;
+pub mod regions;
+pub mod stop;
+pub mod trace;
+pub mod value;

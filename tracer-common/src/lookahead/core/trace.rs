@@ -1,0 +1,131 @@
+//! The state of one trace that every architecture has: its memory, its budget and its branches.
+
+use bytemuck::Zeroable;
+
+use super::accesses::{Accesses, PackedAccess};
+use super::code::Code;
+use super::limits::instruction_budget;
+use super::memory::Memory;
+use super::regions::Regions;
+use super::stop::StopReason;
+use super::value::Value;
+use crate::branch::{Branch, BranchFlags, BranchKind, MAX_DEPTH, RuntimeAddr};
+
+const CALLS_PER_INSTRUCTION: i64 = 2;
+
+/// The work that a trace may still do, in calls of a routine. Those take about half as long as a
+/// plain instruction.
+#[derive(Clone, Copy, Debug, Zeroable)]
+#[repr(transparent)]
+pub struct Budget(i64);
+
+/// The trace has ended, and [`Core::outcome`] says why.
+#[derive(Clone, Copy, Debug)]
+pub struct Stopped;
+
+/// The result of anything that can end the trace.
+pub type Step<T = ()> = Result<T, Stopped>;
+
+/// All of a trace except the thread's registers. It starts out zeroed and serves many traces.
+#[derive(Zeroable)]
+#[repr(C)]
+pub struct Core {
+    /// The address of the instruction being run.
+    pub(crate) ip: u64,
+    /// A retrace sets this to what the first trace left.
+    pub budget: Budget,
+    depth: u64,
+    branches: u64,
+    /// What a load has read, or what a store is to write.
+    pub(super) transfer: Value,
+    reason: StopReason,
+    pub(super) regions: Regions,
+    pub(crate) code: Code,
+    pub(crate) memory: Memory,
+    pub(crate) accesses: Accesses,
+}
+
+impl Core {
+    /// Begins a trace. `depth` is brought within 1 and [`MAX_DEPTH`].
+    #[inline(always)]
+    pub(crate) fn start(&mut self, depth: u32) {
+        self.code.clear();
+        self.memory.clear();
+        self.regions.clear();
+        self.accesses.clear();
+        let depth = depth.clamp(1, MAX_DEPTH as u32);
+        self.budget = Budget(i64::from(instruction_budget(depth)) * CALLS_PER_INSTRUCTION);
+        self.depth = depth.into();
+        self.branches = 0;
+        self.reason = StopReason::Budget;
+    }
+
+    /// Moves on to the instruction at `ip`, if the budget allows another.
+    #[inline(always)]
+    pub(crate) fn begin_instruction(&mut self, ip: u64) -> Step {
+        if self.budget.0 <= 0 {
+            return self.stop(StopReason::Budget);
+        }
+        self.spend(1);
+        self.ip = ip;
+        Ok(())
+    }
+
+    /// How many branches the trace has, and why it ended.
+    #[inline(always)]
+    pub fn outcome(&self) -> (u32, StopReason) {
+        (self.branches as u32, self.reason)
+    }
+
+    /// The accesses of the instructions that completed, oldest first.
+    #[inline(always)]
+    pub fn accesses(&self) -> &[PackedAccess] {
+        // Only the branch that fills the trace both ends it and completes.
+        self.accesses.list(self.reason == StopReason::Depth)
+    }
+
+    #[inline(always)]
+    pub(crate) fn stop<T>(&mut self, reason: StopReason) -> Step<T> {
+        self.reason = reason;
+        Err(Stopped)
+    }
+
+    /// Charges slow work to the budget as so many plain instructions, so that it bounds time.
+    #[inline(always)]
+    pub(crate) fn spend(&mut self, instructions: i64) {
+        self.budget.0 -= instructions * CALLS_PER_INSTRUCTION;
+    }
+
+    #[inline(always)]
+    pub(crate) fn spend_on_call(&mut self) {
+        self.budget.0 -= 1;
+    }
+
+    /// Notes that the current instruction branches to `target`.
+    #[inline(always)]
+    pub(crate) fn branch(
+        &mut self,
+        kind: BranchKind,
+        target: Value,
+        out: &mut [Branch; MAX_DEPTH],
+    ) -> Step {
+        if !target.is_known() {
+            return self.stop(StopReason::UnknownTarget);
+        }
+        // No user address reaches this high, even with five levels of page tables.
+        if target.bits >> 56 != 0 {
+            return self.stop(StopReason::Fault);
+        }
+        out[self.branches as usize % MAX_DEPTH] = Branch {
+            from: RuntimeAddr(self.ip),
+            to: RuntimeAddr(target.bits),
+            flags: BranchFlags(0).with_kind(kind),
+        };
+        self.branches += 1;
+        if self.branches >= self.depth {
+            self.stop(StopReason::Depth)
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Runs a decoded instruction. The commonest are here, and the rest in a routine for each family.
+
+mod bits;
+mod element;
+mod float;
+mod lanes;
+mod product;
+mod rare;
+mod shift;
+mod shuffle;
+mod softfloat;
+mod string;
+mod vector;
+
+use super::decode::Access;
+use super::decode::op::Op;
+use super::flags::{Flag, Flags};
+use super::host::{Host, Routine};
+use super::machine::{Machine, Step};
+use super::registers::Register;
+use crate::branch::{Branch, BranchKind, MAX_DEPTH};
+use crate::lookahead::core::stop::StopReason;
+use crate::lookahead::core::value::{Value, low_bytes};
+
+impl Machine {
+    /// Runs `self.instruction`. [`Register::IP`] is already past it.
+    #[inline(always)]
+    pub(super) fn execute(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
+        self.registers[Register::IMMEDIATE].bits = self.instruction.immediate;
+        if self.instruction.access != Access::NONE {
+            self.locate_operand();
+            if self.instruction.access.has(Access::LOAD) {
+                self.registers[Register::MEMORY] =
+                    self.core.load_quickly(host, self.address, self.rm_size())?;
+            }
+            if host.lists_accesses() {
+                host.call(Routine::ListOperand, self, 0, 0)?;
+            }
+        }
+        match self.instruction.op {
+            Op::Unknown => return self.stop(StopReason::UnknownInstruction),
+            Op::Nothing => {}
+            Op::Move => self.write(self.b().truncate(self.rm_size())),
+            Op::MoveSigned => self.write(self.b().sign_extend(self.rm_size())),
+            Op::LoadAddress => self.write(self.address),
+            Op::Add => {
+                let sum = self.add(self.a(), self.b(), Value::ZERO);
+                self.write(sum);
+            }
+            Op::Subtract => {
+                let (a, b) = self.cancelling_operands();
+                let difference = self.subtract(a, b, Value::ZERO);
+                self.write(difference);
+            }
+            Op::And => self.write_logical(self.a() & self.b()),
+            Op::Or => self.write_logical(self.a() | self.b()),
+            Op::Xor => {
+                let (a, b) = self.cancelling_operands();
+                self.write_logical(a ^ b);
+            }
+            Op::MoveIf => self.write(match self.condition() {
+                Some(true) => self.b(),
+                Some(false) => self.a(),
+                None => self.a().either(self.b()),
+            }),
+            Op::SetIf => self.write(match self.condition() {
+                Some(holds) => Value::known(holds.into()),
+                None => Value::UNKNOWN.bit(0),
+            }),
+            Op::Push => return self.push(host, self.b()),
+            Op::Pop => {
+                let value = self.pop(host)?;
+                self.write(value);
+                if self.instruction.access != Access::NONE {
+                    self.locate_operand();
+                }
+            }
+            Op::JumpIf => return self.jump_if(self.condition(), out),
+            Op::JumpIfZero => {
+                let zero = self.a().is_zero();
+                return self.jump_if(zero.is_known().then_some(zero.bits != 0), out);
+            }
+            Op::Jump => return self.branch(BranchKind::Jump, self.relative_target(), out),
+            Op::JumpIndirect => return self.branch(BranchKind::IndJump, self.b(), out),
+            Op::Call => {
+                self.push(host, self.registers[Register::IP])?;
+                return self.branch(BranchKind::Call, self.relative_target(), out);
+            }
+            Op::CallIndirect => {
+                self.address = self.b();
+                self.push(host, self.registers[Register::IP])?;
+                return self.branch(BranchKind::IndCall, self.address, out);
+            }
+            Op::Return => {
+                let target = self.pop(host)?;
+                self.advance(Register::SP, self.instruction.immediate & 0xffff);
+                return self.branch(BranchKind::Ret, target, out);
+            }
+            Op::Shift(_) => host.call(Routine::Shift, self, 0, 0)?,
+            Op::Product(_) => host.call(Routine::Product, self, 0, 0)?,
+            Op::Bits(_) => host.call(Routine::Bits, self, 0, 0)?,
+            Op::String(..) => host.call(Routine::String, self, 0, 0)?,
+            Op::Rare(_) => host.call(Routine::Rare, self, 0, 0)?,
+            Op::Vector(_) | Op::Lanes(..) | Op::LanesToMask(..) | Op::Shuffle(..) => {
+                host.call(Routine::Vector, self, 0, 0)?
+            }
+            Op::Element(..) => host.call(Routine::Element, self, 0, 0)?,
+            Op::Float(..) => host.call(Routine::Float, self, 0, 0)?,
+        }
+        if self.instruction.access.has(Access::STORE) {
+            let value = self.registers[Register::MEMORY];
+            self.core
+                .store_quickly(host, self.address, self.rm_size(), value)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn locate_operand(&mut self) {
+        let (instruction, registers) = (&self.instruction, &self.registers);
+        let (segment, base) = (registers[instruction.segment], registers[instruction.base]);
+        let index = registers[instruction.index].shift_left(instruction.scale.into());
+        let start = segment.bits.wrapping_add(base.bits);
+        self.address = Value::carried(
+            segment.unknown | base.unknown | index.unknown,
+            start
+                .wrapping_add(index.bits)
+                .wrapping_add_signed(instruction.displacement.into()),
+        );
+    }
+
+    /// Passes over an instruction whose result is not computed, unless it may fault or trap.
+    #[inline(always)]
+    fn check_skipped(&mut self, host: &mut impl Host) -> Step {
+        // A broadcast is not loaded either.
+        if self.instruction.access.has(Access::PROBE)
+            || self.instruction.access.has(Access::LOAD_VECTOR)
+                && self.instruction.evex.broadcasts_or_rounds()
+        {
+            self.core.load(host, self.address, 1)?;
+            self.core
+                .load(host, self.address.offset(self.rm_size().wrapping_sub(1)), 1)?;
+        }
+        self.check_skipped_float()
+    }
+
+    #[inline(always)]
+    fn size(&self) -> u64 {
+        self.instruction.size.into()
+    }
+
+    #[inline(always)]
+    fn rm_size(&self) -> u64 {
+        self.instruction.rm_size.into()
+    }
+
+    #[inline(always)]
+    fn a(&self) -> Value {
+        self.registers.read(self.instruction.a)
+    }
+
+    #[inline(always)]
+    fn b(&self) -> Value {
+        self.registers.read(self.instruction.b)
+    }
+
+    /// For an operation whose result does not depend on a register that is both its operands.
+    #[inline(always)]
+    fn cancelling_operands(&self) -> (Value, Value) {
+        if self.instruction.a == self.instruction.b {
+            return (Value::ZERO, Value::ZERO);
+        }
+        (self.a(), self.b())
+    }
+
+    #[inline(always)]
+    fn write(&mut self, value: Value) {
+        self.registers
+            .write(self.instruction.destination, self.size(), value);
+    }
+
+    #[inline(always)]
+    fn write_logical(&mut self, result: Value) {
+        self.flags = Flags::of_result(result, self.size());
+        self.write(result);
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, register: Register, distance: u64) {
+        self.registers[register] = self.registers[register].offset(distance);
+    }
+
+    /// Adds, and sets the flags.
+    #[inline(always)]
+    fn add(&mut self, a: Value, b: Value, carry: Value) -> Value {
+        let sum = a.bits.wrapping_add(b.bits).wrapping_add(carry.bits);
+        let carries = a.bits & b.bits | (a.bits | b.bits) & !sum;
+        self.finish_sum(sum, carries, a.unknown | b.unknown | carry.unknown)
+    }
+
+    /// Subtracts, and sets the flags.
+    #[inline(always)]
+    fn subtract(&mut self, a: Value, b: Value, borrow: Value) -> Value {
+        let difference = a.bits.wrapping_sub(b.bits).wrapping_sub(borrow.bits);
+        let borrows = !a.bits & b.bits | (!a.bits | b.bits) & difference;
+        self.finish_sum(difference, borrows, a.unknown | b.unknown | borrow.unknown)
+    }
+
+    #[inline(always)]
+    fn finish_sum(&mut self, bits: u64, carries: u64, doubt: u64) -> Value {
+        if doubt & low_bytes(self.size()) == 0 {
+            self.flags = Flags::of_sum(bits, carries, self.size());
+            return Value::known(bits);
+        }
+        let result = Value::carried(doubt, bits);
+        self.flags = Flags::UNKNOWN.with(Flag::Zero, result.truncate(self.size()).is_zero());
+        result
+    }
+
+    #[inline(always)]
+    fn push(&mut self, host: &mut impl Host, value: Value) -> Step {
+        self.advance(Register::SP, 8_u64.wrapping_neg());
+        self.core
+            .store_quickly(host, self.registers[Register::SP], 8, value)
+    }
+
+    #[inline(always)]
+    fn pop(&mut self, host: &mut impl Host) -> Step<Value> {
+        let value = self
+            .core
+            .load_quickly(host, self.registers[Register::SP], 8)?;
+        self.advance(Register::SP, 8);
+        Ok(value)
+    }
+
+    #[inline(always)]
+    fn condition(&self) -> Option<bool> {
+        self.flags.satisfy(self.instruction.opcode)
+    }
+
+    #[inline(always)]
+    fn relative_target(&self) -> Value {
+        Value::known(
+            self.registers[Register::IP]
+                .bits
+                .wrapping_add(self.instruction.immediate),
+        )
+    }
+
+    #[inline(always)]
+    fn jump_if(&mut self, condition: Option<bool>, out: &mut [Branch; MAX_DEPTH]) -> Step {
+        match condition {
+            Some(true) => self.branch(BranchKind::Cond, self.relative_target(), out),
+            Some(false) => Ok(()),
+            None => self.stop(StopReason::UnknownCondition),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! String instructions. A repeated one runs one round a step, as it does under a debugger.
+
+use crate::lookahead::core::regions::Region;
+use crate::lookahead::core::stop::StopReason;
+use crate::lookahead::core::value::Value;
+use crate::lookahead::x86::decode::op::{Op, Repeat, StringOp};
+use crate::lookahead::x86::flags::Flag;
+use crate::lookahead::x86::host::Host;
+use crate::lookahead::x86::machine::{Machine, Step};
+use crate::lookahead::x86::registers::Register;
+
+/// A copy or fill of more rounds than this is not followed: what it writes becomes unknown.
+const MOST_ROUNDS: u64 = 128;
+
+impl Machine {
+    #[inline(always)]
+    pub(in crate::lookahead::x86) fn execute_string(&mut self, host: &mut impl Host) -> Step {
+        let Op::String(op, repeat) = self.instruction.op else {
+            return Ok(());
+        };
+        if repeat != Repeat::Once {
+            let rounds = self.registers[Register::CX];
+            if !rounds.is_known() {
+                return self.stop(StopReason::UnknownCondition);
+            }
+            if rounds.bits == 0 {
+                return Ok(());
+            }
+            let writes = matches!(op, StringOp::Copy | StringOp::Fill);
+            if writes && rounds.bits > MOST_ROUNDS && !self.strings_descend {
+                return self.skip_rounds(host, op, rounds.bits);
+            }
+        }
+        self.run_round(host, op)?;
+        if repeat == Repeat::Once {
+            return Ok(());
+        }
+        self.advance(Register::CX, u64::MAX);
+        let mut again = self.registers[Register::CX].bits != 0;
+        if matches!(op, StringOp::Compare | StringOp::Scan) {
+            let equal = self.flags.get(Flag::Zero);
+            if !equal.is_known() {
+                return self.stop(StopReason::UnknownCondition);
+            }
+            again &= (equal.bits != 0) == (repeat == Repeat::WhileEqual);
+        }
+        if again {
+            self.registers[Register::IP].bits = self.core.ip;
+            self.decoded.seek(self.core.ip);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn run_round(&mut self, host: &mut impl Host, op: StringOp) -> Step {
+        let size = self.size();
+        let stride = if self.strings_descend {
+            size.wrapping_neg()
+        } else {
+            size
+        };
+        let mut value = self.registers[Register::AX];
+        if matches!(op, StringOp::Copy | StringOp::Fetch | StringOp::Compare) {
+            let source = self.registers[self.instruction.segment] + self.registers[Register::SI];
+            value = self.core.load(host, source, size)?;
+            self.list_accesses(host, source, size, true, false);
+            self.advance(Register::SI, stride);
+        }
+        let destination = self.registers[Register::DI];
+        match op {
+            StringOp::Fetch => {
+                self.registers.write(Register::AX, size, value);
+                return Ok(());
+            }
+            StringOp::Copy | StringOp::Fill => self.core.store(host, destination, size, value)?,
+            StringOp::Compare | StringOp::Scan => {
+                let other = self.core.load(host, destination, size)?;
+                self.subtract(value, other, Value::ZERO);
+            }
+        }
+        let stores = matches!(op, StringOp::Copy | StringOp::Fill);
+        self.list_accesses(host, self.registers[Register::DI], size, !stores, stores);
+        self.advance(Register::DI, stride);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn skip_rounds(&mut self, host: &mut impl Host, op: StringOp, rounds: u64) -> Step {
+        let start = self.registers[Register::DI];
+        if !start.is_known() {
+            return self.stop(StopReason::UnknownStore);
+        }
+        if (start.bits | rounds) >> 56 != 0 {
+            return self.stop(StopReason::Fault);
+        }
+        let length = rounds * self.size();
+        if op == StringOp::Copy {
+            let source = self.registers[self.instruction.segment] + self.registers[Register::SI];
+            if !source.is_known() {
+                return self.stop(StopReason::UnknownLoad);
+            }
+            self.core.check_range(
+                host,
+                source.bits,
+                source.bits.wrapping_add(length),
+                Region::READABLE,
+            )?;
+            self.advance(Register::SI, length);
+        }
+        self.core
+            .lose_memory(host, start.bits, start.bits + length)?;
+        self.advance(Register::DI, length);
+        self.registers[Register::CX] = Value::ZERO;
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! The interpreter's state, and the course of one trace.
+
+use bytemuck::Zeroable;
+
+use super::decode::{Cache, Instruction};
+use super::flags::Flags;
+use super::float_traps::FloatTraps;
+use super::host::{Host, Routine};
+use super::registers::{Register, Registers, Vector, Vectors};
+use crate::branch::{Branch, BranchKind, MAX_DEPTH};
+use crate::lookahead::core::stop::StopReason;
+use crate::lookahead::core::trace::Core;
+pub(super) use crate::lookahead::core::trace::Step;
+use crate::lookahead::core::value::Value;
+
+/// What is known of a stopped thread. Its vector registers are out of an interrupt's reach.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Thread {
+    /// In the order of their encoding: ax, cx, dx, bx, sp, bp, si, di, then r8 to r15.
+    pub registers: [u64; 16],
+    /// The next instruction to run.
+    pub ip: u64,
+    /// RFLAGS.
+    pub flags: u64,
+    /// Where its thread-local storage is, or 0 if that is not known.
+    pub fs_base: u64,
+    /// It has been seen to unmask floating-point exceptions.
+    pub may_trap_on_floats: bool,
+}
+
+/// A private copy of a thread. It starts out zeroed and serves any number of traces.
+#[derive(Zeroable)]
+#[repr(C)]
+pub struct Machine {
+    pub(super) flags: Flags,
+    pub(super) instruction: Instruction,
+    /// The address of its memory operand.
+    pub(super) address: Value,
+    /// The address just past the thread's stack. It is only set if accesses are listed.
+    pub(super) stack_end: u64,
+    /// The direction flag.
+    pub(super) strings_descend: bool,
+    /// Until this is set, `vectors` holds what an earlier trace left.
+    pub(super) uses_vectors: bool,
+    pub(super) float_traps: FloatTraps,
+    pub(super) doubts: Doubts,
+    pub(super) registers: Registers,
+    /// A vector result, kept apart until the operands have all been read.
+    pub(super) result: Vector,
+    pub(super) vectors: Vectors,
+    /// The memory, the budget and the outcome.
+    pub core: Core,
+    /// Last, so that the other fields stay within reach of an eBPF instruction's offset.
+    pub(super) decoded: Cache,
+}
+
+/// Where the trace's unknown values came from, which decides whether a retrace can help.
+#[derive(Clone, Copy, Zeroable)]
+#[repr(C)]
+pub(super) struct Doubts {
+    /// One bit for each vector register that holds the result of a skipped instruction.
+    pub skipped_vectors: u64,
+    /// Unknown bits have left the other vector registers, or MXCSR was needed.
+    pub from_vectors: bool,
+    /// A general register or a flag got a value that no retrace knows either, such as the time.
+    pub from_elsewhere: bool,
+}
+
+impl Machine {
+    /// Fills `out` with the thread's next `depth` taken branches, oldest first, or with as many as
+    /// can be known. Returns their number and why there are no more.
+    pub fn trace(
+        &mut self,
+        host: &mut impl Host,
+        thread: &Thread,
+        depth: u32,
+        out: &mut [Branch; MAX_DEPTH],
+    ) -> (u32, StopReason) {
+        self.start(thread, depth);
+        let mut step = self.prepare(host, thread.flags);
+        while step.is_ok() {
+            step = self.step(host, out);
+        }
+        self.core.outcome()
+    }
+
+    /// Begins a trace, for a caller that runs the loop of [`Self::trace`] itself. `depth` is
+    /// brought within 1 and [`MAX_DEPTH`].
+    #[inline(always)]
+    pub fn start(&mut self, thread: &Thread, depth: u32) {
+        const DIRECTION: u64 = 1 << 10;
+        for (number, &bits) in (0..).zip(&thread.registers) {
+            self.registers[Register(number)] = Value::known(bits);
+            // APX's registers.
+            self.registers[Register(number + 16)].unknown = u64::MAX;
+        }
+        for number in 0..8 {
+            self.registers[Register(Register::K0.0 + number)].unknown = u64::MAX;
+        }
+        self.uses_vectors = false;
+        self.float_traps = FloatTraps::all_if(thread.may_trap_on_floats);
+        self.doubts = Doubts::zeroed();
+        self.registers[Register::MXCSR] = Value::UNKNOWN;
+        self.registers[Register::ONE] = Value::known(1);
+        self.registers[Register::IP] = Value::known(thread.ip);
+        self.registers[Register::FS_BASE] =
+            Value::unless((thread.fs_base == 0).into(), thread.fs_base);
+        self.registers[Register::GS_BASE] = Value::UNKNOWN;
+        self.flags = Flags::from_rflags(Value::known(thread.flags));
+        self.strings_descend = thread.flags & DIRECTION != 0;
+        self.decoded.seek(thread.ip);
+        self.core.start(depth);
+    }
+
+    /// Does what needs the host between [`Self::start`] and the first step. `flags` is RFLAGS.
+    #[inline(always)]
+    pub fn prepare(&mut self, host: &mut impl Host, flags: u64) -> Step {
+        /// With one of these flags every instruction traps, or every misaligned access does.
+        const TRAPS: u64 = 1 << 8 | 1 << 18;
+        if flags & TRAPS != 0 {
+            return self.stop(StopReason::Fault);
+        }
+        if host.lists_accesses() {
+            host.call(Routine::FindStack, self, 0, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Interprets one instruction.
+    #[inline(always)]
+    pub fn step(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
+        if host.lists_accesses() {
+            self.core.accesses.complete();
+        }
+        self.core
+            .begin_instruction(self.registers[Register::IP].bits)?;
+        let code = self.core.fetch(host)?;
+        match self.decoded.next(code.low, code.high) {
+            Some(instruction) => self.instruction = *instruction,
+            None => host.call(Routine::Decode, self, code.low, code.high)?,
+        }
+        let next = self.core.ip.wrapping_add(self.instruction.length.into());
+        if next > code.end {
+            // The next step decodes the instruction again, with all of its bytes.
+            return self.core.fetch_next_page(host);
+        }
+        self.registers[Register::IP].bits = next;
+        self.execute(host, out)
+    }
+
+    /// Whether the trace that has ended might get further with the thread's vector registers.
+    #[inline(always)]
+    pub fn needs_vectors(&self) -> bool {
+        let (_, reason) = self.core.outcome();
+        reason.lacked_a_value() & self.doubts.from_vectors & !self.doubts.from_elsewhere
+    }
+
+    #[inline(always)]
+    pub(super) fn stop<T>(&mut self, reason: StopReason) -> Step<T> {
+        self.core.stop(reason)
+    }
+
+    /// Takes a branch and notes it.
+    #[inline(always)]
+    pub(super) fn branch(
+        &mut self,
+        kind: BranchKind,
+        target: Value,
+        out: &mut [Branch; MAX_DEPTH],
+    ) -> Step {
+        self.registers[Register::IP].bits = target.bits;
+        self.decoded.seek(target.bits);
+        self.core.branch(kind, target, out)
+    }
+}

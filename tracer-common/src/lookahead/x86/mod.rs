@@ -1,0 +1,13 @@
+//! The interpreter of x86-64.
+
+mod data;
+mod decode;
+mod execute;
+mod flags;
+mod float_traps;
+pub mod host;
+pub mod machine;
+mod registers;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
+pub mod xsave;
