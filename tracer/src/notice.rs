@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::capture::Limitation;
-use crate::model::{EventInfo, Source};
+use crate::model::{EventInfo, Quantity, Source};
 
 /// One thing to tell the user. It displays as one line that can quote untrusted text, so show it
 /// through [`Printable`](crate::model::Printable).
@@ -26,6 +26,8 @@ pub enum Notice {
     NoSamplesYet(Arc<EventInfo>),
     /// A capture is less complete or more costly than it should be.
     Capture(Limitation),
+    /// So many records of mappings and tasks were lost.
+    LostRecords(u64),
     /// A part of a recording was damaged or passed over.
     Recording(String),
     /// A binary or its debug information could not be used, so names are missing.
@@ -44,6 +46,12 @@ impl fmt::Display for Notice {
             Self::Caveat(text) => f.write_str(text),
             Self::NoSamplesYet(event) => write!(f, "no samples yet: {}", event.why_no_samples()),
             Self::Capture(limitation) => limitation.fmt(f),
+            Self::LostRecords(count) => write!(
+                f,
+                "{} lost, so the samples in doubt have no names",
+                Quantity(*count, "record")
+                    .with_verb("of a task or mapping was", "of tasks and mappings were")
+            ),
             Self::Target(text)
             | Self::Recording(text)
             | Self::Symbols(text)

@@ -163,6 +163,11 @@ fn lint(sh: &Shell) -> Result<()> {
     )
     .run()?;
     cmd!(sh, "cargo check {native...}").run()?;
+    cmd!(
+        sh,
+        "cargo clippy --quiet --locked --package=tracer --no-default-features -- -D warnings"
+    )
+    .run()?;
     sh.copy_file("Cargo.lock", Path::new(FUZZ).with_extension("lock"))?;
     let profiles = folders::profiles()?;
     cmd!(

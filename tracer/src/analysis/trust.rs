@@ -39,6 +39,8 @@ pub struct Trust {
     pub ending_early: Vec<EarlyFunction>,
     /// The share of the samples that was lost.
     pub lost_share: f64,
+    /// How many records of mappings and tasks were lost. The samples in doubt have no names.
+    pub lost_records: u64,
     /// Some samples were filtered while they were recorded. They are in none of the shares.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub recorded_with_filters: bool,
@@ -99,6 +101,7 @@ impl Trust {
         let samples: u64 = all.iter().map(|series| series.all.samples).sum();
         let mut trust = Self {
             lost_share: lost as f64 / samples.saturating_add(lost).max(1) as f64,
+            lost_records: counts.lost_records(),
             recorded_with_filters: all.iter().any(|it| it.event.stack == StackKind::Filtered),
             rates_differ: rates_differ(all),
             ..Self::default()

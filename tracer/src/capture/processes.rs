@@ -66,7 +66,10 @@ impl Processes {
             }
             _ => {}
         }
-        stream.push(event.into());
+        stream.push(Item {
+            counts_lost_samples_apart: true,
+            ..event.into()
+        });
     }
 
     fn admit(&mut self, events: impl IntoIterator<Item = Event>, stream: &mut Vec<Item>) {

@@ -11,9 +11,9 @@ use super::live::values;
 use super::selection::SampleArgs;
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, limits, notice};
-use crate::model::{Event, Quantity};
+use crate::model::Quantity;
 use crate::render::samples::Printer;
-use crate::session::{Filter, OpenSession, Session};
+use crate::session::{Counts, Filter, OpenSession, Session};
 
 const FILE_HELP: &str =
     "One recording, which may be .gz or .zst; - is standard input [default: perf.data]";
@@ -70,7 +70,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     finished.notices.iter().for_each(notice);
     if args.json {
-        json_notice(&counts)?;
+        let lost_records = finished.trust_counts.lost_records();
+        json_notice(&Summary {
+            counts,
+            lost_records,
+        })?;
     } else {
         notice(counts);
     }

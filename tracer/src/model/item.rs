@@ -2,7 +2,7 @@
 
 use tracer_common::lookahead::PackedAccess;
 
-use super::{AccessKind, Event, RuntimeAddr, StopReason};
+use super::{AccessKind, Event, Loss, LossCause, RuntimeAddr, StopReason};
 
 /// One element of the stream.
 #[derive(Clone, Debug)]
@@ -15,6 +15,9 @@ pub struct Item {
     /// The filters kept this sample for its branches, but it landed outside the code that they name.
     /// It must not be counted as time in that code.
     pub landed_outside_filters: bool,
+    /// The source counts its lost samples apart, as tracer does. Among perf's lost records there can
+    /// be samples too.
+    pub(crate) counts_lost_samples_apart: bool,
 }
 
 impl From<Event> for Item {
@@ -23,6 +26,21 @@ impl From<Event> for Item {
             event,
             trace: None,
             landed_outside_filters: false,
+            counts_lost_samples_apart: false,
+        }
+    }
+}
+
+impl Item {
+    /// If this is a loss that holds no samples, the number of mapping and task records in it.
+    pub fn lost_sideband_records(&self) -> Option<u64> {
+        match self.event {
+            Event::Loss(Loss {
+                count,
+                cause: LossCause::Records,
+                ..
+            }) if self.counts_lost_samples_apart => Some(count),
+            _ => None,
         }
     }
 }

@@ -132,7 +132,11 @@ impl Reader {
     /// the items that were stored before it.
     pub fn next_item(&mut self) -> Result<Option<&mut Item>> {
         let found = std::mem::take(&mut self.has_first_item) || self.advance()?;
-        Ok(self.current.item.as_mut().filter(|_| found))
+        let mut item = self.current.item.as_mut().filter(|_| found);
+        if let Some(item) = &mut item {
+            item.counts_lost_samples_apart = self.catalog.is_tracers();
+        }
+        Ok(item)
     }
 
     /// Like [`Self::next_item`], but gives only the event.

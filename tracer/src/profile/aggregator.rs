@@ -73,6 +73,8 @@ impl Aggregator {
             Event::Sample(sample) => {
                 self.add_sample(sample, !item.landed_outside_filters, symbolizer)
             }
+            // These took no sample with them. `TrustCounts` has their number.
+            _ if item.lost_sideband_records().is_some() => {}
             event => self.add(event, symbolizer),
         }
     }

@@ -23,8 +23,10 @@ pub struct OwnedProfile {
     pub labels: BTreeMap<String, String>,
     /// The times of the first and the last sample, on the clock of their source.
     pub time: Option<RangeInclusive<Timestamp>>,
-    /// The samples that the filters dropped. [`Self::totals`] has all else that was dropped.
+    /// The samples that the filters dropped. [`Self::totals`] has those that were lost.
     pub filtered: u64,
+    /// The records of mappings and tasks that were lost.
+    pub lost_records: u64,
     /// A [`BinaryId`] in `tables` is an index into these.
     binaries: Vec<BinaryRef>,
     tables: Tables,
@@ -118,6 +120,7 @@ impl OwnedProfile {
             cover(&mut self.time, time);
         }
         self.filtered += other.filtered;
+        self.lost_records = self.lost_records.saturating_add(other.lost_records);
 
         let ids = self.add_binaries(other.binaries);
         let (events, counters) = self.totals.merge(&other.totals);

@@ -26,6 +26,7 @@ pub struct TrustCounts {
     /// The traces, by the site of their sample and by how they ended.
     traces: HashMap<(Site, TraceEnding), TraceSum>,
     reasonless: ReasonlessTraces,
+    lost_records: u64,
     binaries: RetainedBinaries,
 }
 
@@ -98,9 +99,16 @@ impl ReasonlessTraces {
 }
 
 impl TrustCounts {
+    /// How many records of mappings and tasks were lost.
+    pub fn lost_records(&self) -> u64 {
+        self.lost_records
+    }
+
     /// Counts an item. `symbolizer` must have observed all items before it.
     pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
         let Event::Sample(sample) = &item.event else {
+            let lost = item.lost_sideband_records().unwrap_or(0);
+            self.lost_records = self.lost_records.saturating_add(lost);
             return;
         };
         let (index, weight) = (self.series_index(&sample.event), Weight::of(sample));

@@ -193,6 +193,9 @@ impl OpenSession {
         let stages = self.stages;
         let unmatched = stages.refiner.unmatched_names();
         notices.extend(unmatched.into_iter().map(Notice::UnmatchedName));
+        if let lost @ 1.. = stages.trust_counts.lost_records() {
+            notices.push(Notice::LostRecords(lost));
+        }
         let capture = match self.source {
             OpenSource::Live(live) => Some(live.finish()?),
             OpenSource::Recordings(_) => None,
@@ -248,7 +251,9 @@ impl Stages {
         }
         self.trust_counts.add(item, self.refiner.symbolizer());
         let stays = self.refiner.refine_item(item);
-        self.counts.add(&item.event, stays);
+        if item.lost_sideband_records().is_none() {
+            self.counts.add(&item.event, stays);
+        }
         stays
     }
 

@@ -34,6 +34,7 @@ pub struct Profiler {
     time: Option<RangeInclusive<Timestamp>>,
     /// The filtered samples that earlier profiles have accounted for.
     filtered_before: u64,
+    lost_records: u64,
 }
 
 /// A profile, and how its session went. It is `Send`.
@@ -59,6 +60,7 @@ impl Profiler {
             aggregator: new_aggregator(),
             time: None,
             filtered_before: 0,
+            lost_records: 0,
         }
     }
 
@@ -75,6 +77,7 @@ impl Profiler {
             {
                 cover(&mut self.time, time);
             }
+            self.lost_records += item.lost_sideband_records().unwrap_or(0);
             self.aggregator.add_item(item, symbolizer);
             Ok(())
         })
@@ -87,6 +90,7 @@ impl Profiler {
         // The aggregator keeps its binaries loaded, so it must live until they are taken over.
         let mut profile = OwnedProfile::new(aggregator.profile(symbolizer), symbolizer);
         profile.time = self.time.take();
+        profile.lost_records = std::mem::take(&mut self.lost_records);
         profile.filtered = self.session.counts().filtered - self.filtered_before;
         self.filtered_before += profile.filtered;
         profile

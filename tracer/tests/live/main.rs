@@ -12,6 +12,7 @@ mod crowds;
 #[cfg(target_arch = "x86_64")]
 mod detours;
 mod endings;
+mod library;
 mod load;
 mod lookahead;
 mod lost_records;

@@ -160,11 +160,7 @@ impl Summary {
     fn warnings(&self) -> Vec<String> {
         let (counts, totals) = (&self.outcome.counts, self.counts);
         let contended = counts.kernel.lost_to_contention;
-        let (lost, throttled, lost_records) = (
-            totals.lost - contended,
-            totals.throttled,
-            counts.lost_records,
-        );
+        let (lost, throttled) = (totals.lost - contended, totals.throttled);
         let (unfollowed, unreadable) = (counts.kernel.unfollowed, counts.unreadable_processes);
         let stacks_are_empty = self.event.source == Some(Source::Hardware)
             && totals.samples >= SAMPLES_THAT_NEED_BRANCHES
@@ -197,14 +193,6 @@ impl Summary {
                 format!(
                     "the kernel throttled sampling {}: lower -F, or raise -c",
                     Quantity(throttled, "time")
-                ),
-            ),
-            (
-                lost_records > 0,
-                format!(
-                    "{} lost, so some addresses may lack names",
-                    Quantity(lost_records, "record")
-                        .with_verb("of a task or mapping was", "of tasks and mappings were")
                 ),
             ),
             (

@@ -183,7 +183,7 @@ impl Rig {
             Ok(())
                 if !hide
                     && instruction.flow_control() == FlowControl::Next
-                    && self.tracee.faults_again() =>
+                    && self.tracee.faults_again_at(instruction.ip()) =>
             {
                 Err("a fault was missed".into())
             }

@@ -83,10 +83,10 @@ impl Tracee {
         self.wait() == Some(libc::SIGTRAP)
     }
 
-    /// Whether the next instruction raises SIGSEGV. Call this after a step that gave a signal,
+    /// Whether the instruction at `ip` raises SIGSEGV. Call this after a step that gave a signal,
     /// which may have been left over from an earlier instruction.
-    pub fn faults_again(&mut self) -> bool {
-        if self.step() {
+    pub fn faults_again_at(&mut self, ip: u64) -> bool {
+        if self.regs().rip != ip || self.step() {
             return false;
         }
         // SAFETY: it is made of integers.
