@@ -26,7 +26,8 @@ use crate::settings::enabled;
 /// The code segment of 64-bit user code.
 const USER_CS: u64 = 0x33;
 
-/// More would save returns, which are slow in the kernel, but the verifier checks each step anew.
+/// More steps for each call would save returns, which are slow in the kernel. But the verifier
+/// checks each step separately, which limits their number.
 const STEPS_PER_CALL: u32 = 4;
 
 /// Room for a [`Machine`], in a type that every kernel's BTF can describe.
@@ -41,7 +42,7 @@ pub struct CoreRoom([u64; size_of::<Core>() / 8]);
 #[repr(C)]
 pub struct BranchRoom([u64; size_of::<[Branch; MAX_DEPTH]>() / 8]);
 
-/// One for each CPU, as the loader sees to. A per-CPU map cannot hold so large a value.
+/// The loader gives this one entry for each CPU. A per-CPU map cannot hold so large a value.
 #[btf_map]
 static MACHINES: Array<MachineRoom, 1> = Array::new();
 

@@ -115,7 +115,8 @@ fn claim(attempt: *const AttemptRoom, scratch: &mut Scratch) -> bool {
     // SAFETY: `pt_regs` are as many words as were saved.
     let difference = |(index, then): (usize, &u64)| unsafe { *now.add(index) ^ then };
     let then = scratch.attempt.regs.iter().enumerate();
-    // In plain sight, this would become a branch for each word, and the verifier would try them all.
+    // Without `opaque`, this would compile to a branch for each word, and the verifier would
+    // explore every combination.
     let changed = then.fold(0, |all, it| opaque(all | difference(it)));
     // SAFETY: the helper has no requirements.
     let age = unsafe { helpers::bpf_ktime_get_ns() }.wrapping_sub(scratch.attempt.header.time);

@@ -166,7 +166,7 @@ fn keep_off_screen(command: &mut Command) -> io::Result<Option<Tail>> {
     Ok(Some(Tail::of(reader)))
 }
 
-/// The end of what comes through a pipe.
+/// Keeps the last bytes that come through a pipe.
 struct Tail {
     bytes: Arc<Mutex<VecDeque<u8>>>,
     reader: JoinHandle<()>,

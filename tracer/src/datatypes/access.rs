@@ -21,9 +21,10 @@ pub struct Access {
     pub variable: Option<String>,
     /// Bytes from the start of the type to the member. An index that varies counts as 0.
     pub offset: u64,
-    /// The member's bytes.
+    /// The member's size in bytes.
     pub size: u64,
-    /// The line of the type that `offset` is in, unless an index that varies decides that.
+    /// Which cache line of the type holds `offset`. It is unknown if that depends on an array
+    /// index.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_line: Option<u64>,
 }
@@ -39,10 +40,11 @@ impl fmt::Display for Access {
     }
 }
 
-/// Why no type is known. Where paths with different reasons meet, the later one here is kept.
+/// Why no type is known. If two paths of the code have different reasons, the one that comes later
+/// in this list is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unknown {
-    /// The instruction is no load or store.
+    /// The instruction neither loads nor stores.
     NoAccess,
     /// The code cannot be read.
     NoCode,
@@ -54,11 +56,11 @@ pub enum Unknown {
     BadDebugInfo,
     /// Several instructions can have run before an imprecise sample, and they touch different data.
     AmbiguousSkid,
-    /// A part of the stack that is no variable's: a saved register, a spill or an argument.
+    /// A stack slot that belongs to no variable: a saved register, a spill or an argument.
     StackTemporary,
     /// Thread-local storage.
     ThreadLocal,
-    /// Static data that is no variable's: a literal, a jump table or the GOT.
+    /// Static data that belongs to no variable: a literal, a jump table or the GOT.
     UnnamedStatic,
     /// No variable leads to the address.
     NoVariable,

@@ -3,21 +3,21 @@
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode};
 
-use super::instruction::{Address, Effect, Instruction, Machine, Memory, Register};
+use super::instruction::{Address, Effect, Instruction, InstructionSet, Memory, Register};
 use crate::isa::{Control, arm64};
 use crate::model::Vaddr;
 
 type Decoded = yaxpeax_arm::armv8::a64::Instruction;
 
-/// `mrs xN, tpidr_el0`, less its register.
+/// The encoding of `mrs xN, tpidr_el0`, with the register's bits cleared.
 const READ_THREAD_POINTER: u32 = 0xd53b_d040;
 
-pub const MACHINE: Machine = Machine {
+pub const MACHINE: InstructionSet = InstructionSet {
     decode,
     stack_pointer: Register(31),
     entry_offset: 0,
     caller_saved: &[0..19, 30..31],
-    // The return address is saved like the rest.
+    // The link register counts as callee-saved, since functions save and restore it too.
     callee_saved: &[19..29, 29..31],
     results: [Register(0), Register(1)],
 };
@@ -55,7 +55,7 @@ fn decode(code: &[u8], start: Vaddr, _: bool) -> Vec<Instruction> {
     code.as_chunks().0.iter().zip(0..).map(lower).collect()
 }
 
-/// The general register of an operand. The zero register is none.
+/// The general register that an operand names. The zero register gives `None`.
 fn general(operand: Operand) -> Option<Register> {
     match operand {
         Operand::Register(_, 31) => None,
@@ -66,7 +66,7 @@ fn general(operand: Operand) -> Option<Register> {
     }
 }
 
-/// The same, if all 64 bits of it are meant.
+/// The general register that an operand names, if it names all 64 bits of it.
 fn word(operand: Operand) -> Option<Register> {
     general(operand).filter(|_| width(operand) == 8)
 }
@@ -136,7 +136,7 @@ fn transfer(decoded: &Decoded, start: Vaddr) -> Option<(Memory, Vec<Effect>)> {
     let (position, (address, writeback)) = decoded.operands.iter().enumerate().find_map(found)?;
     let registers = &decoded.operands[..position];
 
-    // The hundred or so opcodes are named by a scheme, which is shorter than a list of them.
+    // There are about a hundred such opcodes, so they are told apart by the pattern of their names.
     let name = decoded.opcode.to_string();
     let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let is_atomic = is(&["swp", "ldadd", "ldclr", "ldeor", "ldset", "ldsm", "ldum"]);

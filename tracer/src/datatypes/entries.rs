@@ -21,7 +21,7 @@ const MAX_NAME_BYTES: usize = 1024;
 
 type Value = AttributeValue<DwarfReader>;
 
-/// Names an entry.
+/// Identifies a DWARF entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EntryId {
     pub unit: usize,
@@ -37,7 +37,7 @@ struct Unit {
 /// All entries of a binary, and of the supplement that `dwz` leaves it with.
 pub struct Entries {
     dwarf: Dwarf,
-    /// Those of `.debug_info` in order, then the supplement's, then those of `.debug_types`.
+    /// The units of `.debug_info` in order, then the supplement's, then those of `.debug_types`.
     units: Vec<Unit>,
     referable: usize,
     signatures: HashMap<gimli::DebugTypeSignature, EntryId>,
@@ -79,7 +79,7 @@ impl Entries {
         }
     }
 
-    /// Pays for some steps of work, or bytes.
+    /// Takes some steps of work, or bytes of memory, from the budget.
     pub fn spend(&self, steps: usize) -> Result<()> {
         let left = self.budget.get().checked_sub(steps as u64);
         self.budget.set(left.unwrap_or(0));

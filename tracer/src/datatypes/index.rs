@@ -9,7 +9,7 @@ use gimli::AttributeValue;
 
 use super::access::{Result, Unknown};
 use super::entries::{Entries, Entry, EntryId, MAX_DEPTH};
-use super::location::{self, Location, Piece};
+use super::location::{self, Piece, Storage};
 use crate::binary::Dwarf;
 use crate::model::Vaddr;
 
@@ -18,7 +18,7 @@ const MAX_NAMESAKES: usize = 16;
 /// How many ranges that start before an address are tried for it.
 const MAX_OVERLAP: usize = 8;
 
-/// Things by their addresses.
+/// A table of items that can be looked up by address.
 struct ByAddress<T>(Vec<(Range<u64>, T)>);
 
 impl<T: Copy> ByAddress<T> {
@@ -50,7 +50,7 @@ pub struct Global {
     pub piece: Piece,
 }
 
-/// What takes a pass over all units.
+/// The indexes that need a pass over all units to build.
 #[derive(Default)]
 struct Survey {
     /// In order of address.
@@ -141,7 +141,7 @@ impl Index {
         self.survey.get_or_init(|| {
             let mut survey = Survey::default();
             for root in self.entries.roots() {
-                // A damaged unit takes nothing from the others.
+                // A damaged unit is skipped, so that the other units can still be used.
                 let _ = root.walk(|entry, _| survey.add(entry));
             }
             survey.globals.sort_by_key(|global| global.address);
@@ -184,7 +184,7 @@ impl Survey {
             && let Some(AttributeValue::Exprloc(expression)) = entry.value(gimli::DW_AT_location)
         {
             for piece in location::pieces(entry, expression, None)? {
-                if let Location::Static(address) = piece.location {
+                if let Storage::Static(address) = piece.location {
                     self.globals.push(Global {
                         address,
                         variable: entry.id(),

@@ -10,7 +10,7 @@ use crate::model::Vaddr;
 pub struct Register(pub u8);
 
 impl Register {
-    /// Stands for the canonical frame address, which no instruction writes.
+    /// A pseudo-register that holds the canonical frame address. No instruction writes it.
     pub const FRAME: Self = Self(32);
     pub const COUNT: usize = 33;
 
@@ -20,11 +20,11 @@ impl Register {
 }
 
 /// An instruction set and its calling convention.
-pub struct Machine {
+pub struct InstructionSet {
     /// Decodes all of some code. If it `is_relocatable`, no immediate in it is an address.
     pub decode: fn(code: &[u8], start: Vaddr, is_relocatable: bool) -> Vec<Instruction>,
     pub stack_pointer: Register,
-    /// The stack pointer on entry to a function, from the canonical frame address.
+    /// The stack pointer on entry to a function, as an offset from the canonical frame address.
     pub entry_offset: i64,
     pub caller_saved: &'static [Range<u8>],
     pub callee_saved: &'static [Range<u8>],
@@ -83,12 +83,13 @@ pub enum Memory {
 /// One change to a register or to memory. An offset counts from the instruction's [`Memory::Data`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// A move, or arithmetic that an address could be made by.
+    /// A move, or arithmetic that could compute an address.
     Compute(Register, Address),
-    /// A conditional move: the first gets either of the others, where `None` is zero.
+    /// A conditional move. The first register gets one of the other two, and `None` stands for
+    /// zero.
     Select(Register, Option<Register>, Option<Register>),
     Constant(Register, i64),
-    /// The first gets the product of the next two, plus the last.
+    /// The first register gets the product of the next two, plus the last.
     MultiplyAdd(Register, [Register; 2], Option<Register>),
     /// The register gets the word at an offset.
     Load(Register, i64),
@@ -108,7 +109,7 @@ pub struct Instruction {
     pub length: u8,
     pub control: Control,
     pub memory: Option<Memory>,
-    /// In order. The address of the memory is worked out before any of them.
+    /// The effects, in order. The memory operand's address is computed before any of them applies.
     pub effects: Vec<Effect>,
 }
 

@@ -2,10 +2,10 @@
 
 use super::access::{Access, Result, Unknown};
 use super::entries::Entry;
-use super::instruction::{Address, Effect, Instruction, Machine, Memory, Register};
+use super::instruction::{Address, Effect, Instruction, InstructionSet, Memory, Register};
 use super::layout::{POINTER_SIZE, Shape, Types};
 use super::location::Sum;
-use super::objects::{Spot, global_at};
+use super::objects::{TypeOffset, global_at};
 use super::state::State;
 use super::statics::Statics;
 use super::value::{Base, Pointer, Value};
@@ -15,7 +15,7 @@ use crate::model::Vaddr;
 
 /// All that is known of a function before its instructions are followed.
 pub struct Interpreter<'a> {
-    pub machine: &'a Machine,
+    pub isa: &'a InstructionSet,
     pub types: &'a Types,
     pub statics: &'a Statics,
     pub variables: &'a Variables,
@@ -28,7 +28,7 @@ impl Interpreter<'_> {
             address, object, ..
         } in self.variables.at(at).filter(|it| !it.is_indirect)
         {
-            // That a scalar lies at some distance from a register says little of the register.
+            // A scalar at some offset from a register does not tell what the register points to.
             let is_aggregate = || matches!(self.types.get(object.ty).shape, Shape::Aggregate(_));
             let Sum(register, addend) = *address;
             if state[register].frame_offset().is_none()
@@ -39,7 +39,7 @@ impl Interpreter<'_> {
         }
     }
 
-    /// `tracked`, given that `object` lies `addend` bytes on from it.
+    /// Refines the value `tracked` with DWARF's word that `object` lies `addend` bytes past it.
     fn declared(&self, tracked: Value, object: &Object, addend: i64) -> Value {
         let is_nameless = |offset| global_at(self.types, offset).is_none();
         let tracked = match tracked {
@@ -49,7 +49,7 @@ impl Interpreter<'_> {
         tracked.declared_as(object.ty, object.offset.wrapping_sub(addend), self.types)
     }
 
-    /// What holds on both of two paths.
+    /// Joins the values from two paths of the code, and keeps only what is true on both.
     pub fn join(&self, a: Value, b: Value) -> Value {
         // Two globals, or a global and a pointer, can only have their type in common.
         let typed = |value| match value {
@@ -77,7 +77,8 @@ impl Interpreter<'_> {
             Memory::Frame => Err(Unknown::StackTemporary),
             Memory::ThreadLocal => Err(Unknown::ThreadLocal),
             Memory::Data { address, size } => {
-                // A variable is said to be in its slot only after the store that puts it there.
+                // DWARF places a variable in its stack slot only after the store that puts it
+                // there.
                 let last = at + usize::from(instruction.effects.contains(&Effect::Overwrite));
                 let address = self.evaluate(address, state);
                 let moves_saved = |effect: &Effect| match (*effect, address.frame_offset()) {
@@ -132,7 +133,7 @@ impl Interpreter<'_> {
         if matches!(instruction.control, Control::Call(_)) {
             self.call(instruction, state);
         }
-        let stack_pointer = self.machine.stack_pointer;
+        let stack_pointer = self.isa.stack_pointer;
         if state[stack_pointer].frame_offset().is_none() {
             state[stack_pointer] = Value::pointer(Base::Frame, detached_offset(at));
         }
@@ -171,7 +172,7 @@ impl Interpreter<'_> {
         }
     }
 
-    fn spot(&self, address: Value, at: usize, state: &State) -> Result<Spot> {
+    fn spot(&self, address: Value, at: usize, state: &State) -> Result<TypeOffset> {
         let Value::Pointer(pointer) = address else {
             return Err(address.reason());
         };
@@ -179,10 +180,11 @@ impl Interpreter<'_> {
             Base::Frame => self.on_stack(at, state, false).collect(),
             _ => Vec::new(),
         };
-        Spot::of(self.types, pointer, &on_stack)
+        TypeOffset::of(self.types, pointer, &on_stack)
     }
 
-    /// The objects in the frame, or those that it has pointers to, each with that offset.
+    /// The objects in the stack frame, or else those that pointers in the frame lead to. Each comes
+    /// with the frame offset of the object or pointer.
     fn on_stack(
         &self,
         at: usize,
@@ -258,12 +260,12 @@ impl Interpreter<'_> {
     }
 
     fn call(&self, instruction: &Instruction, state: &mut State) {
-        state.fill(self.machine.caller_saved, Value::Dead);
+        state.fill(self.isa.caller_saved, Value::Dead);
         let result = self
             .callee(instruction)
             .map(|it| self.types.resolve(it.declared_type()));
         let in_registers = result.filter(|&ty| self.types.get(ty).size <= 2 * POINTER_SIZE);
-        for (register, offset) in self.machine.results.into_iter().zip([0, 8]) {
+        for (register, offset) in self.isa.results.into_iter().zip([0, 8]) {
             let pointee = in_registers.and_then(|ty| self.types.pointee_at(ty, offset));
             state[register] = match pointee {
                 Some(ty) => Value::pointer(Base::Object(ty), 0),

@@ -13,16 +13,16 @@ use super::routes::Routes;
 
 pub const POINTER_SIZE: u64 = 8;
 
-/// Names a [`Type`] within its [`Types`].
+/// Identifies a [`Type`] within its [`Types`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TypeId(u32);
 
 impl TypeId {
-    /// `void`, and whatever cannot be read.
+    /// Stands for `void`, and for any type that cannot be read.
     pub const VOID: Self = Self(0);
 }
 
-/// A type, less its typedefs and qualifiers.
+/// A type, with its typedefs and qualifiers removed.
 pub struct Type {
     pub name: String,
     pub size: u64,
@@ -45,17 +45,18 @@ pub enum Shape {
 #[derive(Default)]
 pub struct Aggregate {
     pub members: Vec<Member>,
-    /// It is one word in a wrapper of Rust's library, whose members would tell a reader nothing.
+    /// The type is a one-word wrapper from Rust's library, such as `NonNull`. Its members are not
+    /// shown, since they would tell a reader nothing.
     pub is_wrapper: bool,
     /// What its pointer really points to. Rust's `Vec` declares a pointer to bytes.
     pub pointee: Option<EntryId>,
 }
 
 pub struct Member {
-    /// A base class and an anonymous member have none.
+    /// The member's name. A base class and an anonymous member have none.
     pub name: Option<Rc<str>>,
     pub offset: u64,
-    /// The bytes that a bit field has a part of.
+    /// For a bit field, the number of bytes that it touches.
     pub bit_field_size: Option<u64>,
     pub declared: Option<EntryId>,
 }
@@ -87,7 +88,7 @@ impl Types {
         self.all.borrow()[id.0 as usize].clone()
     }
 
-    /// Each unit has its own copy of a type.
+    /// Each DWARF unit has its own copy of a type, so equal types are merged here.
     pub fn are_same(&self, a: TypeId, b: TypeId) -> bool {
         let all = self.all.borrow();
         let [first, second] = [a, b].map(|id| &all[id.0 as usize]);
@@ -105,7 +106,7 @@ impl Types {
         if let Some(&known) = self.by_entry.borrow().get(&entry) {
             return known;
         }
-        // While it is being read, a type that is made of itself finds this.
+        // This placeholder ends the recursion if a damaged type contains itself.
         self.by_entry.borrow_mut().insert(entry, TypeId::VOID);
         let found = self.index.entries.get(entry);
         let id = found.and_then(|entry| self.read(&entry, depth + 1));
@@ -184,7 +185,8 @@ impl Types {
         format!("{keyword}{}", name.as_deref().unwrap_or("<anonymous>"))
     }
 
-    /// What other units define under a name that this one only declares, if they agree on its size.
+    /// Finds the definition of a type that this unit only declares. The other units must agree on
+    /// its size.
     fn definition_of(&self, declaration: &Entry) -> Option<EntryId> {
         let name = self.index.qualified_name(declaration);
         let namesakes = self.index.definitions(&declaration.name()?).iter();
@@ -245,7 +247,7 @@ impl Types {
             Ok(())
         })?;
         aggregate.pointee = parameter.filter(|_| is_in(&["alloc::raw_vec::RawVec<"]));
-        // The nodes of libstdc++'s containers declare their element as so many bytes.
+        // libstdc++'s container nodes declare their element as a plain array of bytes.
         if parameter.is_some() && name.starts_with("struct __gnu_cxx::__aligned_") {
             aggregate.members = vec![Member {
                 name: None,

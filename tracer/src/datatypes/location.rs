@@ -14,12 +14,12 @@ pub struct Sum(pub Register, pub i64);
 
 /// Where a variable is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Location {
-    /// Its value is the sum.
+pub enum Storage {
+    /// The variable's value is the register plus the constant.
     Value(Sum),
-    /// It is in memory, at the sum.
+    /// The variable is in memory, at the register plus the constant.
     Memory(Sum),
-    /// Its address is in memory, at the sum.
+    /// The variable's address is in memory, at the register plus the constant.
     Indirect(Sum),
     Static(Vaddr),
 }
@@ -27,13 +27,13 @@ pub enum Location {
 /// The location of a variable's bytes from `offset` on.
 #[derive(Clone, Copy, Debug)]
 pub struct Piece {
-    pub location: Location,
+    pub location: Storage,
     pub offset: u64,
-    /// `None` for the whole variable.
+    /// The size of the piece, or `None` if it is the whole variable.
     pub size: Option<u64>,
 }
 
-/// The pieces that are understood, of an expression in `entry`.
+/// Reads a location expression of `entry`, and returns the pieces of it that are understood.
 pub fn pieces(
     entry: &Entry,
     expression: Expression<DwarfReader>,
@@ -71,12 +71,12 @@ fn locate(
     entry: &Entry,
     operations: &[Operation<DwarfReader>],
     frame_base: Option<Sum>,
-) -> Option<Location> {
+) -> Option<Storage> {
     use Operation::*;
     let named = |register: &gimli::Register| super::instruction::Register::general(register.0);
     let (first, mut rest) = operations.split_first()?;
     let mut sum = match (first, rest) {
-        (Register { register }, []) => return Some(Location::Value(Sum(named(register)?, 0))),
+        (Register { register }, []) => return Some(Storage::Value(Sum(named(register)?, 0))),
         (Address { address }, _) => return locate_static(*address, rest),
         (AddressIndex { index }, _) => {
             return locate_static(entry.unit.address(*index).ok()?, rest);
@@ -93,10 +93,10 @@ fn locate(
     };
     loop {
         let (addend, after) = match rest {
-            [] => return Some(Location::Memory(sum)),
-            [StackValue] => return Some(Location::Value(sum)),
-            [Deref { size: 8, .. }] => return Some(Location::Indirect(sum)),
-            [Deref { size: 8, .. }, StackValue] => return Some(Location::Memory(sum)),
+            [] => return Some(Storage::Memory(sum)),
+            [StackValue] => return Some(Storage::Value(sum)),
+            [Deref { size: 8, .. }] => return Some(Storage::Indirect(sum)),
+            [Deref { size: 8, .. }, StackValue] => return Some(Storage::Memory(sum)),
             [PlusConstant { value }, after @ ..] => (*value as i64, after),
             [UnsignedConstant { value }, Minus, after @ ..] => (value.wrapping_neg() as i64, after),
             [SignedConstant { value }, Plus, after @ ..] => (*value, after),
@@ -107,11 +107,11 @@ fn locate(
 }
 
 /// LLVM merges globals, and then gives each as an offset from the first.
-fn locate_static(address: u64, rest: &[Operation<DwarfReader>]) -> Option<Location> {
+fn locate_static(address: u64, rest: &[Operation<DwarfReader>]) -> Option<Storage> {
     let offset = match rest {
         [] => 0,
         [Operation::PlusConstant { value }] => *value,
         _ => return None,
     };
-    (address != 0).then_some(Location::Static(Vaddr(address.wrapping_add(offset))))
+    (address != 0).then_some(Storage::Static(Vaddr(address.wrapping_add(offset))))
 }

@@ -37,7 +37,8 @@ use crate::model::{FileOffset, Vaddr};
 use access::Result;
 use program::{Finding, Program};
 
-/// Answers for any binary of one symbolizer. Each function is analysed once.
+/// Finds the data types of instructions in any binary of one symbolizer. Each function is analysed
+/// once.
 #[derive(Default)]
 pub struct DataTypes {
     programs: HashMap<BinaryId, Result<Program>>,

@@ -9,10 +9,10 @@ use super::routes::{Label, Part, Route};
 /// How many of the members that share a place are listed.
 const MAX_ALTERNATIVES: usize = 8;
 
-/// One reading of an access.
+/// One member that an access may be to. A union gives several.
 struct Candidate {
     whole: TypeId,
-    /// Such as `.queue` and `[3]`.
+    /// The steps to the member, such as `.queue` and `[3]`.
     steps: Vec<String>,
     offset: u64,
     size: u64,
@@ -57,7 +57,8 @@ impl Candidate {
         let is_element = |part: &&Part| matches!(part.label, Label::Element(_));
         let outer_arrays = parts[1..].iter().take_while(is_element).count();
         let (whole, inner) = (&parts[outer_arrays], &parts[outer_arrays + 1..]);
-        // A stride of whole objects moves from one to the next, and not within one.
+        // If the stride is a multiple of the type's size, the index picks an object and not a
+        // member.
         let is_flexible = parts[parts.len() - 1].offset - whole.offset >= whole.size;
         let varies = stride.is_some_and(|stride| is_flexible || !stride.is_multiple_of(whole.size));
         let mut candidate = Self {

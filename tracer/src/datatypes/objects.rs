@@ -10,14 +10,14 @@ use crate::model::Vaddr;
 
 /// A place within a type.
 #[derive(Clone, Copy)]
-pub struct Spot {
+pub struct TypeOffset {
     pub ty: TypeId,
     pub offset: i64,
     stride: Option<u64>,
     variable: Option<EntryId>,
 }
 
-impl Spot {
+impl TypeOffset {
     /// Where `pointer` leads. `on_stack` are the frame's objects with their offsets, smallest first.
     pub fn of(types: &Types, pointer: Pointer, on_stack: &[(i64, Object)]) -> Result<Self> {
         let Pointer {
@@ -47,7 +47,7 @@ impl Spot {
                 .is_in_array(spot.ty, spot.offset, fits)
                 .then_some(spot)
         };
-        // Only a factor of the stride may be known.
+        // The tracked stride may be only a factor of the real one.
         let may_fit = |size: u64| size.is_multiple_of(stride);
         // Compilers fold the `- 1` of `array[i - 1]` into the displacement.
         let next = offset.wrapping_add_unsigned(stride);
@@ -55,7 +55,7 @@ impl Spot {
         found.map_or_else(|| at(offset)?.among_objects(types, stride), Ok)
     }
 
-    /// A pointer to a scalar can be to the first of many.
+    /// A pointer to a scalar may point to the first element of an array.
     fn among_scalars(mut self, types: &Types) -> Self {
         let ty = types.get(self.ty);
         if matches!(ty.shape, Shape::Scalar | Shape::Pointer(_)) {
@@ -67,7 +67,8 @@ impl Spot {
     /// With no array to move along, the index moves from one whole object to the next.
     fn among_objects(self, types: &Types, stride: u64) -> Result<Self> {
         let ty = types.get(self.ty);
-        // Only a factor of the stride may be known. That will do if nothing else can be indexed.
+        // The tracked stride may be only a factor of the real one. It is accepted if the type has
+        // no other array that it could index.
         let may_fit = || {
             stride > 1
                 && ty.size.is_multiple_of(stride)
@@ -108,7 +109,8 @@ fn local_at(types: &Types, offset: i64, on_stack: &[(i64, Object)]) -> Option<(i
         .iter()
         .filter(|(start, it)| it.holds(offset.wrapping_sub(*start)));
     let origin = |(start, object): (i64, Object)| start.wrapping_sub(object.offset);
-    // Variables can share a slot. The larger is only meant if the smaller is a part of it.
+    // Variables can share a stack slot. The larger one is chosen only if the smaller is a part of
+    // it.
     holders.copied().reduce(
         |smaller, larger| match (smaller.1.variable, larger.1.variable) {
             (None, _) => larger,

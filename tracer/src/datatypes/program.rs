@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::access::{Access, Result, Unknown};
 use super::entries::{Entry, EntryId};
 use super::index::Index;
-use super::instruction::{Graph, Instruction, Machine};
+use super::instruction::{Graph, Instruction, InstructionSet};
 use super::interpreter::Interpreter;
 use super::layout::Types;
 use super::statics::Statics;
@@ -29,16 +29,16 @@ pub struct Finding {
 }
 
 pub struct Program {
-    machine: &'static Machine,
+    isa: &'static InstructionSet,
     types: Types,
     statics: Statics,
-    /// The findings of each, in order of address.
+    /// The findings for each instruction of the analysed functions, in order of address.
     functions: HashMap<EntryId, Result<Vec<Finding>>>,
 }
 
 impl Program {
     pub fn open(binary: &Binary) -> Result<Self> {
-        let machine = match binary.arch().map_err(|_| Unknown::NoCode)? {
+        let isa = match binary.arch().map_err(|_| Unknown::NoCode)? {
             Arch::X86_64 => &x86::MACHINE,
             Arch::Arm64 => &arm64::MACHINE,
             Arch::X86 | Arch::Unknown => return Err(Unknown::OtherArchitecture),
@@ -48,7 +48,7 @@ impl Program {
             _ => Unknown::BadDebugInfo,
         })?;
         Ok(Self {
-            machine,
+            isa,
             types: Types::new(Index::new(dwarf)),
             statics: Statics::read(binary),
             functions: HashMap::default(),
@@ -75,7 +75,7 @@ impl Program {
             .spend(instructions.len() * size_of::<Finding>())?;
         let variables = Variables::read(&self.types, &function, &instructions)?;
         let interpreter = Interpreter {
-            machine: self.machine,
+            isa: self.isa,
             types: &self.types,
             statics: &self.statics,
             variables: &variables,
@@ -119,11 +119,7 @@ impl Program {
             let end = FileOffset(start.0.saturating_add(range.end - range.start));
             let code = binary.code(start..end).map_err(|_| Unknown::NoCode)?;
             let is_relocatable = self.statics.is_relocatable();
-            instructions.extend((self.machine.decode)(
-                &code,
-                Vaddr(range.start),
-                is_relocatable,
-            ));
+            instructions.extend((self.isa.decode)(&code, Vaddr(range.start), is_relocatable));
         }
         instructions.sort_by_key(|it| it.start);
         instructions.dedup_by_key(|it| it.start);

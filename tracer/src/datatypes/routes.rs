@@ -5,11 +5,12 @@ use std::rc::Rc;
 use super::entries::MAX_DEPTH;
 use super::layout::{POINTER_SIZE, Shape, TypeId, Types};
 
-/// Nested unions multiply the ways to one byte. These many are kept, and these many parts tried.
+/// Nested unions give many routes to one byte. These constants limit the routes that are kept and
+/// the parts that are tried.
 const MAX_ROUTES: usize = 64;
 const MAX_VISITS: usize = 4096;
 
-/// The parts that hold one byte, from the whole type in to a scalar.
+/// The chain of parts that contain one byte, from the whole type down to a scalar.
 pub struct Route(pub Vec<Part>);
 pub type Routes = Rc<[Route]>;
 
@@ -17,12 +18,12 @@ pub type Routes = Rc<[Route]>;
 pub struct Part {
     pub label: Label,
     pub ty: TypeId,
-    /// From the start of the whole type.
+    /// The part's offset from the start of the whole type.
     pub offset: u64,
     pub size: u64,
 }
 
-/// What a part is to the one around it.
+/// How a part relates to the part that contains it.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Label {
     /// The whole type, a base class or an anonymous member.
@@ -44,7 +45,7 @@ impl Route {
 }
 
 impl Types {
-    /// The ways to the byte at `offset`: none for padding, and several in a union or bit field.
+    /// The routes to the byte at `offset`. Padding has none, and a union or bit field has several.
     pub fn routes(&self, ty: TypeId, offset: i64) -> Routes {
         let Ok(offset) = u64::try_from(offset) else {
             return Rc::default();
@@ -102,7 +103,7 @@ impl Types {
         routes.iter().flat_map(|route| &route.0).any(is_it)
     }
 
-    /// `depth` counts the types around this one. Past the limit, there is taken to be an array.
+    /// `depth` counts the types around this one. Past the limit on depth, an array is assumed.
     pub fn has_array(&self, ty: TypeId, depth: usize) -> bool {
         match &self.get(ty).shape {
             _ if depth == MAX_DEPTH || self.index.entries.spend(1).is_err() => true,
@@ -134,7 +135,8 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// `part` starts at or before the byte. If it `is_last` in the type, an array in it can run on.
+    /// `part` starts at or before the byte. If it `is_last` in its type, an array in it may extend
+    /// past the type's end.
     fn enter(&mut self, part: Part, is_last: bool) {
         self.visits += 1;
         let (start, within) = (part.offset, self.offset - part.offset);

@@ -25,7 +25,7 @@ fn suspects(graph: &Graph, at: usize) -> Vec<usize> {
     let only_compares =
         |at: usize| graph.control(at) == Control::Next && graph.instructions[at].effects.is_empty();
     let predecessors = &graph.predecessors[at];
-    // A loop is repeated far more often than it is entered.
+    // A loop's back edge is preferred, since a loop repeats far more often than it is entered.
     let repeats = |from: usize| from >= at && matches!(graph.control(from), Control::Branch(_));
     let is_loop = predecessors.iter().any(|&from| repeats(from));
     let likely = predecessors.iter().filter(|&&it| !is_loop || repeats(it));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, Range};
 
 use super::access::Unknown;
-use super::instruction::{Machine, Register};
+use super::instruction::{InstructionSet, Register};
 use super::layout::POINTER_SIZE;
 use super::value::{Base, Value};
 
@@ -19,20 +19,20 @@ pub struct State {
 }
 
 impl State {
-    pub fn on_entry(machine: &Machine) -> Self {
-        let mut state = Self::new(machine, machine.entry_offset);
-        state.fill(machine.callee_saved, Value::Saved);
+    pub fn on_entry(isa: &InstructionSet) -> Self {
+        let mut state = Self::new(isa, isa.entry_offset);
+        state.fill(isa.callee_saved, Value::Saved);
         state
     }
 
     /// Nothing is known but where the stack pointer is in the frame.
-    pub fn new(machine: &Machine, offset: i64) -> Self {
+    pub fn new(isa: &InstructionSet, offset: i64) -> Self {
         let mut state = Self {
             registers: [Value::unknown(Unknown::NoVariable); _],
             slots: BTreeMap::new(),
         };
         state[Register::FRAME] = Value::pointer(Base::Frame, 0);
-        state[machine.stack_pointer] = Value::pointer(Base::Frame, offset);
+        state[isa.stack_pointer] = Value::pointer(Base::Frame, offset);
         state
     }
 

@@ -8,7 +8,7 @@ use super::interpreter::{Interpreter, detached_offset};
 use super::state::State;
 use crate::isa::Control;
 
-/// How often a function is gone through on average before it is given up on.
+/// The analysis of a function is abandoned after this many visits to each block on average.
 const MAX_ROUNDS: usize = 200;
 const MAX_BLOCKS: usize = 32_768;
 
@@ -16,7 +16,8 @@ const MAX_BLOCKS: usize = 32_768;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Node {
     Block(usize),
-    /// The indirect jumps, each of which is taken to lead to all orphans.
+    /// The state at the indirect jumps. Each is assumed to lead to every block that has no other
+    /// predecessor.
     Dispatch,
 }
 
@@ -40,7 +41,7 @@ pub fn track(graph: &Graph, interpreter: &Interpreter) -> Result<Vec<Result<Acce
         steps_left: MAX_ROUNDS * instructions.len(),
     };
     let mut is_done = vec![false; instructions.len()];
-    // After the entry come the landing pads, and whatever else nothing was seen to lead to.
+    // The entry is analysed first, and then the blocks that were not reached, such as landing pads.
     for start in [graph.entry].into_iter().chain(0..instructions.len()) {
         if is_done[start] || start != graph.entry && instructions[start].control == Control::Padding
         {

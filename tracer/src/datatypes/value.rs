@@ -7,11 +7,11 @@ use super::routes::Label;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
     Pointer(Pointer),
-    /// No pointer that has a type. It can still serve as an index.
+    /// A value that is not a typed pointer. It can still serve as an index.
     Number(Number),
     /// A call may have destroyed it, so correct code does not use it on this path.
     Dead,
-    /// The caller's, which correct code only saves and restores.
+    /// The register still has the caller's value, which correct code only saves and restores.
     Saved,
 }
 
@@ -86,7 +86,7 @@ impl Value {
         (factor == 0).then_some(addend)
     }
 
-    /// Why it leads to no type, if it is no pointer.
+    /// If the value is not a pointer, the reason to report for an access through it.
     pub fn reason(self) -> Unknown {
         self.as_number().why
     }
@@ -137,7 +137,7 @@ impl Value {
                 Self::Number(Number {
                     factor: gcd(a.factor, b.factor),
                     addend: a.addend.wrapping_add(b.addend),
-                    // Of the two, the one that was not scaled is the address.
+                    // Of the two operands, the one that was not scaled is taken to be the address.
                     why: if b.factor == 1 && a.factor != 1 {
                         b.why
                     } else {
@@ -148,7 +148,7 @@ impl Value {
         }
     }
 
-    /// What holds on both of two paths.
+    /// Joins the values from two paths of the code, and keeps only what is true on both.
     pub fn join(self, other: Self, types: &Types) -> Self {
         match (self, other) {
             _ if self == other => self,
@@ -161,7 +161,8 @@ impl Value {
             (Self::Pointer(_), it) | (it, Self::Pointer(_)) => Self::unknown(it.reason()),
             (Self::Number(a), Self::Number(b)) => Self::Number(Number {
                 factor: gcd(gcd(a.factor, b.factor), a.addend.abs_diff(b.addend)),
-                // Once it varies the addend stays, or a loop that counts down would never settle.
+                // Once a value varies, its addend is kept fixed. Otherwise the analysis of a loop
+                // that counts down would never end.
                 addend: if a.factor == 0 {
                     a.addend.min(b.addend)
                 } else {
@@ -199,7 +200,7 @@ impl Value {
 }
 
 impl Pointer {
-    /// This pointer, widened so that it stands for `other` too.
+    /// Generalizes this pointer, so that it describes `other` too.
     fn join(self, other: Self, types: &Types) -> Option<Self> {
         let widened = |step| Self {
             stride: common_stride(common_stride(self.stride, other.stride), step),
@@ -219,7 +220,8 @@ impl Pointer {
             let is_generic = other_ty == TypeId::VOID || is_bytes && ty != TypeId::VOID;
             return (is_part || is_generic).then_some(self);
         }
-        // A loop has moved it, from one object to the next or along an array in one.
+        // A loop has moved the pointer, either from one object to the next or along an array in
+        // one.
         let (distance, size) = (self.offset.abs_diff(other.offset), types.get(ty).size);
         if distance.is_multiple_of(self.stride.unwrap_or(0)) {
             return Some(widened(None));

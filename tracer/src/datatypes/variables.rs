@@ -10,7 +10,7 @@ use super::access::{Result, Unknown};
 use super::entries::{Entry, EntryId};
 use super::instruction::Instruction;
 use super::layout::{POINTER_SIZE, TypeId, Types};
-use super::location::{self, Location, Piece, Sum};
+use super::location::{self, Piece, Storage, Sum};
 use crate::model::Vaddr;
 
 /// The limit on instructions times the variables that are live at each.
@@ -23,7 +23,7 @@ pub struct Object {
     /// Where in the type this part starts.
     pub offset: i64,
     pub size: u64,
-    /// `None` if only a pointer to it is known.
+    /// The object's size, or `None` if only a pointer to it is known.
     pub variable: Option<EntryId>,
 }
 
@@ -63,11 +63,11 @@ pub struct Binding {
 /// A function's variables, with those of what was inlined into it.
 #[derive(Default)]
 pub struct Variables {
-    /// The smallest objects first.
+    /// The bindings, with the smallest objects first.
     bindings: Vec<(Range<u64>, Binding)>,
     /// For each instruction, its positions in `bindings`.
     live: Vec<Vec<u32>>,
-    /// What is called, by return address.
+    /// The callee of each call, by its return address.
     pub callees: HashMap<Vaddr, EntryId>,
 }
 
@@ -76,7 +76,7 @@ impl Variables {
     pub fn read(types: &Types, function: &Entry, instructions: &[Instruction]) -> Result<Self> {
         let mut variables = Self::default();
         let frame_base = frame_base(function);
-        // By depth, the code that each entry around the current one covers.
+        // For each enclosing DWARF entry, the code that it covers. The index is the entry's depth.
         let mut scopes = vec![Some(Rc::new(function.ranges()?))];
         function.walk(|entry, depth| {
             scopes.truncate(depth);
@@ -84,7 +84,8 @@ impl Variables {
             match (entry.tag(), &scope) {
                 (_, None) | (gimli::DW_TAG_subprogram, _) => scope = None,
                 (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter, Some(scope)) => {
-                    // A damaged list takes nothing from the other variables.
+                    // A variable with a damaged location list is skipped, so that the others can
+                    // still be used.
                     let _ = variables.add(types, entry, scope, frame_base);
                 }
                 (gimli::DW_TAG_call_site | gimli::DW_TAG_GNU_call_site, _) => {
@@ -103,7 +104,7 @@ impl Variables {
         Ok(variables)
     }
 
-    /// What holds just before an instruction runs, the smallest objects first.
+    /// The bindings that apply just before an instruction runs, with the smallest objects first.
     pub fn at(&self, instruction: usize) -> impl ExactSizeIterator<Item = &Binding> {
         let live = self.live.get(instruction).map_or(&[][..], Vec::as_slice);
         live.iter().map(|&index| &self.bindings[index as usize].1)
@@ -166,14 +167,14 @@ impl Variables {
 fn binding(types: &Types, variable: &Entry, piece: Piece) -> Option<Binding> {
     let mut object = Object::of(types, variable, piece);
     let (address, is_indirect) = match piece.location {
-        Location::Value(sum) if piece.size.is_none_or(|size| size == POINTER_SIZE) => {
+        Storage::Value(sum) if piece.size.is_none_or(|size| size == POINTER_SIZE) => {
             let pointee = types.pointee_at(object.ty, object.offset)?;
             object = Object::behind_pointer(types, pointee);
             (sum, false)
         }
-        Location::Memory(sum) => (sum, false),
-        Location::Indirect(sum) => (sum, true),
-        Location::Value(_) | Location::Static(_) => return None,
+        Storage::Memory(sum) => (sum, false),
+        Storage::Indirect(sum) => (sum, true),
+        Storage::Value(_) | Storage::Static(_) => return None,
     };
     Some(Binding {
         address,
@@ -189,8 +190,8 @@ fn frame_base(function: &Entry) -> Option<Sum> {
         .first()?
         .location
     {
-        Location::Value(sum) | Location::Memory(sum) => Some(sum),
-        Location::Indirect(_) | Location::Static(_) => None,
+        Storage::Value(sum) | Storage::Memory(sum) => Some(sum),
+        Storage::Indirect(_) | Storage::Static(_) => None,
     }
 }
 

@@ -5,7 +5,7 @@ use iced_x86::{
     Register as Named,
 };
 
-use super::instruction::{Address, Effect, Instruction, Machine, Memory, Register};
+use super::instruction::{Address, Effect, Instruction, InstructionSet, Memory, Register};
 use crate::isa::{Control, x86};
 use crate::model::Vaddr;
 
@@ -14,7 +14,7 @@ type Decoded = iced_x86::Instruction;
 const RSP: Register = Register(7);
 const RBP: Register = Register(6);
 
-pub const MACHINE: Machine = Machine {
+pub const MACHINE: InstructionSet = InstructionSet {
     decode,
     stack_pointer: RSP,
     entry_offset: -8,

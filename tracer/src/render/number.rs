@@ -21,7 +21,7 @@ impl Display for Decimal {
         let unit = 10u64.pow(decimals as u32);
         let scaled = value * unit as f64;
         let rounded = (scaled + 0.5) as u64;
-        // What looks like a tie may have been rounded to one.
+        // Scaling can round a value to an exact half, so such values take the slow, exact path.
         if !(0.0..1e15).contains(&scaled) || rounded as f64 == scaled + 0.5 {
             return write!(f, "{value:.decimals$}");
         }

@@ -42,7 +42,8 @@ pub struct Query<'a> {
 /// What a row of a table is about.
 #[derive(Clone, Copy, Debug)]
 pub struct Subject {
-    /// The code that it leads to, and its other end. Together they tell it from the other rows.
+    /// The code that the row leads to, and the other end of its branch. Together they identify the
+    /// row.
     pub ends: [Option<Site>; 2],
     /// How many lines of the table it takes.
     pub lines: usize,

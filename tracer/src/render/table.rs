@@ -16,9 +16,9 @@ const SPACES: [u8; 64] = [b' '; 64];
 /// Which side of its column a cell keeps to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Align {
-    /// As text does.
+    /// The left side, for text.
     Left,
-    /// As numbers do.
+    /// The right side, for numbers.
     Right,
 }
 
@@ -102,7 +102,7 @@ impl Cells {
         // Writing to a string cannot fail.
         let _ = write!(self.text, "{value}");
         let cell = &self.text.as_bytes()[start..];
-        // With no early exit, this takes many bytes at a time.
+        // The loop has no early exit, so that the compiler can vectorize it.
         if !cell
             .iter()
             .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
@@ -212,7 +212,8 @@ fn write_line<'a>(
     colour: bool,
     cells: impl Iterator<Item = (&'a Cells, &'a str, Style)>,
 ) -> io::Result<()> {
-    // Where the column starts, and how far the line has got. Padding waits, so no line ends in it.
+    // These are where the column starts, and how wide the line is so far. Padding is written only
+    // before the next cell, so that no line ends in spaces.
     let (mut start, mut written) = (0, 0);
     for (column, text, style) in cells {
         if !text.is_empty() {

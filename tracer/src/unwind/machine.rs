@@ -16,7 +16,7 @@ const ARM64_ADDRESS: u64 = (1 << 48) - 1;
 pub enum Stop {
     /// It needs the register with this DWARF number.
     NotSampled(u16),
-    /// The stack or its copy ends here, or there is no rule to go on by.
+    /// The stack or its copy ends here, or no unwinding rule covers the frame.
     Lost,
 }
 

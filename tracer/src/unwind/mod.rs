@@ -106,7 +106,8 @@ impl Unwinder {
                 machine.get(machine.numbers.fp)?;
                 self.walker.step(machine, None)?;
             }
-            // What is no code is no return address, but what a wrong guess found on the stack.
+            // An address outside all code cannot be a return address. It comes from a wrong guess
+            // at the frame.
             let is_code = space
                 .mapping(machine.inside()?)
                 .is_ok_and(|mapped| !mapped.binary().is_kernel());

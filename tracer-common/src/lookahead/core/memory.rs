@@ -14,7 +14,8 @@ pub const LINE: u64 = 64;
 const LINES: usize = 256;
 /// Once this many lines are in use, the rest are saved for stores.
 const LINES_FOR_LOADS: u64 = 160;
-/// Holds a line for one load. Its number also ends a chain.
+/// The number of the spare line, which serves a single load. This number also marks the end of a
+/// chain.
 const SCRATCH: u8 = u8::MAX;
 const BUCKETS: usize = 1024;
 const LONGEST_CHAIN: usize = 4;
@@ -297,7 +298,7 @@ impl Core {
         Ok(self.memory.line(number))
     }
 
-    /// The slow way to a line: down its chain, or from the thread's memory.
+    /// Finds a line by searching its chain, or else reads it from the thread's memory.
     #[inline(always)]
     pub(super) fn find_line(
         &mut self,

@@ -50,7 +50,7 @@ impl Register {
     }
 }
 
-/// A word for each [`Register`].
+/// The value of each [`Register`].
 #[derive(Zeroable)]
 pub struct Registers([Value; 64]);
 
@@ -96,7 +96,8 @@ pub struct Vectors([Vector; 32 + Vectors::LIFT]);
 impl Vectors {
     const LIFT: usize = 64 - Register::MEMORY.0 as usize;
 
-    /// Arithmetic, whose bounds the verifier follows better than those of a comparison.
+    /// This uses arithmetic, because the verifier follows its bounds better than those of a
+    /// comparison.
     #[inline(always)]
     fn place(register: Register) -> usize {
         let number = usize::from(register.0);
@@ -146,7 +147,7 @@ impl Vector {
 
     #[inline(always)]
     pub fn clear(lanes: &mut [Value]) {
-        // A zero in plain sight would make this a `memset`, which eBPF does byte by byte.
+        // If the compiler saw the zeros it would emit `memset`, which eBPF does byte by byte.
         lanes.fill(Value {
             bits: opaque(0),
             unknown: opaque(0),

@@ -5,12 +5,13 @@ use crate::isa::{Control, Decoded, FlowGraph};
 use crate::model::BranchKind::{Call, Cond, IndCall, IndJump, Jump};
 use crate::profile::Profile;
 
-/// A way from the end of one basic block to the start of another in the same function.
+/// An edge of the control-flow graph: from the end of a basic block to the start of one in the same
+/// function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flow {
     /// An index into [`Listing::blocks`].
     pub from: usize,
-    /// Another, or the same.
+    /// The index of the block that it leads to, which may be the same one.
     pub to: usize,
     /// How control gets there.
     pub kind: FlowKind,
@@ -23,7 +24,7 @@ pub struct Flow {
 pub enum FlowKind {
     /// By a jump.
     Taken,
-    /// By running on.
+    /// By falling through.
     FallThrough,
     /// By the return from a call.
     AfterCall,
@@ -61,7 +62,8 @@ pub fn flows(listing: &Listing, graph: &FlowGraph<Decoded>) -> Vec<Flow> {
         match graph.control(at) {
             Control::Next | Control::Padding => add(next, FlowKind::FallThrough, last.count),
             Control::Branch(_) | Control::Jump(_) => {
-                // Counting within runs, where there are any, makes a block's exits add up to it.
+                // If the profile has runs, exits are counted from those, so that they add up to the
+                // block's count.
                 let recorded = last.branch.as_ref().and_then(|branch| branch.taken);
                 let taken = last.count.map(|_| runs_ended(last)).or(recorded);
                 let passed = last.count.map(|it| it.saturating_sub(runs_ended(last)));

@@ -61,7 +61,7 @@ pub struct Instruction {
     pub count: Option<u64>,
     /// The samples that landed on it.
     pub samples: u64,
-    /// From 0 to 1: its count beside the function's highest or, failing that, its samples.
+    /// Its count as a share of the highest in the function. Without counts, samples are used.
     pub heat: f64,
     /// The data that it loads or stores.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,7 +89,7 @@ pub struct BranchFigures {
     /// How often it was mispredicted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mispredicts: Option<u64>,
-    /// That, out of the times that the hardware said either way.
+    /// The share of mispredictions among the executions whose prediction was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mispredict_rate: Option<f64>,
     /// The cycles of all the runs that it ended.
@@ -327,7 +327,8 @@ impl<'a> Builder<'a> {
     fn branch(&self, decoded: &Decoded, place: Place, end: FileOffset) -> Option<BranchFigures> {
         let (kind, binary) = (decoded.kind?, self.symbolizer.binary(place.binary));
         let describe = |site| End::of(self.symbolizer, site, false);
-        // An interrupt can strike at a branch, and is no doing of it.
+        // An interrupt can arrive at a branch instruction, and must not count as that branch being
+        // taken.
         let edges = self.profile.edges_from(place, end).iter();
         let edges = edges.filter(|edge| edge.kind != Some(BranchKind::Irq));
         let tally: Tally = edges.clone().map(|edge| edge.tally).sum();

@@ -92,7 +92,7 @@ pub fn find(profile: &Profile, symbolizer: &Symbolizer, wanted: &str, dso: Optio
     Found::Exact(ranked(exact.into_iter().map(named).collect()))
 }
 
-/// Takes a last `(BINARY)` off, unless that is a C++ function's parameters.
+/// Splits off a trailing `(BINARY)`, unless that is the parameter list of a C++ function.
 fn split_binary<'a>(wanted: &'a str, symbolizer: &Symbolizer) -> (&'a str, Option<&'a str>) {
     let is_mapped = |name| symbolizer.binaries().any(|it| names_file(name, it.name()));
     match wanted.strip_suffix(')').and_then(|it| it.rsplit_once(" (")) {

@@ -26,7 +26,8 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// Looks for each file in `folder` first, under ever shorter ends of its recorded path.
+    /// Looks for each file in `folder` first, dropping one leading part of its recorded path at a
+    /// time.
     pub fn new(folder: Option<PathBuf>) -> Self {
         Self {
             folder,
@@ -76,7 +77,8 @@ impl Sources {
 fn read_text(path: &Path) -> Option<String> {
     let file = open_regular(path).ok()?;
     let status = file.metadata().ok()?;
-    // Or a binary could name /etc/shadow as its source, and root would put that in a report.
+    // Without this check, a binary could name /etc/shadow as its source, and root would put that in
+    // a report.
     let is_secret = nix::unistd::geteuid().is_root() && status.mode() & 0o004 == 0;
     if is_secret || status.len() > MAX_FILE {
         return None;

@@ -48,7 +48,7 @@ pub struct Row {
     /// How often the branch was mispredicted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mispredicts: Option<u64>,
-    /// That, out of the times that the hardware said either way.
+    /// The share of mispredictions among the executions whose prediction was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mispredict_rate: Option<f64>,
     /// The cycles since the branch before, summed.

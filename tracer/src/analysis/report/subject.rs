@@ -52,7 +52,7 @@ impl Subject<'_> {
     pub fn heat(&self, sort: Sort) -> (u64, u64) {
         let tally = self.tally();
         let heat = match (self, sort) {
-            // The bits of a positive float are in the order of its value.
+            // Positive floats sort in the same order as their bits do.
             (Self::Flat(group), _) => group.share.to_bits(),
             (_, Sort::Count) => tally.count,
             (_, Sort::Mispredicts) => tally.mispredicted,

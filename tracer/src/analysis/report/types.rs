@@ -15,7 +15,7 @@ pub struct TypeRow<'a> {
     #[serde(flatten)]
     pub(crate) access: &'a Access,
     pub(crate) count: u64,
-    /// Of all of the event's occurrences, resolved or not.
+    /// The row's share of all of the event's occurrences, whether or not they were resolved.
     pub(crate) share: f64,
     pub(crate) event: &'a str,
 }

@@ -1,4 +1,4 @@
-//! Finds where an output path leads, without being led astray as root.
+//! Finds where an output path leads, without following a link that another user has planted.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;

@@ -1,4 +1,5 @@
-//! Takes down where the `layout` crate would draw, so that the page can draw in its own way.
+//! Records where the `layout` crate would draw, so that the page can draw the graph in its own
+//! style.
 
 use layout::core::format::{ClipHandle, RenderBackend};
 use layout::core::geometry::Point;

@@ -11,7 +11,7 @@ use crate::profile::Weight;
 
 /// A frame with a smaller share is left out. It would be less than a pixel wide.
 const MIN_SHARE: f64 = 0.0005;
-/// The graph is as high as the frames with this share, and scrolls to the rest.
+/// The graph is tall enough for the frames with at least this share. Scrolling shows the rest.
 const VISIBLE_SHARE: f64 = 0.01;
 /// Deeper frames are left out.
 const MAX_DEPTH: usize = 256;

@@ -15,7 +15,7 @@ use super::function::anchor;
 use crate::analysis::annotate::{Flow, FlowKind, Instruction, Listing};
 use crate::model::Quantity;
 
-/// A graph holds the hottest blocks and ways, since a larger one cannot be read.
+/// A graph shows only this many of the hottest blocks and edges, since a larger one cannot be read.
 const MAX_BLOCKS: usize = 32;
 const MAX_FLOWS: usize = 64;
 const FONT_SIZE: usize = 7;
@@ -81,7 +81,8 @@ fn hottest_blocks(listing: &Listing) -> (Vec<usize>, usize) {
     (blocks, count)
 }
 
-/// Of a cycle, `layout` points the last edge upwards. Edges from a block to itself come last.
+/// The order matters, because `layout` draws the last edge of a cycle upwards. Edges from a block
+/// to itself come last.
 fn put_in_order(flows: &mut [Flow]) {
     flows.sort_by_key(|flow| (flow.to == flow.from, flow.to < flow.from));
 }

@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 
 /// How many arrows can pass one line. The coldest are left out.
 const MAX_PASSING: u8 = 6;
-/// Nesting arrows by their length can take more lanes than that.
+/// The most lanes in the margin. Nesting arrows by length can need more lanes than there are arrows
+/// on any one line.
 const MAX_LANES: usize = 10;
 
 const UP: u8 = 1;
 const DOWN: u8 = 2;
 const LEFT: u8 = 4;
 const RIGHT: u8 = 8;
-/// By the sides that a cell connects.
+/// The box-drawing characters, indexed by the sides of the cell that they connect.
 const GLYPHS: [char; 16] = [
     ' ', '│', '│', '│', '─', '╯', '╮', '┤', '─', '╰', '╭', '├', '─', '┴', '┬', '┼',
 ];

@@ -27,9 +27,9 @@ pub enum Detail {
 /// What a part of a line is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// A figure of code that has at least half the heat of the hottest.
+    /// A figure for code that is at least half as hot as the hottest.
     Hot,
-    /// One of code that has at least a twentieth.
+    /// A figure for code that is at least a twentieth as hot as the hottest.
     Warm,
     /// Code that ran, and its figures.
     Plain,
@@ -50,7 +50,7 @@ pub enum Role {
 pub struct Line {
     /// Its parts, from the left.
     pub spans: Vec<(Role, String)>,
-    /// The index of the instruction that it shows, unless it only tells more of one.
+    /// The index of the instruction that the line shows. A line of source or of targets has none.
     pub instruction: Option<usize>,
     /// The basic block that it belongs to, unless it stands for folded code.
     pub block: Option<usize>,
@@ -229,7 +229,8 @@ fn code_lines(listing: &Listing, detail: Detail) -> Vec<Line> {
         for (instruction, index) in stretch.iter().zip(first..) {
             let (block, here) = (Some(instruction.block), instruction.location.source());
             let mut spans = instruction_spans(listing, instruction, ran);
-            // Optimized code goes to and fro between lines. A block quotes each of them once.
+            // Optimized code alternates between source lines, so a block quotes each line only
+            // once.
             if let Some(here) = here.as_ref().filter(|_| here != position) {
                 if quoted.insert((block, here.clone())) {
                     lines.push(aside(block, source_spans(instruction, here, ran)));

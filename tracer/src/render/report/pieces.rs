@@ -13,7 +13,7 @@ use crate::threads::elsewhere;
 const MEASURED: usize = 1000;
 const PIECE: usize = 256;
 
-/// Each gives a column its data, and its widest cell.
+/// For each of these keys, the row with the highest value gives a column its widest cell.
 const FIGURES: [fn(&Tally) -> u64; 8] = [
     |tally| tally.count,
     |tally| tally.predicted + tally.mispredicted,
@@ -34,7 +34,7 @@ impl Report<'_> {
         colour: bool,
     ) -> io::Result<()> {
         let (view, totals) = (self.options.view, &self.profile.totals);
-        // Only describing every row would tell which columns these have.
+        // For these views, the columns that have data are known only after describing every row.
         if self.options.lines || matches!(view, View::Target | View::Flat) {
             return self.table(self.hottest(limit)).write(out, colour);
         }
@@ -70,7 +70,7 @@ impl Report<'_> {
         })
     }
 
-    /// A few of `subjects` that between them have data in every column that any has.
+    /// Picks a few of `subjects` that together have data in every column that the whole table has.
     fn examples<'s, 'p>(&self, subjects: &'s [Subject<'p>]) -> Vec<&'s Subject<'p>> {
         let mut greatest = [(0, None); FIGURES.len()];
         let mut with_counter = vec![None; self.profile.totals.counters.len()];

@@ -20,7 +20,7 @@ pub struct Cursor<'a> {
     at: usize,
 }
 
-/// Appends what `write` does, which must be no more than `most` bytes.
+/// Appends what `write` writes, which must be no more than `most` bytes.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, most: usize, write: impl FnOnce(&mut Cursor)) {
     let at = out.len();

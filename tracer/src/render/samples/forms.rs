@@ -15,10 +15,11 @@ use crate::binary::{BinaryId, Miss};
 use crate::model::{Branch, FileOffset, RuntimeAddr};
 use crate::process::{Mapped, Space};
 
-/// When this much is kept, it all starts afresh.
+/// The cache is emptied when it grows to this size.
 const MAX_TEXT: usize = 16 << 20;
 const MAX_FORMS: usize = 200_000;
-/// So many binaries are seldom in use at once: most will be those of processes that have ended.
+/// The cache is emptied at this many binaries, since most of them will belong to processes that
+/// have ended.
 const MAX_OWNERS: usize = 1000;
 const HINTS: usize = 1 << 18;
 /// Functions start at multiples of 16 bytes, so one hint serves that many.
@@ -90,7 +91,8 @@ pub struct Forms {
     forms: Vec<Form>,
     owners: HashSet<Owner>,
     by_start: BTreeMap<(Owner, FileOffset), u32>,
-    /// For a hash of a place, the two forms that were last used there. Both may be wrong.
+    /// The two forms that were last used for each hash of a place. They are only hints, and are
+    /// checked before use.
     hints: Vec<[u32; 2]>,
 }
 
@@ -106,7 +108,8 @@ impl Forms {
         }
     }
 
-    /// Keeps within the bounds. Any [`Shown`] from before is void.
+    /// Empties the cache if it has grown past its limits. Any earlier [`Shown`] must not be used
+    /// after this.
     pub fn trim(&mut self) {
         if self.text.len() > MAX_TEXT
             || self.forms.len() > MAX_FORMS

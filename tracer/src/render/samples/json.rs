@@ -23,7 +23,7 @@ use crate::model::{BranchCounters, BranchFlags, MemoryAccess, Sample, StackKind}
 use crate::process::Symbolizer;
 use crate::render::write_json;
 
-/// The members of an address that are no offsets.
+/// The JSON members of an address that are the same throughout its function.
 pub fn wording(text: &mut Vec<u8>, location: &Location) -> Wording {
     Wording {
         head: Fragment::of(text, |text| member(text, "dso", Some(&location.dso))),
@@ -152,7 +152,7 @@ fn header(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer) -> io::Re
 }
 
 fn address(out: &mut Vec<u8>, shown: Shown, forms: &Forms) {
-    /// Four numbers, and their keys.
+    /// The most bytes that four numbers and their keys take.
     const MOST: usize = 128;
     let (form, place) = (forms.of(shown), shown.place.0);
     append(out, MOST + form.wording.size(), |out| {

@@ -35,13 +35,13 @@ impl Word {
     }
 }
 
-/// Tables, since a CPU cannot guess the next branch's flags and a `match` would have it try.
+/// The words are in tables because a `match` on a branch's flags would often be mispredicted.
 pub struct Words {
-    /// By the kind's code.
+    /// Indexed by the kind's code.
     kinds: [Word; 32],
-    /// By the two prediction bits.
+    /// Indexed by the two prediction bits.
     predictions: [Word; 4],
-    /// By the two speculation bits, and the two transaction bits above them.
+    /// Indexed by the two speculation bits, and the two transaction bits above them.
     rest: [Word; 16],
 }
 

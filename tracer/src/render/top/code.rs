@@ -26,7 +26,7 @@ pub struct Code {
     /// The branches that were followed to get here.
     pub trail: Vec<Place>,
     detail: Detail,
-    /// Or its code could be gone when its process is.
+    /// Holding the binary keeps its code available after its process has ended.
     _binary: Rc<Binary>,
 }
 
@@ -112,7 +112,8 @@ impl Code {
         Some((instruction.place, to.site))
     }
 
-    /// Takes over the trail of the code that the branch at `from` was followed in.
+    /// Takes over the history of the previous view, in which the user followed the branch at
+    /// `from`.
     pub fn come_from(&mut self, mut trail: Vec<Place>, from: Place) {
         trail.drain(..(trail.len() + 1).saturating_sub(MAX_TRAIL));
         trail.push(from);

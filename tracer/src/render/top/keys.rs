@@ -18,12 +18,12 @@ const MAX_SEARCH: usize = 200;
 const SHIFT_STEP: u16 = 8;
 
 impl Top {
-    /// Answers a key. It breaks if the user wants to quit.
+    /// Handles a key, and returns `Break` if the user wants to quit.
     pub fn press(&mut self, key: KeyEvent, symbolizer: &Symbolizer) -> ControlFlow<()> {
         self.message = None;
         let is_control = key.modifiers.contains(KeyModifiers::CONTROL);
         match key.code {
-            // In raw mode the terminal makes no signal of Ctrl-C or Ctrl-\.
+            // In raw mode, Ctrl-C and Ctrl-\ arrive as keys and not as signals.
             KeyCode::Char('c' | '\\' | '4') if is_control => return ControlFlow::Break(()),
             KeyCode::Char('h') if is_control && self.typing => {
                 self.type_key(KeyCode::Backspace, symbolizer);

@@ -26,7 +26,7 @@ const MAX_ROWS: usize = 1000;
 /// How often the view is renewed: while it is empty, and after that.
 const REFRESH: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 const MESSAGE_TIME: Duration = Duration::from_secs(5);
-/// Renewing the view takes at most one part in so many of the time.
+/// The time between two renewals of the view is at least this many times what the last one took.
 const DUTY: u32 = 10;
 
 /// How the view starts.

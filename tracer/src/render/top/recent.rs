@@ -46,7 +46,7 @@ pub struct Snapshot {
     pub estimates: Predictability,
     /// How much time it covers.
     pub span: Duration,
-    /// Or a paused view would lose the names of processes that have ended.
+    /// Holding the binaries lets a paused view keep the names of processes that have ended.
     _binaries: Vec<Rc<Binary>>,
 }
 

@@ -11,7 +11,7 @@ use ratatui::crossterm::event::{self, Event};
 use ratatui::crossterm::{cursor, execute, terminal};
 use ratatui::{Frame, Terminal};
 
-/// The signals that would end the program at once, less those of a crash.
+/// The signals that would end the program at once, except those that a crash raises.
 const ENDING_SIGNALS: [i32; 11] = {
     use libc::*;
     [

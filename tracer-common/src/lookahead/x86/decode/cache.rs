@@ -12,7 +12,7 @@ const ENTRIES: u64 = 4096;
 
 #[derive(Zeroable)]
 struct Entry {
-    /// Inverted, so that an empty entry stands for bytes that are no instruction.
+    /// The first eight bytes, inverted so that a zeroed entry matches no valid instruction.
     low: u64,
     high: u64,
     instruction: Instruction,

@@ -14,7 +14,7 @@ pub const DQ: u8 = 4 | DOUBLED_BY_W;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]
 #[repr(u8)]
 pub enum Op {
-    /// Its effects are not known.
+    /// An instruction whose effects are not known.
     Unknown,
     /// Copies `b`, filled up with zeros.
     Move,

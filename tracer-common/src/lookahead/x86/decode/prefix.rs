@@ -112,7 +112,8 @@ impl Prefixes {
                 map = 2 + (bytes.take() >> 1 & 1);
             }
         }
-        // By 0x66, rep and repne. The last two outrank the first, and together are invalid.
+        // This table is indexed by 0x66, rep and repne. The last two outrank the first, and are
+        // invalid together.
         let mandatory = 0xffff_0303_0202_0100_u64 >> (seen / OPERAND_SIZE % 8 * 8) & 0xff;
         (page(Encoding::Legacy, map, 0) | mandatory) << PAGE_SHIFT
     }
@@ -156,7 +157,8 @@ impl Prefixes {
     /// The page of the opcode table.
     #[inline(always)]
     pub fn page(self) -> u64 {
-        // Hidden, or the compiler would check the bounds of one copy and use another.
+        // Without `opaque`, the compiler would check the bounds of one copy of the value and use
+        // another, which the verifier refuses.
         opaque(self.0 >> PAGE_SHIFT)
     }
 

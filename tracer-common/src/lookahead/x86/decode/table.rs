@@ -51,7 +51,8 @@ pub struct Form {
 }
 
 impl Form {
-    /// It takes ModRM, which may be what made it unknown, so that the fetch sees if that was read.
+    /// An unknown form includes ModRM in its length. That byte may be what made it unknown, so the
+    /// fetch has to make sure that the byte was really read.
     const UNKNOWN: Self = Self::new(&Rule {
         pattern: "",
         op: Op::Unknown,
