@@ -64,9 +64,10 @@ fn child(node: Pointer, kind: u64, address: u64, pivots: &mut Pivots) -> u64 {
     let (mut slot, mut is_below) = (0, 1);
     for pivot in &*pivots {
         // Mappings are whole pages, so pages can be compared, and their difference cannot overflow.
-        let last_page = pivot.wrapping_sub(1) >> PAGE_SHIFT;
+        // SAFETY: it is a reference. A plain read would be moved up, and spilled to the stack.
+        let last_page = unsafe { core::ptr::read_volatile(pivot) }.wrapping_sub(1) >> PAGE_SHIFT;
         is_below = opaque(is_below & last_page.wrapping_sub(address >> PAGE_SHIFT) >> 63);
-        slot += is_below;
+        slot = opaque(slot + is_below);
     }
     node.member(8 * (1 + count + slot.min(count)) as u32)
 }

@@ -87,7 +87,7 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     let mut live = args.live.open(session.search(search).bulk(!prints))?;
     let recording = output.map(|file| start_recording(file, to_stdout, plan, &live));
     let mut recording = recording.transpose()?;
-    live.session.start()?;
+    live.start()?;
     change.into_iter().for_each(Change::keep);
     let printer = prints.then(|| Printer::new(io::stdout(), args.symbols.style(args.json)));
     let delivered = deliver(&mut live.session, printer, recording.as_mut());

@@ -93,7 +93,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
 
     let mut notices = Vec::new();
     let screen = Screen::take().context("cannot use the terminal")?;
-    live.session.start()?;
+    live.start()?;
     let closed = watch(&mut live.session, &mut top, screen, &mut notices)?;
     if closed == Closed::CaptureEnded {
         let colour = args.symbols.style(false).colour;

@@ -129,8 +129,9 @@ fn an_exec_from_a_thread_is_followed() {
 fn inside_a_pid_namespace_ids_are_its_own_and_a_reused_one_is_a_new_process() {
     let Some(stage) = Stage::new() else { return };
     compile("gcc -O1 -pthread -no-pie", "busy.c", stage.path("heir"));
+    // tracer starts a thread just after the command, and that must not take the ID.
     let script = "$TRACER run --source lookahead --json -- sh -c \
-        'for name in busy heir; do echo 499 > /proc/sys/kernel/ns_last_pid; ./$name spin 100; done'";
+        'sleep 1; for name in busy heir; do echo 499 > /proc/sys/kernel/ns_last_pid; ./$name spin 100; done'";
     let samples = accounted(&finish(&mut stage.script(OWN_NAMESPACE, script)));
     for name in ["busy", "heir"] {
         let own: Vec<_> = samples.iter().filter(|it| it["comm"] == name).collect();

@@ -53,7 +53,7 @@ static void misaligned(void) {
 static void poll_clock(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    if (now.tv_sec + now.tv_nsec * 1e-9 < 0) unreached();
+    if (now.tv_nsec < 0) unreached();
 }
 
 int main(int count, char **words) {

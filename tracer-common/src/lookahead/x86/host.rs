@@ -70,7 +70,7 @@ impl Routine {
             Self::Lane => machine.compute_lane(first),
             Self::MaskLane => machine.mask_lane(first),
             Self::Shuffle => machine.shuffle_element(first, second),
-            Self::Element => machine.execute_element(host),
+            Self::Element => machine.execute_element(),
             Self::Float => machine.execute_float(host),
             Self::FloatBound => machine.compute_bound(first),
         }

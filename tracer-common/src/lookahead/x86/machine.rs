@@ -42,6 +42,8 @@ pub struct Machine {
     pub(super) strings_descend: bool,
     /// Until this is set, `vectors` holds what an earlier trace left.
     pub(super) uses_vectors: bool,
+    /// The current instruction has a `result` that is yet to be written.
+    pub(super) has_result: bool,
     pub(super) float_traps: FloatTraps,
     pub(super) doubts: Doubts,
     pub(super) registers: Registers,

@@ -14,12 +14,13 @@ use crate::capture::Ending;
 use crate::cli::{limits, notice};
 use crate::model::EventInfo;
 use crate::pmu::Plan;
-use crate::session::{OpenSession, Session};
+use crate::session::{OpenSession, Session, StopHandle};
 
 /// A capture, from its set-up to its summary. Dropping it ends the capture and the command.
 pub struct Live {
     pub session: OpenSession,
     signals: Signals,
+    stop: StopHandle,
 }
 
 impl LiveArgs {
@@ -33,13 +34,18 @@ impl LiveArgs {
     /// Does all the set-up that can fail, and tells the user what was chosen.
     pub fn open(&self, session: Session) -> Result<Live> {
         limits::raise_open_files()?;
-        let signals = Signals::listen(session.stop_handle())?;
+        let stop = session.stop_handle();
+        let signals = Signals::listen(stop.clone())?;
         let mut session = session.open()?;
         let user_chose_source = self.sampling.source().is_some();
         let mut notices = session.take_notices();
         notices.retain(|it| !(user_chose_source && matches!(it, Notice::SourceChosen { .. })));
         notices.iter().for_each(notice);
-        Ok(Live { session, signals })
+        Ok(Live {
+            session,
+            signals,
+            stop,
+        })
     }
 }
 
@@ -47,6 +53,15 @@ impl Live {
     /// What the samples have in common.
     pub fn event(&self) -> Arc<EventInfo> {
         Arc::clone(&self.session.events()[0])
+    }
+
+    /// Starts the command, unless a signal has come during set-up.
+    pub fn start(&mut self) -> Result<()> {
+        // The thread that passes signals on to the session may not have run yet.
+        if self.signals.has_come() {
+            self.stop.interrupt();
+        }
+        Ok(self.session.start()?)
     }
 
     /// Ends the capture and the command, if they have not ended yet.

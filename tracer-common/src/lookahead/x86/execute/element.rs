@@ -2,16 +2,14 @@
 
 use crate::lookahead::core::value::{Value, low_bytes};
 use crate::lookahead::x86::decode::op::{ElementOp, Op};
-use crate::lookahead::x86::host::{Host, Routine};
 use crate::lookahead::x86::machine::{Machine, Step};
 
 impl Machine {
     #[inline(always)]
-    pub(in crate::lookahead::x86) fn execute_element(&mut self, host: &mut impl Host) -> Step {
+    pub(in crate::lookahead::x86) fn execute_element(&mut self) -> Step {
         let Op::Element(op, _) = self.instruction.op else {
             return Ok(());
         };
-        host.call(Routine::LoadVector, self, 0, 0)?;
         let size = self.instruction.element_size();
         let offset = self.instruction.immediate.wrapping_mul(size) % 16;
         let value = match op {
@@ -26,7 +24,7 @@ impl Machine {
                 return Ok(());
             }
         };
-        self.write_element(host, offset, value)
+        self.write_element(offset, value)
     }
 
     /// Writes a whole general register, or the memory operand.
@@ -38,12 +36,7 @@ impl Machine {
 
     /// Writes vector `a` to the destination, with the element at byte `offset` replaced.
     #[inline(always)]
-    pub(super) fn write_element(
-        &mut self,
-        host: &mut impl Host,
-        offset: u64,
-        value: Value,
-    ) -> Step {
+    pub(super) fn write_element(&mut self, offset: u64, value: Value) -> Step {
         let (rest, shift) = (&self.vectors[self.instruction.a], offset % 8 * 8);
         self.result.set_lane(0, rest.lane(0));
         self.result.set_lane(1, rest.lane(1));
@@ -53,6 +46,6 @@ impl Machine {
             .lane(offset / 8)
             .merge(mask, value.shift_left(shift));
         self.result.set_lane(offset / 8, lane);
-        host.call(Routine::WriteVector, self, 0, 0)
+        self.finish_result()
     }
 }

@@ -28,7 +28,6 @@ impl Machine {
         let Op::Float(op, _) = self.instruction.op else {
             return Ok(());
         };
-        host.call(Routine::LoadVector, self, 0, 0)?;
         if matches!(
             op,
             FloatOp::CompareToFlags | FloatOp::CompareToMask | FloatOp::Lesser | FloatOp::Larger
@@ -73,7 +72,7 @@ impl Machine {
             self.write(result);
             return Ok(());
         }
-        self.write_element(host, 0, result)
+        self.write_element(0, result)
     }
 
     /// The format of the operation. A conversion has that of its result.

@@ -102,16 +102,35 @@ impl Machine {
             Op::String(..) => host.call(Routine::String, self, 0, 0)?,
             Op::Rare(_) => host.call(Routine::Rare, self, 0, 0)?,
             Op::Vector(_) | Op::Lanes(..) | Op::LanesToMask(..) | Op::Shuffle(..) => {
-                host.call(Routine::Vector, self, 0, 0)?
+                self.run_on_vectors(host, Routine::Vector)?
             }
-            Op::Element(..) => host.call(Routine::Element, self, 0, 0)?,
-            Op::Float(..) => host.call(Routine::Float, self, 0, 0)?,
+            Op::Element(..) => self.run_on_vectors(host, Routine::Element)?,
+            Op::Float(..) => self.run_on_vectors(host, Routine::Float)?,
         }
         if self.instruction.access.has(Access::STORE) {
             let value = self.registers[Register::MEMORY];
             self.core
                 .store_quickly(host, self.address, self.rm_size(), value)?;
         }
+        Ok(())
+    }
+
+    /// The operand is loaded and the result written from here, and not from within `routine`. That
+    /// keeps the deepest chain of calls within eBPF's stack.
+    #[inline(always)]
+    fn run_on_vectors(&mut self, host: &mut impl Host, routine: Routine) -> Step {
+        host.call(Routine::LoadVector, self, 0, 0)?;
+        host.call(routine, self, 0, 0)?;
+        if self.has_result {
+            host.call(Routine::WriteVector, self, 0, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Ends a vector routine that has filled [`Machine::result`].
+    #[inline(always)]
+    fn finish_result(&mut self) -> Step {
+        self.has_result = true;
         Ok(())
     }
 

@@ -17,12 +17,11 @@ const WIDEST_SHUFFLE: u64 = 32;
 impl Machine {
     #[inline(always)]
     pub(in crate::lookahead::x86) fn execute_vector(&mut self, host: &mut impl Host) -> Step {
-        host.call(Routine::LoadVector, self, 0, 0)?;
         if self.is_skipped() {
             self.check_skipped(host)?;
         }
         if self.instruction.evex.broadcasts_or_rounds() {
-            return self.skip_vector(host);
+            return self.skip_vector();
         }
         match self.instruction.op {
             Op::Vector(VectorOp::ForgetVector) => self.result.forget(),
@@ -43,7 +42,7 @@ impl Machine {
             }
             _ => self.shuffle(host)?,
         }
-        host.call(Routine::WriteVector, self, 0, 0)
+        self.finish_result()
     }
 
     /// Whether the instruction's result is not computed.
@@ -80,7 +79,7 @@ impl Machine {
 
     /// Passes over an instruction whose operand's size or rounding is not what its form says.
     #[inline(always)]
-    fn skip_vector(&mut self, host: &mut impl Host) -> Step {
+    fn skip_vector(&mut self) -> Step {
         match self.instruction.op {
             Op::LanesToMask(..) => self.write(Value::UNKNOWN),
             _ if self.instruction.destination == Register::MEMORY => {
@@ -88,7 +87,7 @@ impl Machine {
             }
             _ => {
                 self.result.forget();
-                return host.call(Routine::WriteVector, self, 0, 0);
+                return self.finish_result();
             }
         }
         Ok(())
@@ -187,6 +186,7 @@ impl Machine {
     /// Begins every vector instruction. A memory operand is loaded into [`Register::MEMORY`].
     #[inline(always)]
     pub(in crate::lookahead::x86) fn load_vector(&mut self, host: &mut impl Host) -> Step {
+        self.has_result = false;
         if !self.uses_vectors {
             self.forget_vectors();
         }
