@@ -21,11 +21,10 @@ pub fn have_room_for_events(count: usize) -> bool {
     open.saturating_add(count) as u64 <= (limit() / 4 * 3).min(MOST_EVENTS)
 }
 
-/// Whether only the reserve is left. The kernel always gives out the lowest free number, so the
-/// number of a new descriptor tells how many are in use below it.
-pub fn are_scarce() -> bool {
-    let lowest_free = std::fs::File::open("/").map(|file| file.as_raw_fd() as u64);
-    lowest_free.unwrap_or(u64::MAX) >= limit().saturating_sub(RESERVE)
+/// Whether a file that was just opened took from the reserve. The kernel always gives out the
+/// lowest free number, so all numbers below a new descriptor are in use.
+pub fn is_from_reserve(file: &std::fs::File) -> bool {
+    file.as_raw_fd() as u64 >= limit().saturating_sub(RESERVE)
 }
 
 /// The error for when the limit is reached.

@@ -65,14 +65,14 @@ impl MappedFiles {
             .get(&inode)
             .is_none_or(|known| known.stamp != Stamp::of(&known.file))
         {
-            let may_keep = self.make_room();
+            self.close_spares(SPARE_FILES);
             let Some(file) = open(mapping, inode, now) else {
                 mapping.inode = Some(inode.with_stamp(Stamp::UNREADABLE));
                 return;
             };
             let (build_id, stamp) = (build_id::of_file(&file), Stamp::of(&file));
             // The file can still be found by its path, and verified by its build ID or stamp.
-            if !may_keep {
+            if !self.make_room_for(&file) {
                 mapping.build_id = build_id;
                 mapping.inode = Some(build_id.map_or(inode.with_stamp(stamp), |_| inode));
                 return;
@@ -97,13 +97,13 @@ impl MappedFiles {
         }
     }
 
-    /// Closes files that are no longer needed. Returns whether another may be kept open.
-    fn make_room(&mut self) -> bool {
-        self.close_spares(SPARE_FILES);
-        if descriptors::are_scarce() {
+    /// Returns whether `file` may be kept open. If descriptors are short, another must be closed.
+    fn make_room_for(&mut self, file: &File) -> bool {
+        let before = self.files.len();
+        if descriptors::is_from_reserve(file) {
             self.close_spares(0);
         }
-        if !descriptors::are_scarce() {
+        if !descriptors::is_from_reserve(file) || self.files.len() < before {
             return true;
         }
         if let Some(limitations) = self.limitations.take() {
