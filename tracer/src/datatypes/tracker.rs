@@ -62,7 +62,7 @@ pub fn track(graph: &Graph, interpreter: &Interpreter) -> Result<Vec<Result<Acce
 impl Tracker<'_> {
     /// Finds the state at the start of every block that `start` leads to and that is not done.
     fn settle(&mut self, start: usize, is_done: &[bool]) -> Result<()> {
-        let machine = self.interpreter.machine;
+        let machine = self.interpreter.isa;
         let state = match start == self.graph.entry {
             true => State::on_entry(machine),
             false => State::new(machine, detached_offset(start)),
@@ -106,7 +106,7 @@ impl Tracker<'_> {
             None => self.states.insert(node, state).is_none(),
             Some(known) => {
                 // Paths disagree on the stack only after a call that never returns.
-                let stack_pointer = interpreter.machine.stack_pointer;
+                let stack_pointer = interpreter.isa.stack_pointer;
                 state[stack_pointer] = known[stack_pointer];
                 known.join(&state, |a, b| interpreter.join(a, b))
             }
@@ -137,7 +137,7 @@ impl Tracker<'_> {
             interpreter.execute(at, instruction, &mut state);
 
             exits.extend(graph.target(at).map(|to| (Node::Block(to), state.clone())));
-            let stack_pointer = interpreter.machine.stack_pointer;
+            let stack_pointer = interpreter.isa.stack_pointer;
             match graph.next(at) {
                 Some(next) if graph.only_follows_previous(next) => at = next,
                 Some(next) => break exits.push((Node::Block(next), state)),
