@@ -45,6 +45,13 @@ pub struct Args {
     symbols: SymbolOptions,
 }
 
+#[derive(serde::Serialize)]
+struct Summary {
+    #[serde(flatten)]
+    counts: Counts,
+    lost_records: u64,
+}
+
 pub fn main(args: Args) -> Result<ExitCode> {
     limits::raise_open_files()?;
     let mut filter = args.filters.filter();
