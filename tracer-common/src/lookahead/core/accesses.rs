@@ -47,7 +47,7 @@ impl PackedAccess {
     /// `size` is 1 to 64 bytes.
     #[inline(always)]
     pub fn new(ip: RuntimeAddr, address: RuntimeAddr, size: u64, kind: AccessKind) -> Self {
-        let word = address.0 % (1 << SIZE_SHIFT)
+        let word = (address.0 % (1 << SIZE_SHIFT))
             | (size.wrapping_sub(1) % 64) << SIZE_SHIFT
             | (kind as u64) << KIND_SHIFT;
         Self { ip, word }

@@ -154,7 +154,7 @@ impl Machine {
     #[inline(always)]
     fn compare_exchange_pair(&mut self, host: &mut impl Host) -> Step {
         let size = self.size();
-        if size == 8 && self.address.ones() % 16 != 0 {
+        if size == 8 && !self.address.ones().is_multiple_of(16) {
             return self.stop(StopReason::Fault);
         }
         self.list_accesses(host, self.address, 2 * size, true, true);
