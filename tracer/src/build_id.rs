@@ -44,7 +44,8 @@ pub fn in_notes_file(path: &str) -> Option<BuildId> {
     in_notes(&std::fs::read(path).ok()?, 4)
 }
 
-fn of_elf(read: ReadAt) -> Option<BuildId> {
+/// The build ID of an ELF file that `read` gives pieces of.
+pub fn of_elf(read: ReadAt) -> Option<BuildId> {
     let header = read(0, size_of::<FileHeader64<LittleEndian>>())?;
     match FileHeader64::parse(&*header) {
         Ok(header) => in_note_areas(header, read),

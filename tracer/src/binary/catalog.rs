@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 
+use super::embedded::Containers;
 use super::perf_map::Source;
 use super::reference::{Description, Identity};
 use super::search::Finder;
@@ -34,6 +35,7 @@ pub struct Catalog {
     mappings_seen: u64,
     started: SystemTime,
     recording_end: Option<RecordingEnd>,
+    containers: Containers,
 }
 
 impl Catalog {
@@ -57,6 +59,7 @@ impl Catalog {
             mappings_seen: 0,
             started: SystemTime::now(),
             recording_end: None,
+            containers: Containers::default(),
         }
     }
 
@@ -88,6 +91,12 @@ impl Catalog {
             && let Some(end) = &mut self.recording_end
         {
             *is_outdated = end.precedes_file_of(mapping);
+        }
+        if description.kind == BinaryKind::File
+            && !description.is_outdated()
+            && let Some(inner) = self.containers.look_inside(&description.identity, mapping, &self.finder)
+        {
+            description = description.of_inner(inner);
         }
         let (name, kind) = (description.name.clone(), description.kind);
         let is_live = !matches!(mapping.origin, Origin::Recorded);

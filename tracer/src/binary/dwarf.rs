@@ -1,12 +1,16 @@
 //! Source lines and inlined frames, from DWARF.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use addr2line::{FrameIter, LookupContinuation, LookupResult};
 use anyhow::{Context, Result};
 
 use super::demangle;
 use super::elf::Elf;
-use crate::model::Vaddr;
+use super::search::Finder;
+use super::split_dwarf::SplitUnits;
+use crate::model::{Mapping, Vaddr};
 
 /// How DWARF sections are held.
 pub type DwarfReader = gimli::EndianRcSlice<gimli::LittleEndian>;
@@ -28,26 +32,69 @@ pub struct Frame {
 pub struct DebugInfo {
     pub dwarf: Arc<Dwarf>,
     index: addr2line::Context<DwarfReader>,
+    split: SplitUnits,
 }
 
 impl DebugInfo {
-    pub fn load(elf: &Elf, supplement: Option<&Elf>) -> Result<Self> {
+    pub fn load(elf: &Elf, mapping: &Mapping, finder: &Finder) -> Result<Self> {
         let mut dwarf = Dwarf::load(|id| section(elf, id))?;
-        if let Some(supplement) = supplement {
-            dwarf.load_sup(|id| section(supplement, id))?;
+        if let Some(supplement) = finder.supplement(elf, mapping) {
+            dwarf.load_sup(|id| section(&supplement, id))?;
         }
         #[expect(clippy::arc_with_non_send_sync, reason = "addr2line takes an Arc")]
         let dwarf = Arc::new(dwarf);
         Ok(Self {
             index: addr2line::Context::from_arc_dwarf(dwarf.clone())?,
             dwarf,
+            split: SplitUnits::new(elf, mapping),
         })
     }
 
+    fn look_up(&self, vaddr: Vaddr, finder: &Finder) -> Option<FrameIter<'_, DwarfReader>> {
+        let mut lookup = self.index.find_frames(vaddr.0);
+        loop {
+            lookup = match lookup {
+                LookupResult::Output(frames) => return frames.ok(),
+                LookupResult::Load { load, continuation } => {
+                    continuation.resume(self.split.load(&load, finder).map(Arc::new))
+                }
+            };
+        }
+    }
+
+    /// Calls `each` with the linkage name and the addresses of every function.
+    pub fn functions(&self, finder: &Finder, each: &mut dyn FnMut(&[u8], Range<u64>)) -> Result<()> {
+        let outermost = |start| {
+            let (mut frames, mut name) = (self.look_up(Vaddr(start), finder)?, None);
+            while let Ok(Some(frame)) = frames.next() {
+                name = frame.function.map(|it| it.name);
+            }
+            name
+        };
+        let mut headers = self.dwarf.units();
+        while let Some(header) = headers.next()? {
+            let unit = self.dwarf.unit(header)?;
+            let mut entries = unit.entries();
+            while let Some(entry) = entries.next_dfs()? {
+                if entry.tag() != gimli::DW_TAG_subprogram {
+                    continue;
+                }
+                let mut ranges = self.dwarf.die_ranges(&unit, entry)?;
+                while let Some(range) = ranges.next()? {
+                    // The linker leaves a function that it has discarded at address zero.
+                    if let Some(name) = outermost(range.begin).filter(|_| range.begin != 0) {
+                        each(name.bytes(), range.begin..range.end);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The innermost frame, then each function that it was inlined into.
-    pub fn frames(&self, vaddr: Vaddr) -> Vec<Frame> {
+    pub fn frames(&self, vaddr: Vaddr, finder: &Finder) -> Vec<Frame> {
         let mut found = Vec::new();
-        let Ok(mut frames) = self.index.find_frames(vaddr.0).skip_all_loads() else {
+        let Some(mut frames) = self.look_up(vaddr, finder) else {
             return found;
         };
         while let Ok(Some(frame)) = frames.next() {
@@ -77,5 +124,9 @@ fn section(elf: &Elf, id: gimli::SectionId) -> Result<DwarfReader> {
         Some(section) if is_needed => elf.read(section).context(id.name())?,
         _ => Vec::new(),
     };
-    Ok(DwarfReader::new(bytes.into(), gimli::LittleEndian))
+    Ok(reader(bytes))
+}
+
+pub(super) fn reader(bytes: Vec<u8>) -> DwarfReader {
+    DwarfReader::new(bytes.into(), gimli::LittleEndian)
 }

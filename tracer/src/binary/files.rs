@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -98,7 +98,10 @@ impl Root {
 #[derive(Clone, Debug)]
 pub enum Contents {
     File(Arc<File>),
+    /// The rest of a file from an offset on.
+    Tail(Arc<File>, u64),
     Memory(&'static [u8]),
+    Unpacked(Arc<[u8]>),
 }
 
 impl From<File> for Contents {
@@ -111,23 +114,31 @@ impl Contents {
     pub fn len(&self) -> io::Result<u64> {
         match self {
             Self::File(file) => Ok(file.metadata()?.len()),
+            Self::Tail(file, start) => Ok(file.metadata()?.len().saturating_sub(*start)),
             Self::Memory(bytes) => Ok(bytes.len() as u64),
+            Self::Unpacked(bytes) => Ok(bytes.len() as u64),
         }
     }
 
     pub fn build_id(&self) -> Option<BuildId> {
+        build_id::of_elf(&|offset, size| self.read(offset, size as u64).ok())
+    }
+
+    fn file(&self) -> Option<&File> {
         match self {
-            Self::File(file) => build_id::of_file(file),
-            Self::Memory(bytes) => build_id::of_image(bytes),
+            Self::File(file) | Self::Tail(file, _) => Some(file),
+            Self::Memory(_) | Self::Unpacked(_) => None,
         }
     }
 
     /// When it was last written.
     pub fn modified(&self) -> Option<SystemTime> {
-        match self {
-            Self::File(file) => file.metadata().and_then(|it| it.modified()).ok(),
-            Self::Memory(_) => None,
-        }
+        self.file()?.metadata().and_then(|it| it.modified()).ok()
+    }
+
+    /// Where the file is, after all links.
+    pub fn path(&self) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/self/fd/{}", self.file()?.as_raw_fd())).ok()
     }
 
     /// Exactly `size` bytes from `offset`.
@@ -145,7 +156,12 @@ impl Contents {
                 bytes.resize(size as usize, 0);
                 file.read_exact_at(&mut bytes, offset)?;
             }
+            Self::Tail(file, start) => {
+                bytes.resize(size as usize, 0);
+                file.read_exact_at(&mut bytes, start.saturating_add(offset))?;
+            }
             Self::Memory(all) => bytes.extend(&all[offset as usize..][..size as usize]),
+            Self::Unpacked(all) => bytes.extend(&all[offset as usize..][..size as usize]),
         }
         Ok(bytes)
     }
@@ -171,4 +187,18 @@ pub fn check_size(size: u64) -> io::Result<()> {
         )));
     }
     Ok(())
+}
+
+/// Reads a file from an offset on. Several threads may share the file, so its cursor is not used.
+pub struct ReadFrom<'a> {
+    pub file: &'a File,
+    pub offset: u64,
+}
+
+impl io::Read for ReadFrom<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
 }

@@ -43,7 +43,8 @@ pub(super) fn symbols(
 fn recorded_kernel_symbols(kernel: &Description, finder: &Finder) -> Result<SymbolTable, Miss> {
     let anchor = kernel.anchor.as_deref().ok_or(Miss::Restricted)?;
     let id = kernel.build_id.ok_or(Miss::NoFile)?;
-    let cached = finder.cached(&id, "kallsyms").ok_or(Miss::NoFile);
+    let cached = finder.cached(&id, "kallsyms").find(|path| path.exists());
+    let cached = cached.ok_or(Miss::NoFile);
     match cached.and_then(|path| image_symbols(&path, Some(anchor))) {
         Err(_) if is_running(&id) => image_symbols(KALLSYMS.as_ref(), Some(anchor)),
         table => table,
@@ -92,6 +93,14 @@ fn explain(miss: Miss, binary: &Description, is_live: bool) -> String {
         (Miss::Restricted, _) => "its addresses are hidden; run as root, or lower kernel.kptr_restrict".into(),
         _ => "kallsyms does not list them".into(),
     }
+}
+
+/// The running kernel's list of symbols, unless it hides their addresses from this process.
+pub(super) fn visible_kallsyms() -> Option<fs::File> {
+    let file = files::open(KALLSYMS.as_ref()).ok()?;
+    let mut lines = BufReader::new(&file).lines().map_while(Result::ok);
+    let first_function = lines.find(|line| line.contains(" T "))?;
+    (!first_function.trim_start_matches('0').starts_with(' ')).then_some(file)
 }
 
 /// Whether the running kernel is this build.

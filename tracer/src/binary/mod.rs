@@ -2,7 +2,15 @@
 //!
 //! A [`Binary`] is one build of one file. It reads nothing before a question needs it.
 
+mod cache;
 mod catalog;
+mod debug_files;
+mod debuginfod;
+mod embedded;
+mod go;
+mod jitdump;
+mod split_dwarf;
+mod symfs;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -19,7 +27,7 @@ mod search;
 mod table;
 mod versions;
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
@@ -27,16 +35,21 @@ use std::sync::Arc;
 
 use crate::model::{Arch, BuildId, FileOffset, Mapping, Origin, Vaddr};
 use image::Image;
+use jitdump::JitDump;
 use perf_map::PerfMap;
 use reference::Description;
 use search::Finder;
 use table::SymbolTable;
 
+pub use cache::CacheFile;
 pub(crate) use catalog::Catalog;
+pub use debuginfod::{Debuginfod, Download};
+pub(crate) use perf_map::is_anonymous;
 pub use dwarf::{Dwarf, DwarfReader, Frame};
 pub use elf::Segment;
 pub use files::open as open_regular;
 pub use identify::identify;
+pub(crate) use identify::segments_of;
 pub use miss::Miss;
 pub(crate) use notices::Notices;
 pub(crate) use reference::ProcessSerial;
@@ -79,6 +92,7 @@ pub struct Binary {
     unwind_ranges: OnceCell<Vec<Range<FileOffset>>>,
     /// Only generated code has one.
     perf_map: Option<Box<RefCell<PerfMap>>>,
+    jit_dump: OnceCell<Option<Box<RefCell<JitDump>>>>,
 }
 
 impl fmt::Debug for Binary {
@@ -106,6 +120,7 @@ impl Binary {
             image: OnceCell::new(),
             table: OnceCell::new(),
             unwind_ranges: OnceCell::new(),
+            jit_dump: OnceCell::new(),
             perf_map: perf_map.map(|source| Box::new(PerfMap::new(source, &finder).into())),
             finder,
         }
@@ -171,9 +186,14 @@ impl Binary {
         self.description.build_id
     }
 
-    /// False for generated code, whose places are runtime addresses and whose names can change.
+    /// False for generated code without a jitdump, whose places are runtime addresses and whose names can change.
     pub fn has_file_offsets(&self) -> bool {
         self.kind() != BinaryKind::Generated
+    }
+
+    /// Whether a JIT made it. It then has no ELF file, and can gain functions at any time.
+    pub fn is_generated(&self) -> bool {
+        matches!(self.kind(), BinaryKind::Generated | BinaryKind::JitDump)
     }
 
     /// Whether this is the kernel or one of its modules.
@@ -181,8 +201,37 @@ impl Binary {
         matches!(self.kind(), BinaryKind::Kernel | BinaryKind::Module)
     }
 
+    /// Where it starts in the mapped file. That is zero unless it is inside another file.
+    pub(crate) fn start_in_file(&self) -> u64 {
+        self.description.start
+    }
+
+    /// A mapping of its file.
+    pub(crate) fn mapping(&self) -> Option<Mapping> {
+        self.mappings.borrow().last().cloned()
+    }
+
+    /// Its records, if it is a jitdump that can be read.
+    pub(crate) fn jit_dump(&self) -> Option<RefMut<'_, JitDump>> {
+        if self.kind() != BinaryKind::JitDump {
+            return None;
+        }
+        let open = || Some(Box::new(JitDump::open(&self.mapping()?, &self.finder)?.into()));
+        let mut dump = self.jit_dump.get_or_init(open).as_ref()?.borrow_mut();
+        dump.catch_up(&self.finder);
+        Some(dump)
+    }
+
+    /// The size of the frame at an address in Go code, which has no `.eh_frame`.
+    pub(crate) fn go_frame_size(&self, vaddr: Vaddr) -> Option<u32> {
+        self.image().ok()?.go_table(&self.finder)?.frame_size(vaddr)
+    }
+
     /// The instruction set of its file.
     pub fn arch(&self) -> Result<Arch, Miss> {
+        if let Some(dump) = self.jit_dump() {
+            return dump.arch();
+        }
         Ok(self.image()?.elf.arch)
     }
 
@@ -193,42 +242,66 @@ impl Binary {
 
     /// The address that objdump shows for a place.
     pub fn vaddr(&self, offset: FileOffset) -> Result<Vaddr, Miss> {
-        self.image()?.vaddr(offset).ok_or(Miss::OutsideSegments)
+        let vaddr = match self.jit_dump() {
+            Some(dump) => dump.vaddr(offset),
+            None => self.image()?.vaddr(offset),
+        };
+        vaddr.ok_or(Miss::OutsideSegments)
     }
 
     /// The place of an address that objdump shows.
     pub fn offset(&self, vaddr: Vaddr) -> Result<FileOffset, Miss> {
-        self.image()?.offset(vaddr).ok_or(Miss::OutsideSegments)
+        self.offset_seen_from(vaddr, FileOffset(u64::MAX))
+    }
+
+    /// The place of an address that the instruction at `from` names. Unlike [`Self::offset`], this
+    /// tells apart the functions that a JIT put at one address in turn.
+    pub fn offset_seen_from(&self, vaddr: Vaddr, from: FileOffset) -> Result<FileOffset, Miss> {
+        let offset = match self.jit_dump() {
+            Some(dump) => dump.offset(vaddr, from),
+            None => self.image()?.offset(vaddr),
+        };
+        offset.ok_or(Miss::OutsideSegments)
     }
 
     /// The bytes of a range, cut short where its segment ends.
     pub fn code(&self, range: Range<FileOffset>) -> Result<Vec<u8>, Miss> {
+        if let Some(dump) = self.jit_dump() {
+            return dump.code(range);
+        }
         self.image()?
             .code(range.start, range.end.0.saturating_sub(range.start.0))
     }
 
     /// The symbol that covers a place.
     pub fn symbol(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
-        let found = match &self.perf_map {
-            Some(map) => map.borrow_mut().at(offset, &self.finder),
-            None => self.table()?.at(offset),
-        };
-        found.ok_or(Miss::NoSymbol)
+        match (&self.perf_map, self.jit_dump()) {
+            (Some(map), _) => map.borrow_mut().at(offset, &self.finder).ok_or(Miss::NoSymbol),
+            (_, Some(dump)) => dump.symbol(offset).ok_or(Miss::NoSymbol),
+            _ => self.table()?.at(offset).ok_or_else(|| self.no_symbol()),
+        }
     }
 
     /// Like [`Self::symbol`], for a caller that keeps what it needs and will not ask again.
     pub fn symbol_once(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
-        match self.perf_map {
-            Some(_) => self.symbol(offset),
-            None => self.table()?.once_at(offset).ok_or(Miss::NoSymbol),
+        match self.kind() {
+            BinaryKind::Generated | BinaryKind::JitDump => self.symbol(offset),
+            _ => self.table()?.once_at(offset).ok_or_else(|| self.no_symbol()),
         }
+    }
+
+    fn no_symbol(&self) -> Miss {
+        self.image.get().inspect(|image| image.explain_missing_name(&self.finder));
+        Miss::NoSymbol
     }
 
     /// The places around `offset` that share its symbol and segment, or its lack of them. It is
     /// empty in generated code, whose names can change at any time.
     pub fn stretch(&self, offset: FileOffset) -> Range<FileOffset> {
-        if !self.has_file_offsets() {
-            return offset..offset;
+        match self.kind() {
+            BinaryKind::Generated => return offset..offset,
+            BinaryKind::JitDump => return self.symbol(offset).map_or(offset..offset, |it| it.range.clone()),
+            _ => {}
         }
         let symbols = self
             .table()
@@ -249,18 +322,19 @@ impl Binary {
 
     /// All symbols in order of place, with each alias as one of its own.
     pub fn symbols(&self) -> Box<dyn Iterator<Item = Rc<Symbol>> + '_> {
-        match &self.perf_map {
-            Some(map) => Box::new(map.borrow_mut().all(&self.finder).into_iter()),
-            None => Box::new(self.table().into_iter().flat_map(SymbolTable::iter)),
+        match (&self.perf_map, self.jit_dump()) {
+            (Some(map), _) => Box::new(map.borrow_mut().all(&self.finder).into_iter()),
+            (_, Some(dump)) => Box::new(dump.symbols().into_iter()),
+            _ => Box::new(self.table().into_iter().flat_map(SymbolTable::iter)),
         }
     }
 
     /// The source line of a place, then the call site of each function that it was inlined into.
     pub fn frames(&self, offset: FileOffset) -> Vec<Frame> {
-        let frames = || {
-            let vaddr = self.vaddr(offset)?;
-            Ok::<_, Miss>(self.image()?.debug_info(&self.finder)?.frames(vaddr))
-        };
+        if let Some(dump) = self.jit_dump() {
+            return Vec::from_iter(dump.frame(offset));
+        }
+        let frames = || Ok::<_, Miss>(self.image()?.frames(self.vaddr(offset)?, &self.finder));
         frames().unwrap_or_default()
     }
 
@@ -297,6 +371,11 @@ impl Binary {
             Image::of_kernel(finder.vmlinux(description.build_id?)?, mapping, anchor)
         };
         Ok(match self.kind() {
+            BinaryKind::File if description.start != 0 => {
+                let inner = embedded::open(mapping, description.start, finder);
+                let inner = inner.filter(|elf| elf.build_id == description.build_id);
+                Image::new(inner.ok_or(Miss::NoFile)?, mapping)
+            }
             BinaryKind::File => {
                 Image::new(finder.binary(mapping, description.is_outdated())?, mapping)
             }
@@ -305,7 +384,7 @@ impl Binary {
             BinaryKind::Module => {
                 Image::of_module(finder.module(mapping).ok_or(Miss::NoCode)?, mapping)
             }
-            BinaryKind::Generated => return Err(Miss::NoCode),
+            BinaryKind::Generated | BinaryKind::JitDump => return Err(Miss::NoCode),
         })
     }
 

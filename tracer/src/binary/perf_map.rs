@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use rangemap::RangeMap;
 
-use super::files::{self, Root};
+use super::files::{self, ReadFrom, Root};
 use super::notices::Notices;
 use super::search::Finder;
 use super::{Symbol, demangle};
@@ -124,20 +124,6 @@ fn open_recorded(pid: Pid, finder: &Finder) -> io::Result<File> {
         Some(path) if path.parent() == Some("/tmp".as_ref()) => files::open_unless_link(path),
         Some(path) => files::open(path),
         None => Err(io::ErrorKind::NotFound.into()),
-    }
-}
-
-/// Reads a file from an offset on. Several threads may share the file, so its cursor is not used.
-struct ReadFrom<'a> {
-    file: &'a File,
-    offset: u64,
-}
-
-impl Read for ReadFrom<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read_at(buffer, self.offset)?;
-        self.offset += count as u64;
-        Ok(count)
     }
 }
 

@@ -4,7 +4,8 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::perf_map;
+use super::embedded::Embedded;
+use super::{jitdump, perf_map};
 use crate::model::{BuildId, Inode, KERNEL_DSO, Mapping, Origin, Pid, Stamp};
 
 /// What sort of code a binary holds.
@@ -21,6 +22,8 @@ pub enum BinaryKind {
     Module,
     /// The code that one process generated in anonymous memory.
     Generated,
+    /// The generated code that a runtime has copied to a `jit-PID.dump`.
+    JitDump,
 }
 
 /// A binary's identity, with all that is needed to find its bytes again. It is `Send` and `Sync`,
@@ -107,6 +110,8 @@ pub enum Identity {
         /// The file at `path` was written after the recording.
         is_outdated: bool,
     },
+    /// An ELF file at an offset of another file.
+    Inside(Box<Identity>, u64),
     /// The generated code of a running process.
     LiveGenerated(ProcessSerial),
     /// Recorded generated code. All recordings of one PID are named from the same perf map.
@@ -123,6 +128,8 @@ pub struct Description {
     /// The symbol that the kernel's offsets count from. `None` for any other binary, and for a
     /// kernel that hid its addresses.
     pub anchor: Option<String>,
+    /// Where it starts in the mapped file. That is zero unless it is inside another file.
+    pub start: u64,
 }
 
 impl Description {
@@ -138,6 +145,9 @@ impl Description {
                 (BinaryKind::Generated, perf_map::path_of(pid).into())
             }
             path @ "[vdso]" => (BinaryKind::Vdso, path.into()),
+            path if mapping.build_id.is_none() && jitdump::is_dump(path) => {
+                (BinaryKind::JitDump, path.into())
+            }
             path => (BinaryKind::File, path.into()),
         };
         let has_anchor = kind == BinaryKind::Kernel && mapping.offset.0 != 0;
@@ -161,6 +171,17 @@ impl Description {
             build_id: mapping.build_id,
             kind,
             anchor,
+            start: 0,
+        }
+    }
+
+    /// Describes an ELF file that is inside this one.
+    pub fn of_inner(self, Embedded { start, build_id }: Embedded) -> Self {
+        Self {
+            identity: Identity::Inside(self.identity.into(), start),
+            build_id,
+            start,
+            ..self
         }
     }
 
@@ -173,6 +194,7 @@ impl Description {
             build_id: None,
             kind: BinaryKind::File,
             anchor: None,
+            start: 0,
         }
     }
 

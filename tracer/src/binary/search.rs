@@ -1,5 +1,6 @@
-//! Finds the file behind a mapping, and its separate debug files. A file of another build is
-//! never used.
+//! Finds the file behind a mapping. A file of another build is never used.
+
+use std::cell::OnceCell;
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -8,15 +9,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::debuginfod::{Artifact, Debuginfod};
 use super::elf::Elf;
 use super::files::{self, Contents, Root};
 use super::notices::Notices;
 use super::versions::{self, Version};
-use super::{Miss, kernel};
+use super::symfs::BuildIndex;
+use super::{Miss, cache, kernel};
 use crate::model::{Arch, BuildId, Mapping, Origin, Stamp};
 use crate::pmu::vdso;
 
-const DEBUG_FOLDER: &str = "/usr/lib/debug";
+pub const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// Why a binary's file cannot be used, and how to say that to the user.
 type Failure = (Miss, String);
@@ -28,7 +31,8 @@ pub struct Search {
     pub symfs: Option<PathBuf>,
     /// perf's build-ID cache.
     pub build_id_cache: Option<PathBuf>,
-    /// Binaries to try first, wherever they were when they ran.
+    /// Binaries to try first, wherever they were when they ran. A folder among them is read as one
+    /// more build-ID cache.
     pub files: Vec<PathBuf>,
 }
 
@@ -38,18 +42,19 @@ pub struct Finder {
     pub search: Search,
     pub notices: Notices,
     pub modules: kernel::Modules,
+    pub symfs_index: OnceCell<BuildIndex>,
 }
 
 fn parse(path: &Path) -> anyhow::Result<Elf> {
     Elf::parse(files::open(path)?.into())
 }
 
-fn below(folder: &Path, path: &Path) -> PathBuf {
+pub fn below(folder: &Path, path: &Path) -> PathBuf {
     folder.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// The kernel marks the path of a file that was unlinked while it was mapped.
-fn without_deleted_mark(path: &Path) -> &Path {
+pub fn without_deleted_mark(path: &Path) -> &Path {
     let bytes = path.as_os_str().as_bytes();
     Path::new(OsStr::from_bytes(
         bytes.strip_suffix(b" (deleted)").unwrap_or(bytes),
@@ -67,7 +72,7 @@ fn held_by_process(mapping: &Mapping, path: &Path) -> impl Iterator<Item = Elf> 
         .filter_map(|file| Elf::parse(file.ok()?.into()).ok())
 }
 
-fn by_build_id(id: &BuildId, suffix: &str) -> PathBuf {
+pub fn by_build_id(id: &BuildId, suffix: &str) -> PathBuf {
     let hex = id.to_string();
     format!(".build-id/{}/{}{suffix}", &hex[..2], &hex[2..]).into()
 }
@@ -84,32 +89,68 @@ impl Finder {
         paths
     }
 
-    /// The path of `name` in the build's entry in perf's cache.
-    pub fn cached(&self, id: &BuildId, name: &str) -> Option<PathBuf> {
-        Some(
-            self.search
-                .build_id_cache
-                .as_ref()?
-                .join(by_build_id(id, ""))
-                .join(name),
-        )
+    fn caches(&self) -> impl Iterator<Item = &PathBuf> {
+        let others = self.search.files.iter().filter(|it| it.is_dir());
+        self.search.build_id_cache.iter().chain(others)
     }
 
-    /// The places where only a build's own files are expected.
-    fn paths_of_build(&self, id: &BuildId) -> Vec<PathBuf> {
+    /// The paths of `name` in the build's entry in each build-ID cache.
+    pub fn cached(&self, id: &BuildId, name: &str) -> impl Iterator<Item = PathBuf> {
+        let path = by_build_id(id, "").join(name);
+        self.caches().map(move |cache| cache.join(&path))
+    }
+
+    /// The files called `name` that were saved in a build-ID cache for this mapping.
+    pub fn saved(&self, mapping: &Mapping, name: &str) -> impl Iterator<Item = File> {
+        let path = cache::key_of(mapping).map(|key| key.join(name));
+        self.caches().filter_map(move |cache| files::open(&cache.join(path.as_ref()?)).ok())
+    }
+
+    /// The local files of a build, from the places where they are found by build ID alone.
+    pub fn builds(&self, id: BuildId) -> impl Iterator<Item = Elf> {
         let mut paths = self.search.files.clone();
-        paths.extend(
-            ["elf", "vdso", "debug"]
-                .iter()
-                .filter_map(|name| self.cached(id, name)),
-        );
-        paths.extend(self.local_paths(&Path::new(DEBUG_FOLDER).join(by_build_id(id, ".debug"))));
-        paths
+        for name in ["elf", "vdso", "debug"] {
+            paths.extend(self.cached(&id, name));
+        }
+        // Fedora's packages link to the binary as well as to its debug file.
+        for (folder, suffix) in [(DEBUG_FOLDER, ".debug"), ("/usr/lib", "")] {
+            paths.extend(self.local_paths(&Path::new(folder).join(by_build_id(&id, suffix))));
+        }
+        paths.extend(Debuginfod::installed().into_iter().flat_map(|it| it.cached(id)));
+        // Making the index reads every file of the folder, so that comes last.
+        let renamed = self.search.symfs.iter().flat_map(move |symfs| {
+            let index = self.symfs_index.get_or_init(|| BuildIndex::of(symfs, &self.notices));
+            index.paths_of(id)
+        });
+        Self::builds_at(paths.into_iter().chain(renamed), id)
     }
 
-    fn builds(paths: Vec<PathBuf>, id: BuildId) -> impl Iterator<Item = Elf> {
+    fn builds_at(paths: impl IntoIterator<Item = PathBuf>, id: BuildId) -> impl Iterator<Item = Elf> {
         let found = paths.into_iter().filter_map(|path| parse(&path).ok());
         found.filter(move |elf| elf.is_build(&id))
+    }
+
+    /// A file of a build from a debuginfod server. `path` is what messages call it.
+    pub fn download(&self, id: BuildId, artifact: Artifact, path: &Path) -> Option<Elf> {
+        let path = Debuginfod::installed()?.fetch(id, artifact, path, &self.notices)?;
+        Self::builds_at([path], id).next()
+    }
+
+    /// The mapped file, whether or not it is ELF. It tells nothing and downloads nothing.
+    pub fn mapped_file(&self, mapping: &Mapping) -> Option<Contents> {
+        let is_mapped = |file: &File, path: &Path| match (mapping.build_id, &mapping.origin) {
+            (Some(id), _) => crate::build_id::of_file(file).is_some_and(|it| it.matches(&id)),
+            (None, Origin::Recorded) => versions::compare(file, path, mapping, false) != Version::Changed,
+            (None, _) => versions::compare(file, path, mapping, false) == Version::Same,
+        };
+        if let Origin::Opened(file) = &mapping.origin {
+            return Some(Contents::File(file.clone()));
+        }
+        let paths = self.local_paths(without_deleted_mark(&mapping.path)).into_iter();
+        let named = paths.filter_map(|path| {
+            self.open_here(&path, mapping).ok().filter(|file| is_mapped(file, &path))
+        });
+        self.saved(mapping, "elf").chain(named).next().map(Contents::from)
     }
 
     /// The file that was mapped. `is_outdated` says that the file at the recorded path is newer
@@ -179,17 +220,22 @@ impl Finder {
             }
         }
         let running = held_by_process(mapping, path).filter(|elf| elf.is_build(&id));
-        for elf in Self::builds(self.paths_of_build(&id), id).chain(running) {
+        let downloaded = std::iter::once_with(|| self.download(id, Artifact::Executable, path));
+        for elf in self.builds(id).chain(running).chain(downloaded.flatten()) {
             if elf.has_code() {
                 return Ok(elf);
             }
             debug_only.get_or_insert(elf);
         }
-        debug_only.ok_or(failure)
+        let downloaded = || self.download(id, Artifact::DebugInfo, path);
+        debug_only.or_else(downloaded).ok_or(failure)
     }
 
     /// Finds a recorded file by its path, and refuses one that is known to have changed.
     fn without_build_id(&self, mapping: &Mapping, is_outdated: bool) -> Result<Elf, Failure> {
+        if let Some(elf) = self.saved(mapping, "elf").find_map(|it| Elf::parse(it.into()).ok()) {
+            return Ok(elf);
+        }
         let mut failure = (
             Miss::NoFile,
             "it was not found; --symfs says where to look".into(),
@@ -235,7 +281,7 @@ impl Finder {
         });
         let cached = || {
             let id = mapping.build_id?;
-            Self::builds(self.paths_of_build(&id), id)
+            self.builds(id)
                 .find(|elf| (elf.arch == Arch::X86) != is_64_bit)
         };
         own.or_else(cached).ok_or(Miss::NoFile)
@@ -243,86 +289,19 @@ impl Finder {
 
     /// The `vmlinux` of a kernel.
     pub fn vmlinux(&self, id: BuildId) -> Option<Elf> {
-        let mut paths = self.local_paths(Path::new("/boot/vmlinux"));
-        paths.extend(self.paths_of_build(&id));
-        Self::builds(paths, id).find(Elf::has_symtab)
+        let named = Self::builds_at(self.local_paths(Path::new("/boot/vmlinux")), id);
+        named.chain(self.builds(id)).find(Elf::has_symtab)
     }
 
     /// The uncompressed `.ko` of a module, or its debug file.
     pub fn module(&self, mapping: &Mapping) -> Option<Elf> {
         let id = mapping.build_id?;
-        let mut paths = self.local_paths(&mapping.path);
-        paths.extend(self.paths_of_build(&id));
-        Self::builds(paths, id).find(|elf| elf.is_relocatable && elf.has_symtab())
-    }
-
-    /// The file that has what was stripped from `elf`, and that `is_useful`.
-    pub fn debug_file(
-        &self,
-        elf: &Elf,
-        mapping: &Mapping,
-        is_useful: fn(&Elf) -> bool,
-    ) -> Option<Elf> {
-        let mut paths = Vec::new();
-        paths.extend(
-            elf.build_id
-                .map(|id| Path::new(DEBUG_FOLDER).join(by_build_id(&id, ".debug"))),
-        );
-        let link = elf
-            .link(".gnu_debuglink")
-            .filter(|(name, _)| !name.contains(&b'/'));
-        if let (Some((name, _)), Some(folder)) = (&link, mapping.path.parent()) {
-            let folders = [
-                folder.to_owned(),
-                folder.join(".debug"),
-                below(Path::new(DEBUG_FOLDER), folder),
-            ];
-            paths.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
-        }
-        let crc = link.and_then(|(_, rest)| rest.last_chunk().copied().map(u32::from_le_bytes));
-        let belongs = |debug: &Elf| match elf.build_id {
-            Some(id) => debug.is_build(&id),
-            None => crc.is_some() && debug.contents.crc32().ok() == crc,
-        };
-        let by_id = elf
-            .build_id
-            .into_iter()
-            .flat_map(|id| Self::builds(self.paths_of_build(&id), id));
-        let by_path = paths.iter().flat_map(|path| {
-            self.open_everywhere(path, mapping)
-                .map(move |debug| (path, debug))
-        });
-        let by_path = by_path.filter_map(|(path, debug)| {
-            if belongs(&debug) {
-                return Some(debug);
-            }
-            self.notices.tell(format!(
-                "not using {}: it is from another build than {}",
-                path.display(),
-                mapping.path.display()
-            ));
-            None
-        });
-        let found = by_id.chain(by_path).find(is_useful);
-        if found.is_none() {
-            self.notices.blame_descriptor_limit();
-        }
-        found
-    }
-
-    /// The file that holds the DWARF which `debug` shares with others, as `dwz` leaves it.
-    pub fn supplement(&self, debug: &Elf, mapping: &Mapping) -> Option<Elf> {
-        let (name, id) = debug.link(".gnu_debugaltlink")?;
-        let id = BuildId::new(&id)?;
-        let path = mapping.path.parent()?.join(OsStr::from_bytes(&name));
-        let named = self
-            .open_everywhere(&path, mapping)
-            .find(|elf| elf.is_build(&id));
-        named.or_else(|| Self::builds(self.paths_of_build(&id), id).next())
+        let named = Self::builds_at(self.local_paths(&mapping.path), id);
+        named.chain(self.builds(id)).find(|elf| elf.is_relocatable && elf.has_symtab())
     }
 
     /// Opens a path that a mapping led to. A live target's links count only inside its own root.
-    fn open_here(&self, path: &Path, mapping: &Mapping) -> io::Result<File> {
+    pub fn open_here(&self, path: &Path, mapping: &Mapping) -> io::Result<File> {
         let mut ours = self
             .search
             .symfs
@@ -339,19 +318,7 @@ impl Finder {
         }
     }
 
-    /// What is at a path in a live target's own root, and what is there for us.
-    fn open_everywhere(&self, path: &Path, mapping: &Mapping) -> impl Iterator<Item = Elf> + use<> {
-        let is_live = !matches!(mapping.origin, Origin::Recorded);
-        let inside = is_live
-            .then(|| Root::of(mapping.task.pid)?.open(path))
-            .and_then(Result::ok);
-        let paths = self.local_paths(path).into_iter();
-        let outside = Vec::from_iter(paths.filter_map(|path| self.open_here(&path, mapping).ok()));
-        inside
-            .into_iter()
-            .chain(outside)
-            .filter_map(|file| Elf::parse(file.into()).ok())
-    }
+    
 }
 
 /// Why a file could not be opened or parsed. `None` if the file does not exist, or if the lack of

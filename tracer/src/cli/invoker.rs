@@ -1,6 +1,7 @@
 //! The user behind `sudo`, for whom commands run and files are made.
 
 use std::ffi::CString;
+use std::path::PathBuf;
 
 use anyhow::Context;
 use nix::unistd::{self, Gid, Uid, User};
@@ -32,7 +33,7 @@ pub struct Invoker {
 
 impl Invoker {
     /// The user who made this process root through sudo, if one did.
-    fn from_sudo() -> Option<Self> {
+    pub fn from_sudo() -> Option<Self> {
         let id = |name| std::env::var(name).ok()?.parse().ok();
         let (uid, gid) = (
             Uid::from_raw(id("SUDO_UID")?),
@@ -59,4 +60,10 @@ impl Invoker {
         unistd::fchown(file, Some(self.uid), Some(self.gid))
             .with_context(|| format!("cannot give the file to user {}", self.uid))
     }
+}
+
+/// The home folder of `owner`, or else that of this process.
+pub fn home_of(owner: Option<&Invoker>) -> Option<PathBuf> {
+    let listed = owner.and_then(|it| Some(it.account.as_ref()?.dir.clone()));
+    listed.filter(|it| it.is_dir()).or_else(std::env::home_dir)
 }

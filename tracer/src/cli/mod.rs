@@ -2,7 +2,9 @@
 
 mod annotate;
 mod diff;
+mod build_id_cache;
 mod doctor;
+mod downloads;
 mod export;
 mod filters;
 mod html;
@@ -68,7 +70,9 @@ const CANNOT_PRINT: &str = "cannot write to stdout";
 /// Runs the program.
 pub fn main() -> ExitCode {
     env_logger::Builder::from_env("TRACER_LOG").init();
-    let outcome = match Cli::parse().command {
+    let command = Cli::parse().command;
+    downloads::enable(matches!(command, Command::Top(_)));
+    let outcome = match command {
         Command::Run(args) => run::main(*args),
         Command::Script(args) => script::main(*args),
         Command::Report(args) => report::main(*args),

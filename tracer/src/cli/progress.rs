@@ -10,7 +10,7 @@ use super::notice;
 use crate::Notice;
 
 /// Work that ends sooner than this shows no progress bar.
-const PATIENCE: Duration = Duration::from_millis(300);
+pub const PATIENCE: Duration = Duration::from_millis(300);
 
 /// A bar on a terminal's stderr, which is wiped when it is dropped.
 pub struct Progress(ProgressBar);

@@ -8,12 +8,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{FileStat, SFlag, fstat, stat};
 
+use super::build_id_cache::Saver;
 use super::live::{Live, LiveArgs};
 use super::output_file::{self, Change, Content};
 use super::symbol_options::SymbolOptions;
 use super::{CANNOT_PRINT, is_closed_pipe, notice, plan, usage_error};
-use crate::model::{Sink, StackKind};
-use crate::perfdata::Writer;
+use crate::model::{Event, Sink, StackKind};
+use crate::perfdata::{Host, WriteOptions, Writer};
 use crate::pmu::{Kernel, Machine, Plan, offered_registers};
 use crate::render::samples::Printer;
 use crate::session::OpenSession;
@@ -28,6 +29,14 @@ pub struct Args {
     /// Record to a perf.data file, and print samples only with --json; - is stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Compress the recording with zstd, as `perf record -z` does
+    #[arg(short = 'z', long, requires = "output")]
+    compress: bool,
+
+    /// Do not save the sampled binaries in the build-ID cache
+    #[arg(short = 'N', long)]
+    no_buildid_cache: bool,
+
     /// Print the plan, and capture nothing
     #[arg(long)]
     dry_run: bool,
@@ -71,7 +80,11 @@ fn list_registers(args: &Args, plan: &Plan, machine: &Machine) -> io::Result<()>
 
 fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     let prints = args.json || args.output.is_none();
-    let search = args.symbols.search()?;
+    let saves = args.output.is_some() && !args.no_buildid_cache;
+    let search = match saves {
+        true => args.symbols.search_while_saving()?,
+        false => args.symbols.search()?,
+    };
     let mut command = args.live.command.command()?;
     // Opening a named pipe waits for its reader, and Ctrl-C must still be able to end that.
     let output = args.output.as_deref().map(|path| open_output(path, args));
@@ -85,15 +98,19 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     let shares_stderr = command.is_some();
     let session = args.live.session(plan, command);
     let mut live = args.live.open(session.search(search).bulk(!prints))?;
-    let recording = output.map(|file| start_recording(file, to_stdout, plan, &live));
+    let recording = output.map(|file| start_recording(file, to_stdout, args.compress, plan, &live));
     let mut recording = recording.transpose()?;
+    let owner = args.live.command.sudo.owner();
+    let cache = args.symbols.build_id_cache(owner.as_ref()).filter(|_| saves);
+    let mut saver = cache.map(|cache| Saver::start(cache, owner)).transpose()?;
     live.start()?;
     change.into_iter().for_each(Change::keep);
     let printer = prints.then(|| Printer::new(io::stdout(), args.symbols.style(args.json)));
-    let delivered = deliver(&mut live.session, printer, recording.as_mut());
+    let delivered = deliver(&mut live.session, printer, recording.as_mut(), saver.as_mut());
     let summary = live.finish();
     // A closed stdout must not cost the recording its end.
     let recorded = recording.map_or(Ok(()), Writer::finish);
+    drop(saver);
     let summary = match (recorded.and(delivered), summary) {
         (Err(error), Ok(summary)) if is_closed_pipe(&error) => {
             return Ok(summary.unread_exit_code());
@@ -113,11 +130,15 @@ fn deliver(
     session: &mut OpenSession,
     mut printer: Option<Printer<io::Stdout>>,
     mut writer: Option<&mut Writer>,
+    mut saver: Option<&mut Saver>,
 ) -> Result<()> {
     while session.pump(|item, symbolizer| {
         writer.iter_mut().try_for_each(|writer| writer.item(item))?;
         if let Some(printer) = &mut printer {
             printer.print_item(item, symbolizer).context(CANNOT_PRINT)?;
+        }
+        if let (Some(saver), Event::Sample(sample)) = (&mut saver, &item.event) {
+            saver.add(sample, symbolizer);
         }
         anyhow::Ok(())
     })? {
@@ -146,11 +167,13 @@ fn open_output(path: &Path, args: &Args) -> Result<(File, Change)> {
     Ok((file, change))
 }
 
-fn start_recording(file: File, is_stdout: bool, plan: &Plan, live: &Live) -> Result<Writer> {
+fn start_recording(file: File, is_stdout: bool, compress: bool, plan: &Plan, live: &Live) -> Result<Writer> {
+    let mut options = WriteOptions::default();
+    (options.compress, options.host) = (compress, Host::current());
     let (attr, event) = (plan.recorded, live.event());
     let writer = match file.metadata()?.is_file() && !is_stdout {
-        true => Writer::file(file, attr, event)?,
-        false => Writer::pipe(file, attr, event)?,
+        true => Writer::file_with(file, attr, event, options)?,
+        false => Writer::pipe_with(file, attr, event, options)?,
     };
     if plan.info.stack == StackKind::Filtered {
         notice(

@@ -144,7 +144,7 @@ pub fn choose<'a>(
 }
 
 fn is_user_file(binary: &Binary) -> bool {
-    binary.has_file_offsets() && !binary.is_kernel()
+    !binary.is_generated() && !binary.is_kernel()
 }
 
 /// Each binary with the number of branches that start in it, the highest first.

@@ -27,6 +27,12 @@ impl Stamp {
     }
 }
 
+impl std::fmt::Display for Stamp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:08x}", self.0)
+    }
+}
+
 impl Inode {
     /// This inode with a stamp added.
     pub(crate) fn with_stamp(self, stamp: Stamp) -> Self {

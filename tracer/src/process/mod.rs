@@ -6,6 +6,8 @@
 
 mod address_map;
 mod branch_source;
+mod copied_text;
+mod jit_code;
 mod space;
 mod symbolizer;
 mod tasks;

@@ -50,7 +50,8 @@ impl Mapped {
         let bias = if !binary.has_file_offsets() {
             0
         } else if !binary.is_kernel() {
-            mapping.offset.0.wrapping_sub(range.start.0)
+            let offset = mapping.offset.0.wrapping_sub(binary.start_in_file());
+            offset.wrapping_sub(range.start.0)
         } else if &*path == KERNEL_DSO {
             // Older perf starts the kernel at 0. The offset is the anchor symbol's address.
             range.start = range.start.max(RuntimeAddr(mapping.offset.0));
@@ -76,6 +77,12 @@ impl Mapped {
                 bias,
             },
         )
+    }
+
+    /// The same binary, mapped so that `addr` shows `offset`.
+    pub(super) fn showing(&self, offset: FileOffset, addr: RuntimeAddr) -> Self {
+        let bias = offset.0.wrapping_sub(addr.0);
+        Self { bias, ..self.clone() }
     }
 
     /// The binary.

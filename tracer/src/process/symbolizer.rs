@@ -5,17 +5,20 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use super::address_map::AddressMap;
+use super::copied_text::{self, Neighbours};
+use super::jit_code::{self, JitCode};
 use super::space::Layout;
 use super::tasks::Tasks;
 use super::{BranchSource, Classified, Mapped, Place, Space};
-use crate::binary::{Binary, BinaryId, BinaryRef, Catalog, Notices, ProcessSerial, Search};
-use crate::model::{Branch, Event, KERNEL_DSO, Mapping, Mode, Pid, RuntimeAddr, Sample, Task, Tid};
+use crate::binary::{Binary, BinaryId, BinaryKind, BinaryRef, Catalog, Notices, ProcessSerial, Search};
+use crate::model::{Branch, Event, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Sample, Task, Tid, Timestamp};
 
 /// The state of the traced machine, as of the last event observed.
 pub struct Symbolizer {
     tasks: Tasks,
     kernel: Layout,
     catalog: Catalog,
+    neighbours: Neighbours,
     /// How many times any process's layout has changed.
     changes: u64,
 }
@@ -27,6 +30,7 @@ impl Symbolizer {
             tasks: Tasks::default(),
             kernel: Layout::default(),
             catalog: Catalog::new(search),
+            neighbours: Neighbours::default(),
             changes: 0,
         }
     }
@@ -49,8 +53,12 @@ impl Symbolizer {
     pub fn observe(&mut self, event: &Event) {
         match event {
             Event::Sample(Sample {
-                task: Some(task), ..
-            }) => self.tasks.sight(*task),
+                task: Some(task), time, ..
+            }) => self.sight(*task, *time),
+            Event::Mapping(mapping) if matches!(mapping.origin, Origin::Recorded) => {
+                let original = self.original_of(mapping);
+                self.map(original.as_ref().unwrap_or(mapping));
+            }
             Event::Mapping(mapping) => self.map(mapping),
             Event::Name(name) => self.tasks.rename(name),
             Event::Fork {
@@ -61,6 +69,27 @@ impl Symbolizer {
             Event::Exit { task, .. } => self.tasks.exit(*task),
             Event::Sample(_) | Event::Loss(_) => {}
         }
+    }
+
+    fn sight(&mut self, task: Task, time: Option<Timestamp>) {
+        if let Some(process) = self.tasks.sight(task)
+            && let (Some(code), Some(time)) = (&mut process.jit_code, time)
+            && code.advance(time, &mut process.layout)
+        {
+            self.changes += 1;
+            Rc::make_mut(&mut process.layout).version = self.changes;
+        }
+    }
+
+    /// If `mapping` is a copy of a file's code, as on huge pages, the mapping of that file which it
+    /// stands for. Ask before the mapping is observed.
+    pub(crate) fn original_of(&mut self, mapping: &Mapping) -> Option<Mapping> {
+        if !is_host(mapping) || !copied_text::may_be_copy(mapping) {
+            return None;
+        }
+        let was_there = mapping.time == Timestamp(0) && !matches!(mapping.origin, Origin::Recorded);
+        let replaced = copied_text::replaced(mapping, self.tasks.process(mapping.task.pid));
+        replaced.or_else(|| was_there.then(|| self.neighbours.original(mapping))?)
     }
 
     /// The code that a mapping holds, if it holds any of the host's.
@@ -83,12 +112,27 @@ impl Symbolizer {
             (Pid::KERNEL, Some((range, mapped))) => self.map_in_kernel(range, mapped),
             (Pid::KERNEL, None) => {}
             (pid, code) => {
-                let layout = &mut self.tasks.process(pid).layout;
+                let process = self.tasks.process(pid);
+                if let Some((_, mapped)) = &code {
+                    let binary = mapped.binary();
+                    if std::mem::take(&mut process.is_starting) {
+                        process.program = Some(binary.id());
+                    }
+                    // A capture that lost records reports the same dump again.
+                    let known = process.jit_code.as_ref().map(|it| it.dump.path());
+                    if binary.kind() == BinaryKind::JitDump && known != Some(mapped.path()) {
+                        process.jit_code = Some(JitCode::new(mapped.clone()).into());
+                    }
+                }
+                let layout = &mut process.layout;
                 if code.is_none() && !layout.code.overlaps(&mapping.range) {
                     return;
                 }
                 let layout = Rc::make_mut(layout);
                 match code {
+                    Some((range, mapped)) if mapped.binary().kind() == BinaryKind::Generated => {
+                        jit_code::map_around_functions(&mut layout.code, range, &mapped);
+                    }
                     Some((range, mapped)) => layout.code.insert(range, mapped),
                     None => layout.code.remove(&mapping.range),
                 }

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::jit_code::JitCode;
 use super::space::Layout;
-use crate::binary::ProcessSerial;
+use crate::binary::{BinaryId, ProcessSerial};
 use crate::model::{Pid, Task, TaskName, Tid, Timestamp};
 
 /// A thread is still sampled on its way out, after its exit is reported. It is remembered until
@@ -25,6 +26,11 @@ pub struct Process {
     /// Shared with the parent until either maps something.
     pub layout: Rc<Layout>,
     pub serial: ProcessSerial,
+    /// The executable, if the stream showed the `exec`.
+    pub program: Option<BinaryId>,
+    /// It has called `exec` and mapped nothing since, so its next mapping is its executable.
+    pub is_starting: bool,
+    pub jit_code: Option<Box<JitCode>>,
     threads: HashMap<Tid, Thread>,
 }
 
@@ -60,15 +66,18 @@ impl Tasks {
         self.processes.entry(pid).or_insert_with(|| Process {
             layout: Rc::default(),
             serial: ProcessSerial::next(),
+            program: None,
+            is_starting: false,
+            jit_code: None,
             threads: HashMap::default(),
         })
     }
 
     /// Notes that a thread exists, so that its process outlasts its other threads.
-    pub fn sight(&mut self, task: Task) {
-        if let Some(process) = self.processes.get_mut(&task.pid) {
-            process.threads.entry(task.tid).or_default();
-        }
+    pub fn sight(&mut self, task: Task) -> Option<&mut Process> {
+        let process = self.processes.get_mut(&task.pid)?;
+        process.threads.entry(task.tid).or_default();
+        Some(process)
     }
 
     pub fn rename(
@@ -82,6 +91,7 @@ impl Tasks {
     ) {
         if *by_exec {
             self.processes.remove(&task.pid);
+            self.process(task.pid).is_starting = true;
         }
         let thread = Thread {
             name: Some(name.as_str().into()),
@@ -93,16 +103,16 @@ impl Tasks {
     pub fn fork(&mut self, time: Timestamp, parent: Task, child: Task) {
         // At time zero this only says that the task was there. What is known of it stands.
         if time == Timestamp(0) && self.processes.contains_key(&child.pid) {
-            return self.sight(child);
+            self.sight(child);
+            return;
         }
         let name = self.name(parent).cloned();
         if child.pid != parent.pid {
-            let layout = self
-                .processes
-                .get(&parent.pid)
-                .map(|parent| parent.layout.clone());
+            let parent = self.processes.get(&parent.pid);
+            let inherited = parent.map(|it| (it.layout.clone(), it.program));
             self.processes.remove(&child.pid);
-            self.process(child.pid).layout = layout.unwrap_or_default();
+            let process = self.process(child.pid);
+            (process.layout, process.program) = inherited.unwrap_or_default();
         }
         self.process(child.pid)
             .threads

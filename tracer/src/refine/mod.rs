@@ -100,6 +100,13 @@ impl Refiner {
     }
 
     fn judge(&mut self, event: &mut Event) -> Verdict {
+        // Only a live capture can check a copy against memory, so its recording gets the original.
+        if let Event::Mapping(mapping) = event
+            && !matches!(mapping.origin, crate::model::Origin::Recorded)
+            && let Some(original) = self.symbolizer.original_of(mapping)
+        {
+            *mapping = original;
+        }
         self.symbolizer.observe(event);
         match event {
             Event::Sample(sample) => {

@@ -76,6 +76,11 @@ impl NameFilter {
 
     /// The parts of a mapping that may be wanted, in order.
     pub fn ranges(&mut self, mapped: &Mapped, all: Range<RuntimeAddr>) -> Vec<Range<RuntimeAddr>> {
+        // A jitdump's functions come to lie in anonymous memory.
+        let names_dump = |(given, _): &(GivenName, _)| given.name.ends_with(".dump");
+        if !mapped.binary().has_file_offsets() && self.dsos.iter().any(names_dump) {
+            return vec![all];
+        }
         let shown = mapped.place(all.start).offset..mapped.place(all.end).offset;
         match self.wanted_part(mapped) {
             WantedPart::Everything | WantedPart::ByName => vec![all],
@@ -143,7 +148,7 @@ impl NameFilter {
                     WantedPart::Nothing
                 } else if self.symbols.is_empty() {
                     WantedPart::Everything
-                } else if !binary.has_file_offsets() {
+                } else if binary.is_generated() {
                     WantedPart::ByName
                 } else {
                     let given = binary

@@ -96,7 +96,7 @@ impl Unwinder {
             let inside = machine.inside()?;
             let mapped = space.mapping(inside).map_err(|_| Stop::Lost)?;
             let binary = mapped.binary();
-            if binary.has_file_offsets() {
+            if !binary.is_generated() {
                 let vaddr = binary
                     .vaddr(mapped.place(inside).offset)
                     .map_err(|_| Stop::Lost)?;

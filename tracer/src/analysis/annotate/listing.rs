@@ -350,7 +350,7 @@ impl<'a> Builder<'a> {
         let to = decoded
             .control
             .target()
-            .and_then(|vaddr| binary.offset(vaddr).ok());
+            .and_then(|vaddr| binary.offset_seen_from(vaddr, place.offset).ok());
         let is_conditional = kind == BranchKind::Cond;
         Some(BranchFigures {
             kind,

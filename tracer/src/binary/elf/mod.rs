@@ -1,5 +1,7 @@
 //! Reads the parts of a little-endian ELF file, each when it is asked for.
 
+mod compression;
+mod data;
 mod module;
 mod plt;
 mod strings;
@@ -7,18 +9,17 @@ mod symbols;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
-use std::io::Read;
 use std::ops::Range;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use object::elf::{self, FileHeader32, FileHeader64};
-use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, Pod, pod};
 
 pub use strings::Strings;
 
-use super::files::{self, Contents};
+use super::files::Contents;
 use crate::model::{Arch, BuildId, FileOffset, Vaddr};
 
 const LE: LittleEndian = LittleEndian;
@@ -200,17 +201,39 @@ impl Elf {
 
     /// The section of this name, if the file holds its bytes.
     pub fn section(&self, name: &str) -> Option<&Section> {
-        self.sections.iter().find(|section| {
+        self.sections_called(name).next()
+    }
+
+    /// All sections of this name that have bytes. `.zdebug_x` is an old form of `.debug_x`.
+    pub fn sections_called<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Section> {
+        let old_name = name.strip_prefix(".debug").map(|rest| format!(".zdebug{rest}"));
+        self.sections.iter().filter(move |section| {
+            let is_called = |name: &str| {
+                let rest = self.name_from(section).strip_prefix(name.as_bytes());
+                rest.is_some_and(|rest| rest.starts_with(&[0]))
+            };
             section.kind != elf::SHT_NOBITS
-                && self
-                    .section_names
-                    .get(section.name as usize..)
-                    .is_some_and(|names| {
-                        names
-                            .strip_prefix(name.as_bytes())
-                            .is_some_and(|rest| rest.starts_with(&[0]))
-                    })
+                && (is_called(name) || old_name.as_deref().is_some_and(is_called))
         })
+    }
+
+    /// A section's name, followed by all later ones.
+    fn name_from(&self, section: &Section) -> &[u8] {
+        self.section_names.get(section.name as usize..).unwrap_or_default()
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.section(".debug_info").is_some()
+    }
+
+    /// The small ELF file in `.gnu_debugdata`, which lists the functions that `.dynsym` lacks.
+    pub fn mini_debug_info(&self) -> Result<Option<Self>> {
+        let unpack = |section| {
+            let bytes = compression::mini_debug_info(&self.read(section)?)?;
+            Self::parse(Contents::Unpacked(bytes.into()))
+        };
+        let unpacked = self.section(".gnu_debugdata").map(unpack);
+        unpacked.transpose().context(".gnu_debugdata")
     }
 
     /// `size` bytes from `offset`, or all that are `left` of their segment or section if fewer.
@@ -247,18 +270,22 @@ impl Elf {
     pub fn read(&self, section: &Section) -> Result<Vec<u8>> {
         let bytes = self.bytes(FileOffset(section.offset), section.size)?;
         match (section.has(elf::SHF_COMPRESSED), self.is_64) {
+            (false, _) if self.name_from(section).starts_with(b".zdebug") => compression::gnu(&bytes),
             (false, _) => Ok(bytes),
-            (true, true) => decompress::<Elf64>(&bytes),
-            (true, false) => decompress::<Elf32>(&bytes),
+            (true, true) => compression::standard::<Elf64>(&bytes),
+            (true, false) => compression::standard::<Elf32>(&bytes),
         }
+    }
+
+    /// The bytes of a section that holds little more than a path.
+    pub fn small_section(&self, name: &str) -> Option<Vec<u8>> {
+        let section = self.section(name).filter(|it| it.size <= MAX_LINK)?;
+        self.read(section).ok()
     }
 
     /// What a section such as `.gnu_debuglink` holds: a file's name, and the bytes after it.
     pub fn link(&self, section: &str) -> Option<(Vec<u8>, Vec<u8>)> {
-        let section = self
-            .section(section)
-            .filter(|section| section.size <= MAX_LINK)?;
-        let bytes = self.read(section).ok()?;
+        let bytes = self.small_section(section)?;
         let name = CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes();
         Some((name.to_vec(), bytes[name.len() + 1..].to_vec()))
     }
@@ -274,18 +301,4 @@ fn entries<T: Pod>(bytes: &[u8]) -> &[T] {
     pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(entries, _)| entries)
 }
 
-fn decompress<H: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<Vec<u8>> {
-    let Ok((header, packed)) = pod::from_bytes::<H::CompressionHeader>(bytes) else {
-        bail!("a compressed section is cut short");
-    };
-    let size = header.ch_size(LE).into();
-    files::check_size(size)?;
-    let decoder: Box<dyn Read> = match header.ch_type(LE) {
-        elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
-        elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(packed)?),
-        other => bail!("unknown compression {other}"),
-    };
-    let mut unpacked = Vec::new();
-    decoder.take(size).read_to_end(&mut unpacked)?;
-    Ok(unpacked)
-}
+

@@ -18,6 +18,7 @@ use super::invoker::Invoker;
 use super::notice;
 use crate::perfdata;
 use walk::{Destination, Entry};
+pub use walk::{Missing, open_folder};
 
 /// What is to be written.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -27,9 +27,26 @@ pub enum Destination {
 
 /// Links and pipes are trusted if they are root's, this process's or `owner`'s.
 pub fn destination(path: &Path, owner: Option<&Invoker>) -> Result<Destination> {
-    let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
-    let start = fcntl::openat(AT_FDCWD, ".", flags, Mode::empty())?;
-    Walk { owner, links: 0 }.find(start, path)
+    Walk { owner, links: 0, missing: Missing::Fail }.find(start_of(path)?, path)
+}
+
+/// What to do about a folder that does not exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Missing {
+    Fail,
+    /// Make it, for its owner alone.
+    Create,
+}
+
+/// Opens a folder, with the same trust in links as [`destination`].
+pub fn open_folder(path: &Path, missing: Missing, owner: Option<&Invoker>) -> Result<OwnedFd> {
+    let folder = Walk { owner, links: 0, missing }.enter(start_of(path)?, path)?;
+    Ok(Entry::open(&folder, ".".as_ref(), OFlag::O_DIRECTORY)?.handle)
+}
+
+fn start_of(path: &Path) -> nix::Result<OwnedFd> {
+    let start = if path.is_absolute() { "/" } else { "." };
+    fcntl::openat(AT_FDCWD, start, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
 }
 
 /// Follows a path one part at a time, holding each folder open, so that no link is followed
@@ -37,6 +54,7 @@ pub fn destination(path: &Path, owner: Option<&Invoker>) -> Result<Destination> 
 struct Walk<'a> {
     owner: Option<&'a Invoker>,
     links: u32,
+    missing: Missing,
 }
 
 /// What a name in a folder stands for.
@@ -110,6 +128,12 @@ impl Walk<'_> {
 
     fn enter(&mut self, mut folder: OwnedFd, path: &Path) -> Result<OwnedFd> {
         for name in path.components().map(Component::as_os_str) {
+            if self.missing == Missing::Create {
+                match stat::mkdirat(&folder, name, Mode::S_IRWXU) {
+                    Ok(()) | Err(Errno::EEXIST) => {}
+                    Err(errno) => return Err(errno.into()),
+                }
+            }
             let entry = Entry::open(&folder, name, OFlag::O_NOFOLLOW)?;
             folder = if entry.kind == SFlag::S_IFLNK {
                 let target = self.follow(&entry, name)?;

@@ -1,12 +1,14 @@
 //! A binary's ELF file once it has been found: its addresses, code, symbols and DWARF.
 
-use std::cell::OnceCell;
+mod names;
 
-use super::Miss;
+use std::cell::{Cell, OnceCell};
+
 use super::dwarf::DebugInfo;
 use super::elf::Elf;
+use super::go::GoTable;
 use super::search::Finder;
-use super::table::{Binding, Definition, Name, SymbolTable};
+use super::{Frame, Miss};
 use crate::model::{FileOffset, Mapping, Vaddr};
 
 /// What a place in the binary counts from.
@@ -24,6 +26,9 @@ pub struct Image {
     mapping: Mapping,
     base: Base,
     debug_info: OnceCell<Result<DebugInfo, Miss>>,
+    go_table: OnceCell<Option<GoTable>>,
+    /// It has only its exported names, and the user has not been told so.
+    lacks_names: Cell<bool>,
 }
 
 impl Image {
@@ -31,31 +36,27 @@ impl Image {
         if !elf.has_code() {
             place_hollow_segments(&mut elf, mapping);
         }
-        Self {
-            elf,
-            mapping: mapping.clone(),
-            base: Base::File,
-            debug_info: OnceCell::new(),
-        }
+        Self::counting_from(Base::File, elf, mapping)
     }
 
     pub fn of_kernel(elf: Elf, mapping: &Mapping, anchor: &str) -> Option<Self> {
         let base = Base::Address(elf.address_of(anchor)?);
-        Some(Self {
-            elf,
-            mapping: mapping.clone(),
-            base,
-            debug_info: OnceCell::new(),
-        })
+        Some(Self::counting_from(base, elf, mapping))
     }
 
     pub fn of_module(mut elf: Elf, mapping: &Mapping) -> Self {
         elf.lay_out_as_module();
+        Self::counting_from(Base::Address(Vaddr(0)), elf, mapping)
+    }
+
+    fn counting_from(base: Base, elf: Elf, mapping: &Mapping) -> Self {
         Self {
             elf,
             mapping: mapping.clone(),
-            base: Base::Address(Vaddr(0)),
+            base,
             debug_info: OnceCell::new(),
+            go_table: OnceCell::new(),
+            lacks_names: Cell::new(false),
         }
     }
 
@@ -87,50 +88,35 @@ impl Image {
             .map_err(|_| Miss::BadFile)
     }
 
-    pub fn symbols(&self, finder: &Finder) -> SymbolTable {
-        let is_stripped = !self.elf.has_symtab();
-        let debug =
-            is_stripped.then(|| finder.debug_file(&self.elf, &self.mapping, Elf::has_symtab));
-        let debug = debug.flatten();
-        let mut table = SymbolTable::default();
-        if let Err(error) = self.fill(&mut table, debug.as_ref().unwrap_or(&self.elf)) {
-            let path = self.mapping.path.display();
-            finder
-                .notices
-                .tell(format!("cannot read the symbols of {path}: {error:#}"));
-        }
-        table
+    /// The source line of an address, then the call site of each function that it was inlined into.
+    pub fn frames(&self, vaddr: Vaddr, finder: &Finder) -> Vec<Frame> {
+        let go_table = (!self.elf.has_dwarf()).then(|| self.go_table(finder)).flatten();
+        let from_dwarf = || Some(self.debug_info(finder).ok()?.frames(vaddr, finder));
+        let from_go = go_table.and_then(|table| table.frames(&self.elf, vaddr));
+        from_go.or_else(from_dwarf).unwrap_or_default()
     }
 
-    /// Adds the functions that `named` lists, and this file's PLT stubs.
-    fn fill(&self, table: &mut SymbolTable, named: &Elf) -> anyhow::Result<()> {
-        let add = |table: &mut SymbolTable, symbol: Definition| {
-            if let Some(offset) = self.offset(Vaddr(symbol.start)) {
-                table.add(offset, symbol);
-            }
+    pub fn go_table(&self, finder: &Finder) -> Option<&GoTable> {
+        let tell = |error: anyhow::Error| {
+            let path = self.mapping.path.display();
+            finder.notices.tell(format!("cannot read Go's function table in {path}: {error:#}"));
+            None
         };
-        let names = named.symbol_names()?;
-        named.code_symbols(&names, &mut |symbol| add(table, symbol))?;
-        table.listed = names;
-        table.sort();
+        self.go_table.get_or_init(|| GoTable::load(&self.elf).unwrap_or_else(tell)).as_ref()
+    }
 
-        let mut stubs = Vec::new();
-        let resolvers = |vaddr| table.name_of(self.offset(vaddr)?);
-        self.elf.plt_stubs(&resolvers, &mut |name, addresses| {
-            stubs.push((name, addresses))
-        })?;
-        for (name, addresses) in stubs {
-            let stub = Definition {
-                name: Name::Given(&name),
-                start: addresses.start,
-                size: 0,
-                limit: addresses.end,
-                binding: Binding::Stub,
-            };
-            add(table, stub);
+    /// Servers have the vDSO only as a part of the kernel's package, which is slow to unpack.
+    fn download_debug_file(&self, finder: &Finder) -> Option<Elf> {
+        let is_file = matches!(self.base, Base::File) && self.mapping.path.is_absolute();
+        is_file.then(|| finder.downloaded_debug_file(&self.elf, &self.mapping))?
+    }
+
+    fn how_to_get_debug_file(&self) -> &'static str {
+        match self.elf.build_id {
+            Some(_) => "install its debug package, put its debug file in a folder for --symfs, or \
+                        name a server that has it in DEBUGINFOD_URLS",
+            None => "build it with -g, and do not strip it",
         }
-        table.sort();
-        Ok(())
     }
 
     pub fn debug_info(&self, finder: &Finder) -> Result<&DebugInfo, Miss> {
@@ -145,21 +131,26 @@ impl Image {
         if self.elf.is_relocatable {
             return Err(Miss::NoDebugInfo);
         }
-        let has_dwarf = |elf: &Elf| elf.section(".debug_info").is_some();
         let path = self.mapping.path.display();
         let separate;
-        let elf = if has_dwarf(&self.elf) {
+        let elf = if self.elf.has_dwarf() {
             &self.elf
         } else {
-            separate = finder.debug_file(&self.elf, &self.mapping, has_dwarf);
+            let downloaded = || self.download_debug_file(finder).filter(Elf::has_dwarf);
+            let local = finder.debug_file(&self.elf, &self.mapping, &Elf::has_dwarf);
+            separate = local.or_else(downloaded);
             separate.as_ref().ok_or_else(|| {
+                let cure = match self.elf.has_symtab() {
+                    true => "build it with -g",
+                    false => self.how_to_get_debug_file(),
+                };
                 finder
                     .notices
-                    .tell_missing(format!("{path} has no debug information"));
+                    .tell_missing(format!("{path} has no debug information; {cure}"));
                 Miss::NoDebugInfo
             })?
         };
-        DebugInfo::load(elf, finder.supplement(elf, &self.mapping).as_ref()).map_err(|error| {
+        DebugInfo::load(elf, &self.mapping, finder).map_err(|error| {
             finder
                 .notices
                 .tell(format!("cannot read the DWARF of {path}: {error:#}"));

@@ -1,0 +1,150 @@
+//! One download. It runs on a thread of its own, so that the caller can give up at any point.
+
+use std::fs::DirBuilder;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, LazyLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::unistd;
+use tempfile::NamedTempFile;
+use ureq::Agent;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use crate::build_id;
+use crate::model::BuildId;
+
+/// How often progress is shown while nothing arrives.
+const TICK: Duration = Duration::from_millis(100);
+
+/// Why a download gave no file.
+pub enum Failure {
+    /// The server does not have it.
+    Absent,
+    /// Something is wrong with this file.
+    File(String),
+    /// The server would fail for other files too.
+    Server(String),
+}
+
+enum News {
+    /// The bytes so far, and how many there are to be.
+    Received(u64, Option<u64>),
+    Ended(Result<(), Failure>),
+}
+
+pub struct Transfer {
+    pub url: String,
+    pub id: BuildId,
+    pub destination: PathBuf,
+    pub max_size: u64,
+    pub max_time: Duration,
+    pub owner: Option<(u32, u32)>,
+}
+
+/// A client that trusts the system's certificates.
+static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    let roots = Vec::from_iter(roots.iter().map(|it| Certificate::from_der(it).to_owned()));
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::new_with_certs(&roots))
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .user_agent(concat!("tracer/", env!("CARGO_PKG_VERSION")));
+    config.build().into()
+});
+
+impl Transfer {
+    /// Waits for the download, unless nothing arrives for the time of `patience`.
+    pub fn run(self, patience: Duration, progress: impl Fn(u64, Option<u64>)) -> Result<(), Failure> {
+        let (sender, news) = mpsc::channel();
+        let max_time = self.max_time;
+        let work = move || drop(sender.send(News::Ended(self.download(&sender))));
+        let thread = thread::Builder::new().name("debuginfod".into()).spawn(work);
+        thread.map_err(|error| Failure::File(format!("cannot start a thread: {error}")))?;
+        let (start, mut last_news, mut sizes) = (Instant::now(), Instant::now(), (0, None));
+        loop {
+            match news.recv_timeout(TICK) {
+                Ok(News::Ended(outcome)) => return outcome,
+                Ok(News::Received(received, total)) => {
+                    (last_news, sizes) = (Instant::now(), (received, total));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Failure::Server("the download broke off".into()));
+                }
+            }
+            progress(sizes.0, sizes.1);
+            let (what, limit, variable) = if last_news.elapsed() > patience {
+                ("it sent nothing for", patience, "DEBUGINFOD_TIMEOUT")
+            } else if start.elapsed() > max_time {
+                ("a download took more than", max_time, "DEBUGINFOD_MAXTIME")
+            } else {
+                continue;
+            };
+            let seconds = limit.as_secs();
+            return Err(Failure::Server(format!("{what} {seconds} s; {variable} sets that limit")));
+        }
+    }
+
+    fn download(&self, news: &Sender<News>) -> Result<(), Failure> {
+        // This only ends an abandoned thread. The caller has its own limits, which are shorter.
+        let lifetime = self.max_time.min(Duration::from_secs(1 << 20)) + Duration::from_secs(1);
+        let request = AGENT.get(&self.url).config().timeout_global(Some(lifetime));
+        let body = match request.build().call() {
+            Ok(response) => response.into_body(),
+            Err(ureq::Error::StatusCode(404)) => return Err(Failure::Absent),
+            Err(error @ ureq::Error::StatusCode(_)) => return Err(Failure::File(error.to_string())),
+            Err(error) => return Err(Failure::Server(error.to_string())),
+        };
+        let total = body.content_length();
+        self.check_size(total.unwrap_or(0))?;
+        if let Some((user, group)) = self.owner {
+            // These two change only the calling thread.
+            unistd::setfsgid(group.into());
+            unistd::setfsuid(user.into());
+        }
+        let cannot_write = |error: io::Error| {
+            Failure::File(format!("cannot write {}: {error}", self.destination.display()))
+        };
+        let mut file = self.temporary_file().map_err(cannot_write)?;
+        let (mut body, mut buffer, mut received) = (body.into_reader(), vec![0; 64 << 10], 0);
+        while news.send(News::Received(received, total)).is_ok() {
+            let count = body.read(&mut buffer);
+            let count = count.map_err(|it| Failure::File(format!("the download broke off: {it}")))?;
+            if count == 0 {
+                self.check_build(&file)?;
+                return file.persist(&self.destination).map(drop).map_err(|it| cannot_write(it.error));
+            }
+            received += count as u64;
+            self.check_size(received)?;
+            file.write_all(&buffer[..count]).map_err(cannot_write)?;
+        }
+        Err(Failure::Absent)
+    }
+
+    fn temporary_file(&self) -> io::Result<NamedTempFile> {
+        let folder = self.destination.parent().unwrap_or(&self.destination);
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        NamedTempFile::new_in(folder)
+    }
+
+    fn check_size(&self, size: u64) -> Result<(), Failure> {
+        let limit = self.max_size;
+        let why = || format!("the file has over {limit} bytes; DEBUGINFOD_MAXSIZE sets that limit");
+        (size <= limit).then_some(()).ok_or_else(|| Failure::File(why()))
+    }
+
+    fn check_build(&self, file: &NamedTempFile) -> Result<(), Failure> {
+        let sent = match build_id::of_file(file.as_file()) {
+            Some(id) if id.matches(&self.id) => return Ok(()),
+            Some(id) => format!("a file with build ID {id}"),
+            None => "a file without a build ID".into(),
+        };
+        Err(Failure::File(format!("it sent {sent}, and {} was asked for", self.id)))
+    }
+}

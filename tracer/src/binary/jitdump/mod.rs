@@ -1,0 +1,290 @@
+//! Generated code from a jitdump: the `jit-PID.dump` to which a runtime appends each function that
+//! it compiles, with its machine code. The runtime maps the file, so that profilers hear of it.
+//!
+//! A place in such code is the offset of its byte in the dump. A function therefore keeps its
+//! places when it moves, and two functions that had one address in turn never share any.
+
+mod records;
+
+use std::cell::OnceCell;
+use std::ffi::CStr;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use foldhash::HashMap;
+
+use super::files::{Contents, ReadFrom};
+use super::search::{Finder, without_deleted_mark};
+use super::{Frame, Miss, Symbol, demangle};
+use crate::abi::Fields;
+use crate::model::{Arch, FileOffset, Mapping, Origin, RuntimeAddr, Timestamp, Vaddr};
+use records::{Code, FILE_HEADER_LEN, FileHeader, LOAD_FIELDS_LEN, MAX_NAME, RECORD_HEADER_LEN, kind};
+
+const MAX_FILE: u64 = 4 << 30;
+/// The most loads and moves.
+const MAX_PLACEMENTS: usize = 1 << 22;
+/// The largest record of lines that is read.
+const MAX_LINES: u64 = 16 << 20;
+/// How often a live dump is checked for new records.
+const REREAD_AFTER: Duration = Duration::from_millis(5);
+
+/// Whether a mapping of this path is the mark of a jitdump.
+pub fn is_dump(path: &str) -> bool {
+    let name = without_deleted_mark(path.as_ref()).file_name().and_then(|it| it.to_str());
+    name.is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"))
+}
+
+/// From `time` on, `addresses` hold the code at `offset` in the dump.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub time: Timestamp,
+    pub addresses: Range<RuntimeAddr>,
+    pub offset: FileOffset,
+}
+
+struct Function {
+    /// Its name and its code, which follow each other in the dump.
+    name_start: u64,
+    code: Range<u64>,
+    /// Where it was first loaded.
+    address: u64,
+    /// The body of its record of lines. It is empty if there is none.
+    lines: Range<u64>,
+    symbol: OnceCell<Rc<Symbol>>,
+}
+
+/// A dump, as far as it has been read.
+pub struct JitDump {
+    path: String,
+    file: Arc<File>,
+    header: Option<FileHeader>,
+    /// How many bytes of whole records have been read.
+    consumed: u64,
+    /// When a live dump was last read. It is `None` once nothing more will be read.
+    last_read: Option<Instant>,
+    /// In the order of the file.
+    functions: Vec<Function>,
+    placements: Vec<Placement>,
+    by_number: HashMap<u64, usize>,
+    /// The address that the latest record of lines is for, and its body. It comes before its load.
+    pending_lines: Option<(u64, Range<u64>)>,
+}
+
+impl JitDump {
+    /// If the file cannot be had, a notice says so.
+    pub fn open(mapping: &Mapping, finder: &Finder) -> Option<Self> {
+        let path = mapping.path.display().to_string();
+        let Some(file) = find(mapping, finder) else {
+            finder.notices.tell_missing(format!(
+                "no names for generated code: {path} was not found; --symfs says where to look"
+            ));
+            return None;
+        };
+        let mut dump = Self {
+            path,
+            file,
+            header: None,
+            consumed: 0,
+            last_read: (!matches!(mapping.origin, Origin::Recorded)).then(Instant::now),
+            functions: Vec::new(),
+            placements: Vec::new(),
+            by_number: HashMap::default(),
+            pending_lines: None,
+        };
+        dump.read(finder);
+        Some(dump)
+    }
+
+    /// Reads what a running program has added.
+    pub fn catch_up(&mut self, finder: &Finder) {
+        if self.last_read.is_some_and(|it| it.elapsed() > REREAD_AFTER) {
+            self.last_read = Some(Instant::now());
+            self.read(finder);
+        }
+    }
+
+    fn read(&mut self, finder: &Finder) {
+        if let Err(error) = self.read_new_records() {
+            self.last_read = None;
+            let (path, at) = (&self.path, self.consumed);
+            finder.notices.tell(format!("no JIT names from {path} after byte {at}: {error:#}"));
+        }
+    }
+
+    fn read_new_records(&mut self) -> Result<()> {
+        let (file, len) = (self.file.clone(), self.file.metadata()?.len());
+        ensure!(len <= MAX_FILE, "it is past the limit of {} GiB", MAX_FILE >> 30);
+        if self.header.is_none() && len >= FILE_HEADER_LEN {
+            let header = FileHeader::parse(&self.bytes(0..FILE_HEADER_LEN)?)?;
+            (self.header, self.consumed) = (Some(header), header.len);
+        }
+        let offset = self.consumed;
+        let mut reader = BufReader::new(ReadFrom { file: &file, offset });
+        let mut start = Vec::new();
+        // A record without its end may still be being written, so it is read again next time.
+        while self.header.is_some() && self.consumed + RECORD_HEADER_LEN <= len {
+            let mut header = [0u32; 4];
+            reader.read_exact(bytemuck::bytes_of_mut(&mut header))?;
+            let [kind, size, low, high] = header;
+            let body = self.consumed + RECORD_HEADER_LEN..self.consumed + u64::from(size);
+            ensure!(body.start <= body.end, "a record is shorter than its header");
+            if body.end > len {
+                break;
+            }
+            // No record has more fixed fields than this.
+            start.resize((body.end - body.start).min(48) as usize, 0);
+            reader.read_exact(&mut start)?;
+            let rest = body.end - body.start - start.len() as u64;
+            io::copy(&mut reader.by_ref().take(rest), &mut io::sink())?;
+            let time = Timestamp(u64::from(high) << 32 | u64::from(low));
+            self.add_record(kind, time, &start, body.clone())?;
+            self.consumed = body.end;
+        }
+        Ok(())
+    }
+
+    /// `start` holds the first bytes of `body`.
+    fn add_record(&mut self, kind: u32, time: Timestamp, start: &[u8], body: Range<u64>) -> Result<()> {
+        let (address, index) = match kind {
+            kind::LOAD => {
+                let Code { address, size, number } = Code::of_load(start)?;
+                let name_start = body.start - RECORD_HEADER_LEN + LOAD_FIELDS_LEN;
+                ensure!(size < body.end - name_start, "a function is larger than its record");
+                let lines = self.pending_lines.take().filter(|(of, _)| *of == address);
+                self.by_number.insert(number, self.functions.len());
+                self.functions.push(Function {
+                    name_start,
+                    code: body.end - size..body.end,
+                    address,
+                    lines: lines.map(|(_, body)| body).unwrap_or_default(),
+                    symbol: OnceCell::new(),
+                });
+                (address, self.functions.len() - 1)
+            }
+            kind::MOVE => {
+                let code = Code::of_move(start)?;
+                let Some(&index) = self.by_number.get(&code.number) else {
+                    return Ok(());
+                };
+                (code.address, index)
+            }
+            kind::LINES => {
+                self.pending_lines = Some((Fields(start).read()?, body));
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        ensure!(
+            self.placements.len() < MAX_PLACEMENTS,
+            "it has more functions than the limit of {MAX_PLACEMENTS}"
+        );
+        let code = &self.functions[index].code;
+        self.placements.push(Placement {
+            time,
+            addresses: RuntimeAddr(address)..RuntimeAddr(address.saturating_add(code.end - code.start)),
+            offset: FileOffset(code.start),
+        });
+        Ok(())
+    }
+
+    fn bytes(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        Contents::File(self.file.clone()).read(range.start, range.end.saturating_sub(range.start))
+    }
+
+    /// The loads and moves, in the order of the file.
+    pub fn placements(&self) -> &[Placement] {
+        &self.placements
+    }
+
+    pub fn arch(&self) -> Result<Arch, Miss> {
+        Ok(self.header.ok_or(Miss::BadFile)?.arch)
+    }
+
+    fn function_at(&self, offset: FileOffset) -> Option<&Function> {
+        let index = self.functions.partition_point(|it| it.code.end <= offset.0);
+        self.functions.get(index).filter(|it| it.code.start <= offset.0)
+    }
+
+    /// The address that a place had when its function was loaded.
+    pub fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
+        let function = self.function_at(offset)?;
+        Some(Vaddr(function.address + (offset.0 - function.code.start)))
+    }
+
+    /// The place of an address as the function at `from` saw it: in the last function to be loaded
+    /// there by then, or else in the first one after.
+    pub fn offset(&self, vaddr: Vaddr, from: FileOffset) -> Option<FileOffset> {
+        let by_then = self.functions.partition_point(|it| it.code.start <= from.0);
+        let (earlier, later) = self.functions.split_at(by_then);
+        earlier.iter().rev().chain(later).find_map(|it| {
+            let offset = it.code.start.checked_add(vaddr.0.checked_sub(it.address)?)?;
+            (offset < it.code.end).then_some(FileOffset(offset))
+        })
+    }
+
+    /// The bytes of a range, cut short where its function ends.
+    pub fn code(&self, range: Range<FileOffset>) -> Result<Vec<u8>, Miss> {
+        let function = self.function_at(range.start).ok_or(Miss::OutsideSegments)?;
+        let end = range.end.0.min(function.code.end);
+        self.bytes(range.start.0..end).map_err(|_| Miss::BadFile)
+    }
+
+    pub fn symbol(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
+        let function = self.function_at(offset)?;
+        Some(function.symbol.get_or_init(|| self.symbol_of(function)).clone())
+    }
+
+    pub fn symbols(&self) -> Vec<Rc<Symbol>> {
+        let with_code = self.functions.iter().filter(|it| !it.code.is_empty());
+        with_code.map(|it| self.symbol_of(it)).collect()
+    }
+
+    fn symbol_of(&self, function: &Function) -> Rc<Symbol> {
+        let end = function.code.start.min(function.name_start + MAX_NAME);
+        let bytes = self.bytes(function.name_start..end).unwrap_or_default();
+        let name = CStr::from_bytes_until_nul(&bytes).map_or(&*bytes, CStr::to_bytes);
+        let name = String::from_utf8_lossy(name);
+        Rc::new(Symbol {
+            name: demangle::name(&name),
+            linkage_name: name.into_owned(),
+            range: FileOffset(function.code.start)..FileOffset(function.code.end),
+        })
+    }
+
+    /// The source line of a place. The format says nothing of inlining.
+    pub fn frame(&self, offset: FileOffset) -> Option<Frame> {
+        let lines = self.function_at(offset)?.lines.clone();
+        let body = (lines.end - lines.start <= MAX_LINES).then(|| self.bytes(lines).ok())??;
+        let address = self.vaddr(offset)?.0.checked_add(self.header?.line_shift)?;
+        let (file, line) = records::line_at(&body, address)?;
+        Some(Frame {
+            function: Some(self.symbol(offset)?.name.clone()),
+            file: Some(String::from_utf8_lossy(file).into_owned()),
+            line: Some(line).filter(|&line| line > 0),
+        })
+    }
+}
+
+/// The dump has grown since it was mapped, so only its inode number can show that the file at the
+/// recorded path is another one.
+fn find(mapping: &Mapping, finder: &Finder) -> Option<Arc<File>> {
+    if let Origin::Opened(file) = &mapping.origin {
+        return Some(file.clone());
+    }
+    let recorded = without_deleted_mark(&mapping.path);
+    let is_mapped = |file: &File| {
+        let number = file.metadata().map(|it| it.ino()).ok();
+        mapping.inode.is_none_or(|inode| Some(inode.number) == number)
+    };
+    let named = finder.local_paths(recorded).into_iter().filter_map(|path| {
+        let file = finder.open_here(&path, mapping).ok()?;
+        (path != recorded || is_mapped(&file)).then_some(file)
+    });
+    finder.saved(mapping, "elf").chain(named).next().map(Arc::new)
+}
