@@ -34,6 +34,9 @@ fn main() -> Result<()> {
     let task = Task::parse();
     let sh = Shell::new()?;
     sh.change_dir(folders::workspace());
+    // Nothing that a task starts may fill the user's build-ID cache, or download debug files.
+    sh.set_var("PERF_BUILDID_DIR", "/dev/null");
+    sh.set_var("DEBUGINFOD_URLS", "");
     match task {
         Task::Ebpf(options) => ebpf::run(&sh, &options),
         Task::Test(options) => test::run(&sh, &options),

@@ -16,6 +16,7 @@ use tracer_common::tasks::{TRACED, TaskKey};
 use super::preempter::Wakeups;
 use super::target::own_pid_namespace;
 use super::{Target, btf, ring_size};
+use super::ring_record;
 use crate::abi::attr::{AttrFlags, SampleType};
 use crate::model::{Arch, Pid, Source};
 use crate::pmu::{Kernel, Plan, Quirk, Trials};
@@ -238,7 +239,7 @@ fn settings(
         (Settings::UNWANTED_CODE, plan.software.names_code()),
         (Settings::COUNTERS, plan.info.counters.is_some()),
         (Settings::REGS, takes(SampleType::REGS_INTR)),
-        (Settings::USER_REGS, takes(SampleType::REGS_USER)),
+        (Settings::USER_REGS, takes(SampleType::REGS_USER) || ring_record::takes_stack_top(attr)),
         (
             Settings::XMM,
             plan.info.arch == Arch::X86_64 && attr.sample_regs_intr >> 32 != 0,
@@ -275,7 +276,7 @@ fn settings(
             .map(|(option, _)| option)
             .sum(),
         depth: plan.depth,
-        user_stack: attr.sample_stack_user,
+        user_stack: ring_record::stack_bytes(attr),
         pid_namespace: own_pid_namespace().unwrap_or(0),
         own_pid: std::process::id(),
         ring_size,

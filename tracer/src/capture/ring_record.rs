@@ -6,11 +6,11 @@ use tracer_common::lookahead::PackedAccess;
 use tracer_common::pack::{Packer, unpack_counters};
 use tracer_common::record::{Header, XMM_BYTES};
 
-use crate::abi::attr::Attr;
+use crate::abi::attr::{Attr, AttrFlags, SampleType};
 use crate::abi::record::context;
 use crate::model::{
-    Arch, Event, EventInfo, Item, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, Task,
-    Tid, Timestamp, Trace,
+    Arch, Event, EventInfo, Item, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, StackTop, Task, Tid, Timestamp,
+    Trace,
 };
 
 /// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.
@@ -24,6 +24,24 @@ const X86_SS_BIT: usize = 11;
 const X86_USER32_CS: u64 = 0x23;
 /// The bit of arm64's `pstate`, the last word of its registers, that says 32-bit.
 const ARM64_MODE32: u64 = 1 << 4;
+
+/// The mask bits of x86's general registers, and of arm64's up to its `pc`.
+const GENERAL_REGISTERS: u64 = (1 << 33) - 1;
+
+/// Whether the samples of `attr` come with a [`StackTop`]: they do if user frame pointers are walked.
+pub(super) fn takes_stack_top(attr: &Attr) -> bool {
+    attr.sample_type.contains(SampleType::CALLCHAIN)
+        && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+        && attr.sample_stack_user == 0
+}
+
+/// How many bytes of the user stack the eBPF program copies.
+pub(super) fn stack_bytes(attr: &Attr) -> u32 {
+    match takes_stack_top(attr) {
+        true => StackTop::LEN,
+        false => attr.sample_stack_user,
+    }
+}
 
 /// Turns one event's ring records into samples.
 #[derive(Debug)]
@@ -46,20 +64,21 @@ impl RingDecoder {
 
     /// The sample in a record, unless that is shorter than its header says.
     pub fn decode(&self, record: &[u8]) -> Option<Sample> {
-        self.decode_parts(record).map(|(sample, _)| sample)
+        self.decode_parts(record).map(|(sample, ..)| sample)
     }
 
     /// Like [`Self::decode`], with what look-ahead knows about the sample's trace.
     pub fn decode_item(&self, record: &[u8]) -> Option<Item> {
-        let (sample, trace) = self.decode_parts(record)?;
+        let (sample, trace, stack_top) = self.decode_parts(record)?;
         let event = Event::Sample(sample);
         Some(Item {
             trace,
+            stack_top: stack_top.map(Box::new),
             ..event.into()
         })
     }
 
-    fn decode_parts(&self, mut record: &[u8]) -> Option<(Sample, Option<Trace>)> {
+    fn decode_parts(&self, mut record: &[u8]) -> Option<(Sample, Option<Trace>, Option<StackTop>)> {
         let rest = &mut record;
         let header: Header = bytemuck::pod_read_unaligned(rest.split_off(..size_of::<Header>())?);
         let has = |flag| header.flags & flag != 0;
@@ -116,8 +135,15 @@ impl RingDecoder {
             .into_iter()
             .filter(is_frame);
         sample.call_chain = calls.map(RuntimeAddr).collect();
-        sample.user_stack = rest.to_vec();
-        Some((sample, trace))
+        let mut stack_top = None;
+        if takes_stack_top(&self.attr) {
+            let (registers, bytes) = (self.registers(GENERAL_REGISTERS, &user_regs, &[]), rest.to_vec());
+            stack_top = registers.map(|registers| StackTop { registers, bytes });
+            sample.user_regs.take_if(|it| it.mask == 0);
+        } else {
+            sample.user_stack = rest.to_vec();
+        }
+        Some((sample, trace, stack_top))
     }
 
     /// Those of the `wanted` registers that came.

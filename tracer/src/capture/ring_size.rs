@@ -55,11 +55,11 @@ fn largest_sample(plan: &Plan, lists_accesses: bool) -> usize {
         (lists_accesses, 8 + MAX_ACCESSES * size_of::<PackedAccess>()),
         (plan.info.counters.is_some(), depth * COUNTER_BYTES),
         (takes(SampleType::REGS_INTR), pt_regs),
-        (takes(SampleType::REGS_USER), pt_regs),
+        (takes(SampleType::REGS_USER) || user_calls, pt_regs),
         (!is_arm64 && attr.sample_regs_intr >> 32 != 0, XMM_BYTES),
         (calls, MAX_CALLS * 8),
         (user_calls, MAX_CALLS * 8),
-        (true, attr.sample_stack_user as usize),
+        (true, super::ring_record::stack_bytes(attr) as usize),
     ];
     let present = parts.iter().filter(|(is_present, _)| *is_present);
     present

@@ -18,6 +18,7 @@ pub struct Item {
     /// The source counts its lost samples apart, as tracer does. Among perf's lost records there can
     /// be samples too.
     pub(crate) counts_lost_samples_apart: bool,
+    pub(crate) stack_top: Option<Box<super::StackTop>>,
 }
 
 impl From<Event> for Item {
@@ -27,6 +28,7 @@ impl From<Event> for Item {
             trace: None,
             landed_outside_filters: false,
             counts_lost_samples_apart: false,
+            stack_top: None,
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tracer_common::filter::BranchFilter;
 
 use crate::model::{
-    Branch, Event, EventInfo, Item, Mapping, RuntimeAddr, Sample, Selection, StackKind,
+    Branch, Event, EventInfo, Item, Mapping, Origin, RuntimeAddr, Sample, Selection, StackKind, StackTop,
 };
 use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
@@ -89,20 +89,20 @@ impl Refiner {
 
     /// Takes the next event of the stream, and says whether it stays. Only samples are dropped.
     pub fn refine(&mut self, event: &mut Event) -> bool {
-        self.judge(event) != Verdict::Dropped
+        self.judge(event, None) != Verdict::Dropped
     }
 
     /// Like [`Self::refine`], but also marks a sample that stays only for its branches.
     pub fn refine_item(&mut self, item: &mut Item) -> bool {
-        let verdict = self.judge(&mut item.event);
+        let verdict = self.judge(&mut item.event, item.stack_top.take().as_deref());
         item.landed_outside_filters = verdict == Verdict::KeptForBranches;
         verdict != Verdict::Dropped
     }
 
-    fn judge(&mut self, event: &mut Event) -> Verdict {
+    fn judge(&mut self, event: &mut Event, stack_top: Option<&StackTop>) -> Verdict {
         // Only a live capture can check a copy against memory, so its recording gets the original.
         if let Event::Mapping(mapping) = event
-            && !matches!(mapping.origin, crate::model::Origin::Recorded)
+            && !matches!(mapping.origin, Origin::Recorded)
             && let Some(original) = self.symbolizer.original_of(mapping)
         {
             *mapping = original;
@@ -113,7 +113,7 @@ impl Refiner {
                 if self.classifies {
                     self.classify(sample);
                 }
-                self.unwind(sample);
+                self.unwind(sample, stack_top);
                 self.select(sample)
             }
             Event::Mapping(mapping) if !self.names.is_empty() => {
@@ -159,7 +159,7 @@ impl Refiner {
         }
     }
 
-    fn unwind(&mut self, sample: &mut Sample) {
+    fn unwind(&mut self, sample: &mut Sample, stack_top: Option<&StackTop>) {
         if sample.event.stack == StackKind::CallStack && !sample.branches.is_empty() {
             let space = self.symbolizer.space(sample);
             unwind::from_call_records(sample, &space, &mut self.sources);
@@ -167,6 +167,9 @@ impl Refiner {
             let space = self.symbolizer.space(sample);
             self.unwinder
                 .unwind(sample, &space, self.symbolizer.notices());
+        } else if !sample.call_chain.is_empty() {
+            let (space, notices) = (self.symbolizer.space(sample), self.symbolizer.notices());
+            self.unwinder.complete(sample, stack_top, &space, notices);
         }
     }
 

@@ -50,6 +50,8 @@ pub struct Tables {
     eh_frame: EhFrame<DwarfReader>,
     index: Option<ParsedEhFrameHdr<DwarfReader>>,
     bases: BaseAddresses,
+    /// Its rules are in `.debug_frame`, which only framehop reads.
+    has_debug_frame: bool,
     rules: HashMap<Vaddr, Option<Row>>,
 }
 
@@ -74,6 +76,7 @@ impl Tables {
         let debug_frame = debug_frame.filter(|bytes| bytes.len() > few);
         let [eh_frame, header] =
             [eh_frame, header].map(|found| found.filter(|_| debug_frame.is_none()));
+        let has_debug_frame = debug_frame.is_some();
         let info = ExplicitModuleSectionInfo {
             base_svma: base,
             eh_frame_svma: eh_frame.as_ref().map(range),
@@ -100,8 +103,24 @@ impl Tables {
             eh_frame: reader(eh_frame.1).into(),
             index: EhFrameHdr::from(reader(header.1)).parse(&bases, 8).ok(),
             bases,
+            has_debug_frame,
             rules: HashMap::default(),
         })
+    }
+
+    /// Whether the binary says how to unwind the frame at `vaddr`.
+    pub fn covers(&mut self, vaddr: Vaddr, numbers: Numbers) -> bool {
+        self.remember_rule(vaddr, numbers);
+        self.has_debug_frame || self.rules[&vaddr].is_some()
+    }
+
+    fn remember_rule(&mut self, vaddr: Vaddr, numbers: Numbers) {
+        if !self.rules.contains_key(&vaddr) {
+            if self.rules.len() > MAX_RULES {
+                self.rules.clear();
+            }
+            self.rules.insert(vaddr, self.find(vaddr, numbers).ok());
+        }
     }
 
     /// Moves from the frame at `vaddr` to its caller's.
@@ -112,12 +131,7 @@ impl Tables {
         walker: &mut Walker,
     ) -> Result<(), Stop> {
         let numbers = machine.numbers;
-        if !self.rules.contains_key(&vaddr) {
-            if self.rules.len() > MAX_RULES {
-                self.rules.clear();
-            }
-            self.rules.insert(vaddr, self.find(vaddr, numbers).ok());
-        }
+        self.remember_rule(vaddr, numbers);
         let code = Some((&self.framehop, vaddr));
         let Some(row) = &self.rules[&vaddr] else {
             return walker.step(machine, code);

@@ -136,6 +136,25 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// Moves to the caller of a Go function whose frame has `size` bytes.
+    pub fn leave_go_frame(&mut self, size: u64) -> Result<(), Stop> {
+        let (sp, fp) = (self.get(self.numbers.sp)?, self.get(self.numbers.fp).ok());
+        let end = sp.wrapping_add(size);
+        let (slot, caller_sp) = match self.arch {
+            Arch::Arm64 if size == 0 => {
+                return self.enter_caller(self.get(self.numbers.return_address)?, sp, fp, false);
+            }
+            Arch::Arm64 => (sp, end),
+            _ => (end, end.wrapping_add(8)),
+        };
+        // Once the function has its frame record, the caller's frame pointer is in there.
+        let fp = match fp {
+            Some(record) if record.wrapping_add(8) == slot => self.read(record).ok(),
+            _ => fp,
+        };
+        self.enter_caller(self.read(slot)?, caller_sp, fp, false)
+    }
+
     /// Adds what was worked out of the caller's other registers, once its frame is entered.
     pub fn restore(&mut self, registers: &[(u16, Result<u64, Stop>)]) {
         for &(number, value) in registers {

@@ -1,6 +1,7 @@
 //! Works out the user part of a call stack, from a copy of the stack or from LBR call-stack mode.
 
 mod cfi;
+mod frame_pointers;
 mod machine;
 
 use std::rc::{Rc, Weak};
@@ -53,6 +54,7 @@ pub struct Unwinder {
     tables: HashMap<BinaryId, (Weak<Binary>, Option<Tables>)>,
     walker: Walker,
     told: HashSet<String>,
+    health: frame_pointers::Health,
 }
 
 impl Unwinder {
@@ -93,30 +95,37 @@ impl Unwinder {
     ) -> Result<(), Stop> {
         frames.push(machine.ip()?);
         while frames.len() < MAX_FRAMES {
-            let inside = machine.inside()?;
-            let mapped = space.mapping(inside).map_err(|_| Stop::Lost)?;
-            let binary = mapped.binary();
-            if !binary.is_generated() {
-                let vaddr = binary
-                    .vaddr(mapped.place(inside).offset)
-                    .map_err(|_| Stop::Lost)?;
-                let tables = tables_of(&mut self.tables, binary).ok_or(Stop::Lost)?;
-                tables.step(vaddr, machine, &mut self.walker)?;
-            } else {
-                machine.get(machine.numbers.fp)?;
-                self.walker.step(machine, None)?;
-            }
-            // An address outside all code cannot be a return address. It comes from a wrong guess
-            // at the frame.
-            let is_code = space
-                .mapping(machine.inside()?)
-                .is_ok_and(|mapped| !mapped.binary().is_kernel());
-            if !is_code {
-                break;
-            }
+            self.step(machine, space)?;
             frames.push(machine.ip()?);
         }
         Ok(())
+    }
+
+    /// Moves from a frame to its caller's.
+    fn step(&mut self, machine: &mut Machine, space: &Space) -> Result<(), Stop> {
+        let inside = machine.inside()?;
+        let mapped = space.mapping(inside).map_err(|_| Stop::Lost)?;
+        let binary = mapped.binary();
+        if binary.is_generated() {
+            machine.get(machine.numbers.fp)?;
+            self.walker.step(machine, None)?;
+        } else {
+            let vaddr = binary.vaddr(mapped.place(inside).offset);
+            let vaddr = vaddr.map_err(|_| Stop::Lost)?;
+            match binary.go_frame_size(vaddr) {
+                Some(size) => machine.leave_go_frame(size.into())?,
+                None => {
+                    let tables = tables_of(&mut self.tables, binary).ok_or(Stop::Lost)?;
+                    tables.step(vaddr, machine, &mut self.walker)?;
+                }
+            }
+        }
+        // An address outside all code cannot be a return address. It comes from a wrong guess at
+        // the frame.
+        match space.mapping(machine.inside()?) {
+            Ok(mapped) if !mapped.binary().is_kernel() => Ok(()),
+            _ => Err(Stop::Lost),
+        }
     }
 
     fn tell_once(&mut self, message: String, notices: &Notices) {

@@ -45,6 +45,7 @@ impl Stage {
             .args(wrapper.split_whitespace())
             .args(["bash", "-c", script]);
         command.env("TRACER", tracer().get_program());
+        command.envs(crate::support::ISOLATION);
         self.inside(command)
     }
 

@@ -8,9 +8,18 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
+/// Keeps tracer away from the user's caches and from debuginfod servers.
+pub const ISOLATION: [(&str, &str); 3] = [
+    ("PERF_BUILDID_DIR", "/dev/null"),
+    ("DEBUGINFOD_CACHE_PATH", "/dev/null"),
+    ("DEBUGINFOD_URLS", ""),
+];
+
 /// The built `tracer`.
 pub fn tracer() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_tracer"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tracer"));
+    command.envs(ISOLATION);
+    command
 }
 
 /// What a finished command said.

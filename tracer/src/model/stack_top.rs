@@ -1,0 +1,16 @@
+//! The little of a user stack that completes a walk of frame pointers.
+
+use super::Registers;
+
+/// A task's user registers and the bytes at its stack pointer. A capture with `-g` takes them, to
+/// find the callers that frame pointers skip. They are not recorded.
+#[derive(Clone, Debug)]
+pub(crate) struct StackTop {
+    pub registers: Registers,
+    pub bytes: Vec<u8>,
+}
+
+impl StackTop {
+    /// How many bytes are copied.
+    pub const LEN: u32 = 512;
+}
