@@ -28,6 +28,7 @@ const PACKAGES: &[&str] = &[
     "gcc-aarch64-linux-gnu",
     "golang-go",
     "gzip",
+    "iproute2",
     "jq",
     "libbolt-19-dev",
     "libc6-dbg",
@@ -41,6 +42,7 @@ const PACKAGES: &[&str] = &[
     "nodejs",
     "openjdk-17-jdk-headless",
     "python3",
+    "qemu-user",
     "sqlite3",
     "sudo",
     "tmux",
@@ -139,6 +141,7 @@ impl Step {
             Self::Lint => lint(sh),
             Self::Ebpf => check_ebpf(sh),
             Self::Host => {
+                install_current_go(sh)?;
                 Ok(cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}").run()?)
             }
             Self::Guest => guest::suite::run(sh, arguments),
@@ -146,6 +149,20 @@ impl Step {
             Self::Aarch64 => check_aarch64(sh),
         }
     }
+}
+
+/// Debian's Go is years old, and the layout of Go's function table has changed since.
+fn install_current_go(sh: &Shell) -> Result<()> {
+    if cmd!(sh, "micromamba --version").quiet().output().is_err() {
+        eprintln!("micromamba is not installed, so the test with conda-forge's Go cannot run");
+        return Ok(());
+    }
+    let install = |folder: &Path| {
+        let options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"];
+        let prefix = folder.join("env");
+        Ok(cmd!(sh, "micromamba create {options...} --prefix {prefix} go-nocgo=1.26").run()?)
+    };
+    folders::cached("go-1.26", install).map(drop)
 }
 
 fn format(sh: &Shell) -> Result<()> {

@@ -3,7 +3,9 @@
 //! The modules hold what must be true for any input at all. `tracer/fuzz` runs the same checks under
 //! libFuzzer, starting from the seeds that these tests leave in `target/tmp/seeds`.
 
+mod elf_file;
 mod event_spec;
+mod jitdump;
 mod perf_data;
 mod perf_map;
 mod perf_record;
@@ -165,6 +167,36 @@ fn damaged_perf_maps() {
         "\u{feff}0x10 0X8\t_ZN3geo4areaEii\r\nffffffffffffff00 ff _RNvCs1234_7mycrate3foo",
     ];
     withstands("perf_map", perf_map::check, 1000, &seeds.map(Vec::from));
+}
+
+#[test]
+fn damaged_jitdumps() {
+    let records = [
+        words(&[1 << 32 | 0x4a69_5444, 62 << 32 | 40, 7 << 32, 1, 0]),
+        words(&[56 << 32 | 2, 2, 0x1000, 1, 0x1000, 7, 0x0061_6161_6161_6161]),
+        words(&[72 << 32, 3, TASK, 0x1000, 0x1000, 8, 1, 0x66, 0xc390_9090_9090_9090]),
+        words(&[64 << 32 | 1, 4, TASK, 0x2000, 0x1000, 0x2000, 8, 1]),
+    ];
+    withstands("jitdump", jitdump::check, 2000, &[records.concat()]);
+}
+
+#[test]
+fn damaged_elf_files() {
+    if !crate::support::installed(&["gcc", "objcopy", "xz"]) {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"gcc -g -nostdlib -static -Wl,-N,--no-warn-rwx-segments "$0" -o full
+        strip full -o go
+        objcopy --compress-debug-sections=zlib-gnu -R .gopclntab full zdebug
+        objcopy --only-keep-debug -g full names && xz names
+        objcopy -R .gopclntab --add-section .gnu_debugdata=names.xz go mini
+        head -c 4096 /dev/zero | cat - go > inside"#;
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-ec", script]).arg(crate::support::source("go_table.S"));
+    crate::support::succeed(shell.current_dir(&folder));
+    let seeds = ["go", "zdebug", "mini", "inside"].map(|it| fs::read(folder.path().join(it)).unwrap());
+    withstands("elf_file", elf_file::check, 3000, &seeds);
 }
 
 #[test]
