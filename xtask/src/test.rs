@@ -158,9 +158,18 @@ fn install_current_go(sh: &Shell) -> Result<()> {
         return Ok(());
     }
     let install = |folder: &Path| {
-        let options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"];
+        let options = [
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel=conda-forge",
+        ];
         let prefix = folder.join("env");
-        Ok(cmd!(sh, "micromamba create {options...} --prefix {prefix} go-nocgo=1.26").run()?)
+        Ok(cmd!(
+            sh,
+            "micromamba create {options...} --prefix {prefix} go-nocgo=1.26"
+        )
+        .run()?)
     };
     folders::cached("go-1.26", install).map(drop)
 }

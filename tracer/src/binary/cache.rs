@@ -71,7 +71,9 @@ impl CacheFile {
     pub fn copy_to(&self, copy: &mut File) -> io::Result<()> {
         if self.size() > MAX_SAVED {
             let limit = MAX_SAVED >> 30;
-            return Err(io::Error::other(format!("it is past the limit of {limit} GiB")));
+            return Err(io::Error::other(format!(
+                "it is past the limit of {limit} GiB"
+            )));
         }
         let Contents::File(file) = &self.contents else {
             return copy.write_all(&self.contents.read(0, self.size())?);
@@ -93,13 +95,20 @@ impl Binary {
     /// The files that give this binary of a live capture its names, lines and code. Nothing is
     /// downloaded for this.
     pub fn cache_files(&self) -> Vec<CacheFile> {
-        let found = self.mapping().and_then(|mapping| self.cache_files_of(&mapping));
+        let found = self
+            .mapping()
+            .and_then(|mapping| self.cache_files_of(&mapping));
         found.unwrap_or_default()
     }
 
     fn cache_files_of(&self, mapping: &Mapping) -> Option<Vec<CacheFile>> {
-        let (key, path) = (key_of(mapping)?, without_deleted_mark(Path::new(self.name())));
-        let folder = mapping.build_id.map_or(key.clone(), |id| folder_of(path, id));
+        let (key, path) = (
+            key_of(mapping)?,
+            without_deleted_mark(Path::new(self.name())),
+        );
+        let folder = mapping
+            .build_id
+            .map_or(key.clone(), |id| folder_of(path, id));
         let file = |name, contents, build_id| CacheFile {
             binary: path.to_owned(),
             folder: folder.clone(),
@@ -113,10 +122,18 @@ impl Binary {
         let mut own = match (self.kind(), &mapping.origin) {
             (_, Origin::Recorded) => return None,
             (BinaryKind::Kernel, _) => {
-                return Some(vec![file("kallsyms", kernel::visible_kallsyms()?.into(), None)]);
+                return Some(vec![file(
+                    "kallsyms",
+                    kernel::visible_kallsyms()?.into(),
+                    None,
+                )]);
             }
             (BinaryKind::Vdso, _) => {
-                return Some(vec![file("vdso", Contents::Memory(vdso::own()?), mapping.build_id)]);
+                return Some(vec![file(
+                    "vdso",
+                    Contents::Memory(vdso::own()?),
+                    mapping.build_id,
+                )]);
             }
             (_, Origin::Opened(opened)) => {
                 file("elf", Contents::File(opened.clone()), mapping.build_id)
@@ -136,7 +153,12 @@ impl Binary {
         let supplement = self.finder.local_supplement(with_dwarf, mapping);
         files.extend(package.map(|it| file("dwp", it.contents, None)));
         files.extend(debug.map(|it| file("debug", it.contents, it.build_id)));
-        if let Some(Elf { build_id: Some(id), contents, .. }) = supplement {
+        if let Some(Elf {
+            build_id: Some(id),
+            contents,
+            ..
+        }) = supplement
+        {
             files.push(CacheFile {
                 folder: folder_of(path, id),
                 key: by_build_id(&id, ""),
@@ -148,6 +170,8 @@ impl Binary {
 }
 
 fn folder_of(path: &Path, id: BuildId) -> PathBuf {
-    let names = path.components().filter(|it| matches!(it, Component::Normal(_)));
+    let names = path
+        .components()
+        .filter(|it| matches!(it, Component::Normal(_)));
     PathBuf::from_iter(names).join(id.to_string())
 }

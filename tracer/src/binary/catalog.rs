@@ -94,7 +94,9 @@ impl Catalog {
         }
         if description.kind == BinaryKind::File
             && !description.is_outdated()
-            && let Some(inner) = self.containers.look_inside(&description.identity, mapping, &self.finder)
+            && let Some(inner) =
+                self.containers
+                    .look_inside(&description.identity, mapping, &self.finder)
         {
             description = description.of_inner(inner);
         }

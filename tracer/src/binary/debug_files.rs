@@ -36,7 +36,8 @@ impl SupplementLink {
     }
 
     fn leads_to(&self, elf: &Elf) -> bool {
-        elf.is_build(&self.id) || Self::of(elf).is_some_and(|own| own.id == self.id && own.path == Path::new(""))
+        elf.is_build(&self.id)
+            || Self::of(elf).is_some_and(|own| own.id == self.id && own.path == Path::new(""))
     }
 }
 
@@ -63,7 +64,9 @@ impl Finder {
             None => crc.is_some() && debug.contents.crc32().ok() == crc,
         };
         let by_id = elf.build_id.into_iter().flat_map(|id| self.builds(id));
-        let saved = self.saved(mapping, "debug").filter_map(|it| Elf::parse(it.into()).ok());
+        let saved = self
+            .saved(mapping, "debug")
+            .filter_map(|it| Elf::parse(it.into()).ok());
         let by_path = paths.iter().flat_map(|path| {
             self.open_everywhere(path, mapping)
                 .map(move |debug| (path, debug))
@@ -79,7 +82,10 @@ impl Finder {
             ));
             None
         });
-        let found = by_id.chain(saved.filter(belongs)).chain(by_path).find(is_useful);
+        let found = by_id
+            .chain(saved.filter(belongs))
+            .chain(by_path)
+            .find(is_useful);
         if found.is_none() {
             self.notices.blame_descriptor_limit();
         }
@@ -111,11 +117,17 @@ impl Finder {
     pub fn local_supplement(&self, debug: &Elf, mapping: &Mapping) -> Option<Elf> {
         let link = SupplementLink::of(debug)?;
         // Fedora's links are relative to the debug file, wherever the link to that was.
-        let linking = debug.contents.path().into_iter().chain([mapping.path.clone()]);
+        let linking = debug
+            .contents
+            .path()
+            .into_iter()
+            .chain([mapping.path.clone()]);
         let named = linking.filter_map(|file| Some(without_dots(&file.parent()?.join(&link.path))));
         let paths = named.chain([in_debug_folder(&link.id)]);
         let found = paths.flat_map(|path| self.open_everywhere(&path, mapping));
-        found.chain(self.builds(link.id)).find(|elf| link.leads_to(elf))
+        found
+            .chain(self.builds(link.id))
+            .find(|elf| link.leads_to(elf))
     }
 
     /// The DWARF packages (`.dwp`) that may go with a binary whose DWARF is in `debug`.
@@ -126,21 +138,34 @@ impl Finder {
             stems.extend([path.with_extension(""), path]);
         }
         stems.extend(mirrors(binary));
-        let paths = stems.into_iter().map(|stem| stem.with_added_extension("dwp"));
-        let saved = self.saved(mapping, "dwp").filter_map(|it| Elf::parse(it.into()).ok());
+        let paths = stems
+            .into_iter()
+            .map(|stem| stem.with_added_extension("dwp"));
+        let saved = self
+            .saved(mapping, "dwp")
+            .filter_map(|it| Elf::parse(it.into()).ok());
         let found = paths.flat_map(|path| self.open_everywhere(&path, mapping));
-        found.chain(saved).filter(|elf| elf.section(".debug_cu_index").is_some())
+        found
+            .chain(saved)
+            .filter(|elf| elf.section(".debug_cu_index").is_some())
     }
 
     /// The files that may be the `.dwo` which a compiler that ran in `folder` wrote as `name`.
-    pub fn split_files(&self, folder: &Path, name: &Path, mapping: &Mapping) -> impl Iterator<Item = Elf> {
+    pub fn split_files(
+        &self,
+        folder: &Path,
+        name: &Path,
+        mapping: &Mapping,
+    ) -> impl Iterator<Item = Elf> {
         let mut paths = vec![folder.join(name)];
         if let Some(beside) = mapping.path.parent() {
             paths.extend([beside.join(folder).join(name), beside.join(name)]);
             paths.extend(name.file_name().map(|name| beside.join(name)));
         }
         paths.dedup();
-        paths.into_iter().flat_map(|path| self.open_everywhere(&path, mapping))
+        paths
+            .into_iter()
+            .flat_map(|path| self.open_everywhere(&path, mapping))
     }
 
     /// What is at a path in a live target's own root, and what is there for us.

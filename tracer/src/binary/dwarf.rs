@@ -63,7 +63,11 @@ impl DebugInfo {
     }
 
     /// Calls `each` with the linkage name and the addresses of every function.
-    pub fn functions(&self, finder: &Finder, each: &mut dyn FnMut(&[u8], Range<u64>)) -> Result<()> {
+    pub fn functions(
+        &self,
+        finder: &Finder,
+        each: &mut dyn FnMut(&[u8], Range<u64>),
+    ) -> Result<()> {
         let outermost = |start| {
             let (mut frames, mut name) = (self.look_up(Vaddr(start), finder)?, None);
             while let Ok(Some(frame)) = frames.next() {

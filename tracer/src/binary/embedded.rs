@@ -39,7 +39,12 @@ struct Container {
 
 impl Containers {
     /// The inner file that a mapping shows. `None` if it shows the mapped file's own code.
-    pub fn look_inside(&mut self, file: &Identity, mapping: &Mapping, finder: &Finder) -> Option<Embedded> {
+    pub fn look_inside(
+        &mut self,
+        file: &Identity,
+        mapping: &Mapping,
+        finder: &Finder,
+    ) -> Option<Embedded> {
         let offset = mapping.offset.0;
         if offset == 0 {
             return None;
@@ -47,8 +52,13 @@ impl Containers {
         if self.0.len() > MAX_REMEMBERED {
             self.0.clear();
         }
-        let Container { answers, pages_read } = self.0.entry(file.clone()).or_default();
-        *answers.entry(offset).or_insert_with(|| search(mapping, finder, pages_read))
+        let Container {
+            answers,
+            pages_read,
+        } = self.0.entry(file.clone()).or_default();
+        *answers
+            .entry(offset)
+            .or_insert_with(|| search(mapping, finder, pages_read))
     }
 }
 
@@ -70,19 +80,29 @@ fn search(mapping: &Mapping, finder: &Finder, pages_read: &mut u64) -> Option<Em
     let (outer, offset) = (finder.mapped_file(mapping)?, mapping.offset.0);
     let code = |elf: &Elf| -> Vec<Range<u64>> {
         let segments = elf.segments.iter().filter(|it| it.executable);
-        segments.map(|it| it.offset.0..it.offset.0.saturating_add(it.size)).collect()
+        segments
+            .map(|it| it.offset.0..it.offset.0.saturating_add(it.size))
+            .collect()
     };
     let starts_here = |code: &Range<u64>| code.start.wrapping_sub(offset) < LARGEST_PAGE;
-    if offset >= outer.len().ok()? || parse_at(&outer, 0).is_some_and(|elf| code(&elf).iter().any(starts_here)) {
+    if offset >= outer.len().ok()?
+        || parse_at(&outer, 0).is_some_and(|elf| code(&elf).iter().any(starts_here))
+    {
         return None;
     }
     let length = mapping.range.end.0.saturating_sub(mapping.range.start.0);
-    let pages = (1..=offset / PAGE).rev().take((MAX_PAGES - *pages_read) as usize);
+    let pages = (1..=offset / PAGE)
+        .rev()
+        .take((MAX_PAGES - *pages_read) as usize);
     pages.map(|page| page * PAGE).find_map(|start| {
         *pages_read += 1;
         let (elf, into) = (parse_at(&outer, start)?, offset - start);
-        let is_mapped = |code: &Range<u64>| into < code.end && code.start < into.saturating_add(length);
+        let is_mapped =
+            |code: &Range<u64>| into < code.end && code.start < into.saturating_add(length);
         let build_id = elf.build_id;
-        code(&elf).iter().any(is_mapped).then_some(Embedded { start, build_id })
+        code(&elf)
+            .iter()
+            .any(is_mapped)
+            .then_some(Embedded { start, build_id })
     })
 }

@@ -22,5 +22,8 @@ pub(crate) fn segments_of(file: &Arc<File>) -> Vec<Segment> {
     /// Real files have fewer, and the caller compares every pair.
     const MAX_SEGMENTS: usize = 16;
     let elf = Elf::parse(files::Contents::File(file.clone()));
-    elf.into_iter().flat_map(|elf| elf.segments).take(MAX_SEGMENTS).collect()
+    elf.into_iter()
+        .flat_map(|elf| elf.segments)
+        .take(MAX_SEGMENTS)
+        .collect()
 }

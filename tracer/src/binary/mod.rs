@@ -6,24 +6,24 @@ mod cache;
 mod catalog;
 mod debug_files;
 mod debuginfod;
-mod embedded;
-mod go;
-mod jitdump;
-mod split_dwarf;
-mod symfs;
 mod demangle;
 mod dwarf;
 mod elf;
+mod embedded;
 mod files;
 mod function;
+mod go;
 mod identify;
 mod image;
+mod jitdump;
 pub(crate) mod kernel;
 mod miss;
 mod notices;
 mod perf_map;
 mod reference;
 mod search;
+mod split_dwarf;
+mod symfs;
 mod table;
 mod versions;
 
@@ -44,7 +44,6 @@ use table::SymbolTable;
 pub use cache::CacheFile;
 pub(crate) use catalog::Catalog;
 pub use debuginfod::{Debuginfod, Download};
-pub(crate) use perf_map::is_anonymous;
 pub use dwarf::{Dwarf, DwarfReader, Frame};
 pub use elf::Segment;
 pub use files::open as open_regular;
@@ -52,6 +51,7 @@ pub use identify::identify;
 pub(crate) use identify::segments_of;
 pub use miss::Miss;
 pub(crate) use notices::Notices;
+pub(crate) use perf_map::is_anonymous;
 pub(crate) use reference::ProcessSerial;
 pub use reference::{BinaryKind, BinaryRef};
 pub use search::Search;
@@ -216,7 +216,11 @@ impl Binary {
         if self.kind() != BinaryKind::JitDump {
             return None;
         }
-        let open = || Some(Box::new(JitDump::open(&self.mapping()?, &self.finder)?.into()));
+        let open = || {
+            Some(Box::new(
+                JitDump::open(&self.mapping()?, &self.finder)?.into(),
+            ))
+        };
         let mut dump = self.jit_dump.get_or_init(open).as_ref()?.borrow_mut();
         dump.catch_up(&self.finder);
         Some(dump)
@@ -276,7 +280,10 @@ impl Binary {
     /// The symbol that covers a place.
     pub fn symbol(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
         match (&self.perf_map, self.jit_dump()) {
-            (Some(map), _) => map.borrow_mut().at(offset, &self.finder).ok_or(Miss::NoSymbol),
+            (Some(map), _) => map
+                .borrow_mut()
+                .at(offset, &self.finder)
+                .ok_or(Miss::NoSymbol),
             (_, Some(dump)) => dump.symbol(offset).ok_or(Miss::NoSymbol),
             _ => self.table()?.at(offset).ok_or_else(|| self.no_symbol()),
         }
@@ -286,12 +293,17 @@ impl Binary {
     pub fn symbol_once(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
         match self.kind() {
             BinaryKind::Generated | BinaryKind::JitDump => self.symbol(offset),
-            _ => self.table()?.once_at(offset).ok_or_else(|| self.no_symbol()),
+            _ => self
+                .table()?
+                .once_at(offset)
+                .ok_or_else(|| self.no_symbol()),
         }
     }
 
     fn no_symbol(&self) -> Miss {
-        self.image.get().inspect(|image| image.explain_missing_name(&self.finder));
+        self.image
+            .get()
+            .inspect(|image| image.explain_missing_name(&self.finder));
         Miss::NoSymbol
     }
 
@@ -300,7 +312,11 @@ impl Binary {
     pub fn stretch(&self, offset: FileOffset) -> Range<FileOffset> {
         match self.kind() {
             BinaryKind::Generated => return offset..offset,
-            BinaryKind::JitDump => return self.symbol(offset).map_or(offset..offset, |it| it.range.clone()),
+            BinaryKind::JitDump => {
+                return self
+                    .symbol(offset)
+                    .map_or(offset..offset, |it| it.range.clone());
+            }
             _ => {}
         }
         let symbols = self

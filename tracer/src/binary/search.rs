@@ -13,8 +13,8 @@ use super::debuginfod::{Artifact, Debuginfod};
 use super::elf::Elf;
 use super::files::{self, Contents, Root};
 use super::notices::Notices;
-use super::versions::{self, Version};
 use super::symfs::BuildIndex;
+use super::versions::{self, Version};
 use super::{Miss, cache, kernel};
 use crate::model::{Arch, BuildId, Mapping, Origin, Stamp};
 use crate::pmu::vdso;
@@ -103,7 +103,8 @@ impl Finder {
     /// The files called `name` that were saved in a build-ID cache for this mapping.
     pub fn saved(&self, mapping: &Mapping, name: &str) -> impl Iterator<Item = File> {
         let path = cache::key_of(mapping).map(|key| key.join(name));
-        self.caches().filter_map(move |cache| files::open(&cache.join(path.as_ref()?)).ok())
+        self.caches()
+            .filter_map(move |cache| files::open(&cache.join(path.as_ref()?)).ok())
     }
 
     /// The local files of a build, from the places where they are found by build ID alone.
@@ -116,16 +117,25 @@ impl Finder {
         for (folder, suffix) in [(DEBUG_FOLDER, ".debug"), ("/usr/lib", "")] {
             paths.extend(self.local_paths(&Path::new(folder).join(by_build_id(&id, suffix))));
         }
-        paths.extend(Debuginfod::installed().into_iter().flat_map(|it| it.cached(id)));
+        paths.extend(
+            Debuginfod::installed()
+                .into_iter()
+                .flat_map(|it| it.cached(id)),
+        );
         // Making the index reads every file of the folder, so that comes last.
         let renamed = self.search.symfs.iter().flat_map(move |symfs| {
-            let index = self.symfs_index.get_or_init(|| BuildIndex::of(symfs, &self.notices));
+            let index = self
+                .symfs_index
+                .get_or_init(|| BuildIndex::of(symfs, &self.notices));
             index.paths_of(id)
         });
         Self::builds_at(paths.into_iter().chain(renamed), id)
     }
 
-    fn builds_at(paths: impl IntoIterator<Item = PathBuf>, id: BuildId) -> impl Iterator<Item = Elf> {
+    fn builds_at(
+        paths: impl IntoIterator<Item = PathBuf>,
+        id: BuildId,
+    ) -> impl Iterator<Item = Elf> {
         let found = paths.into_iter().filter_map(|path| parse(&path).ok());
         found.filter(move |elf| elf.is_build(&id))
     }
@@ -140,17 +150,26 @@ impl Finder {
     pub fn mapped_file(&self, mapping: &Mapping) -> Option<Contents> {
         let is_mapped = |file: &File, path: &Path| match (mapping.build_id, &mapping.origin) {
             (Some(id), _) => crate::build_id::of_file(file).is_some_and(|it| it.matches(&id)),
-            (None, Origin::Recorded) => versions::compare(file, path, mapping, false) != Version::Changed,
+            (None, Origin::Recorded) => {
+                versions::compare(file, path, mapping, false) != Version::Changed
+            }
             (None, _) => versions::compare(file, path, mapping, false) == Version::Same,
         };
         if let Origin::Opened(file) = &mapping.origin {
             return Some(Contents::File(file.clone()));
         }
-        let paths = self.local_paths(without_deleted_mark(&mapping.path)).into_iter();
+        let paths = self
+            .local_paths(without_deleted_mark(&mapping.path))
+            .into_iter();
         let named = paths.filter_map(|path| {
-            self.open_here(&path, mapping).ok().filter(|file| is_mapped(file, &path))
+            self.open_here(&path, mapping)
+                .ok()
+                .filter(|file| is_mapped(file, &path))
         });
-        self.saved(mapping, "elf").chain(named).next().map(Contents::from)
+        self.saved(mapping, "elf")
+            .chain(named)
+            .next()
+            .map(Contents::from)
     }
 
     /// The file that was mapped. `is_outdated` says that the file at the recorded path is newer
@@ -233,7 +252,10 @@ impl Finder {
 
     /// Finds a recorded file by its path, and refuses one that is known to have changed.
     fn without_build_id(&self, mapping: &Mapping, is_outdated: bool) -> Result<Elf, Failure> {
-        if let Some(elf) = self.saved(mapping, "elf").find_map(|it| Elf::parse(it.into()).ok()) {
+        if let Some(elf) = self
+            .saved(mapping, "elf")
+            .find_map(|it| Elf::parse(it.into()).ok())
+        {
             return Ok(elf);
         }
         let mut failure = (
@@ -297,7 +319,9 @@ impl Finder {
     pub fn module(&self, mapping: &Mapping) -> Option<Elf> {
         let id = mapping.build_id?;
         let named = Self::builds_at(self.local_paths(&mapping.path), id);
-        named.chain(self.builds(id)).find(|elf| elf.is_relocatable && elf.has_symtab())
+        named
+            .chain(self.builds(id))
+            .find(|elf| elf.is_relocatable && elf.has_symtab())
     }
 
     /// Opens a path that a mapping led to. A live target's links count only inside its own root.
@@ -317,8 +341,6 @@ impl Finder {
             false => files::open_without_links(path),
         }
     }
-
-    
 }
 
 /// Why a file could not be opened or parsed. `None` if the file does not exist, or if the lack of

@@ -85,7 +85,11 @@ fn unit_in(elf: &Elf, id: DwoId, parent: &Dwarf) -> Result<Option<Dwarf>> {
 /// gcc gives each type unit a section of its own, so all sections of the name are joined.
 fn split_section(elf: &Elf, id: SectionId) -> Result<DwarfReader> {
     let mut bytes = Vec::new();
-    for section in id.dwo_name().into_iter().flat_map(|name| elf.sections_called(name)) {
+    for section in id
+        .dwo_name()
+        .into_iter()
+        .flat_map(|name| elf.sections_called(name))
+    {
         bytes.append(&mut elf.read(section)?);
         super::files::check_size(bytes.len() as u64)?;
     }

@@ -37,7 +37,10 @@ impl BuildIndex {
                 let path = entry.path();
                 if entry.file_type().is_ok_and(|it| it.is_dir()) {
                     folders.extend((device(&path) == own_device).then_some(path));
-                } else if let Some(id) = files::open(&path).ok().and_then(|it| build_id::of_file(&it)) {
+                } else if let Some(id) = files::open(&path)
+                    .ok()
+                    .and_then(|it| build_id::of_file(&it))
+                {
                     index.0.push((id, path));
                 }
             }

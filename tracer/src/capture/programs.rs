@@ -14,9 +14,9 @@ use tracer_common::tally::Tally;
 use tracer_common::tasks::{TRACED, TaskKey};
 
 use super::preempter::Wakeups;
+use super::ring_record;
 use super::target::own_pid_namespace;
 use super::{Target, btf, ring_size};
-use super::ring_record;
 use crate::abi::attr::{AttrFlags, SampleType};
 use crate::model::{Arch, Pid, Source};
 use crate::pmu::{Kernel, Plan, Quirk, Trials};
@@ -239,7 +239,10 @@ fn settings(
         (Settings::UNWANTED_CODE, plan.software.names_code()),
         (Settings::COUNTERS, plan.info.counters.is_some()),
         (Settings::REGS, takes(SampleType::REGS_INTR)),
-        (Settings::USER_REGS, takes(SampleType::REGS_USER) || ring_record::takes_stack_top(attr)),
+        (
+            Settings::USER_REGS,
+            takes(SampleType::REGS_USER) || ring_record::takes_stack_top(attr),
+        ),
         (
             Settings::XMM,
             plan.info.arch == Arch::X86_64 && attr.sample_regs_intr >> 32 != 0,

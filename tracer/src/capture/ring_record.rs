@@ -137,7 +137,10 @@ impl RingDecoder {
         sample.call_chain = calls.map(RuntimeAddr).collect();
         let mut stack_top = None;
         if takes_stack_top(&self.attr) {
-            let (registers, bytes) = (self.registers(GENERAL_REGISTERS, &user_regs, &[]), rest.to_vec());
+            let (registers, bytes) = (
+                self.registers(GENERAL_REGISTERS, &user_regs, &[]),
+                rest.to_vec(),
+            );
             stack_top = registers.map(|registers| StackTop { registers, bytes });
             sample.user_regs.take_if(|it| it.mask == 0);
         } else {

@@ -36,7 +36,9 @@ impl Saver {
     pub fn start(folder: PathBuf, owner: Option<Invoker>) -> Result<Self> {
         let (sender, files) = mpsc::channel();
         let work = move || Cache { folder, owner }.save_all(files);
-        let thread = thread::Builder::new().name("build-id cache".into()).spawn(work);
+        let thread = thread::Builder::new()
+            .name("build-id cache".into())
+            .spawn(work);
         Ok(Self {
             seen: HashSet::default(),
             growing: Vec::new(),
@@ -48,7 +50,10 @@ impl Saver {
     pub fn add(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
         let (space, mut last) = (symbolizer.space(sample), None);
         let ends = sample.branches.iter().flat_map(|it| [it.from, it.to]);
-        for addr in ends.chain(sample.ip).chain(sample.call_chain.iter().copied()) {
+        for addr in ends
+            .chain(sample.ip)
+            .chain(sample.call_chain.iter().copied())
+        {
             let Ok(binary) = space.mapping(addr).map(|it| it.binary()) else {
                 continue;
             };
@@ -69,7 +74,9 @@ impl Drop for Saver {
         let Some((sender, thread)) = self.copier.take() else {
             return;
         };
-        self.growing.drain(..).for_each(|file| drop(sender.send(file)));
+        self.growing
+            .drain(..)
+            .for_each(|file| drop(sender.send(file)));
         drop(sender);
         thread.join().into_iter().flatten().for_each(notice);
     }
@@ -88,7 +95,9 @@ impl Cache {
             unistd::setfsgid(owner.gid);
             unistd::setfsuid(owner.uid);
         }
-        let mut failures = files.into_iter().filter_map(|file| Some((self.save(&file).err()?, file.binary)));
+        let mut failures = files
+            .into_iter()
+            .filter_map(|file| Some((self.save(&file).err()?, file.binary)));
         let (error, binary) = failures.next()?;
         let others = match failures.count() {
             0 => String::new(),
@@ -133,14 +142,20 @@ fn copy(file: &CacheFile, folder: &OwnedFd) -> Result<()> {
     if open_regular(&path).is_ok_and(|copy: File| file.is_saved_as(copy)) {
         return Ok(());
     }
-    let size = Some(file.size()).filter(|&it| it != 0).unwrap_or(UNKNOWN_SIZE);
+    let size = Some(file.size())
+        .filter(|&it| it != 0)
+        .unwrap_or(UNKNOWN_SIZE);
     // The recording may be on the same disk, so the copy never takes the last of it.
     let disk = fstatvfs(folder)?;
     let room = disk.blocks_available().saturating_mul(disk.fragment_size());
-    ensure!(size <= room / 2 || disk.blocks() == 0, "too little space is left on the disk");
+    ensure!(
+        size <= room / 2 || disk.blocks() == 0,
+        "too little space is left on the disk"
+    );
     let (largest_file, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
     ensure!(size <= largest_file, "it is larger than `ulimit -f` allows");
-    let mut temporary = NamedTempFile::new_in(&folder_path).map_err(|it| std::io::Error::from(it.kind()))?;
+    let mut temporary =
+        NamedTempFile::new_in(&folder_path).map_err(|it| std::io::Error::from(it.kind()))?;
     file.copy_to(temporary.as_file_mut())?;
     temporary.persist(path).map_err(|it| it.error)?;
     Ok(())

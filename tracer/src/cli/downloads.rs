@@ -31,7 +31,11 @@ fn show(download: Option<Download>) {
         return;
     };
     let bar = bar.get_or_insert_with(|| {
-        let name = download.binary.file_name().unwrap_or_default().to_string_lossy();
+        let name = download
+            .binary
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         let style = ProgressStyle::with_template("debuginfod: {msg} {wide_bar} {bytes}");
         ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden())
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))

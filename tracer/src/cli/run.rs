@@ -101,12 +101,20 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     let recording = output.map(|file| start_recording(file, to_stdout, args.compress, plan, &live));
     let mut recording = recording.transpose()?;
     let owner = args.live.command.sudo.owner();
-    let cache = args.symbols.build_id_cache(owner.as_ref()).filter(|_| saves);
+    let cache = args
+        .symbols
+        .build_id_cache(owner.as_ref())
+        .filter(|_| saves);
     let mut saver = cache.map(|cache| Saver::start(cache, owner)).transpose()?;
     live.start()?;
     change.into_iter().for_each(Change::keep);
     let printer = prints.then(|| Printer::new(io::stdout(), args.symbols.style(args.json)));
-    let delivered = deliver(&mut live.session, printer, recording.as_mut(), saver.as_mut());
+    let delivered = deliver(
+        &mut live.session,
+        printer,
+        recording.as_mut(),
+        saver.as_mut(),
+    );
     let summary = live.finish();
     // A closed stdout must not cost the recording its end.
     let recorded = recording.map_or(Ok(()), Writer::finish);
@@ -167,7 +175,13 @@ fn open_output(path: &Path, args: &Args) -> Result<(File, Change)> {
     Ok((file, change))
 }
 
-fn start_recording(file: File, is_stdout: bool, compress: bool, plan: &Plan, live: &Live) -> Result<Writer> {
+fn start_recording(
+    file: File,
+    is_stdout: bool,
+    compress: bool,
+    plan: &Plan,
+    live: &Live,
+) -> Result<Writer> {
     let mut options = WriteOptions::default();
     (options.compress, options.host) = (compress, Host::current());
     let (attr, event) = (plan.recorded, live.event());

@@ -37,7 +37,9 @@ impl SymbolOptions {
         require_folder("--symfs", &self.symfs)?;
         let cache = self.build_id_cache(Invoker::from_sudo().as_ref());
         // `sudo perf record` and `--keep-root` fill root's own cache.
-        let own_cache = self.build_id_cache(None).filter(|it| Some(it) != cache.as_ref());
+        let own_cache = self
+            .build_id_cache(None)
+            .filter(|it| Some(it) != cache.as_ref());
         Ok(Search {
             symfs: self.symfs.clone(),
             build_id_cache: cache,
@@ -48,7 +50,10 @@ impl SymbolOptions {
     /// The cache that was named, or else the one in the home folder of `owner`.
     pub fn build_id_cache(&self, owner: Option<&Invoker>) -> Option<PathBuf> {
         let from_environment = std::env::var_os("PERF_BUILDID_DIR").filter(|it| !it.is_empty());
-        let named = self.buildid_dir.clone().or(from_environment.map(PathBuf::from));
+        let named = self
+            .buildid_dir
+            .clone()
+            .or(from_environment.map(PathBuf::from));
         let cache = named.or_else(|| Some(home_of(owner)?.join(".debug")));
         cache.filter(|it| it.as_os_str() != NO_CACHE)
     }
@@ -66,7 +71,11 @@ impl SymbolOptions {
 
 fn require_folder(flag: &str, folder: &Option<PathBuf>) -> anyhow::Result<()> {
     if let Some(folder) = folder {
-        ensure!(folder.is_dir(), "{flag} {}: no such folder", folder.display());
+        ensure!(
+            folder.is_dir(),
+            "{flag} {}: no such folder",
+            folder.display()
+        );
     }
     Ok(())
 }

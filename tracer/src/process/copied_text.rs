@@ -25,26 +25,34 @@ pub fn may_be_copy(mapping: &Mapping) -> bool {
     mapping.executable
         && mapping.task.pid != Pid::KERNEL
         && !mapping.range.is_empty()
-        && (binary::is_anonymous(&path) && mapping.build_id.is_none() || path.contains("/libhugetlbfs.tmp."))
+        && (binary::is_anonymous(&path) && mapping.build_id.is_none()
+            || path.contains("/libhugetlbfs.tmp."))
 }
 
 /// The file's mapping that `copy` has replaced, as far as both go.
 pub fn replaced(copy: &Mapping, process: &Process) -> Option<Mapping> {
     let mut covered = process.layout.code.overlapping(&copy.range);
     let (first, old) = covered.find(|(_, old)| old.binary().kind() == BinaryKind::File)?;
-    let last = covered.filter(|(_, other)| other == old).last().map_or(first, |it| &it.0);
+    let last = covered
+        .filter(|(_, other)| other == old)
+        .last()
+        .map_or(first, |it| &it.0);
     let range = first.start.max(copy.range.start)..last.end.min(copy.range.end);
     let (binary, offset) = (old.binary(), old.place(range.start).offset);
     let is_live = !matches!(copy.origin, Origin::Recorded);
     let read = |into: u64| {
         let start = offset.0.checked_add(into)?;
-        binary.code(FileOffset(start)..FileOffset(start.checked_add(PROBE)?)).ok()
+        binary
+            .code(FileOffset(start)..FileOffset(start.checked_add(PROBE)?))
+            .ok()
     };
     // Where memory cannot be read, whole huge pages over the program's own code are taken for a
     // copy. Unlike a library, a program is never unloaded.
     let is_huge = (copy.range.start.0 | copy.range.end.0).is_multiple_of(HUGE_PAGE);
     let is_likely = is_huge && process.program == Some(binary.id());
-    let is_copy = is_live.then(|| holds(copy.task.pid, &range, read)).flatten();
+    let is_copy = is_live
+        .then(|| holds(copy.task.pid, &range, read))
+        .flatten();
     is_copy.unwrap_or(is_likely).then_some(())?;
     Some(Mapping {
         time: copy.time,
@@ -58,14 +66,20 @@ pub fn replaced(copy: &Mapping, process: &Process) -> Option<Mapping> {
 
 /// Whether a running process has in `range` what `read` gives for each offset into it. `None` if
 /// its memory cannot be read.
-fn holds(pid: Pid, range: &Range<RuntimeAddr>, read: impl Fn(u64) -> Option<Vec<u8>>) -> Option<bool> {
+fn holds(
+    pid: Pid,
+    range: &Range<RuntimeAddr>,
+    read: impl Fn(u64) -> Option<Vec<u8>>,
+) -> Option<bool> {
     let memory = File::open(format!("/proc/{pid}/mem")).ok()?;
     let (length, mut has_matched) = (range.end.0 - range.start.0, false);
     for into in (0..8).map(|eighth| length / 8 * eighth) {
         let mut expected = read(into).unwrap_or_default();
         expected.truncate((length - into) as usize);
         let mut found = vec![0; expected.len()];
-        memory.read_exact_at(&mut found, range.start.0 + into).ok()?;
+        memory
+            .read_exact_at(&mut found, range.start.0 + into)
+            .ok()?;
         if found != expected {
             return Some(false);
         }
@@ -94,7 +108,10 @@ impl Neighbours {
         let before = files.partition_point(|map| map.address.1 <= copy.range.start.0);
         let after = files.partition_point(|map| map.address.0 < copy.range.end.0);
         let sides = [files[..before].last(), files.get(after)];
-        sides.into_iter().flatten().find_map(|side| beside(copy, side))
+        sides
+            .into_iter()
+            .flatten()
+            .find_map(|side| beside(copy, side))
     }
 }
 
@@ -108,8 +125,15 @@ fn beside(copy: &Mapping, side: &MemoryMap) -> Option<Mapping> {
     let segments = binary::segments_of(&file);
     // Two segments can share a page of the file, so each one that `side` may show is tried.
     let shown = side.offset..side.offset.saturating_add(end - start);
-    let shown = segments.iter().filter(|it| it.offset.0 < shown.end && shown.start < it.offset.0.saturating_add(it.size));
-    let biases = shown.map(|it| start.wrapping_sub(side.offset).wrapping_add(it.offset.0).wrapping_sub(it.vaddr.0));
+    let shown = segments
+        .iter()
+        .filter(|it| it.offset.0 < shown.end && shown.start < it.offset.0.saturating_add(it.size));
+    let biases = shown.map(|it| {
+        start
+            .wrapping_sub(side.offset)
+            .wrapping_add(it.offset.0)
+            .wrapping_sub(it.vaddr.0)
+    });
     let mut candidates = biases.flat_map(|bias| {
         let code = segments.iter().filter(|it| it.executable);
         code.map(move |it| (it, RuntimeAddr(it.vaddr.0.wrapping_add(bias))))
@@ -120,7 +144,9 @@ fn beside(copy: &Mapping, side: &MemoryMap) -> Option<Mapping> {
         let offset = code.offset.0.checked_add(range.start.0 - loaded.0)?;
         let read = |into| {
             let mut bytes = vec![0; PROBE as usize];
-            file.read_exact_at(&mut bytes, offset.checked_add(into)?).ok().map(|()| bytes)
+            file.read_exact_at(&mut bytes, offset.checked_add(into)?)
+                .ok()
+                .map(|()| bytes)
         };
         (!range.is_empty() && holds(pid, &range, read)?).then_some((range, offset))
     })?;

@@ -27,14 +27,19 @@ impl JitCode {
             return false;
         };
         let before = self.applied;
-        for placed in dump.placements()[before..].iter().take_while(|it| it.time <= now) {
+        for placed in dump.placements()[before..]
+            .iter()
+            .take_while(|it| it.time <= now)
+        {
             self.applied += 1;
             // V8 also lists the built-in functions that are in its own binary.
             let old = layout.code.get(placed.addresses.start);
             let is_in_file = old.is_some_and(|(_, old)| old.binary().kind() == BinaryKind::File);
             if !is_in_file && !placed.addresses.is_empty() {
                 let mapped = self.dump.showing(placed.offset, placed.addresses.start);
-                Rc::make_mut(layout).code.insert(placed.addresses.clone(), mapped);
+                Rc::make_mut(layout)
+                    .code
+                    .insert(placed.addresses.clone(), mapped);
             }
         }
         self.applied != before
@@ -43,7 +48,11 @@ impl JitCode {
 
 /// Maps anonymous memory, but not over the functions of a jitdump. A runtime changes the protection
 /// of its code again and again, and the kernel reports each change as a new mapping.
-pub fn map_around_functions(code: &mut AddressMap<Mapped>, range: Range<RuntimeAddr>, anonymous: &Mapped) {
+pub fn map_around_functions(
+    code: &mut AddressMap<Mapped>,
+    range: Range<RuntimeAddr>,
+    anonymous: &Mapped,
+) {
     let (mut gaps, mut start) = (Vec::new(), range.start);
     for (function, old) in code.overlapping(&range) {
         if old.binary().kind() == BinaryKind::JitDump {

@@ -82,7 +82,10 @@ impl Mapped {
     /// The same binary, mapped so that `addr` shows `offset`.
     pub(super) fn showing(&self, offset: FileOffset, addr: RuntimeAddr) -> Self {
         let bias = offset.0.wrapping_sub(addr.0);
-        Self { bias, ..self.clone() }
+        Self {
+            bias,
+            ..self.clone()
+        }
     }
 
     /// The binary.

@@ -10,8 +10,13 @@ use super::jit_code::{self, JitCode};
 use super::space::Layout;
 use super::tasks::Tasks;
 use super::{BranchSource, Classified, Mapped, Place, Space};
-use crate::binary::{Binary, BinaryId, BinaryKind, BinaryRef, Catalog, Notices, ProcessSerial, Search};
-use crate::model::{Branch, Event, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Sample, Task, Tid, Timestamp};
+use crate::binary::{
+    Binary, BinaryId, BinaryKind, BinaryRef, Catalog, Notices, ProcessSerial, Search,
+};
+use crate::model::{
+    Branch, Event, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Sample, Task, Tid,
+    Timestamp,
+};
 
 /// The state of the traced machine, as of the last event observed.
 pub struct Symbolizer {
@@ -53,7 +58,9 @@ impl Symbolizer {
     pub fn observe(&mut self, event: &Event) {
         match event {
             Event::Sample(Sample {
-                task: Some(task), time, ..
+                task: Some(task),
+                time,
+                ..
             }) => self.sight(*task, *time),
             Event::Mapping(mapping) if matches!(mapping.origin, Origin::Recorded) => {
                 let original = self.original_of(mapping);

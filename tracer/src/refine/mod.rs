@@ -9,7 +9,8 @@ use std::sync::Arc;
 use tracer_common::filter::BranchFilter;
 
 use crate::model::{
-    Branch, Event, EventInfo, Item, Mapping, Origin, RuntimeAddr, Sample, Selection, StackKind, StackTop,
+    Branch, Event, EventInfo, Item, Mapping, Origin, RuntimeAddr, Sample, Selection, StackKind,
+    StackTop,
 };
 use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};

@@ -15,7 +15,7 @@ use gimli::{
 
 use super::machine::{Framehop, Machine, Numbers, Stop, Walker};
 use crate::binary::{Binary, DwarfReader};
-use crate::model::Vaddr;
+use crate::model::{Arch, Vaddr};
 
 const MAX_RULES: usize = 100_000;
 const MAX_EXPRESSION_STEPS: u32 = 256;
@@ -98,9 +98,14 @@ impl Tables {
             .set_eh_frame(eh_frame.0)
             .set_eh_frame_hdr(header.0);
         let reader = |bytes| DwarfReader::new(bytes, LittleEndian);
+        let mut eh_frame = EhFrame::from(reader(eh_frame.1));
+        if binary.arch() == Ok(Arch::Arm64) {
+            // Pointer authentication has an instruction of its own in the rules.
+            eh_frame.set_vendor(gimli::Vendor::AArch64);
+        }
         Some(Self {
             framehop: Framehop::new(module),
-            eh_frame: reader(eh_frame.1).into(),
+            eh_frame,
             index: EhFrameHdr::from(reader(header.1)).parse(&bases, 8).ok(),
             bases,
             has_debug_frame,

@@ -25,7 +25,13 @@ pub struct Health {
 
 impl Unwinder {
     /// Adds the callers that the walk of frame pointers skipped, as far as `top` shows them.
-    pub fn complete(&mut self, sample: &mut Sample, top: Option<&StackTop>, space: &Space, notices: &Notices) {
+    pub fn complete(
+        &mut self,
+        sample: &mut Sample,
+        top: Option<&StackTop>,
+        space: &Space,
+        notices: &Notices,
+    ) {
         if top.is_none() && self.health.checked >= MAX_CHECKED {
             return;
         }
@@ -73,9 +79,16 @@ impl Unwinder {
             let inside = machine.inside().ok()?;
             let mapped = space.mapping(inside).ok()?;
             let (binary, offset) = (mapped.binary(), mapped.place(inside).offset);
-            let vaddr = binary.vaddr(offset).ok().filter(|_| !binary.is_generated())?;
+            let vaddr = binary
+                .vaddr(offset)
+                .ok()
+                .filter(|_| !binary.is_generated())?;
             // Not every linker describes its PLT stubs, but a stub never has a frame.
-            let is_stub = || binary.symbol(offset).is_ok_and(|it| it.name.ends_with("@plt"));
+            let is_stub = || {
+                binary
+                    .symbol(offset)
+                    .is_ok_and(|it| it.name.ends_with("@plt"))
+            };
             Some(
                 binary.go_frame_size(vaddr).is_some()
                     || super::tables_of(&mut self.tables, binary)?.covers(vaddr, machine.numbers)
@@ -93,7 +106,8 @@ impl Health {
             return;
         }
         self.checked += 1;
-        self.broken += u32::from(walked.is_empty() || walked.iter().any(|&it| space.mapping(it).is_err()));
+        self.broken +=
+            u32::from(walked.is_empty() || walked.iter().any(|&it| space.mapping(it).is_err()));
         if self.broken >= MIN_BROKEN && self.broken * 5 >= self.checked {
             self.checked = MAX_CHECKED;
             notices.tell(

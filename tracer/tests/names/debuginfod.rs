@@ -19,7 +19,9 @@ fn recorded(tools: &[&str]) -> Option<Lab> {
 }
 
 fn script(lab: &Lab, variables: &str) -> Finished {
-    lab.run(&format!("{variables} tracer script a.data --json --lines --dso app"))
+    lab.run(&format!(
+        "{variables} tracer script a.data --json --lines --dso app"
+    ))
 }
 
 /// A server that sends `response` to each request, and then keeps the connection open.
@@ -29,7 +31,10 @@ fn serving(response: Vec<u8>) -> String {
     thread::spawn(move || {
         let mut open = Vec::new();
         for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .find(String::is_empty);
             let _ = stream.write_all(&response);
             open.push(stream);
         }
@@ -43,25 +48,37 @@ fn response(length: usize, body: &[u8]) -> Vec<u8> {
 }
 
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 #[test]
 fn elfutils_serves_debug_files_and_executables_and_shares_its_cache() {
-    let Some(lab) = recorded(&["gcc", "debuginfod", "debuginfod-find", "ip", "nsenter"]) else { return };
+    let Some(lab) = recorded(&["gcc", "debuginfod", "debuginfod-find", "ip", "nsenter"]) else {
+        return;
+    };
     // debuginfod listens on every interface, so it gets a network that has only loopback.
-    let start = "ip link set lo up; echo; exec debuginfod -p 8002 -d :memory: -c 1 -F served 2> log";
+    let start =
+        "ip link set lo up; echo; exec debuginfod -p 8002 -d :memory: -c 1 -F served 2> log";
     let mut server = Running::start(&mut lab.command(&format!("exec unshare -n sh -ec '{start}'")));
     server.await_line();
-    let client = format!("DEBUGINFOD_URLS=http://127.0.0.1:8002/ nsenter -n -t {}", server.id());
+    let client = format!(
+        "DEBUGINFOD_URLS=http://127.0.0.1:8002/ nsenter -n -t {}",
+        server.id()
+    );
     eventually("the server has both files", || {
         let find = format!("rm -rf probe; DEBUGINFOD_CACHE_PATH=probe {client} debuginfod-find");
-        finish(&mut lab.command(&format!("{find} debuginfo ./app; {find} executable ./app"))).code == Some(0)
+        finish(&mut lab.command(&format!("{find} debuginfo ./app; {find} executable ./app"))).code
+            == Some(0)
     });
     let script_line = format!("{client} $TRACER script a.data --json --lines --dso app");
     let fetched = lab.run(&script_line);
     assert_says(&fetched.stdout, r#""sym":"innermost""#);
-    let local = "DEBUGINFOD_CACHE_PATH=none tracer script a.data --json --lines --dso app --symfs served";
+    let local =
+        "DEBUGINFOD_CACHE_PATH=none tracer script a.data --json --lines --dso app --symfs served";
     assert_eq!(lab.run(local).stdout, fetched.stdout);
 
     lab.run("mv app gone; rm -r .cache");
@@ -69,13 +86,18 @@ fn elfutils_serves_debug_files_and_executables_and_shares_its_cache() {
     lab.run("cmp .cache/debuginfod_client/*/executable gone");
     drop(server);
     assert_eq!(script(&lab, "").stdout, fetched.stdout);
-    let found = lab.run(&format!("DEBUGINFOD_URLS=http://127.0.0.1:{} debuginfod-find debuginfo ./gone", free_port()));
+    let found = lab.run(&format!(
+        "DEBUGINFOD_URLS=http://127.0.0.1:{} debuginfod-find debuginfo ./gone",
+        free_port()
+    ));
     assert_says(&found.stdout, ".cache/debuginfod_client/");
 }
 
 #[test]
 fn a_bad_server_costs_a_notice_and_the_next_one_is_asked() {
-    let Some(lab) = recorded(&["gcc"]) else { return };
+    let Some(lab) = recorded(&["gcc"]) else {
+        return;
+    };
     let right = fs::read(lab.path("served/app.debug")).unwrap();
     lab.run("gcc -O2 -g -DWORK=wrong $SRC/inlining.c -o wrong");
     let wrong = fs::read(lab.path("wrong")).unwrap();
@@ -83,19 +105,33 @@ fn a_bad_server_costs_a_notice_and_the_next_one_is_asked() {
     let servers = [
         (format!("http://127.0.0.1:{}", free_port()), "refused"),
         (serving(Vec::new()), "DEBUGINFOD_TIMEOUT"),
-        (serving(response(right.len(), &right[..2000])), "DEBUGINFOD_TIMEOUT"),
-        (serving(response(wrong.len(), &wrong)), "it sent a file with build ID"),
-        (serving(response(6, b"<html>")), "it sent a file without a build ID"),
+        (
+            serving(response(right.len(), &right[..2000])),
+            "DEBUGINFOD_TIMEOUT",
+        ),
+        (
+            serving(response(wrong.len(), &wrong)),
+            "it sent a file with build ID",
+        ),
+        (
+            serving(response(6, b"<html>")),
+            "it sent a file without a build ID",
+        ),
         (serving(response(1 << 40, b"")), "DEBUGINFOD_MAXSIZE"),
     ];
     for (url, why) in servers {
         let patience = if why == "DEBUGINFOD_TIMEOUT" { 1 } else { 60 };
-        let printed = script(&lab, &format!("DEBUGINFOD_TIMEOUT={patience} DEBUGINFOD_URLS={url}"));
+        let printed = script(
+            &lab,
+            &format!("DEBUGINFOD_TIMEOUT={patience} DEBUGINFOD_URLS={url}"),
+        );
         assert_eq!(printed.stderr.matches(why).count(), 1, "{}", printed.stderr);
         assert!(!names(&printed).contains("work") && !names(&printed).contains("wrong"));
         assert_eq!(lab.run("find . -name debuginfo").stdout, "");
         if patience > 1 {
-            assert!(names(&script(&lab, &format!("DEBUGINFOD_URLS='{url} {good}'"))).contains("work"));
+            assert!(
+                names(&script(&lab, &format!("DEBUGINFOD_URLS='{url} {good}'"))).contains("work")
+            );
             lab.run("rm -r .cache");
         }
     }
@@ -103,9 +139,13 @@ fn a_bad_server_costs_a_notice_and_the_next_one_is_asked() {
 
 #[test]
 fn a_terminal_shows_a_slow_download() {
-    let Some(lab) = recorded(&["gcc", "script"]) else { return };
+    let Some(lab) = recorded(&["gcc", "script"]) else {
+        return;
+    };
     let url = serving(response(9000, &[0; 4096]));
     let variables = format!("TERM=xterm DEBUGINFOD_TIMEOUT=2 DEBUGINFOD_URLS={url}");
-    let shown = lab.run(&format!("{variables} script -qec '$TRACER report a.data --dso app' /dev/null < /dev/null"));
+    let shown = lab.run(&format!(
+        "{variables} script -qec '$TRACER report a.data --dso app' /dev/null < /dev/null"
+    ));
     assert_says(&shown.stdout, "debuginfod: app");
 }

@@ -13,16 +13,23 @@ pub const GO_BUILD: &str = "HOME=$REAL_HOME GOTOOLCHAIN=local GOFLAGS= $GO build
 /// conda-forge's Go, which `cargo xtask test` installs.
 fn current_go() -> Option<PathBuf> {
     let caches = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty());
-    let caches = caches.map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let caches = caches.map_or_else(
+        || std::env::home_dir().unwrap().join(".cache"),
+        PathBuf::from,
+    );
     let go = caches.join("tracer-xtask/go-1.26/env/bin/go");
     available(go.exists(), "conda-forge's Go").then_some(go)
 }
 
 fn compare(go: &str, builds: &[&str]) {
-    let Some(lab) = Lab::with(&[go, "gcc", "llvm-symbolizer-19"]) else { return };
+    let Some(lab) = Lab::with(&[go, "gcc", "llvm-symbolizer-19"]) else {
+        return;
+    };
     for flags in builds {
         lab.run(&format!("GO={go}; CC=gcc CGO_ENABLED=1 {GO_BUILD} {flags} -o app $SRC/inlining.go; strip app -o stripped"));
-        let is_wanted = |name: &str| name.starts_with("main.") || name.starts_with("runtime.m") && !name.ends_with(".abi0");
+        let is_wanted = |name: &str| {
+            name.starts_with("main.") || name.starts_with("runtime.m") && !name.ends_with(".abi0")
+        };
         let expected = lab.expected("app", 1, is_wanted);
         assert!(expected.0.len() > 3000);
         lab.assert_agrees("stripped", Search::default(), &expected, flags);
@@ -31,7 +38,14 @@ fn compare(go: &str, builds: &[&str]) {
 
 #[test]
 fn debians_go() {
-    compare("go", &["", "-buildmode=pie", "-buildmode=pie -ldflags='-linkmode=external -extldflags=-fuse-ld=lld'"]);
+    compare(
+        "go",
+        &[
+            "",
+            "-buildmode=pie",
+            "-buildmode=pie -ldflags='-linkmode=external -extldflags=-fuse-ld=lld'",
+        ],
+    );
 }
 
 #[test]

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tracer::binary::Search;
 
 use crate::support::{self, Finished, installed, succeed};
-use crate::world::{loader, objdump, observing, whole_file, BASE};
+use crate::world::{BASE, loader, objdump, observing, whole_file};
 
 pub struct Lab(TempDir);
 
@@ -36,13 +36,23 @@ impl Lab {
     pub fn command(&self, script: &str) -> Command {
         let mut command = Command::new("bash");
         let script = format!("tracer() {{ \"$TRACER\" \"$@\"; }}\n{script}");
-        command.args(["-e", "-o", "pipefail", "-c", &script]).current_dir(&self.0);
-        for name in support::ISOLATION.map(|it| it.0).iter().chain(&["XDG_CACHE_HOME", "SUDO_UID"]) {
+        command
+            .args(["-e", "-o", "pipefail", "-c", &script])
+            .current_dir(&self.0);
+        for name in support::ISOLATION
+            .map(|it| it.0)
+            .iter()
+            .chain(&["XDG_CACHE_HOME", "SUDO_UID"])
+        {
             command.env_remove(name);
         }
-        command.env("HOME", self.0.path()).env("SRC", support::source(""));
+        command
+            .env("HOME", self.0.path())
+            .env("SRC", support::source(""));
         command.env("REAL_HOME", std::env::home_dir().unwrap_or_default());
-        command.env("TRACER", support::tracer().get_program()).env("NO_PROXY", "*");
+        command
+            .env("TRACER", support::tracer().get_program())
+            .env("NO_PROXY", "*");
         command
     }
 
@@ -58,26 +68,52 @@ impl Lab {
     }
 
     /// What llvm-symbolizer says of every `step`th instruction in the functions that `is_wanted`.
-    pub fn expected(&self, program: &str, step: usize, is_wanted: impl Fn(&str) -> bool) -> Expected {
+    pub fn expected(
+        &self,
+        program: &str,
+        step: usize,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Expected {
         let listing = objdump("objdump", &self.path(program), &["-j", ".text"]);
-        let wanted = listing.into_iter().filter(|it| is_wanted(&it.label) && !is_padding(&it.text));
+        let wanted = listing
+            .into_iter()
+            .filter(|it| is_wanted(&it.label) && !is_padding(&it.text));
         let wanted = Vec::from_iter(wanted.step_by(step));
         let addresses = String::from_iter(wanted.iter().map(|it| format!("{:#x}\n", it.vaddr)));
         fs::write(self.path("addresses"), addresses).unwrap();
-        let answers = self.run(&format!("llvm-symbolizer-19 -f=short --output-style=JSON -e {program} < addresses"));
+        let answers = self.run(&format!(
+            "llvm-symbolizer-19 -f=short --output-style=JSON -e {program} < addresses"
+        ));
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let frames = answers.json_lines().into_iter().map(|answer| {
             let frames = answer["Symbol"].as_array().unwrap().iter();
-            Vec::from_iter(frames.map(|it| frame(&text(&it["FunctionName"]), &text(&it["FileName"]), it["Line"].as_u64().unwrap())))
+            Vec::from_iter(frames.map(|it| {
+                frame(
+                    &text(&it["FunctionName"]),
+                    &text(&it["FileName"]),
+                    it["Line"].as_u64().unwrap(),
+                )
+            }))
         });
-        let all = Vec::from_iter(wanted.into_iter().zip(frames).map(|(it, frames)| (it.vaddr, it.label, frames)));
-        assert!(all.iter().any(|(.., frames)| frames.len() >= 3), "nothing was inlined");
+        let all = Vec::from_iter(
+            wanted
+                .into_iter()
+                .zip(frames)
+                .map(|(it, frames)| (it.vaddr, it.label, frames)),
+        );
+        assert!(
+            all.iter().any(|(.., frames)| frames.len() >= 3),
+            "nothing was inlined"
+        );
         Expected(all)
     }
 
     /// The search of `--symfs NAME`.
     pub fn symfs(&self, name: &str) -> Search {
-        Search { symfs: Some(self.path(name)), ..Search::default() }
+        Search {
+            symfs: Some(self.path(name)),
+            ..Search::default()
+        }
     }
 
     /// Asks tracer about each expected address. Returns its answers and its notices.
@@ -88,12 +124,19 @@ impl Lab {
         let answers = expected.0.iter().map(|&(vaddr, ..)| {
             let offset = tracer::model::FileOffset(load(vaddr).0 - BASE);
             let frames = binary.frames(offset).into_iter().map(|it| {
-                frame(&it.function.unwrap_or_default(), &it.file.unwrap_or_default(), it.line.unwrap_or(0).into())
+                frame(
+                    &it.function.unwrap_or_default(),
+                    &it.file.unwrap_or_default(),
+                    it.line.unwrap_or(0).into(),
+                )
             });
             let name = binary.symbol(offset).map(|it| it.linkage_name.clone());
             (vaddr, name.unwrap_or_default(), frames.collect())
         });
-        (Expected(answers.collect()), symbolizer.take_notices().join("\n"))
+        (
+            Expected(answers.collect()),
+            symbolizer.take_notices().join("\n"),
+        )
     }
 
     /// Requires the expected symbol and frames at every address.
@@ -112,11 +155,21 @@ pub struct Expected(pub Vec<(u64, String, Vec<Frame>)>);
 /// Rust's names are compared without their paths, which llvm-symbolizer's short names lack.
 fn frame(function: &str, file: &str, line: u64) -> Frame {
     let last = |text: &str, separator| text.rsplit(separator).next().unwrap().to_owned();
-    (last(function, "::"), if line == 0 { String::new() } else { last(file, "/") }, line)
+    (
+        last(function, "::"),
+        if line == 0 {
+            String::new()
+        } else {
+            last(file, "/")
+        },
+        line,
+    )
 }
 
 fn is_padding(instruction: &str) -> bool {
-    ["nop", "int3", "xchg   %ax,%ax"].iter().any(|it| instruction.contains(it))
+    ["nop", "int3", "xchg   %ax,%ax"]
+        .iter()
+        .any(|it| instruction.contains(it))
 }
 
 pub fn names(printed: &Finished) -> BTreeSet<String> {

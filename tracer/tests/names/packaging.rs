@@ -4,7 +4,16 @@ use tracer::binary::Search;
 
 use crate::lab::{Expected, Lab, assert_says};
 
-const TOOLS: &[&str] = &["gcc", "clang-19", "objcopy", "llvm-symbolizer-19", "llvm-dwp-19", "dwp", "dwz", "xz"];
+const TOOLS: &[&str] = &[
+    "gcc",
+    "clang-19",
+    "objcopy",
+    "llvm-symbolizer-19",
+    "llvm-dwp-19",
+    "dwp",
+    "dwz",
+    "xz",
+];
 
 fn expected(lab: &Lab) -> Expected {
     lab.expected("app", 1, |name| ["work", "main"].contains(&name))
@@ -20,7 +29,10 @@ fn split_dwarf_of_c() {
         ("clang-19 -gdwarf-4", ""),
         ("clang-19 -gsplit-dwarf=single", ""),
         ("clang-19", "llvm-dwp-19 -e app -o app.dwp; rm *.dwo"),
-        ("clang-19", "llvm-dwp-19 -e app -o app.dwp; rm *.dwo; mkdir away; objcopy --only-keep-debug app away/x; strip app"),
+        (
+            "clang-19",
+            "llvm-dwp-19 -e app -o app.dwp; rm *.dwo; mkdir away; objcopy --only-keep-debug app away/x; strip app",
+        ),
     ];
     for (compiler, packing) in builds {
         let Some(lab) = Lab::with(TOOLS) else { return };
@@ -29,16 +41,25 @@ fn split_dwarf_of_c() {
         lab.run(&format!("{name} -O2 -g {plain} $SRC/inlining.c -o app"));
         let expected = expected(&lab);
         lab.run(&format!("{name} -O2 -g -gsplit-dwarf {flags} -c $SRC/inlining.c; {name} inlining.o -o app\n{packing}"));
-        lab.assert_agrees("app", lab.symfs("away"), &expected, &format!("{compiler}: {packing}"));
+        lab.assert_agrees(
+            "app",
+            lab.symfs("away"),
+            &expected,
+            &format!("{compiler}: {packing}"),
+        );
     }
 }
 
 #[test]
 fn split_dwarf_of_rust() {
     for mode in ["packed", "unpacked"] {
-        let Some(lab) = Lab::with(&["rustc", "llvm-symbolizer-19"]) else { return };
+        let Some(lab) = Lab::with(&["rustc", "llvm-symbolizer-19"]) else {
+            return;
+        };
         let flags = format!("--edition 2024 -O -g -C split-debuginfo={mode}");
-        lab.run(&format!("HOME=$REAL_HOME rustc {flags} $SRC/inlining.rs -o app; ls *.dw[op]"));
+        lab.run(&format!(
+            "HOME=$REAL_HOME rustc {flags} $SRC/inlining.rs -o app; ls *.dw[op]"
+        ));
         let expected = lab.expected("app", 1, |name| name == "work");
         lab.assert_agrees("app", Search::default(), &expected, mode);
     }
@@ -50,7 +71,10 @@ fn split_dwarf_that_is_missing_or_of_another_build_is_told_of() {
     let compile = "gcc -O2 -g -gsplit-dwarf -c $SRC/inlining.c";
     lab.run(&format!("{compile}; gcc inlining.o -o app"));
     let expected = expected(&lab);
-    for (change, why) in [(&*format!("{compile} -DWORK=other"), "is from another build"), ("rm *.dwo", "was not found")] {
+    for (change, why) in [
+        (&*format!("{compile} -DWORK=other"), "is from another build"),
+        ("rm *.dwo", "was not found"),
+    ] {
         lab.run(change);
         let (found, notices) = lab.ask("app", Search::default(), &expected);
         assert_says(&notices, &format!("inlining.dwo {why}"));
@@ -66,7 +90,8 @@ fn compressed_sections_and_debug_packages() {
     let prelude = r#"rm -rf root; cp full app; cp full-twin twin; debug=root/usr/lib/debug
         id=$(readelf -n app | awk '/Build ID/ {print $3}'); by_id=$debug/.build-id/${id::2}
         mkdir -p $by_id $debug/.dwz $debug/usr/bin $debug$PWD"#;
-    let compressions = ["zlib", "zlib-gnu", "zlib-gabi", "zstd"].map(|it| format!("objcopy --compress-debug-sections={it} app"));
+    let compressions = ["zlib", "zlib-gnu", "zlib-gabi", "zstd"]
+        .map(|it| format!("objcopy --compress-debug-sections={it} app"));
     let layouts = [
         // Debian
         "dwz -m $debug/.dwz/app.debug -M /usr/lib/debug/.dwz/app.debug app twin
@@ -85,7 +110,10 @@ fn compressed_sections_and_debug_packages() {
         lab.assert_agrees("app", lab.symfs("root"), &expected, packing);
     }
     lab.run(&format!("{prelude}\n{}; rm -r $debug/.dwz", layouts[0]));
-    assert_says(&lab.ask("app", lab.symfs("root"), &expected).1, ".dwz/app.debug, which was not found");
+    assert_says(
+        &lab.ask("app", lab.symfs("root"), &expected).1,
+        ".dwz/app.debug, which was not found",
+    );
 }
 
 #[test]
@@ -94,8 +122,13 @@ fn mini_debug_info_adds_to_the_exported_names() {
     lab.run("gcc -O2 -g -rdynamic $SRC/inlining.c -o app");
     let expected = expected(&lab);
     let names = |all: &Expected| Vec::from_iter(all.0.iter().map(|it| it.1.clone()));
-    lab.run("objcopy --only-keep-debug app debug; objcopy -S -K work debug mini; xz mini; strip app");
-    assert_says(&lab.ask("app", Search::default(), &expected).1, "app is stripped");
+    lab.run(
+        "objcopy --only-keep-debug app debug; objcopy -S -K work debug mini; xz mini; strip app",
+    );
+    assert_says(
+        &lab.ask("app", Search::default(), &expected).1,
+        "app is stripped",
+    );
 
     lab.run("objcopy --add-section .gnu_debugdata=mini.xz app");
     let (found, notices) = lab.ask("app", Search::default(), &expected);
@@ -111,13 +144,28 @@ fn mini_debug_info_adds_to_the_exported_names() {
 #[test]
 fn a_stripped_function_is_one_row() {
     let Some(lab) = Lab::live(TOOLS) else { return };
-    let address = lab.run("gcc -O2 $SRC/inlining.c -o app; nm app | awk '/ work$/ {print $1}'; strip app");
+    let address =
+        lab.run("gcc -O2 $SRC/inlining.c -o app; nm app | awk '/ work$/ {print $1}'; strip app");
     let start = crate::world::parse_hex(address.stdout.trim());
     lab.run("tracer run --lbr -F 4000 -o a.data -- ./app");
-    for view in ["sample", "function"] {
-        let rows = lab.run(&format!("tracer report a.data --by {view} --dso app")).stdout;
-        assert_eq!(rows.matches(&format!("app+{start:#x}")).count(), 1, "{rows}");
-        // Only main and a PLT stub are beside it.
-        assert!(rows.matches("app+0x").count() <= 3, "{rows}");
+    let name = format!("app+{start:#x}");
+    // In the second view a row is a pair of functions: this one with itself, and to and from main.
+    for (view, count) in [("sample", 1), ("function", 3)] {
+        let rows = lab
+            .run(&format!("tracer report a.data --by {view} --dso app"))
+            .stdout;
+        assert_eq!(
+            rows.lines().filter(|it| it.contains(&name)).count(),
+            count,
+            "{rows}"
+        );
+        let unnamed = rows
+            .split_whitespace()
+            .filter(|it| it.starts_with("app+0x"));
+        // Only main and the start-up code can be beside it.
+        assert!(
+            std::collections::BTreeSet::from_iter(unnamed).len() <= 4,
+            "{rows}"
+        );
     }
 }

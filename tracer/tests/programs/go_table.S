@@ -42,11 +42,11 @@ calls:
 .endm
     .data
     .quad header
-    slice names, units - names
+    slice names, units-names
     slice units, 1
-    slice files, tables - files
-    slice tables, index - tables
-    slice index, calls - index
+    slice files, tables-files
+    slice tables, index-tables
+    slice index, calls-index
     slice index, 2
     .quad 0, _start, end, _start, end
     .fill 16, 8, 0

@@ -76,7 +76,11 @@ impl Debuginfod {
     /// `DEBUGINFOD_TIMEOUT`, `DEBUGINFOD_MAXTIME` and `DEBUGINFOD_MAXSIZE`. The default cache is
     /// in the folder `home`.
     pub fn from_environment(home: &Path) -> Self {
-        let path = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let path = |name| {
+            env::var_os(name)
+                .filter(|it| !it.is_empty())
+                .map(PathBuf::from)
+        };
         let limit = |name, default| {
             let given = env::var(name).ok().and_then(|it| it.trim().parse().ok());
             given.filter(|&it| it != 0).unwrap_or(default)
@@ -85,7 +89,9 @@ impl Debuginfod {
         let caches = path("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
         let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
         // Fedora puts words such as `ima:enforcing` between the URLs.
-        let urls = urls.split([' ', '\t', '\r', '\n', ',']).filter(|it| !it.is_empty() && !it.starts_with("ima:"));
+        let urls = urls
+            .split([' ', '\t', '\r', '\n', ','])
+            .filter(|it| !it.is_empty() && !it.starts_with("ima:"));
         let with_scheme = |url: &str| match url.contains("://") {
             true => url.to_owned(),
             false => format!("http://{url}"),
@@ -149,7 +155,11 @@ impl Debuginfod {
                 owner: self.owner,
             };
             let outcome = transfer.run(self.patience, |received, total| {
-                (self.progress)(Some(Download { binary, received, total }));
+                (self.progress)(Some(Download {
+                    binary,
+                    received,
+                    total,
+                }));
             });
             (self.progress)(None);
             let shown = without_password(server);

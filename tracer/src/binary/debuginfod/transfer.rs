@@ -62,7 +62,11 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
 
 impl Transfer {
     /// Waits for the download, unless nothing arrives for the time of `patience`.
-    pub fn run(self, patience: Duration, progress: impl Fn(u64, Option<u64>)) -> Result<(), Failure> {
+    pub fn run(
+        self,
+        patience: Duration,
+        progress: impl Fn(u64, Option<u64>),
+    ) -> Result<(), Failure> {
         let (sender, news) = mpsc::channel();
         let max_time = self.max_time;
         let work = move || drop(sender.send(News::Ended(self.download(&sender))));
@@ -89,7 +93,9 @@ impl Transfer {
                 continue;
             };
             let seconds = limit.as_secs();
-            return Err(Failure::Server(format!("{what} {seconds} s; {variable} sets that limit")));
+            return Err(Failure::Server(format!(
+                "{what} {seconds} s; {variable} sets that limit"
+            )));
         }
     }
 
@@ -100,7 +106,9 @@ impl Transfer {
         let body = match request.build().call() {
             Ok(response) => response.into_body(),
             Err(ureq::Error::StatusCode(404)) => return Err(Failure::Absent),
-            Err(error @ ureq::Error::StatusCode(_)) => return Err(Failure::File(error.to_string())),
+            Err(error @ ureq::Error::StatusCode(_)) => {
+                return Err(Failure::File(error.to_string()));
+            }
             Err(error) => return Err(Failure::Server(error.to_string())),
         };
         let total = body.content_length();
@@ -111,16 +119,23 @@ impl Transfer {
             unistd::setfsuid(user.into());
         }
         let cannot_write = |error: io::Error| {
-            Failure::File(format!("cannot write {}: {error}", self.destination.display()))
+            Failure::File(format!(
+                "cannot write {}: {error}",
+                self.destination.display()
+            ))
         };
         let mut file = self.temporary_file().map_err(cannot_write)?;
         let (mut body, mut buffer, mut received) = (body.into_reader(), vec![0; 64 << 10], 0);
         while news.send(News::Received(received, total)).is_ok() {
             let count = body.read(&mut buffer);
-            let count = count.map_err(|it| Failure::File(format!("the download broke off: {it}")))?;
+            let count =
+                count.map_err(|it| Failure::File(format!("the download broke off: {it}")))?;
             if count == 0 {
                 self.check_build(&file)?;
-                return file.persist(&self.destination).map(drop).map_err(|it| cannot_write(it.error));
+                return file
+                    .persist(&self.destination)
+                    .map(drop)
+                    .map_err(|it| cannot_write(it.error));
             }
             received += count as u64;
             self.check_size(received)?;
@@ -131,14 +146,19 @@ impl Transfer {
 
     fn temporary_file(&self) -> io::Result<NamedTempFile> {
         let folder = self.destination.parent().unwrap_or(&self.destination);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
         NamedTempFile::new_in(folder)
     }
 
     fn check_size(&self, size: u64) -> Result<(), Failure> {
         let limit = self.max_size;
         let why = || format!("the file has over {limit} bytes; DEBUGINFOD_MAXSIZE sets that limit");
-        (size <= limit).then_some(()).ok_or_else(|| Failure::File(why()))
+        (size <= limit)
+            .then_some(())
+            .ok_or_else(|| Failure::File(why()))
     }
 
     fn check_build(&self, file: &NamedTempFile) -> Result<(), Failure> {
@@ -147,6 +167,9 @@ impl Transfer {
             Some(id) => format!("a file with build ID {id}"),
             None => "a file without a build ID".into(),
         };
-        Err(Failure::File(format!("it sent {sent}, and {} was asked for", self.id)))
+        Err(Failure::File(format!(
+            "it sent {sent}, and {} was asked for",
+            self.id
+        )))
     }
 }

@@ -27,9 +27,14 @@ pub fn standard<H: FileHeader<Endian = LittleEndian>>(bytes: &[u8]) -> Result<Ve
 
 /// A `.zdebug` section: `ZLIB`, the size in big-endian order, and the stream.
 pub fn gnu(bytes: &[u8]) -> Result<Vec<u8>> {
-    let rest = bytes.strip_prefix(b"ZLIB").and_then(<[u8]>::split_first_chunk);
+    let rest = bytes
+        .strip_prefix(b"ZLIB")
+        .and_then(<[u8]>::split_first_chunk);
     let (size, packed) = rest.context("a .zdebug section has no header")?;
-    unpack(flate2::bufread::ZlibDecoder::new(packed), u64::from_be_bytes(*size))
+    unpack(
+        flate2::bufread::ZlibDecoder::new(packed),
+        u64::from_be_bytes(*size),
+    )
 }
 
 /// `.gnu_debugdata`, which is an xz file.

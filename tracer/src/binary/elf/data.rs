@@ -9,7 +9,9 @@ use crate::model::Vaddr;
 impl Elf {
     /// Exactly `size` bytes from an address.
     pub fn read_at(&self, vaddr: Vaddr, size: u64) -> Result<Vec<u8>> {
-        let (offset, left) = self.position(vaddr).context("an address is outside the file")?;
+        let (offset, left) = self
+            .position(vaddr)
+            .context("an address is outside the file")?;
         ensure!(size <= left, "a table runs past the end of its segment");
         self.peek(offset, size, left)
     }
@@ -24,8 +26,10 @@ impl Elf {
         };
         for entry in entries::<elf::Rela64<object::LittleEndian>>(&self.read(table)?) {
             let at = entry.r_offset.get(LE).wrapping_sub(segment.vaddr.0) as usize;
-            if matches!(entry.r_type(LE, false), elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE)
-                && let Some(word) = bytes.get_mut(at..).and_then(<[u8]>::first_chunk_mut)
+            if matches!(
+                entry.r_type(LE, false),
+                elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE
+            ) && let Some(word) = bytes.get_mut(at..).and_then(<[u8]>::first_chunk_mut)
             {
                 *word = entry.r_addend.get(LE).to_le_bytes();
             }

@@ -206,7 +206,9 @@ impl Elf {
 
     /// All sections of this name that have bytes. `.zdebug_x` is an old form of `.debug_x`.
     pub fn sections_called<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Section> {
-        let old_name = name.strip_prefix(".debug").map(|rest| format!(".zdebug{rest}"));
+        let old_name = name
+            .strip_prefix(".debug")
+            .map(|rest| format!(".zdebug{rest}"));
         self.sections.iter().filter(move |section| {
             let is_called = |name: &str| {
                 let rest = self.name_from(section).strip_prefix(name.as_bytes());
@@ -219,7 +221,9 @@ impl Elf {
 
     /// A section's name, followed by all later ones.
     fn name_from(&self, section: &Section) -> &[u8] {
-        self.section_names.get(section.name as usize..).unwrap_or_default()
+        self.section_names
+            .get(section.name as usize..)
+            .unwrap_or_default()
     }
 
     pub fn has_dwarf(&self) -> bool {
@@ -270,7 +274,9 @@ impl Elf {
     pub fn read(&self, section: &Section) -> Result<Vec<u8>> {
         let bytes = self.bytes(FileOffset(section.offset), section.size)?;
         match (section.has(elf::SHF_COMPRESSED), self.is_64) {
-            (false, _) if self.name_from(section).starts_with(b".zdebug") => compression::gnu(&bytes),
+            (false, _) if self.name_from(section).starts_with(b".zdebug") => {
+                compression::gnu(&bytes)
+            }
             (false, _) => Ok(bytes),
             (true, true) => compression::standard::<Elf64>(&bytes),
             (true, false) => compression::standard::<Elf32>(&bytes),
@@ -300,5 +306,3 @@ fn read_table<T: Pod>(contents: &Contents, offset: u64, count: u16) -> Result<Ve
 fn entries<T: Pod>(bytes: &[u8]) -> &[T] {
     pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(entries, _)| entries)
 }
-
-

@@ -67,7 +67,11 @@ impl GoTable {
     fn find_function_data(&self, elf: &Elf) -> Option<u64> {
         let with_trees = self.all().filter(|it| it.inline_tree().is_some());
         let witnesses = Vec::from_iter(with_trees.take(16));
-        let fits = |&base: &u64| witnesses.iter().all(|it| it.inlined_call(elf, base, 0).is_some());
+        let fits = |&base: &u64| {
+            witnesses
+                .iter()
+                .all(|it| it.inlined_call(elf, base, 0).is_some())
+        };
         self.0.function_data_candidates.iter().copied().find(fits)
     }
 
@@ -87,7 +91,10 @@ impl GoTable {
 
     fn function_at(&self, vaddr: Vaddr) -> Option<Function<'_>> {
         let into = vaddr.0.checked_sub(self.0.text)?;
-        let before = self.0.index.partition_point(|[start, _]| u64::from(*start) <= into);
+        let before = self
+            .0
+            .index
+            .partition_point(|[start, _]| u64::from(*start) <= into);
         self.function(before.checked_sub(1)?)
     }
 
@@ -115,7 +122,10 @@ impl GoTable {
                 frames.push(function.frame(function.name(), address));
                 break;
             };
-            let call = self.0.function_data.and_then(|base| function.inlined_call(elf, base, index));
+            let call = self
+                .0
+                .function_data
+                .and_then(|base| function.inlined_call(elf, base, index));
             frames.push(function.frame(call.as_ref().map(|it| it.name), address));
             let Some(call) = call else { break };
             address = call.site;
@@ -143,7 +153,8 @@ impl<'a> Function<'a> {
     }
 
     fn inline_index(self, address: u64) -> Option<u32> {
-        self.field(field::PCDATA_COUNT).filter(|&count| count as usize > INLINE_INDEXES)?;
+        self.field(field::PCDATA_COUNT)
+            .filter(|&count| count as usize > INLINE_INDEXES)?;
         self.value(self.field(self.fixed_fields() + INLINE_INDEXES)?, address)
     }
 
@@ -161,7 +172,9 @@ impl<'a> Function<'a> {
             Version::Go120 => (16, 1, 2),
         };
         let offset = u64::from(self.inline_tree()?) + u64::from(index) * size;
-        let entry = elf.read_at(Vaddr(function_data.checked_add(offset)?), size).ok()?;
+        let entry = elf
+            .read_at(Vaddr(function_data.checked_add(offset)?), size)
+            .ok()?;
         let site = self.start.checked_add(word(&entry, site)?.into())?;
         let name = word(&entry, name)?;
         let starts_a_name = self.module.names.get((name as usize).checked_sub(1)?) == Some(&0);
@@ -175,7 +188,9 @@ impl<'a> Function<'a> {
             let index = self.field(field::UNIT)? as usize + number as usize;
             text(&self.module.files, word(&self.module.units, index)?)
         };
-        let line = self.field(field::LINES).and_then(|table| self.value(table, address));
+        let line = self
+            .field(field::LINES)
+            .and_then(|table| self.value(table, address));
         let owned = |text| String::from_utf8_lossy(text).into_owned();
         Frame {
             function: name.map(owned),
@@ -192,7 +207,11 @@ impl<'a> Function<'a> {
 
     /// Decodes an address table: the end of each run of addresses, and the value that it has.
     fn runs(self, table: u32) -> impl Iterator<Item = (u64, i32)> {
-        let bytes = self.module.address_tables.get(table as usize..).filter(|_| table != 0);
+        let bytes = self
+            .module
+            .address_tables
+            .get(table as usize..)
+            .filter(|_| table != 0);
         let mut bytes = EndianSlice::new(bytes.unwrap_or_default(), LittleEndian);
         let (mut end, mut value) = (self.start, -1i32);
         std::iter::from_fn(move || {
@@ -209,7 +228,12 @@ impl<'a> Function<'a> {
 }
 
 fn word(bytes: &[u8], index: usize) -> Option<u32> {
-    bytes.as_chunks().0.get(index).copied().map(u32::from_le_bytes)
+    bytes
+        .as_chunks()
+        .0
+        .get(index)
+        .copied()
+        .map(u32::from_le_bytes)
 }
 
 fn text(table: &[u8], offset: u32) -> Option<&[u8]> {

@@ -56,12 +56,20 @@ pub struct Module {
 impl Module {
     pub fn find(elf: &Elf) -> Result<Self> {
         let size = elf.word_size();
-        let widen = |bytes: &[u8]| bytes.iter().rfold(0, |all, &byte| all << 8 | u64::from(byte));
+        let widen = |bytes: &[u8]| {
+            bytes
+                .iter()
+                .rfold(0, |all, &byte| all << 8 | u64::from(byte))
+        };
         // `moduledata` is writable, and so it is in one of the last segments.
         for segment in elf.segments.iter().rev().take(MAX_SEGMENTS) {
             let bytes = elf.relocated(segment)?;
             let aligned = bytes.get(segment.vaddr.0.wrapping_neg() as usize % size..);
-            for window in aligned.unwrap_or_default().windows(word::FUNCTION_DATA.end * size).step_by(size) {
+            for window in aligned
+                .unwrap_or_default()
+                .windows(word::FUNCTION_DATA.end * size)
+                .step_by(size)
+            {
                 let at = |index: usize| widen(&window[index * size..][..size]);
                 let distance = at(word::NAMES).wrapping_sub(at(word::HEADER));
                 if (8..=MAX_HEADER).contains(&distance)
@@ -102,7 +110,10 @@ impl Module {
             records: slice(word::RECORDS, 1)?,
             names: slice(word::NAMES, 1)?,
             // Some releases give this length in bytes and not in entries.
-            units: elf.read_at(Vaddr(at(word::UNITS)), at(word::FILES).wrapping_sub(at(word::UNITS)))?,
+            units: elf.read_at(
+                Vaddr(at(word::UNITS)),
+                at(word::FILES).wrapping_sub(at(word::UNITS)),
+            )?,
             files: slice(word::FILES, 1)?,
             address_tables: slice(word::ADDRESS_TABLES, 1)?,
             function_data: None,

@@ -90,7 +90,9 @@ impl Image {
 
     /// The source line of an address, then the call site of each function that it was inlined into.
     pub fn frames(&self, vaddr: Vaddr, finder: &Finder) -> Vec<Frame> {
-        let go_table = (!self.elf.has_dwarf()).then(|| self.go_table(finder)).flatten();
+        let go_table = (!self.elf.has_dwarf())
+            .then(|| self.go_table(finder))
+            .flatten();
         let from_dwarf = || Some(self.debug_info(finder).ok()?.frames(vaddr, finder));
         let from_go = go_table.and_then(|table| table.frames(&self.elf, vaddr));
         from_go.or_else(from_dwarf).unwrap_or_default()
@@ -99,10 +101,14 @@ impl Image {
     pub fn go_table(&self, finder: &Finder) -> Option<&GoTable> {
         let tell = |error: anyhow::Error| {
             let path = self.mapping.path.display();
-            finder.notices.tell(format!("cannot read Go's function table in {path}: {error:#}"));
+            finder.notices.tell(format!(
+                "cannot read Go's function table in {path}: {error:#}"
+            ));
             None
         };
-        self.go_table.get_or_init(|| GoTable::load(&self.elf).unwrap_or_else(tell)).as_ref()
+        self.go_table
+            .get_or_init(|| GoTable::load(&self.elf).unwrap_or_else(tell))
+            .as_ref()
     }
 
     /// Servers have the vDSO only as a part of the kernel's package, which is slow to unpack.
@@ -113,8 +119,10 @@ impl Image {
 
     fn how_to_get_debug_file(&self) -> &'static str {
         match self.elf.build_id {
-            Some(_) => "install its debug package, put its debug file in a folder for --symfs, or \
-                        name a server that has it in DEBUGINFOD_URLS",
+            Some(_) => {
+                "install its debug package, put its debug file in a folder for --symfs, or \
+                        name a server that has it in DEBUGINFOD_URLS"
+            }
             None => "build it with -g, and do not strip it",
         }
     }

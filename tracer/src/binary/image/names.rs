@@ -38,7 +38,8 @@ impl Image {
     fn add_functions(&self, table: &mut SymbolTable, finder: &Finder) -> Result<()> {
         let (elf, mapping) = (&self.elf, &self.mapping);
         // `strip -x` leaves a table without the local functions, so a debug file is preferred.
-        let is_better = |debug: &Elf| debug.has_symtab() && (debug.has_dwarf() || !elf.has_symtab());
+        let is_better =
+            |debug: &Elf| debug.has_symtab() && (debug.has_dwarf() || !elf.has_symtab());
         if !(elf.has_symtab() && elf.has_dwarf())
             && let Some(debug) = finder.debug_file(elf, mapping, &is_better)
         {
@@ -49,7 +50,8 @@ impl Image {
             return Ok(());
         }
         if let Some(go) = self.go_table(finder) {
-            go.functions().for_each(|(name, range)| self.add_given(table, name, range));
+            go.functions()
+                .for_each(|(name, range)| self.add_given(table, name, range));
         } else if let Some(mini) = elf.mini_debug_info()? {
             let names = mini.symbol_names()?;
             mini.code_symbols(&names, &mut |symbol| {

@@ -24,7 +24,9 @@ use super::search::{Finder, without_deleted_mark};
 use super::{Frame, Miss, Symbol, demangle};
 use crate::abi::Fields;
 use crate::model::{Arch, FileOffset, Mapping, Origin, RuntimeAddr, Timestamp, Vaddr};
-use records::{Code, FILE_HEADER_LEN, FileHeader, LOAD_FIELDS_LEN, MAX_NAME, RECORD_HEADER_LEN, kind};
+use records::{
+    Code, FILE_HEADER_LEN, FileHeader, LOAD_FIELDS_LEN, MAX_NAME, RECORD_HEADER_LEN, kind,
+};
 
 const MAX_FILE: u64 = 4 << 30;
 /// The most loads and moves.
@@ -36,7 +38,9 @@ const REREAD_AFTER: Duration = Duration::from_millis(5);
 
 /// Whether a mapping of this path is the mark of a jitdump.
 pub fn is_dump(path: &str) -> bool {
-    let name = without_deleted_mark(path.as_ref()).file_name().and_then(|it| it.to_str());
+    let name = without_deleted_mark(path.as_ref())
+        .file_name()
+        .and_then(|it| it.to_str());
     name.is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"))
 }
 
@@ -113,19 +117,28 @@ impl JitDump {
         if let Err(error) = self.read_new_records() {
             self.last_read = None;
             let (path, at) = (&self.path, self.consumed);
-            finder.notices.tell(format!("no JIT names from {path} after byte {at}: {error:#}"));
+            finder.notices.tell(format!(
+                "no JIT names from {path} after byte {at}: {error:#}"
+            ));
         }
     }
 
     fn read_new_records(&mut self) -> Result<()> {
         let (file, len) = (self.file.clone(), self.file.metadata()?.len());
-        ensure!(len <= MAX_FILE, "it is past the limit of {} GiB", MAX_FILE >> 30);
+        ensure!(
+            len <= MAX_FILE,
+            "it is past the limit of {} GiB",
+            MAX_FILE >> 30
+        );
         if self.header.is_none() && len >= FILE_HEADER_LEN {
             let header = FileHeader::parse(&self.bytes(0..FILE_HEADER_LEN)?)?;
             (self.header, self.consumed) = (Some(header), header.len);
         }
         let offset = self.consumed;
-        let mut reader = BufReader::new(ReadFrom { file: &file, offset });
+        let mut reader = BufReader::new(ReadFrom {
+            file: &file,
+            offset,
+        });
         let mut start = Vec::new();
         // A record without its end may still be being written, so it is read again next time.
         while self.header.is_some() && self.consumed + RECORD_HEADER_LEN <= len {
@@ -133,7 +146,10 @@ impl JitDump {
             reader.read_exact(bytemuck::bytes_of_mut(&mut header))?;
             let [kind, size, low, high] = header;
             let body = self.consumed + RECORD_HEADER_LEN..self.consumed + u64::from(size);
-            ensure!(body.start <= body.end, "a record is shorter than its header");
+            ensure!(
+                body.start <= body.end,
+                "a record is shorter than its header"
+            );
             if body.end > len {
                 break;
             }
@@ -150,12 +166,25 @@ impl JitDump {
     }
 
     /// `start` holds the first bytes of `body`.
-    fn add_record(&mut self, kind: u32, time: Timestamp, start: &[u8], body: Range<u64>) -> Result<()> {
+    fn add_record(
+        &mut self,
+        kind: u32,
+        time: Timestamp,
+        start: &[u8],
+        body: Range<u64>,
+    ) -> Result<()> {
         let (address, index) = match kind {
             kind::LOAD => {
-                let Code { address, size, number } = Code::of_load(start)?;
+                let Code {
+                    address,
+                    size,
+                    number,
+                } = Code::of_load(start)?;
                 let name_start = body.start - RECORD_HEADER_LEN + LOAD_FIELDS_LEN;
-                ensure!(size < body.end - name_start, "a function is larger than its record");
+                ensure!(
+                    size < body.end - name_start,
+                    "a function is larger than its record"
+                );
                 let lines = self.pending_lines.take().filter(|(of, _)| *of == address);
                 self.by_number.insert(number, self.functions.len());
                 self.functions.push(Function {
@@ -187,7 +216,8 @@ impl JitDump {
         let code = &self.functions[index].code;
         self.placements.push(Placement {
             time,
-            addresses: RuntimeAddr(address)..RuntimeAddr(address.saturating_add(code.end - code.start)),
+            addresses: RuntimeAddr(address)
+                ..RuntimeAddr(address.saturating_add(code.end - code.start)),
             offset: FileOffset(code.start),
         });
         Ok(())
@@ -208,7 +238,9 @@ impl JitDump {
 
     fn function_at(&self, offset: FileOffset) -> Option<&Function> {
         let index = self.functions.partition_point(|it| it.code.end <= offset.0);
-        self.functions.get(index).filter(|it| it.code.start <= offset.0)
+        self.functions
+            .get(index)
+            .filter(|it| it.code.start <= offset.0)
     }
 
     /// The address that a place had when its function was loaded.
@@ -223,7 +255,10 @@ impl JitDump {
         let by_then = self.functions.partition_point(|it| it.code.start <= from.0);
         let (earlier, later) = self.functions.split_at(by_then);
         earlier.iter().rev().chain(later).find_map(|it| {
-            let offset = it.code.start.checked_add(vaddr.0.checked_sub(it.address)?)?;
+            let offset = it
+                .code
+                .start
+                .checked_add(vaddr.0.checked_sub(it.address)?)?;
             (offset < it.code.end).then_some(FileOffset(offset))
         })
     }
@@ -237,7 +272,12 @@ impl JitDump {
 
     pub fn symbol(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
         let function = self.function_at(offset)?;
-        Some(function.symbol.get_or_init(|| self.symbol_of(function)).clone())
+        Some(
+            function
+                .symbol
+                .get_or_init(|| self.symbol_of(function))
+                .clone(),
+        )
     }
 
     pub fn symbols(&self) -> Vec<Rc<Symbol>> {
@@ -280,11 +320,17 @@ fn find(mapping: &Mapping, finder: &Finder) -> Option<Arc<File>> {
     let recorded = without_deleted_mark(&mapping.path);
     let is_mapped = |file: &File| {
         let number = file.metadata().map(|it| it.ino()).ok();
-        mapping.inode.is_none_or(|inode| Some(inode.number) == number)
+        mapping
+            .inode
+            .is_none_or(|inode| Some(inode.number) == number)
     };
     let named = finder.local_paths(recorded).into_iter().filter_map(|path| {
         let file = finder.open_here(&path, mapping).ok()?;
         (path != recorded || is_mapped(&file)).then_some(file)
     });
-    finder.saved(mapping, "elf").chain(named).next().map(Arc::new)
+    finder
+        .saved(mapping, "elf")
+        .chain(named)
+        .next()
+        .map(Arc::new)
 }

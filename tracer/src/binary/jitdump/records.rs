@@ -41,9 +41,14 @@ impl FileHeader {
         let mut fields = Fields(bytes);
         let [magic, _version, len, machine, padding, _pid] = fields.read::<[u32; 6]>()?;
         let [_time, flags] = fields.read::<[u64; 2]>()?;
-        ensure!(magic == MAGIC && u64::from(len) >= FILE_HEADER_LEN, "it is no little-endian jitdump");
+        ensure!(
+            magic == MAGIC && u64::from(len) >= FILE_HEADER_LEN,
+            "it is no little-endian jitdump"
+        );
         if flags & HAS_CPU_TIMESTAMPS != 0 {
-            bail!("its times are in CPU cycles; run the program without JITDUMP_USE_ARCH_TIMESTAMP");
+            bail!(
+                "its times are in CPU cycles; run the program without JITDUMP_USE_ARCH_TIMESTAMP"
+            );
         }
         Ok(Self {
             len: len.into(),
@@ -79,8 +84,14 @@ impl Code {
     }
 
     fn new(address: u64, size: u64, number: u64) -> Result<Self> {
-        address.checked_add(size).context("code runs past the end of memory")?;
-        Ok(Self { address, size, number })
+        address
+            .checked_add(size)
+            .context("code runs past the end of memory")?;
+        Ok(Self {
+            address,
+            size,
+            number,
+        })
     }
 }
 

@@ -27,7 +27,12 @@ pub enum Destination {
 
 /// Links and pipes are trusted if they are root's, this process's or `owner`'s.
 pub fn destination(path: &Path, owner: Option<&Invoker>) -> Result<Destination> {
-    Walk { owner, links: 0, missing: Missing::Fail }.find(start_of(path)?, path)
+    Walk {
+        owner,
+        links: 0,
+        missing: Missing::Fail,
+    }
+    .find(start_of(path)?, path)
 }
 
 /// What to do about a folder that does not exist.
@@ -40,13 +45,23 @@ pub enum Missing {
 
 /// Opens a folder, with the same trust in links as [`destination`].
 pub fn open_folder(path: &Path, missing: Missing, owner: Option<&Invoker>) -> Result<OwnedFd> {
-    let folder = Walk { owner, links: 0, missing }.enter(start_of(path)?, path)?;
+    let folder = Walk {
+        owner,
+        links: 0,
+        missing,
+    }
+    .enter(start_of(path)?, path)?;
     Ok(Entry::open(&folder, ".".as_ref(), OFlag::O_DIRECTORY)?.handle)
 }
 
 fn start_of(path: &Path) -> nix::Result<OwnedFd> {
     let start = if path.is_absolute() { "/" } else { "." };
-    fcntl::openat(AT_FDCWD, start, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
+    fcntl::openat(
+        AT_FDCWD,
+        start,
+        OFlag::O_PATH | OFlag::O_CLOEXEC,
+        Mode::empty(),
+    )
 }
 
 /// Follows a path one part at a time, holding each folder open, so that no link is followed

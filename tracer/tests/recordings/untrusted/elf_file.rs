@@ -29,7 +29,11 @@ pub fn check(data: &[u8]) -> bool {
         for symbol in binary.symbols().take(64) {
             has_symbol = true;
             for offset in [symbol.range.start, FileOffset(symbol.range.end.0 - 1)] {
-                assert!(binary.function(offset).is_none_or(|it| it.contains(&offset)));
+                assert!(
+                    binary
+                        .function(offset)
+                        .is_none_or(|it| it.contains(&offset))
+                );
                 binary.frames(offset);
             }
         }

@@ -43,7 +43,10 @@ pub fn check(data: &[u8]) -> bool {
         let Range { start, end } = function.range;
         let code = dump.code(start..FileOffset(u64::MAX)).unwrap();
         assert_eq!(code, data[start.0 as usize..end.0 as usize]);
-        assert_eq!(dump.offset_seen_from(dump.vaddr(start).unwrap(), start), Ok(start));
+        assert_eq!(
+            dump.offset_seen_from(dump.vaddr(start).unwrap(), start),
+            Ok(start)
+        );
         assert_eq!(&dump.symbol(start).unwrap(), function);
         dump.frames(start);
     }

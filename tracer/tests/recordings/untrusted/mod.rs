@@ -174,7 +174,17 @@ fn damaged_jitdumps() {
     let records = [
         words(&[1 << 32 | 0x4a69_5444, 62 << 32 | 40, 7 << 32, 1, 0]),
         words(&[56 << 32 | 2, 2, 0x1000, 1, 0x1000, 7, 0x0061_6161_6161_6161]),
-        words(&[72 << 32, 3, TASK, 0x1000, 0x1000, 8, 1, 0x66, 0xc390_9090_9090_9090]),
+        words(&[
+            72 << 32,
+            3,
+            TASK,
+            0x1000,
+            0x1000,
+            8,
+            1,
+            0x66,
+            0xc390_9090_9090_9090,
+        ]),
         words(&[64 << 32 | 1, 4, TASK, 0x2000, 0x1000, 0x2000, 8, 1]),
     ];
     withstands("jitdump", jitdump::check, 2000, &[records.concat()]);
@@ -193,9 +203,12 @@ fn damaged_elf_files() {
         objcopy -R .gopclntab --add-section .gnu_debugdata=names.xz go mini
         head -c 4096 /dev/zero | cat - go > inside"#;
     let mut shell = std::process::Command::new("sh");
-    shell.args(["-ec", script]).arg(crate::support::source("go_table.S"));
+    shell
+        .args(["-ec", script])
+        .arg(crate::support::source("go_table.S"));
     crate::support::succeed(shell.current_dir(&folder));
-    let seeds = ["go", "zdebug", "mini", "inside"].map(|it| fs::read(folder.path().join(it)).unwrap());
+    let seeds =
+        ["go", "zdebug", "mini", "inside"].map(|it| fs::read(folder.path().join(it)).unwrap());
     withstands("elf_file", elf_file::check, 3000, &seeds);
 }
 
