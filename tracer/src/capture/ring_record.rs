@@ -9,8 +9,8 @@ use tracer_common::record::{Header, XMM_BYTES};
 use crate::abi::attr::{Attr, AttrFlags, SampleType};
 use crate::abi::record::context;
 use crate::model::{
-    Arch, Event, EventInfo, Item, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, StackTop, Task, Tid, Timestamp,
-    Trace,
+    Arch, Event, EventInfo, Item, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample,
+    StackTop, Task, Tid, Timestamp, Trace,
 };
 
 /// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.

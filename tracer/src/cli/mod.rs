@@ -1,8 +1,8 @@
 //! The command line: parses it, wires the stages together, and turns errors into exit statuses.
 
 mod annotate;
-mod diff;
 mod build_id_cache;
+mod diff;
 mod doctor;
 mod downloads;
 mod export;

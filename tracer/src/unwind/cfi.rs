@@ -29,6 +29,8 @@ pub struct Row {
     preserved: Vec<Option<RegisterRule<usize>>>,
     encoding: gimli::Encoding,
     is_signal_frame: bool,
+    /// The function signs its return address, with a rule that framehop cannot parse.
+    is_signed: bool,
 }
 
 impl Row {
@@ -42,6 +44,7 @@ impl Row {
         matches!(self.cfa, CfaRule::RegisterAndOffset { register, .. } if is_followed(register))
             && is_on_stack(&self.return_address)
             && is_on_stack(&self.fp)
+            && !self.is_signed
     }
 }
 
@@ -187,6 +190,10 @@ impl Tables {
             preserved: numbers.preserved.iter().copied().map(rule).collect(),
             encoding: entry.cie().encoding(),
             is_signal_frame: entry.is_signal_trampoline(),
+            is_signed: matches!(
+                rule(gimli::AArch64::RA_SIGN_STATE.0),
+                Some(RegisterRule::Constant(_))
+            ),
         })
     }
 

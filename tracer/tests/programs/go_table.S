@@ -41,6 +41,7 @@ calls:
     .quad \start, \length, \length
 .endm
     .data
+    .balign 8
     .quad header
     slice names, units-names
     slice units, 1
