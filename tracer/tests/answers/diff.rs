@@ -100,6 +100,24 @@ fn two_runs_of_one_program_have_no_changed_branch() {
     );
 }
 
+#[test]
+fn other_compiler_flags_leave_branches_matched_and_a_stripped_build_is_one_row() {
+    if !can_record() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let builds = [("fast", "-g"), ("plain", "-g -O0"), ("bare", "-s -DLATER")];
+    let [fast, plain, bare] = builds.map(|(name, flags)| record_version(folder.path(), name, flags));
+    let rows = answer(BRANCHES, &[&fast, &plain]).json_lines();
+    // Only the optimizer gives this loop a test before its first round.
+    let found = significant(&rows).into_iter().filter(|it| !it.starts_with("removed"));
+    assert_eq!(found.count(), 0, "{rows:#?}");
+
+    let finished = answer("diff", &[&fast, &bare]);
+    assert!(finished.stderr.contains("only as a whole"), "{finished:?}");
+    assert!(!finished.stdout.contains("vanished"), "{finished:?}");
+}
+
 /// Samples in each of which `spin` always skips its call, or never does.
 fn record_skips(scene: &Scene, name: &str, samples: usize, share: f64) -> PathBuf {
     let mut random = fastrand::Rng::with_seed(samples as u64);

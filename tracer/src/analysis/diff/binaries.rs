@@ -101,6 +101,14 @@ impl Binaries {
                 index.is_none()
             });
         }
+        for (side, binaries) in unpaired.iter_mut().enumerate() {
+            binaries.retain(|it| names(side, it).is_some());
+        }
+        // A program that was renamed and stripped has nothing else to be known by.
+        if let [[old], [new]] = unpaired.each_ref().map(Vec::as_slice) {
+            found.push([Some(*old), Some(*new)]);
+            unpaired = Default::default();
+        }
         found.extend(unpaired[0].iter().map(|&old| [Some(old), None]));
         found.extend(unpaired[1].iter().map(|&new| [None, Some(new)]));
 

@@ -191,11 +191,15 @@ fn of_function(outlines: [Outline; 2], binaries: [Option<&Binary>; 2]) -> Vec<Co
             let ([taken, passed], own) = (branches[side]?.ways?, line(branches[side]?.offset)?);
             Some([line(taken)? - own, line(passed)? - own])
         };
-        let is_inverted = are_swapped(landings).or_else(|| are_swapped(lines));
+        let in_loop = branches.map(|it| it?.in_loop);
+        let is_inverted = match in_loop {
+            [Some(old), Some(new)] => Some(old != new),
+            _ => are_swapped(landings).or_else(|| are_swapped(lines)),
+        };
         Some(Counterparts {
             offsets: branches.map(|it| it.map(|it| it.offset)),
             is_indirect: is_indirect(branches[0].or(branches[1])?.kind)?,
-            in_loop: branches.map(|it| it?.in_loop),
+            in_loop,
             is_inverted: is_inverted == Some(true),
             function: Some(function.clone()),
         })

@@ -3,11 +3,13 @@
 //! Source lines are matched first, allowing for lines that were added or removed. Then the branches
 //! of each pair of lines are. A function without lines counts as one line.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::outline::{Outline, OutlinedBranch};
+use crate::model::BranchKind;
 
 /// Pairs the items that have equal keys, in order, where both sides have equally many of that key.
 /// The others stay in `items`.
@@ -38,7 +40,7 @@ type Lines = BTreeMap<i64, Vec<usize>>;
 
 /// The indices of the branches that correspond.
 pub fn match_branches(outlines: [&Outline; 2]) -> Vec<[usize; 2]> {
-    let [Some(old_start), Some(new_start)] = outlines.map(|it| it.first_line) else {
+    let [Some(old_start), Some(new_start)] = outlines.map(|it| it.first_line.map(i64::from)) else {
         return match_in_order(
             outlines,
             outlines.map(|it| (0..it.branches.len()).collect()),
@@ -57,22 +59,21 @@ pub fn match_branches(outlines: [&Outline; 2]) -> Vec<[usize; 2]> {
         };
         pairs.len() + pairs.iter().filter(is_alike).count()
     };
-    // If the source is the same and only the compiler's work differs, lines cannot be told by their
-    // looks, but their numbers agree.
-    let unedited = match_lines(follow_anchors(&lines, &BTreeMap::new()));
-    let edited = match_lines(follow_anchors(&lines, &anchors(outlines, &lines)));
-    if alike(&edited) > alike(&unedited) {
-        edited
-    } else {
-        unedited
-    }
+    // Where the compiler's work differs, lines cannot be told by their looks. The function may then
+    // have stayed where it was, or have moved as far as its first or its last line.
+    let [old_end, new_end] = lines.each_ref().map(|it| it.keys().last().copied().unwrap_or(0));
+    let shifts = [0, new_start - old_start, new_end - old_end];
+    let anchor_sets = [BTreeMap::new(), anchors(outlines, &lines)];
+    let guesses = anchor_sets.iter().flat_map(|anchors| shifts.map(|it| follow_anchors(&lines, anchors, it)));
+    let best = guesses.map(match_lines).min_by_key(|pairs| Reverse(alike(pairs)));
+    best.unwrap_or_default()
 }
 
-/// The lines that have branches, counted from the function's first.
-fn lines(outline: &Outline, first: u32) -> Lines {
+/// The lines that have branches.
+fn lines(outline: &Outline, first: i64) -> Lines {
     let mut lines = Lines::new();
     for (index, branch) in outline.branches.iter().enumerate() {
-        let line = i64::from(branch.line.unwrap_or(first)) - i64::from(first);
+        let line = branch.line.map_or(first, i64::from);
         lines.entry(line).or_default().push(index);
     }
     for indices in lines.values_mut() {
@@ -110,11 +111,12 @@ fn anchors(outlines: [&Outline; 2], lines: &[Lines; 2]) -> BTreeMap<i64, i64> {
 }
 
 /// Pairs lines. One that is no anchor has moved as far as the anchor before it, or the one after.
-fn follow_anchors([old, new]: &[Lines; 2], anchors: &BTreeMap<i64, i64>) -> Vec<[i64; 2]> {
+/// Before the first anchor, lines have moved by `first_shift`.
+fn follow_anchors([old, new]: &[Lines; 2], anchors: &BTreeMap<i64, i64>, first_shift: i64) -> Vec<[i64; 2]> {
     let mut pairs = Vec::from_iter(anchors.iter().map(|(line, shift)| [*line, line + shift]));
     let mut taken = BTreeSet::from_iter(pairs.iter().map(|pair| pair[1]));
     for &line in old.keys().filter(|it| !anchors.contains_key(it)) {
-        let before = anchors.range(..line).next_back().map_or(0, |it| *it.1);
+        let before = anchors.range(..line).next_back().map_or(first_shift, |it| *it.1);
         let after = anchors.range(line..).next().map_or(before, |it| *it.1);
         let mut candidates = [line + before, line + after].into_iter();
         let found = candidates.find(|it| new.contains_key(it) && taken.insert(*it));
@@ -124,7 +126,12 @@ fn follow_anchors([old, new]: &[Lines; 2], anchors: &BTreeMap<i64, i64>) -> Vec<
 }
 
 fn identity(branch: &OutlinedBranch) -> (&'static str, &[String], &str) {
-    (branch.kind.name(), &branch.inlined, &branch.looks)
+    let kind = match branch.kind {
+        // The optimizer turns a call that ends its function into a jump.
+        BranchKind::IndJump => BranchKind::IndCall,
+        kind => kind,
+    };
+    (kind.name(), &branch.inlined, &branch.looks)
 }
 
 /// Pairs the branches that look alike, first those that are in the same order. The rest are paired
@@ -152,15 +159,14 @@ fn match_in_order(
         }
     }
     let moved = pair_by_key(&mut left, |side, &(index, _)| of(side, index));
-    let changed = pair_by_key(&mut left, |side, &(index, stretch)| {
+    let role = |side: usize, &(index, stretch): &(usize, usize)| {
         let (kind, inlined, _) = of(side, index);
         (kind, inlined, (!of_one_line).then_some(stretch))
-    });
-    pairs.extend(
-        moved
-            .into_iter()
-            .chain(changed)
-            .map(|pair| pair.map(|it| it.0)),
-    );
+    };
+    // A loop's test is often copied to before the loop. The copy within the loop is the counterpart.
+    let is_in_loop = |side: usize, index: usize| outlines[side].branches[index].in_loop.is_some();
+    let looping = pair_by_key(&mut left, |side, it| (role(side, it), is_in_loop(side, it.0)));
+    let rest = [moved, looping, pair_by_key(&mut left, role)].concat();
+    pairs.extend(rest.into_iter().map(|pair| pair.map(|it| it.0)));
     pairs
 }
