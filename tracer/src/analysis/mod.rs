@@ -8,6 +8,7 @@ pub mod groups;
 mod location;
 pub mod predictability;
 pub mod report;
+pub mod sharing;
 mod stacks;
 mod trust;
 

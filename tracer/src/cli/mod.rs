@@ -19,6 +19,7 @@ mod progress;
 mod recordings;
 mod report;
 mod report_groups;
+mod report_sharing;
 mod report_types;
 mod report_unpredictable;
 mod run;

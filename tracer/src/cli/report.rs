@@ -12,7 +12,7 @@ use super::inputs::Inputs;
 use super::live::values;
 use super::recordings::{Loaded, Loading, Observer};
 use super::symbol_options::SymbolOptions;
-use super::{notice, report_groups, report_types, report_unpredictable};
+use super::{notice, report_groups, report_sharing, report_types, report_unpredictable};
 use crate::analysis::groups::Grouping;
 use crate::analysis::report::{Options, Report, Sort, View};
 use crate::model::Quantity;
@@ -75,6 +75,8 @@ enum By {
     Unpredictable,
     /// The struct and member that the sampled loads and stores touch
     Type,
+    /// A cache line that threads share while one writes; record with --mem
+    Sharing,
     /// The function that samples landed in, as in a flat profile
     Sample,
     /// The executable or library that samples landed in
@@ -147,6 +149,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         By::Target => report(&args, View::Target),
         By::Sample => report(&args, View::Flat),
         By::Unpredictable => report_unpredictable::report(&args),
+        By::Sharing => report_sharing::report(&args),
         By::Type => report_types::report(&args),
         By::Binary => report_groups::report(&args, Grouping::Binary),
         By::Thread => report_groups::report(&args, Grouping::Thread),

@@ -1,12 +1,15 @@
-//! `tracer report --by type`: ranks the members that the sampled loads and stores touch.
+//! `tracer report --by type`: ranks the members that loads and stores touch.
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::recordings::Observer;
 use super::report::Args;
 use super::{json_notice, notice};
 use crate::analysis::report::{Sort, Summary, TypeRow, TypeSummary};
-use crate::profile::{Aggregator, TypeProfile};
+use crate::model::Item;
+use crate::process::Symbolizer;
+use crate::profile::{AccessCounts, Aggregator, TypeProfile};
 use crate::refine::FilterTarget;
 
 #[derive(Serialize)]
@@ -16,32 +19,42 @@ struct JsonSummary<'a> {
     data_types: TypeSummary,
 }
 
-/// Prints the rows and then the summary.
+impl Observer for AccessCounts {
+    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
+        self.add(item, symbolizer);
+    }
+}
+
+/// Prints the rows and then the summary. It counts accesses if there are any, and else samples.
 pub fn report(args: &Args) -> Result<()> {
     ensure!(
         args.sort == Sort::Count,
         "--by type counts samples, which have no mispredicts or cycles to sort by; leave out --sort"
     );
-    let loaded = args.load(Aggregator::default(), FilterTarget::Samples, &mut ())?;
+    let mut accesses = AccessCounts::default();
+    let loaded = args.load(Aggregator::default(), FilterTarget::Samples, &mut accesses)?;
     let totals = &loaded.profile.totals;
     let profile = TypeProfile::new(&loaded.profile, &loaded.symbolizer);
-    let rows = TypeRow::all(&profile, totals);
+    let traffic = (accesses.samples() != 0).then(|| accesses.by_type(&loaded.symbolizer));
+    let (rows, data_types) = match &traffic {
+        Some(traffic) => (
+            TypeRow::of_accesses(traffic, &profile, totals),
+            TypeSummary::of_accesses(traffic),
+        ),
+        None => (TypeRow::all(&profile, totals), TypeSummary::new(&profile)),
+    };
     let shown = &rows[..rows.len().min(args.row_limit())];
     args.print_rows(shown, |rows| TypeRow::table(rows, totals))?;
 
     loaded.tell_of_binaries();
     args.tell_of_hidden_rows(shown.len(), rows.len());
-    let summary = JsonSummary {
-        samples: &loaded.summary,
-        data_types: TypeSummary::new(&profile),
-    };
-    summary.data_types.lines().iter().for_each(notice);
+    data_types.lines().iter().for_each(notice);
+    let samples = &loaded.summary;
     match args.json {
-        true => json_notice(&summary)?,
-        false => {
-            loaded.tell_of_trust();
-            notice(summary.samples);
-        }
+        true => Ok(json_notice(&JsonSummary {
+            samples,
+            data_types,
+        })?),
+        false => loaded.tell_summary(false),
     }
-    Ok(())
 }

@@ -30,6 +30,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+pub(crate) use access::CACHE_LINE;
 pub use access::{Access, Unknown};
 
 use crate::binary::{Binary, BinaryId};
@@ -73,14 +74,20 @@ impl DataTypes {
             .collect()
     }
 
+    /// What `size` bytes at a static address are, with the name of the global that holds them.
+    pub fn global(&mut self, binary: &Binary, address: Vaddr, size: u64) -> Result<Access> {
+        self.program(binary)?.global(address, size)
+    }
+
+    fn program(&mut self, binary: &Binary) -> Result<&mut Program> {
+        let program = self.programs.entry(binary.id());
+        let program = program.or_insert_with(|| Program::open(binary));
+        program.as_mut().map_err(|why| *why)
+    }
+
     /// Never empty.
     fn findings_from(&mut self, binary: &Binary, offset: FileOffset) -> Result<&[Finding]> {
         let address: Vaddr = binary.vaddr(offset).map_err(|_| Unknown::NoCode)?;
-        let program = self.programs.entry(binary.id());
-        let program = program.or_insert_with(|| Program::open(binary));
-        program
-            .as_mut()
-            .map_err(|why| *why)?
-            .findings_from(binary, address)
+        self.program(binary)?.findings_from(binary, address)
     }
 }

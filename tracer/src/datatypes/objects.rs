@@ -91,15 +91,15 @@ impl TypeOffset {
     /// Describes an access of `size` bytes here.
     pub fn describe(self, types: &Types, size: u64) -> Result<Access> {
         let mut access = naming::describe(types, self.ty, self.offset, size, self.stride)?;
-        let name = |id| {
-            let variable = types.index.entries.get(id).ok()?;
-            variable.holder_of(gimli::DW_AT_name)?.name()
-        };
-        access.variable = self
-            .variable
-            .filter(|_| access.member.is_none())
-            .and_then(name);
+        if access.member.is_none() {
+            access.variable = self.variable_name(types);
+        }
         Ok(access)
+    }
+
+    pub fn variable_name(self, types: &Types) -> Option<String> {
+        let variable = types.index.entries.get(self.variable?).ok()?;
+        variable.holder_of(gimli::DW_AT_name)?.name()
     }
 }
 

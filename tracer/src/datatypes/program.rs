@@ -10,7 +10,9 @@ use super::index::Index;
 use super::instruction::{Graph, Instruction, InstructionSet};
 use super::interpreter::Interpreter;
 use super::layout::Types;
+use super::objects::TypeOffset;
 use super::statics::Statics;
+use super::value::{Base, Pointer};
 use super::variables::Variables;
 use super::{arm64, skid, tracker, x86};
 use crate::binary::{Binary, Miss};
@@ -65,6 +67,22 @@ impl Program {
         let findings = self.functions[&function].as_ref().map_err(|why| *why)?;
         let first = findings.binary_search_by_key(&address, |it| it.start);
         Ok(&findings[first.map_err(|_| Unknown::NoCode)?..])
+    }
+
+    pub fn global(&self, address: Vaddr, size: u64) -> Result<Access> {
+        if !self.statics.span.contains(&address.0) {
+            return Err(Unknown::NoVariable);
+        }
+        let pointer = Pointer {
+            base: Base::Static,
+            offset: address.0 as i64,
+            stride: None,
+        };
+        let global = TypeOffset::of(&self.types, pointer, &[])?;
+        Ok(Access {
+            variable: global.variable_name(&self.types),
+            ..global.describe(&self.types, size)?
+        })
     }
 
     fn analyse(&self, binary: &Binary, function: EntryId) -> Result<Vec<Finding>> {

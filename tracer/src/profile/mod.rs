@@ -8,8 +8,10 @@
 //! fall-through range between two branches, a [`Hit`] is where samples landed, and a [`Stack`] is
 //! their call stack.
 
+mod accesses;
 mod aggregator;
 mod batches;
+mod cache_lines;
 mod coldest;
 mod coverage;
 mod data_types;
@@ -30,8 +32,11 @@ mod trust_counts;
 
 use std::rc::Rc;
 
+pub use accesses::{AccessCounts, Traffic, TypeTraffic};
 pub use aggregator::Aggregator;
 pub use batches::Batches;
+pub use cache_lines::CacheLines;
+pub(crate) use cache_lines::{LineAccess, SharedLine};
 pub use coverage::Coverage;
 pub use data_types::TypeProfile;
 pub use measure::{Measure, Unit};

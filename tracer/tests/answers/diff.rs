@@ -107,10 +107,13 @@ fn other_compiler_flags_leave_branches_matched_and_a_stripped_build_is_one_row()
     }
     let folder = tempfile::tempdir().unwrap();
     let builds = [("fast", "-g"), ("plain", "-g -O0"), ("bare", "-s -DLATER")];
-    let [fast, plain, bare] = builds.map(|(name, flags)| record_version(folder.path(), name, flags));
+    let [fast, plain, bare] =
+        builds.map(|(name, flags)| record_version(folder.path(), name, flags));
     let rows = answer(BRANCHES, &[&fast, &plain]).json_lines();
     // Only the optimizer gives this loop a test before its first round.
-    let found = significant(&rows).into_iter().filter(|it| !it.starts_with("removed"));
+    let found = significant(&rows)
+        .into_iter()
+        .filter(|it| !it.starts_with("removed"));
     assert_eq!(found.count(), 0, "{rows:#?}");
 
     let finished = answer("diff", &[&fast, &bare]);

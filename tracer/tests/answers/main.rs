@@ -3,6 +3,7 @@
 mod diff;
 #[path = "../recordings/scene.rs"]
 mod scene;
+mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
 mod unpredictable;

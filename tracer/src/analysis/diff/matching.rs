@@ -61,11 +61,17 @@ pub fn match_branches(outlines: [&Outline; 2]) -> Vec<[usize; 2]> {
     };
     // Where the compiler's work differs, lines cannot be told by their looks. The function may then
     // have stayed where it was, or have moved as far as its first or its last line.
-    let [old_end, new_end] = lines.each_ref().map(|it| it.keys().last().copied().unwrap_or(0));
+    let [old_end, new_end] = lines
+        .each_ref()
+        .map(|it| it.keys().last().copied().unwrap_or(0));
     let shifts = [0, new_start - old_start, new_end - old_end];
     let anchor_sets = [BTreeMap::new(), anchors(outlines, &lines)];
-    let guesses = anchor_sets.iter().flat_map(|anchors| shifts.map(|it| follow_anchors(&lines, anchors, it)));
-    let best = guesses.map(match_lines).min_by_key(|pairs| Reverse(alike(pairs)));
+    let guesses = anchor_sets
+        .iter()
+        .flat_map(|anchors| shifts.map(|it| follow_anchors(&lines, anchors, it)));
+    let best = guesses
+        .map(match_lines)
+        .min_by_key(|pairs| Reverse(alike(pairs)));
     best.unwrap_or_default()
 }
 
@@ -112,11 +118,18 @@ fn anchors(outlines: [&Outline; 2], lines: &[Lines; 2]) -> BTreeMap<i64, i64> {
 
 /// Pairs lines. One that is no anchor has moved as far as the anchor before it, or the one after.
 /// Before the first anchor, lines have moved by `first_shift`.
-fn follow_anchors([old, new]: &[Lines; 2], anchors: &BTreeMap<i64, i64>, first_shift: i64) -> Vec<[i64; 2]> {
+fn follow_anchors(
+    [old, new]: &[Lines; 2],
+    anchors: &BTreeMap<i64, i64>,
+    first_shift: i64,
+) -> Vec<[i64; 2]> {
     let mut pairs = Vec::from_iter(anchors.iter().map(|(line, shift)| [*line, line + shift]));
     let mut taken = BTreeSet::from_iter(pairs.iter().map(|pair| pair[1]));
     for &line in old.keys().filter(|it| !anchors.contains_key(it)) {
-        let before = anchors.range(..line).next_back().map_or(first_shift, |it| *it.1);
+        let before = anchors
+            .range(..line)
+            .next_back()
+            .map_or(first_shift, |it| *it.1);
         let after = anchors.range(line..).next().map_or(before, |it| *it.1);
         let mut candidates = [line + before, line + after].into_iter();
         let found = candidates.find(|it| new.contains_key(it) && taken.insert(*it));
@@ -165,7 +178,9 @@ fn match_in_order(
     };
     // A loop's test is often copied to before the loop. The copy within the loop is the counterpart.
     let is_in_loop = |side: usize, index: usize| outlines[side].branches[index].in_loop.is_some();
-    let looping = pair_by_key(&mut left, |side, it| (role(side, it), is_in_loop(side, it.0)));
+    let looping = pair_by_key(&mut left, |side, it| {
+        (role(side, it), is_in_loop(side, it.0))
+    });
     let rest = [moved, looping, pair_by_key(&mut left, role)].concat();
     pairs.extend(rest.into_iter().map(|pair| pair.map(|it| it.0)));
     pairs

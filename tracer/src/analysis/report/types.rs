@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::datatypes::{Access, Unknown};
-use crate::profile::{Totals, TypeProfile, Weight};
+use crate::model::Source;
+use crate::profile::{Totals, Traffic, TypeProfile, TypeTraffic, Weight};
 
-/// The samples of one event at one member.
+/// The samples of one event at one member, or else the recorded accesses to it.
 #[derive(Clone, Debug, Serialize)]
 pub struct TypeRow<'a> {
     #[serde(flatten)]
@@ -18,6 +19,17 @@ pub struct TypeRow<'a> {
     /// The row's share of all of the event's occurrences, whether or not they were resolved.
     pub(crate) share: f64,
     pub(crate) event: &'a str,
+    #[serde(flatten)]
+    pub(crate) traffic: Option<TrafficFigures>,
+}
+
+/// What a row of accesses has besides their count.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct TrafficFigures {
+    pub reads: u64,
+    pub writes: u64,
+    /// The samples that are charged to the member.
+    pub samples: u64,
 }
 
 impl<'a> TypeRow<'a> {
@@ -28,9 +40,41 @@ impl<'a> TypeRow<'a> {
             count: weight.samples,
             share: weight.period as f64 / totals.events[*event].weight.period.max(1) as f64,
             event: &totals.events[*event].info.name,
+            traffic: None,
         };
         let mut rows = Vec::from_iter(profile.touched.iter().map(row));
         rows.sort_by(|a, b| b.share.total_cmp(&a.share).then(b.count.cmp(&a.count)));
+        rows
+    }
+
+    /// A row for each member that was accessed or sampled, the most accessed first.
+    pub fn of_accesses(
+        traffic: &'a TypeTraffic,
+        sampled: &'a TypeProfile,
+        totals: &'a Totals,
+    ) -> Vec<Self> {
+        let mut members =
+            BTreeMap::from_iter(traffic.touched.iter().map(|(data, it)| (data, (*it, 0))));
+        for ((_, data), weight) in &sampled.touched {
+            members.entry(data).or_default().1 += weight.samples;
+        }
+        let known = traffic.touched.values().map(|it| it.total());
+        let all: u64 = known.chain(traffic.unknown.values().copied()).sum();
+        let mut events = totals.events.iter().map(|it| &it.info);
+        let event = events.find(|it| it.source == Some(Source::Lookahead));
+        let row = |(access, (traffic, samples)): (_, (Traffic, u64))| Self {
+            access,
+            count: traffic.total(),
+            share: traffic.total() as f64 / all.max(1) as f64,
+            event: event.map_or("", |it| &it.name),
+            traffic: Some(TrafficFigures {
+                reads: traffic.reads,
+                writes: traffic.writes,
+                samples,
+            }),
+        };
+        let mut rows = Vec::from_iter(members.into_iter().map(row));
+        rows.sort_by_key(|row| Reverse(row.count));
         rows
     }
 }
@@ -46,6 +90,9 @@ pub struct TypeSummary {
     /// How imprecise samples were attributed.
     #[serde(skip_serializing_if = "Option::is_none")]
     skid: Option<&'static str>,
+    /// The figures are numbers of recorded accesses, and not of samples.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) counts_accesses: bool,
     /// Most frequent first.
     #[serde(skip)]
     pub(crate) reasons: Vec<(Unknown, u64)>,
@@ -68,7 +115,21 @@ impl TypeSummary {
             precise: profile.precise,
             imprecise: profile.imprecise,
             skid: (profile.imprecise != 0).then_some("previous_instruction"),
+            counts_accesses: false,
             reasons,
+        }
+    }
+
+    /// Sums the recorded accesses up.
+    pub fn of_accesses(traffic: &TypeTraffic) -> Self {
+        let unknown = TypeProfile {
+            unknown: traffic.unknown.clone(),
+            ..TypeProfile::default()
+        };
+        Self {
+            resolved: traffic.touched.values().map(|it| it.total()).sum(),
+            counts_accesses: true,
+            ..Self::new(&unknown)
         }
     }
 }

@@ -5,6 +5,7 @@ mod diff;
 mod functions;
 mod groups;
 mod pieces;
+mod sharing;
 mod types;
 mod unpredictable;
 

@@ -15,7 +15,12 @@ impl TypeRow<'_> {
             let (access, number) = (row.access, Column::number);
             let event = (totals.events.len() > 1).then_some(row.event);
             table.cell(number("Share"), Some(Percent(row.share, 2)));
-            table.cell(number("Samples"), Some(row.count));
+            table.cell(number("Reads"), row.traffic.map(|it| it.reads));
+            table.cell(number("Writes"), row.traffic.map(|it| it.writes));
+            table.cell(
+                number("Samples"),
+                Some(row.traffic.map_or(row.count, |it| it.samples)),
+            );
             table.cell(Column::text("Event"), event);
             table.cell(number("Offset"), Some(format_args!("{:#x}", access.offset)));
             table.cell(number("Size"), Some(access.size));
@@ -65,6 +70,13 @@ impl TypeSummary {
             ));
         }
         lines.push(match resolved + unknown {
+            0 if self.counts_accesses => "no load or store outside the stack was recorded".into(),
+            all if self.counts_accesses => format!(
+                "{resolved} of {} {} a type ({}); those of the stack are not recorded",
+                Quantity(all, "access"),
+                if resolved == 1 { "has" } else { "have" },
+                Percent(resolved as f64 / all as f64, 1),
+            ),
             0 => "no sample is at a load or store".into(),
             all => format!(
                 "{resolved} of {} {} a type ({}); {no_access} more {} at no load or store",
