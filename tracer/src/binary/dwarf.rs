@@ -31,8 +31,8 @@ pub struct Frame {
 /// A binary's DWARF, with an index by address.
 pub struct DebugInfo {
     pub dwarf: Arc<Dwarf>,
-    index: addr2line::Context<DwarfReader>,
     split: SplitUnits,
+    pub index: addr2line::Context<DwarfReader>,
 }
 
 impl DebugInfo {

@@ -8,6 +8,8 @@ pub mod bolt;
 mod choice;
 mod counts;
 pub mod folded;
+pub mod gcc;
+pub mod llvm_context;
 pub mod pprof;
 
 pub use choice::{Choice, GivenBinary, choose};

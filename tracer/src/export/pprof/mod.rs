@@ -4,6 +4,7 @@
 //! address that it was linked at, and locations are the addresses that objdump shows.
 
 mod proto;
+mod span;
 
 use std::io::{self, Write};
 
@@ -14,10 +15,11 @@ use prost::Message;
 
 use super::GivenBinary;
 use crate::analysis::StackNamer;
-use crate::binary::{BinaryId, Frame, Segment};
+use crate::binary::{BinaryId, Frame, InlineStacks, Segment};
 use crate::model::Printable;
 use crate::process::Place;
 use crate::profile::{Profile, Site, Stack, Totals, Unit};
+pub use span::Span;
 
 /// Writes every stack with its thread's name. pprof's main binary is `main`, or else the first
 /// program that was mapped and has samples.
@@ -27,8 +29,21 @@ pub fn write(
     main: Option<&GivenBinary>,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    write_with_span(profile, namer, main, Span::default(), out)
+}
+
+/// Like [`write()`], and also says when the samples were taken.
+pub fn write_with_span(
+    profile: &Profile,
+    namer: &mut StackNamer,
+    main: Option<&GivenBinary>,
+    span: Span,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let symbolizer = namer.symbolizer();
     let mut builder = Builder::default();
+    builder.message.time_nanos = signed(span.start.unwrap_or_default().as_nanos());
+    builder.message.duration_nanos = signed(span.duration.as_nanos());
     builder.string("");
     builder.add_types(&profile.totals);
     for stack in &profile.stacks {
@@ -48,17 +63,18 @@ pub fn write(
 
 /// The message being built, and the ID of each string, mapping, location and function in it.
 #[derive(Default)]
-struct Builder {
+struct Builder<'a> {
     message: proto::Profile,
     strings: HashMap<String, i64>,
     /// The key is a binary and the file offset of one of its segments.
     mappings: HashMap<(BinaryId, u64), u64>,
     locations: HashMap<Site, u64>,
-    /// The key is the string IDs of a function's name and of its source file.
-    functions: HashMap<(i64, i64), u64>,
+    /// The key is the string IDs of a function's name and of its source file, and its first line.
+    functions: HashMap<(i64, i64, i64), u64>,
+    inline_stacks: HashMap<BinaryId, InlineStacks<'a>>,
 }
 
-impl Builder {
+impl<'a> Builder<'a> {
     /// pprof prints names as they are, so they are made safe for a terminal here.
     fn string(&mut self, text: &str) -> i64 {
         let table = &mut self.message.string_table;
@@ -94,7 +110,7 @@ impl Builder {
         }
     }
 
-    fn add_stack(&mut self, stack: &Stack, namer: &StackNamer) {
+    fn add_stack(&mut self, stack: &Stack, namer: &StackNamer<'a>) {
         let mut value = vec![0; self.message.sample_type.len()];
         value[2 * stack.event] = signed(stack.weight.samples);
         value[2 * stack.event + 1] = signed(stack.weight.period);
@@ -110,7 +126,7 @@ impl Builder {
         });
     }
 
-    fn location(&mut self, site: Site, namer: &StackNamer) -> u64 {
+    fn location(&mut self, site: Site, namer: &StackNamer<'a>) -> u64 {
         if let Some(&id) = self.locations.get(&site) {
             return id;
         }
@@ -128,7 +144,9 @@ impl Builder {
             mapping.has_line_numbers |= has_lines;
             mapping.has_inline_frames |= has_lines;
         }
-        let line = frames.iter().map(|frame| self.line(frame)).collect();
+        let start_lines = self.start_lines(site, &frames, namer);
+        let lines = frames.iter().zip(start_lines);
+        let line = lines.map(|(it, start)| self.line(it, start)).collect();
         let id = self.locations.len() as u64 + 1;
         self.locations.insert(site, id);
         self.message.location.push(proto::Location {
@@ -171,13 +189,42 @@ impl Builder {
         (id, address)
     }
 
-    fn line(&mut self, frame: &Frame) -> proto::Line {
+    /// The first line of each frame's function. Go's compiler counts a call's line from there.
+    fn start_lines(
+        &mut self,
+        site: Site,
+        frames: &[Frame],
+        namer: &StackNamer<'a>,
+    ) -> Vec<Option<u32>> {
+        let mut lines = vec![None; frames.len()];
+        let has_lines = frames.iter().any(|frame| frame.line.is_some());
+        let Some(place) = site.place().filter(|_| has_lines) else {
+            return lines;
+        };
+        let binary = namer.symbolizer().binary(place.binary);
+        let stacks = self.inline_stacks.entry(place.binary);
+        let stacks = stacks.or_insert_with(|| InlineStacks::new(binary));
+        let declared = stacks.at(place.offset);
+        if declared.len() == frames.len() {
+            lines = declared.iter().map(|frame| frame.start_line).collect();
+        }
+        // Older versions of Go declare no line, but put a function's first instruction on it.
+        if let Some(outermost @ None) = lines.last_mut() {
+            let entry = binary.function(place.offset).map(|it| it.start);
+            *outermost = entry.and_then(|entry| binary.frames(entry).pop()?.line);
+        }
+        lines
+    }
+
+    fn line(&mut self, frame: &Frame, start_line: Option<u32>) -> proto::Line {
+        let start_line = start_line.unwrap_or(0).into();
         let [name, filename] = [&frame.function, &frame.file]
             .map(|text| self.string(text.as_deref().unwrap_or_default()));
         let functions = &mut self.message.function;
-        let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
+        let key = (name, filename, start_line);
+        let function_id = *self.functions.entry(key).or_insert_with(|| {
             let id = functions.len() as u64 + 1;
-            functions.push(proto::Function { id, name, filename });
+            functions.push(proto::Function { id, name, filename, start_line });
             id
         });
         proto::Line {
@@ -187,6 +234,6 @@ impl Builder {
     }
 }
 
-fn signed(value: u64) -> i64 {
+fn signed(value: impl TryInto<i64>) -> i64 {
     value.try_into().unwrap_or(i64::MAX)
 }

@@ -1,0 +1,28 @@
+//! When the samples of a profile were taken, and over how long.
+
+use std::time::Duration;
+
+use crate::model::Timestamp;
+use crate::perfdata::ClockReference;
+
+/// The time that some recordings cover. As when pprof merges profiles, it starts with the earliest
+/// of them and lasts as long as all of them together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    /// The time since 1970 of the first sample, if a recording has the wall clock.
+    pub(super) start: Option<Duration>,
+    pub(super) duration: Duration,
+}
+
+impl Span {
+    /// Adds one recording, given the times of its first and last sample.
+    pub fn add(&mut self, first: Timestamp, last: Timestamp, clock: Option<ClockReference>) {
+        let length = Duration::from_nanos(last.0.saturating_sub(first.0));
+        self.duration = self.duration.saturating_add(length);
+        let start = clock.and_then(|clock| {
+            let later = clock.since_epoch.checked_add(Duration::from_nanos(first.0));
+            later?.checked_sub(Duration::from_nanos(clock.timestamp.0))
+        });
+        self.start = self.start.into_iter().chain(start).min();
+    }
+}
