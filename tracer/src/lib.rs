@@ -75,6 +75,8 @@ pub mod analysis;
 
 pub mod export;
 
+pub mod optimize;
+
 #[cfg(feature = "render")]
 pub mod render;
 

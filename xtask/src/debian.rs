@@ -13,8 +13,43 @@ use crate::folders;
 const AS_IF_NOTHING_INSTALLED: [&str; 2] =
     ["-oDir::State::status=/dev/null", "-oDir::Cache::pkgcache="];
 
+const BACKPORTS: &str = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] \
+    http://deb.debian.org/debian bookworm-backports main\n";
+
+/// A Go that has `-pgo`, which is in the backports.
+pub const NEW_GO: &str = "golang-1.23-go";
+
 /// Installs those of `packages` that are missing.
 pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
+    install_after(sh, packages, || update(sh).map(|()| Vec::new()))
+}
+
+/// Like [`install`], from Debian 12's backports. The machine's own list of sources stays as it is.
+pub fn install_backports(sh: &Shell, packages: &[&str]) -> Result<()> {
+    install_after(sh, packages, || {
+        let folder = folders::cache()?.join("backports");
+        sh.write_file(folder.join("sources.list"), BACKPORTS)?;
+        sh.create_dir(folder.join("lists/partial"))?;
+        let folder = folder.display();
+        let options = vec![
+            format!("-oDir::Etc::sourcelist={folder}/sources.list"),
+            format!("-oDir::State::lists={folder}/lists"),
+            "-oDir::Etc::sourceparts=/dev/null".into(),
+            "-oDir::Cache::pkgcache=".into(),
+            "-oDir::Cache::srcpkgcache=".into(),
+            "-oAPT::Sandbox::User=root".into(),
+        ];
+        apt_get_as_root(sh).args(&options).arg("update").run()?;
+        Ok(options)
+    })
+}
+
+/// If a package is missing, `prepare` refreshes the lists and returns the options for apt.
+fn install_after(
+    sh: &Shell,
+    packages: &[&str],
+    prepare: impl FnOnce() -> Result<Vec<String>>,
+) -> Result<()> {
     let format = "${db:Status-Status} ${Package}\n";
     let states = cmd!(sh, "dpkg-query --show --showformat {format} {packages...}")
         .ignore_status()
@@ -31,8 +66,8 @@ pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
         return Ok(());
     }
     let _lock = folders::lock("apt")?;
-    update(sh)?;
     apt_get_as_root(sh)
+        .args(prepare()?)
         .args(["install", "--no-install-recommends", "--no-remove"])
         .args(missing)
         .ignore_stdout()

@@ -85,7 +85,7 @@ enum Step {
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let steps = match options.steps.as_slice() {
         [] => set_up_everything(sh).map(|()| Step::value_variants())?,
-        chosen => debian::install(sh, PACKAGES).map(|()| chosen)?,
+        chosen => install_packages(sh).map(|()| chosen)?,
     };
     let (beside, in_turn): (Vec<Step>, _) = steps.iter().partition(|it| **it == Step::Aarch64);
     let outcomes = thread::scope(|scope| -> Result<_> {
@@ -121,6 +121,11 @@ fn run_each(sh: &Shell, steps: &[Step], arguments: &[String]) -> Vec<(String, u6
     steps.iter().map(run).collect()
 }
 
+fn install_packages(sh: &Shell) -> Result<()> {
+    debian::install(sh, PACKAGES)?;
+    debian::install_backports(sh, &[debian::NEW_GO])
+}
+
 /// Builds bpf-linker while the packages download, since downloading leaves a core idle.
 fn set_up_everything(sh: &Shell) -> Result<()> {
     thread::scope(|scope| {
@@ -128,7 +133,7 @@ fn set_up_everything(sh: &Shell) -> Result<()> {
             let sh = Shell::new()?;
             Toolchain::find(&sh)?.bpf_linker(&sh)
         });
-        debian::install(sh, PACKAGES)?;
+        install_packages(sh)?;
         guest::suite::set_up(sh)?;
         linker.join().expect("a thread panicked").map(drop)
     })

@@ -8,13 +8,14 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use super::export_extras::Extras;
 use super::inputs::Inputs;
 use super::invoker::OwnerArgs;
 use super::recordings::{Loaded, Loading};
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice, output_file};
 use crate::analysis::StackNamer;
-use crate::export::{self, BinaryCounts, GivenBinary, autofdo, bolt, folded, pprof};
+use crate::export::{self, BinaryCounts, GivenBinary, autofdo, bolt, folded, gcc, pprof};
 use crate::model::Quantity;
 use crate::profile::{Aggregator, Measure, Profile};
 use crate::refine::FilterTarget;
@@ -26,6 +27,9 @@ Examples:
 
   tracer export monday.data tuesday.data --format llvm --binary app -o app.llvm
   llvm-profgen --binary app --unsymbolized-profile app.llvm --output app.prof
+
+  tracer export app.data --format llvm-context --binary app -o app.script
+  llvm-profgen --binary app --perfscript app.script --output app.prof
 
   tracer export app.data --format gcov --binary app -o app.gcov
   create_gcov --binary=app --profiler=text --profile=app.gcov --gcov=app.afdo -gcov_version=1
@@ -65,6 +69,10 @@ enum Format {
     Bolt,
     /// Branches and ranges for `llvm-profgen --unsymbolized-profile`
     Llvm,
+    /// Branches with their call stacks, for `llvm-profgen --perfscript`
+    LlvmContext,
+    /// Counts of source lines for `gcc -fauto-profile`, from GCC 12
+    Gcc,
     /// Branches and ranges for `create_gcov --profiler=text`
     Gcov,
     /// Call stacks as lines of text, for flame graphs
@@ -78,8 +86,8 @@ type Out = BufWriter<File>;
 pub fn main(args: Args) -> Result<ExitCode> {
     let to_terminal = args.output == Path::new("-") && io::stdout().is_terminal();
     ensure!(
-        args.format != Format::Pprof || !to_terminal,
-        "a pprof profile is not text: give -o a file, or pipe it"
+        !matches!(args.format, Format::Pprof | Format::Gcc) || !to_terminal,
+        "this profile is not text: give -o a file, or pipe it"
     );
     args.ensure_inputs_are_safe()?;
     let given = args.binary.as_deref().map(GivenBinary::open).transpose()?;
@@ -88,24 +96,26 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let mut search = args.symbols.search()?;
     search.files.extend(paths.cloned());
     let (aggregator, target) = match args.format {
-        Format::Bolt | Format::Llvm | Format::Gcov => {
+        Format::Bolt | Format::Llvm | Format::LlvmContext | Format::Gcc | Format::Gcov => {
             (Aggregator::default(), FilterTarget::Branches)
         }
         Format::Folded | Format::Pprof => (Aggregator::with_stacks(), FilterTarget::Samples),
     };
-    let loaded = args
-        .loading
-        .load(&args.inputs.existing_paths()?, search, aggregator, target)?;
+    let (files, loading) = (args.inputs.existing_paths()?, &args.loading);
+    let mut extras = Extras::new(args.format == Format::LlvmContext);
+    let loaded = loading.load_observed(&files, search, aggregator, target, &mut extras)?;
     let profile = &loaded.profile;
     let written = match args.format {
         Format::Bolt => args.export_branches(&loaded, given, bolt::write),
         Format::Llvm => args.export_branches(&loaded, given, autofdo::write_llvm),
+        Format::LlvmContext => args.export_contexts(&loaded, given, &extras),
+        Format::Gcc => args.export_branches(&loaded, given, gcc::write),
         Format::Gcov => args.export_branches(&loaded, given, autofdo::write_gcov),
         Format::Folded => args.export_stacks(&loaded, given, |namer, out| {
             folded::write_measured(profile, namer, args.folded_measure(profile), out)
         }),
         Format::Pprof => args.export_stacks(&loaded, given, |namer, out| {
-            pprof::write(profile, namer, given, out)
+            pprof::write_with_span(profile, namer, given, extras.span(), out)
         }),
     };
     loaded.tell_of_binaries();
@@ -138,7 +148,7 @@ impl Args {
         &self,
         loaded: &Loaded,
         given: Option<&GivenBinary>,
-        write: fn(&BinaryCounts, &mut Out) -> io::Result<()>,
+        write: impl FnOnce(&BinaryCounts, &mut Out) -> io::Result<()>,
     ) -> Result<String> {
         let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
         BinaryCounts::ensure_usable(profile)?;
@@ -159,6 +169,23 @@ impl Args {
         let ((taken, distinct), name) = (counts.branch_totals(), choice.binary.name());
         let taken = Quantity(taken, "branch");
         Ok(format!("{taken} ({distinct} distinct) of {name}"))
+    }
+
+    /// Returns what was written, in words.
+    fn export_contexts(
+        &self,
+        loaded: &Loaded,
+        given: Option<&GivenBinary>,
+        extras: &Extras,
+    ) -> Result<String> {
+        BinaryCounts::ensure_usable(&loaded.profile)?;
+        ensure!(
+            extras.contexts.has_call_stacks(),
+            "no sample has both branches and a call stack: record with `tracer run --lbr -g`"
+        );
+        self.export_branches(loaded, given, |counts, out| {
+            extras.contexts.write(counts, out)
+        })
     }
 
     /// Returns what was written, in words.

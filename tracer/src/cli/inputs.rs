@@ -64,7 +64,8 @@ impl Inputs {
         self.files.pop().map(|_| name)
     }
 
-    fn count(&self) -> usize {
+    /// How many recordings were named.
+    pub fn count(&self) -> usize {
         self.files.len() + self.input.len()
     }
 }

@@ -1,9 +1,12 @@
 //! The user behind `sudo`, for whom commands run and files are made.
 
-use std::ffi::CString;
 use std::path::PathBuf;
+use std::ffi::{CString, OsStr};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::unistd::{self, Gid, Uid, User};
 
 /// The flag that says whom to work for under sudo.
@@ -66,4 +69,52 @@ impl Invoker {
 pub fn home_of(owner: Option<&Invoker>) -> Option<PathBuf> {
     let listed = owner.and_then(|it| Some(it.account.as_ref()?.dir.clone()));
     listed.filter(|it| it.is_dir()).or_else(std::env::home_dir)
+}
+
+/// Starts programs as the user would have, with their IDs and their limit on open files.
+pub struct Launcher {
+    pub owner: Option<Invoker>,
+    open_files: (rlim_t, rlim_t),
+}
+
+impl Launcher {
+    /// Call this before tracer raises its own limit.
+    pub fn new(owner: Option<Invoker>) -> anyhow::Result<Self> {
+        let open_files = getrlimit(Resource::RLIMIT_NOFILE)?;
+        Ok(Self { owner, open_files })
+    }
+
+    pub fn command(&self, program: &OsStr) -> Command {
+        let mut command = Command::new(program);
+        let (owner, (soft, hard)) = (self.owner.clone(), self.open_files);
+        if let Some(account) = owner.as_ref().and_then(|owner| owner.account.as_ref()) {
+            command
+                .env("HOME", &account.dir)
+                .env("USER", &account.name)
+                .env("LOGNAME", &account.name);
+        }
+        let step_down = move || {
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+            if let Some(owner) = &owner {
+                unistd::setgroups(&owner.groups)?;
+                unistd::setgid(owner.gid)?;
+                unistd::setuid(owner.uid)?;
+            }
+            Ok(())
+        };
+        // SAFETY: the closure only makes system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(step_down) };
+        command
+    }
+}
+
+impl crate::optimize::User for Launcher {
+    fn command(&self, program: &OsStr) -> Command {
+        Self::command(self, program)
+    }
+
+    fn share(&self, file: &std::fs::File) -> std::io::Result<()> {
+        let adopted = self.owner.iter().try_for_each(|owner| owner.adopt(file));
+        adopted.map_err(std::io::Error::other)
+    }
 }

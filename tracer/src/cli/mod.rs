@@ -6,6 +6,7 @@ mod diff;
 mod doctor;
 mod downloads;
 mod export;
+mod export_extras;
 mod filters;
 mod html;
 mod inputs;
@@ -13,6 +14,7 @@ mod invoker;
 mod limits;
 mod live;
 mod manual;
+mod optimize;
 mod output_file;
 mod plan;
 mod progress;
@@ -60,6 +62,7 @@ enum Command {
     Annotate(Box<annotate::Args>),
     Diff(Box<diff::Args>),
     Export(Box<export::Args>),
+    Optimize(Box<optimize::Args>),
     Top(Box<top::Args>),
     Doctor(doctor::Args),
     #[command(flatten)]
@@ -80,6 +83,7 @@ pub fn main() -> ExitCode {
         Command::Annotate(args) => annotate::main(*args),
         Command::Diff(args) => diff::main(*args),
         Command::Export(args) => export::main(*args),
+        Command::Optimize(args) => optimize::main(*args),
         Command::Top(args) => top::main(*args),
         Command::Doctor(args) => doctor::main(args),
         Command::Manual(command) => manual::main(command),

@@ -15,7 +15,7 @@ use crate::model::Item;
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Profile};
 use crate::refine::FilterTarget;
-use crate::session::Session;
+use crate::session::{OpenSession, Session};
 
 /// The flags that say which samples and branches count.
 #[derive(Debug, clap::Args)]
@@ -62,6 +62,9 @@ pub trait Observer {
     const NEEDS_KINDS: bool = false;
 
     fn observe(&mut self, item: &Item, symbolizer: &Symbolizer);
+
+    /// The items since the last call came from the recording that `session` is reading.
+    fn end_batch(&mut self, _session: &OpenSession) {}
 }
 
 impl Observer for () {
@@ -107,6 +110,7 @@ impl Loading {
             observer.observe(item, symbolizer);
             anyhow::Ok(())
         })? {
+            observer.end_batch(&session);
             progress.advance_to(session.bytes_read());
             progress.tell(&session.take_notices());
         }

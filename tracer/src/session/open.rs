@@ -9,6 +9,7 @@ use super::recordings::{ReadingAhead, Recordings};
 use super::{Counts, Filter, Finished, Session, Source, StopHandle};
 use crate::capture::CodeFilter;
 use crate::model::{Event, EventInfo, Item, Sample, Timestamp};
+use crate::perfdata::ClockReference;
 use crate::process::Symbolizer;
 use crate::profile::TrustCounts;
 use crate::refine::Refiner;
@@ -102,6 +103,14 @@ impl OpenSession {
         match &self.source {
             OpenSource::Live(_) => None,
             OpenSource::Recordings(recordings) => Some(&recordings.name),
+        }
+    }
+
+    /// How the times of the recording that is being read relate to the wall clock, if it says.
+    pub fn recording_clock(&self) -> Option<ClockReference> {
+        match &self.source {
+            OpenSource::Live(_) => None,
+            OpenSource::Recordings(recordings) => recordings.clock,
         }
     }
 

@@ -8,7 +8,7 @@ use std::{slice, vec};
 
 use super::Filter;
 use crate::model::{Event, EventInfo, Item, Timestamp};
-use crate::perfdata::{ReadAhead, Reader};
+use crate::perfdata::{ClockReference, ReadAhead, Reader};
 use crate::profile::cover;
 use crate::{Error, Notice};
 
@@ -32,6 +32,8 @@ pub struct Recordings {
     pub modified: Option<SystemTime>,
     /// The times of the latest recording that the filter wants, unless it wants all.
     pub wanted_times: Option<Vec<RangeInclusive<Timestamp>>>,
+    /// How the latest recording's times relate to the wall clock, if it says.
+    pub clock: Option<ClockReference>,
     /// The size of the recordings that are done.
     bytes_done: u64,
 }
@@ -58,6 +60,7 @@ impl Recordings {
             name: String::new(),
             events: Vec::new(),
             modified: None,
+            clock: None,
             wanted_times: None,
             bytes_done: 0,
         };
@@ -74,6 +77,7 @@ impl Recordings {
         };
         let reader = Reader::open(&path).map_err(Error::wrapping(Error::Recording))?;
         (self.name, self.events) = (reader.name().into(), reader.events());
+        self.clock = reader.host().clock;
         let file = path.metadata().ok().filter(|it| it.is_file());
         self.modified = file.and_then(|it| it.modified().ok());
         filter.check(&self.name, &self.events)?;

@@ -1,6 +1,9 @@
 //! `tracer export`, with the real consumers reading what it writes.
 
+mod compilers;
+mod contexts;
 mod live;
+mod optimize;
 mod optimizers;
 mod refusals;
 #[path = "../recordings/scene.rs"]

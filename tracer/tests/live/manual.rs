@@ -5,8 +5,8 @@ use std::process::Command;
 
 use crate::support::{succeed, tracer};
 
-const COMMANDS: [&str; 7] = [
-    "run", "script", "report", "annotate", "export", "top", "doctor",
+const COMMANDS: &[&str] = &[
+    "run", "script", "report", "annotate", "export", "optimize", "top", "doctor",
 ];
 
 #[test]
@@ -17,7 +17,7 @@ fn each_command_has_examples_and_a_man_page() {
     std::os::unix::fs::symlink(&bystander, folder.path().join("tracer.1")).unwrap();
     succeed(tracer().arg("man").arg(folder.path()));
     assert_eq!(fs::read_to_string(bystander).unwrap(), "precious");
-    for command in COMMANDS {
+    for &command in COMMANDS {
         let help = succeed(tracer().args([command, "--help"])).stdout;
         let (_, examples) = help.split_once("Examples:").expect(command);
         assert!(examples.contains(&format!("tracer {command}")), "{command}");

@@ -23,7 +23,10 @@ __attribute__((noinline)) unsigned long churn(unsigned long rounds) {
 #endif
 
 #ifndef LIBRARY
-static volatile unsigned long rounds = 64;
+#ifndef ROUNDS
+#define ROUNDS 64
+#endif
+static volatile unsigned long rounds = ROUNDS;
 
 int main(void) {
     unsigned long sum = 0;

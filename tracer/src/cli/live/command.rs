@@ -1,14 +1,11 @@
 //! The command to start, and whom it runs as.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::Result;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd;
 
-use crate::cli::invoker::OwnerArgs;
+use crate::cli::invoker::{Launcher, OwnerArgs};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Command")]
@@ -30,27 +27,8 @@ impl CommandArgs {
         let Some((program, arguments)) = self.words.split_first() else {
             return Ok(None);
         };
-        let mut command = Command::new(program);
+        let mut command = Launcher::new(self.sudo.owner())?.command(program);
         command.args(arguments);
-        let owner = self.sudo.owner();
-        if let Some(account) = owner.as_ref().and_then(|owner| owner.account.as_ref()) {
-            command
-                .env("HOME", &account.dir)
-                .env("USER", &account.name)
-                .env("LOGNAME", &account.name);
-        }
-        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        let step_down = move || {
-            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
-            if let Some(owner) = &owner {
-                unistd::setgroups(&owner.groups)?;
-                unistd::setgid(owner.gid)?;
-                unistd::setuid(owner.uid)?;
-            }
-            Ok(())
-        };
-        // SAFETY: the closure only makes system calls, and neither allocates nor locks.
-        unsafe { command.pre_exec(step_down) };
         Ok(Some(command))
     }
 }

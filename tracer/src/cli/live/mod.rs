@@ -17,7 +17,9 @@ use crate::capture::Options;
 use crate::pmu::Plan;
 pub use command::CommandArgs;
 use sampling::SamplingArgs;
+pub use sampling::SourceChoice;
 pub use session::Live;
+pub use signals::Signals;
 use target::TargetArgs;
 
 #[derive(Debug, clap::Args)]

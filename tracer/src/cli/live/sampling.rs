@@ -54,12 +54,23 @@ pub struct SamplingArgs {
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum SourceChoice {
+pub enum SourceChoice {
     Auto,
     #[value(alias = "lbr")]
     Hardware,
     #[value(alias = "look-ahead")]
     Lookahead,
+}
+
+impl SourceChoice {
+    /// The source that this insists on.
+    pub fn source(self) -> Option<Source> {
+        match self {
+            Self::Auto => None,
+            Self::Hardware => Some(Source::Hardware),
+            Self::Lookahead => Some(Source::Lookahead),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -125,11 +136,8 @@ impl SamplingArgs {
 
     /// The source that the user insists on.
     pub fn source(&self) -> Option<Source> {
-        match self.source.unwrap_or(SourceChoice::Auto) {
-            SourceChoice::Auto => self.mem.then_some(Source::Lookahead),
-            SourceChoice::Hardware => Some(Source::Hardware),
-            SourceChoice::Lookahead => Some(Source::Lookahead),
-        }
+let chosen = self.source.and_then(SourceChoice::source);
+        chosen.or(self.mem.then_some(Source::Lookahead))
     }
 
     /// The sets of registers that `?` asks about.

@@ -16,6 +16,7 @@ const ECHO_TIME: Duration = Duration::from_secs(1);
 
 /// Listens for the rest of the program's life.
 pub struct Signals {
+    listener: signal_hook::iterator::Handle,
     has_come: Arc<AtomicBool>,
 }
 
@@ -35,6 +36,7 @@ impl Signals {
             flag::register(signal, Arc::clone(&has_come))?;
         }
         let mut signals = signal_hook::iterator::Signals::new(endings)?;
+        let listener = signals.handle();
         std::thread::Builder::new().spawn(move || {
             for _ in signals.forever() {
                 if stop.draining_for().is_some_and(|time| time > ECHO_TIME) {
@@ -44,7 +46,13 @@ impl Signals {
                 stop.interrupt();
             }
         })?;
-        Ok(Self { has_come })
+        Ok(Self { listener, has_come })
+    }
+
+    /// From now on a signal ends nothing, and only shows in [`Self::has_come`].
+    pub fn only_note(&self) {
+        self.listener.close();
+        self.has_come.store(false, Ordering::Relaxed);
     }
 
     /// Whether a signal has come. This is true at once, while the session hears a moment later.

@@ -24,6 +24,8 @@ pub use walk::{Missing, open_folder};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
     Recording,
+    /// A program, in the place of one that the caller knows may be replaced.
+    Program,
     Other,
 }
 
@@ -114,7 +116,7 @@ impl Slot {
             .open_for_reading()
             .and_then(|mut file| file.read(&mut start));
         ensure!(
-            !start.starts_with(&object::elf::ELFMAG),
+            !start.starts_with(&object::elf::ELFMAG) || content == Content::Program,
             "it is a program or library: give the output another name"
         );
         ensure!(

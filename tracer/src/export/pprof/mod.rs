@@ -224,7 +224,12 @@ impl<'a> Builder<'a> {
         let key = (name, filename, start_line);
         let function_id = *self.functions.entry(key).or_insert_with(|| {
             let id = functions.len() as u64 + 1;
-            functions.push(proto::Function { id, name, filename, start_line });
+            functions.push(proto::Function {
+                id,
+                name,
+                filename,
+                start_line,
+            });
             id
         });
         proto::Line {

@@ -1,0 +1,103 @@
+//! Records the workload of `tracer optimize` straight into a profile.
+
+use anyhow::Result;
+
+use super::{Args, search};
+use crate::analysis::Trust;
+use crate::analysis::report::Summary;
+use crate::capture::{Ending, Options, Target};
+use crate::cli::export_extras::Extras;
+use crate::cli::invoker::Launcher;
+use crate::cli::live::Signals;
+use crate::cli::recordings::{Loaded, Observer};
+use crate::cli::{limits, notice};
+use crate::optimize::{Job, Sampling};
+use crate::pmu::Rate;
+use crate::session::{Filter, Session};
+
+impl Args {
+    /// Ctrl-C ends the recording, and what has been recorded is used.
+    pub(super) fn record(
+        &self,
+        job: &Job,
+        filter: &Filter,
+        launcher: &Launcher,
+        extras: &mut Extras,
+    ) -> Result<(Loaded, Signals)> {
+        let options = Options {
+            target: Target {
+                command: !self.command.is_empty(),
+                pids: filter.pids.iter().copied().collect(),
+                tids: filter.tids.iter().copied().collect(),
+                comm: filter.comm.clone(),
+                cpus: filter.cpus.clone(),
+                cgroup: None,
+            },
+            duration: self.duration,
+            buffer_size: None,
+        };
+        let sampling = Sampling {
+            event: filter.events.first().map(|it| it.parse()).transpose()?,
+            rate: self.freq.map(Rate::Frequency),
+            source: self.source.and_then(|choice| choice.source()),
+        };
+        let mut plan = sampling.plan(job, &options.target)?;
+        // The plan would give the reason that its source was asked for, which the user did not do.
+        plan.reason = None;
+        let command = self.command.split_first().map(|(program, arguments)| {
+            let mut command = launcher.command(program);
+            command.args(arguments);
+            command
+        });
+        let source = plan.info.source.map_or("call stacks", |it| it.name());
+        let announcement = format!("recording on {} ({source})", plan.info.name);
+        let session = Session::live(plan, options, command);
+        limits::raise_open_files()?;
+        let signals = Signals::listen(session.stop_handle())?;
+        let mut session = session.search(search(Some(job))).bulk(true).open()?;
+        match self.command.is_empty() && self.duration.is_none() {
+            true => notice(format_args!("{announcement}, until Ctrl-C")),
+            false => notice(announcement),
+        }
+        let mut aggregator = self.aggregator();
+        while session.pump(|item, symbolizer| {
+            aggregator.add_item(item, symbolizer);
+            extras.observe(item, symbolizer);
+            anyhow::Ok(())
+        })? {
+            extras.end_batch(&session);
+            session.take_notices().iter().for_each(notice);
+        }
+        let finished = session.finish()?;
+        finished.notices.iter().for_each(notice);
+        if let Some(outcome) = &finished.capture {
+            if let Ending::Command(status) = outcome.ending
+                && !status.success()
+                && !signals.has_come()
+            {
+                notice(format_args!(
+                    "the command ended with {status}, so the profile may not be of its usual work"
+                ));
+            }
+            if let Some(pid) = outcome.survivor {
+                notice(format_args!(
+                    "the command outlived SIGTERM, as process {pid}"
+                ));
+            }
+        }
+        anyhow::ensure!(
+            finished.counts.samples > 0,
+            "no samples came: give the program a workload that keeps it busy for some seconds"
+        );
+        let symbolizer = finished.symbolizer;
+        let profile = aggregator.into_profile(&symbolizer);
+        let trust = Trust::new(&finished.trust_counts, finished.counts.lost, &symbolizer);
+        let summary = Summary::new(&profile.totals, finished.counts.filtered).with_trust(trust);
+        let loaded = Loaded {
+            profile,
+            symbolizer,
+            summary,
+        };
+        Ok((loaded, signals))
+    }
+}
