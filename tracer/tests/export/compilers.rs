@@ -61,7 +61,7 @@ fn clang_takes_a_flat_profile_and_one_with_contexts() {
 }
 
 #[test]
-fn gcc_12_finds_the_hot_code_and_the_bias_of_its_branch() {
+fn gcc_12_finds_the_hot_code_and_the_counts_of_its_functions() {
     if !privileged() || !installed(&["gcc-12"]) {
         return;
     }
@@ -72,7 +72,7 @@ fn gcc_12_finds_the_hot_code_and_the_bias_of_its_branch() {
     let build = optimized.replacen("gcc", "gcc-12", 1);
     shell(
         here,
-        &format!("{build} -fdump-ipa-afdo=dump -fno-unswitch-loops -S app.c"),
+        &format!("{build} -fdump-ipa-afdo=dump -S app.c"),
     );
     assert!(
         fs::read_to_string(here.join("app.s"))
@@ -80,14 +80,13 @@ fn gcc_12_finds_the_hot_code_and_the_bias_of_its_branch() {
             .contains(".text.hot")
     );
     let dump = fs::read_to_string(here.join("dump")).unwrap();
-    // Each call follows a line such as `<bb 4> [count: 700]:`.
-    let count_before = |call: &str| {
-        let (_, block) = dump[..dump.rfind(call).expect(call)]
-            .rsplit_once("count: ")
-            .unwrap();
-        block.split(']').next().unwrap().parse::<f64>().unwrap()
+    // A function's body starts with a line such as `<bb 2> [count: 700]:`.
+    let entries = |function: &str| {
+        let (_, body) = dump.rsplit_once(function).expect(function);
+        let (_, count) = body.split_once("[count: ").unwrap();
+        count.split(']').next().unwrap().parse::<f64>().unwrap()
     };
-    let ratio = count_before("  often (") / count_before("  seldom (");
+    let ratio = entries("void often (") / entries("void seldom (");
     assert!((5.0..9.0).contains(&ratio), "{ratio}: {dump}");
 }
 

@@ -42,10 +42,9 @@ fn files(folder: &Path) -> Vec<String> {
 
 fn is_reordered(here: &Path, program: &str) -> bool {
     let symbols = run(here, &format!("nm -n {program}"));
-    let position = |name| symbols.find(name).unwrap();
-    let sections = run(here, &format!("readelf -S {program}"));
-    // Only code that the profile shows to be hot moves ahead of the rest.
-    sections.contains(".note.bolt_info") && position(" often") < position(" _start")
+    // BOLT puts the functions that the profile shows to be hot between these two symbols.
+    let hot = symbols.split("__hot_end").next().unwrap();
+    hot.split_once("__hot_start").is_some_and(|(_, hot)| hot.contains(" often"))
 }
 
 #[test]

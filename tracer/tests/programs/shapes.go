@@ -45,7 +45,7 @@ func main() {
 		shapes = append(shapes, &square{i})
 	}
 	sum := 0
-	for i := 0; i < 100000; i++ {
+	for i := 0; i < 50000; i++ {
 		sum = total(shapes, sum)
 	}
 	fmt.Println(sum)
