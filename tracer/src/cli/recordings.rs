@@ -79,17 +79,7 @@ impl Loading {
     }
 
     /// Reads the files in one pass. A profile without samples is an error.
-    pub fn load(
-        &self,
-        files: &[PathBuf],
-        search: Search,
-        aggregator: Aggregator,
-        target: FilterTarget,
-    ) -> Result<Loaded> {
-        self.load_observed(files, search, aggregator, target, &mut ())
-    }
-
-    /// Like [`Self::load`], and shows each item to `observer` as well.
+    /// Each item is shown to `observer` as well.
     pub fn load_observed<O: Observer>(
         &self,
         files: &[PathBuf],

@@ -70,10 +70,7 @@ fn gcc_12_finds_the_hot_code_and_the_counts_of_its_functions() {
     run(here, "gcc-12 -O2 -g app.c -o app");
     let [_, optimized] = optimize(here, "gcc");
     let build = optimized.replacen("gcc", "gcc-12", 1);
-    shell(
-        here,
-        &format!("{build} -fdump-ipa-afdo=dump -S app.c"),
-    );
+    shell(here, &format!("{build} -fdump-ipa-afdo=dump -S app.c"));
     assert!(
         fs::read_to_string(here.join("app.s"))
             .unwrap()

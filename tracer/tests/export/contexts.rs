@@ -8,7 +8,8 @@ use crate::scene::Scene;
 use crate::support::{self, fail, installed, privileged, succeed};
 use crate::{command, record, run};
 
-const CLANG: &str = "clang-19 -O2 -gline-tables-only -fdebug-info-for-profiling -fno-omit-frame-pointer";
+const CLANG: &str =
+    "clang-19 -O2 -gline-tables-only -fdebug-info-for-profiling -fno-omit-frame-pointer";
 
 /// Records the program, and returns the count of each context, such as `main from_a shared`.
 fn contexts(here: &Path, flags: &str, source: &str, call_graph: &str) -> BTreeMap<String, u64> {

@@ -44,7 +44,8 @@ fn is_reordered(here: &Path, program: &str) -> bool {
     let symbols = run(here, &format!("nm -n {program}"));
     // BOLT puts the functions that the profile shows to be hot between these two symbols.
     let hot = symbols.split("__hot_end").next().unwrap();
-    hot.split_once("__hot_start").is_some_and(|(_, hot)| hot.contains(" often"))
+    hot.split_once("__hot_start")
+        .is_some_and(|(_, hot)| hot.contains(" often"))
 }
 
 #[test]

@@ -31,13 +31,19 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("report", report::run),
     ("types", types::run),
     ("diff", diff::run),
-    ("pgo", pgo::run),
+    ("pgo-sqlite", pgo::sqlite),
+    ("pgo-json", pgo::json),
+    ("pgo-markdown", pgo::markdown),
+    ("pgo-gofmt", pgo::gofmt),
 ];
+
+/// This name stands for all benchmarks that start with it.
+const PGO: &str = "pgo";
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only these benchmarks
-    #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|it| it.0)))]
+    #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(BENCHMARKS.iter().map(|it| it.0).chain([PGO])))]
     names: Vec<String>,
     /// Measure this binary instead of building one
     #[arg(long, value_name = "PATH")]
@@ -63,7 +69,8 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         }
     };
     for (name, benchmark) in BENCHMARKS {
-        let is_named = options.names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let is_given = |name| options.names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let is_named = is_given(name) || name.starts_with(PGO) && is_given(PGO);
         if is_named || options.names.is_empty() {
             println!("\n## {name}");
             let folder = sh.create_dir(folders::target().join("bench").join(name))?;

@@ -136,7 +136,7 @@ impl SamplingArgs {
 
     /// The source that the user insists on.
     pub fn source(&self) -> Option<Source> {
-let chosen = self.source.and_then(SourceChoice::source);
+        let chosen = self.source.and_then(SourceChoice::source);
         chosen.or(self.mem.then_some(Source::Lookahead))
     }
 

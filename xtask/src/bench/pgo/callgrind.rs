@@ -12,6 +12,8 @@ pub type Edges = HashMap<(u64, u64), u64>;
 /// The jumps and calls that one run took. Callgrind does not say where returns go.
 #[derive(Debug, Default)]
 pub struct Taken {
+    /// How many instructions the whole process ran.
+    pub instructions: u64,
     /// How many were taken in the whole process.
     pub total: u64,
     /// Those whose source and target are both in the program itself.
@@ -26,6 +28,8 @@ pub fn count(sh: &Shell, program: &str, arguments: [&str; 2]) -> Result<Taken> {
          --dump-instr=yes --dump-line=no --compress-pos=no --compress-strings=no --skip-plt=no
          ./{program} {arguments...}"
     )
+    // The signal with which Go preempts a goroutine makes callgrind fail.
+    .env("GODEBUG", "asyncpreemptoff=1")
     .quiet()
     .read()?;
     parse(&sh.read_file(&counts)?, program).with_context(|| format!("cannot read {counts}"))
@@ -42,6 +46,9 @@ fn parse(text: &str, program: &str) -> Option<Taken> {
     let (mut in_program, mut callee_in_program) = (false, None);
     let mut lines = text.lines();
     while let Some(line) = lines.next() {
+        if let Some(count) = line.strip_prefix("totals: ") {
+            taken.instructions = count.trim().parse().ok()?;
+        }
         match line.split_once('=') {
             Some(("ob", object)) => in_program = is_program(object),
             Some(("cob", object)) => callee_in_program = Some(is_program(object)),
@@ -72,9 +79,10 @@ mod tests {
     fn counts_what_was_taken_and_tells_the_program_from_its_libraries() {
         let text = "ob=/x/app\nfn=main\n0x10 9\njcnd=3/9 0x20 \n0x10 \njump=5 0x30 \n0x24 \n\
                     jcnd=7/8 0x30 \n0x30 \ncob=/lib/libc.so.6\ncfn=puts\ncalls=2 0x99 \n0x34 80\n\
-                    cfn=leaf\ncalls=1 0x50 \n0x39 4\nob=/lib/libc.so.6\njump=2 0xa0 \n0x99 \n";
+                    cfn=leaf\ncalls=1 0x50 \n0x39 4\nob=/lib/libc.so.6\njump=2 0xa0 \n0x99 \n\
+            totals: 93\n";
         let taken = parse(text, "app").unwrap();
-        assert_eq!(taken.total, 13);
+        assert_eq!((taken.total, taken.instructions), (13, 93));
         let expected = [((0x10, 0x20), 3), ((0x24, 0x30), 5), ((0x39, 0x50), 1)];
         assert_eq!(taken.within_program, Edges::from(expected));
     }

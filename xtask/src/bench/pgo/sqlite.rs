@@ -9,14 +9,13 @@ use xshell::{Shell, cmd};
 pub const CRATE_VERSION: &str = "0.41.0";
 
 /// DWARF 4 is the newest that Debian's valgrind reads.
-const FLAGS: [&str; 6] = [
+pub const PROFILING_FLAGS: [&str; 4] = [
     "-O2",
     "-gline-tables-only",
     "-gdwarf-4",
     "-fdebug-info-for-profiling",
-    "-DSQLITE_THREADSAFE=0",
-    "-DSQLITE_OMIT_LOAD_EXTENSION",
 ];
+const OPTIONS: [&str; 2] = ["-DSQLITE_THREADSAFE=0", "-DSQLITE_OMIT_LOAD_EXTENSION"];
 
 /// The folder that holds `sqlite3.c`.
 pub struct Sources(pub PathBuf);
@@ -46,26 +45,32 @@ impl Sources {
     /// Builds `program` without a profile. SQLite is compiled only the first time.
     pub fn build_plain(&self, sh: &Shell, program: &str) -> Result<()> {
         let mut inputs = DefaultHasher::new();
-        (CRATE_VERSION, FLAGS, cmd!(sh, "clang-19 --version").read()?).hash(&mut inputs);
+        let compiler = cmd!(sh, "clang-19 --version").read()?;
+        (CRATE_VERSION, PROFILING_FLAGS, OPTIONS, compiler).hash(&mut inputs);
         let object = format!("sqlite3-{:x}.o", inputs.finish());
         if !sh.path_exists(&object) {
             let source = self.0.join("sqlite3.c");
-            cmd!(sh, "clang-19 {FLAGS...} -c {source} -o {object}").run()?;
+            cmd!(
+                sh,
+                "clang-19 {PROFILING_FLAGS...} {OPTIONS...} -c {source} -o {object}"
+            )
+            .run()?;
         }
         self.build(sh, program, &[object.as_ref()])
     }
 
-    /// Builds `program` with a sample profile in LLVM's format.
-    pub fn build_with_profile(&self, sh: &Shell, program: &str, profile: &str) -> Result<()> {
-        let flag = format!("-fprofile-sample-use={profile}");
-        self.build(sh, program, &[flag.as_ref(), &self.0.join("sqlite3.c")])
+    /// Builds all of `program` with some more flags.
+    pub fn build_with(&self, sh: &Shell, program: &str, flags: &[&str]) -> Result<()> {
+        let source = self.0.join("sqlite3.c");
+        let words = Vec::from_iter(flags.iter().map(Path::new).chain([&*source]));
+        self.build(sh, program, &words)
     }
 
     fn build(&self, sh: &Shell, program: &str, sqlite: &[&Path]) -> Result<()> {
         let headers = &self.0;
         Ok(cmd!(
             sh,
-            "clang-19 {FLAGS...} -I {headers} workload.c {sqlite...} -Wl,--emit-relocs -lm -o {program}"
+            "clang-19 {PROFILING_FLAGS...} {OPTIONS...} -I {headers} workload.c {sqlite...} -Wl,--emit-relocs -lm -o {program}"
         )
         .run()?)
     }
