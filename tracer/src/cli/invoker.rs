@@ -1,8 +1,8 @@
 //! The user behind `sudo`, for whom commands run and files are made.
 
-use std::path::PathBuf;
 use std::ffi::{CString, OsStr};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Context;

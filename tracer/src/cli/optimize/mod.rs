@@ -18,6 +18,7 @@ use super::invoker::{Launcher, OwnerArgs};
 use super::live::{Signals, SourceChoice, values};
 use super::recordings::{Loaded, Loading};
 use super::selection::SampleArgs;
+use super::symbol_options::SymbolOptions;
 use super::{notice, usage_error};
 use crate::binary::Search;
 use crate::export::{self, BinaryCounts};
@@ -213,7 +214,7 @@ impl Args {
 
     fn load(&self, files: &[PathBuf], job: Option<&Job>, extras: &mut Extras) -> Result<Loaded> {
         let loading = Loading::of_samples(self.samples.clone());
-        let (search, aggregator) = (search(job), self.aggregator());
+        let (search, aggregator) = (search(job)?, self.aggregator());
         loading.load_observed(files, search, aggregator, FilterTarget::Branches, extras)
     }
 
@@ -225,13 +226,12 @@ impl Args {
     }
 }
 
-fn search(job: Option<&Job>) -> Search {
+fn search(job: Option<&Job>) -> Result<Search> {
+    let mut search = SymbolOptions::default().search()?;
     let binary = job.map(Job::binary).into_iter();
     let paths = binary.flat_map(|it| [it.path.clone(), it.real_path.clone()]);
-    Search {
-        files: paths.collect(),
-        ..Search::default()
-    }
+    search.files.extend(paths);
+    Ok(search)
 }
 
 /// The path of the program or library that has the most branches.

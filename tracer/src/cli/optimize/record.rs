@@ -54,7 +54,7 @@ impl Args {
         let session = Session::live(plan, options, command);
         limits::raise_open_files()?;
         let signals = Signals::listen(session.stop_handle())?;
-        let mut session = session.search(search(Some(job))).bulk(true).open()?;
+        let mut session = session.search(search(Some(job))?).bulk(true).open()?;
         match self.command.is_empty() && self.duration.is_none() {
             true => notice(format_args!("{announcement}, until Ctrl-C")),
             false => notice(announcement),
