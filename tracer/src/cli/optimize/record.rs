@@ -27,8 +27,8 @@ impl Args {
         let options = Options {
             target: Target {
                 command: !self.command.is_empty(),
-                pids: filter.pids.iter().copied().collect(),
-                tids: filter.tids.iter().copied().collect(),
+                pids: filter.pids.clone(),
+                tids: filter.tids.clone(),
                 comm: filter.comm.clone(),
                 cpus: filter.cpus.clone(),
                 cgroup: None,
