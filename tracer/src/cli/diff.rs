@@ -1,5 +1,6 @@
 //! `tracer diff`: what changed between two recordings.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -91,8 +92,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
         Side::new(&new.profile, new_batches, &new.symbolizer),
     );
     let printed = args.print(&diff);
-    old.tell_of_binaries();
-    new.tell_of_binaries();
+    // The two runs often use the same files, and would have the same to say of them.
+    let notices = [&old, &new].map(|it| it.symbolizer.take_notices());
+    BTreeSet::from_iter(notices.concat())
+        .iter()
+        .for_each(notice);
     printed?;
     for path in diff.binaries_without_names() {
         notice(format_args!(

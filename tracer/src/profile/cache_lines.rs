@@ -237,7 +237,11 @@ impl Line {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
+    use crate::binary::Search;
+    use crate::model::*;
 
     /// Whether a line is shared if the threads with these letters write to it, one every `step`
     /// milliseconds. A dot is a sample elsewhere.
@@ -269,6 +273,47 @@ mod tests {
         }
         assert!(!is_shared("AB", 200, false));
         assert!(is_shared("AAAABBBB", 1, true) && !is_shared("AAAABBBB", 5, true));
+    }
+
+    #[test]
+    fn a_stream_of_new_lines_fills_no_more_than_the_limit_and_spares_the_shared_one() {
+        let (symbolizer, mut lines) = (Symbolizer::new(Search::default()), CacheLines::default());
+        let event = Arc::new(EventInfo {
+            name: "cpu-clock".into(),
+            arch: Arch::X86_64,
+            source: Some(Source::Lookahead),
+            stack: StackKind::Consecutive,
+            counters: None,
+        });
+        let store = |line| {
+            MemoryAccess::new(
+                RuntimeAddr(1),
+                RuntimeAddr(line * CACHE_LINE),
+                8,
+                AccessKind::Store,
+            )
+        };
+        for round in 1..=420 {
+            let mut item = Item::from(Event::Sample(Sample {
+                time: Some(Timestamp(round * MILLISECOND)),
+                task: Some(Task {
+                    pid: Pid(1),
+                    tid: Tid(round as i32 % 2),
+                }),
+                ..Sample::new(event.clone())
+            }));
+            let stores = (round * 1000..(round + 1) * 1000).chain([7]).map(store);
+            item.trace.insert(Trace::new(StopReason::Depth)).accesses = Some(stores.collect());
+            lines.add(&item, &symbolizer);
+        }
+        assert!(lines.lines.len().max(lines.accesses.len()) <= MAX_ENTRIES);
+        let shared = Vec::from_iter(
+            lines
+                .shared()
+                .into_iter()
+                .map(|(id, it)| (id.1, it.interleavings)),
+        );
+        assert_eq!(shared, [(RuntimeAddr(7 * CACHE_LINE), 418)]);
     }
 
     #[test]

@@ -8,8 +8,11 @@ use crate::binary::Binary;
 use crate::isa::{Control, Decoded, FlowGraph, disassemble};
 use crate::model::{BranchKind, FileOffset, Vaddr};
 
-/// A larger function is not outlined.
+/// A function with more bytes or more branches is not outlined, since matching takes quadratic time.
 const MAX_BYTES: u64 = 1 << 18;
+const MAX_BRANCHES: usize = 10_000;
+/// A branch that jumps back over more instructions than this is not taken for a loop.
+const MAX_LOOP_LENGTH: usize = 4096;
 /// How many jumps in a row are followed to find where a branch leads.
 const MAX_JUMPS: usize = 4;
 /// How many instructions before a branch help to identify it.
@@ -102,7 +105,7 @@ impl Outline {
                 },
             });
         }
-        Some(outline)
+        (outline.branches.len() <= MAX_BRANCHES).then_some(outline)
     }
 
     pub fn contains(&self, offset: FileOffset) -> bool {
@@ -154,7 +157,8 @@ fn loop_role(graph: &FlowGraph<Decoded>, at: usize) -> Option<LoopRole> {
     let target = graph.target(at).filter(|_| is_conditional)?;
     if target <= at {
         // A block that was moved out of line also jumps backward, but nothing leads back to it.
-        return leads_to(graph, target, at).then_some(LoopRole::RepeatsIfTaken);
+        let is_loop = at - target <= MAX_LOOP_LENGTH && leads_to(graph, target, at);
+        return is_loop.then_some(LoopRole::RepeatsIfTaken);
     }
     // A loop that tests at its top ends in a jump back to that test.
     let is_jump = matches!(graph.control(target - 1), Control::Jump(_));
