@@ -233,6 +233,11 @@ impl Binary {
         self.image().ok()?.go_table(&self.finder)?.frame_size(vaddr)
     }
 
+    /// Whether an address is in a PLT stub. Unlike [`Self::symbol`], this loads no names.
+    pub(crate) fn is_in_plt(&self, vaddr: Vaddr) -> bool {
+        self.image().is_ok_and(|image| image.elf.is_in_plt(vaddr))
+    }
+
     /// The instruction set of its file.
     pub fn arch(&self) -> Result<Arch, Miss> {
         if let Some(dump) = self.jit_dump() {

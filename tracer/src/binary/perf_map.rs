@@ -139,6 +139,9 @@ pub struct PerfMap {
     len: u64,
     last_read: Option<Instant>,
     told_of_bad_line: bool,
+    /// The last attempt to read it found no file.
+    is_missing: bool,
+    told_of_absence: bool,
     symbols: RangeMap<FileOffset, Rc<Symbol>>,
 }
 
@@ -156,6 +159,8 @@ impl PerfMap {
             len: 0,
             last_read: None,
             told_of_bad_line: false,
+            is_missing: false,
+            told_of_absence: false,
             symbols: RangeMap::new(),
         }
     }
@@ -166,6 +171,13 @@ impl PerfMap {
             || matches!(self.source.state, State::Open(_)) && !self.symbols.contains_key(&address);
         if !self.is_finished && (is_stale() || may_be_new()) {
             self.catch_up(finder);
+        }
+        if self.is_missing && !std::mem::replace(&mut self.told_of_absence, true) {
+            finder.notices.tell_missing(format!(
+                "no names for some generated code: {} was not found; have the runtime write that \
+                 or a jitdump, as `node --perf-prof` does, or give its folder to --symfs",
+                path_of(self.source.pid)
+            ));
         }
         self.symbols.get(&address).cloned()
     }
@@ -184,18 +196,12 @@ impl PerfMap {
         let (notices, pid) = (&finder.notices, self.source.pid);
         self.last_read = Some(Instant::now());
         self.is_finished = !self.source.is_live();
+        self.is_missing = false;
         let file = self.source.open(finder);
         match file.and_then(|file| self.read_new_lines(&file, notices)) {
             Ok(()) => {}
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                // A running JIT may yet write its map.
-                if !self.source.is_live() {
-                    notices.tell_missing(format!(
-                        "no names for generated code: {} was not found; --symfs says where to look",
-                        path_of(pid)
-                    ));
-                }
-            }
+            // A running JIT may yet write its map.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.is_missing = true,
             Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
                 notices.blame_descriptor_limit();
             }

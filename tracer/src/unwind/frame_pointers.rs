@@ -13,8 +13,9 @@ use crate::process::Space;
 const MAX_ADDED: usize = 64;
 /// How many stacks are checked for signs of code without frame pointers.
 const MAX_CHECKED: u32 = 20_000;
-/// The user is told once this many stacks, and a fifth of all, are broken.
-const MIN_BROKEN: u32 = 10;
+/// The user is told once this many stacks, and a fifth of all, are broken. The dynamic loader gives
+/// any program a few at its start.
+const MIN_BROKEN: u32 = 40;
 
 /// How the walked stacks have looked so far.
 #[derive(Default)]
@@ -84,15 +85,10 @@ impl Unwinder {
                 .ok()
                 .filter(|_| !binary.is_generated())?;
             // Not every linker describes its PLT stubs, but a stub never has a frame.
-            let is_stub = || {
-                binary
-                    .symbol(offset)
-                    .is_ok_and(|it| it.name.ends_with("@plt"))
-            };
             Some(
                 binary.go_frame_size(vaddr).is_some()
                     || super::tables_of(&mut self.tables, binary)?.covers(vaddr, machine.numbers)
-                    || is_stub(),
+                    || binary.is_in_plt(vaddr),
             )
         };
         look().unwrap_or(false)

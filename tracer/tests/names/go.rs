@@ -30,7 +30,7 @@ fn compare(go: &str, builds: &[&str]) {
         let is_wanted = |name: &str| {
             name.starts_with("main.") || name.starts_with("runtime.m") && !name.ends_with(".abi0")
         };
-        let expected = lab.expected("app", 1, is_wanted);
+        let expected = lab.expected("app", is_wanted);
         assert!(expected.0.len() > 3000);
         lab.assert_agrees("stripped", Search::default(), &expected, flags);
     }
@@ -46,6 +46,16 @@ fn debians_go() {
             "-buildmode=pie -ldflags='-linkmode=external -extldflags=-fuse-ld=lld'",
         ],
     );
+}
+
+#[test]
+fn other_architectures() {
+    let Some(lab) = Lab::with(&["go", "llvm-symbolizer-19", "llvm-strip-19", "aarch64-linux-gnu-objdump"]) else { return };
+    for arch in ["arm64", "386"] {
+        lab.run(&format!("GO=go; GOARCH={arch} {GO_BUILD} -o app $SRC/inlining.go; llvm-strip-19 app -o stripped"));
+        let expected = lab.expected("app", |name| name.starts_with("main."));
+        lab.assert_agrees("stripped", Search::default(), &expected, arch);
+    }
 }
 
 #[test]

@@ -67,18 +67,19 @@ impl Lab {
         names(&self.run(script))
     }
 
-    /// What llvm-symbolizer says of every `step`th instruction in the functions that `is_wanted`.
+    /// What llvm-symbolizer says of every instruction in the functions that `is_wanted`.
     pub fn expected(
         &self,
         program: &str,
-        step: usize,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Expected {
-        let listing = objdump("objdump", &self.path(program), &["-j", ".text"]);
+        let is_arm64 = self.run(&format!("readelf -h {program}")).stdout.contains("AArch64");
+        let tool = if is_arm64 { "aarch64-linux-gnu-objdump" } else { "objdump" };
+        let listing = objdump(tool, &self.path(program), &["-j", ".text"]);
         let wanted = listing
             .into_iter()
             .filter(|it| is_wanted(&it.label) && !is_padding(&it.text));
-        let wanted = Vec::from_iter(wanted.step_by(step));
+        let wanted = Vec::from_iter(wanted);
         let addresses = String::from_iter(wanted.iter().map(|it| format!("{:#x}\n", it.vaddr)));
         fs::write(self.path("addresses"), addresses).unwrap();
         let answers = self.run(&format!(
@@ -167,7 +168,7 @@ fn frame(function: &str, file: &str, line: u64) -> Frame {
 }
 
 fn is_padding(instruction: &str) -> bool {
-    ["nop", "int3", "xchg   %ax,%ax"]
+    ["nop", "int3", "udf", "xchg   %ax,%ax"]
         .iter()
         .any(|it| instruction.contains(it))
 }

@@ -16,7 +16,7 @@ const TOOLS: &[&str] = &[
 ];
 
 fn expected(lab: &Lab) -> Expected {
-    lab.expected("app", 1, |name| ["work", "main"].contains(&name))
+    lab.expected("app", |name| ["work", "main"].contains(&name))
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn split_dwarf_of_rust() {
         lab.run(&format!(
             "HOME=$REAL_HOME rustc {flags} $SRC/inlining.rs -o app; ls *.dw[op]"
         ));
-        let expected = lab.expected("app", 1, |name| name == "work");
+        let expected = lab.expected("app", |name| name == "work");
         lab.assert_agrees("app", Search::default(), &expected, mode);
     }
 }
@@ -131,9 +131,8 @@ fn mini_debug_info_adds_to_the_exported_names() {
     );
 
     lab.run("objcopy --add-section .gnu_debugdata=mini.xz app");
-    let (found, notices) = lab.ask("app", Search::default(), &expected);
+    let (found, _) = lab.ask("app", Search::default(), &expected);
     assert_eq!(names(&found), names(&expected));
-    assert!(!notices.contains("is stripped"), "{notices}");
 
     lab.run("head -c 100 mini.xz > cut; objcopy --update-section .gnu_debugdata=cut app");
     let (found, notices) = lab.ask("app", Search::default(), &expected);

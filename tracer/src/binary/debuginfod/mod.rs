@@ -12,6 +12,8 @@ use super::notices::Notices;
 use crate::model::BuildId;
 use transfer::{Failure, Transfer};
 
+const LOCAL_SCHEME: &str = "file://";
+
 static INSTALLED: OnceLock<Debuginfod> = OnceLock::new();
 
 /// Which file of a build is wanted.
@@ -51,7 +53,7 @@ pub struct Debuginfod {
     pub servers: Vec<String>,
     /// The folder that downloads are kept in.
     pub cache: PathBuf,
-    /// How long a server may stay silent.
+    /// How long a server may take over its answer, and over each 100 KiB of a file.
     pub patience: Duration,
     /// How long one download may take.
     pub max_time: Duration,
@@ -119,9 +121,12 @@ impl Debuginfod {
         INSTALLED.get()
     }
 
-    /// Where the files of a build are if they have been fetched.
-    pub(super) fn cached(&self, id: BuildId) -> [PathBuf; 2] {
-        [Artifact::Executable, Artifact::DebugInfo].map(|it| self.path_of(id, it))
+    /// Where the files of a build are if they have been fetched, or are in a `file://` server.
+    pub(super) fn cached(&self, id: BuildId) -> impl Iterator<Item = PathBuf> {
+        let folders = self.servers.iter().filter_map(|url| url.strip_prefix(LOCAL_SCHEME));
+        let folders = folders.map(|folder| Path::new(folder).join("buildid"));
+        let builds = folders.chain([self.cache.clone()]).map(move |it| it.join(id.to_string()));
+        builds.flat_map(|build| [Artifact::Executable, Artifact::DebugInfo].map(|it| build.join(it.name())))
     }
 
     fn path_of(&self, id: BuildId, artifact: Artifact) -> PathBuf {
@@ -142,7 +147,7 @@ impl Debuginfod {
             return Some(path);
         }
         for server in &self.servers {
-            if history.unusable_servers.contains(server) {
+            if history.unusable_servers.contains(server) || server.starts_with(LOCAL_SCHEME) {
                 continue;
             }
             let base = server.trim_end_matches('/').trim_end_matches("/buildid");

@@ -20,6 +20,9 @@ use crate::model::BuildId;
 /// How often progress is shown while nothing arrives.
 const TICK: Duration = Duration::from_millis(100);
 
+/// A download counts as moving each time that this many more bytes have come, as in elfutils.
+const STEP: u64 = 100 << 10;
+
 /// Why a download gave no file.
 pub enum Failure {
     /// The server does not have it.
@@ -61,7 +64,7 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
 });
 
 impl Transfer {
-    /// Waits for the download, unless nothing arrives for the time of `patience`.
+    /// Waits for the download, unless it does not move for the time of `patience`.
     pub fn run(
         self,
         patience: Duration,
@@ -72,12 +75,15 @@ impl Transfer {
         let work = move || drop(sender.send(News::Ended(self.download(&sender))));
         let thread = thread::Builder::new().name("debuginfod".into()).spawn(work);
         thread.map_err(|error| Failure::File(format!("cannot start a thread: {error}")))?;
-        let (start, mut last_news, mut sizes) = (Instant::now(), Instant::now(), (0, None));
+        let (start, mut last_step, mut sizes) = (Instant::now(), Instant::now(), (0, None));
         loop {
             match news.recv_timeout(TICK) {
                 Ok(News::Ended(outcome)) => return outcome,
                 Ok(News::Received(received, total)) => {
-                    (last_news, sizes) = (Instant::now(), (received, total));
+                    if received / STEP > sizes.0 / STEP {
+                        last_step = Instant::now();
+                    }
+                    sizes = (received, total);
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
@@ -85,8 +91,8 @@ impl Transfer {
                 }
             }
             progress(sizes.0, sizes.1);
-            let (what, limit, variable) = if last_news.elapsed() > patience {
-                ("it sent nothing for", patience, "DEBUGINFOD_TIMEOUT")
+            let (what, limit, variable) = if last_step.elapsed() > patience {
+                ("it sent less than 100 KiB in", patience, "DEBUGINFOD_TIMEOUT")
             } else if start.elapsed() > max_time {
                 ("a download took more than", max_time, "DEBUGINFOD_MAXTIME")
             } else {

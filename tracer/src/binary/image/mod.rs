@@ -27,8 +27,9 @@ pub struct Image {
     base: Base,
     debug_info: OnceCell<Result<DebugInfo, Miss>>,
     go_table: OnceCell<Option<GoTable>>,
-    /// It has only its exported names, and the user has not been told so.
+    /// It has only its exported names.
     lacks_names: Cell<bool>,
+    told_of_stripping: Cell<bool>,
 }
 
 impl Image {
@@ -57,6 +58,7 @@ impl Image {
             debug_info: OnceCell::new(),
             go_table: OnceCell::new(),
             lacks_names: Cell::new(false),
+            told_of_stripping: Cell::new(false),
         }
     }
 
@@ -117,13 +119,16 @@ impl Image {
         is_file.then(|| finder.downloaded_debug_file(&self.elf, &self.mapping))?
     }
 
-    fn how_to_get_debug_file(&self) -> &'static str {
-        match self.elf.build_id {
-            Some(_) => {
-                "install its debug package, put its debug file in a folder for --symfs, or \
-                        name a server that has it in DEBUGINFOD_URLS"
-            }
+    /// Says once that the file is stripped, and how to get what it lacks.
+    fn tell_of_stripping(&self, finder: &Finder) {
+        let cure = match self.elf.build_id {
+            Some(_) => "install its debug package, or use --symfs or DEBUGINFOD_URLS",
             None => "build it with -g, and do not strip it",
+        };
+        if !self.told_of_stripping.replace(true) {
+            let path = self.mapping.path.display();
+            let message = format!("{path} is stripped and has no debug information; {cure}");
+            finder.notices.tell_missing(message);
         }
     }
 
@@ -148,13 +153,11 @@ impl Image {
             let local = finder.debug_file(&self.elf, &self.mapping, &Elf::has_dwarf);
             separate = local.or_else(downloaded);
             separate.as_ref().ok_or_else(|| {
-                let cure = match self.elf.has_symtab() {
-                    true => "build it with -g",
-                    false => self.how_to_get_debug_file(),
-                };
-                finder
-                    .notices
-                    .tell_missing(format!("{path} has no debug information; {cure}"));
+                let message = || format!("{path} has no debug information; build it with -g");
+                match self.elf.has_symtab() {
+                    true => finder.notices.tell_missing(message()),
+                    false => self.tell_of_stripping(finder),
+                }
                 Miss::NoDebugInfo
             })?
         };

@@ -26,12 +26,8 @@ impl Image {
 
     /// Says once that this file lacks names, if stripping is the cause.
     pub fn explain_missing_name(&self, finder: &Finder) {
-        if self.lacks_names.take() {
-            finder.notices.tell_missing(format!(
-                "{} is stripped, so some of its functions have no name; {}",
-                self.mapping.path.display(),
-                self.how_to_get_debug_file()
-            ));
+        if self.lacks_names.get() {
+            self.tell_of_stripping(finder);
         }
     }
 
