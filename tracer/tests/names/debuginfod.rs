@@ -139,7 +139,9 @@ fn a_bad_server_costs_a_notice_and_the_next_one_is_asked() {
 
 #[test]
 fn a_folder_can_stand_for_a_server() {
-    let Some(lab) = recorded(&["gcc"]) else { return };
+    let Some(lab) = recorded(&["gcc"]) else {
+        return;
+    };
     lab.run("id=$(readelf -n app | awk '/Build ID/ {print $3}'); install -D served/app.debug www/buildid/$id/debuginfo");
     assert!(names(&script(&lab, "DEBUGINFOD_URLS=file://$PWD/www")).contains("work"));
 }

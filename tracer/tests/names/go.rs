@@ -50,9 +50,18 @@ fn debians_go() {
 
 #[test]
 fn other_architectures() {
-    let Some(lab) = Lab::with(&["go", "llvm-symbolizer-19", "llvm-strip-19", "aarch64-linux-gnu-objdump"]) else { return };
+    let Some(lab) = Lab::with(&[
+        "go",
+        "llvm-symbolizer-19",
+        "llvm-strip-19",
+        "aarch64-linux-gnu-objdump",
+    ]) else {
+        return;
+    };
     for arch in ["arm64", "386"] {
-        lab.run(&format!("GO=go; GOARCH={arch} {GO_BUILD} -o app $SRC/inlining.go; llvm-strip-19 app -o stripped"));
+        lab.run(&format!(
+            "GO=go; GOARCH={arch} {GO_BUILD} -o app $SRC/inlining.go; llvm-strip-19 app -o stripped"
+        ));
         let expected = lab.expected("app", |name| name.starts_with("main."));
         lab.assert_agrees("stripped", Search::default(), &expected, arch);
     }

@@ -68,13 +68,16 @@ impl Lab {
     }
 
     /// What llvm-symbolizer says of every instruction in the functions that `is_wanted`.
-    pub fn expected(
-        &self,
-        program: &str,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Expected {
-        let is_arm64 = self.run(&format!("readelf -h {program}")).stdout.contains("AArch64");
-        let tool = if is_arm64 { "aarch64-linux-gnu-objdump" } else { "objdump" };
+    pub fn expected(&self, program: &str, is_wanted: impl Fn(&str) -> bool) -> Expected {
+        let is_arm64 = self
+            .run(&format!("readelf -h {program}"))
+            .stdout
+            .contains("AArch64");
+        let tool = if is_arm64 {
+            "aarch64-linux-gnu-objdump"
+        } else {
+            "objdump"
+        };
         let listing = objdump(tool, &self.path(program), &["-j", ".text"]);
         let wanted = listing
             .into_iter()

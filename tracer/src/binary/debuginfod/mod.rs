@@ -123,10 +123,17 @@ impl Debuginfod {
 
     /// Where the files of a build are if they have been fetched, or are in a `file://` server.
     pub(super) fn cached(&self, id: BuildId) -> impl Iterator<Item = PathBuf> {
-        let folders = self.servers.iter().filter_map(|url| url.strip_prefix(LOCAL_SCHEME));
+        let folders = self
+            .servers
+            .iter()
+            .filter_map(|url| url.strip_prefix(LOCAL_SCHEME));
         let folders = folders.map(|folder| Path::new(folder).join("buildid"));
-        let builds = folders.chain([self.cache.clone()]).map(move |it| it.join(id.to_string()));
-        builds.flat_map(|build| [Artifact::Executable, Artifact::DebugInfo].map(|it| build.join(it.name())))
+        let builds = folders
+            .chain([self.cache.clone()])
+            .map(move |it| it.join(id.to_string()));
+        builds.flat_map(|build| {
+            [Artifact::Executable, Artifact::DebugInfo].map(|it| build.join(it.name()))
+        })
     }
 
     fn path_of(&self, id: BuildId, artifact: Artifact) -> PathBuf {

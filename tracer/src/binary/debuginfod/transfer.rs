@@ -92,7 +92,11 @@ impl Transfer {
             }
             progress(sizes.0, sizes.1);
             let (what, limit, variable) = if last_step.elapsed() > patience {
-                ("it sent less than 100 KiB in", patience, "DEBUGINFOD_TIMEOUT")
+                (
+                    "it sent less than 100 KiB in",
+                    patience,
+                    "DEBUGINFOD_TIMEOUT",
+                )
             } else if start.elapsed() > max_time {
                 ("a download took more than", max_time, "DEBUGINFOD_MAXTIME")
             } else {

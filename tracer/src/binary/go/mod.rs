@@ -53,8 +53,7 @@ struct InlinedCall<'a> {
 impl GoTable {
     /// `None` if Go did not build the file.
     pub fn load(elf: &Elf) -> Result<Option<Self>> {
-        let marks = [".gopclntab", ".go.buildinfo", ".note.go.buildid"];
-        if !elf.has_code() || marks.iter().all(|name| elf.section(name).is_none()) {
+        if !elf.has_code() || !is_built_by_go(elf) {
             return Ok(None);
         }
         let mut table = Self(Module::find(elf)?);
@@ -225,6 +224,19 @@ impl<'a> Function<'a> {
             Some((end, value))
         })
     }
+}
+
+/// llvm-strip garbles the section names of Go's own linker, so Go's note is looked for as well.
+fn is_built_by_go(elf: &Elf) -> bool {
+    const NOTE_TYPE_AND_NAME: &[u8] = b"\x04\0\0\0Go\0\0";
+    let has_note = || {
+        let first_page = elf.contents.read(0, 4096).unwrap_or_default();
+        first_page
+            .windows(NOTE_TYPE_AND_NAME.len())
+            .any(|it| it == NOTE_TYPE_AND_NAME)
+    };
+    let sections = [".gopclntab", ".go.buildinfo", ".note.go.buildid"];
+    sections.iter().any(|name| elf.section(name).is_some()) || has_note()
 }
 
 fn word(bytes: &[u8], index: usize) -> Option<u32> {
