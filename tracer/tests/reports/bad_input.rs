@@ -19,6 +19,7 @@ fn report_on(bytes: &[u8]) -> Finished {
     finish(
         Command::new("sh")
             .args(["-c", script, env!("CARGO_BIN_EXE_tracer")])
+            .envs(crate::support::ISOLATION)
             .arg(file.path()),
     )
 }
@@ -208,7 +209,7 @@ fn script_prints_every_sample_before_a_damaged_record() {
     records.push(words(&[4 << 48 | 9]));
     let recording = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&recording, file(&plain(), &records)).unwrap();
-    let mut script = Command::new(env!("CARGO_BIN_EXE_tracer"));
+    let mut script = crate::support::tracer();
     let Finished {
         code,
         stdout,
@@ -227,7 +228,7 @@ fn script_still_warns_of_a_cut_when_a_sample_is_damaged() {
     let damaged = file(&RawAttr::new(128, IP_TID_TIME | CALLCHAIN), &records);
     let recording = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&recording, patched(damaged, 48, 0)).unwrap();
-    let mut script = Command::new(env!("CARGO_BIN_EXE_tracer"));
+    let mut script = crate::support::tracer();
     let Finished { code, stderr, .. } = finish(script.arg("script").arg(recording.path()));
     assert!(code == Some(1) && stderr.contains("killed"), "{stderr}");
 }

@@ -19,6 +19,7 @@ fn many_recordings_merge_by_build_id_whatever_their_paths_and_addresses() {
     let event = scene::event(StackKind::Consecutive);
     // With so few descriptors, the files cannot all be open at once.
     let mut command = Command::new("sh");
+    command.envs(crate::support::ISOLATION);
     command.args([
         "-c",
         r#"ulimit -n 20; exec "$@""#,

@@ -11,6 +11,7 @@ fn script_prints_without_waiting_for_more_of_the_pipe() {
     let mut records = vec![sample(&[1 << 44, TASK, 1 << 60]); 600];
     records.extend([round(), round()]);
     let mut script = Command::new("timeout")
+        .envs(crate::support::ISOLATION)
         .args(["20", env!("CARGO_BIN_EXE_tracer"), "script", "--json", "-"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -21,7 +21,9 @@ fn only_a_terminal_gets_a_progress_bar_colour_and_the_hottest_rows_alone() {
         let mut command = Command::new(program);
         command.args(arguments).env_remove("NO_COLOR");
         command.env("TERM", "xterm").env("SHELL", "/bin/sh");
-        command.env("FILE", file.path());
+        command
+            .env("FILE", file.path())
+            .envs(crate::support::ISOLATION);
         let finished = succeed(command.env("TRACER", env!("CARGO_BIN_EXE_tracer")));
         finished.stdout + &finished.stderr
     };

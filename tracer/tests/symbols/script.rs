@@ -75,6 +75,7 @@ fn a_terminal_gets_the_same_text_in_colour_unless_it_declines() {
             .stdin(Stdio::null());
         command
             .env("TRACER", support::tracer().get_program())
+            .envs(support::ISOLATION)
             .env("RECORDING", &recording);
         command
             .envs([("TERM", "xterm"), ("NO_COLOR", no_color)])

@@ -33,6 +33,7 @@ impl Tmux {
 
     fn command(&self) -> Command {
         let mut command = Command::new("tmux");
+        command.envs(crate::support::ISOLATION);
         command
             .args(["-u", "-f", "/dev/null", "-S"])
             .arg(self.path("socket"));
