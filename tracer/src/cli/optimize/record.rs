@@ -1,6 +1,6 @@
 //! Records the workload of `tracer optimize` straight into a profile.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Args, search};
 use crate::analysis::Trust;
@@ -11,6 +11,7 @@ use crate::cli::invoker::Launcher;
 use crate::cli::live::Signals;
 use crate::cli::recordings::{Loaded, Observer};
 use crate::cli::{limits, notice};
+use crate::model::Source;
 use crate::optimize::{Job, Sampling};
 use crate::pmu::Rate;
 use crate::session::{Filter, Session};
@@ -51,6 +52,7 @@ impl Args {
         });
         let source = plan.info.source.map_or("call stacks", |it| it.name());
         let announcement = format!("recording on {} ({source})", plan.info.name);
+        let uses_hardware = plan.info.source == Some(Source::Hardware);
         let session = Session::live(plan, options, command);
         limits::raise_open_files()?;
         let signals = Signals::listen(session.stop_handle())?;
@@ -85,9 +87,13 @@ impl Args {
                 ));
             }
         }
-        anyhow::ensure!(
+        ensure!(
             finished.counts.samples > 0,
             "no samples came: give the program a workload that keeps it busy for some seconds"
+        );
+        ensure!(
+            !uses_hardware || finished.counts.branches > 0,
+            "every branch stack was empty, as in VMs that hide the LBR: try --source lookahead"
         );
         let symbolizer = finished.symbolizer;
         let profile = aggregator.into_profile(&symbolizer);
