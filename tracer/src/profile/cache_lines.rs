@@ -22,8 +22,10 @@ const MILLISECOND: u64 = 1_000_000;
 const MAX_ABSENCE: u64 = 100 * MILLISECOND;
 /// unless samples are so rare that this many periods are longer.
 const MAX_ABSENT_PERIODS: u64 = 4;
-/// Threads that share a CPU take turns of at most this length.
+/// Threads that have one CPU to themselves take turns of at most this length.
 const TIME_SLICE: u64 = 15 * MILLISECOND;
+/// On a crowded machine a thread runs for about one scheduler tick at a time, on any CPU.
+const CROWDED_TIME_SLICE: u64 = 6 * MILLISECOND;
 /// A line is shared if threads interleaved on it this often,
 const MIN_INTERLEAVINGS: u64 = 3;
 /// and at least once in this many times that a thread came back to it.
@@ -78,6 +80,8 @@ struct Visit {
     time: u64,
     /// The time of the thread's visit before this one.
     time_before: Option<u64>,
+    /// The CPU time that the thread's visits stand for, since another thread was last there.
+    stay: u64,
     bytes: Bytes,
 }
 
@@ -144,6 +148,7 @@ impl CacheLines {
                 cpu: sample.cpu,
                 time: time.0,
                 time_before: None,
+                stay: sample.period.unwrap_or(u64::MAX),
                 bytes,
             };
             self.lines
@@ -203,6 +208,9 @@ impl Line {
         if let Some(index) = self.latest.iter().position(|it| it.tid == visit.tid) {
             let before = self.latest.remove(index);
             visit.time_before = Some(before.time);
+            if index == self.latest.len() {
+                visit.stay = visit.stay.saturating_add(before.stay);
+            }
             for between in index..self.latest.len() {
                 self.count_return(before, self.latest[between], visit);
             }
@@ -226,7 +234,7 @@ impl Line {
         let took_the_cpu = other.cpu.is_some()
             && other.cpu == before.cpu
             && after.time - before.time <= TIME_SLICE;
-        if was_there_once || took_the_cpu {
+        if was_there_once || took_the_cpu || other.stay <= CROWDED_TIME_SLICE {
             self.interleavings += 1;
             self.overlaps +=
                 u64::from(written & other.bytes.used | other.bytes.written & used != 0);
@@ -253,6 +261,7 @@ mod tests {
                 cpu: Some(if share_a_cpu { 0 } else { letter.into() }),
                 time: index * step * MILLISECOND,
                 time_before: None,
+                stay: step * MILLISECOND,
                 bytes: Bytes {
                     used: 1,
                     written: 1,
@@ -272,7 +281,8 @@ mod tests {
             assert!(!is_shared(pattern, 4, false), "{pattern}");
         }
         assert!(!is_shared("AB", 200, false));
-        assert!(is_shared("AAAABBBB", 1, true) && !is_shared("AAAABBBB", 5, true));
+        assert!(is_shared("AAAABBBB", 2, true) && !is_shared("AAAABBBB", 5, true));
+        assert!(is_shared("AAAA............BBBB............", 1, false));
     }
 
     #[test]
