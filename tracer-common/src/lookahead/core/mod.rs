@@ -6,6 +6,7 @@ pub mod host;
 pub mod limits;
 pub mod memory;
 pub mod regions;
+pub mod softfloat;
 pub mod stop;
 pub mod trace;
 pub mod value;

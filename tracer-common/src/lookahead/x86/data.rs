@@ -36,14 +36,14 @@ impl Machine {
     #[inline(always)]
     pub(super) fn list_operand(&mut self, host: &impl Host) -> Step {
         let (access, evex) = (self.instruction.access, self.instruction.evex);
-        // With a mask or a broadcast, the form does not say which bytes are accessed.
-        if evex.mask().is_none() && !evex.broadcasts_or_rounds() {
+        // With a mask, the form does not say which bytes are accessed.
+        if evex.mask().is_none() {
             let loads = access.has(Access::LOAD) || access.has(Access::LOAD_VECTOR);
             let stores = access.has(Access::STORE) || access.has(Access::STORE_VECTOR);
             self.list_accesses(
                 host,
                 self.address,
-                self.instruction.rm_size.into(),
+                self.instruction.memory_size().into(),
                 loads,
                 stores,
             );

@@ -33,8 +33,13 @@ macro_rules! with_routines {
             Lane, lane, "Computes one lane of element-wise arithmetic.";
             MaskLane, mask_lane, "Applies a write mask to one lane.";
             Shuffle, shuffle, "Computes one element of a shuffle.";
+            EachElement, each_element, "Computes one element of packed integer arithmetic.";
+            Text, text, "Runs a string comparison of SSE4.2.";
+            TextElement, text_element, "Looks for one element of a pattern.";
             Element, element, "Moves one element.";
-            Float, float, "Runs a scalar floating-point instruction.";
+            Float, float, "Runs a floating-point instruction.";
+            FloatOperands, float_operands, "Picks the operands of one floating-point element.";
+            FloatResult, float_result, "Delivers a floating-point result.";
             FloatBound, float_bound, "Computes one bound of a floating-point result.";
         }
     };
@@ -72,7 +77,12 @@ impl Routine {
             Self::Shuffle => machine.shuffle_element(first, second),
             Self::Element => machine.execute_element(),
             Self::Float => machine.execute_float(host),
-            Self::FloatBound => machine.compute_bound(first),
+            Self::FloatOperands => machine.pick_float_operands(first),
+            Self::FloatBound => machine.compute_bound(first, second),
+            Self::FloatResult => machine.deliver_float(first),
+            Self::EachElement => machine.compute_element(second),
+            Self::Text => machine.compare_text(host),
+            Self::TextElement => machine.match_text_element(first, second),
         }
     }
 }

@@ -3,11 +3,14 @@
 use bytemuck::Zeroable;
 
 use super::decode::{Cache, Instruction};
+use super::execute::float::FloatWork;
+use super::execute::text::TextWork;
 use super::flags::Flags;
 use super::float_traps::FloatTraps;
 use super::host::{Host, Routine};
 use super::registers::{Register, Registers, Vector, Vectors};
 use crate::branch::{Branch, BranchKind, MAX_DEPTH};
+use crate::lookahead::core::limits::instruction_budget;
 use crate::lookahead::core::stop::StopReason;
 use crate::lookahead::core::trace::Core;
 pub(super) use crate::lookahead::core::trace::Step;
@@ -46,6 +49,10 @@ pub struct Machine {
     pub(super) has_result: bool,
     pub(super) float_traps: FloatTraps,
     pub(super) doubts: Doubts,
+    /// How many more elements of wide instructions may be computed one by one.
+    pub(super) spare_elements: i64,
+    pub(super) float: FloatWork,
+    pub(super) text: TextWork,
     pub(super) registers: Registers,
     /// A vector result, kept apart until the operands have all been read.
     pub(super) result: Vector,
@@ -100,6 +107,7 @@ impl Machine {
             self.registers[Register(Register::K0.0 + number)].unknown = u64::MAX;
         }
         self.uses_vectors = false;
+        self.spare_elements = i64::from(instruction_budget(depth) / 8);
         self.float_traps = FloatTraps::all_if(thread.may_trap_on_floats);
         self.doubts = Doubts::zeroed();
         self.registers[Register::MXCSR] = Value::UNKNOWN;

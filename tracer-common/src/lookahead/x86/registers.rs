@@ -163,6 +163,12 @@ impl Vector {
     }
 
     #[inline(always)]
+    pub fn set_element(&mut self, offset: u64, size: u64, value: Value) {
+        let (lane, shift) = (&mut self.0[Self::place(offset / 8)], offset % 8 * 8);
+        *lane = lane.merge(low_bytes(size) << shift, value.shift_left(shift));
+    }
+
+    #[inline(always)]
     pub fn forget(&mut self) {
         for lane in &mut self.0 {
             lane.unknown = u64::MAX;

@@ -2,6 +2,7 @@
 
 mod cache;
 mod general;
+mod numeric;
 pub mod op;
 mod operand;
 mod prefix;
@@ -11,7 +12,7 @@ mod vector;
 use bytemuck::Zeroable;
 
 pub use self::cache::Cache;
-use self::op::{DOUBLED_BY_W, Op};
+use self::op::{DOUBLED_BY_W, FloatOp, Op};
 use self::operand::Field;
 use self::prefix::{Evex, Prefixes};
 pub use self::table::Encoding;
@@ -72,6 +73,8 @@ pub struct Instruction {
     pub encoding: Encoding,
     pub evex: Evex,
     pub is_locked: bool,
+    /// The size of the one element that the memory operand repeats, or 0.
+    pub broadcast: u8,
     wide: bool,
 }
 
@@ -128,11 +131,39 @@ impl Instruction {
         | Op::LanesToMask(_, size)
         | Op::Shuffle(_, size)
         | Op::Element(_, size)
-        | Op::Float(_, size)) = self.op
+        | Op::Each(_, size)
+        | Op::Float(_, size)
+        | Op::Floats(_, size)) = self.op
         else {
             return 8;
         };
         u64::from(size & !DOUBLED_BY_W) << ((size / DOUBLED_BY_W) & u8::from(self.wide))
+    }
+
+    /// 4 or 8 bytes, as the W bit says.
+    #[inline(always)]
+    pub fn general_size(&self) -> u64 {
+        4 << u8::from(self.wide)
+    }
+
+    /// How many bytes of memory the operand in ModRM takes.
+    #[inline(always)]
+    pub fn memory_size(&self) -> u8 {
+        if self.broadcast == 0 {
+            self.rm_size
+        } else {
+            self.broadcast
+        }
+    }
+
+    /// Whether a write mask goes by the elements of [`Self::element_size`].
+    #[inline(always)]
+    pub fn has_a_mask_bit_for_each_element(&self) -> bool {
+        let is_plain = match self.op {
+            Op::Floats(op, _) => !matches!(op, FloatOp::Truncate | FloatOp::ToInteger),
+            op => matches!(op, Op::Lanes(..) | Op::Each(..) | Op::Shuffle(..)),
+        };
+        is_plain && !self.evex.rounds()
     }
 
     /// The address bits of a vector operand that must be zero, or else the instruction faults.
@@ -171,14 +202,13 @@ impl Instruction {
         } else {
             0xc0 | u64::from(self.opcode & 7)
         };
-        if modrm < 0xc0 && self.evex.broadcasts_or_rounds() {
-            self.rm_size = 4 << u8::from(self.wide);
-        }
+        self.broadcast = 0;
         let rm = if modrm >= 0xc0 {
             self.access = Access::NONE;
             modrm & 7 | prefixes.base_extension()
         } else {
             self.access = form.access;
+            self.broadcast = self.evex.take_broadcast() * self.general_size() as u8;
             self.decode_address(&mut bytes, modrm, prefixes);
             Register::MEMORY.0.into()
         };
@@ -226,7 +256,7 @@ impl Instruction {
         self.displacement = 0;
         if modrm >> 6 == 1 {
             let unit = if self.encoding == Encoding::Evex {
-                self.rm_size
+                self.memory_size()
             } else {
                 1
             };

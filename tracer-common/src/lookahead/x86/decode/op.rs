@@ -46,13 +46,17 @@ pub enum Op {
     /// `jrcxz`.
     JumpIfZero,
     Vector(VectorOp),
-    /// With the size of an element in bytes, as in the next four.
+    /// `pcmpistri` and its kin.
+    Text,
+    /// With the size of an element in bytes, as in all that follow.
     Lanes(LaneOp, u8),
     /// One bit for each element, to a mask register.
     LanesToMask(LaneOp, u8),
     Shuffle(ShuffleOp, u8),
     Element(ElementOp, u8),
+    Each(EachOp, u8),
     Float(FloatOp, u8),
+    Floats(FloatOp, u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]
@@ -193,7 +197,6 @@ pub enum RareOp {
 pub enum VectorOp {
     /// The destination becomes unknown.
     ForgetVector,
-    ForgetVectorWithFlags,
     /// `ptest`.
     TestAll,
     /// `vzeroupper`, and at 32 bytes `vzeroall`.
@@ -227,6 +230,17 @@ pub enum LaneOp {
     Difference,
     SaturatedSum,
     SaturatedDifference,
+    SaturatedSumSigned,
+    SaturatedDifferenceSigned,
+    Average,
+    /// `pabs`, of `b`.
+    Magnitude,
+    /// `psign`.
+    WithSign,
+    /// `psadbw`.
+    DistanceSum,
+    /// `blendv`.
+    BlendBySign,
     Equal,
     Greater,
     /// `vpcmpu`, with the predicate in the immediate.
@@ -251,6 +265,42 @@ pub enum LaneOp {
     ShiftUp,
     ShiftDown,
     ShiftDownSigned,
+    /// These move `a` by the lowest lane of `b`.
+    ShiftUpBy,
+    ShiftDownBy,
+    ShiftDownSignedBy,
+}
+
+/// Packed integer operations that have no formula for a whole lane. The size is the result's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Zeroable)]
+#[repr(u8)]
+pub enum EachOp {
+    ProductLow,
+    ProductHigh,
+    ProductHighSigned,
+    /// `pmulhrsw`.
+    RoundedProduct,
+    /// `pmuldq`.
+    HalvesProductSigned,
+    /// `pmaddwd`.
+    WordProducts,
+    /// `pmaddubsw`.
+    ByteProducts,
+    PackSigned,
+    PackUnsigned,
+    /// `phadd`.
+    PairSum,
+    PairDifference,
+    /// `vpsllv`: each element has its own count.
+    ShiftEachUp,
+    ShiftEachDown,
+    ShiftEachDownSigned,
+    CarrylessProduct,
+    /// The rounds of AES come last, in this order.
+    Encrypt,
+    EncryptLast,
+    Decrypt,
+    DecryptLast,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]
@@ -273,6 +323,17 @@ pub enum ShuffleOp {
     Blend,
     /// `vpermq`.
     PermuteQuads,
+    /// `vpermd`: `a` holds the indices into `b`.
+    Permute,
+    /// `vpermt2d`: `a` holds the indices into the destination and `b`.
+    PermuteFromTwo,
+    /// `movsldup` and `movshdup`.
+    EvenDwords,
+    OddDwords,
+    /// `vbroadcasti128`.
+    RepeatBlock,
+    /// `insertps`.
+    InsertDword,
     /// `vperm2i128`.
     PermuteHalves,
     InsertHalf,
@@ -282,20 +343,33 @@ pub enum ShuffleOp {
     WidenSigned,
 }
 
-/// Scalar floating point. The size that goes with it is that of the floating-point result, or of
-/// the source if there is none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]
+/// Floating point. The size that goes with it is that of the floating-point result, or of the
+/// source if there is none. The order matters: first come the operations on `b` alone, then
+/// arithmetic, and last the comparisons.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Zeroable)]
 #[repr(u8)]
 pub enum FloatOp {
-    Plus,
-    Minus,
-    Times,
-    Over,
     /// From single to double precision, or back.
     Convert,
     FromInteger,
-    /// Toward zero.
+    /// To an integer, toward zero.
+    Truncate,
+    /// To an integer, in the thread's rounding mode.
     ToInteger,
+    /// To a whole number, in the mode that the immediate gives.
+    Round,
+    Root,
+    Plus,
+    Minus,
+    /// `addsub`.
+    MinusPlus,
+    /// `hadd` and `hsub`.
+    PairPlus,
+    PairMinus,
+    Times,
+    Over,
+    /// FMA. The opcode gives the order of the operands, and their signs.
+    Fused,
     Lesser,
     Larger,
     /// `comisd` and its kin.

@@ -132,12 +132,11 @@ operands! {
     // No operand: zero as a source, and nowhere as a destination.
     Bare Implied ZERO: __ Absent, Stack Stack, AllX Vector;
     Bare Implied AX: Al Byte, Aw Word, Av Operand;
-    Bare Implied CX: Cl Byte, Ecx Dword;
+    Bare Implied CX: Cl Byte;
     Bare Implied DX: Dv Operand;
     Bare Implied AH: Ah Byte;
     Bare Implied ONE: One Byte;
-    Bare Implied AX: Xmm0 Xmm;
-    // A general register in the opcode.
+        // A general register in the opcode.
     Bare RmByte AX: Zb Byte;
     Bare Rm AX: Zv Operand, Zy DwordOrQword, Zs Stack;
     Immediate Implied IMMEDIATE: Ib Byte, Iw Word, Id Dword, Iz OperandUpTo4, Iv Operand;
@@ -158,9 +157,9 @@ operands! {
     // A vector register or memory.
     Vector RmVector AX: Wb Byte, Ww Word, Wd Dword, Wq Qword, Wt Tenbyte, Wo Xmm;
     Vector RmVector AX: Wx Vector, Wx2 HalfVector, Wx4 QuarterVector, Wx8 EighthVector;
-    Vector RmVector AX: Wqx QwordOrVector;
+    Vector RmVector AX: Wqx QwordOrVector, Wy DwordOrQword;
     AlignedVector RmVector AX: Wax Vector;
-    UnalignedVector RmVector AX: Wux Vector;
+    UnalignedVector RmVector AX: Wux Vector, Wuo Xmm;
     Probed RmVector AX: Mx Vector;
     // A mask register in ModRM's reg, in VEX or in r/m, and a mask in memory.
     Named Reg K0: K Qword;

@@ -72,9 +72,19 @@ impl Evex {
         self.0 & 0x80 != 0
     }
 
+    /// Whether the instruction sets its own rounding. With a memory operand this bit asks for a
+    /// broadcast, and the decoder [takes it out](Self::take_broadcast).
     #[inline(always)]
-    pub fn broadcasts_or_rounds(self) -> bool {
+    pub fn rounds(self) -> bool {
         self.0 & 0x10 != 0
+    }
+
+    /// 1 if a memory operand is one element that is repeated, and else 0.
+    #[inline(always)]
+    pub fn take_broadcast(&mut self) -> u8 {
+        let broadcasts = self.0 >> 4 & 1;
+        self.0 &= !0x10;
+        broadcasts
     }
 }
 

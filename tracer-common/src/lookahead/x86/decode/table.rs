@@ -16,7 +16,7 @@
 
 use super::op::Op;
 use super::operand::{self, Class, Field, Operand, Width};
-use super::{Access, general, vector};
+use super::{Access, general, numeric, vector};
 use crate::lookahead::x86::registers::Register;
 
 pub struct Rule {
@@ -152,7 +152,8 @@ pub static TABLE: Table = {
         groups_used: 0,
     };
     let next = table.add_rules(1, general::RULES);
-    table.add_rules(next, vector::RULES);
+    let next = table.add_rules(next, vector::RULES);
+    table.add_rules(next, numeric::RULES);
     table
 };
 

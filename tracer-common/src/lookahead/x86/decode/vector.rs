@@ -1,44 +1,22 @@
-//! The opcode table of SSE, AVX and AVX-512. [`super::table`] explains it.
+//! The opcode table of the moves, logic and shuffles of SSE, AVX and AVX-512.
+//! [`super::table`] explains it.
 
-use super::op::{
-    BW, DQ, ElementOp::*, FloatOp::*, LaneOp::*, Op::*, RareOp::*, ShuffleOp::*, VectorOp::*,
-};
+use super::op::{BW, DQ, ElementOp::*, LaneOp::*, Op::*, RareOp::*, ShuffleOp::*, VectorOp::*};
 use super::operand::*;
 use super::table::{Rule, rules};
 
 pub const RULES: &[Rule] = rules! {
-    // Skipped: only the destination is known, and it becomes unknown. Later rules model some.
-    "sse vex np p66 0F: 51 58-5F"             Vector(ForgetVector),                 Vx __ Wx;
-    "sse vex np 0F: 5A"                       Vector(ForgetVector),                 Vx __ Wx2;
-    "sse vex pF3 0F: 51-53"                   Vector(ForgetVector),                 Vx __ Wd;
-    "sse vex pF2 0F: 51"                      Vector(ForgetVector),                 Vx __ Wq;
+    // Skipped: only the destination is known, and it becomes unknown.
     "sse vex np 0F: 52 53"                    Vector(ForgetVector),                 Vx __ Wx;
-    "sse vex pF3 0F: 12 16 5B"                Vector(ForgetVector),                 Vx __ Wx;
-    "sse vex pF3 0F: E6"                      Vector(ForgetVector),                 Vx __ Wx2;
-    "sse vex p66 pF2 0F: 7C 7D D0 E6"         Vector(ForgetVector),                 Vx __ Wx;
-    "sse vex p66 0F: 63 67 6B D5 E0 E3-E5"    Vector(ForgetVector),                 Vx __ Wx;
-    "sse vex p66 0F: D1-D3 E1 E2 F1-F3"       Vector(ForgetVector),                 Vx __ Wo;
-    "sse vex p66 0F: E8 E9 EC ED F5 F6"       Vector(ForgetVector),                 Vx __ Wx;
-    "sse vex p66 38: 01-0B 1C-1E 28 2B 40 41" Vector(ForgetVector),                 Vx __ Wx;
-    "sse vex p66 38: CF DB-DF"                Vector(ForgetVector),                 Vx __ Wx;
-    "sse p66 38: 10 14 15"                    Vector(ForgetVector),                 Vx __ Wx;
+    "sse vex pF3 0F: 52 53"                   Vector(ForgetVector),                 Vx __ Wd;
+    "sse vex p66 38: 03 07 41 CF DB"          Vector(ForgetVector),                 Vx __ Wx;
     "sse np 38: C8-CD"                        Vector(ForgetVector),                 Vx __ Wx;
-    "vex p66 38: 0C 0D 13 16 1A 2C 2D 36"     Vector(ForgetVector),                 Vx __ Mx;
-    "vex p66 38: 45-47 50-53 5A 8C"           Vector(ForgetVector),                 Vx __ Mx;
-    "vex evex p66 38: 96-9F A6-AF B6-BF"      Vector(ForgetVector),                 Vx __ Mx;
-    "sse vex np p66 0F: C2"                   Vector(ForgetVector),                 Vx __ Wx Ib;
-    "sse vex p66 3A: 08 09 40-42 44"          Vector(ForgetVector),                 Vx __ Wx Ib;
-    "sse vex p66 3A: 0A 21"                   Vector(ForgetVector),                 Vx __ Wd Ib;
-    "sse vex p66 3A: 0B"                      Vector(ForgetVector),                 Vx __ Wq Ib;
-    "sse vex p66 3A: CE CF DF"                Vector(ForgetVector),                 Vx __ Wx Ib;
+    "vex p66 38: 0C 0D 13 2C 2D 50-53 8C"     Vector(ForgetVector),                 Vx __ Mx;
+    "sse vex p66 3A: 40-42 CE CF DF"          Vector(ForgetVector),                 Vx __ Wx Ib;
     "sse np 3A: CC"                           Vector(ForgetVector),                 Vx __ Wx Ib;
-    "vex p66 3A: 04 05 4A-4C"                 Vector(ForgetVector),                 Vx __ Mx Ib;
     "vex p66 3A: 1D"                          Vector(ForgetVector),                 Wx2 __ __ Ib;
     "vex p66 38: mem 2E 2F 8E"                Vector(ForgetVector),                 Wx;
-    "sse vex evex pF3 pF2 0F: 2C 2D"          Rare(Forget),                         Gy __ Mx;
     "vex p66 38: 0E 0F"                       Rare(ForgetWithFlags),                __ __ Mx;
-    "sse vex p66 3A: 61 63"                   Rare(ForgetWithFlags),                Ecx __ Mx Ib;
-    "sse vex p66 3A: 60 62"                   Vector(ForgetVectorWithFlags),        Xmm0 __ Mx Ib;
 
     // Moves.
     "sse vex np p66 0F: 10"                   Lanes(Same, 8),                       Vx __ Wux;
@@ -181,34 +159,8 @@ pub const RULES: &[Rule] = rules! {
     "sse vex p66 38: 34"                      Shuffle(Widen, 8),                    Vx __ Wx4;
     "sse vex p66 38: 35"                      Shuffle(Widen, 8),                    Vx __ Wx2;
 
-    // Scalar floating point.
-    "sse vex np 0F: 2E 2F"                    Float(CompareToFlags, 4),             __ Vo Wd;
-    "sse vex p66 0F: 2E 2F"                   Float(CompareToFlags, 8),             __ Vo Wq;
-    "sse vex pF3 0F: 58"                      Float(Plus, 4),                       Vo Hx Wd;
-    "sse vex pF3 0F: 5C"                      Float(Minus, 4),                      Vo Hx Wd;
-    "sse vex pF3 0F: 59"                      Float(Times, 4),                      Vo Hx Wd;
-    "sse vex pF3 0F: 5E"                      Float(Over, 4),                       Vo Hx Wd;
-    "sse vex pF3 0F: 5A"                      Float(Convert, 8),                    Vo Hx Wd;
-    "sse vex pF3 0F: 5D"                      Float(Lesser, 4),                     Vo Hx Wd;
-    "sse vex pF3 0F: 5F"                      Float(Larger, 4),                     Vo Hx Wd;
-    "sse vex pF3 0F: C2"                      Float(CompareToMask, 4),              Vo Hx Wd Ib;
-    "sse vex pF3 0F: 2A"                      Float(FromInteger, 4),                Vo Hx Ey;
-    "sse vex pF3 0F: 2C"                      Float(ToInteger, 4),                  Gy __ Wd;
-    "sse vex pF2 0F: 58"                      Float(Plus, 8),                       Vo Hx Wq;
-    "sse vex pF2 0F: 5C"                      Float(Minus, 8),                      Vo Hx Wq;
-    "sse vex pF2 0F: 59"                      Float(Times, 8),                      Vo Hx Wq;
-    "sse vex pF2 0F: 5E"                      Float(Over, 8),                       Vo Hx Wq;
-    "sse vex pF2 0F: 5A"                      Float(Convert, 4),                    Vo Hx Wq;
-    "sse vex pF2 0F: 5D"                      Float(Lesser, 8),                     Vo Hx Wq;
-    "sse vex pF2 0F: 5F"                      Float(Larger, 8),                     Vo Hx Wq;
-    "sse vex pF2 0F: C2"                      Float(CompareToMask, 8),              Vo Hx Wq Ib;
-    "sse vex pF2 0F: 2A"                      Float(FromInteger, 8),                Vo Hx Ey;
-    "sse vex pF2 0F: 2C"                      Float(ToInteger, 8),                  Gy __ Wq;
-
-    // AVX-512, skipped. Later rules model what the string functions and compilers use most.
+    // AVX-512, skipped. Later rules, here and in `numeric`, model most of it.
     "evex 0F: 10 51 58-5F 6F"                 Vector(ForgetVector),                 Vx __ Mx;
-    "evex pF3 0F: 10 51 58-5A 5C-5F"          Vector(ForgetVector),                 Vx __ Wd;
-    "evex pF2 0F: 10 51 58-5A 5C-5F"          Vector(ForgetVector),                 Vx __ Wq;
     "evex np p66 0F: 14 15 28 54-57"          Vector(ForgetVector),                 Vx __ Mx;
     "evex pF3 pF2 0F: 2A"                     Vector(ForgetVector),                 Vx __ Mx;
     "evex pF3 0F: 7E"                         Vector(ForgetVector),                 Vx __ Mx;
@@ -223,10 +175,6 @@ pub const RULES: &[Rule] = rules! {
     "evex p66 0F: 71-73"                      Vector(ForgetVector),                 Ux __ Mx Ib;
     "evex p66 3A: 19 39"                      Vector(ForgetVector),                 Wo __ __ Ib;
     "evex p66 3A: 1B 3B"                      Vector(ForgetVector),                 Wx2 __ __ Ib;
-    "evex pF3 0F: 11"                         Vector(ForgetVector),                 Wd;
-    "evex pF2 0F: 11"                         Vector(ForgetVector),                 Wq;
-    "evex np p66 0F: 2E 2F"                   Rare(ForgetWithFlags),                __ __ Mx;
-    "evex 0F: C2"                             Rare(Forget),                         K __ Mx Ib;
     "evex pF3 38: 29 39"                      Rare(Forget),                         K __ Mx;
     "vex np p66 0F: reg 4A"                   Rare(Forget),                         K __ Mx;
     "vex p66 3A: reg 30-33"                   Rare(Forget),                         K __ Mx Ib;
@@ -263,6 +211,46 @@ pub const RULES: &[Rule] = rules! {
     "evex p66 0F: F8"                         Lanes(Difference, 1),                 Vx Hx Wx;
     "evex p66 0F: DA"                         Lanes(Minimum, 1),                    Vx Hx Wx;
     "evex p66 38: 3B"                         Lanes(Minimum, DQ),                   Vx Hx Wx;
+
+    // More shuffles, and those of AVX-512.
+    "sse vex evex pF3 0F: 12"                 Shuffle(EvenDwords, 4),               Vx __ Wx;
+    "sse vex evex pF3 0F: 16"                 Shuffle(OddDwords, 4),                Vx __ Wx;
+    "sse vex p66 3A: 21"                      Shuffle(InsertDword, 4),              Vo Hx Wd Ib;
+    "vex evex p66 3A: 04"                     Shuffle(PickDwords, 4),               Vx Wx Wx Ib;
+    "vex evex p66 3A: 05"                     Shuffle(PickQuads, 8),                Vx Wx Wx Ib;
+    "vex p66 38: 16 36"                       Shuffle(Permute, 4),                  Vx Hx Wx;
+    "evex p66 38: 16 36"                      Shuffle(Permute, DQ),                 Vx Hx Wx;
+    "evex p66 38: 7E 7F"                      Shuffle(PermuteFromTwo, DQ),          Vx Hx Wx;
+    "vex p66 38: 1A 5A"                       Shuffle(RepeatBlock, 8),              Vx __ Wo;
+    "evex p66 38: 1A 5A"                      Shuffle(RepeatBlock, DQ),             Vx __ Wo;
+    "evex p66 38: 00"                         Shuffle(PickBytes, 1),                Vx Hx Wx;
+    "evex p66 0F: 70"                         Shuffle(PickDwords, 4),               Vx Wx Wx Ib;
+    "evex np 0F: C6"                          Shuffle(PickDwords, 4),               Vx Hx Wx Ib;
+    "evex p66 0F: C6"                         Shuffle(PickQuads, 8),                Vx Hx Wx Ib;
+    "evex p66 3A: 00 01"                      Shuffle(PermuteQuads, 8),             Vx __ Wx Ib;
+    "evex np 0F: 14"                          Shuffle(InterleaveLow, 4),            Vx Hx Wx;
+    "evex p66 0F: 14 6C"                      Shuffle(InterleaveLow, 8),            Vx Hx Wx;
+    "evex np 0F: 15"                          Shuffle(InterleaveHigh, 4),           Vx Hx Wx;
+    "evex p66 0F: 15 6D"                      Shuffle(InterleaveHigh, 8),           Vx Hx Wx;
+    "evex p66 38: 30"                         Shuffle(Widen, 2),                    Vx __ Wx2;
+    "evex p66 38: 31"                         Shuffle(Widen, 4),                    Vx __ Wx4;
+    "evex p66 38: 33"                         Shuffle(Widen, 4),                    Vx __ Wx2;
+    "evex p66 38: 35"                         Shuffle(Widen, 8),                    Vx __ Wx2;
+    "evex p66 38: 25"                         Shuffle(WidenSigned, 8),              Vx __ Wx2;
+
+    // AVX-512's scalar moves and logic on floating-point numbers.
+    "evex pF3 0F: 10"                         Element(ReplaceLowest, 4),            Vo Hx Wd;
+    "evex pF2 0F: 10"                         Element(ReplaceLowest, 8),            Vo Hx Wq;
+    "evex pF3 0F: mem 10"                     Element(ReplaceLowest, 4),            Vo __ Wd;
+    "evex pF2 0F: mem 10"                     Element(ReplaceLowest, 8),            Vo __ Wq;
+    "evex pF3 0F: 11"                         Element(ReplaceLowest, 4),            Wd Ux Vo;
+    "evex pF2 0F: 11"                         Element(ReplaceLowest, 8),            Wq Ux Vo;
+    "evex p66 38: 19 59"                      Lanes(Broadcast, 8),                  Vx __ Wq;
+    "evex p66 38: 79"                         Lanes(Broadcast, 2),                  Vx __ Ww;
+    "evex np p66 0F: 54"                      Lanes(BitAnd, DQ),                    Vx Hx Wx;
+    "evex np p66 0F: 55"                      Lanes(BitAndNot, DQ),                 Vx Hx Wx;
+    "evex np p66 0F: 56"                      Lanes(BitOr, DQ),                     Vx Hx Wx;
+    "evex np p66 0F: 57"                      Lanes(BitXor, DQ),                    Vx Hx Wx;
 
     // Comparisons into masks.
     "evex p66 0F: 74"                         LanesToMask(Equal, 1),                K Hx Wx;

@@ -1,6 +1,6 @@
 //! Moves of one element, and between vector and general registers.
 
-use crate::lookahead::core::value::{Value, low_bytes};
+use crate::lookahead::core::value::Value;
 use crate::lookahead::x86::decode::op::{ElementOp, Op};
 use crate::lookahead::x86::machine::{Machine, Step};
 
@@ -36,16 +36,12 @@ impl Machine {
 
     /// Writes vector `a` to the destination, with the element at byte `offset` replaced.
     #[inline(always)]
-    pub(super) fn write_element(&mut self, offset: u64, value: Value) -> Step {
-        let (rest, shift) = (&self.vectors[self.instruction.a], offset % 8 * 8);
+    fn write_element(&mut self, offset: u64, value: Value) -> Step {
+        let rest = &self.vectors[self.instruction.a];
         self.result.set_lane(0, rest.lane(0));
         self.result.set_lane(1, rest.lane(1));
-        let mask = low_bytes(self.instruction.element_size()) << shift;
-        let lane = self
-            .result
-            .lane(offset / 8)
-            .merge(mask, value.shift_left(shift));
-        self.result.set_lane(offset / 8, lane);
+        self.result
+            .set_element(offset, self.instruction.element_size(), value);
         self.finish_result()
     }
 }

@@ -1,14 +1,18 @@
-//! Scalar floating point. An operand with unknown bits stands for the range that they span.
+//! Floating point, one element at a time. An operand with unknown bits stands for the range that
+//! they span, so its result is computed at both ends of that range.
 
 use core::cmp::Ordering;
 
-use super::softfloat::{Format, Real};
-use crate::lookahead::core::value::{Value, smear_down};
+use bytemuck::Zeroable;
+
+use crate::lookahead::core::softfloat::Format;
+use crate::lookahead::core::value::Value;
 use crate::lookahead::x86::decode::Encoding;
 use crate::lookahead::x86::decode::op::{FloatOp, Op};
 use crate::lookahead::x86::flags::{Flag, Flags};
 use crate::lookahead::x86::host::{Host, Routine};
 use crate::lookahead::x86::machine::{Machine, Step};
+use crate::lookahead::x86::registers::{Register, Vector};
 
 /// How two numbers compare, numbered as the bits of [`PREDICATES`] are.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,27 +26,225 @@ enum Relation {
 /// Four bits for each of `cmpsd`'s predicates: the relations under which it holds.
 const PREDICATES: u64 = 0xf465_0b9a_7ced_8312;
 
+/// A ZMM register holds this many single-precision numbers.
+const MOST_ELEMENTS: u64 = 16;
+
+/// The element that is being computed.
+#[derive(Zeroable)]
+#[repr(C)]
+pub struct FloatWork {
+    /// The operands. Only a fused operation has a third, which it adds.
+    pub a: Value,
+    pub b: Value,
+    pub c: Value,
+    /// The result at the first end of the operands' ranges.
+    pub first_bound: Value,
+    /// The sizes in bytes of an element of `b`, and of the result.
+    pub source_size: u64,
+    pub result_size: u64,
+    /// How many bounds have to be computed: none if the result is there already, or one if the
+    /// operands are known.
+    pub bounds: u64,
+}
+
 impl Machine {
     #[inline(always)]
     pub(in crate::lookahead::x86) fn execute_float(&mut self, host: &mut impl Host) -> Step {
-        let Op::Float(op, _) = self.instruction.op else {
+        let (Op::Float(op, _) | Op::Floats(op, _)) = self.instruction.op else {
             return Ok(());
         };
-        if matches!(
-            op,
-            FloatOp::CompareToFlags | FloatOp::CompareToMask | FloatOp::Lesser | FloatOp::Larger
-        ) {
-            let ((a, b), format) = (self.float_operands(), self.format());
-            let is_tame = format.compares_quietly(a) && format.compares_quietly(b);
-            self.check_float(is_tame, (a ^ b).truncate(self.rm_size()).is_known())?;
-        }
-        let result = match op {
-            FloatOp::CompareToFlags => {
-                self.flags = flags_of(self.relation());
-                self.note_escape(self.flags.get(Flag::Zero));
-                return Ok(());
+        let count = self.set_up_float(op);
+        if self.instruction.evex.rounds() || !self.can_afford(count) {
+            self.result.forget();
+            self.check_skipped_float()?;
+        } else {
+            for index in 0..MOST_ELEMENTS {
+                if index >= count {
+                    break;
+                }
+                host.call(Routine::FloatOperands, self, index, 0)?;
+                host.call(Routine::FloatBound, self, index, 0)?;
+                if self.float.bounds == 2 {
+                    host.call(Routine::FloatBound, self, index, 1)?;
+                }
             }
-            FloatOp::CompareToMask => self.relation().map_or(Value::UNKNOWN, |relation| {
+        }
+        host.call(Routine::FloatResult, self, count, 0)
+    }
+
+    /// Sets the sizes, and the parts of the result that are not computed. Returns how many are.
+    #[inline(always)]
+    fn set_up_float(&mut self, op: FloatOp) -> u64 {
+        let size = self.instruction.element_size();
+        let is_packed = matches!(self.instruction.op, Op::Floats(..));
+        (self.float.source_size, self.float.result_size) = match op {
+            FloatOp::Convert => (12 - size, size),
+            FloatOp::FromInteger if is_packed => (4, size),
+            FloatOp::FromInteger => (self.rm_size(), size),
+            FloatOp::Truncate | FloatOp::ToInteger if is_packed => (size, 4),
+            FloatOp::Truncate | FloatOp::ToInteger => (size, self.size()),
+            _ => (size, size),
+        };
+        let rest = match op {
+            _ if is_packed => Register::ZERO,
+            FloatOp::Fused => self.instruction.destination,
+            _ => self.instruction.a,
+        };
+        let [first, second, upper @ ..] = &mut self.result.0;
+        (*first, *second) = (self.vectors[rest].lane(0), self.vectors[rest].lane(1));
+        if !is_packed {
+            return 1;
+        }
+        Vector::clear(upper);
+        self.rm_size()
+            .checked_div(self.float.source_size)
+            .unwrap_or(0)
+    }
+
+    /// Hands the result to wherever it goes.
+    #[inline(always)]
+    pub(in crate::lookahead::x86) fn deliver_float(&mut self, count: u64) -> Step {
+        let first = self.result.lane(0).truncate(self.float.result_size);
+        match self.instruction.op {
+            Op::Float(FloatOp::CompareToFlags, _) => {
+                self.note_escape(first);
+                self.flags = Flags::CLEAR
+                    .with(Flag::Carry, first.bit(0))
+                    .with(Flag::Zero, first.bit(1))
+                    .with(Flag::Parity, first.bit(2));
+            }
+            Op::Float(FloatOp::Truncate | FloatOp::ToInteger, _) => {
+                self.note_escape(first);
+                self.write(first);
+            }
+            Op::Float(FloatOp::CompareToMask, _) | Op::Floats(FloatOp::CompareToMask, _)
+                if self.instruction.encoding == Encoding::Evex =>
+            {
+                let signs = self.elements().signs_of(&self.result, self.rm_size());
+                let mut signs = signs & Value::known(!(u64::MAX << (count % 64)));
+                if self.instruction.evex.rounds() {
+                    signs = Value::UNKNOWN;
+                }
+                self.note_escape(signs);
+                self.write(signs & self.write_mask());
+            }
+            _ => return self.finish_result(),
+        }
+        Ok(())
+    }
+
+    /// Picks the operands of element `index`, and finishes it if that takes no arithmetic.
+    #[inline(always)]
+    pub(in crate::lookahead::x86) fn pick_float_operands(&mut self, index: u64) -> Step {
+        let (Op::Float(op, _) | Op::Floats(op, _)) = self.instruction.op else {
+            return Ok(());
+        };
+        self.gather_operands(op, index);
+        self.float.bounds = 0;
+        let FloatWork { a, b, c, .. } = self.float;
+        let (format, is_known) = (
+            Format::of_size(self.float.source_size),
+            (a ^ b ^ c).is_known(),
+        );
+        if op >= FloatOp::Lesser {
+            let is_tame = format.compares_quietly(a) && format.compares_quietly(b);
+            self.put_float(index, self.compare(op, is_tame));
+            return self.check_float(is_tame, is_known);
+        }
+        let is_usable = match op {
+            FloatOp::FromInteger => is_known,
+            _ => format.is_ordinary(a) && format.is_ordinary(b) && format.is_ordinary(c),
+        };
+        if !is_usable {
+            self.put_float(index, Value::UNKNOWN);
+            return self.check_float(false, is_known);
+        }
+        let follows_mode = matches!(op, FloatOp::Round | FloatOp::ToInteger);
+        self.float.bounds =
+            2 - u64::from(is_known && (!follows_mode || self.whole_rounding(op).is_known()));
+        Ok(())
+    }
+
+    /// Subtractions become additions of the negative here.
+    #[inline(always)]
+    fn gather_operands(&mut self, op: FloatOp, index: u64) {
+        let (instruction, size) = (&self.instruction, self.float.source_size);
+        let element =
+            |register, index: u64| self.vectors[register].element(index.wrapping_mul(size), size);
+        let negate_if = |value: Value, condition: u64| {
+            value ^ Value::known((condition & 1) * Format::of_size(size).sign())
+        };
+        let (a, b) = (element(instruction.a, index), element(instruction.b, index));
+        let (a, b, c) = match op {
+            FloatOp::Minus => (a, negate_if(b, 1), Value::ZERO),
+            FloatOp::MinusPlus => (a, negate_if(b, !index), Value::ZERO),
+            FloatOp::PairPlus | FloatOp::PairMinus => {
+                // Each half of 16 bytes gets the sums of `a`'s pairs, and then of `b`'s.
+                let pairs = 3 - size / 4;
+                let source = if index & pairs == 0 {
+                    instruction.a
+                } else {
+                    instruction.b
+                };
+                let first =
+                    index & (2 * pairs).wrapping_neg() | (index & pairs.wrapping_sub(1)) << 1;
+                let second = negate_if(
+                    element(source, first + 1),
+                    u64::from(op == FloatOp::PairMinus),
+                );
+                (element(source, first), second, Value::ZERO)
+            }
+            FloatOp::Fused => {
+                let (opcode, old) = (
+                    u64::from(instruction.opcode),
+                    element(instruction.destination, index),
+                );
+                let (first, second, term) = match opcode >> 4 {
+                    0x9 => (old, b, a),
+                    0xa => (a, old, b),
+                    _ => (a, b, old),
+                };
+                // The opcodes that end in 6 and 7 subtract in every other element.
+                let subtracts = if opcode & 8 == 0 {
+                    !(opcode ^ index)
+                } else {
+                    opcode >> 1
+                };
+                (
+                    negate_if(first, opcode >> 3 & opcode >> 2),
+                    second,
+                    negate_if(term, subtracts),
+                )
+            }
+            FloatOp::FromInteger if matches!(instruction.op, Op::Float(..)) => {
+                (Value::ZERO, self.b().truncate(size), Value::ZERO)
+            }
+            _ if op < FloatOp::Plus => (Value::ZERO, b, Value::ZERO),
+            _ => (a, b, Value::ZERO),
+        };
+        (self.float.a, self.float.b, self.float.c) = (a, b, c);
+    }
+
+    #[inline(always)]
+    pub(super) fn put_float(&mut self, index: u64, value: Value) {
+        let size = self.float.result_size;
+        self.result
+            .set_element(index.wrapping_mul(size), size, value);
+    }
+
+    #[inline(always)]
+    fn compare(&self, op: FloatOp, is_tame: bool) -> Value {
+        let (a, b, relation) = (self.float.a, self.float.b, self.relation());
+        let Some(relation) = relation else {
+            return match op {
+                FloatOp::Lesser | FloatOp::Larger if is_tame => a.either(b),
+                _ => Value::UNKNOWN,
+            };
+        };
+        match op {
+            // Carry, zero and parity, from the lowest bit.
+            FloatOp::CompareToFlags => Value::known(0x7021 >> (relation as u64 * 4) & 7),
+            FloatOp::CompareToMask => {
                 let last = if self.instruction.encoding == Encoding::Legacy {
                     7
                 } else {
@@ -50,45 +252,22 @@ impl Machine {
                 };
                 let place = (self.instruction.immediate & last) * 4 + relation as u64;
                 Value::known((PREDICATES >> place & 1).wrapping_neg())
-            }),
-            FloatOp::Lesser | FloatOp::Larger => {
-                let (a, b) = self.float_operands();
-                let first = if op == FloatOp::Lesser {
-                    Relation::Less
-                } else {
-                    Relation::Greater
-                };
-                let picked = self
-                    .relation()
-                    .map(|relation| if relation == first { a } else { b });
-                picked
-                    .filter(|&value| self.format().is_ordinary(value))
-                    .unwrap_or(Value::UNKNOWN)
             }
-            _ => self.float_range(host, op)?,
-        };
-        if op == FloatOp::ToInteger {
-            self.note_escape(result);
-            self.write(result);
-            return Ok(());
+            // The thread's mode may take a subnormal for zero.
+            _ if !is_tame => Value::UNKNOWN,
+            FloatOp::Lesser if relation == Relation::Less => a,
+            FloatOp::Larger if relation == Relation::Greater => a,
+            _ => b,
         }
-        self.write_element(0, result)
-    }
-
-    /// The format of the operation. A conversion has that of its result.
-    #[inline(always)]
-    fn format(&self) -> Format {
-        Format::of_size(self.instruction.element_size())
-    }
-
-    #[inline(always)]
-    fn float_operands(&self) -> (Value, Value) {
-        (self.vector_a().lane(0), self.vector_b().lane(0))
     }
 
     #[inline(always)]
     fn relation(&self) -> Option<Relation> {
-        let ((a, b), format) = (self.float_operands(), self.format());
+        let (a, b, format) = (
+            self.float.a,
+            self.float.b,
+            Format::of_size(self.float.source_size),
+        );
         if format.is_nan(a) || format.is_nan(b) {
             return Some(Relation::Unordered);
         }
@@ -101,100 +280,4 @@ impl Machine {
             _ => None,
         }
     }
-
-    /// All that an arithmetic operation can yield: what lies between its two extremes.
-    #[inline(always)]
-    fn float_range(&mut self, host: &mut impl Host, op: FloatOp) -> Step<Value> {
-        let usable = match op {
-            FloatOp::FromInteger => self.b().truncate(self.rm_size()).is_known(),
-            FloatOp::Convert | FloatOp::ToInteger => {
-                Format::of_size(self.rm_size()).is_ordinary(self.vector_b().lane(0))
-            }
-            _ => {
-                let (a, b) = self.float_operands();
-                self.format().is_ordinary(a) && self.format().is_ordinary(b)
-            }
-        };
-        if !usable {
-            self.check_float(false, self.has_known_operands(op))?;
-            return Ok(Value::UNKNOWN);
-        }
-        self.core.spend(3);
-        host.call(Routine::FloatBound, self, 0, 0)?;
-        host.call(Routine::FloatBound, self, 1, 0)?;
-        let both = self.result.lane(0).either(self.result.lane(1));
-        // A bound is wholly unknown if it overflows, underflows or divides by zero.
-        self.check_float(both.unknown != u64::MAX, self.has_known_operands(op))?;
-        Ok(Value {
-            bits: both.bits,
-            unknown: smear_down(both.unknown),
-        })
-    }
-
-    #[inline(always)]
-    fn has_known_operands(&self, op: FloatOp) -> bool {
-        let (a, b) = self.float_operands();
-        let operands = match op {
-            // No integer makes a conversion raise more than an inexact result.
-            FloatOp::FromInteger => return false,
-            FloatOp::Convert | FloatOp::ToInteger => b,
-            _ => a ^ b,
-        };
-        operands.truncate(self.rm_size()).is_known()
-    }
-
-    /// Computes into lane `extreme` of the result, with `a` at its least magnitude if that is 0
-    /// and at its greatest if 1, and `b` at whichever pushes the result the same way.
-    #[inline(always)]
-    pub(in crate::lookahead::x86) fn compute_bound(&mut self, extreme: u64) -> Step {
-        let bound = self.bound(extreme.wrapping_neg()).unwrap_or(Value::UNKNOWN);
-        self.result.set_lane(extreme, bound);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn bound(&self, raised: u64) -> Option<Value> {
-        let Op::Float(op, _) = self.instruction.op else {
-            return None;
-        };
-        let (format, source) = (self.format(), Format::of_size(self.rm_size()));
-        let (a, mut b) = self.float_operands();
-        if op == FloatOp::Minus {
-            b.bits ^= format.sign();
-        }
-        let opposed = (a.bits ^ b.bits) & format.sign() != 0;
-        let a = || format.unpack(a.ones() | a.unknown & raised);
-        let b = |raised: u64| source.unpack(b.ones() | b.unknown & raised);
-        let real = match op {
-            FloatOp::Plus | FloatOp::Minus => {
-                let sum = a().plus(b(if opposed { !raised } else { raised }));
-                if opposed && sum.is_zero() {
-                    return Some(format.cancelled(self.rounding()));
-                }
-                sum
-            }
-            FloatOp::Times => a().times(b(raised)),
-            FloatOp::Over => a().over(b(!raised))?,
-            FloatOp::FromInteger => {
-                Real::from_integer(self.b().sign_extend(self.rm_size()).bits as i64)
-            }
-            FloatOp::ToInteger => return b(raised).to_integer(self.size()).map(Value::known),
-            _ => b(raised),
-        };
-        Some(format.round(real, self.rounding()))
-    }
-}
-
-#[inline(always)]
-fn flags_of(relation: Option<Relation>) -> Flags {
-    let when = |first: Relation| match relation {
-        Some(relation) => {
-            Value::known((relation == first || relation == Relation::Unordered).into())
-        }
-        None => Value::UNKNOWN,
-    };
-    let flags = Flags::CLEAR.with(Flag::Carry, when(Relation::Less));
-    flags
-        .with(Flag::Zero, when(Relation::Equal))
-        .with(Flag::Parity, when(Relation::Unordered))
 }

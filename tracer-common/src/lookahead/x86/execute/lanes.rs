@@ -3,7 +3,7 @@
 use crate::lookahead::core::value::{Value, low_bytes, sign_mask};
 use crate::lookahead::x86::decode::op::{LaneOp, Op};
 use crate::lookahead::x86::machine::{Machine, Step};
-use crate::lookahead::x86::registers::{LANES, Vector};
+use crate::lookahead::x86::registers::{LANES, Register, Vector};
 
 /// The constants for one size of element. A set of elements is held as their top bits.
 pub struct Elements {
@@ -63,7 +63,7 @@ impl Elements {
     }
 
     #[inline(always)]
-    fn nonzero(&self, bits: u64) -> u64 {
+    pub fn nonzero(&self, bits: u64) -> u64 {
         self.fill((bits & !self.highs).wrapping_add(!self.highs) | bits)
     }
 
@@ -78,7 +78,7 @@ impl Elements {
     }
 
     #[inline(always)]
-    fn below(&self, a: u64, b: u64) -> u64 {
+    pub fn below(&self, a: u64, b: u64) -> u64 {
         self.fill(!a & b | !(a ^ b) & self.difference(a, b))
     }
 
@@ -88,7 +88,7 @@ impl Elements {
     }
 
     #[inline(always)]
-    fn repeat(&self, bits: u64) -> u64 {
+    pub fn repeat(&self, bits: u64) -> u64 {
         (bits & self.first).wrapping_mul(self.lows)
     }
 
@@ -116,6 +116,27 @@ impl Elements {
         signs
     }
 
+    /// One bit for each element of an XMM register that `test` fills with ones.
+    #[inline(always)]
+    pub fn set_of_text(&self, vector: &Vector, test: impl Fn(u64) -> u64) -> u64 {
+        let gather = |lane| {
+            (test(vector.lane(lane).bits) & self.lows).wrapping_mul(self.gatherer)
+                >> ((64 - self.per_lane) % 64)
+        };
+        gather(0) | gather(1) << (self.per_lane % 64)
+    }
+
+    /// `sum` is `a` plus or minus another number. It is replaced where `overflow` has a sign.
+    #[inline(always)]
+    fn saturate_signed(&self, a: u64, sum: u64, overflow: u64) -> u64 {
+        sum ^ (sum ^ self.fill(a) ^ !self.highs) & self.fill(overflow)
+    }
+
+    #[inline(always)]
+    fn negate_where(&self, bits: u64, filled: u64) -> u64 {
+        self.difference(bits ^ filled, filled)
+    }
+
     #[inline(always)]
     fn shift(&self, op: LaneOp, bits: u64, count: u64) -> u64 {
         let places = count.min(self.top);
@@ -125,8 +146,8 @@ impl Elements {
             self.repeat(self.first >> places)
         };
         match op {
-            LaneOp::ShiftUp => (bits & kept) << places,
-            LaneOp::ShiftDown => bits >> places & kept,
+            LaneOp::ShiftUp | LaneOp::ShiftUpBy => (bits & kept) << places,
+            LaneOp::ShiftDown | LaneOp::ShiftDownBy => bits >> places & kept,
             _ => bits >> places & kept | self.fill(bits) & !kept,
         }
     }
@@ -140,6 +161,17 @@ impl Elements {
             LaneOp::Difference => self.difference(a, b),
             LaneOp::SaturatedSum => self.sum(a, b) | self.below(!a, b),
             LaneOp::SaturatedDifference => self.difference(a, b) & !self.below(a, b),
+            LaneOp::SaturatedSumSigned => {
+                self.saturate_signed(a, self.sum(a, b), !(a ^ b) & (a ^ self.sum(a, b)))
+            }
+            LaneOp::SaturatedDifferenceSigned => self.saturate_signed(
+                a,
+                self.difference(a, b),
+                (a ^ b) & (a ^ self.difference(a, b)),
+            ),
+            LaneOp::Average => (a | b).wrapping_sub(((a ^ b) & !self.lows) >> 1),
+            LaneOp::Magnitude => self.negate_where(b, self.fill(b)),
+            LaneOp::WithSign => self.negate_where(a, self.fill(b)) & self.nonzero(b),
             LaneOp::Equal => !self.nonzero(a ^ b),
             LaneOp::Greater => self.less(b, a),
             LaneOp::Minimum => pick(self.below(a, b)),
@@ -211,6 +243,30 @@ impl Machine {
             LaneOp::BroadcastGeneral => self.b().rearrange(|bits| elements.repeat(bits)),
             LaneOp::ShiftUp | LaneOp::ShiftDown | LaneOp::ShiftDownSigned => {
                 b.rearrange(|bits| elements.shift(op, bits, immediate))
+            }
+            LaneOp::ShiftUpBy | LaneOp::ShiftDownBy | LaneOp::ShiftDownSignedBy => {
+                let count = self.vector_b().lane(0);
+                a.rearrange(|bits| elements.shift(op, bits, count.bits))
+                    ^ Value::unless(count.unknown, 0)
+            }
+            LaneOp::BlendBySign => {
+                // Without VEX there is no immediate, and the mask is in xmm0.
+                let mask = self.vectors[Register(immediate as u8 >> 4)].lane(lane);
+                let mask = mask.rearrange(|bits| elements.fill(bits));
+                b & mask | a & !mask
+            }
+            LaneOp::DistanceSum => {
+                const EVEN_BYTES: u64 = 0x00ff_00ff_00ff_00ff;
+                let distances = elements.negate_where(
+                    elements.difference(a.bits, b.bits),
+                    elements.below(a.bits, b.bits),
+                );
+                let pairs = (distances & EVEN_BYTES) + (distances >> 8 & EVEN_BYTES);
+                Value::unless(
+                    a.unknown | b.unknown,
+                    pairs.wrapping_mul(0x0001_0001_0001_0001) >> 48,
+                )
+                .truncate(2)
             }
             _ => Value {
                 unknown: elements.nonzero(a.unknown | b.unknown),

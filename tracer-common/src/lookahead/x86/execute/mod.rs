@@ -1,15 +1,18 @@
 //! Runs a decoded instruction. The commonest are here, and the rest in a routine for each family.
 
+mod aes;
 mod bits;
+mod each;
 mod element;
-mod float;
+pub mod float;
+mod float_bounds;
 mod lanes;
 mod product;
 mod rare;
 mod shift;
 mod shuffle;
-mod softfloat;
 mod string;
+pub mod text;
 mod vector;
 
 use super::decode::Access;
@@ -101,11 +104,7 @@ impl Machine {
             Op::Bits(_) => host.call(Routine::Bits, self, 0, 0)?,
             Op::String(..) => host.call(Routine::String, self, 0, 0)?,
             Op::Rare(_) => host.call(Routine::Rare, self, 0, 0)?,
-            Op::Vector(_) | Op::Lanes(..) | Op::LanesToMask(..) | Op::Shuffle(..) => {
-                self.run_on_vectors(host, Routine::Vector)?
-            }
-            Op::Element(..) => self.run_on_vectors(host, Routine::Element)?,
-            Op::Float(..) => self.run_on_vectors(host, Routine::Float)?,
+            _ => self.run_on_vectors(host)?,
         }
         if self.instruction.access.has(Access::STORE) {
             let value = self.registers[Register::MEMORY];
@@ -115,12 +114,17 @@ impl Machine {
         Ok(())
     }
 
-    /// The operand is loaded and the result written from here, and not from within `routine`. That
+    /// The operand is loaded and the result written from here, and not by the instruction's routine. That
     /// keeps the deepest chain of calls within eBPF's stack.
     #[inline(always)]
-    fn run_on_vectors(&mut self, host: &mut impl Host, routine: Routine) -> Step {
+    fn run_on_vectors(&mut self, host: &mut impl Host) -> Step {
         host.call(Routine::LoadVector, self, 0, 0)?;
-        host.call(routine, self, 0, 0)?;
+        match self.instruction.op {
+            Op::Element(..) => host.call(Routine::Element, self, 0, 0)?,
+            Op::Float(..) | Op::Floats(..) => host.call(Routine::Float, self, 0, 0)?,
+            Op::Text => host.call(Routine::Text, self, 0, 0)?,
+            _ => host.call(Routine::Vector, self, 0, 0)?,
+        }
         if self.has_result {
             host.call(Routine::WriteVector, self, 0, 0)?;
         }
@@ -151,14 +155,14 @@ impl Machine {
     /// Passes over an instruction whose result is not computed, unless it may fault or trap.
     #[inline(always)]
     fn check_skipped(&mut self, host: &mut impl Host) -> Step {
-        // A broadcast is not loaded either.
-        if self.instruction.access.has(Access::PROBE)
-            || self.instruction.access.has(Access::LOAD_VECTOR)
-                && self.instruction.evex.broadcasts_or_rounds()
-        {
+        if self.instruction.access.has(Access::PROBE) {
             self.core.load(host, self.address, 1)?;
-            self.core
-                .load(host, self.address.offset(self.rm_size().wrapping_sub(1)), 1)?;
+            self.core.load(
+                host,
+                self.address
+                    .offset(u64::from(self.instruction.memory_size()).wrapping_sub(1)),
+                1,
+            )?;
         }
         self.check_skipped_float()
     }

@@ -1,6 +1,6 @@
 //! Instructions that move elements about.
 
-use crate::lookahead::core::value::{Value, low_bytes};
+use crate::lookahead::core::value::Value;
 use crate::lookahead::x86::decode::op::{Op, ShuffleOp};
 use crate::lookahead::x86::machine::{Machine, Step};
 use crate::lookahead::x86::registers::Register;
@@ -27,22 +27,27 @@ impl Machine {
             }
             ShuffleOp::PickBytes => {
                 let choice = self.vector_b().element(offset, 1);
-                let byte = self.vector_a().element(offset & 16 | choice.bits & 15, 1);
+                let byte = self.vector_a().element(offset & 48 | choice.bits & 15, 1);
                 choice
                     .bit(7)
                     .select(Value::ZERO, byte ^ Value::unless(choice.unknown, 0))
+            }
+            ShuffleOp::Permute | ShuffleOp::PermuteFromTwo => {
+                let choice = self.vector_a().element(offset, size);
+                let place = choice.bits.wrapping_mul(size);
+                let source = match op == ShuffleOp::PermuteFromTwo && place & self.size() == 0 {
+                    true => self.instruction.destination,
+                    false => self.instruction.b,
+                };
+                self.vectors[source].element(place & self.size().wrapping_sub(1), size)
+                    ^ Value::unless(choice.unknown, 0)
             }
             _ => {
                 let (register, offset) = self.source_of(op, index, offset, size);
                 self.vectors[register].element(offset, size)
             }
         };
-        let shift = offset % 8 * 8;
-        let lane = self
-            .result
-            .lane(offset / 8)
-            .merge(low_bytes(size) << shift, value.shift_left(shift));
-        self.result.set_lane(offset / 8, lane);
+        self.result.set_element(offset, size, value);
         Ok(())
     }
 
@@ -55,7 +60,7 @@ impl Machine {
             self.instruction.b,
             self.instruction.immediate & 0xff,
         );
-        let (half, within) = (offset & 16, offset & 15);
+        let (half, within) = (offset & 48, offset & 15);
         let either = |second: u64| if second == 0 { a } else { b };
         let two_bits = immediate >> (index % 4 * 2) & 3;
         let one_bit = immediate >> (index % 8) & 1;
@@ -75,8 +80,15 @@ impl Machine {
             ShuffleOp::BytesUp if within < immediate => (Register::ZERO, 0),
             ShuffleOp::BytesUp => (b, offset - immediate),
             ShuffleOp::Blend => (either(one_bit), offset),
-            ShuffleOp::PermuteQuads => (b, two_bits * 8),
-            ShuffleOp::PermuteHalves => match immediate >> (half / 4) {
+            ShuffleOp::PermuteQuads => (b, (offset & 32) + two_bits * 8),
+            ShuffleOp::EvenDwords => (b, offset & !4),
+            ShuffleOp::OddDwords => (b, offset | 4),
+            ShuffleOp::RepeatBlock => (b, offset & self.rm_size().wrapping_sub(1)),
+            ShuffleOp::InsertDword if immediate >> (index % 4) & 1 != 0 => (Register::ZERO, 0),
+            ShuffleOp::InsertDword if index != immediate >> 4 & 3 => (a, offset),
+            ShuffleOp::InsertDword if b == Register::MEMORY => (b, 0),
+            ShuffleOp::InsertDword => (b, (immediate >> 6) * 4),
+            ShuffleOp::PermuteHalves => match immediate >> (half / 4 % 8) {
                 choice if choice & 8 != 0 => (Register::ZERO, 0),
                 choice => (either(choice & 2), choice % 2 * 16 + within),
             },

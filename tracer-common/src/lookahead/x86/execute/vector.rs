@@ -11,8 +11,8 @@ use crate::lookahead::x86::host::{Host, Routine};
 use crate::lookahead::x86::machine::{Machine, Step};
 use crate::lookahead::x86::registers::{LANES, Register, Vector};
 
-/// Shuffles are modelled on YMM registers at most.
-const WIDEST_SHUFFLE: u64 = 32;
+/// An instruction with this many elements is always computed. See [`Machine::can_afford`].
+const FEW_ELEMENTS: u64 = 4;
 
 impl Machine {
     #[inline(always)]
@@ -20,15 +20,12 @@ impl Machine {
         if self.is_skipped() {
             self.check_skipped(host)?;
         }
-        if self.instruction.evex.broadcasts_or_rounds() {
+        if self.instruction.evex.rounds() {
             return self.skip_vector();
         }
         match self.instruction.op {
             Op::Vector(VectorOp::ForgetVector) => self.result.forget(),
-            Op::Vector(VectorOp::ForgetVectorWithFlags) => {
-                self.flags = Flags::UNKNOWN;
-                self.result.forget();
-            }
+
             Op::Vector(VectorOp::TestAll) => return self.test_all(),
             Op::Vector(VectorOp::ZeroUpper) => return self.zero_upper(),
             Op::Lanes(LaneOp::Same, _) => self.copy_lanes(),
@@ -40,7 +37,8 @@ impl Machine {
                 self.write(signs & self.write_mask());
                 return Ok(());
             }
-            _ => self.shuffle(host)?,
+            Op::Each(..) => self.compute_elements(host, Routine::EachElement)?,
+            _ => self.compute_elements(host, Routine::Shuffle)?,
         }
         self.finish_result()
     }
@@ -48,11 +46,8 @@ impl Machine {
     /// Whether the instruction's result is not computed.
     #[inline(always)]
     fn is_skipped(&self) -> bool {
-        let op = self.instruction.op;
-        matches!(
-            op,
-            Op::Vector(VectorOp::ForgetVector | VectorOp::ForgetVectorWithFlags)
-        ) || self.instruction.evex.broadcasts_or_rounds()
+        matches!(self.instruction.op, Op::Vector(VectorOp::ForgetVector))
+            || self.instruction.evex.rounds()
     }
 
     /// Whether an operand holds the result of a skipped instruction.
@@ -130,18 +125,30 @@ impl Machine {
         Ok(())
     }
 
+    /// Whether to compute so many elements one by one. Most wide arithmetic decides no branch, and
+    /// would only use up the budget. So a first trace soon skips it, and leaves it to a retrace.
     #[inline(always)]
-    fn shuffle(&mut self, host: &mut impl Host) -> Step {
+    pub(super) fn can_afford(&mut self, elements: u64) -> bool {
+        if elements > FEW_ELEMENTS {
+            self.spare_elements -= elements as i64;
+            return self.spare_elements >= 0;
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn compute_elements(&mut self, host: &mut impl Host, routine: Routine) -> Step {
         self.result.forget();
-        if self.size() > WIDEST_SHUFFLE {
+        let size = self.instruction.element_size();
+        if !self.can_afford(self.size().checked_div(size).unwrap_or(0)) {
             return Ok(());
         }
-        for index in 0..WIDEST_SHUFFLE {
-            let offset = index * self.instruction.element_size();
+        for index in 0..64 {
+            let offset = index * size;
             if offset >= self.size() {
                 break;
             }
-            host.call(Routine::Shuffle, self, index, offset)?;
+            host.call(routine, self, index, offset)?;
         }
         Ok(())
     }
@@ -176,7 +183,7 @@ impl Machine {
 
     /// One bit for each element that an instruction may write.
     #[inline(always)]
-    fn write_mask(&self) -> Value {
+    pub(super) fn write_mask(&self) -> Value {
         self.instruction
             .evex
             .mask()
@@ -196,7 +203,13 @@ impl Machine {
             return self.stop(StopReason::Fault);
         }
         let merges = access.has(Access::STORE_VECTOR) && evex.mask().is_some();
-        if !(access.has(Access::LOAD_VECTOR) || merges) || evex.broadcasts_or_rounds() {
+        if !(access.has(Access::LOAD_VECTOR) || merges) {
+            return Ok(());
+        } else if self.instruction.broadcast != 0 {
+            let size = self.instruction.broadcast.into();
+            let value = self.core.load(host, self.address, size)?;
+            let repeated = value.rearrange(|bits| Elements::of_size(size).repeat(bits));
+            self.vectors[Register::MEMORY].0.fill(repeated);
             return Ok(());
         }
         for lane in 0..LANES {
@@ -236,7 +249,7 @@ impl Machine {
         let (skipped, place) = (&mut self.doubts.skipped_vectors, destination.0 % 32);
         *skipped = *skipped & !(1 << place) | is_tainted << place;
         // An instruction that sets the rounding has no room to give its length, and is 64 bytes.
-        let size = if self.instruction.evex.broadcasts_or_rounds() {
+        let size = if self.instruction.evex.rounds() {
             64
         } else {
             self.size()
@@ -277,9 +290,7 @@ impl Machine {
     #[inline(always)]
     pub(in crate::lookahead::x86) fn mask_lane(&mut self, lane: u64) -> Step {
         let mut merged = Value::UNKNOWN;
-        if matches!(self.instruction.op, Op::Lanes(..))
-            && !self.instruction.evex.broadcasts_or_rounds()
-        {
+        if self.instruction.has_a_mask_bit_for_each_element() {
             let elements = self.elements();
             let mask = self
                 .write_mask()

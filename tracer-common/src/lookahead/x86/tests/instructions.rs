@@ -207,7 +207,7 @@ impl Rig {
         aim_at(self.data + 96, instruction, &mut regs, random);
         self.tracee.set_regs(&regs);
         machine.start(&thread(regs), 2);
-        machine.uses_vectors = true;
+        (machine.uses_vectors, machine.spare_elements) = (true, i64::MAX);
 
         let data: [u64; DATA_WORDS] = std::array::from_fn(|_| interesting(random, common));
         self.memory
@@ -313,10 +313,8 @@ fn is_complete(machine: &Machine, instruction: &iced_x86::Instruction) -> bool {
     let ours = machine.instruction;
     let plain = ours.evex.mask().is_none();
     match ours.op {
-        _ if ours.evex.broadcasts_or_rounds() || instruction.has_segment_prefix() => false,
-        Op::Vector(VectorOp::ForgetVector | VectorOp::ForgetVectorWithFlags) | Op::Float(..) => {
-            false
-        }
+        _ if ours.evex.rounds() || instruction.has_segment_prefix() => false,
+        Op::Vector(VectorOp::ForgetVector) | Op::Float(..) | Op::Floats(..) => false,
         Op::Rare(RareOp::Forget | RareOp::ForgetWithFlags | RareOp::StoreMxcsr) => false,
         Op::Rare(RareOp::ReadCounter | RareOp::ReadCounterAndCpu) => false,
         Op::Shuffle(..) | Op::Element(..) => plain,

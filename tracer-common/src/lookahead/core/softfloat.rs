@@ -1,12 +1,33 @@
 //! Floating-point arithmetic in integers, as eBPF has no other kind. Only a retrace knows the
 //! rounding mode. Otherwise a result is all that any mode could give: its last bits may be unknown.
 
-use crate::lookahead::core::value::{Value, smear_down, wide_multiply};
+use crate::lookahead::core::value::{Value, opaque, sign_mask, smear_down, wide_multiply};
 
-// The rounding modes, as MXCSR numbers them. The fourth is toward zero.
+// The rounding modes, as MXCSR numbers them.
 const NEAREST: u64 = 0;
 const DOWN: u64 = 1;
 const UP: u64 = 2;
+pub const TOWARD_ZERO: u64 = 3;
+/// No CPU has this mode. It bounds what any mode can give.
+pub const AWAY_FROM_ZERO: u64 = 4;
+
+/// Whether rounding adds one to `kept`, where `rest` is the fraction that is cut off.
+#[inline(always)]
+fn rounds_up(mode: u64, kept: u64, rest: u64, negative: u64) -> u64 {
+    let inexact = u64::from(rest != 0);
+    // One bit for each mode. A tie goes to the even neighbour.
+    let by_mode = u64::from(rest | kept & 1 > 1 << 63) << NEAREST
+        | (inexact & negative) << DOWN
+        | (inexact & !negative) << UP
+        | inexact << AWAY_FROM_ZERO;
+    by_mode >> (mode % 8) & 1
+}
+
+/// `bits` is not zero.
+#[inline(always)]
+fn leading_zeros(bits: u64) -> u64 {
+    u64::from((!smear_down(bits)).count_ones()) % 64
+}
 
 /// Single or double precision.
 #[derive(Clone, Copy)]
@@ -128,7 +149,7 @@ impl Format {
         if real.digits == 0 {
             return Value::known(sign);
         }
-        let zeros = u64::from((!smear_down(real.digits)).count_ones()) % 64;
+        let zeros = leading_zeros(real.digits);
         let exponent = real.exponent + 1 - zeros as i64 + self.bias();
         if exponent < 1 || exponent > 2 * self.bias() {
             return Value::UNKNOWN;
@@ -147,14 +168,7 @@ impl Format {
                 unknown: down ^ (down + inexact),
             };
         }
-        let grows = match rounding.bits {
-            // A tie goes to the even neighbour.
-            NEAREST => u64::from(rest | down & 1 > 1 << 63),
-            DOWN => inexact & real.negative,
-            UP => inexact & !real.negative,
-            _ => 0,
-        };
-        Value::known(down + grows)
+        Value::known(down + rounds_up(rounding.bits, down, rest, real.negative))
     }
 }
 
@@ -183,13 +197,34 @@ impl Real {
         self.digits == 0
     }
 
-    /// Rounded toward zero, unless that takes more than `size` bytes.
+    /// Rounded to a whole number. Like an integer, the result is only fit to be rounded or converted.
+    #[inline(always)]
+    pub fn whole(self, mode: u64) -> Self {
+        let shift = 62 - self.exponent;
+        if shift <= 0 {
+            return self;
+        }
+        let (kept, rest) = match shift {
+            ..64 => (
+                self.digits >> (shift % 64),
+                self.digits << ((64 - shift) % 64),
+            ),
+            _ => (0, u64::from(self.digits != 0)),
+        };
+        Self {
+            exponent: 62,
+            digits: kept + rounds_up(mode, kept, rest, self.negative),
+            ..self
+        }
+    }
+
+    /// A [whole](Self::whole) number as an integer, unless that takes more than `size` bytes.
     #[inline(always)]
     pub fn to_integer(self, size: u64) -> Option<u64> {
-        if self.exponent >= size.min(8) as i64 * 8 - 1 {
+        let magnitude = self.digits;
+        if self.exponent != 62 || magnitude >> ((size * 8).wrapping_sub(1) % 64) != 0 {
             return None;
         }
-        let magnitude = self.digits >> (62 - self.exponent).min(63);
         Some(if self.negative == 0 {
             magnitude
         } else {
@@ -227,6 +262,65 @@ impl Real {
         }
     }
 
+    /// `self * factor + addend`, with all digits of the product kept until the end.
+    #[inline(always)]
+    pub fn times_plus(self, factor: Self, addend: Self) -> Self {
+        let (low, high) = wide_multiply(self.digits, factor.digits);
+        let product = Wide { high, low };
+        let term = Wide {
+            high: addend.digits >> 2,
+            low: addend.digits << 62,
+        };
+        // Both end in at least 20 zeros. So a shift that loses digits leaves too little to cancel.
+        let product_exponent = self.exponent + factor.exponent;
+        let exponent = product_exponent.max(addend.exponent);
+        let product = product.shift_right((exponent - product_exponent) as u64);
+        let term = term.shift_right((exponent - addend.exponent) as u64);
+        let negative = self.negative ^ factor.negative;
+        let sum = product.plus(term.negate_if(negative ^ addend.negative));
+        let flips = sum.high >> 63;
+        let sum = sum.negate_if(flips);
+        // The sum moves up until its first digit is at bit 62 of the upper word, or by 64 bits.
+        let (upper, lower, lift) = match sum.high {
+            0 => (sum.low, 0, 64),
+            high => {
+                let lift = leading_zeros(high).wrapping_sub(1) % 64;
+                (
+                    high << lift | sum.low >> 1 >> (63 - lift),
+                    sum.low << lift,
+                    lift,
+                )
+            }
+        };
+        Self {
+            negative: negative ^ flips,
+            exponent: exponent + 2 - lift as i64,
+            digits: upper | u64::from(lower != 0),
+        }
+    }
+
+    /// `None` below zero. It finds one digit a round, with no branch for the verifier to follow.
+    #[inline(always)]
+    pub fn square_root(self) -> Option<Self> {
+        if self.is_zero() || self.negative != 0 {
+            return self.is_zero().then_some(self);
+        }
+        let (mut radicand, mut rest, mut root) = (self.digits << (self.exponent & 1), 0_u64, 0);
+        for _ in 0..56 {
+            rest = rest << 2 | radicand >> 62;
+            radicand <<= 2;
+            let trial = root << 2 | 1;
+            let fits = opaque(!sign_mask(rest.wrapping_sub(trial)));
+            rest -= trial & fits;
+            root = root << 1 | fits & 1;
+        }
+        Some(Self {
+            negative: 0,
+            exponent: self.exponent >> 1,
+            digits: root << 7 | u64::from(rest != 0),
+        })
+    }
+
     /// `None` for a division by zero.
     #[inline(always)]
     pub fn over(self, other: Self) -> Option<Self> {
@@ -240,6 +334,56 @@ impl Real {
             negative: self.negative ^ other.negative,
             exponent: self.exponent - other.exponent + 2,
             digits: quotient | u64::from(rest != 0),
+        })
+    }
+}
+
+/// A 128-bit integer, which eBPF lacks.
+#[derive(Clone, Copy)]
+struct Wide {
+    high: u64,
+    low: u64,
+}
+
+impl Wide {
+    /// The lowest bit of the result is set if any set bit was shifted out.
+    #[inline(always)]
+    fn shift_right(self, count: u64) -> Self {
+        let count = count.min(127);
+        let by_word = opaque(count / 64).wrapping_neg();
+        let (high, low) = (
+            self.high & !by_word,
+            self.high & by_word | self.low & !by_word,
+        );
+        let count = count % 64;
+        let lost = self.low & by_word | low << 1 << (63 - count);
+        Self {
+            high: high >> count,
+            low: low >> count | high << 1 << (63 - count) | (lost | lost.wrapping_neg()) >> 63,
+        }
+    }
+
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        let low = self.low.wrapping_add(other.low);
+        let carry = (self.low & other.low | (self.low | other.low) & !low) >> 63;
+        Self {
+            high: self.high.wrapping_add(other.high).wrapping_add(carry),
+            low,
+        }
+    }
+
+    /// `condition` is 0 or 1.
+    #[inline(always)]
+    fn negate_if(self, condition: u64) -> Self {
+        let ones = opaque(condition).wrapping_neg();
+        let inverted = Self {
+            high: self.high ^ ones,
+            low: self.low ^ ones,
+        };
+        inverted.plus(Self {
+            high: 0,
+            low: condition,
         })
     }
 }

@@ -1,0 +1,155 @@
+//! The opcode table of floating point and of packed integer arithmetic. [`super::table`] explains
+//! it. These rules override those of [`super::vector`].
+
+use super::op::{DQ, EachOp::*, FloatOp::*, LaneOp::*, Op::*};
+use super::operand::*;
+use super::table::{Rule, rules};
+
+pub const RULES: &[Rule] = rules! {
+    // Floating point: packed single and double precision, then scalar.
+    "sse vex evex np 0F: 58"                  Floats(Plus, 4),                      Vx Hx Wx;
+    "sse vex evex p66 0F: 58"                 Floats(Plus, 8),                      Vx Hx Wx;
+    "sse vex evex pF3 0F: 58"                 Float(Plus, 4),                       Vo Hx Wd;
+    "sse vex evex pF2 0F: 58"                 Float(Plus, 8),                       Vo Hx Wq;
+    "sse vex evex np 0F: 5C"                  Floats(Minus, 4),                     Vx Hx Wx;
+    "sse vex evex p66 0F: 5C"                 Floats(Minus, 8),                     Vx Hx Wx;
+    "sse vex evex pF3 0F: 5C"                 Float(Minus, 4),                      Vo Hx Wd;
+    "sse vex evex pF2 0F: 5C"                 Float(Minus, 8),                      Vo Hx Wq;
+    "sse vex evex np 0F: 59"                  Floats(Times, 4),                     Vx Hx Wx;
+    "sse vex evex p66 0F: 59"                 Floats(Times, 8),                     Vx Hx Wx;
+    "sse vex evex pF3 0F: 59"                 Float(Times, 4),                      Vo Hx Wd;
+    "sse vex evex pF2 0F: 59"                 Float(Times, 8),                      Vo Hx Wq;
+    "sse vex evex np 0F: 5E"                  Floats(Over, 4),                      Vx Hx Wx;
+    "sse vex evex p66 0F: 5E"                 Floats(Over, 8),                      Vx Hx Wx;
+    "sse vex evex pF3 0F: 5E"                 Float(Over, 4),                       Vo Hx Wd;
+    "sse vex evex pF2 0F: 5E"                 Float(Over, 8),                       Vo Hx Wq;
+    "sse vex evex np 0F: 5D"                  Floats(Lesser, 4),                    Vx Hx Wx;
+    "sse vex evex p66 0F: 5D"                 Floats(Lesser, 8),                    Vx Hx Wx;
+    "sse vex evex pF3 0F: 5D"                 Float(Lesser, 4),                     Vo Hx Wd;
+    "sse vex evex pF2 0F: 5D"                 Float(Lesser, 8),                     Vo Hx Wq;
+    "sse vex evex np 0F: 5F"                  Floats(Larger, 4),                    Vx Hx Wx;
+    "sse vex evex p66 0F: 5F"                 Floats(Larger, 8),                    Vx Hx Wx;
+    "sse vex evex pF3 0F: 5F"                 Float(Larger, 4),                     Vo Hx Wd;
+    "sse vex evex pF2 0F: 5F"                 Float(Larger, 8),                     Vo Hx Wq;
+    "sse vex evex np 0F: 51"                  Floats(Root, 4),                      Vx __ Wx;
+    "sse vex evex p66 0F: 51"                 Floats(Root, 8),                      Vx __ Wx;
+    "sse vex evex pF3 0F: 51"                 Float(Root, 4),                       Vo Hx Wd;
+    "sse vex evex pF2 0F: 51"                 Float(Root, 8),                       Vo Hx Wq;
+    "sse vex p66 3A: 08"                      Floats(Round, 4),                     Vx __ Wx Ib;
+    "sse vex p66 3A: 09"                      Floats(Round, 8),                     Vx __ Wx Ib;
+    "sse vex p66 3A: 0A"                      Float(Round, 4),                      Vo Hx Wd Ib;
+    "sse vex p66 3A: 0B"                      Float(Round, 8),                      Vo Hx Wq Ib;
+    "sse vex pF2 0F: D0"                      Floats(MinusPlus, 4),                 Vx Hx Wx;
+    "sse vex p66 0F: D0"                      Floats(MinusPlus, 8),                 Vx Hx Wx;
+    "sse vex pF2 0F: 7C"                      Floats(PairPlus, 4),                  Vx Hx Wx;
+    "sse vex p66 0F: 7C"                      Floats(PairPlus, 8),                  Vx Hx Wx;
+    "sse vex pF2 0F: 7D"                      Floats(PairMinus, 4),                 Vx Hx Wx;
+    "sse vex p66 0F: 7D"                      Floats(PairMinus, 8),                 Vx Hx Wx;
+    "vex evex p66 38: 96-9F"                  Floats(Fused, DQ),                    Vx Hx Wx;
+    "vex evex p66 38: 99 9B 9D 9F"            Float(Fused, DQ),                     Vo Hx Wy;
+    "vex evex p66 38: A6-AF"                  Floats(Fused, DQ),                    Vx Hx Wx;
+    "vex evex p66 38: A9 AB AD AF"            Float(Fused, DQ),                     Vo Hx Wy;
+    "vex evex p66 38: B6-BF"                  Floats(Fused, DQ),                    Vx Hx Wx;
+    "vex evex p66 38: B9 BB BD BF"            Float(Fused, DQ),                     Vo Hx Wy;
+
+    // Comparisons.
+    "sse vex evex np 0F: 2E 2F"               Float(CompareToFlags, 4),             __ Vo Wd;
+    "sse vex evex p66 0F: 2E 2F"              Float(CompareToFlags, 8),             __ Vo Wq;
+    "sse vex np 0F: C2"                       Floats(CompareToMask, 4),             Vx Hx Wx Ib;
+    "sse vex p66 0F: C2"                      Floats(CompareToMask, 8),             Vx Hx Wx Ib;
+    "sse vex pF3 0F: C2"                      Float(CompareToMask, 4),              Vo Hx Wd Ib;
+    "sse vex pF2 0F: C2"                      Float(CompareToMask, 8),              Vo Hx Wq Ib;
+    "evex np 0F: C2"                          Floats(CompareToMask, 4),             K Hx Wx Ib;
+    "evex p66 0F: C2"                         Floats(CompareToMask, 8),             K Hx Wx Ib;
+    "evex pF3 0F: C2"                         Float(CompareToMask, 4),              K Hx Wd Ib;
+    "evex pF2 0F: C2"                         Float(CompareToMask, 8),              K Hx Wq Ib;
+
+    // Conversions.
+    "sse vex np 0F: 5A"                       Floats(Convert, 8),                   Vx __ Wx2;
+    "sse vex p66 0F: 5A"                      Floats(Convert, 4),                   Vo __ Wx;
+    "sse vex evex pF3 0F: 5A"                 Float(Convert, 8),                    Vo Hx Wd;
+    "sse vex evex pF2 0F: 5A"                 Float(Convert, 4),                    Vo Hx Wq;
+    "sse vex np 0F: 5B"                       Floats(FromInteger, 4),               Vx __ Wx;
+    "sse vex pF3 0F: E6"                      Floats(FromInteger, 8),               Vx __ Wx2;
+    "sse vex evex pF3 0F: 2A"                 Float(FromInteger, 4),                Vo Hx Ey;
+    "sse vex evex pF2 0F: 2A"                 Float(FromInteger, 8),                Vo Hx Ey;
+    "sse vex pF3 0F: 5B"                      Floats(Truncate, 4),                  Vx __ Wx;
+    "sse vex p66 0F: E6"                      Floats(Truncate, 8),                  Vo __ Wx;
+    "sse vex evex pF3 0F: 2C"                 Float(Truncate, 4),                   Gy __ Wd;
+    "sse vex evex pF2 0F: 2C"                 Float(Truncate, 8),                   Gy __ Wq;
+    "sse vex p66 0F: 5B"                      Floats(ToInteger, 4),                 Vx __ Wx;
+    "sse vex pF2 0F: E6"                      Floats(ToInteger, 8),                 Vo __ Wx;
+    "sse vex evex pF3 0F: 2D"                 Float(ToInteger, 4),                  Gy __ Wd;
+    "sse vex evex pF2 0F: 2D"                 Float(ToInteger, 8),                  Gy __ Wq;
+
+    // Integers, a lane at a time.
+    "sse vex evex p66 0F: EC"                 Lanes(SaturatedSumSigned, 1),         Vx Hx Wx;
+    "sse vex evex p66 0F: ED"                 Lanes(SaturatedSumSigned, 2),         Vx Hx Wx;
+    "sse vex evex p66 0F: E8"                 Lanes(SaturatedDifferenceSigned, 1),  Vx Hx Wx;
+    "sse vex evex p66 0F: E9"                 Lanes(SaturatedDifferenceSigned, 2),  Vx Hx Wx;
+    "sse vex evex p66 0F: E0"                 Lanes(Average, 1),                    Vx Hx Wx;
+    "sse vex evex p66 0F: E3"                 Lanes(Average, 2),                    Vx Hx Wx;
+    "sse vex evex p66 0F: F6"                 Lanes(DistanceSum, 1),                Vx Hx Wx;
+    "sse vex evex p66 38: 1C"                 Lanes(Magnitude, 1),                  Vx __ Wx;
+    "sse vex evex p66 38: 1D"                 Lanes(Magnitude, 2),                  Vx __ Wx;
+    "sse vex evex p66 38: 1E"                 Lanes(Magnitude, 4),                  Vx __ Wx;
+    "sse vex p66 38: 08"                      Lanes(WithSign, 1),                   Vx Hx Wx;
+    "sse vex p66 38: 09"                      Lanes(WithSign, 2),                   Vx Hx Wx;
+    "sse vex p66 38: 0A"                      Lanes(WithSign, 4),                   Vx Hx Wx;
+    "sse vex p66 0F: F1"                      Lanes(ShiftUpBy, 2),                  Vx Hx Wo;
+    "sse vex p66 0F: F2"                      Lanes(ShiftUpBy, 4),                  Vx Hx Wo;
+    "sse vex p66 0F: F3"                      Lanes(ShiftUpBy, 8),                  Vx Hx Wo;
+    "sse vex p66 0F: D1"                      Lanes(ShiftDownBy, 2),                Vx Hx Wo;
+    "sse vex p66 0F: D2"                      Lanes(ShiftDownBy, 4),                Vx Hx Wo;
+    "sse vex p66 0F: D3"                      Lanes(ShiftDownBy, 8),                Vx Hx Wo;
+    "sse vex p66 0F: E1"                      Lanes(ShiftDownSignedBy, 2),          Vx Hx Wo;
+    "sse vex p66 0F: E2"                      Lanes(ShiftDownSignedBy, 4),          Vx Hx Wo;
+    "sse p66 38: 10"                          Lanes(BlendBySign, 1),                Vx Hx Wx;
+    "sse p66 38: 14"                          Lanes(BlendBySign, 4),                Vx Hx Wx;
+    "sse p66 38: 15"                          Lanes(BlendBySign, 8),                Vx Hx Wx;
+    "vex p66 3A: 4C"                          Lanes(BlendBySign, 1),                Vx Hx Wx Ib;
+    "vex p66 3A: 4A"                          Lanes(BlendBySign, 4),                Vx Hx Wx Ib;
+    "vex p66 3A: 4B"                          Lanes(BlendBySign, 8),                Vx Hx Wx Ib;
+    "evex p66 0F: FD"                         Lanes(Sum, 2),                        Vx Hx Wx;
+    "evex p66 0F: F9"                         Lanes(Difference, 2),                 Vx Hx Wx;
+    "evex p66 0F: FA"                         Lanes(Difference, 4),                 Vx Hx Wx;
+    "evex p66 0F: FB"                         Lanes(Difference, 8),                 Vx Hx Wx;
+    "evex p66 0F: F4"                         Lanes(HalvesProduct, 8),              Vx Hx Wx;
+    "evex p66 0F: DE"                         Lanes(Maximum, 1),                    Vx Hx Wx;
+    "evex p66 38: 3F"                         Lanes(Maximum, DQ),                   Vx Hx Wx;
+    "evex p66 38: 39"                         Lanes(MinimumSigned, DQ),             Vx Hx Wx;
+    "evex p66 38: 3D"                         Lanes(MaximumSigned, DQ),             Vx Hx Wx;
+    "evex p66 0F: /6 72"                      Lanes(ShiftUp, 4),                    Ux __ Wx Ib;
+    "evex p66 0F: /6 73"                      Lanes(ShiftUp, 8),                    Ux __ Wx Ib;
+    "evex p66 0F: /2 72"                      Lanes(ShiftDown, 4),                  Ux __ Wx Ib;
+    "evex p66 0F: /2 73"                      Lanes(ShiftDown, 8),                  Ux __ Wx Ib;
+    "evex p66 0F: /4 72"                      Lanes(ShiftDownSigned, DQ),           Ux __ Wx Ib;
+
+    // Integers, an element at a time.
+    "sse vex evex p66 0F: D5"                 Each(ProductLow, 2),                  Vx Hx Wx;
+    "sse vex evex p66 0F: E4"                 Each(ProductHigh, 2),                 Vx Hx Wx;
+    "sse vex evex p66 0F: E5"                 Each(ProductHighSigned, 2),           Vx Hx Wx;
+    "sse vex evex p66 38: 0B"                 Each(RoundedProduct, 2),              Vx Hx Wx;
+    "sse vex evex p66 38: 28"                 Each(HalvesProductSigned, 8),         Vx Hx Wx;
+    "sse vex evex p66 0F: F5"                 Each(WordProducts, 4),                Vx Hx Wx;
+    "sse vex evex p66 38: 04"                 Each(ByteProducts, 2),                Vx Hx Wx;
+    "sse vex evex p66 0F: 63"                 Each(PackSigned, 1),                  Vx Hx Wx;
+    "sse vex evex p66 0F: 6B"                 Each(PackSigned, 2),                  Vx Hx Wx;
+    "sse vex evex p66 0F: 67"                 Each(PackUnsigned, 1),                Vx Hx Wx;
+    "sse vex evex p66 38: 2B"                 Each(PackUnsigned, 2),                Vx Hx Wx;
+    "sse vex evex p66 38: DC"                 Each(Encrypt, 4),                     Vx Hx Wx;
+    "sse vex evex p66 38: DD"                 Each(EncryptLast, 4),                 Vx Hx Wx;
+    "sse vex evex p66 38: DE"                 Each(Decrypt, 4),                     Vx Hx Wx;
+    "sse vex evex p66 38: DF"                 Each(DecryptLast, 4),                 Vx Hx Wx;
+    "sse vex p66 38: 40"                      Each(ProductLow, 4),                  Vx Hx Wx;
+    "evex p66 38: 40"                         Each(ProductLow, DQ),                 Vx Hx Wx;
+    "sse vex p66 38: 01"                      Each(PairSum, 2),                     Vx Hx Wx;
+    "sse vex p66 38: 02"                      Each(PairSum, 4),                     Vx Hx Wx;
+    "sse vex p66 38: 05"                      Each(PairDifference, 2),              Vx Hx Wx;
+    "sse vex p66 38: 06"                      Each(PairDifference, 4),              Vx Hx Wx;
+    "vex evex p66 38: 47"                     Each(ShiftEachUp, DQ),                Vx Hx Wx;
+    "vex evex p66 38: 45"                     Each(ShiftEachDown, DQ),              Vx Hx Wx;
+    "vex evex p66 38: 46"                     Each(ShiftEachDownSigned, DQ),        Vx Hx Wx;
+    "sse vex evex p66 3A: 44"                 Each(CarrylessProduct, 8),            Vx Hx Wx Ib;
+    "sse vex p66 3A: 60-63"                   Text,                                 Vo Vo Wuo Ib;
+};
