@@ -245,7 +245,7 @@ pub const RULES: &[Rule] = rules! {
     "evex pF2 0F: mem 10"                     Element(ReplaceLowest, 8),            Vo __ Wq;
     "evex pF3 0F: 11"                         Element(ReplaceLowest, 4),            Wd Ux Vo;
     "evex pF2 0F: 11"                         Element(ReplaceLowest, 8),            Wq Ux Vo;
-    "evex p66 38: 19 59"                      Lanes(Broadcast, 8),                  Vx __ Wq;
+    "evex p66 38: 19 59"                      Shuffle(RepeatBlock, DQ),             Vx __ Wq;
     "evex p66 38: 79"                         Lanes(Broadcast, 2),                  Vx __ Ww;
     "evex np p66 0F: 54"                      Lanes(BitAnd, DQ),                    Vx Hx Wx;
     "evex np p66 0F: 55"                      Lanes(BitAndNot, DQ),                 Vx Hx Wx;

@@ -2,6 +2,7 @@
 
 mod accesses;
 mod any_code;
+mod census;
 mod instructions;
 mod libraries;
 mod programs;

@@ -29,7 +29,7 @@ fn no_branch_in_a_million_is_false() {
     );
 }
 
-fn workload(name: &str, folder: &Path) -> Command {
+pub fn workload(name: &str, folder: &Path) -> Command {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/workloads/run.sh"));
     command.arg(name).current_dir(folder).stdout(Stdio::null());
     command
@@ -129,7 +129,7 @@ fn follow(
     predicted.len()
 }
 
-fn instruction_at(tracee: &Tracee, ip: u64) -> Instruction {
+pub fn instruction_at(tracee: &Tracee, ip: u64) -> Instruction {
     let mut bytes = [0; 15];
     let length = tracee.read_bytes(ip, &mut bytes);
     Decoder::with_ip(64, &bytes[..length], ip, 0).decode()

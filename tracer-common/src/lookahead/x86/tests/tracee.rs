@@ -8,10 +8,11 @@ use libc::{c_uint, iovec, user_regs_struct};
 
 use crate::lookahead::{Host, MemoryHost, Region, Thread};
 
-/// Killed when it is dropped.
+/// It is killed when it is dropped, unless it was only borrowed.
 pub struct Tracee {
     pid: libc::pid_t,
     ended: bool,
+    is_borrowed: bool,
 }
 
 /// The general registers, in the order of their encoding.
@@ -55,10 +56,28 @@ impl Tracee {
         let mut tracee = Self {
             pid: command.spawn().unwrap().id() as i32,
             ended: false,
+            is_borrowed: false,
         };
         assert_eq!(tracee.wait(), Some(libc::SIGTRAP), "{command:?}");
         tracee.request(libc::PTRACE_SETOPTIONS, 0, libc::PTRACE_O_EXITKILL as usize);
         tracee
+    }
+
+    /// Stops a thread of a running child, until the result is dropped.
+    pub fn borrow(tid: i32) -> Option<Self> {
+        // SAFETY: neither request takes a pointer.
+        let is_stopping = unsafe {
+            libc::ptrace(libc::PTRACE_SEIZE, tid, 0, 0) == 0 && libc::ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0) == 0
+        };
+        let mut tracee = is_stopping.then(|| Self { pid: tid, ended: false, is_borrowed: true })?;
+        match tracee.wait()? {
+            libc::SIGTRAP => Some(tracee),
+            signal => {
+                tracee.request(libc::PTRACE_DETACH, 0, signal as usize);
+                tracee.ended = true;
+                None
+            }
+        }
     }
 
     /// `data` is a number, or points to what the request needs.
@@ -72,7 +91,7 @@ impl Tracee {
     fn wait(&mut self) -> Option<i32> {
         let mut status = 0;
         // SAFETY: `status` outlives the call.
-        assert_eq!(unsafe { libc::waitpid(self.pid, &mut status, 0) }, self.pid);
+        assert_eq!(unsafe { libc::waitpid(self.pid, &mut status, libc::__WALL) }, self.pid);
         self.ended = !libc::WIFSTOPPED(status);
         (!self.ended).then(|| libc::WSTOPSIG(status))
     }
@@ -209,6 +228,9 @@ impl MemoryHost for Tracee {
 
 impl Drop for Tracee {
     fn drop(&mut self) {
+        if self.is_borrowed && !self.ended {
+            return self.request(libc::PTRACE_DETACH, 0, 0);
+        }
         while !self.ended {
             // SAFETY: the process has not been reaped, so its ID is still its own.
             unsafe { libc::kill(self.pid, libc::SIGKILL) };

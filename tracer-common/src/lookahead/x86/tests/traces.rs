@@ -264,7 +264,7 @@ fn only_doubt_from_a_vector_register_asks_for_a_retrace() {
             false,
         ),
         (
-            "aesenc xmm0, xmm1; movdqa xmm2, xmm0; movd eax, xmm2",
+            "sha1msg1 xmm0, xmm1; movdqa xmm2, xmm0; movd eax, xmm2",
             false,
         ),
         ("fnstsw ax", false),
