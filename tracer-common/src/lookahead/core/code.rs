@@ -1,128 +1,123 @@
-//! Fetches instructions, through a small cache of the thread's code that lasts for one trace.
+//! Reads the thread's code, one small window at a time.
+//!
+//! An architecture decodes a window into a block of instructions, and keeps that from trace to
+//! trace. Each trace reads a block's window once, to see that the code is still the same.
 
 use bytemuck::Zeroable;
 
-use super::host::{MemoryHost, MemoryRoutine};
+use super::host::MemoryHost;
 use super::memory::LINE;
 use super::regions::Region;
 use super::stop::StopReason;
 use super::trace::{Core, Step};
-use super::value::funnel;
+use super::value::opaque;
 
 const PAGE: u64 = 4096;
-const CHUNK: u64 = 256;
-const CHUNKS: usize = 16;
-/// A chunk is read with this many bytes of the next, for an instruction that straddles the two.
-const TAIL: u64 = 16;
-const CHUNK_WORDS: usize = CHUNK as usize / 8;
+pub const WINDOW_WORDS: usize = 6;
+const WINDOW_BYTES: u64 = WINDOW_WORDS as u64 * 8;
 
 #[derive(Zeroable)]
-struct Chunk {
-    /// The address just past what was read, or 0 if nothing was.
-    end: u64,
-    start: u64,
-    words: [u64; CHUNK_WORDS + TAIL as usize / 8],
+#[repr(C)]
+pub struct Code {
+    /// The blocks with this stamp have been compared with the thread's code, and are still right.
+    pub stamp: u64,
+    /// The index of the next instruction to run, and of the one after the last of its block.
+    pub next: u64,
+    pub end: u64,
+    /// The addresses that were last found to be executable.
+    executable_start: u64,
+    executable_size: u64,
+    /// Not zero once the trace has stored into an executable mapping.
+    may_have_changed: u64,
+    /// How many bytes of `window` were read. The others are zero.
+    pub readable: u64,
+    /// The code from a multiple of eight on. The spare words let a decoder read past the end.
+    pub window: [u64; 16],
 }
-
-/// A direct-mapped cache of code. No byte in it has been stored to.
-#[derive(Zeroable)]
-pub struct Code([Chunk; CHUNKS]);
 
 impl Code {
-    /// No chunk starts at an odd address.
-    const EMPTY: u64 = 1;
-
     #[inline(always)]
     pub fn clear(&mut self) {
-        for chunk in &mut self.0 {
-            chunk.start = Self::EMPTY;
-        }
+        self.distrust();
+        self.may_have_changed = 0;
     }
 
+    /// Makes every block be checked again, the current one included.
     #[inline(always)]
-    fn slot(&mut self, address: u64) -> &mut Chunk {
-        &mut self.0[(address / CHUNK) as usize % CHUNKS]
+    pub fn distrust(&mut self) {
+        self.stamp += 1;
+        (self.end, self.executable_size) = (0, 0);
     }
 
+    /// Call this when the trace stores into an executable mapping.
     #[inline(always)]
-    fn has_chunk(&mut self, address: u64) -> bool {
-        self.slot(address).start == address & !(CHUNK - 1)
+    pub fn note_store(&mut self) {
+        self.distrust();
+        self.may_have_changed = 1;
     }
-
-    /// Whether any of the line that starts at `address` is in the cache.
-    #[inline(always)]
-    pub fn has_line(&mut self, address: u64) -> bool {
-        self.has_chunk(address) || self.has_chunk(address.wrapping_sub(TAIL))
-    }
-}
-
-/// The sixteen bytes at the current instruction.
-pub struct Fetched {
-    pub low: u64,
-    pub high: u64,
-    /// The bytes from this address on are rubbish, until [`Core::fetch_next_page`] is called.
-    pub end: u64,
 }
 
 impl Core {
+    /// Reads the window of the current instruction, as far as its page goes.
     #[inline(always)]
-    pub(crate) fn fetch(&mut self, host: &mut impl MemoryHost) -> Step<Fetched> {
-        let ip = self.ip;
-        if !self.code.has_chunk(ip) {
-            host.call_memory(MemoryRoutine::ReadCode, self, ip, 0)?;
-        }
-        let chunk = self.code.slot(ip);
-        let index = (ip / 8) as usize % CHUNK_WORDS;
-        Ok(Fetched {
-            low: funnel(chunk.words[index], chunk.words[index + 1], ip),
-            high: funnel(chunk.words[index + 1], chunk.words[index + 2], ip),
-            end: chunk.end,
-        })
-    }
-
-    /// Reads the rest of an instruction that runs into the next page. That page is touched only
-    /// once the thread is known to need it.
-    #[inline(always)]
-    pub(crate) fn fetch_next_page(&mut self, host: &mut impl MemoryHost) -> Step {
-        host.call_memory(MemoryRoutine::ReadCode, self, self.ip, 1)
-    }
-
-    /// Reads the chunk around `address`. If its tail is in another page, that is read only when
-    /// `next_page` is not zero.
-    #[inline(always)]
-    pub(super) fn read_code(
-        &mut self,
-        host: &mut impl MemoryHost,
-        address: u64,
-        next_page: u64,
-    ) -> Step {
-        self.spend(2);
-        let start = address & !(CHUNK - 1);
-        let tail = start.wrapping_add(CHUNK);
-        let needed = if next_page == 0 { start } else { tail };
-        self.check_range(host, needed, needed.wrapping_add(1), Region::EXECUTABLE)?;
-        let chunk = self.code.slot(address);
-        chunk.start = start;
-        chunk.end = tail.wrapping_add(TAIL);
-        let present = if !tail.is_multiple_of(PAGE) {
-            host.read(start, &mut chunk.words)
-        } else if next_page != 0 {
-            host.read(tail, &mut chunk.words[CHUNK_WORDS..])
+    pub(crate) fn read_window(&mut self, host: &mut impl MemoryHost) -> Step {
+        let start = self.ip & !7;
+        self.code.readable = (PAGE - start % PAGE).min(WINDOW_BYTES);
+        self.check_code(host, start)?;
+        let is_present = if self.code.readable == WINDOW_BYTES {
+            host.read(start, &mut self.code.window[..WINDOW_WORDS])
         } else {
-            chunk.end = tail;
-            host.read(start, &mut chunk.words[..CHUNK_WORDS])
+            self.code.window[..WINDOW_WORDS].fill(opaque(0));
+            let words = opaque(self.code.readable / 8) as usize % 8;
+            host.read(start, &mut self.code.window[..words])
         };
-        if !present {
+        if !is_present {
             return self.stop(StopReason::PageNotPresent);
         }
-        for line in 0..=CHUNK / LINE {
-            if self
-                .memory
-                .may_have_changed(start.wrapping_add(line * LINE))
-            {
-                return self.stop(StopReason::StoreIntoCode);
-            }
+        if self.code.may_have_changed != 0 {
+            self.check_unchanged(start)?;
+            self.check_unchanged(start.wrapping_add(WINDOW_BYTES - 1))?;
         }
         Ok(())
+    }
+
+    /// Adds two words of the next page to a window that ends with its own. That page is touched only
+    /// once the thread is known to need it.
+    #[inline(always)]
+    pub(crate) fn extend_window(&mut self, host: &mut impl MemoryHost) -> Step {
+        let (page, words) = (
+            self.ip.wrapping_add(PAGE) & !(PAGE - 1),
+            opaque(self.code.readable / 8) as usize % 8,
+        );
+        self.check_code(host, page)?;
+        self.code.readable += 16;
+        match host.read(page, &mut self.code.window[words..words + 2]) {
+            true => Ok(()),
+            false => self.stop(StopReason::PageNotPresent),
+        }
+    }
+
+    /// Ends the trace unless the page of `address` can be executed, and is no alias.
+    #[inline(always)]
+    fn check_code(&mut self, host: &mut impl MemoryHost, address: u64) -> Step {
+        if address.wrapping_sub(self.code.executable_start) < self.code.executable_size {
+            return Ok(());
+        }
+        self.check_range(host, address, address.wrapping_add(1), Region::EXECUTABLE)?;
+        // An alias can be a part of a mapping, so with those about, only this page is known.
+        let found = self.found_region();
+        (self.code.executable_start, self.code.executable_size) = match self.may_meet_aliases() {
+            true => (address & !(PAGE - 1), PAGE),
+            false => (found.start, found.end.wrapping_sub(found.start)),
+        };
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn check_unchanged(&mut self, address: u64) -> Step {
+        match self.memory.may_have_changed(address & !(LINE - 1)) {
+            true => self.stop(StopReason::StoreIntoCode),
+            false => Ok(()),
+        }
     }
 }

@@ -39,10 +39,10 @@ macro_rules! with_memory_routines {
     ($then:ident, $($first:tt)*) => {
         $then! {
             $($first)*;
-            ReadCode, read_code, "Reads a chunk of code.";
             FindLine, find_line, "Finds or reads a line of data.";
             FindRegion, find_region, "Finds the mapping that holds an address.";
             WatchAliases, watch_aliases, "Prepares for a store into a shared mapping.";
+            CheckAliases, check_aliases, "Ends the trace at an alias of what it has stored into.";
             Load, load, "Loads up to eight bytes.";
             Store, store, "Stores up to eight bytes.";
         }
@@ -76,10 +76,10 @@ impl MemoryRoutine {
             core.spend_on_call();
         }
         match self {
-            Self::ReadCode => core.read_code(host, first, second),
             Self::FindLine => core.find_line(host, first, second != 0),
             Self::FindRegion => core.find_region(host, first),
             Self::WatchAliases => core.watch_aliases(),
+            Self::CheckAliases => core.check_aliases(first, second),
             Self::Load => core.load_bytes(host, first, second),
             Self::Store => core.store_bytes(host, first, second),
         }

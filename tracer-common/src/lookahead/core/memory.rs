@@ -239,8 +239,7 @@ impl Core {
         self.check_store(host, start, end)?;
         self.memory.lost_start = self.memory.lost_start.min(start);
         self.memory.lost_end = self.memory.lost_end.max(end);
-        // Reading the code again shows whether it lies in the range.
-        self.code.clear();
+
         Ok(())
     }
 
@@ -251,7 +250,7 @@ impl Core {
         address: u64,
         size: u64,
     ) -> Step {
-        self.transfer = self.line(host, address, false)?.get(address, size);
+        self.transfer = self.first_line(host, address, false)?.get(address, size);
         let room = LINE - address % LINE;
         if size > room {
             let rest = self
@@ -276,7 +275,7 @@ impl Core {
     ) -> Step {
         let value = self.transfer;
         let room = LINE - address % LINE;
-        self.line(host, address, true)?
+        self.first_line(host, address, true)?
             .set(address, size.min(room), value);
         if size > room {
             let rest = value.shift_right(room * 8);
@@ -286,16 +285,29 @@ impl Core {
         Ok(())
     }
 
+    /// The line of an access's first byte. The search is in line, since it is needed in most calls.
     #[inline(always)]
-    fn line(&mut self, host: &mut impl MemoryHost, address: u64, writing: bool) -> Step<&mut Line> {
+    fn first_line(
+        &mut self,
+        host: &mut impl MemoryHost,
+        address: u64,
+        writing: bool,
+    ) -> Step<&mut Line> {
         let start = address & !(LINE - 1);
         let mut number = self.memory.buckets[bucket(address)];
         let tag = self.memory.line(number).tag | if writing { 0 } else { Line::WRITTEN };
         if tag != start | Line::WRITTEN || u64::from(number) >= self.memory.used {
-            host.call_memory(MemoryRoutine::FindLine, self, start, writing.into())?;
+            self.find_line(host, start, writing)?;
             number = self.memory.found;
         }
         Ok(self.memory.line(number))
+    }
+
+    /// The line that an access runs on into. `start` is its address.
+    #[inline(always)]
+    fn line(&mut self, host: &mut impl MemoryHost, start: u64, writing: bool) -> Step<&mut Line> {
+        host.call_memory(MemoryRoutine::FindLine, self, start, writing.into())?;
+        Ok(self.memory.line(self.memory.found))
     }
 
     /// Finds a line by searching its chain, or else reads it from the thread's memory.
@@ -316,9 +328,6 @@ impl Core {
             Err(chain_has_room) => self.read_line(host, start, writing, chain_has_room)?,
         }
         if writing {
-            if self.code.has_line(start) {
-                return self.stop(StopReason::StoreIntoCode);
-            }
             self.memory.line(self.memory.found).tag |= Line::WRITTEN;
         }
         Ok(())

@@ -91,6 +91,7 @@ impl Regions {
     #[inline(always)]
     pub fn clear(&mut self) {
         (self.described, self.shared_count) = (0, 0);
+        self.found.end = self.found.start;
     }
 
     #[inline(always)]
@@ -108,8 +109,16 @@ impl Core {
     /// The mapping that holds `address`.
     #[inline(always)]
     pub(crate) fn region(&mut self, host: &mut impl MemoryHost, address: u64) -> Step<&Region> {
-        host.call_memory(MemoryRoutine::FindRegion, self, address, 0)?;
+        if !self.regions.found.contains(address) {
+            host.call_memory(MemoryRoutine::FindRegion, self, address, 0)?;
+        }
         Ok(&self.regions.found)
+    }
+
+    /// The mapping that was asked for last.
+    #[inline(always)]
+    pub(super) fn found_region(&self) -> &Region {
+        &self.regions.found
     }
 
     #[inline(always)]
@@ -147,6 +156,14 @@ impl Core {
         if !region.has(needed) || end > region.end {
             return self.stop(StopReason::Protected);
         }
+        if self.may_meet_aliases() {
+            host.call_memory(MemoryRoutine::CheckAliases, self, start, end)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn check_aliases(&mut self, start: u64, end: u64) -> Step {
         let regions = &self.regions;
         if regions.any_shared(|shared| shared.aliases(&regions.found, start, end)) {
             return self.stop(StopReason::Aliased);
@@ -158,6 +175,9 @@ impl Core {
     #[inline(always)]
     pub(super) fn check_store(&mut self, host: &mut impl MemoryHost, start: u64, end: u64) -> Step {
         self.check_range(host, start, end, Region::WRITABLE)?;
+        if self.regions.found.has(Region::EXECUTABLE) {
+            self.code.note_store();
+        }
         if self.regions.found.has(Region::SHARED) {
             host.call_memory(MemoryRoutine::WatchAliases, self, 0, 0)?;
         }
@@ -186,7 +206,7 @@ impl Core {
         *slot = regions.found;
         regions.shared_count += 1;
         self.spend(8);
-        self.code.clear();
+        self.code.distrust();
         self.memory.forget_unwritten_lines();
         Ok(())
     }

@@ -19,6 +19,8 @@ macro_rules! with_routines {
     ($then:ident, $($first:tt)*) => {
         $then! {
             $($first)*;
+            CheckBlock, check_block, "Compares a block of instructions with the thread's code.";
+            DecodeBlock, decode_block, "Decodes a block of instructions.";
             Decode, decode, "Decodes one instruction.";
             FindStack, find_stack, "Finds where the thread's stack ends.";
             ListOperand, list_operand, "Lists the accesses to the memory operand.";
@@ -28,6 +30,7 @@ macro_rules! with_routines {
             String, string, "Runs a string instruction.";
             Rare, rare, "Runs one of the remaining integer instructions.";
             Vector, vector, "Runs a vector or floating-point instruction.";
+            RefreshVectors, refresh_vectors, "Marks vector registers as unknown at their first use.";
             LoadVector, load_vector, "Loads a vector operand.";
             WriteVector, write_vector, "Writes a vector result.";
             Lane, lane, "Computes one lane of element-wise arithmetic.";
@@ -57,11 +60,13 @@ impl Routine {
     #[cfg_attr(target_arch = "bpf", inline(always))]
     pub fn run(self, host: &mut impl Host, machine: &mut Machine, first: u64, second: u64) -> Step {
         // Where a trace ends must not depend on the decoder's cache, or on listing accesses.
-        if !matches!(self, Self::Decode | Self::ListOperand) {
+        if !matches!(self, Self::Decode | Self::DecodeBlock | Self::ListOperand) {
             machine.core.spend_on_call();
         }
         match self {
-            Self::Decode => machine.decode(first, second),
+            Self::CheckBlock => machine.check_block(host),
+            Self::DecodeBlock => machine.decode_block(host),
+            Self::Decode => machine.decode_next(first),
             Self::FindStack => machine.find_stack(host),
             Self::ListOperand => machine.list_operand(host),
             Self::Shift => machine.execute_shift(),
@@ -70,6 +75,7 @@ impl Routine {
             Self::String => machine.execute_string(host),
             Self::Rare => machine.execute_rare(host),
             Self::Vector => machine.execute_vector(host),
+            Self::RefreshVectors => machine.refresh_vectors(),
             Self::LoadVector => machine.load_vector(host),
             Self::WriteVector => machine.write_vector(host),
             Self::Lane => machine.compute_lane(first),

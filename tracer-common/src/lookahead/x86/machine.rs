@@ -43,8 +43,10 @@ pub struct Machine {
     pub(super) stack_end: u64,
     /// The direction flag.
     pub(super) strings_descend: bool,
-    /// Until this is set, `vectors` holds what an earlier trace left.
-    pub(super) uses_vectors: bool,
+    /// One bit for each of `vectors` that still holds what an earlier trace left.
+    pub(super) stale_vectors: u64,
+    /// How far into the window of code the current block has been decoded.
+    pub(super) decoded_to: u64,
     /// The current instruction has a `result` that is yet to be written.
     pub(super) has_result: bool,
     pub(super) float_traps: FloatTraps,
@@ -106,7 +108,7 @@ impl Machine {
         for number in 0..8 {
             self.registers[Register(Register::K0.0 + number)].unknown = u64::MAX;
         }
-        self.uses_vectors = false;
+        self.stale_vectors = u32::MAX.into();
         self.spare_elements = i64::from(instruction_budget(depth) / 8);
         self.float_traps = FloatTraps::all_if(thread.may_trap_on_floats);
         self.doubts = Doubts::zeroed();
@@ -118,7 +120,6 @@ impl Machine {
         self.registers[Register::GS_BASE] = Value::UNKNOWN;
         self.flags = Flags::from_rflags(Value::known(thread.flags));
         self.strings_descend = thread.flags & DIRECTION != 0;
-        self.decoded.seek(thread.ip);
         self.core.start(depth);
     }
 
@@ -144,17 +145,9 @@ impl Machine {
         }
         self.core
             .begin_instruction(self.registers[Register::IP].bits)?;
-        let code = self.core.fetch(host)?;
-        match self.decoded.next(code.low, code.high) {
-            Some(instruction) => self.instruction = *instruction,
-            None => host.call(Routine::Decode, self, code.low, code.high)?,
-        }
-        let next = self.core.ip.wrapping_add(self.instruction.length.into());
-        if next > code.end {
-            // The next step decodes the instruction again, with all of its bytes.
-            return self.core.fetch_next_page(host);
-        }
-        self.registers[Register::IP].bits = next;
+        self.fetch(host)?;
+        self.registers[Register::IP].bits =
+            self.core.ip.wrapping_add(self.instruction.length.into());
         self.execute(host, out)
     }
 
@@ -178,8 +171,14 @@ impl Machine {
         target: Value,
         out: &mut [Branch; MAX_DEPTH],
     ) -> Step {
-        self.registers[Register::IP].bits = target.bits;
-        self.decoded.seek(target.bits);
+        self.go_to(target.bits);
         self.core.branch(kind, target, out)
+    }
+
+    /// Leaves the current block for the instruction at `address`.
+    #[inline(always)]
+    pub(super) fn go_to(&mut self, address: u64) {
+        self.registers[Register::IP].bits = address;
+        self.core.code.end = 0;
     }
 }

@@ -94,7 +94,7 @@ impl Machine {
             is_saved: sign_mask(saved << (63 - bit)),
             offset_is_unknown: 0,
         };
-        (self.uses_vectors, self.spare_elements) = (true, i64::MAX);
+        (self.stale_vectors, self.spare_elements) = (0, i64::MAX);
         self.load_lanes::<2>(part(XMM, 160), 0, 0, area);
         self.load_lanes::<2>(part(YMM_UPPER, 576), 0, 2, area);
 

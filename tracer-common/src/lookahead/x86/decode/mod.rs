@@ -17,7 +17,6 @@ use self::operand::Field;
 use self::prefix::{Evex, Prefixes};
 pub use self::table::Encoding;
 use self::table::{Form, TABLE};
-use super::machine::{Machine, Step};
 use super::registers::Register;
 use crate::lookahead::core::value::{funnel, sign_extend};
 
@@ -105,21 +104,6 @@ impl Bytes {
         let byte = self.peek();
         self.skip(1);
         byte
-    }
-}
-
-impl Machine {
-    /// Decodes the instruction at the start of these 16 bytes.
-    #[inline(always)]
-    pub(super) fn decode(&mut self, low: u64, high: u64) -> Step {
-        let instruction = self.decoded.claim(low, high);
-        instruction.decode(Bytes {
-            low,
-            high,
-            taken: 0,
-        });
-        self.instruction = *instruction;
-        Ok(())
     }
 }
 

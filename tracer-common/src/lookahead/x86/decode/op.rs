@@ -261,6 +261,8 @@ pub enum LaneOp {
     Broadcast,
     /// The same from a general register.
     BroadcastGeneral,
+    /// Each element is filled with its bit of mask register `b`.
+    FromMask,
     /// The shifts move `b` by the immediate.
     ShiftUp,
     ShiftDown,

@@ -175,7 +175,6 @@ pub const RULES: &[Rule] = rules! {
     "evex p66 0F: 71-73"                      Vector(ForgetVector),                 Ux __ Mx Ib;
     "evex p66 3A: 19 39"                      Vector(ForgetVector),                 Wo __ __ Ib;
     "evex p66 3A: 1B 3B"                      Vector(ForgetVector),                 Wx2 __ __ Ib;
-    "evex pF3 38: 29 39"                      Rare(Forget),                         K __ Mx;
     "vex np p66 0F: reg 4A"                   Rare(Forget),                         K __ Mx;
     "vex p66 3A: reg 30-33"                   Rare(Forget),                         K __ Mx Ib;
 
@@ -270,7 +269,12 @@ pub const RULES: &[Rule] = rules! {
     "evex pF3 38: 26"                         LanesToMask(NoneCommon, BW),          K Hx Wx;
     "evex pF3 38: 27"                         LanesToMask(NoneCommon, DQ),          K Hx Wx;
 
+    "evex pF3 38: reg 29"                     LanesToMask(Greater, BW),             K __ Wx;
+    "evex pF3 38: reg 39"                     LanesToMask(Greater, DQ),             K __ Wx;
+
     // Masks.
+    "evex pF3 38: reg 28"                     Lanes(FromMask, BW),                  Vx __ Kb;
+    "evex pF3 38: reg 38"                     Lanes(FromMask, DQ),                  Vx __ Kb;
     "vex np 0F: reg 90"                       Rare(MaskMove),                       K __ Kwq;
     "vex p66 0F: reg 90"                      Rare(MaskMove),                       K __ Kbd;
     "vex np 0F: mem 90"                       Rare(MaskMove),                       K __ Ewq;

@@ -249,6 +249,10 @@ impl Machine {
                 a.rearrange(|bits| elements.shift(op, bits, count.bits))
                     ^ Value::unless(count.unknown, 0)
             }
+            LaneOp::FromMask => self
+                .b()
+                .shift_right(lane.wrapping_mul(elements.per_lane))
+                .rearrange(|bits| elements.expand(bits)),
             LaneOp::BlendBySign => {
                 // Without VEX there is no immediate, and the mask is in xmm0.
                 let mask = self.vectors[Register(immediate as u8 >> 4)].lane(lane);

@@ -45,8 +45,7 @@ impl Machine {
             again &= (equal.bits != 0) == (repeat == Repeat::WhileEqual);
         }
         if again {
-            self.registers[Register::IP].bits = self.core.ip;
-            self.decoded.seek(self.core.ip);
+            self.go_to(self.core.ip);
         }
         Ok(())
     }

@@ -63,12 +63,34 @@ impl Machine {
         self.doubts.from_vectors |= !value.is_known() & !self.reads_skipped_result();
     }
 
-    /// Marks all vector registers as unknown. This is put off until a trace first needs them.
+    /// Marks a vector register as unknown, if the trace has not used it yet. Doing that to all of
+    /// them at the start would touch 4 KiB of cold memory.
     #[inline(always)]
-    fn forget_vectors(&mut self) {
-        self.uses_vectors = true;
-        for number in 0..32 {
-            self.vectors[Register(number)].forget();
+    fn refresh_vector(&mut self, register: Register) {
+        let bit = 1 << (register.0 % 64);
+        if self.stale_vectors & bit != 0 {
+            self.stale_vectors ^= bit;
+            self.vectors[register].forget();
+        }
+    }
+
+    /// Does that for each register that the current instruction can read.
+    #[inline(always)]
+    pub(in crate::lookahead::x86) fn refresh_vectors(&mut self) -> Step {
+        self.refresh_vector(self.instruction.destination);
+        self.refresh_vector(self.instruction.a);
+        self.refresh_vector(self.instruction.b);
+        self.refresh_vector(self.implied_vector());
+        Ok(())
+    }
+
+    /// The mask of `blendv`, or the result of `pcmpistrm`. Other instructions do not use it.
+    #[inline(always)]
+    fn implied_vector(&self) -> Register {
+        match self.instruction.op {
+            Op::Lanes(LaneOp::BlendBySign, _) => Register(self.instruction.immediate as u8 >> 4),
+            Op::Text => Register(0),
+            _ => Register::ZERO,
         }
     }
 
@@ -174,6 +196,8 @@ impl Machine {
         self.core.spend(2);
         let kept = Value::known(if self.size() == 16 { u64::MAX } else { 0 });
         for number in 0..16 {
+            // A stale register ends up wholly unknown, which is less than is known, but safe.
+            let number = number * u8::from(self.stale_vectors >> number & 1 == 0);
             let [first, second, upper @ ..] = &mut self.vectors[Register(number)].0;
             (*first, *second) = (*first & kept, *second & kept);
             Vector::clear(upper);
@@ -194,8 +218,19 @@ impl Machine {
     #[inline(always)]
     pub(in crate::lookahead::x86) fn load_vector(&mut self, host: &mut impl Host) -> Step {
         self.has_result = false;
-        if !self.uses_vectors {
-            self.forget_vectors();
+        let operands = [
+            self.instruction.destination,
+            self.instruction.a,
+            self.instruction.b,
+            self.implied_vector(),
+        ];
+        if operands
+            .iter()
+            .fold(0, |all, it| all | self.stale_vectors >> (it.0 % 64))
+            & 1
+            != 0
+        {
+            host.call(Routine::RefreshVectors, self, 0, 0)?;
         }
         let (access, evex) = (self.instruction.access, self.instruction.evex);
         let is_in_memory = access.has(Access::LOAD_VECTOR) | access.has(Access::STORE_VECTOR);

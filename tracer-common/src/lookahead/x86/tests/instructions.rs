@@ -207,7 +207,7 @@ impl Rig {
         aim_at(self.data + 96, instruction, &mut regs, random);
         self.tracee.set_regs(&regs);
         machine.start(&thread(regs), 2);
-        (machine.uses_vectors, machine.spare_elements) = (true, i64::MAX);
+        (machine.stale_vectors, machine.spare_elements) = (0, i64::MAX);
 
         let data: [u64; DATA_WORDS] = std::array::from_fn(|_| interesting(random, common));
         self.memory

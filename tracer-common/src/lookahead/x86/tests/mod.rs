@@ -22,6 +22,8 @@ fn decode(machine: &mut Machine, bytes: &[u8]) -> Instruction {
     let mut words = [0; 2];
     let length = bytes.len().min(16);
     bytemuck::bytes_of_mut(&mut words)[..length].copy_from_slice(&bytes[..length]);
-    machine.decode(words[0], words[1]).unwrap();
+    machine.core.code.window[..2].copy_from_slice(&words);
+    machine.decoded_to = 0;
+    machine.decode_next(0).unwrap();
     machine.instruction
 }

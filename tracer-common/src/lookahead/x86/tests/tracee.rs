@@ -67,9 +67,14 @@ impl Tracee {
     pub fn borrow(tid: i32) -> Option<Self> {
         // SAFETY: neither request takes a pointer.
         let is_stopping = unsafe {
-            libc::ptrace(libc::PTRACE_SEIZE, tid, 0, 0) == 0 && libc::ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0) == 0
+            libc::ptrace(libc::PTRACE_SEIZE, tid, 0, 0) == 0
+                && libc::ptrace(libc::PTRACE_INTERRUPT, tid, 0, 0) == 0
         };
-        let mut tracee = is_stopping.then(|| Self { pid: tid, ended: false, is_borrowed: true })?;
+        let mut tracee = is_stopping.then(|| Self {
+            pid: tid,
+            ended: false,
+            is_borrowed: true,
+        })?;
         match tracee.wait()? {
             libc::SIGTRAP => Some(tracee),
             signal => {
@@ -91,7 +96,10 @@ impl Tracee {
     fn wait(&mut self) -> Option<i32> {
         let mut status = 0;
         // SAFETY: `status` outlives the call.
-        assert_eq!(unsafe { libc::waitpid(self.pid, &mut status, libc::__WALL) }, self.pid);
+        assert_eq!(
+            unsafe { libc::waitpid(self.pid, &mut status, libc::__WALL) },
+            self.pid
+        );
         self.ended = !libc::WIFSTOPPED(status);
         (!self.ended).then(|| libc::WSTOPSIG(status))
     }
