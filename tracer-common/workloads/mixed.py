@@ -4,12 +4,12 @@ import json
 import re
 
 
-def fibonacci(n):
+def fibonacci(n: int) -> int:
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
 for _ in range(60):
-    counts = {}
+    counts: dict[str, int] = {}
     for i in range(30000):
         word = f"word{i * 7919 % 5003}"
         counts[word] = counts.get(word, 0) + 1

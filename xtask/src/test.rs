@@ -43,6 +43,7 @@ const PACKAGES: &[&str] = &[
     "openjdk-17-jdk-headless",
     "python3",
     "qemu-user",
+    "python3-venv",
     "sqlite3",
     "sudo",
     "tmux",
@@ -50,6 +51,9 @@ const PACKAGES: &[&str] = &[
     "xz-utils",
     "zstd",
 ];
+
+/// NumPy is here for its type annotations.
+const PYTHON_TOOLS: [&str; 3] = ["ruff==0.12.*", "mypy==1.17.*", "numpy==2.2.*"];
 
 /// The fuzz targets are a workspace of their own.
 const FUZZ: &str = "tracer/fuzz/Cargo.toml";
@@ -67,7 +71,7 @@ pub struct Options {
 enum Step {
     /// rustfmt
     Format,
-    /// cargo check, and clippy with warnings denied
+    /// cargo check, clippy with warnings denied, and ruff and mypy on the Python workloads
     Lint,
     /// clippy on the eBPF code, and whether the committed objects are fresh
     Ebpf,
@@ -210,6 +214,21 @@ fn lint(sh: &Shell) -> Result<()> {
         "cargo clippy --quiet --manifest-path {FUZZ} --config {profiles} -- -D warnings"
     )
     .env("CARGO_TARGET_DIR", folders::target())
+    .run()?;
+    lint_python(sh)
+}
+
+fn lint_python(sh: &Shell) -> Result<()> {
+    let tools = folders::cached("python", |folder| {
+        cmd!(sh, "/usr/bin/python3 -m venv {folder}").run()?;
+        Ok(cmd!(sh, "{folder}/bin/pip install --quiet {PYTHON_TOOLS...}").run()?)
+    })?;
+    let (sources, cache) = ("tracer-common/workloads", folders::target().join("mypy"));
+    cmd!(sh, "{tools}/bin/ruff check --no-cache {sources}").run()?;
+    cmd!(
+        sh,
+        "{tools}/bin/mypy --strict --cache-dir {cache} {sources}"
+    )
     .run()?;
     Ok(())
 }

@@ -35,7 +35,9 @@ fn the_kernel_computes_what_the_cpu_does() {
         &mut stage.tracer(&format!("{RUN} --depth 128 -n 200 -- ./rehearsed")),
     ));
     let reached = distinct(samples.iter().flat_map(branches), "/to/sym");
-    for part in ["products", "bits", "atomics", "vectors", "reals", "strings"] {
+    for part in [
+        "products", "bits", "atomics", "vectors", "reals", "numerics", "ciphers", "strings",
+    ] {
         assert!(reached.contains(part), "{part} is not among {reached:?}");
     }
     assert!(!reached.contains("wrong"));

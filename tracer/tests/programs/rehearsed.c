@@ -38,6 +38,19 @@ static uint64_t vectors(void) {
 
 static uint64_t reals(void) { return ((double)(int64_t)b / 7 + 0.3) * 1.1 - (float)(int)local; }
 
+static uint64_t numerics(void) {
+    __m128d pair = _mm_cvtepi32_pd(_mm_set_epi32(b, local));
+    pair = _mm_sqrt_pd(_mm_fmadd_pd(pair, pair, _mm_set1_pd(0.3)));
+    return _mm_cvttsd_si64(_mm_floor_pd(_mm_hadd_pd(pair, pair)));
+}
+
+__attribute__((target("aes,pclmul"))) static uint64_t ciphers(void) {
+    __m128i block = _mm_set_epi64x(a, b), words = _mm_loadu_si128((void *)text);
+    block = _mm_clmulepi64_si128(_mm_aesenc_si128(block, words), words, 1);
+    return _mm_cvtsi128_si64(_mm_madd_epi16(block, words)) +
+           _mm_cmpistri(_mm_cvtsi32_si128('k' + b % 2), words, _SIDD_CMP_EQUAL_ANY);
+}
+
 static uint64_t strings(void) {
     char *to = copy, *from = text;
     uint64_t count = 9;
@@ -46,7 +59,8 @@ static uint64_t strings(void) {
     return strlen(copy) + (strchr(copy, 'j') - copy) * 64 + (memcmp(copy, text + 1, b % 16) > 0);
 }
 
-static uint64_t (*volatile parts[])(void) = {products, bits, atomics, vectors, reals, strings};
+static uint64_t (*volatile parts[])(void) = {products, bits,     atomics, vectors,
+                                             reals,    numerics, ciphers, strings};
 enum { PARTS = sizeof parts / sizeof *parts };
 
 __attribute__((noinline)) void wrong(void) { abort(); }

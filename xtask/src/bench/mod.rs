@@ -13,6 +13,7 @@ mod table;
 mod types;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
@@ -27,6 +28,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("neighbour", neighbour::run),
     ("endurance", endurance::run),
     ("lookahead", lookahead::run),
+    ("census", lookahead::census),
     ("exactness", exactness::run),
     ("report", report::run),
     ("types", types::run),
@@ -48,6 +50,9 @@ pub struct Options {
     /// Measure this binary instead of building one
     #[arg(long, value_name = "PATH")]
     tracer: Option<PathBuf>,
+    /// Compare with this binary instead of building the first release
+    #[arg(long, value_name = "PATH")]
+    released: Option<PathBuf>,
 }
 
 /// What a benchmark works with.
@@ -60,7 +65,32 @@ pub struct Bench<'a> {
     pub folder: PathBuf,
 }
 
+/// The commit of the first release.
+const RELEASE: &str = "134755d";
+
+static RELEASED: OnceLock<PathBuf> = OnceLock::new();
+
+impl Bench<'_> {
+    /// The first release's binary, which some benchmarks run beside today's.
+    pub fn released(&self) -> Result<PathBuf> {
+        if let Some(given) = RELEASED.get() {
+            return Ok(given.clone());
+        }
+        let (sh, workspace) = (self.sh, folders::workspace());
+        let folder = folders::cached(&format!("tracer-{RELEASE}"), |folder| {
+            let _inside = sh.push_dir(folder);
+            let archive = cmd!(sh, "git -C {workspace} archive {RELEASE}").output()?;
+            cmd!(sh, "tar --extract").stdin(archive.stdout).run()?;
+            Ok(cmd!(sh, "cargo build --release --locked --target-dir target").run()?)
+        })?;
+        Ok(folder.join("target/release/tracer"))
+    }
+}
+
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
+    if let Some(released) = &options.released {
+        let _ = RELEASED.set(released.canonicalize()?);
+    }
     let tracer = match &options.tracer {
         Some(tracer) => tracer.canonicalize()?,
         None => {

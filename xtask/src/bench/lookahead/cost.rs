@@ -14,6 +14,8 @@ struct Run {
     /// The share of its time that the program spent in gaps.
     lost: f64,
     cpu_seconds: f64,
+    /// The 99.9th percentile of the gaps, and the longest, in seconds.
+    stalls: [f64; 2],
     stderr: String,
 }
 
@@ -23,7 +25,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     cmd!(sh, "gcc -O2 gaps.c -o gaps").quiet().run()?;
     let usual = u64::from(DEFAULT_FREQUENCY);
     let cap = MAX_INSTRUCTIONS_PER_SECOND / u64::from(instruction_budget(32));
-    let mut rows = Vec::new();
+    let (mut rows, released) = (Vec::new(), &bench.released()?);
     for (code, work) in [
         ("3 instructions a branch", "tight"),
         ("15 instructions a branch", "wide"),
@@ -43,6 +45,7 @@ pub fn run(bench: &Bench) -> Result<()> {
                 branches.map_or("none".into(), |count| {
                     format!("{:.0}", count / run.cpu_seconds)
                 }),
+                format!("{:.0}, {:.0}", run.stalls[0] * 1e6, run.stalls[1] * 1e6),
             ]);
         };
         let hertz = usual.to_string();
@@ -53,10 +56,11 @@ pub fn run(bench: &Bench) -> Result<()> {
             )
         };
         add("`perf record -e cpu-clock`", usual, median(perf)?);
-        for (tool, rate, depth) in [
-            ("defaults", usual, "32"),
-            ("`--depth 128`", usual, "128"),
-            ("at the cap", cap, "32"),
+        for (tool, tracer, rate, depth) in [
+            ("defaults", tracer, usual, "32"),
+            ("first release", released, usual, "32"),
+            ("`--depth 128`", tracer, usual, "128"),
+            ("at the cap", tracer, cap, "32"),
         ] {
             let hertz = rate.to_string();
             let traced = || {
@@ -76,6 +80,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             "Time lost",
             "µs a sample",
             "Branches a CPU second",
+            "Stall in µs: 99.9%, worst",
         ],
         &rows,
     );
@@ -95,6 +100,7 @@ fn median<'a>(command: impl Fn() -> Cmd<'a>) -> Result<Run> {
         runs.push(Run {
             lost: figures[1] / figures[0],
             cpu_seconds: figures[2],
+            stalls: [figures[3], figures[4]],
             stderr,
         });
     }

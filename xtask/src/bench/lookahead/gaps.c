@@ -1,5 +1,6 @@
 // Measures the gaps in its own running: it times each of many equal pieces of work, and adds up
-// the excess of those that something interrupted. Prints seconds: run, lost, and CPU in all.
+// the excess of those that something interrupted. Prints seconds: run, lost, CPU in all, and the
+// 99.9th percentile and the longest of the gaps.
 // No branch depends on the clock until the end, as that would cut traces short.
 //
 // `gaps tight` takes a branch every 3 instructions, and `gaps wide` every 15. `gaps vector`
@@ -78,6 +79,7 @@ int main(int argc, char **argv) {
         sorted[i] = ticks[i * (PIECES / SAMPLE)];
     qsort(sorted, SAMPLE, sizeof *sorted, ascending);
     double usual = sorted[SAMPLE / 2] * tick, ran = 0, lost = 0;
+    int gaps = 0;
     for (int piece = 0; piece < PIECES; piece++) {
         double took = ticks[piece] * tick;
         // A piece that took this long was descheduled, which is not the tracer's cost.
@@ -85,7 +87,10 @@ int main(int argc, char **argv) {
             continue;
         ran += took;
         if (took > usual + 2e-6)
-            lost += took - usual;
+            lost += took - usual, ticks[gaps++] = ticks[piece];
     }
-    fprintf(stderr, "gaps %f %f %f\n", ran, lost, (double)clock() / CLOCKS_PER_SEC);
+    double cpu = (double)clock() / CLOCKS_PER_SEC;
+    qsort(ticks, gaps, sizeof *ticks, ascending);
+    fprintf(stderr, "gaps %f %f %f %f %f\n", ran, lost, cpu, ticks[gaps - 1 - gaps / 1000] * tick - usual,
+            ticks[gaps - 1] * tick - usual);
 }

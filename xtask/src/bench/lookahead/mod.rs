@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Bench;
+pub use reach::census;
 
 pub fn run(bench: &Bench) -> Result<()> {
     cost::run(bench)?;

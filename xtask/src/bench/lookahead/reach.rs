@@ -1,106 +1,162 @@
 //! How many of the samples in real programs reach their depth, and how long the kernel takes.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result};
 use aya::sys::{Stats, enable_stats};
+use tracer_common::lookahead::DEFAULT_FREQUENCY;
 use xshell::cmd;
 
 use crate::bench::{Bench, measure, table};
 use crate::{debian, folders};
 
-const PROGRAMS: [&str; 11] = [
-    "gzip",
-    "xz",
-    "sqlite3",
-    "python3",
-    "cc1",
-    "hashmap",
-    "hashmap-large",
-    "node",
+const PROGRAMS: &str = "gzip xz sqlite3 python3 cc1 hashmap hashmap-large node perl sort objdump \
+    go java numpy libm zstd ripgrep redis";
+const PACKAGES: [&str; 8] = [
+    "default-jdk-headless",
+    "golang-go",
     "perl",
-    "sort",
-    "objdump",
+    "python3-numpy",
+    "redis-server",
+    "redis-tools",
+    "ripgrep",
+    "zstd",
 ];
 
 /// Runs a workload for three seconds at most, then saves what the kernel says of tracer's programs.
 const WRAPPER: &str = r#"timeout 3 "$0" "$1" >/dev/null; cat /proc/$PPID/fdinfo/* >programs; true"#;
 
-pub fn run(bench: &Bench) -> Result<()> {
-    debian::install(bench.sh, &["perl"])?;
+/// Builds the workloads in the benchmark's folder, and returns the script that runs one.
+fn prepare(bench: &Bench) -> Result<PathBuf> {
+    debian::install(bench.sh, &PACKAGES)?;
     let workloads = folders::workspace().join("tracer-common/workloads/run.sh");
-    let (sh, tracer) = (bench.sh, &bench.tracer);
-    cmd!(sh, "{workloads} prepare").quiet().run()?;
+    for part in ["prepare", "prepare-more"] {
+        cmd!(bench.sh, "{workloads} {part}").quiet().run()?;
+    }
+    Ok(workloads)
+}
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let (sh, workloads, released) = (bench.sh, prepare(bench)?, bench.released()?);
     let _timing = enable_stats(Stats::RunTime)?;
     let mut rows = Vec::new();
-    for name in PROGRAMS {
-        let trace = |depth: &str| -> Result<_> {
+    for name in PROGRAMS.split_whitespace() {
+        let trace = |tracer: &Path, depth: &str| -> Result<Traces> {
             let command = cmd!(
                 sh,
                 "{tracer} run --lbr --source lookahead --json --keep-root"
             )
             .args(["--depth", depth, "--", "sh", "-c", WRAPPER]);
-            let summary =
-                super::summary(&measure::once(command.arg(&workloads).arg(name))?.stderr)?;
-            Ok(Endings::of(&summary["stops"]))
+            let stderr = measure::once(command.arg(&workloads).arg(name))?.stderr;
+            Traces::of(&super::summary(&stderr)?, &sh.read_file("programs")?)
         };
-        let (deep, usual) = (trace("128")?, trace("32")?);
-        let nanoseconds = run_time(&sh.read_file("programs")?)?;
+        let (usual, usual_before) = (trace(&bench.tracer, "32")?, trace(&released, "32")?);
+        let (deep, deep_before) = (trace(&bench.tracer, "128")?, trace(&released, "128")?);
+        let both =
+            |show: fn(&Traces) -> String, now, before| format!("{} ({})", show(now), show(before));
         rows.push([
             name.to_owned(),
-            usual.samples.to_string(),
-            usual.share(usual.complete),
-            deep.share(deep.complete),
-            format!("{:.1}", nanoseconds as f64 / 1e3 / usual.samples as f64),
-            usual
-                .commonest
-                .as_ref()
-                .map_or("none".into(), |(count, why)| {
-                    format!("{why} {}", usual.share(*count))
-                }),
+            usual.count.to_string(),
+            both(Traces::reach, &usual, &usual_before),
+            both(Traces::reach, &deep, &deep_before),
+            both(Traces::share_of_time, &usual, &usual_before),
+            format!("{:.0}", deep.nanoseconds_a_branch()),
+            format!(
+                "{:.2}",
+                deep.nanoseconds_a_branch() / deep_before.nanoseconds_a_branch()
+            ),
         ]);
     }
     let headings = [
-        "Reach",
-        "User samples",
+        "Program (first release)",
+        "Traces",
         "Reach 32",
         "Reach 128",
-        "eBPF µs at 32",
-        "Commonest early end at 32",
+        "eBPF time at 32",
+        "ns a branch at 128",
+        "Of the first release's",
     ];
     table::print(headings, &rows);
     Ok(())
 }
 
-struct Endings {
-    samples: u64,
+/// Which instructions end traces. The interpreter's tests count that on stopped threads.
+pub fn census(bench: &Bench) -> Result<()> {
+    prepare(bench)?;
+    let _workspace = bench.sh.push_dir(folders::workspace());
+    let test = cmd!(
+        bench.sh,
+        "cargo test --quiet --locked --package tracer-common --lib what_ends_traces"
+    );
+    let output = test
+        .args(["--", "--ignored", "--nocapture"])
+        .env(
+            "WORKLOADS",
+            Vec::from_iter(PROGRAMS.split_whitespace()).join(" "),
+        )
+        .env("WORKLOADS_FOLDER", &bench.folder)
+        .read()?;
+    let row = |line: &str| {
+        let cells = line
+            .split_once("census ")?
+            .1
+            .splitn(3, ' ')
+            .map(String::from);
+        Vec::from_iter(cells).try_into().ok()
+    };
+    table::print(
+        ["Program", "Traces", "Early ends"],
+        &Vec::from_iter(output.lines().filter_map(row)),
+    );
+    Ok(())
+}
+
+struct Traces {
+    count: u64,
     complete: u64,
-    commonest: Option<(u64, String)>,
+    at_system_calls: u64,
+    branches: u64,
+    /// The time of all of tracer's programs. It includes the little that they spend on other tasks.
+    nanoseconds: u64,
 }
 
-impl Endings {
-    fn of(stops: &serde_json::Value) -> Self {
-        let stops = stops.as_object().into_iter().flatten();
-        let counts = stops.filter_map(|(why, count)| Some((count.as_u64()?, why.clone())));
-        let (complete, early): (Vec<_>, Vec<_>) = counts.partition(|(_, why)| why == "depth");
-        let sum = |counts: &[(u64, String)]| counts.iter().map(|it| it.0).sum::<u64>();
-        Self {
-            samples: sum(&complete) + sum(&early),
-            complete: sum(&complete),
-            commonest: early.into_iter().max().filter(|it| it.0 > 0),
-        }
+impl Traces {
+    fn of(summary: &serde_json::Value, fdinfo: &str) -> Result<Self> {
+        let stops = summary["stops"]
+            .as_object()
+            .context("there were no traces")?;
+        let ending = |name: &str| stops.get(name).and_then(|it| it.as_u64()).unwrap_or(0);
+        let times = fdinfo
+            .lines()
+            .filter_map(|line| line.strip_prefix("run_time_ns:"));
+        Ok(Self {
+            count: stops.keys().map(|name| ending(name)).sum(),
+            complete: ending("depth"),
+            at_system_calls: ending("syscall"),
+            branches: summary["branches"]
+                .as_u64()
+                .context("no count of branches")?,
+            nanoseconds: times
+                .filter_map(|time| time.trim().parse::<u64>().ok())
+                .sum(),
+        })
     }
 
-    fn share(&self, count: u64) -> String {
-        format!("{:.1}%", count as f64 * 100.0 / self.samples as f64)
+    /// Traces that end at a system call are not counted.
+    fn reach(&self) -> String {
+        format!(
+            "{:.1}%",
+            100.0 * self.complete as f64 / (self.count - self.at_system_calls) as f64
+        )
     }
-}
 
-/// The time of all of tracer's programs. It includes the little that they spend on other tasks.
-fn run_time(fdinfo: &str) -> Result<u64> {
-    let times = fdinfo
-        .lines()
-        .filter_map(|line| line.strip_prefix("run_time_ns:"));
-    times
-        .filter_map(|time| time.trim().parse().ok())
-        .reduce(|sum: u64, time| sum + time)
-        .context("the kernel timed no program")
+    /// Each trace stands for one sampling period of the target's time.
+    fn share_of_time(&self) -> String {
+        let seconds = self.count as f64 / f64::from(DEFAULT_FREQUENCY);
+        format!("{:.2}%", self.nanoseconds as f64 / 1e7 / seconds)
+    }
+
+    fn nanoseconds_a_branch(&self) -> f64 {
+        self.nanoseconds as f64 / self.branches as f64
+    }
 }

@@ -93,6 +93,16 @@ fn figures(
         cmd!(sh, "{tracer} script {input}"),
         cmd!(sh, "perf script -F {PERF_SCRIPT_FIELDS} -i {input}"),
     )?;
+    let released = bench.released()?;
+    let beside_release = |command: &str| -> Result<String> {
+        let [now, before] = measure::beside(
+            cmd!(sh, "{tracer} {command} {input}"),
+            cmd!(sh, "{released} {command} {input}"),
+        )?;
+        Ok(format!("{:.2}", now.wall_seconds / before.wall_seconds))
+    };
+    let (report_of_release, script_of_release) =
+        (beside_release("report")?, beside_release("script")?);
     recording.write(&input, 10 * playings)?;
     let report_tenfold = measure::once(cmd!(sh, "{tracer} report {input}"))?;
     let script_tenfold = measure::once(cmd!(sh, "{tracer} script {input}"))?;
@@ -116,10 +126,12 @@ fn figures(
         ("Distinct branches", distinct.to_string()),
         ("`perf report`: time (CPU time)", time(&perf_report)),
         ("`tracer report`", time(&report)),
-        ("Speed-up; the target is 15x", speed(&report, &perf_report)),
+        ("Speed-up; the target is 25x", speed(&report, &perf_report)),
+        ("Of the first release's time", report_of_release),
         ("`perf script`: time (CPU time)", time(&perf_script)),
         ("`tracer script`", time(&script)),
-        ("Speed-up; the target is 3x", speed(&script, &perf_script)),
+        ("Speed-up; the target is 5x", speed(&script, &perf_script)),
+        ("Of the first release's time", script_of_release),
         ("`perf report`: peak memory", peak(&perf_report)),
         (
             "`tracer report`; the target is under 25%",
