@@ -72,6 +72,10 @@ impl Machine {
     /// Makes the block at the core's `ip` agree with the thread's code.
     #[inline(always)]
     pub(in crate::lookahead::x86) fn check_block(&mut self, host: &mut impl Host) -> Step {
+        // eBPF has no prefetch. These reads let the block's cache misses overlap with the window's.
+        for pair in self.decoded.block(self.core.ip).instructions.chunks_exact(2) {
+            opaque(pair[0].immediate);
+        }
         self.core.read_window(host)?;
         let (ip, code) = (self.core.ip, &self.core.code);
         let block = self.decoded.block(ip);
