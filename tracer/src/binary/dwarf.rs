@@ -1,20 +1,25 @@
 //! Source lines and inlined frames, from DWARF.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use addr2line::{FrameIter, LookupContinuation, LookupResult};
 use anyhow::{Context, Result};
+use gimli::Reader;
 
 use super::demangle;
 use super::elf::Elf;
+use super::pages::PagedReader;
 use super::search::Finder;
 use super::split_dwarf::SplitUnits;
 use crate::model::{Mapping, Vaddr};
 
-/// How DWARF sections are held.
+/// DWARF that is read as it is needed.
+pub(crate) type PagedDwarf = gimli::Dwarf<PagedReader>;
+/// A section of DWARF that is held in memory.
 pub type DwarfReader = gimli::EndianRcSlice<gimli::LittleEndian>;
-/// A binary's DWARF.
+/// All of a binary's DWARF, in memory.
 pub type Dwarf = gimli::Dwarf<DwarfReader>;
 
 /// A place in the source. All of its text is untrusted.
@@ -30,14 +35,15 @@ pub struct Frame {
 
 /// A binary's DWARF, with an index by address.
 pub struct DebugInfo {
-    pub dwarf: Arc<Dwarf>,
+    pub dwarf: Arc<PagedDwarf>,
+    in_memory: OnceCell<Dwarf>,
     split: SplitUnits,
-    pub index: addr2line::Context<DwarfReader>,
+    pub index: addr2line::Context<PagedReader>,
 }
 
 impl DebugInfo {
     pub fn load(elf: &Elf, mapping: &Mapping, finder: &Finder) -> Result<Self> {
-        let mut dwarf = Dwarf::load(|id| section(elf, id))?;
+        let mut dwarf = PagedDwarf::load(|id| section(elf, id))?;
         if let Some(supplement) = finder.supplement(elf, mapping) {
             dwarf.load_sup(|id| section(&supplement, id))?;
         }
@@ -46,11 +52,24 @@ impl DebugInfo {
         Ok(Self {
             index: addr2line::Context::from_arc_dwarf(dwarf.clone())?,
             dwarf,
+            in_memory: OnceCell::new(),
             split: SplitUnits::new(elf, mapping),
         })
     }
 
-    fn look_up(&self, vaddr: Vaddr, finder: &Finder) -> Option<FrameIter<'_, DwarfReader>> {
+    /// Reads all sections. One that can no longer be read is empty.
+    pub fn in_memory(&self) -> &Dwarf {
+        let whole = |it: &PagedReader| {
+            DwarfReader::new(
+                it.to_slice().unwrap_or_default().into(),
+                gimli::LittleEndian,
+            )
+        };
+        #[expect(deprecated, reason = "`Dwarf` has no other way to change its reader")]
+        self.in_memory.get_or_init(|| self.dwarf.borrow(whole))
+    }
+
+    fn look_up(&self, vaddr: Vaddr, finder: &Finder) -> Option<FrameIter<'_, PagedReader>> {
         let mut lookup = self.index.find_frames(vaddr.0);
         loop {
             lookup = match lookup {
@@ -87,7 +106,7 @@ impl DebugInfo {
                 while let Some(range) = ranges.next()? {
                     // The linker leaves a function that it has discarded at address zero.
                     if let Some(name) = outermost(range.begin).filter(|_| range.begin != 0) {
-                        each(name.bytes(), range.begin..range.end);
+                        each(&name.to_slice()?, range.begin..range.end);
                     }
                 }
             }
@@ -121,16 +140,11 @@ impl DebugInfo {
     }
 }
 
-fn section(elf: &Elf, id: gimli::SectionId) -> Result<DwarfReader> {
+fn section(elf: &Elf, id: gimli::SectionId) -> Result<PagedReader> {
     use gimli::SectionId::{DebugMacinfo, DebugMacro, DebugNames};
     let is_needed = !matches!(id, DebugMacinfo | DebugMacro | DebugNames);
-    let bytes = match elf.section(id.name()) {
-        Some(section) if is_needed => elf.read(section).context(id.name())?,
-        _ => Vec::new(),
-    };
-    Ok(reader(bytes))
-}
-
-pub(super) fn reader(bytes: Vec<u8>) -> DwarfReader {
-    DwarfReader::new(bytes.into(), gimli::LittleEndian)
+    match elf.section(id.name()) {
+        Some(section) if is_needed => PagedReader::of_section(elf, section).context(id.name()),
+        _ => Ok(PagedReader::of_bytes(Vec::new())),
+    }
 }

@@ -21,6 +21,7 @@ pub(crate) mod kernel;
 mod loading;
 mod miss;
 mod notices;
+mod pages;
 mod perf_map;
 mod reference;
 mod search;
@@ -46,6 +47,7 @@ use table::SymbolTable;
 pub use cache::CacheFile;
 pub(crate) use catalog::Catalog;
 pub use debuginfod::{Debuginfod, Download};
+pub(crate) use dwarf::PagedDwarf;
 pub use dwarf::{Dwarf, DwarfReader, Frame};
 pub use elf::Segment;
 pub use files::open as open_regular;
@@ -54,6 +56,7 @@ pub(crate) use identify::segments_of;
 pub use inline_stack::{InlineFrame, InlineStacks};
 pub use miss::Miss;
 pub(crate) use notices::Notices;
+pub(crate) use pages::PagedReader;
 pub(crate) use perf_map::is_anonymous;
 pub(crate) use reference::ProcessSerial;
 pub use reference::{BinaryKind, BinaryRef};
@@ -364,6 +367,11 @@ impl Binary {
 
     /// Its DWARF, from the file itself or a separate one.
     pub fn dwarf(&self) -> Result<&Dwarf, Miss> {
+        Ok(self.image()?.debug_info(&self.finder)?.in_memory())
+    }
+
+    /// Like [`Self::dwarf`], but reads only the parts that are used.
+    pub(crate) fn paged_dwarf(&self) -> Result<&PagedDwarf, Miss> {
         Ok(&self.image()?.debug_info(&self.finder)?.dwarf)
     }
 

@@ -9,8 +9,9 @@ use addr2line::SplitDwarfLoad;
 use anyhow::Result;
 use gimli::{DwarfPackage, DwoId, Reader, Section, SectionId};
 
-use super::dwarf::{Dwarf, DwarfReader, reader};
+use super::dwarf::PagedDwarf;
 use super::elf::Elf;
+use super::pages::PagedReader;
 use super::search::Finder;
 use crate::model::Mapping;
 
@@ -19,7 +20,7 @@ pub struct SplitUnits {
     /// The file with the skeleton units.
     skeletons: Elf,
     mapping: Mapping,
-    packages: OnceCell<Vec<DwarfPackage<DwarfReader>>>,
+    packages: OnceCell<Vec<DwarfPackage<PagedReader>>>,
 }
 
 impl SplitUnits {
@@ -32,11 +33,20 @@ impl SplitUnits {
     }
 
     /// DWARF whose first unit is the wanted one. If there is none, a notice says why.
-    pub fn load(&self, wanted: &SplitDwarfLoad<DwarfReader>, finder: &Finder) -> Option<Dwarf> {
+    pub fn load(
+        &self,
+        wanted: &SplitDwarfLoad<PagedReader>,
+        finder: &Finder,
+    ) -> Option<PagedDwarf> {
         let (id, parent) = (wanted.dwo_id, &*wanted.parent);
         let packages = self.packages.get_or_init(|| {
             let found = finder.packages(&self.skeletons, &self.mapping);
-            let load = |elf| DwarfPackage::load(|id| split_section(&elf, id), reader(Vec::new()));
+            let load = |elf| {
+                DwarfPackage::load(
+                    |id| split_section(&elf, id),
+                    PagedReader::of_bytes(Vec::new()),
+                )
+            };
             found.filter_map(|elf| load(elf).ok()).collect()
         });
         let packed = packages.iter().find_map(|it| it.find_cu(id, parent).ok()?);
@@ -44,8 +54,8 @@ impl SplitUnits {
             return packed;
         }
         let [folder, name] = [&wanted.comp_dir, &wanted.path].map(|text| {
-            let bytes = text.as_ref().map_or(&[][..], DwarfReader::bytes);
-            PathBuf::from(OsStr::from_bytes(bytes))
+            let bytes = text.as_ref().and_then(|it| it.to_slice().ok());
+            PathBuf::from(OsStr::from_bytes(&bytes.unwrap_or_default()))
         });
         let mut why = "was not found";
         for elf in finder.split_files(&folder, &name, &self.mapping) {
@@ -66,8 +76,8 @@ impl SplitUnits {
 }
 
 /// The DWARF of a `.dwo`, from the unit with this ID on. Type units may come before it.
-fn unit_in(elf: &Elf, id: DwoId, parent: &Dwarf) -> Result<Option<Dwarf>> {
-    let mut dwarf = Dwarf::load(|id| split_section(elf, id))?;
+fn unit_in(elf: &Elf, id: DwoId, parent: &PagedDwarf) -> Result<Option<PagedDwarf>> {
+    let mut dwarf = PagedDwarf::load(|id| split_section(elf, id))?;
     dwarf.make_dwo(parent);
     let mut headers = dwarf.units();
     while let Some(header) = headers.next()? {
@@ -83,7 +93,7 @@ fn unit_in(elf: &Elf, id: DwoId, parent: &Dwarf) -> Result<Option<Dwarf>> {
 }
 
 /// gcc gives each type unit a section of its own, so all sections of the name are joined.
-fn split_section(elf: &Elf, id: SectionId) -> Result<DwarfReader> {
+fn split_section(elf: &Elf, id: SectionId) -> Result<PagedReader> {
     let mut bytes = Vec::new();
     for section in id
         .dwo_name()
@@ -93,5 +103,5 @@ fn split_section(elf: &Elf, id: SectionId) -> Result<DwarfReader> {
         bytes.append(&mut elf.read(section)?);
         super::files::check_size(bytes.len() as u64)?;
     }
-    Ok(reader(bytes))
+    Ok(PagedReader::of_bytes(bytes))
 }

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use gimli::{AttributeValue, DwAt, DwTag, Reader, Section, UnitOffset, UnitRef, UnitType};
 
 use super::access::{Result, Unknown};
-use crate::binary::{Dwarf, DwarfReader};
+use crate::binary::{PagedDwarf, PagedReader};
 
 const BASE_BUDGET: u64 = 20_000_000;
 const BUDGET_PER_BYTE: u64 = 100;
@@ -19,7 +19,7 @@ const BUDGET_PER_BYTE: u64 = 100;
 pub const MAX_DEPTH: usize = 32;
 const MAX_NAME_BYTES: usize = 1024;
 
-type Value = AttributeValue<DwarfReader>;
+type Value = AttributeValue<PagedReader>;
 
 /// Identifies a DWARF entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,14 +29,14 @@ pub struct EntryId {
 }
 
 struct Unit {
-    header: gimli::UnitHeader<DwarfReader>,
+    header: gimli::UnitHeader<PagedReader>,
     in_supplement: bool,
-    parsed: OnceCell<Option<Box<gimli::Unit<DwarfReader>>>>,
+    parsed: OnceCell<Option<Box<gimli::Unit<PagedReader>>>>,
 }
 
 /// All entries of a binary, and of the supplement that `dwz` leaves it with.
 pub struct Entries {
-    dwarf: Dwarf,
+    dwarf: PagedDwarf,
     /// The units of `.debug_info` in order, then the supplement's, then those of `.debug_types`.
     units: Vec<Unit>,
     referable: usize,
@@ -45,7 +45,7 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub fn new(dwarf: &Dwarf) -> Self {
+    pub fn new(dwarf: &PagedDwarf) -> Self {
         let unit = |in_supplement| {
             move |header: gimli::Result<_>| {
                 Some(Unit {
@@ -127,9 +127,9 @@ impl Entries {
 #[derive(Clone)]
 pub struct Entry<'a> {
     pub entries: &'a Entries,
-    pub unit: UnitRef<'a, DwarfReader>,
+    pub unit: UnitRef<'a, PagedReader>,
     unit_index: usize,
-    raw: gimli::DebuggingInformationEntry<DwarfReader>,
+    raw: gimli::DebuggingInformationEntry<PagedReader>,
 }
 
 impl<'a> Entry<'a> {
@@ -195,10 +195,10 @@ impl<'a> Entry<'a> {
 
     pub fn name(&self) -> Option<String> {
         self.entries.spend(1).ok()?;
-        let name = self.unit.attr_string(self.value(gimli::DW_AT_name)?).ok()?;
+        let mut name = self.unit.attr_string(self.value(gimli::DW_AT_name)?).ok()?;
         self.entries.spend(name.len() / 8).ok()?;
-        let kept = &name.bytes()[..name.len().min(MAX_NAME_BYTES)];
-        Some(String::from_utf8_lossy(kept).into_owned())
+        name.truncate(name.len().min(MAX_NAME_BYTES)).ok()?;
+        Some(name.to_string_lossy().ok()?.into_owned())
     }
 
     /// The addresses of its code.

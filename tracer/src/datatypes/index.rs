@@ -10,7 +10,7 @@ use gimli::AttributeValue;
 use super::access::{Result, Unknown};
 use super::entries::{Entries, Entry, EntryId, MAX_DEPTH};
 use super::location::{self, Piece, Storage};
-use crate::binary::Dwarf;
+use crate::binary::PagedDwarf;
 use crate::model::Vaddr;
 
 /// How many definitions of one name are kept.
@@ -71,7 +71,7 @@ pub fn is_aggregate(tag: gimli::DwTag) -> bool {
 }
 
 impl Index {
-    pub fn new(dwarf: &Dwarf) -> Self {
+    pub fn new(dwarf: &PagedDwarf) -> Self {
         let entries = Entries::new(dwarf);
         let mut units = Vec::new();
         for root in entries.roots() {

@@ -5,7 +5,7 @@ use gimli::{Expression, Operation};
 use super::access::Result;
 use super::entries::Entry;
 use super::instruction::Register;
-use crate::binary::DwarfReader;
+use crate::binary::PagedReader;
 use crate::model::Vaddr;
 
 /// A register's contents plus a constant.
@@ -36,7 +36,7 @@ pub struct Piece {
 /// Reads a location expression of `entry`, and returns the pieces of it that are understood.
 pub fn pieces(
     entry: &Entry,
-    expression: Expression<DwarfReader>,
+    expression: Expression<PagedReader>,
     frame_base: Option<Sum>,
 ) -> Result<Vec<Piece>> {
     entry.entries.spend(1 + expression.0.len())?;
@@ -69,7 +69,7 @@ pub fn pieces(
 
 fn locate(
     entry: &Entry,
-    operations: &[Operation<DwarfReader>],
+    operations: &[Operation<PagedReader>],
     frame_base: Option<Sum>,
 ) -> Option<Storage> {
     use Operation::*;
@@ -107,7 +107,7 @@ fn locate(
 }
 
 /// LLVM merges globals, and then gives each as an offset from the first.
-fn locate_static(address: u64, rest: &[Operation<DwarfReader>]) -> Option<Storage> {
+fn locate_static(address: u64, rest: &[Operation<PagedReader>]) -> Option<Storage> {
     let offset = match rest {
         [] => 0,
         [Operation::PlusConstant { value }] => *value,

@@ -9,6 +9,7 @@ mod symbols;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
+use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::time::SystemTime;
 
@@ -19,7 +20,7 @@ use object::{LittleEndian, Pod, pod};
 
 pub use strings::Strings;
 
-use super::files::Contents;
+use super::files::{self, Contents};
 use crate::model::{Arch, BuildId, FileOffset, Vaddr};
 
 const LE: LittleEndian = LittleEndian;
@@ -272,15 +273,48 @@ impl Elf {
 
     /// A section's bytes, decompressed.
     pub fn read(&self, section: &Section) -> Result<Vec<u8>> {
-        let bytes = self.bytes(FileOffset(section.offset), section.size)?;
-        match (section.has(elf::SHF_COMPRESSED), self.is_64) {
+        let Some((mut unpacker, _)) = self.unpacker(section)? else {
+            return self.read_part(section, 0, section.size);
+        };
+        let mut bytes = Vec::new();
+        unpacker.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Some of a section, as the file stores it.
+    pub fn read_part(&self, section: &Section, offset: u64, size: u64) -> Result<Vec<u8>> {
+        self.bytes(FileOffset(section.offset.saturating_add(offset)), size)
+    }
+
+    /// The size of a section in the file, which must hold all of it.
+    pub fn stored_len(&self, section: &Section) -> Result<usize> {
+        files::check_size(section.size)?;
+        ensure!(
+            section.offset.saturating_add(section.size) <= self.contents.len()?,
+            "the file is cut short"
+        );
+        Ok(section.size as usize)
+    }
+
+    /// A reader of a section's unpacked bytes, if it is compressed.
+    pub fn unpacker(&self, section: &Section) -> Result<Option<compression::Unpacker>> {
+        let packed = || {
+            self.stored_len(section)?;
+            let stored = compression::Stored {
+                elf: self.clone(),
+                section: section.clone(),
+                position: 0,
+            };
+            anyhow::Ok(BufReader::with_capacity(64 << 10, stored))
+        };
+        Ok(Some(match (section.has(elf::SHF_COMPRESSED), self.is_64) {
             (false, _) if self.name_from(section).starts_with(b".zdebug") => {
-                compression::gnu(&bytes)
+                compression::gnu(packed()?)?
             }
-            (false, _) => Ok(bytes),
-            (true, true) => compression::standard::<Elf64>(&bytes),
-            (true, false) => compression::standard::<Elf32>(&bytes),
-        }
+            (false, _) => return Ok(None),
+            (true, true) => compression::standard::<Elf64>(packed()?)?,
+            (true, false) => compression::standard::<Elf32>(packed()?)?,
+        }))
     }
 
     /// The bytes of a section that holds little more than a path.

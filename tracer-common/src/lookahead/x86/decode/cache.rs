@@ -73,7 +73,12 @@ impl Machine {
     #[inline(always)]
     pub(in crate::lookahead::x86) fn check_block(&mut self, host: &mut impl Host) -> Step {
         // eBPF has no prefetch. These reads let the block's cache misses overlap with the window's.
-        for pair in self.decoded.block(self.core.ip).instructions.chunks_exact(2) {
+        for pair in self
+            .decoded
+            .block(self.core.ip)
+            .instructions
+            .chunks_exact(2)
+        {
             opaque(pair[0].immediate);
         }
         self.core.read_window(host)?;
