@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Serialize, Serializer};
@@ -40,7 +41,8 @@ pub struct Trust {
     /// The share of the samples that was lost.
     pub lost_share: f64,
     /// How many records of mappings and tasks were lost. The samples in doubt have no names.
-    pub lost_records: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_records: Option<NonZeroU64>,
     /// Some samples were filtered while they were recorded. They are in none of the shares.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub recorded_with_filters: bool,
@@ -101,7 +103,7 @@ impl Trust {
         let samples: u64 = all.iter().map(|series| series.all.samples).sum();
         let mut trust = Self {
             lost_share: lost as f64 / samples.saturating_add(lost).max(1) as f64,
-            lost_records: counts.lost_records(),
+            lost_records: NonZeroU64::new(counts.lost_records()),
             recorded_with_filters: all.iter().any(|it| it.event.stack == StackKind::Filtered),
             rates_differ: rates_differ(all),
             ..Self::default()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gimli::{Abbreviations, AttributeValue, DebugInfoOffset, UnitHeader, UnitOffset};
 
-use super::{Binary, Dwarf, DwarfReader};
+use super::{Binary, PagedDwarf, PagedReader};
 use crate::model::FileOffset;
 
 /// How many references are followed from a function to its declaration. Real DWARF needs two.
@@ -27,14 +27,14 @@ pub struct InlineFrame {
 pub struct InlineStacks<'a> {
     binary: &'a Binary,
     /// In order of offset. Go and link-time optimization refer from one unit to another.
-    units: Vec<UnitHeader<DwarfReader>>,
+    units: Vec<UnitHeader<PagedReader>>,
     abbreviations: HashMap<usize, Option<Arc<Abbreviations>>>,
 }
 
 impl<'a> InlineStacks<'a> {
     /// Reads the binary's DWARF. Without any, every stack is empty.
     pub fn new(binary: &'a Binary) -> Self {
-        let mut headers = binary.dwarf().map(Dwarf::units).ok();
+        let mut headers = binary.paged_dwarf().map(PagedDwarf::units).ok();
         Self {
             binary,
             units: std::iter::from_fn(|| headers.as_mut()?.next().ok()?).collect(),
@@ -68,7 +68,7 @@ impl<'a> InlineStacks<'a> {
     }
 
     fn declared_line(&mut self, mut entry: DebugInfoOffset) -> Option<u32> {
-        let dwarf = self.binary.dwarf().ok()?;
+        let dwarf = self.binary.paged_dwarf().ok()?;
         for _ in 0..MAX_REFERENCES {
             let start = |unit: &UnitHeader<_>| UnitOffset(0).to_debug_info_offset(unit);
             let after = self.units.partition_point(|it| start(it) <= Some(entry));

@@ -183,9 +183,7 @@ impl PerfMap {
     }
 
     pub fn all(&mut self, finder: &Finder) -> Vec<Rc<Symbol>> {
-        if !self.is_finished {
-            self.catch_up(finder);
-        }
+        self.catch_up(finder);
         self.symbols
             .iter()
             .map(|(_, symbol)| symbol.clone())

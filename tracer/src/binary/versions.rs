@@ -87,7 +87,9 @@ impl RecordingEnd {
             )
         };
         let key = (mapping.path.clone(), mapping.inode);
+        // Without an inode the recording may be of another machine, whose times mean nothing here.
         mapping.path.is_absolute()
+            && mapping.inode.is_some_and(|it| it.number != 0)
             && *self
                 .answers
                 .entry(key)

@@ -97,7 +97,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     search.files.extend(paths.cloned());
     let (aggregator, target) = match args.format {
         Format::Bolt | Format::Llvm | Format::LlvmContext | Format::Gcc | Format::Gcov => {
-            (Aggregator::default(), FilterTarget::Branches)
+            (Aggregator::for_optimizers(), FilterTarget::Branches)
         }
         Format::Folded | Format::Pprof => (Aggregator::with_stacks(), FilterTarget::Samples),
     };

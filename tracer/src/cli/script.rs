@@ -1,6 +1,7 @@
 //! `tracer script`: prints a recording as `tracer run` would have.
 
 use std::io;
+use std::num::NonZeroU64;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -49,7 +50,8 @@ pub struct Args {
 struct Summary {
     #[serde(flatten)]
     counts: Counts,
-    lost_records: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lost_records: Option<NonZeroU64>,
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
@@ -77,7 +79,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     finished.notices.iter().for_each(notice);
     if args.json {
-        let lost_records = finished.trust_counts.lost_records();
+        let lost_records = NonZeroU64::new(finished.trust_counts.lost_records());
         json_notice(&Summary {
             counts,
             lost_records,

@@ -49,6 +49,14 @@ impl Aggregator {
         }
     }
 
+    /// An aggregator for BOLT and compilers. Skylake can record its newest entry twice, and like
+    /// their own converters this drops the copy. The others count every entry, as perf does.
+    pub fn for_optimizers() -> Self {
+        let mut aggregator = Self::default();
+        aggregator.steps.drops_repeats = true;
+        aggregator
+    }
+
     /// A quicker aggregator, whose profile has hits only if it has no edges.
     pub fn for_branches() -> Self {
         Self {

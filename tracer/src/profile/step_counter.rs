@@ -14,6 +14,8 @@ use crate::process::{Space, Symbolizer};
 
 #[derive(Debug, Default)]
 pub(super) struct StepCounter {
+    /// Leave out a newest entry that the hardware recorded twice.
+    pub drops_repeats: bool,
     pub table: StepTable,
     pub side_tables: SideTables,
     /// The steps of the current sample, in the order of its branches.
@@ -39,7 +41,7 @@ impl StepCounter {
         binaries: &mut RetainedBinaries,
     ) {
         self.fill_batch(sample, symbolizer.space(sample), totals);
-        if repeats_newest_entry(sample) {
+        if self.drops_repeats && repeats_newest_entry(sample) {
             self.mark_newest_step();
         }
         self.table.prefetch(&self.batch);

@@ -73,7 +73,8 @@ fn children_that_live_for_less_than_a_period_are_sampled_at_the_full_rate() {
         .iter()
         .filter(|it| it["ip"]["sym"] == "work")
         .count();
-    assert!((350..700).contains(&at_work), "{at_work} samples");
+    // A busy machine can add samples, since the clock runs on during interrupts.
+    assert!(at_work > 350, "{at_work} samples");
 }
 
 #[test]

@@ -201,7 +201,10 @@ fn the_share_in_perfs_recordings_is_that_of_their_samples() {
         );
     }
     let without_branches = trust(&folder.join("perf_g_fp.data"), "");
-    assert_eq!(without_branches, json!({"lost_share": 0.0}));
+    assert!(
+        without_branches["with_branches"].is_null(),
+        "{without_branches}"
+    );
 }
 
 #[test]

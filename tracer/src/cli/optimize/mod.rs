@@ -221,7 +221,7 @@ impl Args {
     fn aggregator(&self) -> Aggregator {
         match self.optimizer() {
             Optimizer::Go => Aggregator::with_stacks(),
-            _ => Aggregator::default(),
+            _ => Aggregator::for_optimizers(),
         }
     }
 }
