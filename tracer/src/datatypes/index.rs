@@ -169,11 +169,14 @@ impl Outline {
             scopes.push(is_scope.then_some(id));
             Ok(())
         })?;
-        let rust = AttributeValue::Language(gimli::DW_LANG_Rust);
+        let language = root.value(gimli::DW_AT_language);
         Ok(Self {
             functions: ByAddress::new(functions),
             parents,
-            is_rust: root.value(gimli::DW_AT_language) == Some(rust),
+            is_rust: matches!(
+                language,
+                Some(AttributeValue::Language(gimli::DW_LANG_Rust))
+            ),
         })
     }
 }

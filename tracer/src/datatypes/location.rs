@@ -1,6 +1,6 @@
 //! Reads the DWARF location expressions that say something about a register or an address.
 
-use gimli::{Expression, Operation};
+use gimli::{Expression, Operation, Reader};
 
 use super::access::Result;
 use super::entries::Entry;

@@ -105,8 +105,10 @@ impl StepCounter {
         let Self {
             table,
             side_tables: mut old,
+            drops_repeats,
             ..
         } = std::mem::take(self);
+        self.drops_repeats = drops_repeats;
         let new = &mut self.side_tables;
         for mut entry in table.into_entries().into_iter().filter(|it| keep(it.count)) {
             if let Some(sums) = old.counters.get_mut(entry.counters as usize) {
