@@ -96,10 +96,8 @@ impl Tracee {
     fn wait(&mut self) -> Option<i32> {
         let mut status = 0;
         // SAFETY: `status` outlives the call.
-        assert_eq!(
-            unsafe { libc::waitpid(self.pid, &mut status, libc::__WALL) },
-            self.pid
-        );
+        let waited = unsafe { libc::waitpid(self.pid, &mut status, libc::__WALL) };
+        assert_eq!(waited, self.pid);
         self.ended = !libc::WIFSTOPPED(status);
         (!self.ended).then(|| libc::WSTOPSIG(status))
     }
