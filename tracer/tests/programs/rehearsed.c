@@ -39,7 +39,7 @@ static uint64_t vectors(void) {
 static uint64_t reals(void) { return ((double)(int64_t)b / 7 + 0.3) * 1.1 - (float)(int)local; }
 
 static uint64_t numerics(void) {
-    __m128d pair = _mm_cvtepi32_pd(_mm_set_epi32(b, local));
+    __m128d pair = _mm_cvtepi32_pd(_mm_set_epi32(0, 0, b, local));
     pair = _mm_sqrt_pd(_mm_fmadd_pd(pair, pair, _mm_set1_pd(0.3)));
     return _mm_cvttsd_si64(_mm_floor_pd(_mm_hadd_pd(pair, pair)));
 }
