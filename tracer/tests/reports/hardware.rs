@@ -210,5 +210,5 @@ fn exports_drop_a_repeated_newest_entry_only_if_it_cannot_have_run_twice() {
     // A loop can repeat a branch, and only the newest entry is ever recorded twice.
     assert_eq!(count(Source::Hardware, &[REPEAT, REPEAT]), 2);
     assert_eq!(count(Source::Hardware, &[SKIP, SKIP, REPEAT]), 3);
-    assert_eq!(count(Source::Lookahead, &[SKIP, SKIP]), 2);
+    assert_eq!(count(Source::Lookahead, &[REPEAT, SKIP, SKIP]), 3);
 }
