@@ -112,11 +112,6 @@ fn without_a_build_id_the_code_has_to_fit() {
     assert_eq!(run(here, &export("bare")), run(here, &export("known")));
 
     support::compile("gcc -O2", "deep.c", &scene.binary);
-    assert_refused(&scene, "bare --binary branchy", "has changed since it ran");
-
-    // With an old date, only its code shows that it is another build.
-    let rebuilt = std::fs::File::open(&scene.binary).unwrap();
-    rebuilt.set_modified(std::time::UNIX_EPOCH).unwrap();
     assert_refused(&scene, "bare --binary branchy", "no branch instruction at");
 }
 

@@ -10,20 +10,14 @@ use tracer::process::Symbolizer;
 
 /// The symbols of a map that is read each time that it has grown to one of `stages`.
 fn symbols(stages: &[&[u8]]) -> Vec<Rc<Symbol>> {
-    // Only a running process's map is read again, so this process poses as the JIT.
-    let pid = Pid(std::process::id() as i32);
-    let mut builder = tempfile::Builder::new();
-    let name = format!("perf-{pid}.map");
-    let _ = fs::remove_file(format!("/tmp/{name}"));
-    let map = builder
-        .prefix(&name)
-        .rand_bytes(0)
-        .tempfile_in("/tmp")
-        .unwrap();
-    let mut symbolizer = Symbolizer::new(Search::default());
+    let root = tempfile::tempdir().unwrap();
+    let mut symbolizer = Symbolizer::new(Search {
+        symfs: Some(root.path().into()),
+        ..Search::default()
+    });
     symbolizer.observe(&Event::Mapping(Mapping {
         time: Timestamp(0),
-        task: Task::leader(pid),
+        task: Task::leader(Pid(7)),
         mode: Mode::User,
         range: RuntimeAddr(0)..RuntimeAddr(u64::MAX),
         offset: FileOffset(0),
@@ -31,12 +25,12 @@ fn symbols(stages: &[&[u8]]) -> Vec<Rc<Symbol>> {
         path: "//anon".into(),
         build_id: None,
         inode: None,
-        origin: Origin::Live,
+        origin: Origin::Recorded,
     }));
     let code = symbolizer.binaries().next().unwrap();
     let mut symbols = Vec::new();
     for stage in stages {
-        fs::write(&map, stage).unwrap();
+        fs::write(root.path().join("perf-7.map"), stage).unwrap();
         symbols = code.symbols().collect();
     }
     for symbol in &symbols {
