@@ -13,7 +13,7 @@ use gimli::{
     RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
-use super::machine::{Framehop, Machine, Numbers, Stop, Walker};
+use super::cursor::{Cursor, Framehop, Numbers, Stop, Walker};
 use crate::binary::{Binary, DwarfReader};
 use crate::model::{Arch, Vaddr};
 
@@ -135,27 +135,27 @@ impl Tables {
     pub fn step(
         &mut self,
         vaddr: Vaddr,
-        machine: &mut Machine,
+        cursor: &mut Cursor,
         walker: &mut Walker,
     ) -> Result<(), Stop> {
-        let numbers = machine.numbers;
+        let numbers = cursor.numbers;
         self.remember_rule(vaddr, numbers);
         let code = Some((&self.framehop, vaddr));
         let Some(row) = &self.rules[&vaddr] else {
-            return walker.step(machine, code);
+            return walker.step(cursor, code);
         };
         let cfa = match &row.cfa {
             CfaRule::RegisterAndOffset { register, offset } => {
-                machine.get(register.0)?.wrapping_add_signed(*offset)
+                cursor.get(register.0)?.wrapping_add_signed(*offset)
             }
-            CfaRule::Expression(expression) => self.evaluate(expression, row, None, machine)?,
+            CfaRule::Expression(expression) => self.evaluate(expression, row, None, cursor)?,
         };
-        let recover = |rule, number| self.recover(rule, number, row, cfa, machine);
+        let recover = |rule, number| self.recover(rule, number, row, cfa, cursor);
         let preserved = row.preserved.iter().zip(numbers.preserved);
         let preserved =
             Vec::from_iter(preserved.map(|(rule, &number)| (number, recover(rule, number))));
         if row.is_common(numbers) {
-            walker.step(machine, code)?;
+            walker.step(cursor, code)?;
         } else {
             let ip = recover(&row.return_address, numbers.return_address)?;
             let fp = match recover(&row.fp, numbers.fp) {
@@ -164,9 +164,9 @@ impl Tables {
                 }
                 fp => fp.ok(),
             };
-            machine.enter_caller(ip, cfa, fp, row.is_signal_frame)?;
+            cursor.enter_caller(ip, cfa, fp, row.is_signal_frame)?;
         }
-        machine.restore(&preserved);
+        cursor.restore(&preserved);
         Ok(())
     }
 
@@ -204,15 +204,15 @@ impl Tables {
         number: u16,
         row: &Row,
         cfa: u64,
-        machine: &Machine,
+        cursor: &Cursor,
     ) -> Result<u64, Stop> {
-        let evaluate = |expression| self.evaluate(expression, row, Some(cfa), machine);
+        let evaluate = |expression| self.evaluate(expression, row, Some(cfa), cursor);
         match rule {
-            None | Some(RegisterRule::SameValue) => machine.get(number),
-            Some(RegisterRule::Register(other)) => machine.get(other.0),
-            Some(RegisterRule::Offset(offset)) => machine.read(cfa.wrapping_add_signed(*offset)),
+            None | Some(RegisterRule::SameValue) => cursor.get(number),
+            Some(RegisterRule::Register(other)) => cursor.get(other.0),
+            Some(RegisterRule::Offset(offset)) => cursor.read(cfa.wrapping_add_signed(*offset)),
             Some(RegisterRule::ValOffset(offset)) => Ok(cfa.wrapping_add_signed(*offset)),
-            Some(RegisterRule::Expression(expression)) => machine.read(evaluate(expression)?),
+            Some(RegisterRule::Expression(expression)) => cursor.read(evaluate(expression)?),
             Some(RegisterRule::ValExpression(expression)) => evaluate(expression),
             Some(_) => Err(Stop::Lost),
         }
@@ -223,7 +223,7 @@ impl Tables {
         expression: &UnwindExpression<usize>,
         row: &Row,
         cfa: Option<u64>,
-        machine: &Machine,
+        cursor: &Cursor,
     ) -> Result<u64, Stop> {
         let lost = |_| Stop::Lost;
         let mut evaluation = expression
@@ -239,11 +239,11 @@ impl Tables {
             state = match state.map_err(lost)? {
                 EvaluationResult::Complete => break,
                 EvaluationResult::RequiresRegister { register, .. } => {
-                    evaluation.resume_with_register(gimli::Value::Generic(machine.get(register.0)?))
+                    evaluation.resume_with_register(gimli::Value::Generic(cursor.get(register.0)?))
                 }
                 EvaluationResult::RequiresMemory {
                     address, size: 8, ..
-                } => evaluation.resume_with_memory(gimli::Value::Generic(machine.read(address)?)),
+                } => evaluation.resume_with_memory(gimli::Value::Generic(cursor.read(address)?)),
                 _ => return Err(Stop::Lost),
             };
         }

@@ -4,7 +4,7 @@
 //! it down, or never makes one leaves the frame pointer at its caller's, so that caller is skipped.
 
 use super::Unwinder;
-use super::machine::{Machine, Stop};
+use super::cursor::{Cursor, Stop};
 use crate::binary::Notices;
 use crate::model::{Registers, RuntimeAddr, Sample, StackTop};
 use crate::process::Space;
@@ -43,10 +43,10 @@ impl Unwinder {
         };
         self.health.check(ip, walked, space, notices);
         let top = top.filter(|it| it.registers.abi & Registers::ABI_64 != 0);
-        let machine = top.and_then(|it| Machine::new(sample.event.arch, &it.registers, &it.bytes));
-        if let Some(mut machine) = machine.filter(|it| it.ip().is_ok_and(|own| own == ip)) {
+        let cursor = top.and_then(|it| Cursor::new(sample.event.arch, &it.registers, &it.bytes));
+        if let Some(mut cursor) = cursor.filter(|it| it.ip().is_ok_and(|own| own == ip)) {
             let mut skipped = Vec::new();
-            let _ = self.find_skipped(&mut machine, walked.first(), space, &mut skipped);
+            let _ = self.find_skipped(&mut cursor, walked.first(), space, &mut skipped);
             chain.splice(first + 1..first + 1, skipped);
         }
     }
@@ -55,29 +55,29 @@ impl Unwinder {
     /// return address that the walk found there.
     fn find_skipped(
         &mut self,
-        machine: &mut Machine,
+        cursor: &mut Cursor,
         first_walked: Option<&RuntimeAddr>,
         space: &Space,
         skipped: &mut Vec<RuntimeAddr>,
     ) -> Result<(), Stop> {
-        let numbers = machine.numbers;
-        let return_slot = machine.get(numbers.fp)?.wrapping_add(8);
-        while skipped.len() < MAX_ADDED && self.has_rule(machine, space) {
-            let frame_start = machine.get(numbers.sp)?;
-            self.step(machine, space)?;
-            let has_record = (frame_start..machine.get(numbers.sp)?).contains(&return_slot);
-            if has_record && first_walked == Some(&machine.ip()?) {
+        let numbers = cursor.numbers;
+        let return_slot = cursor.get(numbers.fp)?.wrapping_add(8);
+        while skipped.len() < MAX_ADDED && self.has_rule(cursor, space) {
+            let frame_start = cursor.get(numbers.sp)?;
+            self.step(cursor, space)?;
+            let has_record = (frame_start..cursor.get(numbers.sp)?).contains(&return_slot);
+            if has_record && first_walked == Some(&cursor.ip()?) {
                 break;
             }
-            skipped.push(machine.ip()?);
+            skipped.push(cursor.ip()?);
         }
         Ok(())
     }
 
     /// Whether the frame's caller can be found without a guess.
-    fn has_rule(&mut self, machine: &Machine, space: &Space) -> bool {
+    fn has_rule(&mut self, cursor: &Cursor, space: &Space) -> bool {
         let mut look = || {
-            let inside = machine.inside().ok()?;
+            let inside = cursor.inside().ok()?;
             let mapped = space.mapping(inside).ok()?;
             let (binary, offset) = (mapped.binary(), mapped.place(inside).offset);
             let vaddr = binary
@@ -87,7 +87,7 @@ impl Unwinder {
             // Not every linker describes its PLT stubs, but a stub never has a frame.
             Some(
                 binary.go_frame_size(vaddr).is_some()
-                    || super::tables_of(&mut self.tables, binary)?.covers(vaddr, machine.numbers)
+                    || super::tables_of(&mut self.tables, binary)?.covers(vaddr, cursor.numbers)
                     || binary.is_in_plt(vaddr),
             )
         };

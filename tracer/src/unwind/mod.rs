@@ -1,8 +1,8 @@
 //! Works out the user part of a call stack, from a copy of the stack or from LBR call-stack mode.
 
 mod cfi;
+mod cursor;
 mod frame_pointers;
-mod machine;
 
 use std::rc::{Rc, Weak};
 
@@ -12,7 +12,7 @@ use crate::binary::{Binary, BinaryId, Notices};
 use crate::model::{Mode, Registers, RuntimeAddr, Sample};
 use crate::process::{BranchSources, Space};
 use cfi::Tables;
-use machine::{Machine, Stop, Walker};
+use cursor::{Cursor, Stop, Walker};
 
 /// The most user frames that one stack is given.
 const MAX_FRAMES: usize = 1024;
@@ -65,8 +65,8 @@ impl Unwinder {
         };
         let arch = sample.event.arch;
         let is_64_bit = registers.abi & Registers::ABI_64 != 0;
-        let Some(mut machine) =
-            Machine::new(arch, registers, &sample.user_stack).filter(|_| is_64_bit)
+        let Some(mut cursor) =
+            Cursor::new(arch, registers, &sample.user_stack).filter(|_| is_64_bit)
         else {
             return self.tell_once(
                 "only 64-bit x86 and arm64 stacks are unwound".into(),
@@ -74,8 +74,8 @@ impl Unwinder {
             );
         };
         let mut frames = Vec::new();
-        if let Err(Stop::NotSampled(number)) = self.walk(&mut machine, space, &mut frames) {
-            let name = machine.name_of(number);
+        if let Err(Stop::NotSampled(number)) = self.walk(&mut cursor, space, &mut frames) {
+            let name = cursor.name_of(number);
             let message = format!(
                 "some call stacks are cut short: unwinding needs register {name}, which was not sampled; add it to --user-regs"
             );
@@ -89,40 +89,40 @@ impl Unwinder {
 
     fn walk(
         &mut self,
-        machine: &mut Machine,
+        cursor: &mut Cursor,
         space: &Space,
         frames: &mut Vec<RuntimeAddr>,
     ) -> Result<(), Stop> {
-        frames.push(machine.ip()?);
+        frames.push(cursor.ip()?);
         while frames.len() < MAX_FRAMES {
-            self.step(machine, space)?;
-            frames.push(machine.ip()?);
+            self.step(cursor, space)?;
+            frames.push(cursor.ip()?);
         }
         Ok(())
     }
 
     /// Moves from a frame to its caller's.
-    fn step(&mut self, machine: &mut Machine, space: &Space) -> Result<(), Stop> {
-        let inside = machine.inside()?;
+    fn step(&mut self, cursor: &mut Cursor, space: &Space) -> Result<(), Stop> {
+        let inside = cursor.inside()?;
         let mapped = space.mapping(inside).map_err(|_| Stop::Lost)?;
         let binary = mapped.binary();
         if binary.is_generated() {
-            machine.get(machine.numbers.fp)?;
-            self.walker.step(machine, None)?;
+            cursor.get(cursor.numbers.fp)?;
+            self.walker.step(cursor, None)?;
         } else {
             let vaddr = binary.vaddr(mapped.place(inside).offset);
             let vaddr = vaddr.map_err(|_| Stop::Lost)?;
             match binary.go_frame_size(vaddr) {
-                Some(size) => machine.leave_go_frame(size.into())?,
+                Some(size) => cursor.leave_go_frame(size.into())?,
                 None => {
                     let tables = tables_of(&mut self.tables, binary).ok_or(Stop::Lost)?;
-                    tables.step(vaddr, machine, &mut self.walker)?;
+                    tables.step(vaddr, cursor, &mut self.walker)?;
                 }
             }
         }
         // An address outside all code cannot be a return address. It comes from a wrong guess at
         // the frame.
-        match space.mapping(machine.inside()?) {
+        match space.mapping(cursor.inside()?) {
             Ok(mapped) if !mapped.binary().is_kernel() => Ok(()),
             _ => Err(Stop::Lost),
         }

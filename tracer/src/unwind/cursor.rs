@@ -31,7 +31,8 @@ pub struct Numbers {
     pub preserved: &'static [u16],
 }
 
-pub struct Machine<'a> {
+/// Where unwinding stands: one frame's registers, and the copy of the stack.
+pub struct Cursor<'a> {
     arch: Arch,
     pub numbers: Numbers,
     /// The registers that are known, by DWARF number. Of a vector, its lowest word.
@@ -45,7 +46,7 @@ pub struct Machine<'a> {
     stack_start: Option<u64>,
 }
 
-impl<'a> Machine<'a> {
+impl<'a> Cursor<'a> {
     pub fn new(arch: Arch, registers: &Registers, stack: &'a [u8]) -> Option<Self> {
         let numbers = match arch {
             Arch::X86_64 => Numbers {
@@ -67,7 +68,7 @@ impl<'a> Machine<'a> {
         let values = registers
             .iter(arch)
             .filter_map(|(register, value)| Some((register.dwarf?, *value.0.first()?)));
-        let mut machine = Self {
+        let mut cursor = Self {
             arch,
             numbers,
             values: values.collect(),
@@ -77,8 +78,8 @@ impl<'a> Machine<'a> {
             stack,
             stack_start: None,
         };
-        machine.stack_start = machine.get(numbers.sp).ok();
-        Some(machine)
+        cursor.stack_start = cursor.get(numbers.sp).ok();
+        Some(cursor)
     }
 
     pub fn get(&self, number: u16) -> Result<u64, Stop> {
@@ -215,14 +216,13 @@ impl Walker {
     /// Moves to the caller of the code at an address in a binary, or else by the frame pointer.
     pub fn step(
         &mut self,
-        machine: &mut Machine,
+        cursor: &mut Cursor,
         code: Option<(&Framehop, Vaddr)>,
     ) -> Result<(), Stop> {
-        let (framehop, inside) = code
-            .map_or((&self.bare, machine.inside()?.0), |(framehop, at)| {
-                (framehop, at.0)
-            });
-        let address = match machine.interrupted {
+        let (framehop, inside) = code.map_or((&self.bare, cursor.inside()?.0), |(framehop, at)| {
+            (framehop, at.0)
+        });
+        let address = match cursor.interrupted {
             true => FrameAddress::from_instruction_pointer(inside),
             false => FrameAddress::from_return_address(inside.wrapping_add(1)).ok_or(Stop::Lost)?,
         };
@@ -231,14 +231,14 @@ impl Walker {
             fp,
             return_address,
             ..
-        } = machine.numbers;
-        let (sp, fp) = (machine.get(sp)?, machine.get(fp).ok());
-        let mut read = |addr| machine.read(addr).map_err(drop);
-        let (ip, sp, new_fp) = if machine.arch == Arch::Arm64 {
-            let lr = if machine.is_innermost {
-                machine.get(return_address)?
+        } = cursor.numbers;
+        let (sp, fp) = (cursor.get(sp)?, cursor.get(fp).ok());
+        let mut read = |addr| cursor.read(addr).map_err(drop);
+        let (ip, sp, new_fp) = if cursor.arch == Arch::Arm64 {
+            let lr = if cursor.is_innermost {
+                cursor.get(return_address)?
             } else {
-                machine.ip()?.0
+                cursor.ip()?.0
             };
             let mut regs = UnwindRegsAarch64::new_with_ptr_auth_mask(
                 PtrAuthMask(ARM64_ADDRESS),
@@ -251,13 +251,13 @@ impl Walker {
                 .unwind_frame(address, &mut regs, &mut self.arm, &mut read);
             (ip, regs.sp(), regs.fp())
         } else {
-            let mut regs = UnwindRegsX86_64::new(machine.ip()?.0, sp, fp.unwrap_or(0));
+            let mut regs = UnwindRegsX86_64::new(cursor.ip()?.0, sp, fp.unwrap_or(0));
             let ip = framehop
                 .x86
                 .unwind_frame(address, &mut regs, &mut self.x86, &mut read);
             (ip, regs.sp(), regs.bp())
         };
         let fp = (fp.is_some() || new_fp != 0).then_some(new_fp);
-        machine.enter_caller(ip.ok().flatten().ok_or(Stop::Lost)?, sp, fp, false)
+        cursor.enter_caller(ip.ok().flatten().ok_or(Stop::Lost)?, sp, fp, false)
     }
 }
