@@ -159,7 +159,8 @@ impl BranchShares {
             (self.user_without_branches, "in user code"),
             (self.guest_without_branches, "in guests"),
         ];
-        let gaps = gaps.into_iter().filter(|&(share, _)| share > 0.0);
+        // A gap that is too small to have a figure is not worth naming.
+        let gaps = gaps.into_iter().filter(|&(share, _)| share >= 0.001);
         let gaps = Vec::from_iter(gaps.map(|(share, at)| format!("{} {at}", percent(share))));
         match gaps.join(" and ") {
             gaps if gaps.is_empty() => format!("branches explain {share} of the {whole}"),
