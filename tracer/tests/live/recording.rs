@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::stage::{Running, Stage, accounted, branches};
+use crate::stage::{Running, Stage, accounted, branches, eventually};
 use crate::support::{fail, finish, hex, installed, succeed};
 
 #[test]
@@ -160,16 +159,24 @@ fn after_sigkill_the_file_has_what_was_delivered() {
         "run --lbr --depth 1 --json -o cut.data -p {}",
         target.id()
     )));
+    tracer.widen_stdout();
     (0..100).for_each(|_| _ = tracer.await_line());
     target.signal(Signal::SIGSTOP);
-    std::thread::sleep(Duration::from_secs(1));
+    let recorded = || finish(&mut stage.tracer("script --json cut.data")).stdout;
+    eventually("the file has what was printed", || {
+        recorded().lines().count() >= 100
+    });
     tracer.signal(Signal::SIGKILL);
-    let printed = tracer.finish().stdout;
-    let recorded = succeed(&mut stage.tracer("script --json cut.data")).stdout;
-    assert!(
-        recorded.lines().count() >= 100
-            && recorded.lines().zip(printed.lines()).all(|(a, b)| a == b)
-    );
+    let (printed, recorded) = (tracer.finish().stdout, recorded());
+    // The kill may have cut the last printed line.
+    let whole = printed
+        .split_inclusive('\n')
+        .filter(|it| it.ends_with('\n'));
+    let pairs = Vec::from_iter(recorded.split_inclusive('\n').zip(whole));
+    assert!(pairs.len() >= 100, "{}", pairs.len());
+    for (recorded, printed) in pairs {
+        assert_eq!(recorded, printed);
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -102,6 +103,11 @@ impl Running {
             "stdout has ended"
         );
         &self.read[start..]
+    }
+
+    /// Lets it print a mebibyte that nobody reads without being blocked.
+    pub fn widen_stdout(&self) {
+        fcntl(self.stdout.get_ref(), FcntlArg::F_SETPIPE_SZ(1 << 20)).unwrap();
     }
 
     pub fn signal(&self, signal: Signal) {
