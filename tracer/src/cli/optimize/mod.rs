@@ -142,9 +142,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
         span: extras.span(),
     };
     let product = job.make(profiles, &launcher);
-    loaded.tell_of_binaries();
     ensure!(!signals.has_come(), "interrupted, so nothing was written");
-    let product = product?;
+    // What other binaries lack is of no interest, unless it may explain a failure.
+    let product = product.inspect_err(|_| loaded.tell_of_binaries())?;
     loaded.tell_of_trust();
     product.warnings.iter().for_each(notice);
     let change = output.write(&product.file, &job)?;
