@@ -11,6 +11,7 @@
 //! A counter word, where there is one, follows behind a length byte of its own.
 
 use crate::branch::{Branch, BranchFlags, RuntimeAddr};
+use crate::lookahead::core::value::{EACH_BYTE, is_nonzero, nonzero_bytes, opaque};
 use crate::record::Record;
 
 /// What the next entry is measured against. Packing and unpacking each keep one.
@@ -37,11 +38,16 @@ impl Packer {
         (self.from, self.flags) = (branch.from, branch.flags.0);
 
         let (to_code, from_code) = (bytes_in(to).min(7), bytes_in(from).min(7));
-        let flags_code = is_set(flags >> 8) + is_set(flags >> 16) + is_set(flags >> 32);
-        put(record, to_code | from_code << 3 | flags_code << 6, 1);
-        put(record, to, address_len(to_code));
-        put(record, from, address_len(from_code));
-        put(record, flags, 1 << flags_code);
+        let flags_code = is_nonzero(flags >> 8) + is_nonzero(flags >> 16) + is_nonzero(flags >> 32);
+        record.append::<40>(|room| {
+            room[0] = (to_code | from_code << 3 | flags_code << 6) as u8;
+            let from_at = 1 + address_len(to_code);
+            let flags_at = from_at + address_len(from_code);
+            write_word(room, 1, to);
+            write_word(room, from_at, from);
+            write_word(room, flags_at, flags);
+            (flags_at + (1 << flags_code)) as usize
+        });
     }
 
     /// Takes a branch off the front of `bytes`, unless they are cut short.
@@ -70,6 +76,20 @@ pub fn pack_counters(word: u64, record: &mut Record) {
 pub fn unpack_counters(bytes: &mut &[u8]) -> Option<u64> {
     let len = take(bytes, 1)?;
     take(bytes, len)
+}
+
+/// Writes eight bytes at `at`, which is less than 32.
+#[inline(always)]
+fn write_word(room: &mut [u8; 40], at: u64, value: u64) {
+    let place = &mut room[opaque(at) as usize % 32..][..8];
+    // The eBPF compiler would write a misaligned word byte by byte, though the kernel allows it.
+    #[cfg(target_arch = "bpf")]
+    // SAFETY: `place` has eight bytes.
+    unsafe {
+        core::arch::asm!("*(u64 *)({} + 0) = {}", in(reg) place.as_mut_ptr(), in(reg) value, options(nostack));
+    }
+    #[cfg(not(target_arch = "bpf"))]
+    place.copy_from_slice(&value.to_le_bytes());
 }
 
 #[inline(always)]
@@ -118,17 +138,12 @@ fn address_len(code: u64) -> u64 {
 
 /// How many low bytes hold all of `value`. Without branches, each of which the verifier would walk.
 #[inline(always)]
-fn bytes_in(mut value: u64) -> u64 {
-    const LOW_BITS: u64 = 0x0101_0101_0101_0101;
-    for shift in [1, 2, 4, 8, 16, 32] {
-        value |= value >> shift;
+fn bytes_in(value: u64) -> u64 {
+    let mut marks = nonzero_bytes(value);
+    for shift in [8, 16, 32] {
+        marks |= marks >> shift;
     }
-    (value & LOW_BITS).wrapping_mul(LOW_BITS) >> 56
-}
-
-#[inline(always)]
-fn is_set(value: u64) -> u64 {
-    u64::from(value != 0)
+    (marks >> 7 & EACH_BYTE).wrapping_mul(EACH_BYTE) >> 56
 }
 
 #[cfg(test)]

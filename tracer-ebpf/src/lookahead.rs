@@ -5,7 +5,7 @@
 
 use core::ffi::c_void;
 
-use aya_ebpf::bindings::pt_regs;
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, pt_regs};
 use aya_ebpf::btf_maps::{Array, PerCpuArray};
 use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_probe_read_user};
 use aya_ebpf::macros::btf_map;
@@ -26,9 +26,8 @@ use crate::settings::enabled;
 /// The code segment of 64-bit user code.
 const USER_CS: u64 = 0x33;
 
-/// More steps for each call would save returns, which are slow in the kernel. But the verifier
-/// checks each step separately, which limits their number.
-const STEPS_PER_CALL: u32 = 4;
+/// A step spends at least half an instruction of the budget, so the budget ends a trace first.
+const STEPS_PER_INSTRUCTION: u32 = 3;
 
 /// Room for a [`Machine`], in a type that every kernel's BTF can describe.
 #[repr(C)]
@@ -42,9 +41,17 @@ pub struct CoreRoom([u64; size_of::<Core>() / 8]);
 #[repr(C)]
 pub struct BranchRoom([u64; size_of::<[Branch; MAX_DEPTH]>() / 8]);
 
+/// A machine that ends at a cache line. The compiler cannot copy eBPF types that are so aligned.
+#[repr(C)]
+struct MachineSlot {
+    padding: [u64; 8 - size_of::<Machine>() / 8 % 8],
+    machine: MachineRoom,
+}
+
 /// The loader gives this one entry for each CPU. A per-CPU map cannot hold so large a value.
+/// The flag makes the entries start at a page.
 #[btf_map]
-static MACHINES: Array<MachineRoom, 1> = Array::new();
+static MACHINES: Array<MachineSlot, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
 
 #[btf_map]
 static PIVOTS: PerCpuArray<Pivots, 1> = PerCpuArray::new();
@@ -112,9 +119,13 @@ pub fn trace(
             (*machine).core.budget = budget;
         }
         if (*machine).prepare(&mut Kernel, regs.eflags).is_ok() {
-            repeat(instruction_budget(depth), move |_| {
-                lookahead_step(room, out) == 0
-            });
+            repeat(
+                STEPS_PER_INSTRUCTION * instruction_budget(depth),
+                move |_| match lookahead_run(room, out) {
+                    NEEDS_INTERPRETER => lookahead_interpret(room, out) == 0,
+                    status => status == 0,
+                },
+            );
         }
         let (found, reason) = (*machine).core.outcome();
         let ending = Ending {
@@ -129,7 +140,9 @@ pub fn trace(
 #[inline(always)]
 fn own_machine() -> Option<*mut MachineRoom> {
     // SAFETY: the helper has no requirements.
-    MACHINES.get_ptr_mut(unsafe { bpf_get_smp_processor_id() })
+    let slot = MACHINES.get_ptr_mut(unsafe { bpf_get_smp_processor_id() })?;
+    // SAFETY: the pointer is to an entry of the map.
+    Some(unsafe { &raw mut (*slot).machine })
 }
 
 /// Appends the accesses of this CPU's latest trace to `record`: their number, and then each.
@@ -216,21 +229,43 @@ unsafe extern "C" fn lookahead_load_vectors(room: *mut MachineRoom, xsave: u64) 
     status(Ok(()))
 }
 
+/// What [`lookahead_run`] returns if [`lookahead_interpret`] has to follow.
+const NEEDS_INTERPRETER: u64 = 2;
+
+/// The two halves of a step are functions of their own, so that their stacks do not add up.
 #[unsafe(no_mangle)]
 #[inline(never)]
-unsafe extern "C" fn lookahead_step(room: *mut MachineRoom, out: *mut BranchRoom) -> u64 {
+unsafe extern "C" fn lookahead_run(room: *mut MachineRoom, out: *mut BranchRoom) -> u64 {
     // SAFETY: `trace` passes a machine and an array of branches, and uses neither meanwhile.
-    match unsafe {
-        (
-            room.cast::<Machine>().as_mut(),
-            out.cast::<[Branch; MAX_DEPTH]>().as_mut(),
-        )
-    } {
-        (Some(machine), Some(out)) => {
-            status((0..STEPS_PER_CALL).try_for_each(|_| machine.step(&mut Kernel, out)))
-        }
-        _ => status(Err(Stopped)),
+    let ran = unsafe { borrow(room, out) }
+        .and_then(|(machine, out)| machine.run_quickly(&mut Kernel, out));
+    match ran {
+        Ok(true) => NEEDS_INTERPRETER,
+        _ => status(ran.map(drop)),
     }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_interpret(room: *mut MachineRoom, out: *mut BranchRoom) -> u64 {
+    // SAFETY: as in `lookahead_run`.
+    let borrowed = unsafe { borrow(room, out) };
+    status(borrowed.and_then(|(machine, out)| machine.interpret_next(&mut Kernel, out)))
+}
+
+/// The verifier assumes that a global function's pointers may be null.
+///
+/// # Safety
+///
+/// Nothing else may use the machine or the branches while the results live.
+#[inline(always)]
+unsafe fn borrow<'a>(
+    room: *mut MachineRoom,
+    out: *mut BranchRoom,
+) -> Step<(&'a mut Machine, &'a mut [Branch; MAX_DEPTH])> {
+    let (room, out) = (room.cast::<Machine>(), out.cast::<[Branch; MAX_DEPTH]>());
+    // SAFETY: the caller promises it.
+    unsafe { room.as_mut().zip(out.as_mut()) }.ok_or(Stopped)
 }
 
 struct Kernel;

@@ -11,7 +11,7 @@
 //! masked, and nothing can panic. Everything is inlined except the routines, which the verifier
 //! checks once each.
 
-mod core;
+pub(crate) mod core;
 mod x86;
 
 pub use self::core::accesses::{AccessKind, MAX_ACCESSES, PackedAccess};

@@ -91,6 +91,12 @@ impl Accesses {
         self.completed = self.count;
     }
 
+    /// Drops the accesses of the current instruction, which will be run again.
+    #[inline(always)]
+    pub fn take_back_latest(&mut self) {
+        self.count = self.completed;
+    }
+
     #[inline(always)]
     pub fn push(&mut self, access: PackedAccess) {
         if let Some(slot) = self.list.get_mut(self.count as usize) {

@@ -14,14 +14,21 @@ use super::value::opaque;
 
 const PAGE: u64 = 4096;
 pub const WINDOW_WORDS: usize = 6;
-const WINDOW_BYTES: u64 = WINDOW_WORDS as u64 * 8;
+pub const WINDOW_BYTES: u64 = WINDOW_WORDS as u64 * 8;
+
+/// How many bytes of the window at `start` lie in that address's page.
+#[inline(always)]
+pub fn readable_from(start: u64) -> u64 {
+    (PAGE - start % PAGE).min(WINDOW_BYTES)
+}
 
 #[derive(Zeroable)]
 #[repr(C)]
 pub struct Code {
     /// The blocks with this stamp have been compared with the thread's code, and are still right.
     pub stamp: u64,
-    /// The index of the next instruction to run, and of the one after the last of its block.
+    /// Where the next instruction is in the architecture's cache. It counts only while it is below
+    /// `end`.
     pub next: u64,
     pub end: u64,
     /// The addresses that were last found to be executable.
@@ -62,7 +69,7 @@ impl Core {
     #[inline(always)]
     pub(crate) fn read_window(&mut self, host: &mut impl MemoryHost) -> Step {
         let start = self.ip & !7;
-        self.code.readable = (PAGE - start % PAGE).min(WINDOW_BYTES);
+        self.code.readable = readable_from(start);
         self.check_code(host, start)?;
         let is_present = if self.code.readable == WINDOW_BYTES {
             host.read(start, &mut self.code.window[..WINDOW_WORDS])

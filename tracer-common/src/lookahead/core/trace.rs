@@ -101,6 +101,12 @@ impl Core {
         self.budget.0 -= 1;
     }
 
+    /// A micro-operation counts as a call does.
+    #[inline(always)]
+    pub(crate) fn spend_on_micro_ops(&mut self, count: u64) {
+        self.budget.0 -= count as i64;
+    }
+
     /// Notes that the current instruction branches to `target`.
     #[inline(always)]
     pub(crate) fn branch(

@@ -51,6 +51,12 @@ pub const fn sign_mask(bits: u64) -> u64 {
     (bits as i64 >> 63) as u64
 }
 
+/// One unless `bits` is zero. In eBPF a comparison would be a branch, and often a mispredicted one.
+#[inline(always)]
+pub fn is_nonzero(bits: u64) -> u64 {
+    opaque(opaque(bits | bits.wrapping_neg()) >> 63)
+}
+
 /// Sets every bit below the highest that is set.
 #[inline(always)]
 pub fn smear_down(bits: u64) -> u64 {

@@ -4,7 +4,7 @@ use super::decode::Access;
 use super::decode::op::{Op, RareOp};
 use super::host::Host;
 use super::machine::{Machine, Step};
-use super::registers::Register;
+use super::registers::{Register, Registers};
 use crate::branch::RuntimeAddr;
 use crate::lookahead::core::accesses::{AccessKind, PackedAccess};
 use crate::lookahead::core::regions::Region;
@@ -61,7 +61,10 @@ impl Machine {
         loads: bool,
         stores: bool,
     ) {
-        if !host.lists_accesses() || self.is_on_stack(address.bits) {
+        if !host.lists_accesses()
+            || self.instruction.access != Access::NONE && self.instruction.base == Register::SP
+            || is_on_stack(address.bits, &self.registers, self.stack_end)
+        {
             return;
         }
         let is_atomic =
@@ -82,12 +85,10 @@ impl Machine {
             list(AccessKind::Store);
         }
     }
+}
 
-    #[inline(always)]
-    fn is_on_stack(&self, address: u64) -> bool {
-        let lowest = self.registers[Register::SP].bits.wrapping_sub(RED_ZONE);
-        let is_relative_to_sp =
-            self.instruction.access != Access::NONE && self.instruction.base == Register::SP;
-        is_relative_to_sp || (lowest..self.stack_end).contains(&address)
-    }
+/// Whether `address` is in the part of the thread's stack that is in use.
+#[inline(always)]
+pub(super) fn is_on_stack(address: u64, registers: &Registers, stack_end: u64) -> bool {
+    (registers[Register::SP].bits.wrapping_sub(RED_ZONE)..stack_end).contains(&address)
 }

@@ -3,7 +3,7 @@
 
 use bytemuck::Zeroable;
 
-use crate::lookahead::core::value::{Value, spare_bits};
+use crate::lookahead::core::value::{Value, is_nonzero, spare_bits};
 
 /// A status flag, numbered by its place in [`Flags`].
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl Flags {
     pub fn of_result(result: Value, size: u64) -> Self {
         let top = result.shift_left(spare_bits(size));
         let nibble = (result.bits ^ result.bits >> 4) & 15;
-        let bits = u64::from(top.ones() == 0) << Flag::Zero as u64
+        let bits = (is_nonzero(top.ones()) ^ 1) << Flag::Zero as u64
             | (top.bits >> 63) << Flag::Sign as u64
             | (0x9669 >> nibble & 1) << Flag::Parity as u64;
         if top.is_known() {
@@ -117,6 +117,18 @@ impl Flags {
         }
         Some((u64::from(condition.truth) >> (self.0.bits & ALL) ^ u64::from(opcode)) & 1 != 0)
     }
+}
+
+/// The carry out of each bit of an addition.
+#[inline(always)]
+pub fn carries(a: u64, b: u64, sum: u64) -> u64 {
+    a & b | (a | b) & !sum
+}
+
+/// The borrow out of each bit of a subtraction.
+#[inline(always)]
+pub fn borrows(a: u64, b: u64, difference: u64) -> u64 {
+    carries(difference, b, a)
 }
 
 struct Condition {

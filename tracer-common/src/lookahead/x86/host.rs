@@ -19,9 +19,11 @@ macro_rules! with_routines {
     ($then:ident, $($first:tt)*) => {
         $then! {
             $($first)*;
-            CheckBlock, check_block, "Compares a block of instructions with the thread's code.";
-            DecodeBlock, decode_block, "Decodes a block of instructions.";
-            Decode, decode, "Decodes one instruction.";
+            FindBlock, find_block, "Finds a block, and compares it with the thread's code.";
+            DecodeInWindow, decode_in_window, "Decodes an instruction near the end of a page.";
+            Translate, translate, "Translates more of a block.";
+            Decode, decode, "Decodes one instruction of a block.";
+            AppendMicroOps, append_micro_ops, "Translates one instruction.";
             FindStack, find_stack, "Finds where the thread's stack ends.";
             ListOperand, list_operand, "Lists the accesses to the memory operand.";
             Shift, shift, "Runs a shift or rotation.";
@@ -59,14 +61,24 @@ impl Routine {
     /// Does the routine's work.
     #[cfg_attr(target_arch = "bpf", inline(always))]
     pub fn run(self, host: &mut impl Host, machine: &mut Machine, first: u64, second: u64) -> Step {
-        // Where a trace ends must not depend on the decoder's cache, or on listing accesses.
-        if !matches!(self, Self::Decode | Self::DecodeBlock | Self::ListOperand) {
+        // Where a trace ends must not depend on the cache of blocks, or on listing accesses.
+        if !matches!(
+            self,
+            Self::FindBlock
+                | Self::DecodeInWindow
+                | Self::Translate
+                | Self::Decode
+                | Self::AppendMicroOps
+                | Self::ListOperand
+        ) {
             machine.core.spend_on_call();
         }
         match self {
-            Self::CheckBlock => machine.check_block(host),
-            Self::DecodeBlock => machine.decode_block(host),
-            Self::Decode => machine.decode_next(first),
+            Self::FindBlock => machine.find_block(host, first),
+            Self::DecodeInWindow => machine.decode_in_window(),
+            Self::Translate => machine.translate(host),
+            Self::Decode => machine.decode_in_block(first),
+            Self::AppendMicroOps => machine.append_micro_ops(first),
             Self::FindStack => machine.find_stack(host),
             Self::ListOperand => machine.list_operand(host),
             Self::Shift => machine.execute_shift(),

@@ -2,7 +2,8 @@
 
 use bytemuck::Zeroable;
 
-use super::decode::{Cache, Instruction};
+use super::blocks::Cache;
+use super::decode::Instruction;
 use super::execute::float::FloatWork;
 use super::execute::text::TextWork;
 use super::flags::Flags;
@@ -45,8 +46,6 @@ pub struct Machine {
     pub(super) strings_descend: bool,
     /// One bit for each of `vectors` that still holds what an earlier trace left.
     pub(super) stale_vectors: u64,
-    /// How far into the window of code the current block has been decoded.
-    pub(super) decoded_to: u64,
     /// The current instruction has a `result` that is yet to be written.
     pub(super) has_result: bool,
     pub(super) float_traps: FloatTraps,
@@ -62,7 +61,7 @@ pub struct Machine {
     /// The memory, the budget and the outcome.
     pub core: Core,
     /// Last, so that the other fields stay within reach of an eBPF instruction's offset.
-    pub(super) decoded: Cache,
+    pub(super) blocks: Cache,
 }
 
 /// Where the trace's unknown values came from, which decides whether a retrace can help.
@@ -121,6 +120,7 @@ impl Machine {
         self.flags = Flags::from_rflags(Value::known(thread.flags));
         self.strings_descend = thread.flags & DIRECTION != 0;
         self.core.start(depth);
+        self.core.code.next = 0;
     }
 
     /// Does what needs the host between [`Self::start`] and the first step. `flags` is RFLAGS.
@@ -135,20 +135,6 @@ impl Machine {
             host.call(Routine::FindStack, self, 0, 0)?;
         }
         Ok(())
-    }
-
-    /// Interprets one instruction.
-    #[inline(always)]
-    pub fn step(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
-        if host.lists_accesses() {
-            self.core.accesses.complete();
-        }
-        self.core
-            .begin_instruction(self.registers[Register::IP].bits)?;
-        self.fetch(host)?;
-        self.registers[Register::IP].bits =
-            self.core.ip.wrapping_add(self.instruction.length.into());
-        self.execute(host, out)
     }
 
     /// Whether the trace that has ended might get further with the thread's vector registers.

@@ -1,5 +1,6 @@
 //! The interpreter of x86-64.
 
+mod blocks;
 mod data;
 mod decode;
 mod execute;

@@ -44,15 +44,22 @@ impl Register {
     pub const HIGH_BYTE: u8 = 64;
     pub const AH: Self = Self(Self::HIGH_BYTE);
 
+    /// Whether it is one of the CPU's general registers.
+    #[inline(always)]
+    pub const fn is_general(self) -> bool {
+        self.0 < 32
+    }
+
     #[inline(always)]
     const fn shift(self) -> u64 {
         (self.0 & Self::HIGH_BYTE) as u64 / 8
     }
 }
 
-/// The value of each [`Register`].
+/// The value of each [`Register`]. The first 64 places are used. The others spare [`Self::plain`] a
+/// bounds check.
 #[derive(Zeroable)]
-pub struct Registers([Value; 64]);
+pub struct Registers([Value; 256]);
 
 impl Index<Register> for Registers {
     type Output = Value;
@@ -71,6 +78,12 @@ impl IndexMut<Register> for Registers {
 }
 
 impl Registers {
+    /// A register that is not named by its second byte.
+    #[inline(always)]
+    pub fn plain(&mut self, register: Register) -> &mut Value {
+        &mut self.0[usize::from(register.0)]
+    }
+
     /// An operand, in the low bytes of the result. Those above its size are left in.
     #[inline(always)]
     pub fn read(&self, register: Register) -> Value {

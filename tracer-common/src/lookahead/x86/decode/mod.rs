@@ -1,6 +1,5 @@
 //! Decodes x86-64 instructions by table.
 
-mod cache;
 mod general;
 mod numeric;
 pub mod op;
@@ -11,7 +10,6 @@ mod vector;
 
 use bytemuck::Zeroable;
 
-pub use self::cache::Cache;
 use self::op::{DOUBLED_BY_W, FloatOp, Op};
 use self::operand::Field;
 use self::prefix::{Evex, Prefixes};
@@ -159,9 +157,15 @@ impl Instruction {
         u64::from(self.rm_size).wrapping_sub(1) * u64::from(is_needed)
     }
 
-    /// What cannot be decoded is [`Op::Unknown`], with a length that is not to be trusted.
+    /// Decodes the instruction that starts `offset % 8` bytes into `words`. What cannot be decoded
+    /// is [`Op::Unknown`], with a length that is not to be trusted.
     #[inline(always)]
-    fn decode(&mut self, mut bytes: Bytes) {
+    pub fn decode(&mut self, words: [u64; 3], offset: u64) {
+        let mut bytes = Bytes {
+            low: funnel(words[0], words[1], offset),
+            high: funnel(words[1], words[2], offset),
+            taken: 0,
+        };
         let prefixes = Prefixes::take(&mut bytes);
         self.encoding = prefixes.encoding();
         self.evex = prefixes.evex();

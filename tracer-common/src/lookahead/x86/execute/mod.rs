@@ -1,4 +1,5 @@
-//! Runs a decoded instruction. The commonest are here, and the rest in a routine for each family.
+//! The full interpreter, which runs any decoded instruction on values that may be unknown. The plain
+//! integer ones are here, and the rest in a routine for each family.
 
 mod aes;
 mod bits;
@@ -7,9 +8,9 @@ mod element;
 pub mod float;
 mod float_bounds;
 mod lanes;
-mod product;
+pub mod product;
 mod rare;
-mod shift;
+pub mod shift;
 mod shuffle;
 mod string;
 pub mod text;
@@ -17,7 +18,7 @@ mod vector;
 
 use super::decode::Access;
 use super::decode::op::Op;
-use super::flags::{Flag, Flags};
+use super::flags::{Flag, Flags, borrows, carries};
 use super::host::{Host, Routine};
 use super::machine::{Machine, Step};
 use super::registers::Register;
@@ -34,7 +35,7 @@ impl Machine {
             self.locate_operand();
             if self.instruction.access.has(Access::LOAD) {
                 self.registers[Register::MEMORY] =
-                    self.core.load_quickly(host, self.address, self.rm_size())?;
+                    self.core.load(host, self.address, self.rm_size())?;
             }
             if host.lists_accesses() {
                 host.call(Routine::ListOperand, self, 0, 0)?;
@@ -108,8 +109,7 @@ impl Machine {
         }
         if self.instruction.access.has(Access::STORE) {
             let value = self.registers[Register::MEMORY];
-            self.core
-                .store_quickly(host, self.address, self.rm_size(), value)?;
+            self.core.store(host, self.address, self.rm_size(), value)?;
         }
         Ok(())
     }
@@ -217,7 +217,7 @@ impl Machine {
     #[inline(always)]
     fn add(&mut self, a: Value, b: Value, carry: Value) -> Value {
         let sum = a.bits.wrapping_add(b.bits).wrapping_add(carry.bits);
-        let carries = a.bits & b.bits | (a.bits | b.bits) & !sum;
+        let carries = carries(a.bits, b.bits, sum);
         self.finish_sum(sum, carries, a.unknown | b.unknown | carry.unknown)
     }
 
@@ -225,7 +225,7 @@ impl Machine {
     #[inline(always)]
     fn subtract(&mut self, a: Value, b: Value, borrow: Value) -> Value {
         let difference = a.bits.wrapping_sub(b.bits).wrapping_sub(borrow.bits);
-        let borrows = !a.bits & b.bits | (!a.bits | b.bits) & difference;
+        let borrows = borrows(a.bits, b.bits, difference);
         self.finish_sum(difference, borrows, a.unknown | b.unknown | borrow.unknown)
     }
 
@@ -244,14 +244,12 @@ impl Machine {
     fn push(&mut self, host: &mut impl Host, value: Value) -> Step {
         self.advance(Register::SP, 8_u64.wrapping_neg());
         self.core
-            .store_quickly(host, self.registers[Register::SP], 8, value)
+            .store(host, self.registers[Register::SP], 8, value)
     }
 
     #[inline(always)]
     fn pop(&mut self, host: &mut impl Host) -> Step<Value> {
-        let value = self
-            .core
-            .load_quickly(host, self.registers[Register::SP], 8)?;
+        let value = self.core.load(host, self.registers[Register::SP], 8)?;
         self.advance(Register::SP, 8);
         Ok(value)
     }

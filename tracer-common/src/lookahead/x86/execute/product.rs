@@ -1,7 +1,9 @@
 //! Multiplication and division.
 
 use crate::lookahead::core::stop::StopReason;
-use crate::lookahead::core::value::{Value, low_bytes, sign_extend, sign_mask, wide_multiply};
+use crate::lookahead::core::value::{
+    Value, is_nonzero, low_bytes, sign_extend, sign_mask, wide_multiply,
+};
 use crate::lookahead::x86::decode::op::{Op, ProductOp};
 use crate::lookahead::x86::flags::{Flag, Flags};
 use crate::lookahead::x86::machine::{Machine, Step};
@@ -26,21 +28,14 @@ impl Machine {
         let signed = matches!(op, ProductOp::Multiply | ProductOp::MultiplyWideSigned);
         let doubt = a.unknown | b.unknown;
         let (low, high) = multiply(a.bits, b.bits, size, signed);
-        let if_it_fits = if signed {
-            sign_mask(sign_extend(low, size))
-        } else {
-            0
-        };
-        let overflow = Value::unless(doubt, ((high ^ if_it_fits) & low_bytes(size) != 0).into());
+        let overflow = Value::unless(doubt, overflows(low, high, size, signed));
         let (low, high) = (Value::carried(doubt, low), Value::unless(doubt, high));
         if op == ProductOp::MultiplyToPair {
             self.registers.write(self.instruction.a, size, low);
             self.write(high);
             return Ok(());
         }
-        self.flags = Flags::UNKNOWN
-            .with(Flag::Carry, overflow)
-            .with(Flag::Overflow, overflow);
+        self.flags = flags_of_product(overflow);
         if op == ProductOp::Multiply {
             self.write(low);
         } else {
@@ -109,6 +104,28 @@ impl Machine {
         );
         Ok(())
     }
+}
+
+/// The result and the flags of `imul` with two or three operands.
+#[inline(always)]
+pub fn multiply_and_truncate(a: u64, b: u64, size: u64) -> (u64, Flags) {
+    let (low, high) = multiply(a, b, size, true);
+    let overflow = Value::known(overflows(low, high, size, true));
+    (low, flags_of_product(overflow))
+}
+
+/// One if a product does not fit in its low half.
+#[inline(always)]
+fn overflows(low: u64, high: u64, size: u64, signed: bool) -> u64 {
+    let if_it_fits = sign_mask(sign_extend(low, size)) & u64::from(signed).wrapping_neg();
+    is_nonzero((high ^ if_it_fits) & low_bytes(size))
+}
+
+#[inline(always)]
+fn flags_of_product(overflow: Value) -> Flags {
+    Flags::UNKNOWN
+        .with(Flag::Carry, overflow)
+        .with(Flag::Overflow, overflow)
 }
 
 /// `sign` is all ones or all zeros.

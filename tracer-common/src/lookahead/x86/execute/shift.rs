@@ -13,7 +13,7 @@ impl Machine {
             return Ok(());
         };
         let size = self.size();
-        let count = self.b() & Value::known(if size == 8 { 63 } else { 31 });
+        let count = self.b() & Value::known(count_mask(size));
         let double = matches!(op, ShiftOp::DoubleLeft | ShiftOp::DoubleRight);
         let source = if double {
             self.instruction.destination
@@ -28,18 +28,52 @@ impl Machine {
             self.write(value);
             self.flags
         } else {
-            self.shift(op, value, count.bits)
+            let shift = Shift {
+                op,
+                value,
+                fill: self.a(),
+                count: count.bits,
+                size,
+            };
+            let (result, flags) = shift.apply(self.flags);
+            self.write(result);
+            flags
         };
         if self.instruction.encoding == Encoding::Legacy {
             self.flags = flags;
         }
         Ok(())
     }
+}
 
-    /// Shifts by a `count` that is not zero, and returns the flags that result.
+/// The bits of a count that the CPU uses.
+#[inline(always)]
+pub fn count_mask(size: u64) -> u64 {
+    31 | size << 2 & 32
+}
+
+/// A shift or rotation by a count that is known, and is not zero.
+#[derive(Clone, Copy)]
+pub struct Shift {
+    pub op: ShiftOp,
+    pub value: Value,
+    /// What a double shift takes its new bits from.
+    pub fill: Value,
+    pub count: u64,
+    pub size: u64,
+}
+
+impl Shift {
+    /// Returns the result, and what becomes of `flags`.
     #[inline(always)]
-    fn shift(&mut self, op: ShiftOp, value: Value, count: u64) -> Flags {
-        let size = self.size();
+    pub fn apply(self, flags: Flags) -> (Value, Flags) {
+        let Self {
+            op,
+            value,
+            fill,
+            count,
+            size,
+        } = self;
         let width = size * 8;
         let rest = width.wrapping_sub(count);
         let (result, carry) = match op {
@@ -61,17 +95,16 @@ impl Machine {
                 (result, result.sign(size))
             }
             ShiftOp::DoubleLeft => {
-                let fill = self.a().truncate(size).shift_right(rest);
+                let fill = fill.truncate(size).shift_right(rest);
                 (value.shift_left(count) ^ fill, value.bit(rest))
             }
             ShiftOp::DoubleRight => (
-                value.shift_right(count) ^ self.a().shift_left(rest),
+                value.shift_right(count) ^ fill.shift_left(rest),
                 value.bit(count - 1),
             ),
         };
-        self.write(result);
         let flags = match op {
-            ShiftOp::RotateLeft | ShiftOp::RotateRight => self.flags.with(Flag::Carry, carry),
+            ShiftOp::RotateLeft | ShiftOp::RotateRight => flags.with(Flag::Carry, carry),
             _ if count >= width => Flags::of_result(result, size).without(Flag::Carry),
             _ => Flags::of_result(result, size).with(Flag::Carry, carry),
         };
@@ -80,7 +113,7 @@ impl Machine {
         } else {
             Value::UNKNOWN
         };
-        flags.with(Flag::Overflow, overflow)
+        (result, flags.with(Flag::Overflow, overflow))
     }
 }
 

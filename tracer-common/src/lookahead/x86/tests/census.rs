@@ -79,7 +79,7 @@ fn ending(mut tracee: Tracee) -> Option<String> {
     machine.start(&thread(regs), DEFAULT_DEPTH);
     xsave::load(&mut machine, &xsave::as_linux_saves(&tracee.xstate()));
     let (mut branches, mut last_skipped) = ([Branch::default(); MAX_DEPTH], None);
-    while machine.step(&mut tracee, &mut branches).is_ok() {
+    while machine.interpret_one(&mut tracee, &mut branches).is_ok() {
         if let Op::Vector(VectorOp::ForgetVector)
         | Op::Rare(
             RareOp::Forget

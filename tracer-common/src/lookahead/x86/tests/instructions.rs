@@ -170,9 +170,11 @@ impl Rig {
         let instruction = Decoder::with_ip(64, bytes, self.regs.rip, 0).decode();
         self.memory.write_all_at(bytes, self.regs.rip).unwrap();
         self.set_inputs(&instruction, hide);
-        let step = self
-            .machine
-            .step(&mut self.tracee, &mut [Branch::default(); MAX_DEPTH]);
+        let out = &mut [Branch::default(); MAX_DEPTH];
+        let step = match self.random.bool() {
+            true => self.machine.run_one(&mut self.tracee, out),
+            false => self.machine.interpret_one(&mut self.tracee, out),
+        };
         let (ran, reason) = (self.tracee.step(), self.machine.core.outcome().1);
         // The segments' bases are unknown here, and so is a divisor that is read through one.
         let divides = matches!(instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv)

@@ -101,7 +101,7 @@ fn compare_writes(machine: &mut Machine, bytes: &[u8]) -> Result<(), String> {
     };
     machine.start(&thread, 2);
     if machine
-        .step(&mut Alone(bytes), &mut [Branch::default(); MAX_DEPTH])
+        .run_one(&mut Alone(bytes), &mut [Branch::default(); MAX_DEPTH])
         .is_err()
     {
         return Ok(());

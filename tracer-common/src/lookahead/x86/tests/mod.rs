@@ -2,6 +2,7 @@
 
 mod accesses;
 mod any_code;
+mod blocks;
 mod census;
 mod instructions;
 mod libraries;
@@ -19,11 +20,9 @@ fn machine() -> Box<Machine> {
 
 /// Decodes the instruction at the start of `bytes`.
 fn decode(machine: &mut Machine, bytes: &[u8]) -> Instruction {
-    let mut words = [0; 2];
+    let mut words = [0; 3];
     let length = bytes.len().min(16);
     bytemuck::bytes_of_mut(&mut words)[..length].copy_from_slice(&bytes[..length]);
-    machine.core.code.window[..2].copy_from_slice(&words);
-    machine.decoded_to = 0;
-    machine.decode_next(0).unwrap();
+    machine.instruction.decode(words, 0);
     machine.instruction
 }

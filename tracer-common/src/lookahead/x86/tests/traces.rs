@@ -84,7 +84,7 @@ fn ends(source: &str, branches: u32, reason: StopReason) -> Box<Machine> {
 #[test]
 fn each_ending_has_its_reason() {
     ends("1: jmp 1b", 32, Depth);
-    ends("1: .rept 600; nop; .endr; jmp 1b", 2, Budget);
+    ends("1: .rept 1500; nop; .endr; jmp 1b", 2, Budget);
     ends("jmp 1f; 1:", 1, Syscall);
     ends("rdtsc; test eax, eax; jz wrong", 0, UnknownCondition);
     ends("movq rax, xmm0; jmp rax", 0, UnknownTarget);
@@ -95,6 +95,8 @@ fn each_ending_has_its_reason() {
     ends("mov eax, [rbx]", 0, PageNotPresent);
     ends("div ebx", 0, Fault);
     ends("mov byte ptr [rip], 0x90", 0, StoreIntoCode);
+    ends("mov byte ptr [rip], 0xcc; nop", 0, StoreIntoCode);
+    ends("lea rsp, [rip + 9]; push rax; nop", 0, StoreIntoCode);
     ends(
         "mov byte ptr [rip + 1f], 0x90; jmp 1f; .skip 999; 1:",
         1,

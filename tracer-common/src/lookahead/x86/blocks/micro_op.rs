@@ -1,0 +1,132 @@
+//! The form in which the commonest instructions are kept and run.
+
+use bytemuck::Zeroable;
+
+use crate::lookahead::x86::registers::Register;
+
+/// What a micro-operation does. Its operands are the register `a`, and `b`, which stands for
+/// `base + constant`. A load or a store is at `b + (index << detail)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]
+#[repr(u8)]
+pub enum Kind {
+    /// The code from here on has not run yet.
+    Untranslated,
+    /// The block has no more room, and the next one starts at `b`.
+    Continue,
+    /// The instruction needs the full interpreter. The constant is its number in the cache.
+    Interpret,
+    /// Copies `b`.
+    Copy,
+    LoadAddress,
+    Load,
+    /// Stores `a`.
+    Store,
+    /// Pushes `b`.
+    Push,
+    Pop,
+    /// Puts `b` into the low bytes of the destination, and keeps the others.
+    Merge,
+    /// The detail is the size of `b`.
+    SignExtend,
+    Add,
+    Subtract,
+    /// `inc` and `dec`.
+    AddKeepingCarry,
+    And,
+    Or,
+    Xor,
+    Multiply,
+    /// For this and the next four, the detail is 1 if the flags stay as they are.
+    ShiftLeft,
+    ShiftRight,
+    ShiftRightSigned,
+    RotateLeft,
+    RotateRight,
+    /// For this and the next two, the detail is the opcode, which holds the condition.
+    JumpIf,
+    MoveIf,
+    SetIf,
+    /// For this and the next, the detail is 1 if it is indirect.
+    Jump,
+    /// Its size is the instruction's length.
+    Call,
+    Return,
+}
+
+/// Where a micro-operation's instruction is in its block's window.
+#[derive(Clone, Copy, Debug, Zeroable)]
+pub struct Position(u8);
+
+impl Position {
+    const LATER: u8 = 0x80;
+
+    /// For the first micro-operation of the instruction at this offset.
+    #[inline(always)]
+    pub fn first(offset: u64) -> Self {
+        Self(offset as u8)
+    }
+
+    /// For the instruction's other micro-operations.
+    #[inline(always)]
+    pub fn later(self) -> Self {
+        Self(self.0 | Self::LATER)
+    }
+
+    #[inline(always)]
+    pub fn is_first(self) -> bool {
+        self.0 & Self::LATER == 0
+    }
+
+    #[inline(always)]
+    pub fn offset(self) -> u64 {
+        (self.0 & !Self::LATER).into()
+    }
+}
+
+/// A whole instruction or a part of one. Only an instruction's last part changes anything that
+/// its others read, so the full interpreter can take over at any part and start again.
+#[derive(Clone, Copy, Debug, Zeroable)]
+#[repr(C)]
+pub struct MicroOp {
+    pub kind: Kind,
+    pub position: Position,
+    /// The size of the operation in bytes. Its result is filled up with zeros.
+    pub size: u8,
+    pub destination: Register,
+    pub a: Register,
+    pub index: Register,
+    pub base: Register,
+    /// The scale of an address, or what [`Kind`] says.
+    pub detail: u8,
+    pub constant: u64,
+}
+
+impl MicroOp {
+    /// The number of the block that a branch last led to, which is only a guess. A branch has no use
+    /// for `a` and `index`, so those hold it.
+    #[inline(always)]
+    pub fn link(&self) -> u64 {
+        u16::from_le_bytes([self.a.0, self.index.0]).into()
+    }
+
+    #[inline(always)]
+    pub fn set_link(&mut self, block: u64) {
+        [self.a.0, self.index.0] = (block as u16).to_le_bytes();
+    }
+
+    /// One with no operands.
+    #[inline(always)]
+    pub fn bare(kind: Kind, position: Position) -> Self {
+        Self {
+            kind,
+            position,
+            size: 8,
+            destination: Register::DISCARD,
+            a: Register::ZERO,
+            base: Register::ZERO,
+            index: Register::ZERO,
+            detail: 0,
+            constant: 0,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Runs the thread's code a block at a time.
+//!
+//! Most instructions are plain integer ones whose operands are all known. Those are translated once
+//! into micro-operations, which need no decoding and no bookkeeping of unknown bits. Any other
+//! instruction, and any with an unknown operand, goes to the full interpreter in `execute`.
+
+mod cache;
+mod micro_op;
+mod run;
+mod translate;
+
+use self::cache::BLOCK_LENGTH;
+pub use self::cache::Cache;
+use self::run::Pause;
+use super::host::{Host, Routine};
+use super::machine::{Machine, Step};
+use super::registers::Register;
+use crate::branch::{Branch, MAX_DEPTH};
+
+impl Machine {
+    /// Runs a few micro-operations, and then at most one instruction in the full interpreter.
+    pub fn step(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
+        if self.run_quickly(host, out)? {
+            self.interpret_next(host, out)?;
+        }
+        Ok(())
+    }
+
+    /// The first half of [`Self::step`]. It says whether [`Self::interpret_next`] has to follow.
+    #[inline(always)]
+    pub fn run_quickly(
+        &mut self,
+        host: &mut impl Host,
+        out: &mut [Branch; MAX_DEPTH],
+    ) -> Step<bool> {
+        if self.core.code.end == 0 {
+            self.enter_block(host)?;
+        }
+        match self.run_micro_ops(host, out)? {
+            Pause::Nothing => Ok(false),
+            Pause::Translate => host.call(Routine::Translate, self, 0, 0).map(|()| false),
+            Pause::Interpret => Ok(true),
+        }
+    }
+
+    /// Goes on at [`Register::IP`], to which no micro-operation has a link.
+    #[inline(always)]
+    fn enter_block(&mut self, host: &mut impl Host) -> Step {
+        if host.lists_accesses() {
+            self.core.accesses.complete();
+        }
+        let index = self.core.code.next;
+        self.core.spend_on_micro_ops(index % BLOCK_LENGTH);
+        self.core
+            .begin_instruction(self.registers[Register::IP].bits)?;
+        host.call(Routine::FindBlock, self, index - index % BLOCK_LENGTH, 0)
+    }
+
+    /// Runs the whole instruction that the next micro-operation belongs to.
+    #[inline(always)]
+    pub fn interpret_next(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
+        self.core.accesses.take_back_latest();
+        self.core
+            .begin_instruction(self.blocks.address_of(self.core.code.next))?;
+        self.fetch(host)?;
+        self.interpret(host, out)
+    }
+
+    /// Runs `self.instruction`, which is at the core's `ip`.
+    #[inline(always)]
+    fn interpret(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
+        self.registers[Register::IP].bits =
+            self.core.ip.wrapping_add(self.instruction.length.into());
+        self.execute(host, out)
+    }
+}
+
+#[cfg(test)]
+impl Machine {
+    /// Runs one instruction in the full interpreter.
+    pub(super) fn interpret_one(
+        &mut self,
+        host: &mut impl Host,
+        out: &mut [Branch; MAX_DEPTH],
+    ) -> Step {
+        self.enter_block(host)?;
+        self.decode_in_block(self.core.ip % 8)?;
+        self.interpret(host, out)
+    }
+
+    /// Runs one instruction as a trace would.
+    pub(super) fn run_one(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
+        self.enter_block(host)?;
+        self.blocks.start_over(self.core.code.next, self.core.ip);
+        self.decode_in_block(self.core.ip % 8)?;
+        self.append_micro_ops(self.core.ip % 8)?;
+        let decoded = self.instruction;
+        // With no budget left, a branch ends the run before it looks at its target.
+        let budget = core::mem::replace(&mut self.core.budget, bytemuck::Zeroable::zeroed());
+        let pause = self.run_micro_ops(host, out);
+        self.core.budget = budget;
+        match pause {
+            Ok(Pause::Interpret) => self.interpret_next(host, out)?,
+            Ok(_) => {
+                self.registers[Register::IP].bits = self.blocks.address_of(self.core.code.next)
+            }
+            Err(_) if self.core.outcome() == (1, super::super::StopReason::Budget) => {
+                self.registers[Register::IP].bits = out[0].to.0;
+            }
+            Err(stopped) => return Err(stopped),
+        }
+        self.instruction = decoded;
+        Ok(())
+    }
+}

@@ -1,0 +1,235 @@
+//! Turns instructions into micro-operations.
+
+use super::cache::BLOCK_LENGTH;
+use super::micro_op::{Kind, MicroOp, Position};
+use crate::lookahead::x86::decode::op::{Op, ProductOp, RareOp, ShiftOp};
+use crate::lookahead::x86::decode::{Access, Encoding, Instruction};
+use crate::lookahead::x86::host::{Host, Routine};
+use crate::lookahead::x86::machine::{Machine, Step};
+use crate::lookahead::x86::registers::Register;
+
+/// An instruction is at most a load, an operation, and a store or a merge.
+const MOST_PARTS: u64 = 3;
+
+impl Machine {
+    /// Translates on from the next micro-operation, which is [`Kind::Untranslated`]. It ends after
+    /// a branch, since the code behind that may never run.
+    #[inline(always)]
+    pub(in crate::lookahead::x86) fn translate(&mut self, host: &mut impl Host) -> Step {
+        self.blocks.free = self.core.code.next;
+        for _ in 0..BLOCK_LENGTH {
+            let offset = self.free_micro_op().position.offset();
+            host.call(Routine::Decode, self, offset, 0)?;
+            // An opcode may look unknown only because the window ends behind it.
+            let (head, used) = (
+                self.blocks.head(self.blocks.free),
+                self.blocks.free % BLOCK_LENGTH,
+            );
+            let fits = head.holds(offset, self.instruction.length)
+                && !matches!(self.instruction.op, Op::Unknown)
+                && used + MOST_PARTS < BLOCK_LENGTH;
+            if !fits && used != 0 {
+                let address = self.blocks.address_of(self.blocks.free);
+                let last = self.free_micro_op();
+                (last.kind, last.constant) = (Kind::Continue, address);
+                break;
+            }
+            host.call(Routine::AppendMicroOps, self, offset, 0)?;
+            if may_branch(self.instruction.op) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn free_micro_op(&mut self) -> &mut MicroOp {
+        self.blocks.micro_op_mut(self.blocks.free)
+    }
+
+    /// Appends a micro-operation with no operands, and returns it.
+    #[inline(always)]
+    fn append(&mut self, kind: Kind) -> &mut MicroOp {
+        let position = self.free_micro_op().position;
+        let index = self.blocks.free;
+        self.blocks.free += 1;
+        self.free_micro_op().position = position.later();
+        let op = self.blocks.micro_op_mut(index);
+        *op = MicroOp::bare(kind, position);
+        op
+    }
+
+    /// Appends the parts of `self.instruction`, which is at `offset` in the block's window.
+    #[inline(always)]
+    pub(in crate::lookahead::x86) fn append_micro_ops(&mut self, offset: u64) -> Step {
+        let end = Position::first(offset + u64::from(self.instruction.length));
+        let is_short_nop = matches!(self.instruction.op, Op::Rare(RareOp::ExchangeUnlessSame))
+            && self.instruction.a == self.instruction.b;
+        match kind_of(&self.instruction) {
+            // `nop` is encoded as an exchange.
+            _ if is_short_nop => _ = self.append(Kind::Copy),
+            Kind::Interpret => {
+                let number = self.blocks.keep(&self.instruction);
+                self.append(Kind::Interpret).constant = number;
+            }
+            kind => self.append_parts(kind, self.blocks.head(self.blocks.free).address_of(end)),
+        }
+        *self.free_micro_op() = MicroOp::bare(Kind::Untranslated, end);
+        Ok(())
+    }
+
+    /// `next` is the address of the next instruction.
+    #[inline(always)]
+    fn append_parts(&mut self, kind: Kind, next: u64) {
+        let Instruction {
+            op,
+            access,
+            destination,
+            b,
+            size,
+            ..
+        } = self.instruction;
+        let is_narrow = size < 4 && destination.is_general();
+        if access.has(Access::LOAD) {
+            if matches!(op, Op::Move) && !is_narrow {
+                self.append_access(Kind::Load, next).destination = destination;
+                return;
+            }
+            self.append_access(Kind::Load, next).destination = Register::MEMORY;
+        }
+        if access.has(Access::STORE) && matches!(op, Op::Move) && b.is_general() {
+            self.append_access(Kind::Store, next).a = b;
+            return;
+        }
+        let operation = match op {
+            Op::LoadAddress => self.append_access(kind, next),
+            _ => self.append_operation(kind, next),
+        };
+        operation.destination = destination;
+        if kind == Kind::LoadAddress {
+            operation.size = size;
+        }
+        if is_narrow {
+            operation.destination = Register::MEMORY;
+            let merge = self.append(Kind::Merge);
+            (merge.destination, merge.base, merge.size) = (destination, Register::MEMORY, size);
+        } else if access.has(Access::STORE) {
+            self.append_access(Kind::Store, next).a = Register::MEMORY;
+        }
+    }
+
+    /// Appends a micro-operation on the address of the memory operand.
+    #[inline(always)]
+    fn append_access(&mut self, kind: Kind, next: u64) -> &mut MicroOp {
+        let Instruction {
+            segment,
+            base,
+            index,
+            scale,
+            displacement,
+            rm_size,
+            ..
+        } = self.instruction;
+        let op = self.append(kind);
+        (op.base, op.index, op.detail) = (base, index, scale);
+        (op.size, op.constant) = (rm_size, i64::from(displacement) as u64);
+        if base == Register::IP {
+            (op.base, op.constant) = (Register::ZERO, op.constant.wrapping_add(next));
+        }
+        if segment != Register::ZERO {
+            (op.index, op.detail) = (segment, 0);
+        }
+        op
+    }
+
+    /// Appends a micro-operation on the instruction's `a` and `b`.
+    #[inline(always)]
+    fn append_operation(&mut self, kind: Kind, next: u64) -> &mut MicroOp {
+        let index = self.blocks.free;
+        self.append(kind);
+        let (instruction, op) = (&self.instruction, self.blocks.micro_op_mut(index));
+        (op.a, op.base, op.size) = (instruction.a, instruction.b, instruction.size);
+        if instruction.b == Register::IMMEDIATE {
+            (op.base, op.constant) = (Register::ZERO, instruction.immediate);
+        }
+        match instruction.op {
+            Op::Nothing => op.base = Register::ZERO,
+            Op::Move => op.size = instruction.size.min(instruction.rm_size),
+            Op::MoveSigned => op.detail = instruction.rm_size,
+            Op::Rare(RareOp::WidenAccumulator) => (op.base, op.detail) = (op.a, op.size / 2),
+            Op::Rare(RareOp::Increment) => op.constant = 1,
+            Op::Rare(RareOp::Decrement) => op.constant = u64::MAX,
+            // The result does not depend on a register that is both operands.
+            Op::Subtract | Op::Xor if instruction.a == instruction.b => {
+                (op.a, op.base) = (Register::ZERO, Register::ZERO);
+            }
+            Op::Shift(_) => op.detail = (instruction.encoding != Encoding::Legacy).into(),
+            Op::MoveIf | Op::SetIf => op.detail = instruction.opcode,
+            Op::JumpIf => {
+                (op.constant, op.detail) = (op.constant.wrapping_add(next), instruction.opcode);
+            }
+            Op::Jump | Op::Call => {
+                (op.constant, op.size) = (op.constant.wrapping_add(next), instruction.length);
+            }
+            Op::JumpIndirect | Op::CallIndirect => (op.detail, op.size) = (1, instruction.length),
+            _ => {}
+        }
+        op
+    }
+}
+
+#[inline(always)]
+fn may_branch(op: Op) -> bool {
+    matches!(
+        op,
+        Op::Unknown
+            | Op::JumpIf
+            | Op::Jump
+            | Op::JumpIndirect
+            | Op::Call
+            | Op::CallIndirect
+            | Op::Return
+    )
+}
+
+/// The micro-operation that does an instruction's main work.
+#[inline(always)]
+fn kind_of(instruction: &Instruction) -> Kind {
+    let has_memory = instruction.access != Access::NONE;
+    let all_registers = instruction.destination.0 | instruction.a.0 | instruction.b.0;
+    // An address has room for a segment or an index, but not for both.
+    if instruction.is_locked
+        || all_registers & Register::HIGH_BYTE != 0
+        || has_memory
+            && instruction.segment != Register::ZERO
+            && instruction.index != Register::ZERO
+    {
+        return Kind::Interpret;
+    }
+    match instruction.op {
+        Op::Move | Op::Nothing => Kind::Copy,
+        Op::LoadAddress => Kind::LoadAddress,
+        Op::MoveSigned | Op::Rare(RareOp::WidenAccumulator) => Kind::SignExtend,
+        Op::Add => Kind::Add,
+        Op::Subtract => Kind::Subtract,
+        Op::Rare(RareOp::Increment | RareOp::Decrement) => Kind::AddKeepingCarry,
+        Op::And => Kind::And,
+        Op::Or => Kind::Or,
+        Op::Xor => Kind::Xor,
+        Op::Product(ProductOp::Multiply) => Kind::Multiply,
+        Op::Shift(ShiftOp::Left) => Kind::ShiftLeft,
+        Op::Shift(ShiftOp::Right) => Kind::ShiftRight,
+        Op::Shift(ShiftOp::RightSigned) => Kind::ShiftRightSigned,
+        Op::Shift(ShiftOp::RotateLeft) => Kind::RotateLeft,
+        Op::Shift(ShiftOp::RotateRight) => Kind::RotateRight,
+        Op::MoveIf => Kind::MoveIf,
+        Op::SetIf => Kind::SetIf,
+        Op::Push => Kind::Push,
+        Op::Pop if !has_memory => Kind::Pop,
+        Op::JumpIf => Kind::JumpIf,
+        Op::Jump | Op::JumpIndirect => Kind::Jump,
+        Op::Call | Op::CallIndirect => Kind::Call,
+        Op::Return if instruction.immediate == 0 => Kind::Return,
+        _ => Kind::Interpret,
+    }
+}
