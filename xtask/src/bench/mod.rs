@@ -7,6 +7,7 @@ mod lookahead;
 mod measure;
 mod neighbour;
 mod pgo;
+mod race;
 mod rate;
 mod report;
 mod table;
@@ -28,9 +29,11 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("neighbour", neighbour::run),
     ("endurance", endurance::run),
     ("lookahead", lookahead::run),
+    ("slowdown", lookahead::slowdown::run),
     ("census", lookahead::census),
     ("exactness", exactness::run),
     ("report", report::run),
+    ("libjvm", report::debug_info::run),
     ("types", types::run),
     ("diff", diff::run),
     ("pgo-sqlite", pgo::sqlite),

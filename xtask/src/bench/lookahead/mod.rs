@@ -2,6 +2,7 @@
 
 mod cost;
 mod reach;
+pub mod slowdown;
 
 use anyhow::{Context, Result};
 use serde_json::Value;

@@ -10,7 +10,7 @@ use xshell::cmd;
 use crate::bench::{Bench, measure, table};
 use crate::{debian, folders};
 
-const PROGRAMS: &str = "gzip xz sqlite3 python3 cc1 hashmap hashmap-large node perl sort objdump \
+pub const PROGRAMS: &str = "gzip xz sqlite3 python3 cc1 hashmap hashmap-large node perl sort objdump \
     go java numpy libm zstd ripgrep redis";
 const PACKAGES: [&str; 8] = [
     "default-jdk-headless",
@@ -27,7 +27,7 @@ const PACKAGES: [&str; 8] = [
 const WRAPPER: &str = r#"timeout 3 "$0" "$1" >/dev/null; cat /proc/$PPID/fdinfo/* >programs; true"#;
 
 /// Builds the workloads in the benchmark's folder, and returns the script that runs one.
-fn prepare(bench: &Bench) -> Result<PathBuf> {
+pub fn prepare(bench: &Bench) -> Result<PathBuf> {
     debian::install(bench.sh, &PACKAGES)?;
     let workloads = folders::workspace().join("tracer-common/workloads/run.sh");
     for part in ["prepare", "prepare-more"] {

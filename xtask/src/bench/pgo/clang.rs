@@ -21,7 +21,7 @@ pub fn sqlite(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
     debian::install(sh, &["clang-19", "libclang-rt-19-dev", "llvm-19"])?;
     let sources = Sources::fetch(sh)?;
     sources.build_plain(sh, "plain")?;
-    let workload = seeded("60", "2");
+    let workload = seeded("60", "6");
     let compile = |flags: &[&str], program: &str| sources.build_with(sh, program, flags);
     let builds = guided_builds(bench, &workload, &compile)?;
     Ok((workload, builds))
@@ -48,7 +48,7 @@ pub fn json(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
         .run()?)
     };
     compile(&[], "plain")?;
-    let workload = seeded("150", "5");
+    let workload = seeded("150", "15");
     let mut builds = guided_builds(bench, &workload, &compile)?;
 
     compile(&PROBES, "probed")?;

@@ -30,7 +30,7 @@ pub fn gofmt(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
         training_input: format!("{sources}/text/template"),
         judging_input: format!("{sources}/encoding/json"),
         sampled_rounds: "150",
-        timed_rounds: "3",
+        timed_rounds: "9",
     };
     compile("off", "plain")?;
 

@@ -30,7 +30,7 @@ struct Workload {
     judging_input: String,
     /// Enough for about ten seconds.
     sampled_rounds: &'static str,
-    /// Enough for about a third of a second.
+    /// Enough for about a second.
     timed_rounds: &'static str,
 }
 

@@ -36,7 +36,7 @@ pub fn markdown(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
         training_input: format!("{documents}/cmd/compile/abi-internal.md"),
         judging_input: format!("{documents}/runtime/HACKING.md"),
         sampled_rounds: "300",
-        timed_rounds: "25",
+        timed_rounds: "75",
     };
     compile("", "plain")?;
 

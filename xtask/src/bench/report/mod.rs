@@ -1,5 +1,6 @@
 //! `tracer report` and `tracer script` beside perf's, on real branches that look-ahead captures.
 
+pub mod debug_info;
 mod repeat;
 
 use anyhow::{Context, Result, ensure};

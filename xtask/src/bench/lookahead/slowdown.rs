@@ -1,0 +1,53 @@
+//! The whole cost of a capture to real programs: eBPF, the interrupt, retraces and lost cache lines.
+
+use anyhow::{Result, ensure};
+
+use super::reach::{PROGRAMS, prepare};
+use crate::bench::race::{self, Entrant};
+use crate::bench::{Bench, table};
+
+/// The defaults, and the fewest of the deepest traces that give 30,000 branches a CPU second.
+const SETTINGS: [&str; 2] = ["", "--depth 128 -F 239"];
+/// Redis runs for a fixed time, and not on fixed work.
+const LEFT_OUT: &str = "redis";
+
+pub fn run(bench: &Bench) -> Result<()> {
+    ensure!(
+        interrupts_count_as_cpu_time()?,
+        "this kernel does not count interrupts in a process's CPU time"
+    );
+    let workloads = prepare(bench)?.display().to_string();
+    let mut rows = Vec::new();
+    for name in PROGRAMS.split_whitespace().filter(|name| *name != LEFT_OUT) {
+        let entrant = |launcher| Entrant {
+            launcher,
+            program: vec![workloads.clone(), name.into()],
+        };
+        let traced = |settings| {
+            let options =
+                format!("run --lbr --source lookahead --keep-root -N -o /dev/null {settings} --");
+            let tracer = bench.tracer.display().to_string();
+            let words = options.split_whitespace().map(String::from);
+            entrant([tracer].into_iter().chain(words).collect())
+        };
+        let entrants = [
+            entrant(Vec::new()),
+            traced(SETTINGS[0]),
+            traced(SETTINGS[1]),
+        ];
+        let times = race::run(&bench.folder, &entrants)?;
+        let [usual, deep] = [1, 2].map(|index| {
+            let (ratio, margin) = times[index].ratio_to(&times[0]);
+            format!("{:.1}% ± {:.1}", 100.0 * (ratio - 1.0), 100.0 * margin)
+        });
+        rows.push([name.into(), usual, deep]);
+    }
+    table::print(["More CPU time", "Defaults", "`--depth 128 -F 239`"], &rows);
+    Ok(())
+}
+
+/// With `CONFIG_IRQ_TIME_ACCOUNTING` they do not, and the sixth figure of `/proc/stat` grows.
+fn interrupts_count_as_cpu_time() -> Result<bool> {
+    let statistics = std::fs::read_to_string("/proc/stat")?;
+    Ok(statistics.split_whitespace().nth(6) == Some("0"))
+}
