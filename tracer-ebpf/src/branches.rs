@@ -79,16 +79,17 @@ impl Source for Lookahead {
         if !crate::arch::in_user_mode(&scratch.regs) {
             return 0;
         }
-        let (found, ending) =
-            match is_within_cost_cap(work.record.header.time, &mut scratch.next_trace) {
-                true => crate::lookahead::trace(&scratch.regs, None, &mut scratch.branches),
-                false => (
-                    0,
-                    crate::lookahead::Ending::at_once(
-                        tracer_common::lookahead::StopReason::CostCap,
-                    ),
-                ),
-            };
+        let (found, ending) = match tracer_common::lookahead::is_within_cost_cap(
+            work.record.header.time,
+            setting!(trace_interval),
+            &mut scratch.next_trace,
+        ) {
+            true => crate::lookahead::trace(&scratch.regs, None, &mut scratch.branches),
+            false => (
+                0,
+                crate::lookahead::Ending::at_once(tracer_common::lookahead::StopReason::CostCap),
+            ),
+        };
         scratch.attempt.ending = ending;
         work.record.header.flags |= Header::stop_flags(ending.reason);
         ending.count(work.tally, 1);
@@ -99,21 +100,6 @@ impl Source for Lookahead {
     fn add_details(record: &mut Record) {
         crate::lookahead::add_accesses(record);
     }
-}
-
-/// Keeps the traces on this CPU a set time apart on average, since nothing else bounds how often a
-/// PMU's event fires. `next` is the time at which the next trace is due.
-#[cfg(bpf_target_arch = "x86_64")]
-#[inline(always)]
-fn is_within_cost_cap(now: u64, next: &mut u64) -> bool {
-    /// After a quiet time, this many traces may come at once.
-    const BURST: u64 = 32;
-    let interval = setting!(trace_interval);
-    if *next > now {
-        return false;
-    }
-    *next = (*next).max(now.saturating_sub(BURST * interval)) + interval;
-    true
 }
 
 /// Adds the branches in `work.scratch` that pass the filters to the record, newest first.

@@ -17,8 +17,8 @@ mod x86;
 pub use self::core::accesses::{AccessKind, MAX_ACCESSES, PackedAccess};
 pub use self::core::host::{MemoryHost, MemoryRoutine};
 pub use self::core::limits::{
-    DEFAULT_DEPTH, DEFAULT_FREQUENCY, MAX_INSTRUCTIONS_PER_SECOND, RETRACE_WINDOW_NS,
-    instruction_budget,
+    BURST, DEFAULT_DEPTH, DEFAULT_FREQUENCY, MAX_INSTRUCTIONS_PER_SECOND, RETRACE_WINDOW_NS,
+    instruction_budget, is_within_cost_cap,
 };
 pub use self::core::regions::Region;
 pub use self::core::stop::StopReason;

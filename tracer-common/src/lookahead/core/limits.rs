@@ -19,3 +19,34 @@ pub const RETRACE_WINDOW_NS: u64 = 30_000_000;
 pub const fn instruction_budget(depth: u32) -> u32 {
     depth.saturating_mul(48).saturating_add(512)
 }
+
+/// After a quiet time, this many traces may come at once on a CPU.
+pub const BURST: u64 = 32;
+
+/// Keeps a CPU's traces `interval` apart on average, since nothing else bounds how often a PMU's
+/// event fires. `next` is the time at which the next trace is due.
+#[inline(always)]
+pub fn is_within_cost_cap(now: u64, interval: u64, next: &mut u64) -> bool {
+    if *next > now {
+        return false;
+    }
+    *next = (*next).max(now.saturating_sub(BURST * interval)) + interval;
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cap_allows_a_burst_and_then_one_trace_an_interval() {
+        let mut next = 0;
+        let mut traces = |times: core::ops::Range<u64>, apart| {
+            let allowed = |now: &u64| is_within_cost_cap(*now, 100, &mut next);
+            times.step_by(apart).filter(allowed).count() as u64
+        };
+        assert_eq!(traces(10_000..20_000, 1), BURST + 100);
+        assert_eq!(traces(20_000..30_000, 1), 100);
+        assert_eq!(traces(30_000..40_000, 125), 80);
+    }
+}

@@ -1,7 +1,7 @@
 //! Floating-point arithmetic in integers, as eBPF has no other kind. Only a retrace knows the
 //! rounding mode. Otherwise a result is all that any mode could give: its last bits may be unknown.
 
-use crate::lookahead::core::value::{Value, opaque, sign_mask, smear_down, wide_multiply};
+use crate::lookahead::core::value::{Value, opaque, smear_down, wide_multiply};
 
 // The rounding modes, as MXCSR numbers them.
 const NEAREST: u64 = 0;
@@ -310,9 +310,10 @@ impl Real {
             rest = rest << 2 | radicand >> 62;
             radicand <<= 2;
             let trial = root << 2 | 1;
-            let fits = opaque(!sign_mask(rest.wrapping_sub(trial)));
-            rest -= trial & fits;
-            root = root << 1 | fits & 1;
+            // Linux 6.12 would verify both outcomes of each round if this were a mask.
+            let fits = opaque(!rest.wrapping_sub(trial) >> 63);
+            rest -= trial * fits;
+            root = root << 1 | fits;
         }
         Some(Self {
             negative: 0,
