@@ -26,14 +26,22 @@ pub fn check(sh: &Shell) -> Result<()> {
         cmd!(sh, "tar -xf {target}/package/{package}-{version}.crate").run()?;
     }
     let common = outside.path().join(format!("tracer-common-{version}"));
+    let patch = format!(
+        "--config=patch.crates-io.tracer-common.path='{}'",
+        common.display()
+    );
+    // The checkout's versions of the dependencies are built already. This drops the unused ones.
+    let package = format!("tracer-{version}");
+    sh.copy_file(workspace.join("Cargo.lock"), &package)?;
+    cmd!(
+        sh,
+        "cargo update --quiet --workspace --manifest-path {package}/Cargo.toml {patch}"
+    )
+    .run()?;
     install(sh, "from-package")?
         .arg("--config")
         .arg(folders::profiles()?)
-        .arg(format!("--path=tracer-{version}"))
-        .arg(format!(
-            "--config=patch.crates-io.tracer-common.path='{}'",
-            common.display()
-        ))
+        .args(["--locked", "--path", &package, &patch])
         .run()?;
     do_main_job(sh, "from-package/bin/tracer".as_ref())
 }
