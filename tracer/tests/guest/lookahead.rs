@@ -1,6 +1,7 @@
 //! Look-ahead passes each kernel's verifier, and works there. The host's tests prove it exact.
 
 use serde_json::Value;
+use tracer_common::lookahead::{BURST, MAX_INSTRUCTIONS_PER_SECOND, instruction_budget};
 
 use crate::player::Player;
 use crate::rig::{self, Session};
@@ -89,12 +90,15 @@ fn lookahead_samples_on_a_pmus_events_within_its_cost_cap() {
     );
 
     // The test PMU then fires every 0.3 ms, and the cap allows a trace of this depth every 0.8 ms.
-    let too_often = run("-e instructions:u -c 1000 --depth 128 --no-retrace -n 600");
-    assert!(
-        too_often.summary()["stops"]["cost_cap"].as_u64() > Some(0),
-        "{}",
-        too_often.stderr
-    );
+    // Emulation makes most traces slower than that, so they must end at once.
+    let spinner = compile("gcc -O2 -lm", "detours.c", "/run/detours");
+    let options = "run --lbr --json -e instructions:u -c 1000 --depth 128 --no-retrace -n 600 --";
+    let too_often = succeed(rig::tracer(options).arg(spinner).arg("pause")).summary();
+    let refused = too_often["stops"]["cost_cap"].as_u64().unwrap_or(0);
+    let traces = too_often["seen"].as_u64().unwrap() - refused;
+    let interval = u64::from(instruction_budget(128)) * 1_000_000_000 / MAX_INSTRUCTIONS_PER_SECOND;
+    let allowed = too_often["duration_ns"].as_u64().unwrap() / interval + 2 * BURST;
+    assert!(traces <= allowed, "{too_often}");
 
     rig::assert_refused("--lbr -e cycles:p", "drop `:p`");
     rig::assert_refused("--lbr -e page-faults", "leave out -e");

@@ -52,9 +52,9 @@ struct Hog {
 }
 
 impl Hog {
+    /// The kernel leaves ordinary threads a twentieth of that CPU, and other real-time threads none.
     fn start() -> Self {
         let usual_share = fs::read_to_string(REAL_TIME_SHARE).unwrap();
-        fs::write(REAL_TIME_SHARE, "-1").unwrap();
         let process = Running::start(on_cpu(HELD_CPU).args([
             "chrt",
             "--fifo",
@@ -68,6 +68,12 @@ impl Hog {
             _process: process,
             usual_share,
         }
+    }
+
+    /// Leaves nothing to ordinary threads either. That can stall the kernel's own RCU, and with it
+    /// every `perf_event_open`, so no capture is tested like this.
+    fn take_everything(&self) {
+        fs::write(REAL_TIME_SHARE, "-1").unwrap();
     }
 }
 
@@ -110,9 +116,10 @@ fn a_capture_and_its_report_finish_beside_a_held_cpu() {
     let _pmu = rig::pmu("none");
     let program = vector_program();
     let _ = fs::remove_file(rig::RECORDING);
-    let _hog = Hog::start();
+    let hog = Hog::start();
     let mut capture = lookahead(&format!("-o {} --", rig::RECORDING));
     assert!(Running::start(capture.arg(program)).await_exit().success());
+    hog.take_everything();
     let mut report = rig::tracer(&format!("report {}", rig::RECORDING));
     assert!(Running::start(&mut report).await_exit().success());
 }

@@ -91,6 +91,8 @@ pub fn perf_record(script: &Script) {
     perf.args([
         "record",
         "-b",
+        // perf's default event is precise, and on AMD that leaves the branch stacks empty.
+        "--event=cycles",
         "--no-buildid",
         "--no-bpf-event",
         "-o",

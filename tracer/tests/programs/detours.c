@@ -42,7 +42,13 @@ static void forbidden_store(void) { first[9] = 1, unreached(); }
 static void forbidden_load(void) { (void)first[9], unreached(); }
 static void forbidden_jump(void) { ((action)first)(); }
 static void overflow(void) { large *= large, unreached(); }
-static void x87_overflow(void) { very_large *= very_large, unreached(); }
+
+/* A CPU traps at the store. QEMU does so only at an fwait. */
+static void x87_overflow(void) {
+    very_large *= very_large;
+    __asm__ volatile("fwait");
+    unreached();
+}
 
 static void misaligned(void) {
     __asm__ volatile("movaps (%0), %%xmm0" : : "r"(first + 1) : "xmm0");
@@ -54,6 +60,11 @@ static void poll_clock(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     if (now.tv_nsec < 0) unreached();
+}
+
+/* Nor does this one. Every trace of it ends at once. */
+static void pause_only(void) {
+    for (;;) __asm__ volatile("pause");
 }
 
 int main(int count, char **words) {
@@ -68,7 +79,7 @@ int main(int count, char **words) {
         {"no-execute", forbidden_jump, writable},  {"misaligned", misaligned, writable},
         {"key-write", forbidden_store, writable},  {"key-access", forbidden_load, writable},
         {"overflow", overflow, writable},          {"x87-overflow", x87_overflow, writable},
-        {"clock", poll_clock, writable},
+        {"clock", poll_clock, writable},           {"pause", pause_only, writable},
     };
     for (mode = modes; strcmp(mode->name, words[1]); mode++) {}
     int key = strncmp(mode->name, "key", 3) ? -1 : pkey_alloc(0, 0);
