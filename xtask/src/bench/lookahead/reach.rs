@@ -10,7 +10,7 @@ use xshell::cmd;
 use crate::bench::{Bench, measure, table};
 use crate::{debian, folders};
 
-pub const PROGRAMS: &str = "gzip xz sqlite3 python3 cc1 hashmap hashmap-large node perl sort objdump \
+const PROGRAMS: &str = "gzip xz sqlite3 python3 cc1 hashmap hashmap-large node perl sort objdump \
     go java numpy libm zstd ripgrep redis";
 const PACKAGES: [&str; 8] = [
     "default-jdk-headless",

@@ -2,14 +2,16 @@
 
 use anyhow::{Result, ensure};
 
-use super::reach::{PROGRAMS, prepare};
+use super::reach::prepare;
 use crate::bench::race::{self, Entrant};
 use crate::bench::{Bench, table};
 
 /// The defaults, and the fewest of the deepest traces that give 30,000 branches a CPU second.
 const SETTINGS: [&str; 2] = ["", "--depth 128 -F 239"];
-/// Redis runs for a fixed time, and not on fixed work.
-const LEFT_OUT: &str = "redis";
+/// Each runs 21 times. These span the range of the eBPF times that `reach` gives for all programs.
+const PROGRAMS: [&str; 8] = [
+    "gzip", "sqlite3", "python3", "cc1", "hashmap", "perl", "go", "libm",
+];
 
 pub fn run(bench: &Bench) -> Result<()> {
     ensure!(
@@ -18,7 +20,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     );
     let workloads = prepare(bench)?.display().to_string();
     let mut rows = Vec::new();
-    for name in PROGRAMS.split_whitespace().filter(|name| *name != LEFT_OUT) {
+    for name in PROGRAMS {
         let entrant = |launcher| Entrant {
             launcher,
             program: vec![workloads.clone(), name.into()],
