@@ -11,9 +11,17 @@ fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+impl Printable<'_> {
+    /// The loop has no early exit, so that the compiler can vectorize it.
+    pub(crate) fn is_plain_ascii(self) -> bool {
+        let bytes = self.0.bytes();
+        bytes.fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
+    }
+}
+
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.0.contains(needs_escape) {
+        if self.is_plain_ascii() || !self.0.contains(needs_escape) {
             return f.pad(self.0);
         }
         let mut escaped = String::new();

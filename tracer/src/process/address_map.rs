@@ -3,6 +3,7 @@
 //! A forked child starts with all of its parent's mappings and then changes a few. The ranges are
 //! therefore kept in reference-counted chunks, and a change copies only the chunks that it touches.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -18,11 +19,16 @@ type Span = Range<RuntimeAddr>;
 pub struct AddressMap<T> {
     /// In order of address. No chunk is empty.
     chunks: Vec<Rc<[(Span, T)]>>,
+    /// The chunks and the indices in them at which the last two searches ended. They are only guesses.
+    found: Cell<[(usize, usize); 2]>,
 }
 
 impl<T> Default for AddressMap<T> {
     fn default() -> Self {
-        Self { chunks: Vec::new() }
+        Self {
+            chunks: Vec::new(),
+            found: Cell::default(),
+        }
     }
 }
 
@@ -30,10 +36,18 @@ impl<T: Clone + Eq> AddressMap<T> {
     /// The range that holds `addr`, and its value.
     #[inline]
     pub fn get(&self, addr: RuntimeAddr) -> Option<(&Span, &T)> {
-        let chunk = &self.chunks[self.chunk_at(addr)?];
-        let before = chunk.partition_point(|(range, _)| range.start <= addr);
-        let (range, value) = chunk[..before].last()?;
-        (addr < range.end).then_some((range, value))
+        let holding = |(chunk, index): (usize, usize)| {
+            let (range, value) = self.chunks.get(chunk)?.get(index)?;
+            range.contains(&addr).then_some((range, value))
+        };
+        let [latest, earlier] = self.found.get();
+        holding(latest).or_else(|| holding(earlier)).or_else(|| {
+            let chunk = self.chunk_at(addr)?;
+            let before = self.chunks[chunk].partition_point(|(range, _)| range.start <= addr);
+            let place = (chunk, before.checked_sub(1)?);
+            self.found.set([place, latest]);
+            holding(place)
+        })
     }
 
     /// The ranges that share an address with `span`, in order.

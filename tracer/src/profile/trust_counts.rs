@@ -15,6 +15,8 @@ use crate::process::Symbolizer;
 const MAX_TRACE_SUMS: usize = 1 << 15;
 /// It also keeps at most this many binaries loaded, since each has a file open.
 const MAX_BINARIES: usize = 256;
+/// Traces enter the table this many at a time, which lets their cache misses overlap.
+const BATCH: usize = 512;
 
 /// The counts that [`Trust`](crate::analysis::Trust) is made from.
 ///
@@ -25,6 +27,8 @@ pub struct TrustCounts {
     series: Vec<Series>,
     /// The traces, by the site of their sample and by how they ended.
     traces: HashMap<(Site, TraceEnding), TraceSum>,
+    /// The latest traces, which are not in that table yet.
+    batch: Vec<((Site, TraceEnding), TraceSum)>,
     reasonless: ReasonlessTraces,
     lost_records: u64,
     binaries: RetainedBinaries,
@@ -138,6 +142,7 @@ impl TrustCounts {
     /// site and ending can come more than once.
     pub fn traces(&self) -> impl Iterator<Item = ((Site, TraceEnding), TraceSum)> {
         let with_reasons = self.traces.iter().map(|(&key, &sum)| (key, sum));
+        let with_reasons = with_reasons.chain(self.batch.iter().copied());
         with_reasons.chain(self.reasonless.with_endings())
     }
 
@@ -149,6 +154,7 @@ impl TrustCounts {
             || self.binaries.len() > MAX_BINARIES
         {
             self.settle_reasonless_traces();
+            self.settle_batch();
             limit = limit.min(self.traces.len().saturating_sub(1));
             forget_coldest(&mut self.traces, limit, |sum| sum.weight.samples);
             let mut binaries = RetainedBinaries::default();
@@ -185,31 +191,32 @@ impl TrustCounts {
             return;
         };
         let length = sample.branches.len();
-        let sum = match stop {
-            Some(StopReason::Depth) => self
-                .traces
-                .entry((site, TraceEnding::Complete))
-                .or_default(),
-            Some(_) => self
-                .traces
-                .entry((site, TraceEnding::Early(stop)))
-                .or_default(),
+        let sum = TraceSum {
+            weight: Weight::of(sample),
+            branches: length as u64,
+        };
+        self.binaries.retain(&[site], symbolizer);
+        match stop {
+            Some(StopReason::Depth) => self.batch.push(((site, TraceEnding::Complete), sum)),
+            Some(_) => self.batch.push(((site, TraceEnding::Early(stop)), sum)),
             None => {
                 if self.reasonless.series != series {
                     self.settle_reasonless_traces();
                     (self.reasonless.series, self.reasonless.longest) = (series, 0);
                 }
                 self.reasonless.longest = self.reasonless.longest.max(length);
-                self.reasonless.sums.entry((site, length)).or_default()
+                *self.reasonless.sums.entry((site, length)).or_default() += sum;
             }
-        };
-        if sum.weight.samples == 0 {
-            self.binaries.retain(&[site], symbolizer);
         }
-        *sum += TraceSum {
-            weight: Weight::of(sample),
-            branches: length as u64,
-        };
+        if self.batch.len() == BATCH {
+            self.settle_batch();
+        }
+    }
+
+    fn settle_batch(&mut self) {
+        for (key, sum) in self.batch.drain(..) {
+            *self.traces.entry(key).or_default() += sum;
+        }
     }
 
     fn settle_reasonless_traces(&mut self) {

@@ -101,12 +101,7 @@ impl Cells {
         self.ends.resize(row, start);
         // Writing to a string cannot fail.
         let _ = write!(self.text, "{value}");
-        let cell = &self.text.as_bytes()[start..];
-        // The loop has no early exit, so that the compiler can vectorize it.
-        if !cell
-            .iter()
-            .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
-        {
+        if !Printable(&self.text[start..]).is_plain_ascii() {
             let raw = self.text.split_off(start);
             let _ = write!(self.text, "{}", Printable(&raw));
         }
