@@ -15,7 +15,7 @@ typedef void (*action)(void);
 static sigjmp_buf next_round;
 static volatile long *first, *second;
 static volatile double large = 1e300;
-static volatile long double very_large = 1e4000L;
+static volatile long double very_large = 1e4000L, product;
 
 __attribute__((noipa)) void unreached(void) { abort(); }
 __attribute__((noipa)) void reached(void) {}
@@ -45,7 +45,7 @@ static void overflow(void) { large *= large, unreached(); }
 
 /* A CPU traps at the store. QEMU does so only at an fwait. */
 static void x87_overflow(void) {
-    very_large *= very_large;
+    product = very_large * very_large;
     __asm__ volatile("fwait");
     unreached();
 }
