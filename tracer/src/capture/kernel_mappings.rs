@@ -33,7 +33,7 @@ pub fn all() -> Vec<Event> {
         })
     };
     let notes = "/sys/kernel/notes";
-    let Some(text) = text_start() else {
+    let Some((anchor, text)) = text_start() else {
         // kernel.kptr_restrict hides the addresses, but the upper half is still the kernel's.
         return vec![mapping(
             1 << 63,
@@ -49,7 +49,7 @@ pub fn all() -> Vec<Event> {
             range.start,
             range.end,
             text,
-            format!("{KERNEL_DSO}_text"),
+            format!("{KERNEL_DSO}{anchor}"),
             notes,
         ),
         Some(name) => {
@@ -85,16 +85,26 @@ fn layout(text: u64, listing: &str) -> Vec<(Range<u64>, Option<&str>)> {
     parts.iter().map(place).collect()
 }
 
-fn text_start() -> Option<u64> {
-    let mut lines = BufReader::new(File::open("/proc/kallsyms").ok()?)
-        .lines()
-        .map_while(Result::ok);
-    address(
-        lines
-            .find(|line| line.ends_with(" _text"))?
-            .split(' ')
-            .next()?,
-    )
+fn text_start() -> Option<(&'static str, u64)> {
+    let lines = BufReader::new(File::open("/proc/kallsyms").ok()?).lines();
+    find_anchor(lines.map_while(Result::ok))
+}
+
+/// The symbol from which places in the kernel are counted, and its address. Some arm64 kernels list
+/// no `_text`. Where that is listed, it is never above `_stext`.
+fn find_anchor(kallsyms: impl Iterator<Item = String>) -> Option<(&'static str, u64)> {
+    let mut fallback = None;
+    for line in kallsyms {
+        let start = line.split(' ').next().and_then(address);
+        if line.ends_with(" _text") {
+            return Some(("_text", start?));
+        } else if line.ends_with(" _stext") {
+            fallback = Some(("_stext", start?));
+        } else if fallback.is_some_and(|(_, stext)| start > Some(stext)) {
+            break;
+        }
+    }
+    fallback
 }
 
 /// Reads `name size users dependents state address`.
@@ -116,6 +126,16 @@ fn address(text: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_kernel_is_placed_by_text_or_else_by_stext() {
+        let anchor = |listing: &str| find_anchor(listing.lines().map(String::from));
+        let both = "0 A percpu\n1000 T _stext\n1000 T _text\n1010 t next";
+        assert_eq!(anchor(both), Some(("_text", 0x1000)));
+        let arm64 = "1000 T _stext\n1000 t first\n1010 t next";
+        assert_eq!(anchor(arm64), Some(("_stext", 0x1000)));
+        assert_eq!(anchor("0 T _stext\n0 t hidden"), None);
+    }
 
     #[test]
     fn a_kernel_placed_just_below_its_modules_overlaps_none() {
