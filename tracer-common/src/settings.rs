@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::filter::BranchFilter;
+use crate::lookahead::arm64;
 
 /// One capture's settings.
 #[repr(C)]
@@ -18,6 +19,10 @@ pub struct Settings {
     pub wake_at: u64,
     /// Look-ahead's traces on one CPU are at least this many nanoseconds apart on average.
     pub trace_interval: u64,
+    /// The logarithm of the page size.
+    pub page_shift: u64,
+    /// What look-ahead needs to know of an arm64 CPU. It is all zeros on another.
+    pub arm64: arm64::Cpu,
     /// Any of the constants below.
     pub options: u32,
     /// The most branches in a sample.
@@ -127,6 +132,14 @@ pub struct Offsets {
     pub area_page: u32,
     /// `file.f_mapping`
     pub file_pages: u32,
-    /// Keeps the struct free of padding.
-    pub unused: u32,
+    /// `vm_area_struct.vm_page_prot`
+    pub area_protection: u32,
+    /// `task_struct.thread.uw.tp_value`
+    pub task_thread_pointer: u32,
+    /// `task_struct.thread.uw.fpsimd_state.fpcr`
+    pub task_float_control: u32,
+    /// `task_struct.thread.vl`, whose first element is for SVE.
+    pub task_vector_length: u32,
+    /// `task_struct.thread.sme_state`
+    pub task_matrix: u32,
 }

@@ -4,7 +4,8 @@
 # `run.sh prepare-more` builds those that only the benchmark runs.
 set -eu
 here=$(dirname "$0")
-cc1=$(gcc -print-prog-name=cc1)
+# The arm64 guest has no compiler, and runs only gzip, xz and sqlite3.
+cc1=$(gcc -print-prog-name=cc1 2>/dev/null || true)
 
 case $1 in
 prepare)

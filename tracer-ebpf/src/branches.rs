@@ -66,10 +66,8 @@ impl Source for Hardware {
 }
 
 /// The branches that the sampled thread is about to take.
-#[cfg(bpf_target_arch = "x86_64")]
 pub struct Lookahead;
 
-#[cfg(bpf_target_arch = "x86_64")]
 impl Source for Lookahead {
     const OLDEST_FIRST: bool = true;
 
@@ -84,13 +82,16 @@ impl Source for Lookahead {
             setting!(trace_interval),
             &mut scratch.next_trace,
         ) {
-            true => crate::lookahead::trace(&scratch.regs, None, &mut scratch.branches),
+            true => crate::lookahead::first_trace(&scratch.regs, &mut scratch.branches),
             false => (
                 0,
                 crate::lookahead::Ending::at_once(tracer_common::lookahead::StopReason::CostCap),
             ),
         };
-        scratch.attempt.ending = ending;
+        #[cfg(bpf_target_arch = "x86_64")]
+        {
+            scratch.attempt.ending = ending;
+        }
         work.record.header.flags |= Header::stop_flags(ending.reason);
         ending.count(work.tally, 1);
         found

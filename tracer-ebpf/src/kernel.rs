@@ -86,8 +86,36 @@ impl Task {
         self.member(setting!(offsets.task_fs_base))
     }
 
+    /// TPIDR_EL0, as of the last context switch.
+    #[cfg(bpf_target_arch = "aarch64")]
+    #[inline(always)]
+    pub fn saved_thread_pointer(self) -> u64 {
+        self.member(setting!(offsets.task_thread_pointer))
+    }
+
+    /// FPCR, as of the last context switch or signal.
+    #[cfg(bpf_target_arch = "aarch64")]
+    #[inline(always)]
+    pub fn saved_float_control(self) -> u32 {
+        self.member(setting!(offsets.task_float_control))
+    }
+
+    /// The bytes in its SVE vectors, or 0. A thread that has used SME may be in streaming mode,
+    /// where they have another length.
+    #[cfg(bpf_target_arch = "aarch64")]
+    #[inline(always)]
+    pub fn vector_length(self) -> u32 {
+        let (length, matrix) = (
+            setting!(offsets.task_vector_length),
+            setting!(offsets.task_matrix),
+        );
+        match length == 0 || matrix != 0 && self.member::<u64>(matrix) != 0 {
+            true => 0,
+            false => self.member(length),
+        }
+    }
+
     /// Its `mm_struct`.
-    #[cfg(bpf_target_arch = "x86_64")]
     #[inline(always)]
     pub fn memory(self) -> Pointer {
         self.member(setting!(offsets.task_memory))

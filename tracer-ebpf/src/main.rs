@@ -27,10 +27,8 @@ mod attempt;
 mod branches;
 mod context;
 mod kernel;
-#[cfg(bpf_target_arch = "x86_64")]
 mod lookahead;
 mod maps;
-#[cfg(bpf_target_arch = "x86_64")]
 mod regions;
 #[cfg(bpf_target_arch = "x86_64")]
 mod retrace;
@@ -57,12 +55,15 @@ fn sample_hardware(context: *mut c_void) -> u32 {
 }
 
 /// Takes a sample with the branches that the thread is about to take.
-#[cfg(bpf_target_arch = "x86_64")]
 #[unsafe(link_section = "perf_event")]
 #[unsafe(no_mangle)]
 fn sample_lookahead(context: *mut c_void) -> u32 {
     let event = PerfEventContext::new(context.cast());
-    sample::take::<branches::Lookahead>(&event, retrace::request).into()
+    let follow_up = cfg_select! {
+        bpf_target_arch = "x86_64" => retrace::request,
+        _ => |_: &_, _: &mut _| {},
+    };
+    sample::take::<branches::Lookahead>(&event, follow_up).into()
 }
 
 /// Runs when the kernel has restored a thread's vector registers, just before the thread resumes.

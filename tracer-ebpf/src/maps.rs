@@ -49,7 +49,6 @@ pub struct Scratch {
     /// How many branches the filters dropped.
     pub filtered: u64,
     /// The time before which the cost cap allows no trace.
-    #[cfg(bpf_target_arch = "x86_64")]
     pub next_trace: u64,
     #[cfg(bpf_target_arch = "x86_64")]
     pub attempt: crate::attempt::Attempt,

@@ -5,13 +5,16 @@
 //! data, and the trace stops where a branch or a memory access would depend on it.
 //!
 //! `core` has what any architecture shares: values, memory, the budget and the stop reasons. `x86`
-//! has the registers and instructions of x86-64.
+//! has the registers and instructions of x86-64, and `arm64` those of A64.
 //!
 //! The same code runs in the kernel, which shapes it. Loops have constant bounds, indices are
 //! masked, and nothing can panic. Everything is inlined except the routines, which the verifier
 //! checks once each.
 
+pub mod arm64;
 pub(crate) mod core;
+#[cfg(test)]
+mod tracee;
 mod x86;
 
 pub use self::core::accesses::{AccessKind, MAX_ACCESSES, PackedAccess};

@@ -6,6 +6,8 @@
 use anyhow::{Context, Result};
 use tracer_common::settings::Offsets;
 
+use crate::model::Arch;
+
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
@@ -23,6 +25,10 @@ pub fn offsets() -> Result<Offsets> {
     };
     // Only some kernels and architectures have these, and the plan asks for them only there.
     let optional = |path| btf.offset(path).unwrap_or(0);
+    let on_arm64 = |path| match Arch::HOST {
+        Arch::Arm64 => needed(path),
+        _ => Ok(0),
+    };
     Ok(Offsets {
         task_tid: needed("task_struct.pid")?,
         task_thread_pid: needed("task_struct.thread_pid")?,
@@ -59,7 +65,13 @@ pub fn offsets() -> Result<Offsets> {
         area_file: needed("vm_area_struct.vm_file")?,
         area_page: needed("vm_area_struct.vm_pgoff")?,
         file_pages: needed("file.f_mapping")?,
-        unused: 0,
+        area_protection: needed("vm_area_struct.vm_page_prot")?,
+        task_thread_pointer: on_arm64("task_struct.thread.uw.tp_value")?,
+        task_float_control: on_arm64("task_struct.thread.uw.fpsimd_state.fpcr")?,
+        task_vector_length: optional("task_struct.thread.vl"),
+        // Before Linux 6.3 it has the second name.
+        task_matrix: optional("task_struct.thread.sme_state")
+            .max(optional("task_struct.thread.za_state")),
     })
 }
 

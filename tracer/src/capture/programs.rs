@@ -8,11 +8,12 @@ use aya::maps::{HashMap, Map, MapData, MapType, PerCpuArray};
 use aya::programs::{PerfEvent, Program, ProgramError, ProgramType, RawTracePoint};
 use aya::sys::{BpfHelper, is_helper_supported, is_map_supported};
 use aya::{Ebpf, EbpfLoader};
-use tracer_common::lookahead::{MAX_INSTRUCTIONS_PER_SECOND, instruction_budget};
+use tracer_common::lookahead::{MAX_INSTRUCTIONS_PER_SECOND, arm64, instruction_budget};
 use tracer_common::settings::{Offsets, Settings};
 use tracer_common::tally::Tally;
 use tracer_common::tasks::{TRACED, TaskKey};
 
+use super::perf_buffer::page_size;
 use super::preempter::Wakeups;
 use super::ring_record;
 use super::target::own_pid_namespace;
@@ -273,6 +274,8 @@ fn settings(
         wake_at: u64::from(ring_size / 4),
         trace_interval: u64::from(instruction_budget(plan.depth)) * 1_000_000_000
             / MAX_INSTRUCTIONS_PER_SECOND,
+        page_shift: page_size().ilog2().into(),
+        arm64: arm64::Cpu::current().unwrap_or_default(),
         options: options
             .iter()
             .filter(|(_, on)| *on)

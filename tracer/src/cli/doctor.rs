@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::plan::{Outline, print_lines};
 use crate::capture::{Capture, Options, Target, check_ebpf, check_privileges};
-use crate::model::{Event, Source};
+use crate::model::{Arch, Event, Source};
 use crate::pmu::{
     BranchHardware, BranchRequest, CounterFields, Kernel, Machine, Missing, Plan, Pmu, Quirk,
     RegisterSet, Request, Trials, offered_registers,
@@ -214,6 +214,9 @@ impl<'a> PmuFindings<'a> {
 /// Says what is missing, and how to get it.
 fn remedy(missing: Missing) -> String {
     let remedy = match missing {
+        _ if Arch::HOST == Arch::Arm64 => {
+            "use bare metal with a CPU that has Arm's BRBE, and Linux 6.17 or later"
+        }
         Missing::Pmu | Missing::Sampling => {
             "use bare metal, or a VM that passes the PMU and its LBR through"
         }

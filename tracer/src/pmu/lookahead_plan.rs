@@ -20,8 +20,8 @@ pub fn plan(
     trials: &dyn Trials,
 ) -> Result<Plan> {
     ensure!(
-        machine.arch == Arch::X86_64,
-        "{reason}, and look-ahead is for x86-64 only"
+        matches!(machine.arch, Arch::X86_64 | Arch::Arm64),
+        "{reason}, and look-ahead is for x86-64 and arm64 only"
     );
     if let Some((option, lack)) = needs_hardware(branches) {
         bail!("{option} needs branch hardware: look-ahead {lack}, and is in use because {reason}");
@@ -64,7 +64,8 @@ pub fn plan(
         plan.info.stack = StackKind::Filtered;
     }
     plan.depth = depth;
-    plan.retraces = !branches.no_retrace;
+    // arm64 has no tracepoint at which a thread's vector registers are in memory.
+    plan.retraces = !branches.no_retrace && machine.arch == Arch::X86_64;
     plan.reason = Some(reason);
     plan.software = branches.selection.clone();
     // Every branch is in user code, so `-j u` would only drop the samples that have none. They are

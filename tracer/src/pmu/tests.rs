@@ -157,7 +157,7 @@ fn a_precise_event_keeps_the_kernels_whole_call_chain_and_others_leave_it_to_ebp
 }
 
 #[test]
-fn arm64_uses_its_branch_buffer_and_has_no_look_ahead() {
+fn arm64_uses_its_branch_buffer_or_else_look_ahead() {
     let arm = machine(Arch::Arm64);
     let brbe = Accepts(|attr| !attr.branch_sample_type.contains(Bits::CALL_STACK));
     let plan = Plan::new(&with_branches(), &arm, &brbe).unwrap();
@@ -169,11 +169,9 @@ fn arm64_uses_its_branch_buffer_and_has_no_look_ahead() {
     assert_eq!(names[29..], ["x29", "lr", "sp", "pc"]);
 
     let plain = Accepts(|attr| attr.branch_sample_type.is_empty());
-    let refusal = Plan::new(&with_branches(), &arm, &plain)
-        .unwrap_err()
-        .to_string();
+    let plan = Plan::new(&with_branches(), &arm, &plain).unwrap();
     assert_eq!(
-        refusal,
-        "this machine's PMU records no branch stacks, and look-ahead is for x86-64 only"
+        (plan.info.source, plan.retraces),
+        (Some(Source::Lookahead), false)
     );
 }

@@ -148,7 +148,7 @@ impl Memory {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, target_arch = "x86_64"))]
     pub fn written_lines(&self) -> impl Iterator<Item = u64> {
         let tags = self.lines[..self.used as usize].iter().map(|line| line.tag);
         tags.filter(|tag| tag & Line::WRITTEN != 0)

@@ -1,6 +1,7 @@
 //! The parts of look-ahead that do not depend on the instruction set.
 
 pub mod accesses;
+pub mod aes;
 pub mod code;
 pub mod host;
 pub mod limits;

@@ -1,7 +1,7 @@
 //! Floating-point arithmetic in integers, as eBPF has no other kind. Only a retrace knows the
 //! rounding mode. Otherwise a result is all that any mode could give: its last bits may be unknown.
 
-use crate::lookahead::core::value::{Value, opaque, smear_down, wide_multiply};
+use crate::lookahead::core::value::{Value, low_bytes, opaque, smear_down, wide_multiply};
 
 // The rounding modes, as MXCSR numbers them.
 const NEAREST: u64 = 0;
@@ -10,6 +10,8 @@ const UP: u64 = 2;
 pub const TOWARD_ZERO: u64 = 3;
 /// No CPU has this mode. It bounds what any mode can give.
 pub const AWAY_FROM_ZERO: u64 = 4;
+/// Like [`NEAREST`], but a tie goes away from zero. Some of arm64's instructions name this mode.
+pub const NEAREST_AWAY: u64 = 5;
 
 /// Whether rounding adds one to `kept`, where `rest` is the fraction that is cut off.
 #[inline(always)]
@@ -19,7 +21,8 @@ fn rounds_up(mode: u64, kept: u64, rest: u64, negative: u64) -> u64 {
     let by_mode = u64::from(rest | kept & 1 > 1 << 63) << NEAREST
         | (inexact & negative) << DOWN
         | (inexact & !negative) << UP
-        | inexact << AWAY_FROM_ZERO;
+        | inexact << AWAY_FROM_ZERO
+        | rest >> 63 << NEAREST_AWAY;
     by_mode >> (mode % 8) & 1
 }
 
@@ -193,6 +196,24 @@ impl Real {
     }
 
     #[inline(always)]
+    pub fn from_unsigned(integer: u64) -> Self {
+        Self {
+            negative: 0,
+            exponent: 62,
+            digits: integer,
+        }
+    }
+
+    /// Times two to the power of `exponent`.
+    #[inline(always)]
+    pub fn scaled(self, exponent: i64) -> Self {
+        Self {
+            exponent: self.exponent + exponent,
+            ..self
+        }
+    }
+
+    #[inline(always)]
     pub fn is_zero(self) -> bool {
         self.digits == 0
     }
@@ -230,6 +251,22 @@ impl Real {
         } else {
             magnitude.wrapping_neg()
         })
+    }
+
+    /// A [whole](Self::whole) number as the nearest integer that has `size` bytes.
+    #[inline(always)]
+    pub fn saturated(self, size: u64, is_signed: bool) -> u64 {
+        let magnitude = match self.exponent {
+            ..=62 => self.digits,
+            63 => self.digits << 1,
+            _ => u64::MAX,
+        };
+        let most = low_bytes(size) >> u64::from(is_signed);
+        match self.negative {
+            0 => magnitude.min(most),
+            _ if is_signed => magnitude.min(most.wrapping_add(1)).wrapping_neg(),
+            _ => 0,
+        }
     }
 
     #[inline(always)]

@@ -142,6 +142,15 @@ impl Value {
         self.unknown == 0
     }
 
+    /// Store a value through this if it may be zero. The eBPF compiler would call `memset` for that.
+    #[inline(always)]
+    pub fn hidden(self) -> Self {
+        Self {
+            bits: opaque(self.bits),
+            ..self
+        }
+    }
+
     /// The bits that are certainly set.
     #[inline(always)]
     pub const fn ones(self) -> u64 {
@@ -179,6 +188,11 @@ impl Value {
         self.rearrange(|bits| bits >> (count & 63))
     }
 
+    #[inline(always)]
+    pub fn shift_right_signed(self, count: u64) -> Self {
+        self.rearrange(|bits| (bits as i64 >> (count & 63)) as u64)
+    }
+
     /// One bit, moved to the lowest place.
     #[inline(always)]
     pub fn bit(self, index: u64) -> Self {
@@ -199,6 +213,13 @@ impl Value {
     #[inline(always)]
     pub fn sign_extend(self, size: u64) -> Self {
         self.rearrange(|bits| sign_extend(bits, size))
+    }
+
+    /// Fills the word above the lowest `size` bytes with their sign, or with zeros.
+    #[inline(always)]
+    pub fn extend(self, size: u64, is_signed: bool) -> Self {
+        let signed = opaque(is_signed.into()).wrapping_neg();
+        self.rearrange(|bits| sign_extend(bits, size) & (low_bytes(size) | signed))
     }
 
     /// This value with the bits under `mask` taken from `other`.

@@ -75,7 +75,7 @@ impl Machine {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 impl Machine {
     /// Runs one instruction in the full interpreter.
     pub(super) fn interpret_one(

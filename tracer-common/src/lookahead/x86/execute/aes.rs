@@ -1,50 +1,9 @@
-//! One column of a round of AES. Go's maps hash their keys with it.
+//! One column of a round of AES.
 
+use crate::lookahead::core::aes::{mix, substitute, unmix};
 use crate::lookahead::core::value::{Value, opaque};
 use crate::lookahead::x86::decode::op::EachOp;
 use crate::lookahead::x86::registers::Vector;
-
-/// Multiplies each of four bytes by x in AES's field.
-#[inline(always)]
-const fn doubled(bytes: u64) -> u64 {
-    (bytes & 0x7f7f_7f7f) << 1 ^ ((bytes >> 7 & 0x0101_0101) * 0x1b)
-}
-
-/// The S-box, and then its inverse.
-static SUBSTITUTIONS: [u8; 512] = {
-    // x + 1 generates the field, so a power's inverse is the power as far from the other end.
-    let (mut powers, mut index) = ([1; 256], 1);
-    while index < 256 {
-        powers[index] = powers[index - 1] ^ doubled(powers[index - 1] as u64) as u8;
-        index += 1;
-    }
-    let (mut table, mut index) = ([0; 512], 0);
-    table[0] = 0x63;
-    while index < 255 {
-        let inverse = powers[255 - index];
-        let mixed = inverse
-            ^ inverse.rotate_left(1)
-            ^ inverse.rotate_left(2)
-            ^ inverse.rotate_left(3)
-            ^ inverse.rotate_left(4)
-            ^ 0x63;
-        table[powers[index] as usize] = mixed;
-        table[256 + mixed as usize] = powers[index];
-        index += 1;
-    }
-    table
-};
-
-#[inline(always)]
-fn rotated(column: u64, bytes: u64) -> u64 {
-    (column | column << 32) >> (8 * bytes) & 0xffff_ffff
-}
-
-#[inline(always)]
-fn mix(column: u64) -> u64 {
-    let next = rotated(column, 1);
-    doubled(column ^ next) ^ next ^ rotated(column ^ next, 2)
-}
 
 /// The column at byte `offset` after a round on `state`, where `key` is that column of the key.
 #[inline(always)]
@@ -55,13 +14,12 @@ pub fn column(op: EachOp, state: &Vector, key: u64, offset: u64) -> Value {
         // Row `n` moves by `n` columns: left to encrypt, and right to decrypt.
         let place = offset.wrapping_add(row * (4 + 8 * decrypts)) & 12 | offset & 48 | row;
         let byte = state.element(place, 1);
-        let entry = opaque(decrypts << 8 | byte.bits) as usize % SUBSTITUTIONS.len();
-        column |= u64::from(SUBSTITUTIONS[entry]) << (8 * row);
+        column |= substitute(byte.bits, decrypts) << (8 * row);
         doubt |= byte.unknown;
     }
     let mixed = match op {
         EachOp::Encrypt => mix(column),
-        EachOp::Decrypt => mix(column ^ doubled(doubled(column ^ rotated(column, 2)))),
+        EachOp::Decrypt => unmix(column),
         _ => column,
     };
     Value::unless(doubt, mixed ^ key)

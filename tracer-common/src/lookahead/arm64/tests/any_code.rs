@@ -1,0 +1,77 @@
+//! What must hold whatever bytes are run. The fuzz target shares this file.
+
+use tracer_common::branch::{Branch, MAX_DEPTH};
+use tracer_common::lookahead::arm64::{Cpu, GUARDED_BY_BTI, Host, Machine, TAGGED_BY_MTE, Thread};
+use tracer_common::lookahead::{MemoryHost, Region, StopReason, instruction_budget};
+
+/// A memory that repeats these bytes without end.
+struct Repeated<'a> {
+    bytes: &'a [u8],
+    reads: u32,
+}
+
+impl Host for Repeated<'_> {}
+
+impl MemoryHost for Repeated<'_> {
+    /// Each megabyte is a mapping. Its number decides whether it is shared, guarded or tagged.
+    fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
+        let number = address >> 20;
+        let optional = Region::SHARED | GUARDED_BY_BTI | TAGGED_BY_MTE;
+        *region = Region {
+            start: number << 20,
+            end: (number << 20).saturating_add(1 << 20),
+            flags: Region::READABLE | Region::WRITABLE | Region::EXECUTABLE | number & optional,
+            file: number % 3,
+            file_offset: 0,
+        };
+        true
+    }
+
+    fn lists_accesses(&self) -> bool {
+        self.bytes.len().is_multiple_of(8)
+    }
+
+    fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
+        assert!(address.is_multiple_of(8) && address % 4096 + size_of_val(words) as u64 <= 4096);
+        self.reads += 1;
+        for (offset, byte) in bytemuck::cast_slice_mut(words).iter_mut().enumerate() {
+            *byte = self.bytes[(address as usize + offset) % self.bytes.len()];
+        }
+        true
+    }
+}
+
+/// A trace ends within its budget, and does not depend on what the machine did before.
+pub fn check(bytes: &[u8]) {
+    const DEPTH: u32 = 8;
+    let bytes = &bytes[..bytes.len() / 4 * 4];
+    if bytes.is_empty() {
+        return;
+    }
+    let mut memory = Repeated { bytes, reads: 0 };
+    let mut registers = [0; 34];
+    memory.read(64, &mut registers);
+    registers[31] &= !15;
+    registers[32] = 4088 - 4088 % bytes.len() as u64;
+    let thread = Thread {
+        registers: &registers,
+        thread_pointer: registers[0],
+        may_have_old_thread_pointer: registers[1] % 2 == 1,
+        saved_float_control: 0,
+        vector_length: registers[4] % 4 * 16,
+        cpu: Cpu {
+            signature_mask: (registers[2] % 2) * (0x7f << 48),
+            zeroing: registers[3] % 32,
+        },
+    };
+    let mut machine: Machine = bytemuck::Zeroable::zeroed();
+    let [first, second] = [(); 2].map(|()| {
+        let mut branches = [Branch::default(); MAX_DEPTH];
+        memory.reads = 0;
+        let (count, reason) = machine.trace(&mut memory, &thread, DEPTH, &mut branches);
+        assert!(count <= DEPTH && (count == DEPTH) == (reason == StopReason::Depth));
+        assert!(memory.reads <= instruction_budget(DEPTH));
+        (branches, reason, machine.core.accesses().to_vec())
+    });
+    assert_eq!(first, second);
+}

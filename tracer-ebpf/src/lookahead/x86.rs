@@ -1,0 +1,172 @@
+//! Starts and runs a trace of x86-64 code.
+
+use aya_ebpf::bindings::pt_regs;
+use tracer_common::branch::{Branch, MAX_DEPTH};
+pub use tracer_common::lookahead::Machine;
+use tracer_common::lookahead::{
+    Budget, Host, Routine, Step, StopReason, Stopped, Thread, instruction_budget, opaque,
+    saved_state_unmasks_floats,
+};
+
+use super::{BranchRoom, Ending, Kernel, MachineRoom, own_machine, status};
+use crate::kernel::{Pointer, Task, repeat};
+
+/// The code segment of 64-bit user code.
+const USER_CS: u64 = 0x33;
+
+/// A step spends at least half an instruction of the budget, so the budget ends a trace first.
+const STEPS_PER_INSTRUCTION: u32 = 3;
+
+/// What a retrace starts with.
+#[derive(Clone, Copy)]
+pub struct Retrace {
+    pub xsave: Pointer,
+    pub budget: Budget,
+}
+
+/// A [`trace`] without the thread's vector registers.
+#[inline(always)]
+pub fn first_trace(regs: &pt_regs, out: &mut [Branch; MAX_DEPTH]) -> (usize, Ending) {
+    trace(regs, None, out)
+}
+
+/// Fills `out` with the running thread's next taken branches, oldest first. Returns their number
+/// and why there are no more.
+#[inline(always)]
+pub fn trace(
+    regs: &pt_regs,
+    retrace: Option<Retrace>,
+    out: &mut [Branch; MAX_DEPTH],
+) -> (usize, Ending) {
+    if regs.cs & 0xffff != USER_CS {
+        return (0, Ending::at_once(StopReason::Not64Bit));
+    }
+    let Some(room) = own_machine() else {
+        return (0, Ending::at_once(StopReason::Budget));
+    };
+    let (machine, out) = (room.cast::<Machine>(), core::ptr::from_mut(out).cast());
+    let depth = setting!(depth);
+    // SAFETY: a machine starts out zeroed, as a map does. No trace interrupts another on its CPU,
+    // since a sample that interrupts the kernel gets none.
+    unsafe {
+        lookahead_start(room, regs, lookahead_may_trap(), depth.into());
+        if let Some(Retrace { xsave, budget }) = retrace {
+            lookahead_load_vectors(room, xsave.0);
+            (*machine).core.budget = budget;
+        }
+        if (*machine).prepare(&mut Kernel, regs.eflags).is_ok() {
+            repeat(
+                STEPS_PER_INSTRUCTION * instruction_budget(depth),
+                move |_| match lookahead_run(room, out) {
+                    NEEDS_INTERPRETER => lookahead_interpret(room, out) == 0,
+                    status => status == 0,
+                },
+            );
+        }
+        let (found, reason) = (*machine).core.outcome();
+        let ending = Ending {
+            budget: (*machine).core.budget,
+            reason,
+            needs_vectors: (*machine).needs_vectors(),
+        };
+        (found as usize, ending)
+    }
+}
+
+#[inline(always)]
+#[rustfmt::skip]
+fn thread(regs: &pt_regs, may_trap_on_floats: bool) -> Thread {
+    let fs_base = Task::current().fs_base();
+    let registers = [
+        regs.rax, regs.rcx, regs.rdx, regs.rbx, regs.rsp, regs.rbp, regs.rsi, regs.rdi,
+        regs.r8, regs.r9, regs.r10, regs.r11, regs.r12, regs.r13, regs.r14, regs.r15,
+    ];
+    Thread { registers, ip: regs.rip, flags: regs.eflags, fs_base, may_trap_on_floats }
+}
+
+/// Whether the running thread is known to unmask floating-point exceptions. The kernel's copy of
+/// the masks is from the last context switch, and a signal handler starts with all of them set.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn lookahead_may_trap() -> u64 {
+    let xsave = Task::current().xsave_area();
+    let mut area = |offset, words: &mut [u64]| Pointer(xsave.0.wrapping_add(offset)).copy_to(words);
+    opaque((saved_state_unmasks_floats(&mut area) || Task::current().has_trapped_on_float()).into())
+}
+
+/// A function of its own, so that its stack is free again for the steps.
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_start(
+    room: *mut MachineRoom,
+    regs: *const pt_regs,
+    may_trap: u64,
+    depth: u64,
+) -> u64 {
+    // SAFETY: `trace` passes a machine that it does not use meanwhile, and a reference.
+    if let (Some(machine), Some(regs)) = unsafe { (room.cast::<Machine>().as_mut(), regs.as_ref()) }
+    {
+        machine.start(&thread(regs, may_trap != 0), depth as u32);
+    }
+    status(Ok(()))
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_load_vectors(room: *mut MachineRoom, xsave: u64) -> u64 {
+    // SAFETY: `trace` passes a machine that it does not use meanwhile.
+    if let Some(machine) = unsafe { room.cast::<Machine>().as_mut() } {
+        machine.load_vectors(&mut |offset, words: &mut [u64]| {
+            Pointer(xsave.wrapping_add(offset)).copy_to(words)
+        });
+    }
+    status(Ok(()))
+}
+
+/// What [`lookahead_run`] returns if [`lookahead_interpret`] has to follow.
+const NEEDS_INTERPRETER: u64 = 2;
+
+/// The two halves of a step are functions of their own, so that their stacks do not add up.
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_run(room: *mut MachineRoom, out: *mut BranchRoom) -> u64 {
+    // SAFETY: `trace` passes a machine and an array of branches, and uses neither meanwhile.
+    let ran = unsafe { borrow(room, out) }
+        .and_then(|(machine, out)| machine.run_quickly(&mut Kernel, out));
+    match ran {
+        Ok(true) => NEEDS_INTERPRETER,
+        _ => status(ran.map(drop)),
+    }
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_interpret(room: *mut MachineRoom, out: *mut BranchRoom) -> u64 {
+    // SAFETY: as in `lookahead_run`.
+    let borrowed = unsafe { borrow(room, out) };
+    status(borrowed.and_then(|(machine, out)| machine.interpret_next(&mut Kernel, out)))
+}
+
+/// The verifier assumes that a global function's pointers may be null.
+///
+/// # Safety
+///
+/// Nothing else may use the machine or the branches while the results live.
+#[inline(always)]
+unsafe fn borrow<'a>(
+    room: *mut MachineRoom,
+    out: *mut BranchRoom,
+) -> Step<(&'a mut Machine, &'a mut [Branch; MAX_DEPTH])> {
+    let (room, out) = (room.cast::<Machine>(), out.cast::<[Branch; MAX_DEPTH]>());
+    // SAFETY: the caller promises it.
+    unsafe { room.as_mut().zip(out.as_mut()) }.ok_or(Stopped)
+}
+
+tracer_common::with_routines!(define_routines, call, Routine, Machine, MachineRoom);
+
+impl Host for Kernel {
+    #[inline(always)]
+    fn call(&mut self, routine: Routine, machine: &mut Machine, first: u64, second: u64) -> Step {
+        call(routine, machine, first, second)
+    }
+}
