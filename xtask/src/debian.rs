@@ -13,6 +13,9 @@ use crate::folders;
 const AS_IF_NOTHING_INSTALLED: [&str; 2] =
     ["-oDir::State::status=/dev/null", "-oDir::Cache::pkgcache="];
 
+/// Run by root, apt would download as a user who cannot write to our folders.
+const AS_ROOT: &str = "-oAPT::Sandbox::User=root";
+
 const BACKPORTS: &str = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] \
     http://deb.debian.org/debian bookworm-backports main\n";
 
@@ -37,7 +40,7 @@ pub fn install_backports(sh: &Shell, packages: &[&str]) -> Result<()> {
             "-oDir::Etc::sourceparts=/dev/null".into(),
             "-oDir::Cache::pkgcache=".into(),
             "-oDir::Cache::srcpkgcache=".into(),
-            "-oAPT::Sandbox::User=root".into(),
+            AS_ROOT.into(),
         ];
         apt_get_as_root(sh).args(&options).arg("update").run()?;
         Ok(options)
@@ -75,41 +78,70 @@ fn install_after(
     Ok(())
 }
 
-/// Unpacks `packages` into `root`, which leaves the machine's own set-up alone.
-pub fn unpack(sh: &Shell, packages: &[String], root: &Path) -> Result<()> {
-    let options = AS_IF_NOTHING_INSTALLED;
-    let downloads = sh.create_temp_dir()?;
-    let _inside = sh.push_dir(downloads.path());
-    // Run by root, apt would download as a user who cannot write here.
-    cmd!(
-        sh,
-        "apt-get -qq -o APT::Sandbox::User=root {options...} download {packages...}"
-    )
-    .run()?;
-    sh.create_dir(root)?;
-    for package in sh.read_dir(".")? {
-        cmd!(sh, "dpkg --extract {package} {root}").quiet().run()?;
+/// Debian's packages for one architecture. They are only ever unpacked, which leaves the machine's
+/// own set-up alone.
+pub struct Archive {
+    options: Vec<String>,
+}
+
+impl Archive {
+    /// The packages of this machine's architecture.
+    pub fn native(sh: &Shell) -> Result<Self> {
+        update(sh)?;
+        let options = AS_IF_NOTHING_INSTALLED.map(String::from).into();
+        Ok(Self { options })
     }
-    Ok(())
-}
 
-/// The packages that `package` depends on directly.
-pub fn dependencies(sh: &Shell, package: &str) -> Result<Vec<String>> {
-    update(sh)?;
-    let options = AS_IF_NOTHING_INSTALLED;
-    let listing = cmd!(sh, "apt-cache {options...} depends {package}").env("LC_ALL", "C");
-    Ok(second_words(&listing.read()?, "Depends:"))
-}
+    /// The packages of arm64, whose lists are kept apart from the machine's.
+    pub fn arm64(sh: &Shell) -> Result<Self> {
+        let _lock = folders::lock("apt-arm64")?;
+        let lists = folders::cache()?.join("apt-arm64");
+        sh.create_dir(lists.join("partial"))?;
+        let mut options = vec![
+            "-oAPT::Architecture=arm64".into(),
+            "-oAPT::Architectures=arm64".into(),
+            format!("-oDir::State::lists={}", lists.display()),
+            "-oDir::Cache::srcpkgcache=".into(),
+        ];
+        options.extend(AS_IF_NOTHING_INSTALLED.map(String::from));
+        let update = apt_get_as_root(sh).args(&options);
+        update.args([AS_ROOT, "update"]).run()?;
+        Ok(Self { options })
+    }
 
-/// `package` and everything that it needs, down to the C library.
-pub fn with_all_dependencies(sh: &Shell, package: &str) -> Result<Vec<String>> {
-    update(sh)?;
-    let options = AS_IF_NOTHING_INSTALLED;
-    let plan = cmd!(
-        sh,
-        "apt-get {options...} --simulate --no-install-recommends install {package}"
-    );
-    Ok(second_words(&plan.read()?, "Inst"))
+    /// Unpacks `packages` into `root`.
+    pub fn unpack(&self, sh: &Shell, packages: &[String], root: &Path) -> Result<()> {
+        let options = &self.options;
+        let downloads = sh.create_temp_dir()?;
+        let _inside = sh.push_dir(downloads.path());
+        cmd!(
+            sh,
+            "apt-get -qq {AS_ROOT} {options...} download {packages...}"
+        )
+        .run()?;
+        sh.create_dir(root)?;
+        for package in sh.read_dir(".")? {
+            cmd!(sh, "dpkg --extract {package} {root}").quiet().run()?;
+        }
+        Ok(())
+    }
+
+    /// The packages that `package` depends on directly.
+    pub fn dependencies(&self, sh: &Shell, package: &str) -> Result<Vec<String>> {
+        let options = &self.options;
+        let listing = cmd!(sh, "apt-cache {options...} depends {package}").env("LC_ALL", "C");
+        Ok(second_words(&listing.read()?, "Depends:"))
+    }
+
+    /// `packages` and everything that they need, down to the C library.
+    pub fn with_all_dependencies(&self, sh: &Shell, packages: &[&str]) -> Result<Vec<String>> {
+        let options = &self.options;
+        let plan = cmd!(
+            sh,
+            "apt-get {options...} --simulate --no-install-recommends install {packages...}"
+        );
+        Ok(second_words(&plan.read()?, "Inst"))
+    }
 }
 
 /// The second word of each line whose first word is `first`.

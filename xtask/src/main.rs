@@ -26,7 +26,7 @@ enum Task {
     Test(test::Options),
     /// Build the release binary and measure it beside its peers
     Bench(bench::Options),
-    /// Run a command in a QEMU guest that has a branch-recording test PMU
+    /// Run a command in a QEMU guest of x86-64 with a branch-recording test PMU, or of arm64
     Guest(guest::Options),
 }
 

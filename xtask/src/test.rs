@@ -62,7 +62,7 @@ const FUZZ: &str = "tracer/fuzz/Cargo.toml";
 pub struct Options {
     /// Run only these steps
     steps: Vec<Step>,
-    /// Arguments for the tests of `host` and `guest`, such as a part of a test's name
+    /// Arguments for the tests of `host`, `guest` and `arm64`, such as a part of a test's name
     #[arg(last = true)]
     arguments: Vec<String>,
 }
@@ -81,8 +81,9 @@ enum Step {
     Guest,
     /// cargo install from git and from a package, each followed by the main job
     Install,
-    /// A type check for aarch64
-    Aarch64,
+    /// The cross-built tracer and its look-ahead, in an arm64 guest for each kernel
+    #[value(alias = "aarch64")]
+    Arm64,
 }
 
 /// Runs all the steps even after a failure, so that one run shows everything that is wrong.
@@ -91,17 +92,18 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         [] => set_up_everything(sh).map(|()| Step::value_variants())?,
         chosen => install_packages(sh).map(|()| chosen)?,
     };
-    let (beside, in_turn): (Vec<Step>, _) = steps.iter().partition(|it| **it == Step::Aarch64);
-    let outcomes = thread::scope(|scope| -> Result<_> {
-        // This step has its own target folder, so it can run beside the others at a low priority.
-        let idle_time = scope.spawn(|| {
-            // SAFETY: this changes only the priority of this thread and of what it starts.
-            unsafe { nix::libc::nice(19) };
-            Shell::new().map(|sh| run_each(&sh, &beside, &[]))
-        });
-        let first = run_each(sh, &in_turn, &options.arguments);
-        Ok([first, idle_time.join().expect("a thread panicked")?].concat())
-    })?;
+    let outcomes = thread::scope(|scope| {
+        // The cross-build has its own target folder, so it can use the time that other steps leave
+        // idle. If it fails here, it fails again in its step.
+        if steps.len() > 1 && steps.contains(&Step::Arm64) {
+            scope.spawn(|| {
+                // SAFETY: this changes only the priority of this thread and of what it starts.
+                unsafe { nix::libc::nice(19) };
+                let _ = Shell::new().map(|sh| guest::arm64_suite::set_up(&sh));
+            });
+        }
+        run_each(sh, steps, &options.arguments)
+    });
     eprintln!();
     for (name, seconds, passed) in &outcomes {
         let verdict = if *passed { "ok" } else { "FAILED" };
@@ -155,7 +157,7 @@ impl Step {
             }
             Self::Guest => guest::suite::run(sh, arguments),
             Self::Install => install::check(sh),
-            Self::Aarch64 => check_aarch64(sh),
+            Self::Arm64 => guest::arm64_suite::run(sh, arguments),
         }
     }
 }
@@ -198,7 +200,7 @@ fn lint(sh: &Shell) -> Result<()> {
     ];
     cmd!(
         sh,
-        "cargo clippy {native...} --all-targets --test=guest -- -D warnings"
+        "cargo clippy {native...} --all-targets --test=guest --test=arm64 -- -D warnings"
     )
     .run()?;
     cmd!(sh, "cargo check {native...}").run()?;
@@ -245,16 +247,5 @@ fn check_ebpf(sh: &Shell) -> Result<()> {
             },
         )?;
     }
-    Ok(())
-}
-
-fn check_aarch64(sh: &Shell) -> Result<()> {
-    Toolchain::find(sh)?
-        .cargo_with_library_source(sh)?
-        .args("check --quiet --locked -Zbuild-std --target aarch64-unknown-linux-gnu".split(' '))
-        // C dependencies are compiled even by a check.
-        .args(["--config", "profile.dev.package.'*'.opt-level=0"])
-        .env("CARGO_TARGET_DIR", folders::target().join("aarch64"))
-        .run()?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Provides what stable Rust lacks for building eBPF: the standard library's source, and bpf-linker.
+//! Provides what stable Rust lacks for building eBPF and for arm64: the standard library's source, and bpf-linker.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -64,6 +64,22 @@ impl Toolchain {
         Ok(cargo
             .env("RUSTC", self.rustc_in(&prefix)?)
             .env("SYSROOT", prefix))
+    }
+
+    /// `cargo VERB` for another target. It builds the standard library if rustup cannot add that.
+    pub fn cargo_for_target<'a>(&self, sh: &'a Shell, verb: &str, target: &str) -> Result<Cmd<'a>> {
+        let has_library = {
+            let _lock = folders::lock("toolchain")?;
+            self.sysroot.join("lib/rustlib").join(target).is_dir()
+                || cmd!(sh, "rustup target add {target}").run().is_ok()
+        };
+        let cargo = match has_library {
+            true => cmd!(sh, "cargo {verb}"),
+            false => self
+                .cargo_with_library_source(sh)?
+                .args([verb, "-Zbuild-std"]),
+        };
+        Ok(cargo.args(["--target", target]))
     }
 
     /// Makes `prefix` a sysroot, and returns a `rustc` that uses it.

@@ -22,7 +22,7 @@ pub fn run(bench: &Bench) -> Result<()> {
 }
 
 /// Runs the tests that match `filter`, which print lines of `compared NAME NUMBER NUMBER`.
-fn figures(bench: &Bench, filter: &str) -> Result<Vec<[String; 3]>> {
+pub fn figures(bench: &Bench, filter: &str) -> Result<Vec<[String; 3]>> {
     let test = cmd!(
         bench.sh,
         "cargo test --quiet --locked --package tracer-common --lib {filter}"
@@ -31,11 +31,16 @@ fn figures(bench: &Bench, filter: &str) -> Result<Vec<[String; 3]>> {
         .args(["--", "--include-ignored", "--nocapture"])
         .quiet()
         .read()?;
+    Ok(rows(&output))
+}
+
+/// The figures in what such tests have printed.
+pub fn rows(output: &str) -> Vec<[String; 3]> {
     let row = |line: &str| {
         let words = line.split_once("compared ")?.1.split(' ').map(String::from);
         words.collect::<Vec<_>>().try_into().ok()
     };
     let mut rows: Vec<_> = output.lines().filter_map(row).collect();
     rows.sort();
-    Ok(rows)
+    rows
 }

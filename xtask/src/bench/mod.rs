@@ -1,5 +1,6 @@
 //! The benchmarks. Each prints its figures as Markdown, beside those of a peer from the same run.
 
+mod arm64;
 mod diff;
 mod endurance;
 mod exactness;
@@ -32,6 +33,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("slowdown", lookahead::slowdown::run),
     ("census", lookahead::census),
     ("exactness", exactness::run),
+    ("arm64", arm64::run),
     ("report", report::run),
     ("libjvm", report::debug_info::run),
     ("types", types::run),

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{debian, folders};
+use super::Arch;
+use crate::debian::Archive;
+use crate::folders;
 
 /// The modules that `init` needs to mount the host's files, in the order to load them. A kernel may
 /// have some of them built in.
@@ -43,10 +45,10 @@ impl Series {
     }
 
     /// The package that depends on the series' current kernel.
-    const fn package(self) -> &'static str {
+    fn package(self, arch: Arch) -> String {
         match self {
-            Self::V6_1 => "linux-image-amd64",
-            Self::V6_12 => "linux-image-6.12-amd64",
+            Self::V6_1 => format!("linux-image-{}", arch.debian_name()),
+            Self::V6_12 => format!("linux-image-6.12-{}", arch.debian_name()),
         }
     }
 }
@@ -57,9 +59,9 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn fetch(sh: &Shell, series: Series) -> Result<Self> {
-        let name = format!("linux-{}", series.name());
-        let folder = folders::cached(&name, |folder| download(sh, series, folder))?;
+    pub fn fetch(sh: &Shell, arch: Arch, series: Series) -> Result<Self> {
+        let name = format!("linux-{}{}", series.name(), arch.cache_suffix());
+        let folder = folders::cached(&name, |folder| download(sh, arch, series, folder))?;
         Ok(Self { folder })
     }
 
@@ -97,17 +99,17 @@ impl Kernel {
     }
 }
 
-fn download(sh: &Shell, series: Series, folder: &Path) -> Result<()> {
-    let depends = debian::dependencies(sh, series.package())?;
+fn download(sh: &Shell, arch: Arch, series: Series, folder: &Path) -> Result<()> {
+    let archive = match arch {
+        Arch::X86_64 => Archive::native(sh)?,
+        Arch::Arm64 => Archive::arm64(sh)?,
+    };
+    let depends = archive.dependencies(sh, &series.package(arch))?;
     let image = depends
         .first()
         .context("apt knows no kernel: is this Debian 12?")?;
     let release = image.trim_start_matches("linux-image-");
-    let headers = format!("linux-headers-{release}");
-    let mut packages = debian::dependencies(sh, &headers)?;
-    packages.retain(|name| name.ends_with("-common") || name.starts_with("linux-kbuild-"));
-    packages.extend([image.clone(), headers.clone()]);
-    debian::unpack(sh, &packages, folder)?;
+    archive.unpack(sh, std::slice::from_ref(image), folder)?;
 
     let _inside = sh.push_dir(folder);
     sh.copy_file(format!("boot/vmlinuz-{release}"), "vmlinuz")?;
@@ -121,6 +123,19 @@ fn download(sh: &Shell, series: Series, folder: &Path) -> Result<()> {
         }
     }
     sh.remove_path("lib/modules")?;
+    match arch {
+        Arch::X86_64 => download_headers(sh, &archive, release, folder),
+        Arch::Arm64 => Ok(()),
+    }
+}
+
+/// Brings what the test PMU is built with into `folder`, which is the shell's current one.
+fn download_headers(sh: &Shell, archive: &Archive, release: &str, folder: &Path) -> Result<()> {
+    let headers = format!("linux-headers-{release}");
+    let mut packages = archive.dependencies(sh, &headers)?;
+    packages.retain(|name| name.ends_with("-common") || name.starts_with("linux-kbuild-"));
+    packages.push(headers.clone());
+    archive.unpack(sh, &packages, folder)?;
 
     // The headers expect to be installed under /usr/src.
     let makefile = format!("usr/src/{headers}/Makefile");

@@ -1,7 +1,11 @@
-//! Runs a command under QEMU, on one of Debian's kernels with the test PMU.
+//! Runs a command under QEMU, on one of Debian's kernels.
 //!
-//! The guest has two CPUs and no network, and sees this machine's files read-only.
+//! The guest has no network, and sees this machine's files read-only. An x86-64 guest
+//! has the test PMU. An arm64 guest has QEMU's own PMU, and other programs in `/usr`.
 
+mod arch;
+pub mod arm64;
+pub mod arm64_suite;
 mod kernel;
 pub mod suite;
 
@@ -10,10 +14,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{debian, folders};
+use crate::debian::{self, Archive};
+use crate::folders;
+pub use arch::Arch;
 use kernel::Kernel;
 pub use kernel::Series;
 
@@ -27,21 +33,31 @@ const ENDED: &str = "command ended with ";
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cargo xtask guest -- target/debug/tracer doctor
-  cargo xtask guest --kernel 6.12 --pmu zen4 -- sh -c 'cd /tmp; perf record -b ls; perf script'")]
+  cargo xtask guest --kernel 6.12 --pmu zen4 -- sh -c 'cd /tmp; perf record -b ls; perf script'
+  cargo xtask guest --arch arm64 -- tracer doctor")]
 pub struct Options {
+    /// The guest's architecture; for arm64, tracer is cross-built and put on the guest's PATH
+    #[arg(long, default_value = "x86_64")]
+    pub arch: Arch,
+    /// The CPU, as QEMU's -cpu takes it [default: max, or neoverse-n1 on arm64]
+    #[arg(long)]
+    pub cpu: Option<String>,
     /// The kernel to boot
     #[arg(long, default_value = "6.1")]
     pub kernel: Series,
-    /// The PMU to start with; in the guest, `use-pmu NAME` changes it
-    #[arg(long, default_value = "intel", value_name = "PERSONALITY", value_parser = [
+    /// The test PMU to start with, on x86-64; in the guest, `use-pmu NAME` changes it [default: intel]
+    #[arg(long, value_name = "PERSONALITY", value_parser = [
         "intel", "skylake", "hybrid", "zen4", "zen4-no-freeze", "zen3", "zen3-no-driver", "generic",
         "contended", "silent", "no-branches", "no-sampling", "none",
     ])]
-    pub pmu: String,
+    pub pmu: Option<String>,
+    /// A folder of this machine that the guest can write to
+    #[arg(long, value_name = "FOLDER")]
+    pub share: Option<PathBuf>,
     /// End the guest after this many seconds
     #[arg(long, default_value_t = 900, value_name = "SECONDS")]
     pub timeout: u32,
-    /// What to run, as root in the current folder; it can write only under /tmp and /run
+    /// What to run, as root in the current folder; it can write only under /tmp, /run and --share
     #[arg(last = true, required = true)]
     pub command: Vec<String>,
 }
@@ -52,16 +68,19 @@ fn files() -> PathBuf {
 }
 
 /// Brings QEMU and a kernel into the cache.
-fn fetch(sh: &Shell, series: Series) -> Result<(PathBuf, Kernel)> {
+fn fetch(sh: &Shell, arch: Arch, series: Series) -> Result<(PathBuf, Kernel)> {
     debian::install(sh, PACKAGES)?;
     // These are unpacked and not installed, because QEMU would replace a qemu-utils from
     // backports, and busybox-static would replace busybox.
-    let tools = folders::cached("qemu-standalone", |folder| {
-        let mut packages = debian::with_all_dependencies(sh, "qemu-system-x86")?;
-        packages.push("busybox-static".into());
-        debian::unpack(sh, &packages, folder)
-    })?;
-    Ok((tools, Kernel::fetch(sh, series)?))
+    let tools = folders::cached(
+        &format!("qemu-standalone{}", arch.cache_suffix()),
+        |folder| {
+            let archive = Archive::native(sh)?;
+            let packages = archive.with_all_dependencies(sh, &[arch.qemu().0, "busybox-static"])?;
+            archive.unpack(sh, &packages, folder)
+        },
+    )?;
+    Ok((tools, Kernel::fetch(sh, arch, series)?))
 }
 
 /// Boots a guest, runs the command in it, and returns the command's exit status.
@@ -71,7 +90,11 @@ pub fn run(
     stdout: impl Write + Send,
     stderr: impl Write + Send,
 ) -> Result<u8> {
-    let (tools, kernel) = fetch(sh, options.kernel)?;
+    ensure!(
+        options.arch == Arch::X86_64 || options.pmu.is_none(),
+        "the test PMU is for x86-64; `--cpu neoverse-n1,pmu=off` gives an arm64 guest with no PMU"
+    );
+    let (tools, kernel) = fetch(sh, options.arch, options.kernel)?;
     let scratch = sh.create_temp_dir()?;
     let (initramfs, console) = (
         scratch.path().join("initramfs"),
@@ -79,7 +102,7 @@ pub fn run(
     );
     sh.write_file(&initramfs, archive(sh, options, &kernel, &tools)?)?;
 
-    let mut qemu = qemu(&tools, options.timeout);
+    let mut qemu = qemu(&tools, options)?;
     qemu.arg("-kernel")
         .arg(kernel.image())
         .arg("-initrd")
@@ -96,16 +119,17 @@ pub fn run(
 }
 
 /// QEMU takes its loader, libraries, modules and firmware from `tools`, and none from this machine.
-fn qemu(tools: &Path, timeout: u32) -> Command {
+fn qemu(tools: &Path, options: &Options) -> Result<Command> {
+    let arch = options.arch;
     let libraries = format!(
         "{0}/lib/x86_64-linux-gnu:{0}/usr/lib/x86_64-linux-gnu",
         tools.display()
     );
     let mut qemu = Command::new("timeout");
-    qemu.args(["--foreground", &timeout.to_string()])
+    qemu.args(["--foreground", &options.timeout.to_string()])
         .arg(tools.join("lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"))
         .args(["--inhibit-cache", "--library-path", &libraries])
-        .arg(tools.join("usr/bin/qemu-system-x86_64"));
+        .arg(tools.join("usr/bin").join(arch.qemu().1));
     qemu.env(
         "QEMU_MODULE_DIR",
         tools.join("usr/lib/x86_64-linux-gnu/qemu"),
@@ -114,18 +138,36 @@ fn qemu(tools: &Path, timeout: u32) -> Command {
         qemu.arg("-L").arg(tools.join(firmware));
     }
     let machine = "-nodefaults -no-user-config -display none -no-reboot
-        -accel tcg -cpu max -smp 2 -m 2G -nic none
+        -accel tcg -m 2G -nic none
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
         -device virtio-serial
         -chardev file,id=out,path=/dev/stdout -device virtserialport,chardev=out,nr=1
         -chardev file,id=err,path=/dev/stderr -device virtserialport,chardev=err,nr=2";
     // The NMI watchdog would keep an event open on the test PMU. `init` starts the second CPU,
     // because QEMU can run stale code on one CPU while a booting kernel patches it on the other.
-    let kernel = "console=ttyS0 quiet oops=panic panic=-1 nmi_watchdog=0 mitigations=off \
-        cryptomgr.notests no_timer_check tsc=reliable maxcpus=1";
+    let kernel = "quiet oops=panic panic=-1 nmi_watchdog=0 mitigations=off cryptomgr.notests \
+        maxcpus=1";
     qemu.args(machine.split_whitespace())
-        .args(["-append", kernel]);
-    qemu
+        .args(arch.board().split(' '))
+        .args(["-cpu", options.cpu.as_deref().unwrap_or(arch.default_cpu())])
+        .args(["-append", &format!("{kernel} {}", arch.kernel_parameters())]);
+    if let Some(folder) = shared_folder(options)? {
+        let path = folder.replace(',', ",,");
+        qemu.arg("-fsdev")
+            .arg(format!("local,id=share,path={path},security_model=none"))
+            .args(["-device", "virtio-9p-pci,fsdev=share,mount_tag=share"]);
+    }
+    Ok(qemu)
+}
+
+/// The absolute path of `--share`.
+fn shared_folder(options: &Options) -> Result<Option<String>> {
+    let absolute = |folder: &PathBuf| {
+        let found = folder.canonicalize();
+        let found = found.with_context(|| format!("cannot share {}", folder.display()))?;
+        Ok(found.to_string_lossy().into_owned())
+    };
+    options.share.as_ref().map(absolute).transpose()
 }
 
 /// Runs QEMU and copies its output through pipes. QEMU reopens /dev/stdout and /dev/stderr, which
@@ -152,16 +194,36 @@ fn relay(
 /// Builds the initramfs, as a cpio archive.
 fn archive(sh: &Shell, options: &Options, kernel: &Kernel, tools: &Path) -> Result<Vec<u8>> {
     let root = sh.create_temp_dir()?;
-    let parts = [
-        files().join("init"),
-        files().join("use-pmu"),
-        kernel.modules(),
-        kernel.test_pmu(sh)?,
-    ];
     let _inside = sh.push_dir(root.path());
+    let parts = [files().join("init"), kernel.modules()];
     cmd!(sh, "cp -r {parts...} .").quiet().run()?;
-    sh.copy_file(tools.join("bin/busybox"), sh.create_dir("bin")?)?;
-    sh.write_file("command", script(options)?)?;
+    // The guest finds these files in /run/rig.
+    let rig = sh.create_dir("rig")?;
+    let (programs, set_up) = match options.arch {
+        Arch::X86_64 => {
+            sh.copy_file(files().join("use-pmu"), &rig)?;
+            sh.copy_file(kernel.test_pmu(sh)?, &rig)?;
+            let pmu = options.pmu.as_deref().unwrap_or("intel");
+            (tools.to_owned(), format!("use-pmu {pmu}"))
+        }
+        Arch::Arm64 => {
+            let (programs, tracer) = (arm64::user_space(sh)?, arm64::build_tracer(sh)?);
+            sh.write_file(
+                "usr-folder",
+                programs.join("usr").as_os_str().as_encoded_bytes(),
+            )?;
+            let tracer = shlex::try_quote(&tracer.to_string_lossy())?.into_owned();
+            (
+                programs,
+                format!("busybox --install -s /run/rig\nPATH={tracer}:$PATH"),
+            )
+        }
+    };
+    sh.copy_file(programs.join("bin/busybox"), sh.create_dir("bin")?)?;
+    if let Some(folder) = shared_folder(options)? {
+        sh.write_file("shared-folder", folder)?;
+    }
+    sh.write_file(rig.join("command"), script(options, &set_up)?)?;
     let names = cmd!(sh, "find .").read()?;
     Ok(cmd!(sh, "cpio --create --format=newc --quiet")
         .stdin(names)
@@ -169,8 +231,8 @@ fn archive(sh: &Shell, options: &Options, kernel: &Kernel, tools: &Path) -> Resu
         .stdout)
 }
 
-/// The shell script that runs the command.
-fn script(options: &Options) -> Result<String> {
+/// The shell script that runs `set_up` and then the command.
+fn script(options: &Options, set_up: &str) -> Result<String> {
     let mut script = String::from(
         "set -e\nexport HOME=/run/tmp TMPDIR=/run/tmp PATH=/usr/sbin:/usr/bin:/run/rig\n",
     );
@@ -182,5 +244,5 @@ fn script(options: &Options) -> Result<String> {
     let folder = env::current_dir()?;
     script += &format!("cd {}\n", shlex::try_quote(&folder.to_string_lossy())?);
     let command = shlex::try_join(options.command.iter().map(String::as_str))?;
-    Ok(script + &format!("use-pmu {}\nexec {command}\n", options.pmu))
+    Ok(script + &format!("{set_up}\nexec {command}\n"))
 }

@@ -7,15 +7,16 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use super::{Options, Series};
+use super::{Arch, Options, Series};
 
 const KERNELS: [Series; 2] = [Series::V6_1, Series::V6_12];
 
 /// Downloads the kernels and builds the test PMU for them.
 pub fn set_up(sh: &Shell) -> Result<()> {
-    KERNELS
-        .iter()
-        .try_for_each(|series| super::fetch(sh, *series)?.1.test_pmu(sh).map(drop))
+    KERNELS.iter().try_for_each(|series| {
+        let (_, kernel) = super::fetch(sh, Arch::X86_64, *series)?;
+        kernel.test_pmu(sh).map(drop)
+    })
 }
 
 /// Runs the tests on both kernels. `arguments` are passed to the test harness.
@@ -54,8 +55,11 @@ fn build(sh: &Shell) -> Result<String> {
 /// guests do not mix.
 fn run_on(kernel: Series, command: Vec<String>) -> Result<()> {
     let options = Options {
+        arch: Arch::X86_64,
+        cpu: None,
         kernel,
-        pmu: "none".into(),
+        pmu: Some("none".into()),
+        share: None,
         timeout: 2400,
         command,
     };
