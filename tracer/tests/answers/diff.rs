@@ -145,6 +145,7 @@ fn record_skips(scene: &Scene, name: &str, samples: usize, share: f64) -> PathBu
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn the_executions_of_one_sample_do_not_count_as_independent_evidence() {
     let scene = Scene::new();
     for (samples, is_significant) in [(30, false), (600, true)] {
@@ -164,6 +165,7 @@ fn the_executions_of_one_sample_do_not_count_as_independent_evidence() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn what_cannot_be_compared_is_named() {
     let scene = Scene::new();
     let whole = record_skips(&scene, "whole", 5, 0.5);

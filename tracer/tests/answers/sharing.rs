@@ -130,6 +130,7 @@ fn memory_that_is_freed_and_reused_by_another_thread_is_not_shared() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_recording_without_accesses_is_refused_with_the_cure() {
     let scene = Scene::new();
     let stack = scene.stack(&[REPEAT], |_| 0);

@@ -85,6 +85,7 @@ fn record_spin(scene: &Scene, samples: usize, mut skips: impl FnMut(usize) -> bo
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_coin_differs_from_an_alternation_with_the_binary_and_without() {
     let (scene, mut random) = (Scene::new(), fastrand::Rng::with_seed(1));
     let alternation = scene.path("alternation");
@@ -110,6 +111,7 @@ fn a_coin_differs_from_an_alternation_with_the_binary_and_without() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn thin_evidence_gives_no_estimate_and_filtered_stacks_are_refused() {
     let scene = Scene::new();
     let recording = record_spin(&scene, 2, |round| round % 2 == 0);

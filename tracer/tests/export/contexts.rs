@@ -89,6 +89,7 @@ fn longjmp_and_tail_calls_give_no_false_caller() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_recording_without_call_stacks_is_refused() {
     if !installed(&["gcc"]) {
         return;

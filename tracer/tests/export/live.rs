@@ -73,6 +73,7 @@ fn bolt_gets_the_recordings_counts_and_its_output_runs() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn bolt_finds_no_mismatch_in_any_kind_of_plt_stub() {
     if !privileged() || !installed(&["gcc", "ld.lld", "llvm-bolt-19"]) {
         return;

@@ -40,6 +40,7 @@ fn for_each_layout(check: impl Fn(&Scene, &str)) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn perf2bolt_finds_the_same_counts_in_the_export_as_in_the_recording() {
     if !installed(&["gcc", "ld.lld", "perf", "perf2bolt-19"]) {
         return;
@@ -59,6 +60,7 @@ fn perf2bolt_finds_the_same_counts_in_the_export_as_in_the_recording() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn llvm_profgen_makes_the_same_profile_of_the_export_as_of_the_recording() {
     if !installed(&["gcc", "ld.lld", "perf", "llvm-profgen-19"]) {
         return;
@@ -85,6 +87,7 @@ fn llvm_profgen_makes_the_same_profile_of_the_export_as_of_the_recording() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn create_gcov_puts_the_counts_on_the_right_lines() {
     if !installed(&["gcc", "ld.lld", "create_gcov", "dump_gcov"]) {
         return;
@@ -110,6 +113,7 @@ fn create_gcov_puts_the_counts_on_the_right_lines() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn recordings_merge_by_build_id_whatever_the_address_and_path() {
     let mut scene = Scene::new();
     record(&scene, "whole.data", 30);
@@ -127,6 +131,7 @@ fn recordings_merge_by_build_id_whatever_the_address_and_path() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn other_binaries_are_outside_and_the_kernel_is_left_out() {
     let scene = Scene::new();
     let (library, kernel) = (RuntimeAddr(0x7f00_0000_1000), RuntimeAddr(!0xffff));
@@ -160,6 +165,7 @@ fn other_binaries_are_outside_and_the_kernel_is_left_out() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn the_busiest_binary_is_the_default_and_another_can_be_named() {
     let (program, mut library) = (Scene::new(), Scene::linked_with("-shared"));
     library.base = 0x7f00_0000_0000;

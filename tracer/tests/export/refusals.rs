@@ -21,6 +21,7 @@ fn assert_refused(scene: &Scene, arguments: &str, words: &str) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn an_empty_profile() {
     let scene = Scene::new();
     let event = scene::event(StackKind::Consecutive);
@@ -45,6 +46,7 @@ fn an_empty_profile() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_filtered_recording_even_among_whole_ones() {
     let scene = Scene::new();
     record(&scene, "whole", 9);
@@ -61,6 +63,7 @@ fn a_filtered_recording_even_among_whole_ones() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn the_wrong_binary() {
     let scene = Scene::new();
     record(&scene, "app.data", 1);
@@ -84,6 +87,7 @@ fn the_wrong_binary() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_binary_that_was_mapped_and_never_ran() {
     let (scene, mut idle) = (Scene::new(), Scene::linked_with("-shared"));
     idle.base = 0x7f00_0000_0000;
@@ -96,6 +100,7 @@ fn a_binary_that_was_mapped_and_never_ran() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn without_a_build_id_the_code_has_to_fit() {
     let scene = Scene::new();
     let event = scene::event(StackKind::Consecutive);
@@ -116,6 +121,7 @@ fn without_a_build_id_the_code_has_to_fit() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn no_file_is_destroyed_and_a_full_disk_is_an_error() {
     let scene = Scene::new();
     record(&scene, "app.data", 1);

@@ -40,6 +40,7 @@ fn words(text: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn folded_stacks_merge_by_name_and_keep_their_syntax() {
     let scene = Scene::new();
     record_stacks(&scene);
@@ -61,6 +62,7 @@ fn folded_stacks_merge_by_name_and_keep_their_syntax() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn pprof_reads_values_stacks_lines_labels_and_mappings() {
     if !installed(&["gcc", "go"]) {
         return;
@@ -140,6 +142,7 @@ fn perfs_own_recording_folds_to_the_stacks_that_perf_shows() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn recordings_of_different_rates_fold_by_period() {
     let scene = Scene::new();
     let event = scene::event(StackKind::Consecutive);

@@ -11,7 +11,12 @@ use crate::support::{compile, fail, finish, installed, succeed};
 #[test]
 fn accesses_outside_the_stack_are_listed_and_recorded() {
     let Some(stage) = Stage::new() else { return };
-    compile("gcc -O1 -pthread", "touches.c", stage.path("touches"));
+    // arm64 has atomic instructions from version 8.1 on.
+    let compiler = match cfg!(target_arch = "aarch64") {
+        true => "gcc -O1 -pthread -march=armv8.1-a",
+        false => "gcc -O1 -pthread",
+    };
+    compile(compiler, "touches.c", stage.path("touches"));
     let run = finish(&mut stage.tracer("run --mem --json -F 1000 -n 200 -o a.data -- ./touches"));
     let samples = accounted(&run);
     let places = run

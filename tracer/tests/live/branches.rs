@@ -65,6 +65,7 @@ fn branches_come_in_the_programs_order_at_every_depth() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn gzips_branches_are_branch_instructions_to_objdump() {
     let Some(stage) = Stage::new().filter(|_| installed(&["gzip", "objdump"])) else {
         return;
@@ -162,6 +163,7 @@ fn a_sample_with_no_branch_left_is_not_sent() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_32_bit_process_is_sampled_but_not_interpreted() {
     let Some(stage) = Stage::new() else { return };
     compile(
@@ -182,6 +184,7 @@ fn a_32_bit_process_is_sampled_but_not_interpreted() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn registers_need_no_branches_and_agree_with_the_program() {
     let Some(stage) = Stage::new() else { return };
     let flags = "run --json -e cpu-clock --regs IP,rdi --user-regs all";

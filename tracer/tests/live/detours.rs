@@ -25,11 +25,13 @@ fn ends_before_the_detour(cases: &[(&str, &str)]) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_trace_ends_at_an_alias() {
     ends_before_the_detour(&[("code-alias", "aliased"), ("data-alias", "aliased")]);
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_trace_ends_at_a_fault() {
     ends_before_the_detour(&[
         ("read-only", "protected"),
@@ -40,11 +42,13 @@ fn a_trace_ends_at_a_fault() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_trace_ends_at_a_floating_point_trap() {
     ends_before_the_detour(&[("overflow", "float_trap"), ("x87-overflow", "float_trap")]);
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_trace_ends_at_a_protection_key() {
     if !std::fs::read_to_string("/proc/cpuinfo")
         .unwrap()
@@ -59,6 +63,7 @@ fn a_trace_ends_at_a_protection_key() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_thread_that_polls_the_clock_is_not_preempted() {
     let Some(stage) = Stage::new() else { return };
     compile("gcc -O2 -lm", "detours.c", stage.path("detours"));

@@ -21,9 +21,14 @@ fn reach(samples: &[Value], depth: usize) -> f64 {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn the_kernel_computes_what_the_cpu_does() {
     let Some(stage) = Stage::new() else { return };
-    if !is_x86_feature_detected!("avx2") {
+    let has_avx2 = cfg_select! {
+        target_arch = "x86_64" => is_x86_feature_detected!("avx2"),
+        _ => false,
+    };
+    if !has_avx2 {
         return skip("needs AVX2");
     }
     compile(
@@ -56,6 +61,7 @@ fn trace_vector_loop(stage: &Stage, wrapper: &str, options: &str) -> (Vec<Value>
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_retrace_knows_the_vector_registers() {
     let Some(stage) = Stage::new() else { return };
     let (samples, run) = trace_vector_loop(&stage, "", "-g --regs bx");
@@ -82,6 +88,7 @@ fn a_retrace_knows_the_vector_registers() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_retrace_brings_back_a_sample_that_was_filtered() {
     let Some(stage) = Stage::new() else { return };
     let (samples, run) = trace_vector_loop(&stage, "", "-j any_call");
@@ -92,6 +99,7 @@ fn a_retrace_brings_back_a_sample_that_was_filtered() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn without_retraces_vector_registers_are_unknown() {
     let Some(stage) = Stage::new() else { return };
     let unable = "setpriv --bounding-set -sys_nice prlimit --rtprio=0";

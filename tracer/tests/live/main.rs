@@ -1,15 +1,11 @@
 //! The built binary on this machine's kernel, tracing programs that the tests start.
 
-#![cfg(target_arch = "x86_64")]
-
 #[path = "../support/mod.rs"]
 mod support;
 
-#[cfg(target_arch = "x86_64")]
 mod accesses;
 mod branches;
 mod crowds;
-#[cfg(target_arch = "x86_64")]
 mod detours;
 mod endings;
 mod library;

@@ -24,6 +24,7 @@ fn a_refusal_is_one_line_that_names_the_cause_and_starts_nothing() {
         ("--source lookahead --call-graph lbr", "keeps no call stack"),
         ("--source lookahead -F 20000", "cap"),
         ("--source lookahead -c 1000", "cap"),
+        #[cfg(target_arch = "x86_64")]
         ("-e cpu-clock --regs xmm0", "XMM needs"),
         ("-e nonsense", "no event `nonsense`"),
         (

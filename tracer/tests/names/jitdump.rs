@@ -88,6 +88,7 @@ fn node() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn the_jvm() {
     let Some(lab) = Lab::live(&["java", "javac", "gcc", "perf"]) else {
         return;
@@ -103,6 +104,7 @@ fn the_jvm() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn code_that_moves_or_is_replaced_has_the_name_of_its_time() {
     let Some(lab) = Lab::live(&["gcc"]) else {
         return;
@@ -138,6 +140,7 @@ fn code_that_moves_or_is_replaced_has_the_name_of_its_time() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_branch_without_a_kind_gets_it_from_the_dumped_code() {
     use tracer::model::*;
     let Some(lab) = Lab::with(&["gcc"]) else {

@@ -15,6 +15,7 @@ fn capture(lab: &Lab, command: &str) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_copy_of_a_librarys_code_keeps_its_names_and_other_code_does_not_get_them() {
     let Some(lab) = Lab::live(&["gcc", "perf"]) else {
         return;
@@ -82,6 +83,7 @@ fn bolts_huge_pages_are_named_and_exported_from_perfs_recordings_too() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn each_elf_file_inside_an_archive_or_a_program_has_its_own_names() {
     let Some(lab) = Lab::live(&["gcc", "perf"]) else {
         return;

@@ -14,12 +14,21 @@
 // Each round takes a call, a jump, a return, an indirect call, a return, an indirect jump and a
 // conditional branch.
 void relay(long rounds);
+#ifdef __aarch64__
+__asm__(".text; .balign 4\n"
+        FUNCTION(relay, "mov x9, x30; 1: bl first; adr x1, third; blr x1; adr x1, last; br x1")
+        FUNCTION(first, "b second; brk 0")
+        FUNCTION(second, "ret")
+        FUNCTION(third, "ret")
+        FUNCTION(last, "subs x0, x0, 1; b.ne 1b; ret x9"));
+#else
 __asm__(".text\n"
         FUNCTION(relay, "call first; lea third(%rip), %rax; call *%rax; lea last(%rip), %rax; jmp *%rax")
         FUNCTION(first, "jmp second; int3")
         FUNCTION(second, "ret")
         FUNCTION(third, "ret")
         FUNCTION(last, "dec %rdi; jnz relay; ret"));
+#endif
 
 static char **arguments;
 static pthread_barrier_t start;

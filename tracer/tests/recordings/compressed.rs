@@ -114,6 +114,7 @@ fn a_bomb_is_refused_even_if_it_is_compressed_twice() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn what_tracer_compresses_reads_back_in_tracer_and_in_perf() {
     if !installed(&["perf", "gcc"]) {
         return;

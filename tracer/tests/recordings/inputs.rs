@@ -30,6 +30,7 @@ fn stdout(scene: &Scene, arguments: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn every_command_takes_dash_i_and_defaults_to_perf_data() {
     let scene = scene();
     let default = scene.path("perf.data");
@@ -51,6 +52,7 @@ fn every_command_takes_dash_i_and_defaults_to_perf_data() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn annotate_tells_a_function_from_a_recording_and_defaults_to_the_hottest() {
     let scene = scene();
     let [spin, leaf] = ["spin", "leaf"].map(|it| stdout(&scene, &format!("annotate a.data {it}")));
@@ -72,6 +74,7 @@ fn annotate_tells_a_function_from_a_recording_and_defaults_to_the_hottest() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn numeric_flags_take_suffixes_and_digit_groups() {
     let scene = scene();
     for count in ["1k", "1,000", "1e3"] {

@@ -66,6 +66,7 @@ fn recordings(scene: &Scene) -> [PathBuf; 4] {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn perf_shows_symbols_branches_and_the_events_name() {
     if !installed(&["perf", "gcc"]) {
         return;
@@ -118,6 +119,7 @@ fn perf_shows_symbols_branches_and_the_events_name() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn perf2bolt_counts_the_branches() {
     if !installed(&["perf", "perf2bolt-19", "gcc"]) {
         return;
@@ -144,6 +146,7 @@ fn perf2bolt_counts_the_branches() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn perfs_own_recordings_give_the_samples_that_perf_shows() {
     if !installed(&["perf"]) || !crate::support::privileged() {
         return;

@@ -80,6 +80,7 @@ fn a_newer_releases_reasons_are_matched_by_name_and_its_other_entries_skipped() 
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn perf_prints_the_same_with_reasons_and_without() {
     if !installed(&["perf", "gcc"]) {
         return;

@@ -62,6 +62,7 @@ fn what_is_no_recording_is_named_as_such() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_filter_that_the_recording_cannot_answer_is_refused_with_the_reason() {
     let scene = Scene::new();
     let event = Arc::new(EventInfo {
@@ -161,6 +162,7 @@ fn a_killed_perf_leaves_a_file_that_is_read_with_a_warning() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_mapped_path_that_is_now_a_fifo_does_not_hang() {
     let scene = Scene::new();
     let recording = scene.record(
@@ -177,6 +179,7 @@ fn a_mapped_path_that_is_now_a_fifo_does_not_hang() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn escape_sequences_in_names_never_reach_the_terminal() {
     let mut scene = Scene::new();
     scene.binary = "/gone/\x1b[2J\u{9b}".into();

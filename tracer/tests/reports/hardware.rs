@@ -14,6 +14,7 @@ const NOT_SPECULATIVE: u64 = 2 << BranchFlags::SPEC_SHIFT;
 const RIGHT_PATH: u64 = 3 << BranchFlags::SPEC_SHIFT;
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn wrong_path_entries_are_never_counted_as_executed() {
     let scene = Scene::new();
     let entries = [
@@ -47,6 +48,7 @@ fn wrong_path_entries_are_never_counted_as_executed() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn transactions_and_aborts_are_counted() {
     let scene = Scene::new();
     let flags = [
@@ -64,6 +66,7 @@ fn transactions_and_aborts_are_counted() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn call_stack_mode_gives_no_branches() {
     let scene = Scene::new();
     let stack = scene.stack(&[CALL, CALL], |_| 0);
@@ -83,6 +86,7 @@ fn call_stack_mode_gives_no_branches() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn counters_go_to_the_block_that_their_branch_ends() {
     let scene = Scene::new();
     let counters = Some(BranchCounters {
@@ -126,6 +130,7 @@ fn counters_go_to_the_block_that_their_branch_ends() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_fused_source_moves_to_its_branch_and_takes_the_block_along() {
     let scene = Scene::new();
     let fused = [("spin", 6), ("spin", 18)];
@@ -142,6 +147,7 @@ fn a_fused_source_moves_to_its_branch_and_takes_the_block_along() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn impossible_ranges_are_summed_up_by_reason() {
     let scene = Scene::new();
     let event = scene::event(StackKind::Consecutive);
@@ -190,6 +196,7 @@ fn impossible_ranges_are_summed_up_by_reason() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn exports_drop_a_repeated_newest_entry_only_if_it_cannot_have_run_twice() {
     let scene = Scene::new();
     let count = |source, path: &[[scene::Spot; 2]]| {

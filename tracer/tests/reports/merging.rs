@@ -14,6 +14,7 @@ use crate::support::{hex, installed, succeed};
 use crate::{report, report_command, rows};
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn many_recordings_merge_by_build_id_whatever_their_paths_and_addresses() {
     let mut scene = Scene::new();
     let event = scene::event(StackKind::Consecutive);
@@ -52,6 +53,7 @@ fn many_recordings_merge_by_build_id_whatever_their_paths_and_addresses() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn many_libraries_in_many_recordings_take_one_pass() {
     let scene = Scene::new();
     let event = scene::event(StackKind::Consecutive);
@@ -89,6 +91,7 @@ fn many_libraries_in_many_recordings_take_one_pass() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn another_build_at_the_same_path_is_neither_merged_nor_used() {
     let (old, mut new) = (
         Scene::linked_with("-Wl,--build-id=0x0102030405060708"),
@@ -112,6 +115,7 @@ fn another_build_at_the_same_path_is_neither_merged_nor_used() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn addresses_are_right_for_each_linker_and_alignment() {
     if !installed(&["ld.lld-19", "mold"]) {
         return;
@@ -145,6 +149,7 @@ fn addresses_are_right_for_each_linker_and_alignment() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn standard_input_takes_either_mode_from_a_pipe_or_a_file() {
     let scene = Scene::new();
     let event = scene::event(StackKind::Consecutive);
@@ -178,6 +183,7 @@ fn standard_input_takes_either_mode_from_a_pipe_or_a_file() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn trimming_bounds_an_endless_stream_and_keeps_what_is_hot() {
     let scene = Scene::new();
     let (hot, event) = (scene.branch(REPEAT, 0), scene::event(StackKind::Filtered));

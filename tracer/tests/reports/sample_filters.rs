@@ -45,6 +45,7 @@ fn record(scene: &Scene) -> PathBuf {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn the_flat_profile_and_folded_stacks_keep_the_samples_that_landed_there() {
     let scene = Scene::new();
     let recording = record(&scene);
@@ -81,6 +82,7 @@ fn the_flat_profile_and_folded_stacks_keep_the_samples_that_landed_there() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn the_page_filters_its_branches_and_its_samples_each_in_their_own_way() {
     let scene = Scene::new();
     let recording = record(&scene);

@@ -54,6 +54,7 @@ fn tracer(command: &str, recording: &Path, flags: &str) -> Command {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn every_command_selects_the_same_samples() {
     let scene = Scene::new();
     let recording = record(&scene);
@@ -85,6 +86,7 @@ fn every_command_selects_the_same_samples() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_selection_that_cannot_be_met_says_why() {
     let scene = Scene::new();
     let recording = record(&scene);
@@ -96,6 +98,7 @@ fn a_selection_that_cannot_be_met_says_why() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn samples_add_up_by_binary_thread_and_mode() {
     let scene = Scene::new();
     let recording = record(&scene);

@@ -86,6 +86,7 @@ fn uneven(scene: &Scene) -> Script<'_> {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn report_export_and_the_page_tell_what_the_branches_leave_out() {
     let scene = Scene::new();
     let recording = uneven(&scene).write("run");
@@ -130,6 +131,7 @@ fn report_export_and_the_page_tell_what_the_branches_leave_out() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn without_stop_reasons_each_recordings_longest_trace_is_its_depth() {
     let scene = Scene::new();
     let script = || Script::new(&scene, Source::Lookahead);
@@ -144,6 +146,7 @@ fn without_stop_reasons_each_recordings_longest_trace_is_its_depth() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn user_branches_do_not_explain_time_in_the_kernel() {
     let scene = Scene::new();
     let script = Script::new(&scene, Source::Hardware);
@@ -154,6 +157,7 @@ fn user_branches_do_not_explain_time_in_the_kernel() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn merged_recordings_are_weighted_by_period_and_losses_are_told() {
     let scene = Scene::new();
     let fast = Script::new(&scene, Source::Lookahead).add(9, "spin", 8);
@@ -172,6 +176,7 @@ fn merged_recordings_are_weighted_by_period_and_losses_are_told() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn no_share_of_the_time_is_claimed_where_it_is_not_known() {
     let scene = Scene::new();
     let recorded = |change: fn(&mut EventInfo)| {
@@ -208,6 +213,7 @@ fn the_share_in_perfs_recordings_is_that_of_their_samples() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_capture_says_the_same_as_a_report_of_its_recording() {
     if !privileged() || !installed(&["gcc"]) {
         return;
@@ -235,6 +241,7 @@ fn a_capture_says_the_same_as_a_report_of_its_recording() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_count_of_one_is_in_the_singular() {
     let scene = Scene::new();
     let recording = Script::new(&scene, Source::Hardware).add(1, "spin", 1);

@@ -31,6 +31,7 @@ fn hardware_run(scene: &Scene) -> PathBuf {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn branches_have_counts_kinds_mispredicts_cycles_and_taken_rates() {
     let scene = Scene::new();
     let recording = hardware_run(&scene);
@@ -93,6 +94,7 @@ fn branches_have_counts_kinds_mispredicts_cycles_and_taken_rates() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn blocks_have_the_cycles_of_the_branch_that_ends_them() {
     let recording = |scene: &Scene| report(&hardware_run(scene), "--by block --json");
     let expected = [
@@ -111,6 +113,7 @@ fn blocks_have_the_cycles_of_the_branch_that_ends_them() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn an_indirect_call_shows_its_spread() {
     let scene = Scene::new();
     let recording = hardware_run(&scene);
@@ -138,6 +141,7 @@ fn an_indirect_call_shows_its_spread() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn functions_have_the_shares_that_perf_gives() {
     if !installed(&["perf"]) {
         return;
@@ -168,6 +172,7 @@ fn functions_have_the_shares_that_perf_gives() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn source_lines_come_on_request() {
     let scene = Scene::new();
     let recording = hardware_run(&scene);
@@ -192,6 +197,7 @@ fn source_lines_come_on_request() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn what_look_ahead_cannot_know_is_not_shown() {
     let scene = Scene::new();
     let event = EventInfo {
@@ -224,6 +230,7 @@ fn what_look_ahead_cannot_know_is_not_shown() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn filters_choose_the_branches_and_leave_no_blocks() {
     let scene = Scene::new();
     let recording = hardware_run(&scene);
@@ -256,6 +263,7 @@ fn filters_choose_the_branches_and_leave_no_blocks() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn without_branches_the_profile_is_flat_and_each_sample_has_its_mode() {
     let scene = Scene::new();
     let event = scene::event(StackKind::Consecutive);
@@ -297,6 +305,7 @@ fn without_branches_the_profile_is_flat_and_each_sample_has_its_mode() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_reader_that_leaves_early_is_no_failure() {
     let scene = Scene::new();
     let (reader, writer) = std::io::pipe().unwrap();
@@ -330,6 +339,7 @@ fn a_flat_profile_of_several_events_ranks_and_limits_each_by_itself() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_long_table_has_the_columns_that_only_its_last_row_needs() {
     let scene = Scene::new();
     let unmapped = |n| Branch {

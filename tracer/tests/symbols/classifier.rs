@@ -96,6 +96,7 @@ fn assert_all_of_libc(prefix: &str, kind_of: fn(&str) -> Option<BranchKind>) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn every_instruction_of_libc_is_what_objdump_says() {
     assert_all_of_libc("", x86_kind);
 }
@@ -108,6 +109,7 @@ fn every_instruction_of_arm64_libc_is_what_objdump_says() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn rare_kinds_interrupts_and_fusion_in_64_and_32_bits() {
     let folder = tempfile::tempdir().unwrap();
     for bits in [64, 32] {

@@ -62,6 +62,7 @@ fn assert_layouts(layouts: &[&str]) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn gnu_ld_layouts() {
     assert_layouts(&[
         "-pie",

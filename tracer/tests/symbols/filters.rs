@@ -63,6 +63,7 @@ fn names_keep_a_branch_by_either_end_and_give_the_same_ranges_to_the_kernel() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_kind_filter_acts_on_classified_branches_and_call_records_make_a_stack() {
     let folder = tempfile::tempdir().unwrap();
     let program = compile(

@@ -184,6 +184,7 @@ fn frame_pointers_give_the_callers() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn dwarf_gives_every_caller_without_frame_pointers() {
     let Some(site) = Site::new() else { return };
     for options in ["--call-graph dwarf", "--call-graph dwarf --lbr"] {

@@ -40,6 +40,7 @@ fn kinds(sample: &Value) -> String {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn text_is_aligned_and_plain_in_a_pipe() {
     let scene = Scene::new();
     let printed = script(&three_samples(&scene, &consecutive()), "-n 1");
@@ -61,6 +62,7 @@ branchy 41/41 [001] 0.000001000 cpu-clock user  spin+0x18 (branchy)
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_terminal_gets_the_same_text_in_colour_unless_it_declines() {
     if !installed(&["script"]) {
         return;
@@ -93,6 +95,7 @@ fn a_terminal_gets_the_same_text_in_colour_unless_it_declines() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn each_filter_keeps_its_branches_and_the_counts_add_up() {
     let scene = Scene::new();
     let recording = three_samples(&scene, &consecutive());
@@ -128,6 +131,7 @@ fn each_filter_keeps_its_branches_and_the_counts_add_up() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn samples_are_chosen_by_task_and_event() {
     let scene = Scene::new();
     let recording = three_samples(&scene, &consecutive());
@@ -149,6 +153,7 @@ fn samples_are_chosen_by_task_and_event() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn what_a_recording_cannot_answer_is_refused_or_told() {
     let scene = Scene::new();
     let lookahead = Arc::new(EventInfo {
@@ -180,6 +185,7 @@ fn what_a_recording_cannot_answer_is_refused_or_told() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn standard_input_a_cut_file_and_a_closed_pipe() {
     let scene = Scene::new();
     let stack = scene.stack(&[SKIP, CALL, RETURN, REPEAT], |_| 0);

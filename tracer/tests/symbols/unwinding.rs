@@ -45,6 +45,7 @@ fn recorded(flags: &str, options: &str) -> (TempDir, PathBuf, PathBuf) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn stacks_pass_through_libc_a_signal_and_a_frame_kept_in_r12() {
     if !privileged() || !installed(&["perf"]) {
         return;
@@ -71,6 +72,7 @@ fn a_binary_without_unwind_tables_is_unwound_by_its_debug_frames() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_register_that_was_not_sampled_is_named_once() {
     if !privileged() || !installed(&["perf"]) {
         return;
@@ -85,6 +87,7 @@ fn a_register_that_was_not_sampled_is_named_once() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn apx_and_vector_registers_are_used_if_sampled_and_named_if_not() {
     let folder = tempdir().unwrap();
     let program = compile(

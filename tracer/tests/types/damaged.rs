@@ -7,6 +7,7 @@ use crate::ARM64_GCC;
 use crate::program::Program;
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn types_that_hold_themselves_come_to_an_end() {
     let program = Program::build("gcc", "endless_types.S").unwrap();
     let (binary, mut types) = (program.binary(), DataTypes::default());

@@ -31,6 +31,7 @@ fn check(is_precise: bool, cases: &[(&str, [&str; 2])]) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn moves_loads_and_constants_keep_a_type() {
     let cases = [
         ("add", FILES),
@@ -49,6 +50,7 @@ fn moves_loads_and_constants_keep_a_type() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn all_else_is_unknown_for_a_reason() {
     let cases = [
         ("overwritten", "overwritten"),
@@ -72,6 +74,7 @@ fn all_else_is_unknown_for_a_reason() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn an_imprecise_sample_goes_one_step_back_along_the_control_flow() {
     let cases = [
         ("after_load", [PID; 2]),
@@ -84,6 +87,7 @@ fn an_imprecise_sample_goes_one_step_back_along_the_control_flow() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_declared_type_is_found_in_the_unit_that_defines_it() {
     let compiler = format!("gcc -O2 -g {}", support::source("chase.c").display());
     let program = Program::build(&compiler, "followed.c").unwrap();

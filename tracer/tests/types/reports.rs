@@ -33,6 +33,7 @@ fn words(text: &str) -> Vec<String> {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn rows_and_reasons_account_for_every_sample() {
     for compiler in ["gcc", ARM64_GCC] {
         let Some(program) = Program::build(&format!("{compiler} -O2 -g"), "followed.c") else {
@@ -68,6 +69,7 @@ fn rows_and_reasons_account_for_every_sample() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn says_how_imprecise_samples_are_attributed() {
     let program = Program::build("gcc -O2 -g", "followed.c").unwrap();
     let member = |finished: &Finished| finished.json_lines()[0]["member"].clone();
@@ -85,6 +87,7 @@ fn says_how_imprecise_samples_are_attributed() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn says_why_a_binary_gives_no_types() {
     let unknown = |recording: &Path| {
         let finished = report(recording, &["--json"]);
@@ -103,6 +106,7 @@ fn says_why_a_binary_gives_no_types() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn follows_a_debug_link() {
     let program = Program::build("gcc -O2 -g", "followed.c").unwrap();
     let recording = program.record(true, &HITS);

@@ -15,6 +15,7 @@ fn at(rows: &[Value], off: u64) -> &Value {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn counts_rates_cycles_and_targets_follow_the_path() {
     let scene = Scene::new();
     let recording = spinning(&scene, StackKind::Consecutive);
@@ -48,6 +49,7 @@ fn counts_rates_cycles_and_targets_follow_the_path() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn every_branch_has_the_figures_that_report_gives_it() {
     let scene = Scene::new();
     let recording = spinning(&scene, StackKind::Consecutive);
@@ -66,6 +68,7 @@ fn every_branch_has_the_figures_that_report_gives_it() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn the_text_has_heat_arrows_source_and_targets() {
     let scene = Scene::new();
     let recording = spinning(&scene, StackKind::Consecutive);
@@ -88,6 +91,7 @@ fn the_text_has_heat_arrows_source_and_targets() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn filtered_stacks_give_no_counts_or_rates() {
     let scene = Scene::new();
     let recording = spinning(&scene, StackKind::Filtered);
@@ -112,6 +116,7 @@ fn hot_folds_what_did_not_run() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn source_is_found_in_another_folder_and_stays_text() {
     let folder = tempfile::tempdir().unwrap();
     let original = fs::read_to_string(support::source("branchy.S")).unwrap();

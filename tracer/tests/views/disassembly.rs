@@ -114,6 +114,7 @@ fn assert_same(mut mnemonics: Vec<[String; 2]>, synonyms: &[[&str; 2]]) {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn x86_64_agrees_with_objdump() {
     if installed(&["objdump"]) {
         let mnemonics = compare("gcc", &["objdump", "-Mintel"]);

@@ -25,6 +25,7 @@ fn page_of(recording: &Path) -> PathBuf {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn tables_sort_and_lead_to_a_weighted_graph_beside_the_code() {
     if !installed(&["chromium"]) {
         return;
@@ -126,6 +127,7 @@ fn names_and_source_stay_text_and_the_flame_graph_zooms() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn no_file_is_lost_and_source_can_be_left_out() {
     let scene = Scene::new();
     let recording = spinning(&scene, StackKind::Consecutive);

@@ -70,6 +70,7 @@ fn a_stripped_function_is_found_by_address_from_the_unwind_table() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn a_missing_binary_is_named() {
     let scene = Scene::new();
     let recording = spinning(&scene, StackKind::Consecutive);
