@@ -46,7 +46,7 @@ fn compare(path: &str) -> BTreeSet<u32> {
         let word = u32::from_str_radix(hex, 16).unwrap();
         match find_form(Word(word)) {
             // Data amid the code.
-            _ if mnemonic == ".word" => continue,
+            _ if [".word", ".short", ".byte"].contains(&mnemonic) => continue,
             Some(form) if form.op != Op::Unknown => {
                 assert!(is_among(mnemonic, form.names), "{line} is not {form:x?}");
                 modelled.insert(word);
