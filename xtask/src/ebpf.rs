@@ -88,6 +88,8 @@ fn cargo<'a>(sh: &'a Shell, toolchain: &Toolchain, verb: &str, arch: &str) -> Re
         .arg("-Zbuild-std=core")
         // Without source paths, the object has the same bytes in every checkout.
         .args(["-Ztrim-paths", "--config=profile.ebpf.trim-paths=true"])
+        // An incremental build gives other bytes.
+        .env("CARGO_INCREMENTAL", "0")
         .env("CARGO_TARGET_DIR", target_folder())
         .env(
             "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",

@@ -95,6 +95,7 @@ pub struct TypeSummary {
     pub(crate) counts_accesses: bool,
     /// Most frequent first.
     #[serde(skip)]
+    #[cfg_attr(not(feature = "render"), expect(dead_code))]
     pub(crate) reasons: Vec<(Unknown, u64)>,
 }
 
