@@ -96,7 +96,9 @@ fn perf_prints_the_same_with_reasons_and_without() {
         );
         ["script", "script -F ip,sym,brstacksym", "report --stdio"].map(|command| {
             let finished = perf(command, &path);
-            finished.stdout + &finished.stderr
+            // A report ends with a random tip.
+            let before_tip = finished.stdout.split("# (Tip").next().unwrap();
+            before_tip.to_owned() + &finished.stderr
         })
     });
     assert_eq!(outputs[0][1].matches("spin+0xb/leaf+0x0").count(), 20);
