@@ -1,5 +1,5 @@
 //! How far a profile can be trusted: how much of the time its branches explain, which hot functions
-//! have too few branches, and what was lost. `docs/reports.md` lists the JSON's keys.
+//! have too few branches, and what was lost. `docs/json.md` lists the JSON's keys.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

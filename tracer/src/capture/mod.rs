@@ -7,6 +7,20 @@
 //! Both kinds are opened on the target's threads or cgroup where that is possible, so that other
 //! tasks pay nothing for them. Otherwise they are *CPU-wide*: they watch every task on a CPU, and
 //! tracer discards what does not concern the target.
+//!
+//! These choices have reasons that the code does not show:
+//!
+//! - The scheduler's fork, exec and exit tracepoints keep a map of the target's tasks in eBPF. So
+//!   sampling can move to whole CPUs at any moment, and an ID is forgotten before it can be reused.
+//! - Settings are read-only globals, so the verifier removes the paths that are not used.
+//! - Offsets into kernel structs come from BTF at load time, so one object runs on every kernel.
+//! - Branches are packed as differences from their neighbours. An entry shrinks from 24 bytes to a
+//!   few, and any address survives.
+//! - The ring wakes its reader only when a quarter full, and is otherwise polled every 50 ms. A
+//!   wake-up would cost the traced thread a second interrupt.
+//! - A mapping record wakes the reader at once, so that the file can be opened before it is deleted.
+//! - Lost records are read from the events' own counters, because the kernel writes its LOST record
+//!   only when a later record arrives.
 
 mod btf;
 mod buffers;

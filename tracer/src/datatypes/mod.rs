@@ -1,10 +1,26 @@
-//! Finds the type and member behind a load or store. `docs/data-types.md` has the rules.
+//! Finds the type and member behind a load or store. `docs/data-types.md` has the limits.
 //!
 //! ```text
 //! DWARF: entries -> index -> layout, routes -> variables --+
 //!                                                          +-> interpreter -> tracker -> skid
 //! code:  x86, arm64 -> instruction -> isa::FlowGraph ------+
 //! ```
+//!
+//! Types start from the variables that DWARF places in registers, stack slots and static data, inlined
+//! functions included. They are carried along the function's control flow, until nothing changes:
+//!
+//! | Instruction | Effect on the register that it writes |
+//! |---|---|
+//! | a move | copies the type |
+//! | `add`, `sub` or `lea` of a constant, and arm64's write-back | keeps the type and moves the offset. A member must lie there when it is used. |
+//! | adding an index that was scaled (`lea (%rdi,%rsi,8)`, `add x0, x0, x1, lsl #4`, `madd`) | keeps the type, if an array with such elements lies there or the type can be one's element |
+//! | a load | gives the member's type. A pointer that was spilled to the stack gets its type back, and the GOT leads to its global. |
+//! | a call | forgets the caller-saved registers. The result has the callee's return type. |
+//! | any other write | forgets the type |
+//!
+//! With a `struct task *` in `x0`, `add x19, x0, #0xeb8` and then `ldr x0, [x19]` reads the member at
+//! 0xeb8. Where paths meet, a register keeps its type only if it has it on all of them. Where DWARF and
+//! the tracking differ DWARF wins, unless it names a part of the tracked type or just its bytes.
 
 mod access;
 mod arm64;

@@ -1,4 +1,6 @@
 //! Folded stacks, which flame graph tools read: `thread;outermost;...;innermost VALUE`.
+//!
+//! A stripped function is `BINARY+0xADDRESS`, and other code without a symbol is `[BINARY]`.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};

@@ -2,6 +2,20 @@
 //!
 //! These run inside the guests of `cargo xtask test guest`. They prove tracer's side of the kernel's
 //! interface, and nothing about any CPU.
+//!
+//! A test writes a script of branch stacks to the PMU. A task named `player` gets each of them once,
+//! in order, filtered and stripped as the personality would, and no other sample. So the test knows
+//! the whole output in advance. Every other task gets one fixed stack.
+//!
+//! ```text
+//! let _pmu = rig::pmu("intel");
+//! let stack = [branch("call", 0x1000, 0x2000)];
+//! let live = rig::record("--lbr", &Script::of(&[stack]));
+//! assert_eq!(stacks(&live.json_lines()), [stack]);
+//! ```
+//!
+//! `rig::record` also checks that the recording prints as the capture did. Each start of tracer takes
+//! seconds under emulation, so put many cases in one script.
 
 mod call_stacks;
 mod classifier;

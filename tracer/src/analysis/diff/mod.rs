@@ -6,6 +6,15 @@
 //! ```
 //!
 //! Throughout, an array of two holds the old side and then the new one.
+//!
+//! | What | Matched by |
+//! |---|---|
+//! | A binary | its build ID, else its path, else its file name, else by sharing half of the functions that ran, else by being the only one left on each side |
+//! | A function | its name, without suffixes such as `.cold` or `.constprop.0`. A binary's code without names is one row. |
+//! | A branch of the same build | its address, which needs no file |
+//! | A branch of another build | its function and source line, allowing for lines that were added or removed; then by the inlined functions that it is in, and the instructions before it |
+//! | A branch without lines | its position among the function's branches, and the instructions before it |
+//! | A target | its function or, within the branch's own function, the next branch that it leads to |
 
 mod behaviour;
 mod binaries;

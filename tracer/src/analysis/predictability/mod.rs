@@ -1,5 +1,5 @@
 //! Estimates how hard each branch is to predict, from how well its outcome follows from the
-//! branches before it. `docs/unpredictable.md` has the method and its accuracy.
+//! branches before it. `docs/unpredictable.md` has its accuracy and its limits.
 
 mod model;
 

@@ -1,4 +1,4 @@
-//! The report by data type, and how much of a profile it accounts for. `docs/data-types.md` lists the
+//! The report by data type, and how much of a profile it accounts for. `docs/json.md` lists the
 //! JSON's keys.
 
 use std::cmp::Reverse;

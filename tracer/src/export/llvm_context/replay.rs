@@ -1,4 +1,11 @@
 //! Carries a call stack forward through the branches of a look-ahead trace.
+//!
+//! | In the trace | In the export |
+//! |---|---|
+//! | A tail call | The callee takes its caller's place, as on the real stack |
+//! | A return past the recorded stack | The context starts at the function that it returns to |
+//! | `longjmp`, an exception, or a return to another place than its call's | The trace is cut in two, and the second part starts with no callers |
+//! | An end within two instructions of a function's start or return | The last branches are left out, since `llvm-profgen` would discard the whole sample |
 
 use crate::model::RuntimeAddr;
 

@@ -2,6 +2,9 @@
 //!
 //! Processes with different load addresses are merged, so runtime addresses cannot be used. Each code segment is a mapping at the
 //! address that it was linked at, and locations are the addresses that objdump shows.
+//!
+//! Where a file is missing, its locations are file offsets. Each event has two values: its samples,
+//! and its nanoseconds or count. The label `comm` holds the thread's name.
 
 mod proto;
 mod span;
