@@ -9,13 +9,10 @@ use serde::{Serialize, Serializer};
 use super::Hex;
 use super::report::End;
 use crate::datatypes::{Access, DataTypes};
-use crate::isa::disassemble;
+use crate::isa::{LONGEST_INSTRUCTION, disassemble};
 use crate::model::{FileOffset, RuntimeAddr, Vaddr};
 use crate::process::{Place, Symbolizer};
 use crate::profile::{AccessCounts, CacheLines, LineAccess, Profile, SharedLine, Site};
-
-/// No instruction has more bytes than this.
-const LONGEST_INSTRUCTION: u64 = 15;
 
 /// Why threads share a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,4 +13,5 @@ pub use arm64::arm64_branch;
 pub(crate) use branch::{Control, NearbyBranch, SOURCE_BYTES};
 pub(crate) use disassemble::{Decoded, disassemble};
 pub(crate) use flow_graph::{FlowGraph, Node};
+pub(crate) use x86::LONGEST_INSTRUCTION;
 pub use x86::x86_kind;

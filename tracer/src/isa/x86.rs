@@ -7,6 +7,7 @@ use crate::model::{BranchKind, Vaddr};
 
 /// How many bytes after the first instruction of a fused pair its branch can start.
 pub const FUSION_REACH: u64 = 14;
+/// No instruction of any architecture that is decoded has more bytes than this.
 pub const LONGEST_INSTRUCTION: u64 = 15;
 
 /// The kind of branch that an x86 instruction is, as the kernel names it. Unlike the kernel, this

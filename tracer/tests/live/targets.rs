@@ -14,6 +14,20 @@ fn in_user_mode(samples: &[Value]) -> impl Iterator<Item = &Value> {
     samples.iter().filter(|sample| sample["mode"] == "user")
 }
 
+/// Checks that the loop of the build of `busy.c` called `name` was found in that build's file.
+#[track_caller]
+fn assert_loops_in_its_own_file(stage: &Stage, samples: &[Value], name: &str) {
+    let in_loop = samples
+        .iter()
+        .filter(|it| it["comm"] == name)
+        .flat_map(branches)
+        .filter(|it| it["to"]["sym"] == "third");
+    assert_eq!(
+        distinct(in_loop, "/to/dso"),
+        set([stage.path(name).to_str().unwrap()])
+    );
+}
+
 #[test]
 fn a_process_is_covered_with_its_later_threads_and_children_until_it_ends() {
     let Some(stage) = Stage::new() else { return };
@@ -113,15 +127,7 @@ fn an_exec_from_a_thread_is_followed() {
     ))));
     assert_eq!(distinct(&samples, "/pid").len(), 1);
     for name in ["busy", "successor"] {
-        let in_loop = samples
-            .iter()
-            .filter(|it| it["comm"] == name)
-            .flat_map(branches)
-            .filter(|it| it["to"]["sym"] == "third");
-        assert_eq!(
-            distinct(in_loop, "/to/dso"),
-            set([stage.path(name).to_str().unwrap()])
-        );
+        assert_loops_in_its_own_file(&stage, &samples, name);
     }
 }
 
@@ -134,16 +140,9 @@ fn inside_a_pid_namespace_ids_are_its_own_and_a_reused_one_is_a_new_process() {
         'sleep 1; for name in busy heir; do echo 499 > /proc/sys/kernel/ns_last_pid; ./$name spin 100; done'";
     let samples = accounted(&finish(&mut stage.script(OWN_NAMESPACE, script)));
     for name in ["busy", "heir"] {
-        let own: Vec<_> = samples.iter().filter(|it| it["comm"] == name).collect();
-        assert_eq!(distinct(own.iter().copied(), "/pid"), set(["500"]));
-        let in_loop = own
-            .into_iter()
-            .flat_map(branches)
-            .filter(|it| it["to"]["sym"] == "third");
-        assert_eq!(
-            distinct(in_loop, "/to/dso"),
-            set([stage.path(name).to_str().unwrap()])
-        );
+        let own = samples.iter().filter(|it| it["comm"] == name);
+        assert_eq!(distinct(own, "/pid"), set(["500"]));
+        assert_loops_in_its_own_file(&stage, &samples, name);
     }
 }
 

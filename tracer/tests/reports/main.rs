@@ -21,7 +21,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
-use support::{Finished, succeed};
+use support::{Finished, succeed, words};
 
 fn report_command(recording: &Path, options: &str) -> Command {
     let mut command = support::tracer();
@@ -53,11 +53,4 @@ fn rows(finished: &Finished, keys: &[&str]) -> Vec<String> {
         Vec::from_iter(ends.map(spot).chain(values)).join(" ")
     };
     finished.json_lines().iter().map(line).collect()
-}
-
-/// A table's lines, with one space between their words.
-fn words(text: &str) -> Vec<String> {
-    text.lines()
-        .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
-        .collect()
 }

@@ -8,6 +8,12 @@ use serde_json::Value;
 use crate::support::{installed, public_recordings, succeed};
 use crate::{report, words};
 
+const COMPARED_WITH_PERF: [&str; 3] = [
+    "perf-kernel.data",
+    "perf.data.branch_stack_hw_index",
+    "perf.data.branch-4.14",
+];
+
 #[test]
 fn every_recording_adds_up_to_its_known_totals() {
     let Some(folder) = public_recordings() else {
@@ -53,11 +59,7 @@ fn each_end_is_in_the_shared_object_that_perf_shows() {
             .unwrap()
             .to_owned()
     };
-    for name in [
-        "perf-kernel.data",
-        "perf.data.branch_stack_hw_index",
-        "perf.data.branch-4.14",
-    ] {
+    for name in COMPARED_WITH_PERF {
         let recording = folder.join(name);
         let mut found = BTreeMap::new();
         for row in report(&recording, "--json").json_lines() {
@@ -86,11 +88,7 @@ fn each_sample_is_in_the_mode_and_shared_object_that_perf_shows() {
     let Some(folder) = public_recordings().filter(|_| installed(&["perf"])) else {
         return;
     };
-    for name in [
-        "perf-kernel.data",
-        "perf.data.branch_stack_hw_index",
-        "perf.data.branch-4.14",
-    ] {
+    for name in COMPARED_WITH_PERF {
         let recording = folder.join(name);
         let mut found = Vec::new();
         for row in report(&recording, "--by sample --json").json_lines() {

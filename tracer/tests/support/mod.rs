@@ -63,6 +63,12 @@ pub fn hex(value: &Value) -> u64 {
     u64::from_str_radix(digits.unwrap_or_else(|| panic!("{value} is not hex")), 16).unwrap()
 }
 
+/// A table's lines, with one space between their words.
+pub fn words(text: &str) -> Vec<String> {
+    let line = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
+    text.lines().map(line).collect()
+}
+
 /// Runs a command to its end.
 #[track_caller]
 pub fn finish(command: &mut Command) -> Finished {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::ARM64_GCC;
 use crate::program::Program;
-use crate::support::{self, Finished, fail, succeed, tracer};
+use crate::support::{self, Finished, fail, succeed, tracer, words};
 
 const HITS: [(&str, usize); 5] = [
     ("add_at", 3),
@@ -25,11 +25,6 @@ fn report(recording: &Path, options: &[&str]) -> Finished {
             .args(["--by", "type"])
             .args(options),
     )
-}
-
-fn words(text: &str) -> Vec<String> {
-    let line = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
-    text.lines().map(line).collect()
 }
 
 #[test]
