@@ -40,6 +40,21 @@ pub enum Error {
         /// The recording's name.
         recording: String,
     },
+    /// Samples were selected by the time of day, in a recording that does not tell it.
+    #[error(
+        "{recording} does not say what time of day it was recorded at (perf's does with -k): \
+         select with --time"
+    )]
+    NoClock {
+        /// The recording's name.
+        recording: String,
+    },
+    /// Samples were selected by labels, which only a store has.
+    #[error("{recording} is a recording, which has no labels for --where to select by")]
+    NoLabels {
+        /// The recording's name.
+        recording: String,
+    },
     /// Branches were to be filtered in a recording that has none.
     #[error("{recording} has no branches to filter: it was recorded without --lbr (perf's -b)")]
     NoBranches {

@@ -34,11 +34,12 @@
 //! Start at [`session`]. A session reads a live capture or recordings, fails with an [`Error`], and
 //! tells of smaller troubles in a [`Notice`]. It leaves the process's signals and limits alone.
 //!
-//! Each module uses only those that are declared before it. `render` and `cli` need the Cargo
-//! features of the same names, which are on by default.
+//! Each module uses only those that are declared before it. `store`, `render` and `cli` need the
+//! Cargo features of the same names, which are on by default.
 
 pub mod model;
 
+mod http;
 mod threads;
 
 pub mod abi;
@@ -68,6 +69,9 @@ mod unwind;
 pub mod refine;
 
 pub mod profile;
+
+#[cfg(feature = "store")]
+pub mod store;
 
 pub mod session;
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::binary::BinaryId;
 use crate::model::{Event, EventInfo, Item, Mode, Task};
-use crate::process::Symbolizer;
-use crate::profile::Weight;
+use crate::process::{Place, Symbolizer};
+use crate::profile::{Profile, Weight};
 
 /// What the samples of one row have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +103,23 @@ impl GroupCounts {
         *weight += Weight::of(sample);
         if name.is_some() && known_name.as_deref() != name {
             *known_name = name.map(str::to_owned);
+        }
+    }
+
+    /// Counts the samples of a profile. It does not know their threads.
+    pub fn add_hits(&mut self, profile: &Profile, symbolizer: &Symbolizer) {
+        for hit in &profile.hits {
+            let (group, name) = match (self.grouping, hit.site.place(), hit.mode) {
+                (Grouping::Binary, Some(Place { binary, .. }), _) => (
+                    Group::Binary(binary),
+                    Some(symbolizer.binary(binary).name()),
+                ),
+                (Grouping::Mode, _, Some(mode)) => (Group::Mode(mode), None),
+                _ => (Group::Unknown, None),
+            };
+            let groups = self.groups_of(&profile.totals.events[hit.event].info);
+            let new = || (Weight::default(), name.map(str::to_owned));
+            groups.entry(group).or_insert_with(new).0 += hit.weight;
         }
     }
 

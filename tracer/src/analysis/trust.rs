@@ -49,6 +49,10 @@ pub struct Trust {
     /// Branches of recordings with different sampling rates were added up.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rates_differ: bool,
+    /// A store's hosts sampled at different rates or depths. Their counts of branches were scaled to
+    /// one rate, and so are estimates.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rates_weighted: bool,
 }
 
 /// The share of a profile that has branches, and where the rest is. The four add up to 1.
@@ -126,11 +130,14 @@ impl Trust {
             }
         };
         let rates = "the recordings have different rates, so the faster ones weigh more in counts";
+        let weighted = "the hosts sampled at different rates, so counts of branches are estimates, \
+                        scaled to the highest rate";
         let clauses = [
             self.shares.as_ref().map(BranchShares::describe),
             self.recorded_with_filters.then(|| filtered.into()),
             (self.lost_share > 0.0).then(lost),
             self.rates_differ.then(|| rates.into()),
+            self.rates_weighted.then(|| weighted.into()),
         ];
         let first = Vec::from_iter(clauses.into_iter().flatten()).join("; ");
         let first = Some(first).filter(|line| !line.is_empty());

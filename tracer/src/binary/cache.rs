@@ -6,8 +6,9 @@
 //! .stamp/DEVICE-INODE-STAMP/elf  a file without a build ID, which only tracer looks for
 //! ```
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::elf::Elf;
@@ -99,6 +100,27 @@ impl Binary {
             .mapping()
             .and_then(|mapping| self.cache_files_of(&mapping));
         found.unwrap_or_default()
+    }
+
+    /// Whether its code is read from the very file that is at `path`.
+    pub fn is_file_at(&self, path: &Path) -> bool {
+        let identity = |it: Metadata| (it.dev(), it.ino());
+        let own = self.image().ok().and_then(|it| match &it.elf.contents {
+            Contents::File(file) => file.metadata().ok(),
+            _ => None,
+        });
+        own.is_some() && own.map(identity) == path.metadata().ok().map(identity)
+    }
+
+    /// Writes its file, wherever that was found.
+    pub fn copy_to(&self, copy: &mut File) -> anyhow::Result<()> {
+        const PIECE: u64 = 1 << 20;
+        let contents = &self.image()?.elf.contents;
+        let size = contents.len()?;
+        for start in (0..size).step_by(PIECE as usize) {
+            copy.write_all(&contents.read(start, PIECE.min(size - start))?)?;
+        }
+        Ok(())
     }
 
     fn cache_files_of(&self, mapping: &Mapping) -> Option<Vec<CacheFile>> {

@@ -72,6 +72,10 @@ impl Catalog {
         self.recording_end = end.map(RecordingEnd::new);
     }
 
+    pub fn add_source(&self, source: Rc<dyn super::BinarySource>) {
+        self.finder.sources.borrow_mut().push(source);
+    }
+
     pub fn get(&self, id: BinaryId) -> &Rc<Binary> {
         self.entries
             .get(&id)

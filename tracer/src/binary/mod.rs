@@ -26,6 +26,8 @@ mod perf_map;
 mod reference;
 mod search;
 mod split_dwarf;
+#[cfg_attr(not(feature = "store"), expect(dead_code))]
+mod stored;
 mod symfs;
 mod table;
 mod versions;
@@ -61,6 +63,7 @@ pub(crate) use perf_map::is_anonymous;
 pub(crate) use reference::ProcessSerial;
 pub use reference::{BinaryKind, BinaryRef};
 pub use search::Search;
+pub(crate) use stored::BinarySource;
 pub use table::Symbol;
 
 /// How many different paths to one build are tried.

@@ -2,11 +2,13 @@
 
 use std::cell::OnceCell;
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::debuginfod::{Artifact, Debuginfod};
@@ -15,7 +17,7 @@ use super::files::{self, Contents, Root};
 use super::notices::Notices;
 use super::symfs::BuildIndex;
 use super::versions::{self, Version};
-use super::{Miss, cache, kernel};
+use super::{BinarySource, Miss, cache, kernel, stored};
 use crate::model::{Arch, BuildId, Mapping, Origin, Stamp};
 use crate::pmu::vdso;
 
@@ -40,6 +42,7 @@ pub struct Search {
 #[derive(Debug, Default)]
 pub struct Finder {
     pub search: Search,
+    pub sources: RefCell<Vec<Rc<dyn BinarySource>>>,
     pub notices: Notices,
     pub modules: kernel::Modules,
     pub symfs_index: OnceCell<BuildIndex>,
@@ -94,17 +97,29 @@ impl Finder {
         self.search.build_id_cache.iter().chain(others)
     }
 
-    /// The paths of `name` in the build's entry in each build-ID cache.
-    pub fn cached(&self, id: &BuildId, name: &str) -> impl Iterator<Item = PathBuf> {
-        let path = by_build_id(id, "").join(name);
-        self.caches().map(move |cache| cache.join(&path))
+    /// The paths of `name` under a key of the build-ID cache, in each cache and then in each store.
+    fn paths_under(&self, key: PathBuf, name: &str) -> impl Iterator<Item = PathBuf> {
+        let (id, path) = (stored::id_of_key(&key), key.join(name));
+        let sources = self.sources.borrow().clone().into_iter();
+        let stored = sources.filter_map(move |source| {
+            let file = source.file(&id, name);
+            file.inspect_err(|error| self.notices.tell_missing(format!("{error:#}")))
+                .ok()?
+        });
+        let cached = self.caches().map(move |cache| cache.join(&path));
+        cached.chain(stored)
     }
 
-    /// The files called `name` that were saved in a build-ID cache for this mapping.
+    /// The paths that a build's file called `name` may be saved at.
+    pub fn cached(&self, id: &BuildId, name: &str) -> impl Iterator<Item = PathBuf> {
+        self.paths_under(by_build_id(id, ""), name)
+    }
+
+    /// The files called `name` that were saved for this mapping.
     pub fn saved(&self, mapping: &Mapping, name: &str) -> impl Iterator<Item = File> {
-        let path = cache::key_of(mapping).map(|key| key.join(name));
-        self.caches()
-            .filter_map(move |cache| files::open(&cache.join(path.as_ref()?)).ok())
+        let keys = cache::key_of(mapping).into_iter();
+        let paths = keys.flat_map(move |key| self.paths_under(key, name));
+        paths.filter_map(|path| files::open(&path).ok())
     }
 
     /// The local files of a build, from the places where they are found by build ID alone.

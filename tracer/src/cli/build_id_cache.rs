@@ -48,16 +48,8 @@ impl Saver {
 
     /// Saves the binaries that a sample has an address in.
     pub fn add(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
-        let (space, mut last) = (symbolizer.space(sample), None);
-        let ends = sample.branches.iter().flat_map(|it| [it.from, it.to]);
-        for addr in ends
-            .chain(sample.ip)
-            .chain(sample.call_chain.iter().copied())
-        {
-            let Ok(binary) = space.mapping(addr).map(|it| it.binary()) else {
-                continue;
-            };
-            if last.replace(binary.id()) != Some(binary.id()) && self.seen.insert(binary.id()) {
+        for binary in symbolizer.space(sample).binaries_in(sample) {
+            if self.seen.insert(binary.id()) {
                 for file in binary.cache_files() {
                     match &self.copier {
                         Some((sender, _)) if !file.grows => drop(sender.send(file)),

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde::Serialize;
+use tracer_common::branch::MAX_DEPTH;
 
+use super::diff_sides::SideArgs;
 use super::live::values;
 use super::recordings::{Loaded, Loading, Observer};
 use super::selection::SampleArgs;
 use super::symbol_options::SymbolOptions;
-use super::{json_notice, notice, usage_error};
+use super::{json_notice, notice};
 use crate::analysis::diff::{BranchChange, Diff, FunctionChange, Side};
 use crate::analysis::report::Summary;
 use crate::model::{Item, Quantity};
@@ -21,22 +23,21 @@ use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Batches, Unit};
 use crate::refine::FilterTarget;
 use crate::render::{Table, write_json_lines};
+use crate::store::StoredProfile;
 
 const EXAMPLES: &str = "\
 Examples:
   tracer diff before.data after.data
   tracer diff before.data after.data --by function --all --limit 20
+  tracer diff profiles --old-where version=1.3 --new-where version=1.4
   tracer diff before.data after.data --by branch --json | jq 'select(.significant)'";
 
 /// Show which functions and branches changed between two recordings, even of different builds
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("lines", |lines| lines.hide(true)))]
 pub struct Args {
-    /// The recording from before the change
-    old: PathBuf,
-
-    /// The recording from after it
-    new: PathBuf,
+    #[command(flatten)]
+    sides: SideArgs,
 
     /// What a row stands for [default: both in text, function in JSON]
     #[arg(long, value_enum, ignore_case = true)]
@@ -75,22 +76,39 @@ struct JsonSummary<'a> {
     new: &'a Summary,
 }
 
-impl Observer for Batches {
+/// What tells how much chance there is in the counts of one side.
+#[derive(Default)]
+struct Noise {
+    batches: Batches,
+    /// It is known for a store, whose samples cannot be dealt into batches.
+    most_from_one_sample: Option<f64>,
+}
+
+impl Observer for Noise {
     fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        self.add(item, symbolizer);
+        self.batches.add(item, symbolizer);
+    }
+
+    fn observe_store(&mut self, stored: &StoredProfile, _: &Symbolizer) {
+        self.most_from_one_sample = stored.most_from_one_sample.or(Some(MAX_DEPTH as f64));
+    }
+}
+
+impl Noise {
+    fn into_side(self, loaded: &Loaded) -> Side<'_> {
+        let (profile, symbolizer) = (&loaded.profile, &loaded.symbolizer);
+        match self.most_from_one_sample {
+            Some(most) => Side::of_sums(profile, most, symbolizer),
+            None => Side::new(profile, self.batches, symbolizer),
+        }
     }
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    if args.old == Path::new("-") && args.new == args.old {
-        usage_error("standard input can be read only once");
-    }
-    let (old, old_batches) = args.load(&args.old).context("the old recording")?;
-    let (new, new_batches) = args.load(&args.new).context("the new recording")?;
-    let diff = Diff::new(
-        Side::new(&old.profile, old_batches, &old.symbolizer),
-        Side::new(&new.profile, new_batches, &new.symbolizer),
-    );
+    let (paths, [old, new]) = (args.sides.paths(), args.sides.samples(&args.samples));
+    let (old, old_noise) = args.load(&paths[0], old).context("the old recording")?;
+    let (new, new_noise) = args.load(&paths[1], new).context("the new recording")?;
+    let diff = Diff::new(old_noise.into_side(&old), new_noise.into_side(&new));
     let printed = args.print(&diff);
     // The two runs often use the same files, and would have the same to say of them.
     let notices = [&old, &new].map(|it| it.symbolizer.take_notices());
@@ -117,13 +135,13 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
-    fn load(&self, path: &Path) -> Result<(Loaded, Batches)> {
+    fn load(&self, path: &Path, samples: SampleArgs) -> Result<(Loaded, Noise)> {
         let (files, search) = ([path.to_owned()], self.symbols.search()?);
-        let (aggregator, mut batches) = (Aggregator::default(), Batches::default());
-        let loading = Loading::of_samples(self.samples.clone());
+        let (aggregator, mut noise) = (Aggregator::default(), Noise::default());
+        let loading = Loading::of_samples(samples);
         let loaded =
-            loading.load_observed(&files, search, aggregator, FilterTarget::Both, &mut batches)?;
-        Ok((loaded, batches))
+            loading.load_observed(&files, search, aggregator, FilterTarget::Both, &mut noise)?;
+        Ok((loaded, noise))
     }
 
     fn print(&self, diff: &Diff) -> Result<()> {

@@ -102,6 +102,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
         Format::Folded | Format::Pprof => (Aggregator::with_stacks(), FilterTarget::Samples),
     };
     let (files, loading) = (args.inputs.existing_paths()?, &args.loading);
+    if args.format == Format::LlvmContext {
+        super::stores::refuse(&files, "the call stack of each branch")?;
+    }
     let mut extras = Extras::new(args.format == Format::LlvmContext);
     let loaded = loading.load_observed(&files, search, aggregator, target, &mut extras)?;
     let profile = &loaded.profile;
@@ -112,7 +115,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         Format::Gcc => args.export_branches(&loaded, given, gcc::write),
         Format::Gcov => args.export_branches(&loaded, given, autofdo::write_gcov),
         Format::Folded => args.export_stacks(&loaded, given, |namer, out| {
-            folded::write_measured(profile, namer, args.folded_measure(profile), out)
+            folded::write_measured(profile, namer, args.folded_measure(profile, &extras), out)
         }),
         Format::Pprof => args.export_stacks(&loaded, given, |namer, out| {
             pprof::write_with_span(profile, namer, given, extras.span(), out)
@@ -212,8 +215,8 @@ impl Args {
     }
 
     /// What the values of folded stacks are. The user is told if they are not counts of samples.
-    fn folded_measure(&self, profile: &Profile) -> Measure {
-        if self.inputs.paths().len() == 1 {
+    fn folded_measure(&self, profile: &Profile, extras: &Extras) -> Measure {
+        if self.inputs.paths().len() == 1 && !extras.is_weighted {
             return Measure::Samples;
         }
         let measure = folded::measure_for_merged(profile);

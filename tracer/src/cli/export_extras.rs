@@ -9,6 +9,7 @@ use crate::model::{Event, Item, Timestamp};
 use crate::perfdata::{ClockReference, Host};
 use crate::process::Symbolizer;
 use crate::session::OpenSession;
+use crate::store::StoredProfile;
 
 /// The times of the first and the last of some samples.
 type Extremes = (Timestamp, Timestamp);
@@ -20,6 +21,9 @@ pub struct Extras {
     batch: Option<Extremes>,
     /// By the name of the recording. A capture has none.
     sources: BTreeMap<String, (Extremes, Option<ClockReference>)>,
+    of_stores: Span,
+    /// Whether the hosts of a store sampled at different rates.
+    pub is_weighted: bool,
 }
 
 impl Extras {
@@ -31,7 +35,7 @@ impl Extras {
     }
 
     pub fn span(&self) -> Span {
-        let mut span = Span::default();
+        let mut span = self.of_stores;
         for &((first, last), clock) in self.sources.values() {
             span.add(first, last, clock);
         }
@@ -49,6 +53,11 @@ impl Observer for Extras {
         {
             widen(self.batch.get_or_insert((time, time)), (time, time));
         }
+    }
+
+    fn observe_store(&mut self, stored: &StoredProfile, _: &Symbolizer) {
+        (stored.span.iter()).for_each(|span| self.of_stores.add_times_of_day(span));
+        self.is_weighted = stored.is_weighted;
     }
 
     fn end_batch(&mut self, session: &OpenSession) {

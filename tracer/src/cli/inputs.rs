@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 
 use super::usage_error;
 use crate::perfdata::looks_like_recording;
+use crate::store::Store;
 
 /// The recording that is read when none is named, as in perf.
 const DEFAULT_INPUT: &str = "perf.data";
 
 #[derive(Debug, clap::Args)]
 pub struct Inputs {
-    /// Recordings, which may be .gz or .zst and are merged by build ID; - is standard input
+    /// Recordings (which may be .gz or .zst) and stores, merged by build ID; - is standard input
     /// [default: perf.data]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -58,7 +59,12 @@ impl Inputs {
         // A lone argument like this is more likely a misspelled recording than a function.
         let is_misspelled =
             is_alone && (name.contains(".data") || !Path::new(DEFAULT_INPUT).exists());
-        if name == "-" || is_pipe || is_misspelled || looks_like_recording(last) {
+        if name == "-"
+            || is_pipe
+            || is_misspelled
+            || looks_like_recording(last)
+            || Store::is_at(last)
+        {
             return None;
         }
         self.files.pop().map(|_| name)

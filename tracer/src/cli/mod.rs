@@ -1,8 +1,10 @@
 //! The command line: parses it, wires the stages together, and turns errors into exit statuses.
 
+mod agent;
 mod annotate;
 mod build_id_cache;
 mod diff;
+mod diff_sides;
 mod doctor;
 mod downloads;
 mod export;
@@ -11,9 +13,11 @@ mod filters;
 mod html;
 mod inputs;
 mod invoker;
+mod labels;
 mod limits;
 mod live;
 mod manual;
+mod moments;
 mod optimize;
 mod output_file;
 mod plan;
@@ -29,6 +33,7 @@ mod script;
 mod selection;
 mod sort;
 mod source_options;
+mod stores;
 mod symbol_options;
 mod top;
 
@@ -64,6 +69,7 @@ enum Command {
     Export(Box<export::Args>),
     Optimize(Box<optimize::Args>),
     Top(Box<top::Args>),
+    Agent(Box<agent::Args>),
     Doctor(doctor::Args),
     #[command(flatten)]
     Manual(manual::Command),
@@ -73,7 +79,10 @@ const CANNOT_PRINT: &str = "cannot write to stdout";
 
 /// Runs the program.
 pub fn main() -> ExitCode {
-    env_logger::Builder::from_env("TRACER_LOG").init();
+    // The HTTP client would log requests, which carry a bucket's keys.
+    env_logger::Builder::from_env("TRACER_LOG")
+        .filter_module("ureq", log::LevelFilter::Off)
+        .init();
     let command = Cli::parse().command;
     downloads::enable(matches!(command, Command::Top(_)));
     let outcome = match command {
@@ -85,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::main(*args),
         Command::Optimize(args) => optimize::main(*args),
         Command::Top(args) => top::main(*args),
+        Command::Agent(args) => agent::main(*args),
         Command::Doctor(args) => doctor::main(args),
         Command::Manual(command) => manual::main(command),
     };

@@ -28,6 +28,15 @@ impl Progress {
             Some(_) => "reading {wide_bar} {bytes} of {total_bytes}, {eta} left",
             None => "reading {spinner} {bytes}",
         };
+        Self::styled(template, total)
+    }
+
+    /// A bar for the files of a store.
+    pub fn of_files() -> Result<Self> {
+        Self::styled("reading {wide_bar} {pos} of {len}, {eta} left", None)
+    }
+
+    fn styled(template: &str, total: Option<u64>) -> Result<Self> {
         let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
         let bar = bar.with_style(ProgressStyle::with_template(template)?);
         Ok(Self(bar.with_finish(ProgressFinish::AndClear)))
@@ -38,6 +47,11 @@ impl Progress {
             self.0.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.0.set_position(position);
+    }
+
+    pub fn advance_within(&self, done: usize, all: usize) {
+        self.0.set_length(all as u64);
+        self.advance_to(done as u64);
     }
 
     /// Tells notices on lines of their own, above the bar.

@@ -1,4 +1,4 @@
-//! Loads recordings into one profile, for every command that works on a profile.
+//! Loads recordings and stores into one profile, for every command that works on a profile.
 
 use std::path::PathBuf;
 
@@ -7,15 +7,16 @@ use anyhow::Result;
 use super::filters::FilterArgs;
 use super::progress::Progress;
 use super::selection::SampleArgs;
-use super::{json_notice, limits, notice};
+use super::{json_notice, limits, notice, stores};
 use crate::analysis::Trust;
 use crate::analysis::report::Summary;
 use crate::binary::Search;
 use crate::model::Item;
 use crate::process::Symbolizer;
-use crate::profile::{Aggregator, Profile};
+use crate::profile::{Aggregator, OwnedProfile, Profile, TrustCounts};
 use crate::refine::FilterTarget;
 use crate::session::{OpenSession, Session};
+use crate::store::{Repeats, StoredProfile};
 
 /// The flags that say which samples and branches count.
 #[derive(Debug, clap::Args)]
@@ -65,6 +66,9 @@ pub trait Observer {
 
     /// The items since the last call came from the recording that `session` is reading.
     fn end_batch(&mut self, _session: &OpenSession) {}
+
+    /// A store has no items, only what they added up to.
+    fn observe_store(&mut self, _stored: &StoredProfile, _symbolizer: &Symbolizer) {}
 }
 
 impl Observer for () {
@@ -78,13 +82,13 @@ impl Loading {
         Self { samples, filters }
     }
 
-    /// Reads the files in one pass. A profile without samples is an error.
+    /// Reads the inputs in one pass. A profile without samples is an error.
     /// Each item is shown to `observer` as well.
     pub fn load_observed<O: Observer>(
         &self,
-        files: &[PathBuf],
+        inputs: &[PathBuf],
         search: Search,
-        mut aggregator: Aggregator,
+        aggregator: Aggregator,
         target: FilterTarget,
         observer: &mut O,
     ) -> Result<Loaded> {
@@ -92,34 +96,97 @@ impl Loading {
         let mut filter = self.filters.filter();
         filter.target = target;
         self.samples.narrow(&mut filter);
-        let progress = Progress::new(files)?;
-        let session = Session::recordings(files, filter).search(search);
-        let mut session = session.bulk(!O::NEEDS_KINDS).open()?;
-        while session.pump(|item, symbolizer| {
-            aggregator.add_item(item, symbolizer);
-            observer.observe(item, symbolizer);
-            anyhow::Ok(())
-        })? {
-            observer.end_batch(&session);
-            progress.advance_to(session.bytes_read());
-            progress.tell(&session.take_notices());
+        let (stores, files) = stores::split(inputs)?;
+        let repeats = match aggregator.drops_repeats() {
+            true => Repeats::Drop,
+            false => Repeats::Keep,
+        };
+        let mut counted = match files.is_empty() {
+            true => Counted::nothing(search),
+            false => {
+                let session = Session::recordings(&files, filter.clone()).search(search);
+                read_recordings(session, &files, aggregator, observer, stores.is_empty())?
+            }
+        };
+        let mut is_weighted = false;
+        if !stores.is_empty() {
+            let (stored, filtered) =
+                stores::load(&stores, &filter, repeats, &mut counted.symbolizer)?;
+            observer.observe_store(&stored, &counted.symbolizer);
+            is_weighted = stored.is_weighted;
+            counted.add(stored, filtered);
         }
-        let finished = session.finish()?;
-        progress.tell(&finished.notices);
-        finished.require_samples()?;
-        let profile = aggregator.into_profile(&finished.symbolizer);
-        drop(progress);
-        let trust = Trust::new(
-            &finished.trust_counts,
-            profile.totals.lost(),
-            &finished.symbolizer,
-        );
-        let summary = Summary::new(&profile.totals, finished.counts.filtered).with_trust(trust);
+        let (profile, symbolizer) = (counted.profile, counted.symbolizer);
+        let mut trust = Trust::new(&counted.trust_counts, profile.totals.lost(), &symbolizer);
+        trust.rates_weighted = is_weighted;
+        let summary = Summary::new(&profile.totals, counted.filtered).with_trust(trust);
         summary.dropped_ranges().inspect(|line| notice(line));
         Ok(Loaded {
             profile,
-            symbolizer: finished.symbolizer,
+            symbolizer,
             summary,
         })
     }
+}
+
+/// What the inputs so far add up to.
+struct Counted {
+    profile: Profile,
+    symbolizer: Symbolizer,
+    trust_counts: TrustCounts,
+    filtered: u64,
+}
+
+impl Counted {
+    fn nothing(search: Search) -> Self {
+        Self {
+            profile: Profile::default(),
+            symbolizer: Symbolizer::new(search),
+            trust_counts: TrustCounts::default(),
+            filtered: 0,
+        }
+    }
+
+    fn add(&mut self, stored: StoredProfile, filtered: u64) {
+        self.trust_counts.merge(&stored.trust_counts);
+        self.filtered += filtered;
+        let recorded = std::mem::replace(&mut self.profile, stored.profile);
+        if recorded.totals.samples() != 0 {
+            let own = |profile| OwnedProfile::new(profile, &self.symbolizer);
+            let mut all = own(recorded);
+            all.merge(own(std::mem::take(&mut self.profile)));
+            self.profile = all.to_profile(&mut self.symbolizer);
+        }
+    }
+}
+
+fn read_recordings<O: Observer>(
+    session: Session,
+    files: &[PathBuf],
+    mut aggregator: Aggregator,
+    observer: &mut O,
+    needs_samples: bool,
+) -> Result<Counted> {
+    let progress = Progress::new(files)?;
+    let mut session = session.bulk(!O::NEEDS_KINDS).open()?;
+    while session.pump(|item, symbolizer| {
+        aggregator.add_item(item, symbolizer);
+        observer.observe(item, symbolizer);
+        anyhow::Ok(())
+    })? {
+        observer.end_batch(&session);
+        progress.advance_to(session.bytes_read());
+        progress.tell(&session.take_notices());
+    }
+    let finished = session.finish()?;
+    progress.tell(&finished.notices);
+    if needs_samples {
+        finished.require_samples()?;
+    }
+    Ok(Counted {
+        profile: aggregator.into_profile(&finished.symbolizer),
+        symbolizer: finished.symbolizer,
+        trust_counts: finished.trust_counts,
+        filtered: finished.counts.filtered,
+    })
 }

@@ -101,6 +101,11 @@ impl Args {
             .load_observed(&files, search, aggregator, target, observer)
     }
 
+    /// Refuses a store, for a view that `needs` more than sums.
+    pub(super) fn refuse_stores(&self, needs: &str) -> Result<()> {
+        super::stores::refuse(&self.inputs.paths(), needs)
+    }
+
     /// Refuses `--sort` for a view that has only one order.
     pub(super) fn refuse_sort(&self, order: &str) -> Result<()> {
         ensure!(

@@ -9,15 +9,23 @@ use crate::model::Item;
 use crate::process::Symbolizer;
 use crate::profile::Aggregator;
 use crate::refine::FilterTarget;
+use crate::store::StoredProfile;
 
 impl Observer for GroupCounts {
     fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
         self.add(item, symbolizer);
     }
+
+    fn observe_store(&mut self, stored: &StoredProfile, symbolizer: &Symbolizer) {
+        self.add_hits(&stored.profile, symbolizer);
+    }
 }
 
 pub fn report(args: &Args, grouping: Grouping) -> Result<()> {
     args.refuse_sort("the share of samples")?;
+    if grouping == Grouping::Thread {
+        args.refuse_stores("the IDs of threads")?;
+    }
     let mut counts = GroupCounts::new(grouping);
     let loaded = args.load(
         Aggregator::for_branches(),

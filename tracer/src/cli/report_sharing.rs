@@ -26,6 +26,7 @@ impl Observer for Counts {
 
 pub fn report(args: &Args) -> Result<()> {
     args.refuse_sort("samples")?;
+    args.refuse_stores("each load and store")?;
     let mut counts = Counts::default();
     let loaded = args.load(Aggregator::default(), FilterTarget::Samples, &mut counts)?;
     ensure!(

@@ -21,6 +21,7 @@ impl Observer for PathCounts {
 
 pub fn report(args: &Args) -> Result<()> {
     args.refuse_sort("estimated misses")?;
+    args.refuse_stores("the order of the branches")?;
     let mut paths = PathCounts::default();
     let loaded = args.load(
         Aggregator::for_branches(),

@@ -58,8 +58,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     limits::raise_open_files()?;
     let mut filter = args.filters.filter();
     args.origin.narrow(&mut filter);
-    let session = Session::recordings([args.inputs.only_path()?], filter.clone())
-        .search(args.symbols.search()?);
+    let path = [args.inputs.only_path()?];
+    super::stores::refuse(&path, "each sample")?;
+    let session = Session::recordings(path, filter.clone()).search(args.symbols.search()?);
     let mut session = session.limit(args.samples).open()?;
     check_events(&session, &filter)?;
 

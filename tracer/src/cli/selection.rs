@@ -1,8 +1,12 @@
 //! The flags that choose samples, which every command that reads recordings shares.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
+use super::labels::{self, Pairs};
 use super::live::values::{self, Ids};
+use super::moments::moment;
+use super::usage_error;
 use crate::model::{Pid, Tid};
 use crate::pmu::Cpu;
 use crate::session::{Filter, TimeSelection};
@@ -35,6 +39,18 @@ pub struct SampleArgs {
     /// part of each recording, such as 20%-50%, or 10%/2 for the second tenth
     #[arg(long, value_name = "START,END")]
     time: Option<TimeSelection>,
+
+    /// Only from this time on: 2026-01-31 or 2026-01-31T14:30 in UTC, or a time ago such as 2h
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<SystemTime>,
+
+    /// Only before this time
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<SystemTime>,
+
+    /// In a store, only this host, cgroup or label. Repeat a key to allow several values
+    #[arg(long = "where", value_name = "KEY=VALUE", value_parser = labels::pairs)]
+    conditions: Vec<Pairs>,
 }
 
 impl SampleArgs {
@@ -46,5 +62,29 @@ impl SampleArgs {
         filter.cpus.clone_from(&self.cpu);
         filter.events.clone_from(&self.event);
         filter.time.clone_from(&self.time);
+        (filter.since, filter.until) = (self.since, self.until);
+        filter.conditions = Pairs::all(&self.conditions).collect();
+        if self
+            .since
+            .zip(self.until)
+            .is_some_and(|(since, until)| since >= until)
+        {
+            usage_error("--until must be later than --since");
+        }
+    }
+
+    /// These flags with more conditions, and with other times where those are given.
+    pub fn overridden(
+        &self,
+        conditions: &[Pairs],
+        since: Option<SystemTime>,
+        until: Option<SystemTime>,
+    ) -> Self {
+        Self {
+            conditions: [&self.conditions, conditions].concat(),
+            since: since.or(self.since),
+            until: until.or(self.until),
+            ..self.clone()
+        }
     }
 }

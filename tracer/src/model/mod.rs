@@ -22,6 +22,7 @@ pub use number::{parse_number, without_digit_groups};
 pub use registers::{Register, RegisterLayout, RegisterValue, Registers, VectorRegisters};
 pub use sample::{BranchCounters, CounterValue, EventInfo, Mode, Sample, Source, StackKind};
 pub use selection::Selection;
+pub(crate) use selection::{is_task_name, names_event};
 pub(crate) use stack_top::StackTop;
 pub(crate) use stamp::Stamp;
 pub use text::{Printable, Quantity};

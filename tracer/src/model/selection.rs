@@ -36,3 +36,21 @@ impl Selection {
             || self.names_code()
     }
 }
+
+/// Whether a task that the kernel calls `name` is meant by `wanted`, which may be longer.
+pub fn is_task_name(wanted: &str, name: &str) -> bool {
+    /// The kernel keeps this many bytes of a task's name.
+    const MAX_NAME_LEN: usize = 15;
+    name == wanted || name.len() == MAX_NAME_LEN && wanted.starts_with(name)
+}
+
+/// Whether `wanted` is the event's name, or a list that holds a part of it.
+pub fn names_event(wanted: &str, name: &str) -> bool {
+    let is_listed = |part: &str| {
+        wanted
+            .split(',')
+            .any(|item| item.trim().eq_ignore_ascii_case(part))
+    };
+    let parts = name.split(['/', ':']).filter(|part| !part.is_empty());
+    wanted.eq_ignore_ascii_case(name) || parts.chain([name]).any(is_listed)
+}

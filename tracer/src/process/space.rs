@@ -79,6 +79,16 @@ impl Mapped {
         )
     }
 
+    /// A whole binary, mapped so that each address is its own offset.
+    pub(crate) fn whole(binary: Rc<Binary>) -> Self {
+        Self {
+            path: binary.name().into(),
+            path_hash: 0,
+            bias: 0,
+            binary,
+        }
+    }
+
     /// The same binary, mapped so that `addr` shows `offset`.
     pub(super) fn showing(&self, offset: FileOffset, addr: RuntimeAddr) -> Self {
         let bias = offset.0.wrapping_sub(addr.0);
@@ -237,6 +247,17 @@ impl<'a> Space<'a> {
             let is_return = was_in_kernel.replace(in_kernel) == Some(in_kernel);
             (addr, RuntimeAddr(addr.0.saturating_sub(is_return.into())))
         })
+    }
+
+    /// The binaries that a sample has an address in. One can come more than once.
+    pub fn binaries_in(&self, sample: &Sample) -> impl Iterator<Item = &'a Rc<Binary>> {
+        let ends = sample.branches.iter().flat_map(|it| [it.from, it.to]);
+        let frames = self.frames(sample).map(|(_, within)| within);
+        let mapped = ends.chain(frames).map(|addr| self.mapping(addr));
+        let mapped = mapped.chain(sample.ip.map(|ip| self.mapping_of_ip(ip)));
+        let mut last = None;
+        (mapped.filter_map(|it| Some(it.ok()?.binary())))
+            .filter(move |binary| last.replace(binary.id()) != Some(binary.id()))
     }
 
     /// Each entry of the sample's call stack, and the place that the frame is at.

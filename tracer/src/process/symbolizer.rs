@@ -203,6 +203,12 @@ impl Symbolizer {
         self.notices().take()
     }
 
+    /// Has binaries looked for in one more place, after the build-ID caches.
+    #[cfg_attr(not(feature = "store"), expect(dead_code))]
+    pub(crate) fn add_source(&mut self, source: Rc<dyn crate::binary::BinarySource>) {
+        self.catalog.add_source(source);
+    }
+
     pub(crate) fn notices(&self) -> &Notices {
         self.catalog.notices()
     }

@@ -9,7 +9,7 @@ use super::packed_site::RetainedBinaries;
 use super::resolve::Resolver;
 use super::step_counter::StepCounter;
 use super::step_table::StepCount;
-use super::{Hit, Profile, Site, Stack, Totals, Weight};
+use super::{Edge, Hit, Profile, Site, Stack, Totals, Weight};
 use crate::model::{Event, Item, Mode, Sample, StackKind};
 use crate::process::Symbolizer;
 
@@ -57,6 +57,26 @@ impl Aggregator {
         aggregator
     }
 
+    /// Like [`Self::for_optimizers`], for a caller that has many and counts hits by itself.
+    #[cfg(feature = "store")]
+    pub(crate) fn small_for_optimizers() -> Self {
+        let mut aggregator = Self::for_optimizers();
+        aggregator.steps.table = super::step_table::StepTable::with_room_for(16);
+        aggregator.hit_counting = HitCounting::Stopped;
+        aggregator
+    }
+
+    /// How many entries the table of branches has.
+    #[cfg(feature = "store")]
+    pub(crate) fn distinct_steps(&self) -> usize {
+        self.steps.table.entries().len()
+    }
+
+    /// Whether it drops an entry that was recorded twice, as [`Self::for_optimizers`] does.
+    pub fn drops_repeats(&self) -> bool {
+        self.steps.drops_repeats
+    }
+
     /// A quicker aggregator, whose profile has hits only if it has no edges.
     pub fn for_branches() -> Self {
         Self {
@@ -91,20 +111,29 @@ impl Aggregator {
     /// branches, not with the samples.
     pub fn profile(&self, symbolizer: &Symbolizer) -> Profile {
         self.resolve(self.steps.table.entries().to_vec(), symbolizer)
+            .0
     }
 
     /// Like [`Self::profile`], but needs less memory because it does not copy the counts.
-    pub fn into_profile(mut self, symbolizer: &Symbolizer) -> Profile {
+    pub fn into_profile(self, symbolizer: &Symbolizer) -> Profile {
+        self.into_profile_and_repeats(symbolizer).0
+    }
+
+    /// Also gives the entries that were dropped because the hardware recorded them twice.
+    pub(crate) fn into_profile_and_repeats(
+        mut self,
+        symbolizer: &Symbolizer,
+    ) -> (Profile, Vec<Edge>) {
         let steps = std::mem::take(&mut self.steps.table).into_entries();
         self.resolve(steps, symbolizer)
     }
 
-    fn resolve(&self, steps: Vec<StepCount>, symbolizer: &Symbolizer) -> Profile {
+    fn resolve(&self, steps: Vec<StepCount>, symbolizer: &Symbolizer) -> (Profile, Vec<Edge>) {
         let mut profile = Profile {
             totals: self.totals.clone(),
             ..Profile::default()
         };
-        Resolver {
+        let repeats = Resolver {
             binaries: &self.binaries,
             side_tables: &self.steps.side_tables,
             symbolizer,
@@ -132,7 +161,7 @@ impl Aggregator {
         profile.stacks.sort_unstable_by(|a, b| {
             (&a.comm, &a.frames, a.event).cmp(&(&b.comm, &b.frames, b.event))
         });
-        profile
+        (profile, repeats)
     }
 
     /// Bounds the memory of an endless stream: a table with more than `limit` entries forgets its
@@ -209,9 +238,8 @@ impl Aggregator {
             }) += weight;
         }
         if let Some(stacks) = &mut self.stacks {
-            let site = |(_, within)| Site::new(space.locate(within), within, sample.mode);
             let only_frame = ip.filter(|_| sample.call_chain.is_empty());
-            let frames: Rc<[Site]> = space.frames(sample).map(site).chain(only_frame).collect();
+            let frames: Rc<[Site]> = Site::frames_of(sample, &space).chain(only_frame).collect();
             let comm = sample
                 .task
                 .and_then(|task| symbolizer.comm(task))

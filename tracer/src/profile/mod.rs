@@ -17,6 +17,7 @@ mod coverage;
 mod data_types;
 mod locator;
 mod measure;
+mod narrow;
 mod owned;
 mod packed_site;
 mod paths;
@@ -40,6 +41,7 @@ pub(crate) use cache_lines::{LineAccess, SharedLine};
 pub use coverage::Coverage;
 pub use data_types::TypeProfile;
 pub use measure::{Measure, Unit};
+pub use narrow::Narrowed;
 pub(crate) use owned::cover;
 pub use owned::{OwnedProfile, OwnedStack};
 pub use paths::PathCounts;
@@ -48,6 +50,8 @@ pub use ranges::Impossible;
 pub use site::Site;
 pub use tally::{CounterSum, Tally, Weight};
 pub use totals::{EventTotal, Totals};
+#[cfg(feature = "store")]
+pub(crate) use trust_counts::{SampleGroup, has_branches_where_it_landed};
 pub use trust_counts::{Series, TraceEnding, TraceSum, TrustCounts};
 
 use crate::binary::BinaryId;

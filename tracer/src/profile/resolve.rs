@@ -27,19 +27,21 @@ pub(super) struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// Fills in the edges and blocks of `profile`, and their totals.
-    pub fn resolve(&self, mut steps: Vec<StepCount>, profile: &mut Profile) {
+    /// Fills in the edges and blocks of `profile`, and their totals. Returns the entries that were
+    /// dropped as duplicates.
+    pub fn resolve(&self, mut steps: Vec<StepCount>, profile: &mut Profile) -> Vec<Edge> {
         steps.sort_unstable_by_key(|it| (it.step.ends(), it.step.flags().0));
         self.classify(&mut steps);
         // Classifying moves the sources of fused branches, which can change the order.
         steps.sort_unstable_by_key(|it| it.step.ends());
         let checker = RangeChecker::new(self.executed_sources(&steps), self.symbolizer);
-        self.drop_duplicates(&mut steps, &checker, &mut profile.totals);
+        let duplicates = self.drop_duplicates(&mut steps, &checker, &mut profile.totals);
         self.add_edges(&steps, profile);
         steps.retain(|it| it.step.range_start().is_some());
         steps.sort_unstable_by_key(StepCount::range);
         steps.shrink_to_fit();
         self.add_blocks(&steps, &checker, profile);
+        self.edges(&duplicates).collect()
     }
 
     fn place(&self, site: PackedSite) -> Option<Place> {
@@ -86,11 +88,8 @@ impl Resolver<'_> {
         steps: &mut Vec<StepCount>,
         checker: &RangeChecker,
         totals: &mut Totals,
-    ) {
-        steps.retain(|it| {
-            if !it.step.may_be_duplicate() {
-                return true;
-            }
+    ) -> Vec<StepCount> {
+        let mut is_real = |it: &StepCount| {
             let (start, end) = it.range();
             // If the range has no start, its addresses ruled it out and it is already in `totals`.
             start.and_then(|it| self.place(it)).is_some_and(|start| {
@@ -99,18 +98,27 @@ impl Resolver<'_> {
                     .map_err(|why| totals.drop_ranges(why, it.count))
                     .is_ok()
             })
-        });
+        };
+        let is_duplicate = |it: &mut StepCount| it.step.may_be_duplicate() && !is_real(it);
+        steps.extract_if(.., is_duplicate).collect()
     }
 
-    fn add_edges(&self, steps: &[StepCount], profile: &mut Profile) {
-        for same in steps.chunk_by(|a, b| a.step.ends() == b.step.ends()) {
+    /// `steps` must be sorted by their ends.
+    fn edges(&self, steps: &[StepCount]) -> impl Iterator<Item = Edge> {
+        let groups = steps.chunk_by(|a, b| a.step.ends() == b.step.ends());
+        groups.map(|same| {
             let [from, to] = same[0].step.ends().map(|end| self.binaries.unpack(end));
-            let edge = Edge {
+            Edge {
                 from,
                 to,
                 kind: same.iter().filter_map(|it| it.step.flags().kind()).min(),
                 tally: tally(same),
-            };
+            }
+        })
+    }
+
+    fn add_edges(&self, steps: &[StepCount], profile: &mut Profile) {
+        for edge in self.edges(steps) {
             profile.totals.branches += edge.tally;
             if edge.tally.count != 0 {
                 profile.edges.push(edge);

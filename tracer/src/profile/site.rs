@@ -36,9 +36,15 @@ impl Site {
     }
 
     /// Where a sample landed, if it says so.
-    pub(super) fn of_sample(sample: &Sample, space: &Space) -> Option<Self> {
+    pub(crate) fn of_sample(sample: &Sample, space: &Space) -> Option<Self> {
         let ip = sample.ip?;
         Some(Self::new(space.locate_ip(ip), ip, sample.mode))
+    }
+
+    /// The sample's call stack, innermost first.
+    pub(crate) fn frames_of(sample: &Sample, space: &Space) -> impl Iterator<Item = Self> {
+        let site = |(_, within)| Self::new(space.locate(within), within, sample.mode);
+        space.frames(sample).map(site)
     }
 
     /// Its place, if it is in a binary.

@@ -45,15 +45,19 @@ pub(super) struct StepTable {
 
 impl Default for StepTable {
     fn default() -> Self {
-        Self {
-            entries: Vec::new(),
-            slots: vec![NO_INDEX; (SLOTS_PER_ENTRY * ENTRIES_IN_CACHE).next_power_of_two()],
-            hasher: RandomState::default(),
-        }
+        Self::with_room_for(ENTRIES_IN_CACHE)
     }
 }
 
 impl StepTable {
+    pub fn with_room_for(entries: usize) -> Self {
+        Self {
+            entries: Vec::new(),
+            slots: vec![NO_INDEX; (SLOTS_PER_ENTRY * entries).next_power_of_two()],
+            hasher: RandomState::default(),
+        }
+    }
+
     pub fn entries(&self) -> &[StepCount] {
         &self.entries
     }

@@ -53,7 +53,7 @@ impl Totals {
     }
 
     /// Adds `other`. Returns the index that each of its events, and each of its counters, has here.
-    pub(super) fn merge(&mut self, other: &Self) -> (Vec<usize>, Vec<usize>) {
+    pub(crate) fn merge(&mut self, other: &Self) -> (Vec<usize>, Vec<usize>) {
         let add_event = |event: &EventTotal| {
             let index = self.event_index(&event.info);
             self.events[index].weight += event.weight;
@@ -75,7 +75,7 @@ impl Totals {
         (events, counters)
     }
 
-    pub(super) fn event_index(&mut self, info: &Arc<EventInfo>) -> usize {
+    pub(crate) fn event_index(&mut self, info: &Arc<EventInfo>) -> usize {
         let is_same = |known: &EventTotal| {
             Arc::ptr_eq(&known.info, info)
                 || (&known.info.name, known.info.source) == (&info.name, info.source)
@@ -99,7 +99,7 @@ impl Totals {
             })
     }
 
-    pub(super) fn add_loss(&mut self, loss: &Loss) {
+    pub(crate) fn add_loss(&mut self, loss: &Loss) {
         let sum = match loss.cause {
             LossCause::Samples => &mut self.lost_samples,
             LossCause::Records => &mut self.lost_records,

@@ -79,6 +79,18 @@ impl std::ops::AddAssign for TraceSum {
     }
 }
 
+/// Samples that are alike in all that matters here.
+pub struct SampleGroup<'a> {
+    pub event: &'a Arc<EventInfo>,
+    /// Where they landed. It matters only for look-ahead.
+    pub site: Option<Site>,
+    pub mode: Option<Mode>,
+    /// See [`has_branches_where_it_landed`].
+    pub has_branches: bool,
+    pub stop: Option<StopReason>,
+    pub sum: TraceSum,
+}
+
 /// The traces of one series that holds neither stop reasons nor its depth. The longest trace is
 /// taken for the depth, so which traces ended early is known only at the end of the series.
 #[derive(Debug, Default)]
@@ -111,26 +123,54 @@ impl TrustCounts {
     /// Counts an item. `symbolizer` must have observed all items before it.
     pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
         let Event::Sample(sample) = &item.event else {
-            let lost = item.lost_sideband_records().unwrap_or(0);
-            self.lost_records = self.lost_records.saturating_add(lost);
-            return;
+            return self.add_lost_records(item.lost_sideband_records().unwrap_or(0));
         };
-        let (index, weight) = (self.series_index(&sample.event), Weight::of(sample));
+        let is_lookahead = sample.event.source == Some(Source::Lookahead);
+        let site = is_lookahead.then(|| Site::of_sample(sample, &symbolizer.space(sample)));
+        let site = site.flatten();
+        self.binaries.retain(site.as_slice(), symbolizer);
+        self.add_group(&SampleGroup {
+            event: &sample.event,
+            site,
+            mode: sample.mode,
+            has_branches: has_branches_where_it_landed(sample),
+            stop: item.trace.as_ref().map(|trace| trace.stop),
+            sum: TraceSum {
+                weight: Weight::of(sample),
+                branches: sample.branches.len() as u64,
+            },
+        });
+    }
+
+    pub(crate) fn add_lost_records(&mut self, count: u64) {
+        self.lost_records = self.lost_records.saturating_add(count);
+    }
+
+    pub(crate) fn add_group(&mut self, group: &SampleGroup) {
+        let (index, weight) = (self.series_index(group.event), group.sum.weight);
         let series = &mut self.series[index];
         series.all += weight;
-        *match sample.mode {
-            _ if has_branches_where_it_landed(sample) => &mut series.with_branches,
+        *match group.mode {
+            _ if group.has_branches => &mut series.with_branches,
             None | Some(Mode::User) => &mut series.user_without_branches,
             Some(Mode::Kernel) => &mut series.kernel_without_branches,
             Some(_) => &mut series.guest_without_branches,
         } += weight;
-        if sample.event.source == Some(Source::Lookahead)
-            && sample.event.stack == StackKind::Consecutive
-            && sample.mode == Some(Mode::User)
+        if group.event.source == Some(Source::Lookahead)
+            && group.event.stack == StackKind::Consecutive
+            && group.mode == Some(Mode::User)
+            && let Some(site) = group.site
         {
-            let stop = item.trace.as_ref().map(|trace| trace.stop);
-            self.add_trace(sample, index, stop, symbolizer);
+            self.add_traces(site, index, group.stop, group.sum);
         }
+    }
+
+    /// Adds counts whose sites are those of the same symbolizer.
+    pub fn merge(&mut self, other: &Self) {
+        self.series.extend_from_slice(&other.series);
+        self.batch.extend(other.traces());
+        self.settle_batch();
+        self.add_lost_records(other.lost_records);
     }
 
     /// Each event of each recording, in the order of their first samples.
@@ -180,26 +220,12 @@ impl TrustCounts {
         })
     }
 
-    fn add_trace(
-        &mut self,
-        sample: &Sample,
-        series: usize,
-        stop: Option<StopReason>,
-        symbolizer: &Symbolizer,
-    ) {
-        let Some(site) = Site::of_sample(sample, &symbolizer.space(sample)) else {
-            return;
-        };
-        let length = sample.branches.len();
-        let sum = TraceSum {
-            weight: Weight::of(sample),
-            branches: length as u64,
-        };
-        self.binaries.retain(&[site], symbolizer);
+    fn add_traces(&mut self, site: Site, series: usize, stop: Option<StopReason>, sum: TraceSum) {
         match stop {
             Some(StopReason::Depth) => self.batch.push(((site, TraceEnding::Complete), sum)),
             Some(_) => self.batch.push(((site, TraceEnding::Early(stop)), sum)),
             None => {
+                let length = (sum.branches / sum.weight.samples) as usize;
                 if self.reasonless.series != series {
                     self.settle_reasonless_traces();
                     (self.reasonless.series, self.reasonless.longest) = (series, 0);
@@ -230,7 +256,7 @@ impl TrustCounts {
 /// Whether a sample has a branch on its own side of the boundary between user code and the kernel.
 /// With `-j u`, a kernel sample holds the user branches from before the system call, and those say
 /// nothing about the time in the kernel.
-fn has_branches_where_it_landed(sample: &Sample) -> bool {
+pub fn has_branches_where_it_landed(sample: &Sample) -> bool {
     let in_kernel = sample.ip.map(|ip| ip.in_kernel_half());
     let mut targets = sample.branches.iter().map(|branch| branch.to);
     targets.any(|to| in_kernel.is_none_or(|in_kernel| to.in_kernel_half() == in_kernel))

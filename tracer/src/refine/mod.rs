@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
-use names::NameFilter;
+pub(crate) use names::NameFilter;
 pub use names::names_file;
 pub use target::FilterTarget;
 

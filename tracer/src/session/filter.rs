@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tracer_common::filter::BranchFilter;
 
 use super::TimeSelection;
 use crate::Error;
-use crate::model::{EventInfo, Pid, Sample, Selection, Source, StackKind, Task, Tid};
+use crate::model::{
+    EventInfo, Pid, Sample, Selection, Source, StackKind, Task, Tid, is_task_name, names_event,
+};
 use crate::pmu::Cpu;
 use crate::process::Symbolizer;
 use crate::refine::FilterTarget;
-
-/// The kernel keeps this many bytes of a task's name.
-const MAX_NAME_LEN: usize = 15;
 
 /// Chooses samples by their task, CPU, event and time, and then branches within those. The default
 /// keeps everything.
@@ -32,6 +32,12 @@ pub struct Filter {
     pub events: Vec<String>,
     /// Only samples taken at these times.
     pub time: Option<TimeSelection>,
+    /// Only samples taken at or after this time of day.
+    pub since: Option<SystemTime>,
+    /// Only samples taken before this time of day.
+    pub until: Option<SystemTime>,
+    /// The keys and values that a store's rows must have. A recording has none, so it is refused.
+    pub conditions: Vec<(String, String)>,
     /// The branches to keep. A sample that is left with none is filtered out.
     pub branches: Selection,
     /// Whether `branches` goes by each branch, or by where a sample landed.
@@ -63,9 +69,7 @@ impl Filter {
             let tasks = sample.task.into_iter();
             let tasks = tasks.flat_map(|task| [task, Task::leader(task.pid)]);
             let mut names = tasks.filter_map(|task| symbolizer.comm(task));
-            names.any(|name| {
-                name == wanted || name.len() == MAX_NAME_LEN && wanted.starts_with(name)
-            })
+            names.any(|name| is_task_name(wanted, name))
         };
         let is_on = |cpus: &BTreeSet<Cpu>| sample.cpu.is_some_and(|cpu| cpus.contains(&Cpu(cpu)));
         (!lists_tasks || sample.task.is_some_and(is_listed))
@@ -81,7 +85,9 @@ impl Filter {
         let privilege = BranchFilter::USER | BranchFilter::KERNEL;
         let needs_hardware = filter.min_cycles != 0 || filter.conditions & !privilege != 0;
         let has_call_stack_mode = events.iter().any(|it| it.stack == StackKind::CallStack);
-        if events.is_empty() {
+        if !self.conditions.is_empty() {
+            Err(Error::NoLabels { recording })
+        } else if events.is_empty() {
             // No sample of this recording will reach the branch filter.
             Ok(())
         } else if self.target.needs_branches(&filter)
@@ -96,15 +102,4 @@ impl Filter {
             Ok(())
         }
     }
-}
-
-/// Whether `wanted` is the event's name, or a list that holds a part of it.
-fn names_event(wanted: &str, name: &str) -> bool {
-    let is_listed = |part: &str| {
-        wanted
-            .split(',')
-            .any(|item| item.trim().eq_ignore_ascii_case(part))
-    };
-    let parts = name.split(['/', ':']).filter(|part| !part.is_empty());
-    wanted.eq_ignore_ascii_case(name) || parts.chain([name]).any(is_listed)
 }

@@ -84,6 +84,13 @@ impl Recordings {
         let times = filter.time.as_ref();
         let times = times.map(|it| it.resolve(|| sample_span(&path, &self.name)));
         self.wanted_times = times.transpose()?;
+        if filter.since.is_some() || filter.until.is_some() {
+            let recording = self.name.clone();
+            let clock = self.clock.ok_or(Error::NoClock { recording })?;
+            let all = vec![Timestamp(0)..=Timestamp(u64::MAX)];
+            let times = self.wanted_times.take().unwrap_or(all);
+            self.wanted_times = Some(within_time_of_day(times, filter, clock));
+        }
         let is_file = reader.progress().1.is_some();
         self.current = Some(match (self.reading_ahead, is_file) {
             (ReadingAhead::Always, _) | (ReadingAhead::OfFiles, true) => {
@@ -122,6 +129,24 @@ impl Recordings {
         };
         notices.into_iter().map(Notice::Recording)
     }
+}
+
+/// The parts of `times` that lie between the filter's times of day.
+fn within_time_of_day(
+    times: Vec<RangeInclusive<Timestamp>>,
+    filter: &Filter,
+    clock: ClockReference,
+) -> Vec<RangeInclusive<Timestamp>> {
+    let on_clock = |time: SystemTime| {
+        let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
+        let sum = since_epoch.unwrap_or_default().as_nanos() + u128::from(clock.timestamp.0);
+        let time = sum.saturating_sub(clock.since_epoch.as_nanos());
+        u64::try_from(time).unwrap_or(u64::MAX)
+    };
+    let first = Timestamp(filter.since.map_or(0, on_clock));
+    let last = Timestamp(filter.until.map_or(u64::MAX, on_clock).saturating_sub(1));
+    let cut = |it: RangeInclusive<Timestamp>| first.max(*it.start())..=last.min(*it.end());
+    times.into_iter().map(cut).collect()
 }
 
 /// The times of a recording's first and last samples. Finding them takes a pass of its own.

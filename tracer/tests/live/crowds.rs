@@ -66,8 +66,9 @@ fn children_that_live_for_less_than_a_period_are_sampled_at_the_full_rate() {
     let Some(stage) = Stage::new() else { return };
     stage.crowd();
     // The children work for a second in all, and each for a quarter of a period.
+    // On a busy machine they start at scheduler ticks, so the rate must not be in step with those.
     let script =
-        "ulimit -n 200; $TRACER run --json -e cpu-clock -F 500 -- ./crowd brief-children 2000 500";
+        "ulimit -n 200; $TRACER run --json -e cpu-clock -F 523 -- ./crowd brief-children 2000 500";
     let samples = accounted(&finish(&mut stage.script("", script)));
     let at_work = samples
         .iter()

@@ -31,7 +31,10 @@ pub enum Outcome {
 }
 
 /// The counts of one branch's outcomes, for each batch.
-pub struct Behaviour(Vec<BTreeMap<Outcome, u64>>);
+pub struct Behaviour {
+    batches: Vec<BTreeMap<Outcome, u64>>,
+    most_from_one_sample: Option<f64>,
+}
 
 /// The edges that the branch at `place` took. An interrupt can strike there, and is no doing of it.
 pub fn edges_at(profile: &Profile, place: Place) -> impl Iterator<Item = &Edge> {
@@ -42,12 +45,19 @@ pub fn edges_at(profile: &Profile, place: Place) -> impl Iterator<Item = &Edge> 
 }
 
 impl Behaviour {
+    fn new(side: &Side, batches: Vec<BTreeMap<Outcome, u64>>) -> Self {
+        Self {
+            batches,
+            most_from_one_sample: side.most_from_one_sample,
+        }
+    }
+
     pub fn of_conditional(side: &Side, place: Place) -> Self {
         let batches = side.batches.iter().map(|(_, coverage)| {
             let (all, taken) = (coverage.executions(place), coverage.times_taken(place));
             BTreeMap::from([(Outcome::Taken, taken), (Outcome::NotTaken, all - taken)])
         });
-        Self(batches.collect())
+        Self::new(side, batches.collect())
     }
 
     pub fn of_indirect(side: &Side, place: Place, outcome: impl Fn(Site) -> Outcome) -> Self {
@@ -58,19 +68,19 @@ impl Behaviour {
             }
             counts
         });
-        Self(batches.collect())
+        Self::new(side, batches.collect())
     }
 
     /// Swaps taken and not taken.
     pub fn invert(&mut self) {
-        for counts in &mut self.0 {
+        for counts in &mut self.batches {
             let swapped = [Outcome::NotTaken, Outcome::Taken].into_iter();
             *counts = swapped.zip(counts.values().copied()).collect();
         }
     }
 
     fn executions_by_batch(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().map(|counts| counts.values().sum())
+        self.batches.iter().map(|counts| counts.values().sum())
     }
 
     pub fn executions(&self) -> u64 {
@@ -79,16 +89,21 @@ impl Behaviour {
 
     pub fn rate(&self, outcome: &Outcome) -> Rate {
         let parts = self
-            .0
+            .batches
             .iter()
             .map(|it| it.get(outcome).copied().unwrap_or(0));
-        Rate::of(parts.zip(self.executions_by_batch()))
+        Rate::of(parts.zip(self.executions_by_batch())).at_worst(self.most_from_one_sample)
     }
 
     /// The part of the executions that go another way in `new`, and whether that is significant.
     /// `loop_exit` is the outcome that ends a loop, if the branch controls one.
     pub fn compare(&self, new: &Self, loop_exit: Option<Outcome>) -> (f64, bool) {
-        let outcomes = BTreeSet::from_iter(self.0.iter().chain(&new.0).flat_map(BTreeMap::keys));
+        let outcomes = BTreeSet::from_iter(
+            self.batches
+                .iter()
+                .chain(&new.batches)
+                .flat_map(BTreeMap::keys),
+        );
         let rates = Vec::from_iter(outcomes.into_iter().map(|it| [self.rate(it), new.rate(it)]));
         let shift = rates
             .iter()
@@ -109,7 +124,8 @@ impl Behaviour {
     /// Whether it is significant that the branch, which ran in `own`, did not run in `other`.
     pub fn is_missed_in(&self, own: &Side, other: &Side) -> bool {
         let wholes = own.batches.iter().map(|it| it.0.totals.branches.count);
-        let rate = Rate::of(self.executions_by_batch().zip(wholes));
+        let rate =
+            Rate::of(self.executions_by_batch().zip(wholes)).at_worst(self.most_from_one_sample);
         rate.value * MAX_RARITY >= 1.0 && rate.is_missed_in(other.profile.totals.branches.count)
     }
 }

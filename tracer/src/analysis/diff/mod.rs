@@ -39,6 +39,8 @@ pub struct Side<'a> {
     profile: &'a Profile,
     symbolizer: &'a Symbolizer,
     batches: Vec<(Profile, Coverage)>,
+    /// For counts that came added up, as one batch: the most that one sample adds to a branch's.
+    most_from_one_sample: Option<f64>,
 }
 
 impl<'a> Side<'a> {
@@ -53,6 +55,22 @@ impl<'a> Side<'a> {
             profile,
             symbolizer,
             batches: batches.map(with_coverage).collect(),
+            most_from_one_sample: None,
+        }
+    }
+
+    /// A side whose samples cannot be dealt into batches, as a store's cannot. Its noise is taken to
+    /// be the worst possible, given the most that one sample adds to the count of one branch.
+    pub fn of_sums(
+        profile: &'a Profile,
+        most_from_one_sample: f64,
+        symbolizer: &'a Symbolizer,
+    ) -> Self {
+        Self {
+            profile,
+            symbolizer,
+            batches: vec![(profile.clone(), Coverage::new(&profile.blocks))],
+            most_from_one_sample: Some(most_from_one_sample),
         }
     }
 }

@@ -16,6 +16,8 @@ const MIN_BATCHES: usize = 12;
 pub struct Rate {
     pub value: f64,
     whole: f64,
+    /// How many executions are one of `whole`.
+    unit: f64,
     /// The square of the standard error. The branches of one sample are not independent, so it comes
     /// from the spread between the batches.
     variance: f64,
@@ -33,9 +35,22 @@ impl Rate {
         Self {
             value,
             whole,
+            unit: 1.0,
             variance: squares / whole.powi(2) * seen as f64 / (seen.max(2) - 1) as f64,
             batches: seen,
         }
+    }
+
+    /// Replaces the error by the largest that it can be, where one sample adds at most `most` to
+    /// the whole. That is when all executions within a sample go the same way.
+    pub fn at_worst(self, most: Option<f64>) -> Self {
+        most.map_or(self, |most| Self {
+            whole: self.whole / most,
+            variance: self.value * (1.0 - self.value) * most / self.whole,
+            batches: (self.whole / most) as usize,
+            unit: most,
+            ..self
+        })
     }
 
     /// Whether the two rates are further apart than noise explains.
@@ -51,7 +66,7 @@ impl Rate {
 
     /// Whether it is beyond chance that another run, with this whole, had no such part at all.
     pub fn is_missed_in(self, other_whole: u64) -> bool {
-        let variance = self.variance * (1.0 + self.whole / other_whole.max(1) as f64);
+        let variance = self.variance * (1.0 + self.whole * self.unit / other_whole.max(1) as f64);
         self.batches >= MIN_BATCHES && self.value > BRANCH_ERRORS * variance.sqrt()
     }
 }

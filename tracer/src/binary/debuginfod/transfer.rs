@@ -5,16 +5,14 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::unistd;
 use tempfile::NamedTempFile;
-use ureq::Agent;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::build_id;
+use crate::http::AGENT;
 use crate::model::BuildId;
 
 /// How often progress is shown while nothing arrives.
@@ -47,21 +45,6 @@ pub struct Transfer {
     pub max_time: Duration,
     pub owner: Option<(u32, u32)>,
 }
-
-/// A client that trusts the system's certificates.
-static AGENT: LazyLock<Agent> = LazyLock::new(|| {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots = Vec::from_iter(roots.iter().map(|it| Certificate::from_der(it).to_owned()));
-    #[expect(deprecated, reason = "the other provider takes minutes to build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::new_with_certs(&roots))
-        .unversioned_rustls_crypto_provider(provider);
-    let config = Agent::config_builder()
-        .tls_config(tls.build())
-        .user_agent(concat!("tracer/", env!("CARGO_PKG_VERSION")));
-    config.build().into()
-});
 
 impl Transfer {
     /// Waits for the download, unless it does not move for the time of `patience`.

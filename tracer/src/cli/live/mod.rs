@@ -50,6 +50,12 @@ impl LiveArgs {
         Ok(crate::session::plan(&request, &self.options().target)?)
     }
 
+    /// Makes the capture one of branches, with this rate and ring buffer unless the user chose others.
+    pub fn default_to_branches(&mut self, frequency: u64, buffer_size: u32) {
+        self.sampling.default_to_branches(frequency);
+        self.buffer_size.get_or_insert(buffer_size);
+    }
+
     fn options(&self) -> Options {
         Options {
             target: self.target.target(self.command.is_given()),

@@ -134,6 +134,22 @@ impl SamplingArgs {
         }
     }
 
+    pub(super) fn default_to_branches(&mut self, frequency: u64) {
+        self.lbr = true;
+        self.freq = self.freq.or(self.period.is_none().then_some(frequency));
+    }
+
+    /// A flag that was given, and whose data cannot be added up in a store.
+    pub fn flag_for_single_samples(&self) -> Option<&'static str> {
+        let flags = [
+            ("--mem", self.mem),
+            ("--regs", self.regs.is_some()),
+            ("--user-regs", self.user_regs.is_some()),
+            ("--branch-counters", !self.branch_counters.is_empty()),
+        ];
+        flags.into_iter().find(|it| it.1).map(|it| it.0)
+    }
+
     /// The source that the user insists on.
     pub fn source(&self) -> Option<Source> {
         let chosen = self.source.and_then(SourceChoice::source);

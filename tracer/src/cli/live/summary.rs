@@ -14,6 +14,7 @@ use crate::capture::{Ending, Outcome};
 use crate::cli::{json_notice, notice};
 use crate::model::{EventInfo, Quantity, Source};
 use crate::session::Counts;
+use crate::store::AgentTotals;
 
 /// If this many samples all have empty branch stacks, the hardware is not recording branches.
 const SAMPLES_THAT_NEED_BRANCHES: u64 = 20;
@@ -28,6 +29,7 @@ pub struct Summary {
     counts: Counts,
     trust: Trust,
     notices: Vec<Notice>,
+    windows: Option<AgentTotals>,
 }
 
 /// The summary as JSON.
@@ -51,6 +53,8 @@ struct Totals<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     retraced: Option<u64>,
     trust: &'a Trust,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    windows: Option<AgentTotals>,
 }
 
 impl Summary {
@@ -67,7 +71,14 @@ impl Summary {
             counts,
             trust,
             notices,
+            windows: None,
         }
+    }
+
+    /// Adds what became of an agent's windows to the JSON.
+    pub fn with_windows(self, windows: AgentTotals) -> Self {
+        let windows = Some(windows);
+        Self { windows, ..self }
     }
 
     /// The command's status, as a shell gives it, if the command's exit ended the capture.
@@ -130,6 +141,7 @@ impl Summary {
             retraced: (self.event.source == Some(Source::Lookahead))
                 .then_some(counts.retraces.lengthened),
             trust: &self.trust,
+            windows: self.windows,
         }
     }
 

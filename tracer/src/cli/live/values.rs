@@ -86,11 +86,15 @@ pub fn duration(text: &str) -> Result<Duration> {
     Ok(duration)
 }
 
-pub fn buffer_size(text: &str) -> Result<u32> {
+pub fn size(text: &str) -> Result<u64> {
     let size = parse_size::Config::new()
         .with_binary()
         .parse_size(without_digit_groups(text.trim()));
-    let size = size.context("write it like 512K or 64M")?;
+    size.context("write it like 512K or 64M")
+}
+
+pub fn buffer_size(text: &str) -> Result<u32> {
+    let size = size(text)?;
     ensure!(
         (1..=MAX_BUFFER_SIZE).contains(&size),
         "the size must be above 0 and at most 2G"

@@ -1,6 +1,7 @@
 //! `tracer optimize`: from a workload to a faster program, or to a compiler's profile.
 
 mod output;
+mod program;
 mod record;
 mod workload;
 
@@ -21,13 +22,14 @@ use super::selection::SampleArgs;
 use super::symbol_options::SymbolOptions;
 use super::{notice, usage_error};
 use crate::binary::Search;
-use crate::export::{self, BinaryCounts};
 use crate::model::{Printable, Quantity};
 use crate::optimize::{Job, Optimizer, Profiles};
 use crate::profile::Aggregator;
 use crate::refine::FilterTarget;
 use crate::session::{Filter, StopHandle};
+use crate::store::Store;
 use output::Output;
+use program::Program;
 use workload::{Rerun, Workload};
 
 const EXAMPLES: &str = "\
@@ -36,6 +38,7 @@ Examples:
   sudo tracer optimize -o app.fast --compare 10 -- ./app input.txt
   sudo tracer optimize -o server.fast -p 1234 -d 60s
   tracer optimize -o app.fast --binary app monday.data tuesday.data
+  tracer optimize -o app.fast --binary app profiles --since 7d
   sudo tracer optimize --with go -o default.pgo -- ./app";
 
 /// Make a program faster with BOLT, or write the profile that its compiler takes
@@ -109,7 +112,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
         output.ensure_spares(binary)?;
         anyhow::Ok(job.with_tool_flags(args.tool_flag.clone()))
     };
+    // A store has binaries of its own, which --binary can name.
+    let has_store = args.inputs.paths().iter().any(|it| Store::is_at(it));
     let job = match &args.binary {
+        Some(binary) if has_store && !binary.exists() => None,
         Some(binary) => Some(new_job(binary)?),
         None => workload.job_for_program(new_job)?,
     };
@@ -117,12 +123,15 @@ pub fn main(args: Args) -> Result<ExitCode> {
         job.as_ref()
             .map_or(args.optimizer() == Optimizer::Clang, Job::needs_contexts),
     );
-    let mut rerun = None;
+    let (mut rerun, mut program) = (None, None);
     let (job, loaded, signals) = match (&workload, job) {
         (Workload::Recordings(files), job) => {
             let loaded = args.load(files, job.as_ref(), &mut extras)?;
-            let busiest = || new_job(&busiest_binary(&loaded, args.optimizer())?);
-            let job = job.map_or_else(busiest, Ok)?;
+            let find = || {
+                let found = Program::find(&loaded, args.binary.as_deref(), args.optimizer())?;
+                new_job(&program.insert(found).path)
+            };
+            let job = job.map_or_else(find, Ok)?;
             (job, loaded, Signals::listen(StopHandle::default())?)
         }
         (Workload::Live { command, filter }, job) => {
@@ -157,7 +166,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
         "wrote {}, from {} in {}",
         args.output.display(),
         Quantity(product.samples, "sample"),
-        job.binary().path.display()
+        program
+            .as_ref()
+            .map_or(&job.binary().path, |it| &it.recorded_path)
+            .display()
     ));
     print_build_flags(&job, &args.output)?;
     Ok(ExitCode::SUCCESS)
@@ -183,8 +195,12 @@ impl Args {
         let is_live =
             !self.command.is_empty() || !filter.pids.is_empty() || !filter.tids.is_empty();
         if is_live && self.inputs.count() == 0 {
-            if filter.time.is_some() || filter.events.len() > 1 {
-                usage_error("--time and a second -e select from recordings, and there are none");
+            let has_times = filter.time.is_some() || filter.since.or(filter.until).is_some();
+            if has_times || !filter.conditions.is_empty() || filter.events.len() > 1 {
+                usage_error(
+                    "--time, --since, --until, --where and a second -e select from recordings, \
+                     and there are none",
+                );
             }
             return Ok(Workload::Live {
                 command: self.command.clone(),
@@ -232,18 +248,6 @@ fn search(job: Option<&Job>) -> Result<Search> {
     let paths = binary.flat_map(|it| [it.path.clone(), it.real_path.clone()]);
     search.files.extend(paths);
     Ok(search)
-}
-
-/// The path of the program or library that has the most branches.
-fn busiest_binary(loaded: &Loaded, optimizer: Optimizer) -> Result<PathBuf> {
-    ensure!(
-        optimizer != Optimizer::Go,
-        "name the Go program that was recorded with --binary"
-    );
-    BinaryCounts::ensure_usable(&loaded.profile)?;
-    let choice = export::choose(&loaded.profile, &loaded.symbolizer, None)?;
-    choice.notice.iter().for_each(notice);
-    Ok(choice.binary.name().into())
 }
 
 fn print_build_flags(job: &Job, profile: &Path) -> Result<()> {

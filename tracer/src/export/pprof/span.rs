@@ -1,6 +1,7 @@
 //! When the samples of a profile were taken, and over how long.
 
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use crate::model::Timestamp;
 use crate::perfdata::ClockReference;
@@ -23,6 +24,14 @@ impl Span {
             let later = clock.since_epoch.checked_add(Duration::from_nanos(first.0));
             later?.checked_sub(Duration::from_nanos(clock.timestamp.0))
         });
+        self.start = self.start.into_iter().chain(start).min();
+    }
+
+    /// Adds a stretch of time that is known by the wall clock alone.
+    pub fn add_times_of_day(&mut self, times: &Range<SystemTime>) {
+        let length = times.end.duration_since(times.start).unwrap_or_default();
+        self.duration = self.duration.saturating_add(length);
+        let start = times.start.duration_since(SystemTime::UNIX_EPOCH).ok();
         self.start = self.start.into_iter().chain(start).min();
     }
 }

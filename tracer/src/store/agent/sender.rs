@@ -1,0 +1,148 @@
+//! The thread that moves files from the spool to the bucket, and tries again while that fails.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::retention::Retention;
+use super::spool::Spool;
+use super::worker::{Shared, Trouble};
+use crate::store::format::layout::Table;
+use crate::store::location::Bucket;
+
+/// The pause after a failure doubles from the first of these to the second.
+const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
+/// At the end, the agent waits this long for each request. What is not sent stays in the spool.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Tells the thread that the spool has a new file.
+#[derive(Clone)]
+pub struct Waker(Thread);
+
+impl Waker {
+    pub fn wake(&self) {
+        self.0.unpark();
+    }
+}
+
+pub struct Sender {
+    waker: Waker,
+    is_closing: Arc<AtomicBool>,
+    /// It gets a message when a request succeeds, and closes when the thread ends.
+    progress: Receiver<()>,
+    spool: Arc<Spool>,
+}
+
+struct Work {
+    bucket: Arc<Bucket>,
+    spool: Arc<Spool>,
+    retention: Option<Retention>,
+    is_closing: Arc<AtomicBool>,
+    progress: SyncSender<()>,
+}
+
+impl Sender {
+    pub fn start(
+        bucket: &Arc<Bucket>,
+        spool: &Arc<Spool>,
+        retention: Option<Retention>,
+        shared: &Arc<Shared>,
+    ) -> Result<Self> {
+        let (is_closing, (tell_progress, progress)) = (Arc::default(), mpsc::sync_channel(1));
+        let work = Work {
+            bucket: bucket.clone(),
+            spool: spool.clone(),
+            retention,
+            is_closing: Arc::clone(&is_closing),
+            progress: tell_progress,
+        };
+        let thread = shared.spawn("bucket", |shared| work.run(shared))?;
+        Ok(Self {
+            waker: Waker(thread.thread().clone()),
+            is_closing,
+            progress,
+            spool: spool.clone(),
+        })
+    }
+
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    /// Has the spool emptied once more, and returns how many windows are still in it.
+    pub fn finish(self) -> Result<u64> {
+        self.is_closing.store(true, Release);
+        self.waker.wake();
+        while self.progress.recv_timeout(CLOSING_PATIENCE).is_ok() {}
+        Ok(self.spool.windows()?.len() as u64)
+    }
+}
+
+impl Work {
+    fn run(mut self, shared: &Shared) {
+        let (mut failing, mut pause) = (Trouble::default(), PAUSES.0);
+        loop {
+            let is_last_try = self.is_closing.load(Acquire);
+            let sent = self.send_all(shared);
+            if let Err(error) = &sent {
+                let (bucket, spool) = (&self.bucket, self.spool.files().root().display());
+                failing.occurs(shared, || {
+                    format!("cannot write to {bucket}, so files wait in {spool}: {error:#}")
+                });
+            } else {
+                if failing.ends() {
+                    shared.tell(format!("{} has taken all files that waited", self.bucket));
+                }
+                (self.retention.iter_mut()).for_each(|it| it.apply_if_due(shared));
+            }
+            match sent {
+                _ if is_last_try => return,
+                Ok(()) => {
+                    pause = PAUSES.0;
+                    thread::park();
+                }
+                Err(_) => {
+                    thread::park_timeout(pause);
+                    pause = PAUSES.1.min(2 * pause);
+                }
+            }
+        }
+    }
+
+    /// Windows go first, so that a large binary which the bucket refuses holds none of them up.
+    fn send_all(&mut self, shared: &Shared) -> Result<()> {
+        let files = self.spool.files();
+        for window in self.spool.windows()? {
+            let paths = Table::ALL.map(|table| window.path(table));
+            let send = || paths.iter().try_for_each(|path| self.upload(path));
+            let is_sent = self.spool.hand_over(&window, send)?;
+            shared.stored.fetch_add(is_sent.into(), Relaxed);
+            (self.retention.iter_mut()).for_each(|it| it.newest = Some(window.start));
+        }
+        for path in self.spool.binaries()? {
+            // `strip` keeps the build ID, so a smaller file of the same build is replaced.
+            if self.bucket.size(&path)? < files.size(&path) {
+                self.upload(&path)?;
+            }
+            self.tell_progress();
+            files.remove(&path)?;
+            files.prune(path.rsplit_once('/').unwrap_or_default().0);
+        }
+        Ok(())
+    }
+
+    fn upload(&self, path: &str) -> Result<()> {
+        let file = File::open(self.spool.files().root().join(path))?;
+        self.bucket.upload(path, &file, &|| self.tell_progress())
+    }
+
+    fn tell_progress(&self) {
+        let _ = self.progress.try_send(());
+    }
+}

@@ -1,0 +1,132 @@
+//! The counts of the window that is open.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+
+use super::cgroups::Cgroups;
+use crate::binary::{Binary, BinaryId};
+use crate::model::{Event, Item, Mode, Sample, StopReason, Task};
+use crate::process::Symbolizer;
+use crate::profile::{Aggregator, Site, Totals, TraceSum, Weight, has_branches_where_it_landed};
+
+/// A window is full at this many distinct branches and samples, which take about 25 MB to write,
+const MAX_ENTRIES: usize = 80_000;
+/// or at this many binaries, each of which holds a file open.
+const MAX_BINARIES: usize = 1000;
+/// This many frames of call stacks take as much memory as one entry.
+const FRAMES_PER_ENTRY: usize = 8;
+
+/// The processes that are counted together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Process {
+    pub comm: Option<Rc<str>>,
+    pub cgroup: Option<Rc<str>>,
+}
+
+/// What the samples of one row have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Landing {
+    pub site: Option<Site>,
+    pub thread: Option<Rc<str>>,
+    pub mode: Option<Mode>,
+    pub is_exact: bool,
+    pub has_branches: bool,
+    pub stop: Option<StopReason>,
+    /// Innermost first. It is empty without a call stack.
+    pub frames: Box<[Site]>,
+}
+
+pub struct ProcessCounts {
+    pub branches: Aggregator,
+    pub samples: HashMap<Landing, TraceSum>,
+}
+
+pub struct Window {
+    pub start: SystemTime,
+    pub processes: BTreeMap<Process, ProcessCounts>,
+    /// Holding them keeps them loaded after their processes have ended.
+    pub binaries: HashMap<BinaryId, Rc<Binary>>,
+    pub losses: Totals,
+    /// The records of mappings and tasks that were lost.
+    pub lost_records: u64,
+    /// The most branches in one sample.
+    pub longest_stack: usize,
+    entries: usize,
+    cgroups: Cgroups,
+}
+
+impl Window {
+    pub fn new(start: SystemTime) -> Self {
+        Self {
+            start,
+            processes: BTreeMap::new(),
+            binaries: HashMap::default(),
+            losses: Totals::default(),
+            lost_records: 0,
+            longest_stack: 0,
+            entries: 0,
+            cgroups: Cgroups::new(),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries >= MAX_ENTRIES || self.binaries.len() >= MAX_BINARIES
+    }
+
+    /// `on_new` is called for each binary that the window has not seen before.
+    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer, mut on_new: impl FnMut(&Binary)) {
+        match (&item.event, item.lost_sideband_records()) {
+            (_, Some(lost)) => self.lost_records = self.lost_records.saturating_add(lost),
+            (Event::Loss(loss), _) => self.losses.add_loss(loss),
+            (Event::Sample(sample), _) => {
+                for binary in symbolizer.space(sample).binaries_in(sample) {
+                    self.binaries.entry(binary.id()).or_insert_with(|| {
+                        on_new(binary);
+                        binary.clone()
+                    });
+                }
+                self.add_sample(item, sample, symbolizer);
+            }
+            (event, _) => self.cgroups.observe(event),
+        }
+    }
+
+    fn add_sample(&mut self, item: &Item, sample: &Sample, symbolizer: &Symbolizer) {
+        let name_of = |task| symbolizer.comm(task).map(Rc::from);
+        let process = sample.task.map(|task| Process {
+            comm: name_of(Task::leader(task.pid)).or_else(|| name_of(task)),
+            cgroup: self.cgroups.of(task.pid),
+        });
+        let counts = self.processes.entry(process.unwrap_or_default());
+        let counts = counts.or_insert_with(|| ProcessCounts {
+            branches: Aggregator::small_for_optimizers(),
+            samples: HashMap::default(),
+        });
+        let steps_before = counts.branches.distinct_steps();
+        counts.branches.add_item(item, symbolizer);
+        self.entries += counts.branches.distinct_steps() - steps_before;
+        self.longest_stack = self.longest_stack.max(sample.branches.len());
+
+        let space = symbolizer.space(sample);
+        let landing = Landing {
+            site: Site::of_sample(sample, &space),
+            thread: sample.task.and_then(name_of),
+            mode: sample.mode,
+            is_exact: sample.exact_ip,
+            has_branches: has_branches_where_it_landed(sample),
+            stop: item.trace.as_ref().map(|trace| trace.stop),
+            frames: Site::frames_of(sample, &space).collect(),
+        };
+        let sum = counts.samples.entry(landing).or_insert_with_key(|landing| {
+            self.entries += 1 + landing.frames.len() / FRAMES_PER_ENTRY;
+            TraceSum::default()
+        });
+        *sum += TraceSum {
+            weight: Weight::of(sample),
+            branches: sample.branches.len() as u64,
+        };
+    }
+}

@@ -1,0 +1,131 @@
+//! Where a store keeps each file.
+//!
+//! ```text
+//! TABLE/date=2026-01-31/HOST-20260131T120000.000000Z.parquet
+//! binaries/BUILD_ID/elf
+//! ```
+
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
+
+pub const BINARIES: &str = "binaries";
+pub const EXTENSION: &str = ".parquet";
+
+const START_FORMAT: &str = "%Y%m%dT%H%M%S%.6fZ";
+/// A file's name has room for this many bytes of an escaped host name.
+const MAX_HOST_LEN: usize = 200;
+
+/// One of the folders of Parquet files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    Branches,
+    Ranges,
+    Samples,
+    Windows,
+}
+
+impl Table {
+    /// The order of writing. A window counts once its file in [`Self::Windows`] is there, so that
+    /// one is written last and removed first.
+    pub const ALL: [Self; 4] = [Self::Branches, Self::Ranges, Self::Samples, Self::Windows];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Branches => "branches",
+            Self::Ranges => "ranges",
+            Self::Samples => "samples",
+            Self::Windows => "windows",
+        }
+    }
+}
+
+/// A host's name as the start of a file's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EscapedHost(String);
+
+impl EscapedHost {
+    /// Writes each unsafe byte as `~` and two hex digits. SQL engines give `%` a meaning of their
+    /// own, and pass over a file whose name starts with `.` or `_`.
+    pub fn new(host: &str) -> Result<Self> {
+        let mut escaped = String::new();
+        for (index, byte) in host.bytes().enumerate() {
+            match byte.is_ascii_alphanumeric() || index != 0 && b"._-".contains(&byte) {
+                true => escaped.push(byte.into()),
+                false => write!(escaped, "~{byte:02X}")?,
+            }
+        }
+        ensure!(
+            (1..=MAX_HOST_LEN).contains(&escaped.len()),
+            "a host's name must take 1 to {MAX_HOST_LEN} bytes in a file's name"
+        );
+        Ok(Self(escaped))
+    }
+
+    /// How the names of this host's files start. So do those of a host called `HOST-MORE`.
+    pub fn prefix(&self) -> String {
+        format!("{}-", self.0)
+    }
+}
+
+/// What the four files of one window are called. Names sort by time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WindowName {
+    pub start: DateTime<Utc>,
+    pub host: EscapedHost,
+}
+
+impl WindowName {
+    /// `None` for a file that an agent did not name, such as one from an SQL engine.
+    pub fn parse(file_name: &str) -> Option<Self> {
+        let (host, start) = file_name.strip_suffix(EXTENSION)?.rsplit_once('-')?;
+        let start = NaiveDateTime::parse_from_str(start, START_FORMAT).ok()?;
+        Some(Self {
+            start: start.and_utc(),
+            host: EscapedHost(host.into()),
+        })
+    }
+
+    pub fn path(&self, table: Table) -> String {
+        let (date, start) = (self.start.date_naive(), self.start.format(START_FORMAT));
+        let (table, prefix) = (table.name(), self.host.prefix());
+        format!("{table}/date={date}/{prefix}{start}{EXTENSION}")
+    }
+}
+
+/// The day of a folder such as `date=2026-01-31`.
+pub fn date_of(folder_name: &str) -> Option<NaiveDate> {
+    folder_name.strip_prefix("date=")?.parse().ok()
+}
+
+/// `id` stands for a binary, and `name` is one of its files, such as `elf` or `debug`.
+pub fn binary_path(id: &str, name: &str) -> String {
+    format!("{BINARIES}/{id}/{name}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_host_gives_one_plain_file_name_that_reads_back() {
+        let start = DateTime::from_timestamp_micros(1_769_860_800_000_042).unwrap();
+        for (host, escaped) in [
+            ("web-1.example", "web-1.example"),
+            ("../x/y", "~2E.~2Fx~2Fy"),
+            ("_café 50%", "~5Fcaf~C3~A9~2050~25"),
+        ] {
+            let host = EscapedHost::new(host).unwrap();
+            let name = WindowName { start, host };
+            let file = format!("{escaped}-20260131T120000.000042Z.parquet");
+            assert_eq!(
+                name.path(Table::Ranges),
+                format!("ranges/date=2026-01-31/{file}")
+            );
+            assert_eq!(WindowName::parse(&file), Some(name));
+        }
+        assert!(EscapedHost::new("").is_err() && EscapedHost::new(&"é".repeat(40)).is_err());
+        assert_eq!(WindowName::parse("part-00000-c000.snappy.parquet"), None);
+    }
+}

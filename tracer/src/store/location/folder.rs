@@ -1,0 +1,101 @@
+//! A store, a spool or a cache in a folder.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+
+use super::{Listing, MAX_FILE, ReadError};
+use crate::binary::open_regular;
+
+/// A store holds other users' programs and what those do, so it is not for everyone to read.
+const FILE_MODE: u32 = 0o640;
+
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    pub fn new(root: &Path) -> Self {
+        Self(root.into())
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    /// Hidden names are left out. They are files that are still being written, or an engine's own.
+    pub fn list(&self, folder: &str) -> Result<Listing> {
+        let (path, mut listing) = (self.0.join(folder), Listing::default());
+        let failure = || format!("cannot list {}", path.display());
+        let entries = match fs::read_dir(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(listing),
+            entries => entries.with_context(failure)?,
+        };
+        for entry in entries {
+            let entry = entry.with_context(failure)?;
+            let is_folder =
+                |it: fs::FileType| it.is_dir() || it.is_symlink() && entry.path().is_dir();
+            match entry.file_name().into_string() {
+                Ok(name) if name.starts_with(['.', '_']) => {}
+                Ok(name) if entry.file_type().is_ok_and(is_folder) => listing.folders.push(name),
+                Ok(name) => listing.files.push(name),
+                Err(_) => {}
+            }
+        }
+        Ok(listing)
+    }
+
+    pub fn size(&self, path: &str) -> Option<u64> {
+        Some(self.0.join(path).metadata().ok()?.len())
+    }
+
+    pub fn get(&self, path: &str) -> Result<Bytes, ReadError> {
+        let failure = |error: io::Error| match error.kind() {
+            ErrorKind::NotFound => ReadError::Missing,
+            _ => ReadError::Other(error.into()),
+        };
+        let file = open_regular(&self.0.join(path)).map_err(failure)?;
+        let size = file.metadata().map_err(failure)?.len();
+        if size > MAX_FILE {
+            return Err(ReadError::TooLarge);
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        file.take(size).read_to_end(&mut bytes).map_err(failure)?;
+        Ok(bytes.into())
+    }
+
+    /// Makes a file that appears whole or not at all, even if the power fails.
+    pub fn put(&self, path: &str, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+        let path = self.0.join(path);
+        let write = || {
+            let folder = path.parent().unwrap_or(&self.0);
+            fs::create_dir_all(folder)?;
+            let mut builder = tempfile::Builder::new();
+            let builder = builder.permissions(Permissions::from_mode(FILE_MODE));
+            // The temporary file's random name would make each failure look like a new one.
+            let made = builder.tempfile_in(folder);
+            let mut file = made.map_err(|error| io::Error::from(error.kind()))?;
+            fill(file.as_file_mut())?;
+            file.as_file().sync_data()?;
+            file.persist(&path).map_err(|it| it.error)?;
+            anyhow::Ok(())
+        };
+        write().with_context(|| format!("cannot write in {}", self.0.display()))
+    }
+
+    pub fn remove(&self, path: &str) -> Result<()> {
+        let path = self.0.join(path);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+        }
+    }
+
+    /// Removes a folder if it is empty. Nobody may be about to write in it.
+    pub fn prune(&self, folder: &str) {
+        let _ = fs::remove_dir(self.0.join(folder));
+    }
+}

@@ -1,0 +1,143 @@
+//! The place that holds a store's files. Paths within it have `/` between their parts.
+
+mod bucket;
+mod folder;
+mod transport;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+
+use super::format::layout::Table;
+pub use bucket::Bucket;
+pub use folder::Folder;
+
+/// The largest Parquet file that is read.
+const MAX_FILE: u64 = 1 << 30;
+
+/// A folder, or a prefix in an S3-compatible bucket. It displays as the user would name it.
+#[derive(Clone, Debug)]
+pub struct Store(pub(super) Location);
+
+#[derive(Clone, Debug)]
+pub enum Location {
+    Folder(Folder),
+    Bucket(Arc<Bucket>),
+}
+
+/// The names of what is directly in one folder.
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub folders: Vec<String>,
+    pub files: Vec<String>,
+}
+
+/// Why a file was not read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("it is gone")]
+    Missing,
+    #[error("it is past the limit of {} GiB: have the engine write more files", MAX_FILE >> 30)]
+    TooLarge,
+    #[error(transparent)]
+    Other(#[from] anyhow::Error),
+}
+
+impl Store {
+    /// `name` is a folder's path or `s3://BUCKET/PREFIX`. A bucket's keys, region and endpoint come
+    /// from the usual `AWS_` variables. Nothing is read or sent yet.
+    pub fn open(name: &Path) -> Result<Self> {
+        Ok(Self(match split_url(name) {
+            None => Location::Folder(Folder::new(name)),
+            Some((scheme, rest)) if is_s3(scheme) => Location::Bucket(Bucket::open(rest)?.into()),
+            Some((scheme, _)) => bail!(
+                "a store is a folder or s3://BUCKET/PREFIX, not {scheme}://; for a server other \
+                 than Amazon's, set AWS_ENDPOINT_URL"
+            ),
+        }))
+    }
+
+    /// Whether `name` stands for a store rather than for a recording.
+    pub fn is_at(name: &Path) -> bool {
+        let has = |table: &Table| name.join(table.name()).is_dir();
+        split_url(name).is_some() || Table::ALL.iter().any(has)
+    }
+
+    /// Its path, unless it is in a bucket.
+    pub fn folder(&self) -> Option<&Path> {
+        match &self.0 {
+            Location::Folder(folder) => Some(folder.root()),
+            Location::Bucket(_) => None,
+        }
+    }
+
+    /// The place that holds this one.
+    pub(super) fn parent(&self) -> Option<Self> {
+        Some(Self(match &self.0 {
+            Location::Folder(folder) => Location::Folder(Folder::new(&folder.root().join(".."))),
+            Location::Bucket(bucket) => Location::Bucket(bucket.parent()?.into()),
+        }))
+    }
+
+    /// A folder that does not exist is empty.
+    pub(super) fn list(&self, folder: &str) -> Result<Listing> {
+        match &self.0 {
+            Location::Folder(it) => it.list(folder),
+            Location::Bucket(it) => it.list(folder),
+        }
+    }
+
+    /// The names of a folder's files that start with `prefix`.
+    pub(super) fn files_starting(&self, folder: &str, prefix: &str) -> Result<Vec<String>> {
+        let mut files = match &self.0 {
+            Location::Folder(it) => it.list(folder)?.files,
+            Location::Bucket(it) => it.files_starting(folder, prefix)?,
+        };
+        files.retain(|name| name.starts_with(prefix));
+        Ok(files)
+    }
+
+    pub(super) fn get(&self, path: &str) -> Result<Bytes, ReadError> {
+        match &self.0 {
+            Location::Folder(it) => it.get(path),
+            Location::Bucket(it) => it.get(path),
+        }
+    }
+
+    /// It is no error if the file is gone already.
+    pub(super) fn remove(&self, path: &str) -> Result<()> {
+        match &self.0 {
+            Location::Folder(it) => it.remove(path),
+            Location::Bucket(it) => it.remove(path),
+        }
+    }
+}
+
+impl From<Folder> for Store {
+    fn from(folder: Folder) -> Self {
+        Self(Location::Folder(folder))
+    }
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Location::Folder(folder) => folder.root().display().fmt(f),
+            Location::Bucket(bucket) => bucket.fmt(f),
+        }
+    }
+}
+
+fn split_url(name: &Path) -> Option<(&str, &str)> {
+    let (scheme, rest) = name.to_str()?.trim().split_once("://")?;
+    let is_scheme = scheme.bytes().all(|it| it.is_ascii_alphanumeric());
+    is_scheme.then_some((scheme, rest))
+}
+
+/// Spark and Hadoop say `s3a`.
+fn is_s3(scheme: &str) -> bool {
+    scheme.eq_ignore_ascii_case("s3") || scheme.eq_ignore_ascii_case("s3a")
+}

@@ -1,0 +1,197 @@
+//! Reads the columns that are each table's own.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use foldhash::HashMap;
+
+use super::names::{BinaryName, BinaryNumber, SamplingNumber, SharedNames};
+use super::sums::{BlockKey, EdgeKey, Row, SampleKey, StoredSite, WindowSums};
+use crate::model::{BranchKind, StopReason};
+use crate::profile::{Tally, TraceSum, Weight};
+use crate::store::format::decode::Kind::{Integer, Text};
+use crate::store::format::decode::{Cell, Kind, Texts};
+use crate::store::format::layout::Table;
+use crate::store::format::values::{self, IMPOSSIBLE, TALLY};
+
+/// In the order that [`CellReader::row`] takes them.
+pub fn columns(table: Table) -> Vec<(&'static str, Kind)> {
+    let site = |path, id, offset| [(path, Text), (id, Text), (offset, Integer)];
+    let tally = TALLY.map(|name| (name, Integer));
+    match table {
+        Table::Branches => [
+            &site("from_path", "from_build_id", "from_offset")[..],
+            &site("to_path", "to_build_id", "to_offset"),
+            &[("kind", Text), ("repeated", Integer)],
+            &tally,
+        ]
+        .concat(),
+        Table::Ranges => [
+            &site("path", "build_id", "start_offset")[..],
+            &[("end_offset", Integer)],
+            &tally,
+        ]
+        .concat(),
+        Table::Samples => [
+            &site("path", "build_id", "file_offset")[..],
+            &["thread", "mode", "stop", "frames"].map(|name| (name, Text)),
+            &["exact", "has_branches", "count", "total_period", "branches"].map(|it| (it, Integer)),
+        ]
+        .concat(),
+        Table::Windows => {
+            let own = [
+                "lost",
+                "throttled",
+                "lost_records",
+                "dropped_windows",
+                "only_wrong_path",
+            ];
+            let all = own.into_iter().chain(IMPOSSIBLE.map(|it| it.0));
+            all.map(|name| (name, Integer)).collect()
+        }
+    }
+}
+
+/// The columns that no merge may leave out.
+pub fn required(table: Table) -> &'static [&'static str] {
+    match table {
+        Table::Branches => &[
+            "from_build_id",
+            "from_offset",
+            "to_build_id",
+            "to_offset",
+            "count",
+        ],
+        Table::Ranges => &["build_id", "start_offset", "end_offset", "count"],
+        Table::Samples => &["build_id", "file_offset", "count"],
+        Table::Windows => &[],
+    }
+}
+
+/// It remembers what the texts of one file stand for.
+pub struct CellReader<'a> {
+    names: &'a SharedNames,
+    binaries: HashMap<(Cell, Cell), BinaryNumber>,
+    kinds: HashMap<Cell, Option<BranchKind>>,
+}
+
+impl<'a> CellReader<'a> {
+    pub fn new(names: &'a SharedNames) -> Self {
+        Self {
+            names,
+            binaries: HashMap::default(),
+            kinds: HashMap::default(),
+        }
+    }
+
+    pub fn row(
+        &mut self,
+        table: Table,
+        sampling: SamplingNumber,
+        mut cells: &[Cell],
+        texts: &Texts,
+    ) -> Result<Row> {
+        let cells = &mut cells;
+        let is = |cell, name: &str| texts.get(cell).is_some_and(|it| **it == *name);
+        Ok(match table {
+            Table::Branches => {
+                let ends = self.site(cells, texts).zip(self.site(cells, texts));
+                let (from, to) = ends.context("a branch has no offset")?;
+                let [kind, repeated] = take(cells);
+                let find_kind = || values::branch_kinds().find(|it| is(kind, it.name()));
+                let key = EdgeKey {
+                    sampling,
+                    from,
+                    to,
+                    kind: *self.kinds.entry(kind).or_insert_with(find_kind),
+                    is_repeat: repeated == Some(1),
+                };
+                Row::Edge(key, tally(cells)?)
+            }
+            Table::Ranges => {
+                let (start, [end]) = (self.site(cells, texts), take(cells));
+                let ends = start.zip(end.map(i64::cast_unsigned));
+                let (start, end) = ends.context("a range has no offset")?;
+                ensure!(start.1 <= end, "a range ends before it starts");
+                let key = BlockKey {
+                    sampling,
+                    start,
+                    end,
+                };
+                Row::Block(key, tally(cells)?)
+            }
+            Table::Samples => {
+                let site = self.site(cells, texts);
+                let [thread, mode, stop, frames, exact, has_branches] = take(cells);
+                let [count, period, branches] = take(cells);
+                let key = SampleKey {
+                    sampling,
+                    site,
+                    thread: texts.get(thread).cloned(),
+                    mode: values::MODES.into_iter().find(|it| is(mode, it.name())),
+                    is_exact: exact == Some(1),
+                    has_branches: has_branches == Some(1),
+                    stop: StopReason::ALL.into_iter().find(|it| is(stop, it.name())),
+                    frames: self.frames(texts.get(frames))?,
+                };
+                let weight = Weight {
+                    samples: sum(count)?,
+                    period: sum(period.or(count))?,
+                };
+                let branches = sum(branches)?;
+                Row::Sample(key, TraceSum { weight, branches })
+            }
+            Table::Windows => {
+                let mut sums = WindowSums::default();
+                for (total, &cell) in sums.all_mut().zip(*cells) {
+                    *total = sum(cell)?;
+                }
+                Row::Window(sums)
+            }
+        })
+    }
+
+    fn site(&mut self, cells: &mut &[Cell], texts: &Texts) -> Option<StoredSite> {
+        let [path, id, offset] = take(cells);
+        let binary = self.binaries.entry((path, id)).or_insert_with(|| {
+            let (path, id) = (texts.get(path).cloned(), texts.get(id).cloned());
+            self.names.binary(BinaryName { path, id })
+        });
+        Some((*binary, offset?.cast_unsigned()))
+    }
+
+    fn frames(&self, json: Option<&Arc<str>>) -> Result<Box<[StoredSite]>> {
+        let Some(json) = json else {
+            return Ok(Box::default());
+        };
+        let frames: Vec<(Option<String>, Option<String>, u64)> =
+            serde_json::from_str(json).context("a call stack is malformed")?;
+        let sites = frames.into_iter().map(|(path, id, offset)| {
+            let (path, id) = (path.map(Arc::from), id.map(Arc::from));
+            (self.names.binary(BinaryName { path, id }), offset)
+        });
+        Ok(sites.collect())
+    }
+}
+
+fn take<const N: usize>(cells: &mut &[Cell]) -> [Cell; N] {
+    std::array::from_fn(|_| *cells.split_off_first()?)
+}
+
+fn tally(cells: &[Cell]) -> Result<Tally> {
+    let mut tally = Tally::default();
+    for (total, &cell) in values::sums_of(&mut tally).into_iter().zip(cells) {
+        *total = sum(cell)?;
+    }
+    Ok(tally)
+}
+
+fn sum(cell: Cell) -> Result<u64> {
+    let value = cell.unwrap_or(0);
+    // A double that is too large reads as the largest integer.
+    ensure!(
+        (0..i64::MAX).contains(&value),
+        "a sum is negative or too large"
+    );
+    Ok(value.cast_unsigned())
+}

@@ -1,0 +1,110 @@
+//! Reads the files of one part, and adds their selected rows to the sums.
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::Query;
+use super::cells::{self, CellReader};
+use super::inventory::Part;
+use super::names::SharedNames;
+use super::selector::{self, Selector};
+use super::sums::{Row, Sums};
+use crate::store::format::decode::Rows;
+use crate::store::format::layout::Table;
+use crate::store::location::ReadError;
+
+/// Why a part was not added.
+pub enum Failure {
+    /// Nothing of it was added. This says why, to the user.
+    Damaged(String),
+    /// No answer can be given.
+    Fatal(anyhow::Error),
+}
+
+/// An error that is no fault of the file.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Refusal(pub anyhow::Error);
+
+pub struct RowReader<'a> {
+    query: &'a Query,
+    names: &'a SharedNames,
+    pub sums: Sums,
+}
+
+impl<'a> RowReader<'a> {
+    pub fn new(query: &'a Query, names: &'a SharedNames) -> Self {
+        let sums = Sums::default();
+        Self { query, names, sums }
+    }
+
+    pub fn add(&mut self, part: &Part) -> Result<(), Failure> {
+        let fatal = |path: &str, error: anyhow::Error| {
+            Failure::Fatal(error.context(format!("cannot read {}/{path}", part.store)))
+        };
+        let mut files = Vec::new();
+        for (table, path) in &part.files {
+            let damaged = |error: anyhow::Error| match error.downcast() {
+                Ok(Refusal(error)) => fatal(path, error),
+                Err(error) => Failure::Damaged(format!(
+                    "passed over {}/{path}{}: {error:#}",
+                    part.store,
+                    if part.files.len() > 1 {
+                        " and its window"
+                    } else {
+                        ""
+                    }
+                )),
+            };
+            let rows = match part.store.get(path) {
+                Ok(bytes) => Rows::open(bytes)
+                    .context("it is damaged")
+                    .map_err(damaged)?,
+                Err(ReadError::Other(error)) if part.store.folder().is_none() => {
+                    return Err(fatal(path, error));
+                }
+                Err(error @ ReadError::TooLarge) => return Err(fatal(path, error.into())),
+                Err(error) => return Err(damaged(error.into())),
+            };
+            // A file that fails halfway must add nothing. Only a checksum rules that out beforehand.
+            if !rows.is_sealed || *table == Table::Windows {
+                let selected = self.read(&rows, *table, part, |_, _| Ok(()));
+                if !selected.map_err(damaged)? && *table == Table::Windows {
+                    return Ok(());
+                }
+            }
+            files.push((*table, path, rows));
+        }
+        for (table, path, rows) in files {
+            let added = self.read(&rows, table, part, Sums::add);
+            added.map_err(|error| fatal(path, error))?;
+        }
+        Ok(())
+    }
+
+    /// Hands the selected rows to `take`, and returns whether there were any.
+    fn read(
+        &mut self,
+        rows: &Rows,
+        table: Table,
+        part: &Part,
+        take: impl Fn(&mut Sums, Row) -> Result<()>,
+    ) -> Result<bool> {
+        let own_columns = cells::columns(table);
+        for name in cells::required(table) {
+            ensure!(rows.has_column(name), "it has no column {name}");
+        }
+        let mut selector = Selector::new(self.query, self.names, rows, table, part.date)
+            .map_err(|error| anyhow!(Refusal(error)))?;
+        let (mut reader, mut has_selected) = (CellReader::new(self.names), false);
+        let columns = [&selector::COLUMNS[..], &own_columns].concat();
+        rows.for_each(&columns, |cells, texts| {
+            let (shared, own) = cells.split_first_chunk().context("a column is missing")?;
+            if let Some(sampling) = selector.select(shared, texts, &mut self.sums)? {
+                has_selected = true;
+                take(&mut self.sums, reader.row(table, sampling, own, texts)?)?;
+            }
+            Ok(())
+        })?;
+        Ok(has_selected)
+    }
+}
