@@ -1,11 +1,14 @@
 //! Builds the eBPF object and runs the tests and benchmarks.
 
+mod background;
 mod bench;
+mod conda;
 mod debian;
 mod ebpf;
 mod folders;
 mod guest;
 mod install;
+mod minio;
 mod test;
 mod toolchain;
 

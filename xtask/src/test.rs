@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
 use crate::toolchain::Toolchain;
-use crate::{debian, ebpf, folders, guest, install};
+use crate::{conda, debian, ebpf, folders, guest, install, minio};
 
 /// The Debian packages that the tests run, or build their programs with.
 const PACKAGES: &[&str] = &[
@@ -46,6 +46,7 @@ const PACKAGES: &[&str] = &[
     "python3-venv",
     "sqlite3",
     "sudo",
+    "systemd",
     "tmux",
     "util-linux",
     "xz-utils",
@@ -71,7 +72,7 @@ pub struct Options {
 enum Step {
     /// rustfmt
     Format,
-    /// cargo check, clippy with warnings denied, and ruff and mypy on the Python workloads
+    /// cargo check, clippy with warnings denied, and ruff and mypy on the Python files
     Lint,
     /// clippy on the eBPF code, and whether the committed objects are fresh
     Ebpf,
@@ -151,10 +152,7 @@ impl Step {
             Self::Format => format(sh),
             Self::Lint => lint(sh),
             Self::Ebpf => check_ebpf(sh),
-            Self::Host => {
-                install_current_go(sh)?;
-                Ok(cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}").run()?)
-            }
+            Self::Host => host(sh, arguments),
             Self::Guest => guest::suite::run(sh, arguments),
             Self::Install => install::check(sh),
             Self::Arm64 => guest::arm64_suite::run(sh, arguments),
@@ -162,27 +160,18 @@ impl Step {
     }
 }
 
-/// Debian's Go is years old, and the layout of Go's function table has changed since.
-fn install_current_go(sh: &Shell) -> Result<()> {
-    if cmd!(sh, "micromamba --version").quiet().output().is_err() {
-        eprintln!("micromamba is not installed, so the test with conda-forge's Go cannot run");
-        return Ok(());
+fn host(sh: &Shell, arguments: &[String]) -> Result<()> {
+    // Debian's Go is years old, and the layout of Go's function table has changed since.
+    conda::install(sh, "go-1.26", &["go-nocgo=1.26"])?;
+    let mut tests = cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}");
+    let mut _server = None;
+    if let Some(programs) = conda::install(sh, "fleet", &["duckdb-cli=1.5", "minio-server"])? {
+        let server = _server.insert(minio::Server::start(sh, &programs.join("minio"))?);
+        tests = tests
+            .env("TRACER_TEST_S3", server.address.to_string())
+            .env("TRACER_TEST_DUCKDB", programs.join("duckdb"));
     }
-    let install = |folder: &Path| {
-        let options = [
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel=conda-forge",
-        ];
-        let prefix = folder.join("env");
-        Ok(cmd!(
-            sh,
-            "micromamba create {options...} --prefix {prefix} go-nocgo=1.26"
-        )
-        .run()?)
-    };
-    folders::cached("go-1.26", install).map(drop)
+    Ok(tests.run()?)
 }
 
 fn format(sh: &Shell) -> Result<()> {
@@ -225,11 +214,12 @@ fn lint_python(sh: &Shell) -> Result<()> {
         cmd!(sh, "/usr/bin/python3 -m venv {folder}").run()?;
         Ok(cmd!(sh, "{folder}/bin/pip install --quiet {PYTHON_TOOLS...}").run()?)
     })?;
-    let (sources, cache) = ("tracer-common/workloads", folders::target().join("mypy"));
-    cmd!(sh, "{tools}/bin/ruff check --no-cache {sources}").run()?;
+    let sources = ["tracer-common/workloads", "fleet"];
+    let cache = folders::target().join("mypy");
+    cmd!(sh, "{tools}/bin/ruff check --no-cache {sources...}").run()?;
     cmd!(
         sh,
-        "{tools}/bin/mypy --strict --cache-dir {cache} {sources}"
+        "{tools}/bin/mypy --strict --cache-dir {cache} {sources...}"
     )
     .run()?;
     Ok(())

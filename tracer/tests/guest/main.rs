@@ -17,6 +17,7 @@
 //! `rig::record` also checks that the recording prints as the capture did. Each start of tracer takes
 //! seconds under emulation, so put many cases in one script.
 
+mod agent;
 mod call_stacks;
 mod classifier;
 mod counters;

@@ -71,6 +71,12 @@ pub fn capture(options: &str, script: &Script) -> Finished {
     play_under(tracer(&format!("run --json {options}")), script)
 }
 
+/// Plays a script under `tracer agent OPTIONS`.
+#[track_caller]
+pub fn agent(options: &str, script: &Script) -> Finished {
+    play_under(tracer(&format!("agent {options}")), script)
+}
+
 /// Captures into `RECORDING` too, and checks that the recording prints as the capture did.
 #[track_caller]
 pub fn record(options: &str, script: &Script) -> Finished {

@@ -1,6 +1,7 @@
-//! The first release (commit 134755d) keeps working: its Rust API, and its recordings.
+//! What was released keeps working: the Rust API and recordings of commit 134755d, and stores.
 
 mod api;
 mod recording;
+mod store;
 #[path = "../support/mod.rs"]
 mod support;

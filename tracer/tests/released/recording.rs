@@ -15,7 +15,7 @@ fn recording() -> PathBuf {
 }
 
 /// Whether `now` has every value that `released` has. It may have more keys.
-fn keeps(now: &Value, released: &Value) -> bool {
+pub fn keeps(now: &Value, released: &Value) -> bool {
     match (now, released) {
         (Value::Object(_), Value::Object(released)) => {
             released.iter().all(|(key, value)| keeps(&now[key], value))

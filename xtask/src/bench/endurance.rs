@@ -1,19 +1,18 @@
 //! Memory and descriptors over ten minutes in which processes and their binaries come and go.
 
-use std::fs;
-use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xshell::cmd;
 
 use super::{Bench, table};
+use crate::background::Background;
 use crate::debian;
 
 const MINUTES: u32 = 10;
 
 /// Every round makes a new executable, runs it for some milliseconds, and deletes it.
-const CHURN: &str = r#"n=0
+pub const CHURN: &str = r#"n=0
 while :; do
     n=$((n + 1))
     cp /bin/dash "shell$n"
@@ -22,42 +21,6 @@ while :; do
     echo $n > rounds.new && mv rounds.new rounds
     sleep 0.02
 done"#;
-
-/// A process that is ended with the benchmark, however that ends.
-struct Background(Child);
-
-impl Background {
-    fn start(command: impl Into<Command>) -> Result<Self> {
-        Ok(Self(
-            command
-                .into()
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()?,
-        ))
-    }
-
-    /// Open descriptors, and resident memory less the files that the kernel pages in and out.
-    fn footprint(&self) -> Result<String> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let resident = status
-            .lines()
-            .find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
-        let kib: f64 = resident
-            .context("a recorder has ended early")?
-            .trim()
-            .parse()?;
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.0.id()))?.count();
-        Ok(format!("{:.1} MiB, {descriptors} open", kib / 1024.0))
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 pub fn run(Bench { sh, tracer, .. }: &Bench) -> Result<()> {
     debian::install(sh, &["linux-perf"])?;

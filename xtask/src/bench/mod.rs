@@ -1,9 +1,11 @@
 //! The benchmarks. Each prints its figures as Markdown, beside those of a peer from the same run.
 
+mod agent;
 mod arm64;
 mod diff;
 mod endurance;
 mod exactness;
+mod fleet;
 mod lookahead;
 mod measure;
 mod neighbour;
@@ -29,6 +31,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("rate", rate::run),
     ("neighbour", neighbour::run),
     ("endurance", endurance::run),
+    ("agent", agent::run),
+    ("fleet", fleet::run),
     ("lookahead", lookahead::run),
     ("slowdown", lookahead::slowdown::run),
     ("census", lookahead::census),

@@ -1,0 +1,131 @@
+//! The shipped SQL on DuckDB, against tracer's own merge.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::replay::TwoHosts;
+use crate::support::{available, fail, json, succeed};
+use crate::{project_file, rows, samples, tracer};
+
+pub fn has_duckdb() -> bool {
+    let is_named = std::env::var_os("TRACER_TEST_DUCKDB").is_some();
+    available(is_named, "DuckDB, which `cargo xtask test host` installs")
+}
+
+/// Runs statements on the store's tables, and returns the rows of the last one.
+#[track_caller]
+pub fn query(store: &Path, statements: &str) -> Vec<Value> {
+    let mut duckdb = Command::new(std::env::var_os("TRACER_TEST_DUCKDB").unwrap());
+    let offline = "SET autoinstall_known_extensions = false;";
+    let all = [offline, &shipped("duckdb-open"), statements].join("\n");
+    let printed = succeed(duckdb.env("STORE", store).args(["-json", "-c", &all])).stdout;
+    match printed.trim() {
+        "" => Vec::new(),
+        rows => json(rows).as_array().unwrap().clone(),
+    }
+}
+
+fn shipped(name: &str) -> String {
+    fs::read_to_string(project_file(&format!("fleet/sql/{name}.sql"))).unwrap()
+}
+
+#[test]
+fn the_merge_is_a_store_with_the_same_answers() {
+    if !has_duckdb() {
+        return;
+    }
+    let hosts = TwoHosts::new();
+    let (store, merged) = (&*hosts.store, hosts.store.join("merged"));
+    crate::replay::replay(&hosts.recordings[0], store, "third", "fast.1", 1000);
+    fs::create_dir(&merged).unwrap();
+    query(store, &(shipped("merge") + &shipped("duckdb-save")));
+    for words in [
+        "report --json",
+        "report --json --by block",
+        "report --json --by sample",
+        "report --json --where version=fast.1 --since yesterday",
+        "export --json -o - --format bolt",
+        "export --json -o - --format folded",
+    ] {
+        let [own, engine] = [store, &merged].map(|it| succeed(&mut tracer(words, &[it])));
+        assert_eq!(
+            (&own.stdout, own.summary()),
+            (&engine.stdout, engine.summary())
+        );
+    }
+    let count = |store| query(store, "SELECT count(*) AS n FROM branches")[0]["n"].as_u64();
+    assert_eq!(count(&merged).unwrap() * 3, count(store).unwrap() * 2);
+    assert!(fail(&mut tracer("report --where host=a", &[&merged])).contains("without the column"));
+    assert!(fail(&mut tracer("report --since 1us", &[&merged])).contains("select whole days"));
+}
+
+#[test]
+fn the_queries_agree_with_the_reports() {
+    if !has_duckdb() {
+        return;
+    }
+    let store = &TwoHosts::new();
+    let store = &store.store;
+    let (hottest, blocks) = (
+        query(store, &shipped("hottest")),
+        rows("report --by block", &[store]),
+    );
+    let shares =
+        |rows: &[Value]| Vec::from_iter(rows.iter().map(|it| it["share"].as_f64().unwrap()));
+    let counts = Vec::from_iter(blocks.iter().map(|it| it["count"].as_f64().unwrap()));
+    let mut expected = Vec::from_iter(counts.iter().map(|it| it / counts.iter().sum::<f64>()));
+    expected.sort_by(|a, b| b.total_cmp(a));
+    assert_eq!(hottest.len(), expected.len());
+    for (share, expected) in shares(&hottest).into_iter().zip(expected) {
+        assert!((share - expected).abs() < 1e-9, "{hottest:?}\n{blocks:?}");
+    }
+    let versions = query(store, &shipped("by-version"));
+    assert_eq!(versions.len(), 2);
+    for row in versions {
+        let flags = format!("--where version={}", row["version"].as_str().unwrap());
+        assert_eq!(row["samples"], samples(&flags, store));
+    }
+    let days = query(store, &shipped("by-day"));
+    let by_day: u64 = days.iter().filter_map(|it| it["samples"].as_u64()).sum();
+    assert_eq!(by_day, samples("", store));
+}
+
+#[test]
+fn a_hand_written_merge_needs_only_the_places_and_counts() {
+    if !has_duckdb() {
+        return;
+    }
+    let hosts = TwoHosts::new();
+    let merged = hosts.store.join("small");
+    fs::create_dir_all(merged.join("branches")).unwrap();
+    let write = |columns: &str| {
+        let places = "from_build_id, from_offset, to_build_id, to_offset";
+        let select = format!("SELECT {places}, {columns} FROM branches WHERE host = 'fast'");
+        let file = "getenv('STORE') || '/small/branches/all.parquet'";
+        let statement = format!("COPY ({select} GROUP BY ALL) TO ({file}) (FORMAT parquet)");
+        query(&hosts.store, &statement);
+    };
+    let counts = |input| {
+        Vec::from_iter(
+            rows("report", &[input])
+                .iter()
+                .map(|it| it["count"].clone()),
+        )
+    };
+    write("sum(count) AS count");
+    assert_eq!(counts(&merged), counts(&hosts.recordings[0]));
+    for (columns, said) in [
+        ("sum(count) AS total", "no column count"),
+        ("-sum(count) AS count", "negative"),
+        ("'many' AS count", "wrong type"),
+        ("9e18 AS count", "more than 64 bits"),
+        ("1 AS count, 2 AS format", "version 2 of the format"),
+    ] {
+        write(columns);
+        let message = fail(&mut tracer("report", &[&merged]));
+        assert!(message.contains(said), "{columns}: {message}");
+    }
+}
