@@ -109,6 +109,16 @@ impl Location {
         }
     }
 
+    /// Adds to its names what tells them from others of the same name, as in `app@1f0c93ab` and
+    /// `fib#2`. `place` is the one that it describes.
+    pub fn mark_namesakes(&mut self, symbolizer: &Symbolizer, place: Place) {
+        let binary = symbolizer.binary(place.binary);
+        self.dso += &binary.build_mark();
+        if let (Some(name), Some(number)) = (&mut self.sym, binary.compilation(place.offset)) {
+            *name += &format!("#{number}");
+        }
+    }
+
     /// The last part of the binary's path. Untrusted.
     pub fn short_dso(&self) -> &str {
         last_part(&self.dso)

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 
 use super::embedded::Containers;
+use super::namesakes::FileNames;
 use super::perf_map::Source;
 use super::reference::{Description, Identity};
 use super::search::Finder;
@@ -36,6 +37,7 @@ pub struct Catalog {
     started: SystemTime,
     recording_end: Option<RecordingEnd>,
     containers: Containers,
+    file_names: FileNames,
 }
 
 impl Catalog {
@@ -60,11 +62,21 @@ impl Catalog {
             started: SystemTime::now(),
             recording_end: None,
             containers: Containers::default(),
+            file_names: FileNames::default(),
         }
     }
 
     pub fn notices(&self) -> &Notices {
         &self.finder.notices
+    }
+
+    pub fn search(&self) -> &Search {
+        &self.finder.search
+    }
+
+    /// Returns whether names were deferred before.
+    pub fn defer_names(&self, defers: bool) -> bool {
+        self.finder.defers_names.replace(defers)
     }
 
     /// Says when the recording that the next mappings come from was finished, if that is known.
@@ -141,6 +153,22 @@ impl Catalog {
         entry.binary.id()
     }
 
+    /// Takes binaries under the IDs that another catalog gave them. Those that are no longer among
+    /// them are unloaded in time. A catalog that does this must not give out IDs of its own.
+    pub fn mirror(&mut self, binaries: &[(BinaryId, BinaryRef)]) {
+        self.mappings_seen += 1;
+        let (now, mut in_use) = (self.mappings_seen, Vec::new());
+        for (id, reference) in binaries {
+            let perf_map = || reference.perf_map.clone();
+            let entry = self.entry_with_id(*id, reference.description.clone(), perf_map);
+            entry.last_mapped = Some(now);
+            let mappings = reference.mappings.iter();
+            mappings.for_each(|mapping| entry.binary.add_mapping(mapping));
+            in_use.push(entry.binary.clone());
+        }
+        self.unload_idle();
+    }
+
     fn entry(
         &mut self,
         description: Arc<Description>,
@@ -153,13 +181,20 @@ impl Catalog {
                 self.last_id.0 += 1;
                 self.last_id
             });
+        self.entry_with_id(id, description, perf_map)
+    }
+
+    fn entry_with_id(
+        &mut self,
+        id: BinaryId,
+        description: Arc<Description>,
+        perf_map: impl FnOnce() -> Option<Source>,
+    ) -> &mut Entry {
         self.entries.entry(id).or_insert_with(|| Entry {
-            binary: Rc::new(Binary::new(
-                id,
-                description,
-                perf_map(),
-                self.finder.clone(),
-            )),
+            binary: Rc::new(Binary {
+                namesake: self.file_names.add(&description),
+                ..Binary::new(id, description, perf_map(), self.finder.clone())
+            }),
             last_mapped: None,
         })
     }
@@ -178,5 +213,6 @@ impl Catalog {
                 self.ids.remove(&entry.binary.description.identity);
             }
         }
+        self.file_names.forget_unused();
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use addr2line::{FrameIter, LookupContinuation, LookupResult};
 use anyhow::{Context, Result};
-use gimli::Reader;
+use gimli::{Reader, UnitRef};
 
 use super::demangle;
 use super::elf::Elf;
@@ -70,10 +70,33 @@ impl DebugInfo {
     }
 
     fn look_up(&self, vaddr: Vaddr, finder: &Finder) -> Option<FrameIter<'_, PagedReader>> {
-        let mut lookup = self.index.find_frames(vaddr.0);
+        self.complete(self.index.find_frames(vaddr.0), finder).ok()
+    }
+
+    /// The unit that `skeleton` stands for, in a `.dwo` or `.dwp` file.
+    pub fn split_unit(
+        &self,
+        skeleton: UnitRef<PagedReader>,
+        finder: &Finder,
+    ) -> Option<UnitRef<'_, PagedReader>> {
+        let mut ranges = skeleton.unit_ranges().ok()?;
+        let mut ranges = std::iter::from_fn(|| ranges.next().ok()?);
+        // Units share the address of a function that the linker kept one copy of.
+        ranges.find_map(|range| {
+            let unit = self.complete(self.index.find_dwarf_and_unit(range.begin), finder);
+            unit.filter(|unit| unit.dwo_id == skeleton.dwo_id)
+        })
+    }
+
+    /// Loads the split units that a lookup asks for.
+    fn complete<L: LookupContinuation<Buf = PagedReader>>(
+        &self,
+        mut lookup: LookupResult<L>,
+        finder: &Finder,
+    ) -> L::Output {
         loop {
             lookup = match lookup {
-                LookupResult::Output(frames) => return frames.ok(),
+                LookupResult::Output(output) => return output,
                 LookupResult::Load { load, continuation } => {
                     continuation.resume(self.split.load(&load, finder).map(Arc::new))
                 }

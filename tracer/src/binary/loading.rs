@@ -45,17 +45,29 @@ impl Binary {
     }
 
     pub(super) fn table(&self) -> Result<&SymbolTable, Miss> {
-        let table = match self.image() {
-            Ok(image) => self.table.get_or_init(|| Ok(image.symbols(&self.finder))),
-            Err(_) if self.is_kernel() => self.table.get_or_init(|| {
+        let table = match self.table.get() {
+            Some(table) => table,
+            None if self.defers_names() => return Err(Miss::NoSymbol),
+            None => {
+                let table = self.read_table()?;
+                self.table.get_or_init(|| table)
+            }
+        };
+        table.as_ref().map_err(|miss| *miss)
+    }
+
+    /// The outer error is not final, since a later mapping may yet lead to the file.
+    pub(super) fn read_table(&self) -> Result<Result<SymbolTable, Miss>, Miss> {
+        match self.image() {
+            Ok(image) => Ok(Ok(image.symbols(&self.finder))),
+            Err(_) if self.is_kernel() => {
                 let mappings = self.mappings.borrow();
                 let live = mappings
                     .first()
                     .filter(|it| !matches!(it.origin, Origin::Recorded));
-                kernel::symbols(&self.description, live, &self.finder)
-            }),
-            Err(miss) => return Err(miss),
-        };
-        table.as_ref().map_err(|miss| *miss)
+                Ok(kernel::symbols(&self.description, live, &self.finder))
+            }
+            Err(miss) => Err(miss),
+        }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A [`Binary`] is one build of one file. It reads nothing before a question needs it.
 
+mod background;
 mod cache;
 mod catalog;
 mod debug_files;
@@ -16,10 +17,13 @@ mod go;
 mod identify;
 mod image;
 mod inline_stack;
+mod inlined;
 mod jitdump;
 pub(crate) mod kernel;
 mod loading;
 mod miss;
+mod name_path;
+mod namesakes;
 mod notices;
 mod pages;
 mod perf_map;
@@ -41,11 +45,13 @@ use std::sync::Arc;
 use crate::model::{Arch, BuildId, FileOffset, Mapping, Origin, Vaddr};
 use image::Image;
 use jitdump::JitDump;
+use namesakes::{Compilations, Namesake};
 use perf_map::PerfMap;
 use reference::Description;
 use search::Finder;
 use table::SymbolTable;
 
+pub use background::NameReader;
 pub use cache::CacheFile;
 pub(crate) use catalog::Catalog;
 pub use debuginfod::{Debuginfod, Download};
@@ -57,6 +63,8 @@ pub use identify::identify;
 pub(crate) use identify::segments_of;
 pub use inline_stack::{InlineFrame, InlineStacks};
 pub use miss::Miss;
+pub(crate) use name_path::{NamePattern, plain_parts};
+pub(crate) use namesakes::split_compilation;
 pub(crate) use notices::Notices;
 pub(crate) use pages::PagedReader;
 pub(crate) use perf_map::is_anonymous;
@@ -98,7 +106,11 @@ pub struct Binary {
     last_failure: Cell<Miss>,
     image: OnceCell<Image>,
     table: OnceCell<Result<SymbolTable, Miss>>,
+    /// Its symbols were asked for, and left for a [`NameReader`] to read.
+    was_deferred: Cell<bool>,
     unwind_ranges: OnceCell<Vec<Range<FileOffset>>>,
+    namesake: Namesake,
+    compilations: RefCell<Compilations>,
     /// Only generated code has one.
     perf_map: Option<Box<RefCell<PerfMap>>>,
     jit_dump: OnceCell<Option<Box<RefCell<JitDump>>>>,
@@ -128,7 +140,10 @@ impl Binary {
             last_failure: Cell::new(Miss::NoCode),
             image: OnceCell::new(),
             table: OnceCell::new(),
+            was_deferred: Cell::new(false),
             unwind_ranges: OnceCell::new(),
+            namesake: Namesake::default(),
+            compilations: RefCell::default(),
             jit_dump: OnceCell::new(),
             perf_map: perf_map.map(|source| Box::new(PerfMap::new(source, &finder).into())),
             finder,
@@ -363,6 +378,10 @@ impl Binary {
     pub fn frames(&self, offset: FileOffset) -> Vec<Frame> {
         if let Some(dump) = self.jit_dump() {
             return Vec::from_iter(dump.frame(offset));
+        }
+        // The debug file may have to be downloaded, which is left to the reader of the names.
+        if self.defers_names() {
+            return Vec::new();
         }
         let frames = || Ok::<_, Miss>(self.image()?.frames(self.vaddr(offset)?, &self.finder));
         frames().unwrap_or_default()

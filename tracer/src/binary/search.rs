@@ -1,8 +1,6 @@
 //! Finds the file behind a mapping. A file of another build is never used.
 
-use std::cell::OnceCell;
-
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -46,6 +44,8 @@ pub struct Finder {
     pub notices: Notices,
     pub modules: kernel::Modules,
     pub symfs_index: OnceCell<BuildIndex>,
+    /// Symbol tables that are not loaded yet are left to another thread.
+    pub defers_names: Cell<bool>,
 }
 
 fn parse(path: &Path) -> anyhow::Result<Elf> {

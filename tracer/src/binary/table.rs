@@ -78,7 +78,7 @@ pub struct Definition<'a> {
 }
 
 #[derive(Debug)]
-struct Entry {
+struct Entry<Cache = OnceCell<Rc<Symbol>>> {
     start: u64,
     end: u64,
     /// Where its name starts, among the listed or the given ones.
@@ -86,7 +86,7 @@ struct Entry {
     is_listed: bool,
     sized: bool,
     binding: Binding,
-    symbol: OnceCell<Rc<Symbol>>,
+    symbol: Cache,
 }
 
 /// Symbols by place. Call [`Self::sort`] after adding to it.
@@ -97,6 +97,33 @@ pub struct SymbolTable {
     pub listed: Strings,
     /// Each ends in a NUL.
     given: Vec<u8>,
+}
+
+/// A table without the symbols that it has made, which cannot leave their thread.
+pub struct SendableTable {
+    entries: Vec<Entry<()>>,
+    listed: Strings,
+    given: Vec<u8>,
+}
+
+impl From<SymbolTable> for SendableTable {
+    fn from(table: SymbolTable) -> Self {
+        Self {
+            entries: table.entries.into_iter().map(Entry::uncached).collect(),
+            listed: table.listed,
+            given: table.given,
+        }
+    }
+}
+
+impl From<SendableTable> for SymbolTable {
+    fn from(table: SendableTable) -> Self {
+        Self {
+            entries: table.entries.into_iter().map(Entry::uncached).collect(),
+            listed: table.listed,
+            given: table.given,
+        }
+    }
 }
 
 impl SymbolTable {
@@ -234,7 +261,19 @@ impl SymbolTable {
     }
 }
 
-impl Entry {
+impl<Cache> Entry<Cache> {
+    fn uncached<Other: Default>(self) -> Entry<Other> {
+        Entry {
+            start: self.start,
+            end: self.end,
+            name: self.name,
+            is_listed: self.is_listed,
+            sized: self.sized,
+            binding: self.binding,
+            symbol: Other::default(),
+        }
+    }
+
     fn named(&self, linkage_name: &[u8]) -> Option<Rc<Symbol>> {
         let linkage_name = String::from_utf8_lossy(linkage_name);
         let suffix = if self.binding == Binding::Stub {

@@ -188,6 +188,26 @@ impl Symbolizer {
         self.catalog.adopt(binary)
     }
 
+    /// Takes another symbolizer's binaries with the IDs that they have there, so that its profiles
+    /// can be named on this thread. This one must neither observe events nor adopt binaries.
+    pub fn mirror(&mut self, binaries: &[(BinaryId, BinaryRef)]) {
+        self.catalog.mirror(binaries);
+    }
+
+    /// Where it looks for binaries.
+    pub fn search(&self) -> &Search {
+        self.catalog.search()
+    }
+
+    /// Does `work` without reading any symbol table: a binary whose table is not loaded yet has no
+    /// names meanwhile. A [`NameReader`](crate::binary::NameReader) can then load those that were missed.
+    pub fn deferring_names<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = self.catalog.defer_names(true);
+        let result = work();
+        self.catalog.defer_names(before);
+        result
+    }
+
     /// All binaries, in the order that they were first mapped.
     pub fn binaries(&self) -> impl Iterator<Item = &Rc<Binary>> {
         self.catalog.iter()

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use rangemap::RangeSet;
 
-use crate::binary::{BinaryId, Symbol, kernel};
+use crate::binary::{Binary, BinaryId, NamePattern, Symbol, kernel, split_compilation};
 use crate::model::{FileOffset, RuntimeAddr};
 use crate::process::Mapped;
 
@@ -18,6 +19,15 @@ const MAX_REMEMBERED: usize = 4096;
 struct GivenName {
     name: String,
     matched: bool,
+}
+
+/// A name that was given to `--symbol`.
+#[derive(Debug)]
+struct GivenFunction {
+    given: GivenName,
+    pattern: NamePattern,
+    /// The number in `fib#2`.
+    compilation: Option<u32>,
 }
 
 /// How much of one binary is wanted.
@@ -35,7 +45,7 @@ enum WantedPart {
 pub struct NameFilter {
     /// Each name comes with its canonical path, if it is a file here. Mappings show that path.
     dsos: Vec<(GivenName, Option<String>)>,
-    symbols: Vec<GivenName>,
+    symbols: Vec<GivenFunction>,
     /// The cache of answers, by binary and by the hash of the path that it was mapped from.
     wanted_parts: HashMap<(BinaryId, u64), WantedPart>,
 }
@@ -47,12 +57,20 @@ impl NameFilter {
             matched: false,
         };
         let real_path = |name| Some(Path::new(name).canonicalize().ok()?.to_str()?.to_owned());
+        let function = |name: &String| {
+            let (function, compilation) = split_compilation(name);
+            GivenFunction {
+                given: given(name),
+                pattern: NamePattern::new(function),
+                compilation,
+            }
+        };
         Self {
             dsos: dsos
                 .iter()
                 .map(|name| (given(name), real_path(name)))
                 .collect(),
-            symbols: symbols.iter().map(given).collect(),
+            symbols: symbols.iter().map(function).collect(),
             wanted_parts: HashMap::default(),
         }
     }
@@ -70,7 +88,7 @@ impl NameFilter {
             WantedPart::ByName => mapped
                 .binary()
                 .symbol(offset)
-                .is_ok_and(|symbol| match_names(&mut self.symbols, &symbol)),
+                .is_ok_and(|symbol| match_names(&mut self.symbols, mapped.binary(), &symbol)),
         }
     }
 
@@ -99,7 +117,8 @@ impl NameFilter {
     /// only because its code was never sampled.
     pub fn look_for_names(&mut self, mapped: &Mapped) {
         let dsos = self.dsos.iter().map(|(given, _)| given);
-        if dsos.chain(&self.symbols).any(|given| !given.matched) && !mapped.binary().is_kernel() {
+        let symbols = self.symbols.iter().map(|it| &it.given);
+        if dsos.chain(symbols).any(|given| !given.matched) && !mapped.binary().is_kernel() {
             self.wanted_part(mapped);
         }
     }
@@ -113,7 +132,7 @@ impl NameFilter {
         let symbols = self
             .symbols
             .iter()
-            .map(|given| (given, "--symbol", "function"));
+            .map(|it| (&it.given, "--symbol", "function"));
         let unmatched = dsos.chain(symbols).filter(|(given, ..)| !given.matched);
         unmatched
             .map(|(given, flag, what)| {
@@ -138,7 +157,7 @@ impl NameFilter {
                     let is_module = binary.is_kernel()
                         && kernel::module_name(mapped.path()) == kernel::module_name(&given.name);
                     if is_module
-                        || names_file(&given.name, mapped.path())
+                        || names_mapped(&given.name, mapped.path(), binary)
                         || real_path.as_deref() == Some(mapped.path())
                     {
                         (given.matched, is_named) = (true, true);
@@ -151,30 +170,52 @@ impl NameFilter {
                 } else if binary.is_generated() {
                     WantedPart::ByName
                 } else {
-                    let given = binary
-                        .symbols()
-                        .filter(|symbol| match_names(&mut self.symbols, symbol));
-                    WantedPart::Ranges(given.map(|symbol| symbol.range.clone()).collect())
+                    WantedPart::Ranges(named_code(&mut self.symbols, binary))
                 }
             })
     }
 }
 
-/// Marks the names that match a symbol, and returns whether there are any.
-fn match_names(names: &mut [GivenName], symbol: &Symbol) -> bool {
-    let matching = names
-        .iter_mut()
-        .filter(|given| symbol.is_called(&given.name) || is_part_of(&symbol.name, &given.name));
-    matching.map(|given| given.matched = true).count() > 0
+/// The code of the named functions in a binary, wherever they were inlined too.
+fn named_code(names: &mut [GivenFunction], binary: &Binary) -> RangeSet<FileOffset> {
+    let may_match = |name: &str| names.iter().any(|it| name.contains(it.pattern.keyword()));
+    let inlined = binary.inlined_calls(&may_match).into_iter().map(Rc::new);
+    let symbols = binary.symbols().chain(inlined);
+    let named = symbols.filter(|symbol| match_names(names, binary, symbol));
+    let ranges = named.map(|symbol| symbol.range.clone());
+    ranges.filter(|range| !range.is_empty()).collect()
 }
 
-/// Whether `name` is a piece or copy that the compiler made of `function`, as `sort.cold` is.
-fn is_part_of(name: &str, function: &str) -> bool {
+/// Marks the names that match a symbol, and returns whether there are any.
+fn match_names(names: &mut [GivenFunction], binary: &Binary, symbol: &Symbol) -> bool {
+    let original = original_of(&symbol.name);
+    let matching = names.iter_mut().filter(|it| {
+        let is_named = it.pattern.matches(symbol)
+            || original.is_some_and(|name| it.pattern.matches_name(name));
+        let is_compilation = |number| binary.compilation(symbol.range.start).unwrap_or(1) == number;
+        is_named && it.compilation.is_none_or(is_compilation) || symbol.name == it.given.name
+    });
+    matching.map(|it| it.given.matched = true).count() > 0
+}
+
+/// The function that the compiler made a piece or copy of, as `sort` is for `sort.cold`.
+fn original_of(name: &str) -> Option<&str> {
     const SUFFIXES: [&str; 6] = ["cold", "part", "isra", "constprop", "lto_priv", "llvm"];
-    let suffix = name
-        .strip_prefix(function)
-        .and_then(|rest| rest.strip_prefix('.')?.split('.').next());
-    suffix.is_some_and(|suffix| SUFFIXES.contains(&suffix))
+    let mut dots = name.match_indices('.').map(|(at, _)| at);
+    let is_suffix = |word: &str| SUFFIXES.contains(&word);
+    let end = dots.find(|at| name[at + 1..].split('.').next().is_some_and(is_suffix))?;
+    Some(&name[..end])
+}
+
+/// Like [`names_file`], where `name` may also end in a build, as `app@1f0c93ab` does.
+pub fn names_binary(name: &str, binary: &Binary) -> bool {
+    names_mapped(name, binary.name(), binary)
+}
+
+/// Copies of one build have paths of their own, so `path` may not be the binary's name.
+fn names_mapped(name: &str, path: &str, binary: &Binary) -> bool {
+    let is_build = |(file, build)| binary.is_build(build) && names_file(file, path);
+    names_file(name, path) || name.rsplit_once('@').is_some_and(is_build)
 }
 
 /// Whether `name` is the path, its last part, or a library's name without its version.
@@ -196,10 +237,10 @@ mod tests {
     #[test]
     fn a_function_takes_in_the_compilers_copies_of_it() {
         for name in ["sort.cold", "sort.isra.0.cold", "sort.part.0"] {
-            assert!(is_part_of(name, "sort"), "{name}");
+            assert_eq!(original_of(name), Some("sort"), "{name}");
         }
         for name in ["sorted.cold", "sort.Ints", "sort@plt"] {
-            assert!(!is_part_of(name, "sort"), "{name}");
+            assert_ne!(original_of(name), Some("sort"), "{name}");
         }
     }
 

@@ -1,5 +1,6 @@
 //! Lays samples, reports and listings out as text, JSON, HTML or a live view.
 
+mod fit;
 pub mod html;
 mod json;
 pub mod listing;

@@ -1,8 +1,10 @@
 //! The tables that `top` and the HTML report offer, with the code that each row leads to.
 
-use crate::analysis::annotate::rank_functions;
+use super::report::callers_table;
+use crate::analysis::annotate::{Function, callers, rank_functions};
 use crate::analysis::predictability::{EstimateRow, Predictability};
 use crate::analysis::report::{End, Options, Report, Row, Sort, View};
+use crate::binary::plain_parts;
 use crate::process::Symbolizer;
 use crate::profile::{Profile, Site};
 use crate::render::Table;
@@ -92,13 +94,12 @@ impl Pane {
         };
         // Without a symbol, a row comes last.
         let alphabetical = |site| (name(site).ok_or(()), site);
-        let search = query.search.trim().to_lowercase();
-        let matches = |text: &str| text.to_lowercase().contains(&search);
-        let is_named = |end: &End| matches(&end.to_string()) || matches(end.binary());
+        let search = Search::new(query.search);
+        let is_named = |end: &End| search.finds_end(end);
         let Self::Report(view) = self else {
             let ranking = rank_functions(profile, symbolizer, sort);
             let found = ranking.iter().copied();
-            let found = found.filter(|it| is_named(&End::of(symbolizer, it.site, false)));
+            let found = found.filter(|it| is_named(&End::marked(symbolizer, it.site)));
             let mut found = Vec::from_iter(found.take(query.limit));
             if query.order == Order::Name {
                 found.sort_by_cached_key(|it| alphabetical(Some(it.site)));
@@ -115,7 +116,7 @@ impl Pane {
         };
         let lines = query.lines;
         let report = Report::new(profile, symbolizer, Options { view, sort, lines })?;
-        let is_wanted = |row: &Row| ends(row).any(is_named) || row.kind.is_some_and(matches);
+        let is_wanted = |row: &Row| ends(row).any(is_named) || search.finds_kind(row.kind);
         let mut found = Vec::from_iter(report.rows().filter(is_wanted).take(query.limit));
         if query.order == Order::Name {
             found.sort_by_cached_key(|row| alphabetical(ends(row).next().map(|end| end.site)));
@@ -141,20 +142,15 @@ impl Pane {
 impl Rows {
     /// The branches with the most estimated misses. They have only this one order.
     pub fn of_estimates(estimates: &Predictability, symbolizer: &Symbolizer, query: Query) -> Self {
-        let search = query.search.trim().to_lowercase();
-        let is_wanted = |row: &EstimateRow| {
-            let texts = [
-                &row.from.to_string(),
-                row.from.binary(),
-                row.estimate.kind.unwrap_or(""),
-            ];
-            texts
-                .iter()
-                .any(|text| text.to_lowercase().contains(&search))
-        };
+        let search = Search::new(query.search);
+        let is_wanted =
+            |row: &EstimateRow| search.finds_end(&row.from) || search.finds_kind(row.estimate.kind);
         let rows = estimates.rows(symbolizer, query.lines);
         let total = rows.len();
-        let found = Vec::from_iter(rows.filter(is_wanted).take(query.limit));
+        let mut found = Vec::from_iter(rows.filter(is_wanted).take(query.limit));
+        for row in &mut found {
+            row.from.mark_namesakes(symbolizer);
+        }
         let subjects = found.iter().map(|row| Subject {
             ends: [Some(row.from.site), None],
             lines: 1,
@@ -164,6 +160,62 @@ impl Rows {
             subjects: subjects.collect(),
             total,
         }
+    }
+
+    /// The callers of a function, hottest first. Each row leads to a call instruction.
+    pub fn of_callers(
+        profile: &Profile,
+        symbolizer: &Symbolizer,
+        function: Function,
+        query: Query,
+    ) -> Self {
+        let (all, search) = (
+            callers(profile, symbolizer, function),
+            Search::new(query.search),
+        );
+        let found = all.iter().copied();
+        let found = found.filter(|it| search.finds_end(&End::marked(symbolizer, it.function)));
+        let found = Vec::from_iter(found.take(query.limit));
+        let subjects = found.iter().map(|it| Subject {
+            ends: [Some(it.call_site), None],
+            lines: 1,
+        });
+        Self {
+            table: callers_table(&found, symbolizer),
+            subjects: subjects.collect(),
+            total: all.len(),
+        }
+    }
+}
+
+/// The text that rows are searched for, in lower case.
+struct Search(String);
+
+impl Search {
+    fn new(text: &str) -> Self {
+        Self(text.trim().to_lowercase())
+    }
+
+    fn finds(&self, text: &str) -> bool {
+        text.to_lowercase().contains(&self.0)
+    }
+
+    fn finds_kind(&self, kind: Option<&str>) -> bool {
+        kind.is_some_and(|kind| self.finds(kind))
+    }
+
+    /// A name is also found by its shortened form, as `Var::eval`.
+    fn finds_name(&self, name: &str) -> bool {
+        self.finds(name) || self.0.contains("::") && self.finds(&plain_parts(name).join("::"))
+    }
+
+    /// An end that has its source is also found by the functions that were inlined there.
+    fn finds_end(&self, end: &End) -> bool {
+        let inlined = end.location.iter().flat_map(|location| &location.inlined);
+        let mut inlined = inlined.filter_map(|it| it.sym.as_deref());
+        self.finds_name(&end.to_string())
+            || self.finds(end.binary())
+            || inlined.any(|name| self.finds_name(name))
     }
 }
 

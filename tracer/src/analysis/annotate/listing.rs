@@ -7,7 +7,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use serde::{Serialize, Serializer};
 
-use super::{Flow, Function, Sources, flow};
+use super::{Flow, Function, OwnLines, Sources, flow};
 use crate::analysis::report::{End, Target};
 use crate::analysis::{Hex, Location};
 use crate::datatypes::{Access, DataTypes};
@@ -173,6 +173,16 @@ impl Annotator {
     /// Lets go of the data types, which would pile up in a long session.
     pub fn forget_types(&mut self) {
         self.types = DataTypes::default();
+    }
+
+    /// Where it takes source lines from. Unlike an annotator, that can be sent to another thread.
+    pub fn into_sources(self) -> Sources {
+        self.sources
+    }
+
+    /// Reads the user's own line for each instruction that was inlined from a library.
+    pub fn own_lines(&mut self, listing: &Listing) -> OwnLines {
+        OwnLines::read(listing, &mut self.sources)
     }
 
     /// Disassembles a function and adds the profile's figures.

@@ -1,15 +1,15 @@
-//! Works out which function a user means.
+//! Finds the functions that a name or an address stands for, by their symbols.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::Function;
-use crate::binary::{Binary, Symbol};
+use crate::binary::{Binary, NamePattern, Symbol, plain_parts, split_compilation};
 use crate::model::Vaddr;
 use crate::process::{Place, Symbolizer};
 use crate::profile::Profile;
-use crate::refine::names_file;
+use crate::refine::names_binary;
 
 /// A function that a name may stand for.
 #[derive(Clone, Debug)]
@@ -27,6 +27,33 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Describes a function under `name`, or else under that of its symbol.
+    pub(super) fn new(
+        profile: &Profile,
+        symbolizer: &Symbolizer,
+        function: Function,
+        name: Option<String>,
+    ) -> Self {
+        let Place { binary, offset } = function.start;
+        let binary = symbolizer.binary(binary);
+        let own_name = || Some(binary.symbol(offset).ok()?.signature());
+        let compilation = binary.compilation(offset).map(|it| format!("#{it}"));
+        let compilation = compilation.unwrap_or_default();
+        let address = match binary.vaddr(offset) {
+            Ok(Vaddr(vaddr)) => format!("+{vaddr:#x}{compilation}"),
+            Err(_) if !binary.has_file_offsets() => format!("+{:#x}", offset.0),
+            Err(_) => String::new(),
+        };
+        let (branches, samples) = function.activity(profile);
+        Self {
+            function,
+            name: name.or_else(own_name).unwrap_or_default() + &compilation,
+            address: format!("{}{}{address}", binary.short_name(), binary.build_mark()),
+            branches,
+            samples,
+        }
+    }
+
     /// Whether the profile has seen it run.
     pub fn ran(&self) -> bool {
         self.branches != 0 || self.samples != 0
@@ -36,65 +63,143 @@ impl Candidate {
 /// What a search gave, hottest first.
 #[derive(Debug)]
 pub enum Found {
-    /// The functions of exactly that name or at that address. There is at least one.
+    /// The functions of that name or at that address. There is at least one.
     Exact(Vec<Candidate>),
     /// There are none, and these have it in their names, in any letter case.
     Partial(Vec<Candidate>),
 }
 
-/// Searches the binaries that `dso` names, or all. `wanted` is a name, or an address in any of the
-/// forms that reports and samples print: `0x1139`, `gzip+0x1139`, `main+0x9`, `main+0x9 (gzip)` or
-/// `main+9`.
-pub fn find(profile: &Profile, symbolizer: &Symbolizer, wanted: &str, dso: Option<&str>) -> Found {
-    let (wanted, home) = split_binary(wanted.trim(), symbolizer);
-    let is_named = |binary: &&Rc<Binary>| {
-        let mut names = dso.iter().chain(&home);
-        names.all(|name| names_file(name, binary.name()))
-    };
-    let binaries = Vec::from_iter(symbolizer.binaries().filter(is_named));
-    let (name, address) = split_address(wanted);
-    let fragment = name.to_lowercase();
-    let (mut exact, mut partial) = (BTreeSet::new(), BTreeSet::new());
-    for binary in binaries {
-        if let Some(address) = address
-            && (name.is_empty() || names_file(name, binary.name()))
-            && let Ok(offset) = binary.offset(Vaddr(address))
-        {
-            let binary = binary.id();
-            exact.extend(Function::at(symbolizer, Place { binary, offset }));
-        }
-        for symbol in binary.symbols().filter(|_| !name.is_empty()) {
-            let function = Function::new(binary.id(), symbol.range.clone());
-            let reaches = |off| off < function.end.0 - function.start.offset.0;
-            if symbol.is_called(name) && address.is_none_or(reaches) {
-                exact.insert(function);
-            } else if symbol.name.to_lowercase().contains(&fragment) {
-                partial.insert((function, symbol.signature()));
-            }
+/// How well a function fits what the user typed, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    /// Its whole name, or an address in it.
+    Whole,
+    /// Its name without some scopes, generic arguments or its trait.
+    Shortened,
+    /// Any other part of its name, in any letter case.
+    Fragment,
+}
+
+/// What the user typed, taken apart.
+pub(super) struct Query<'a> {
+    pub binaries: Vec<&'a Rc<Binary>>,
+    name: &'a str,
+    pub pattern: NamePattern,
+    fragment: String,
+    pub address: Option<u64>,
+    pub compilation: Option<u32>,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(symbolizer: &'a Symbolizer, text: &'a str, dso: Option<&str>) -> Self {
+        let (text, home) = split_binary(text.trim(), symbolizer);
+        let is_named = |binary: &&Rc<Binary>| {
+            let mut names = dso.iter().chain(&home);
+            names.all(|name| names_binary(name, binary))
+        };
+        // Reports write `fib#2+0x9`, and the list of candidates `jit-7.dump+0x7f00#2`.
+        let (text, last) = split_compilation(text);
+        let (name, address) = split_address(text);
+        let (name, first) = split_compilation(name);
+        Self {
+            binaries: symbolizer.binaries().filter(is_named).collect(),
+            name,
+            pattern: NamePattern::new(name),
+            fragment: name.to_lowercase(),
+            address,
+            compilation: first.or(last),
         }
     }
-    let ranked = |functions: Vec<(Function, String)>| {
-        let describe = |(function, name)| candidate(profile, symbolizer, function, name);
-        let mut candidates = Vec::from_iter(functions.into_iter().map(describe));
-        candidates.dedup_by_key(|it| it.function);
+
+    pub fn fit(&self, symbol: &Symbol) -> Option<Fit> {
+        let has_fragment = |name: &str| name.to_lowercase().contains(&self.fragment);
+        let may_span_parts = self.fragment.contains("::") && symbol.name.contains('<');
+        if symbol.is_called(self.name) {
+            Some(Fit::Whole)
+        } else if self.pattern.matches(symbol) {
+            Some(Fit::Shortened)
+        } else {
+            let in_plain_name = || has_fragment(&plain_parts(&symbol.name).join("::"));
+            (has_fragment(&symbol.name) || may_span_parts && in_plain_name())
+                .then_some(Fit::Fragment)
+        }
+    }
+
+    /// The functions of a binary that fit, with the name that fits if that is only a fragment.
+    fn functions_in(
+        &self,
+        symbolizer: &Symbolizer,
+        binary: &Binary,
+    ) -> Vec<(Function, Fit, Option<String>)> {
+        let mut found = Vec::new();
+        if let Some(address) = self.address
+            && (self.name.is_empty() || names_binary(self.name, binary))
+        {
+            for offset in binary.offsets_of(Vaddr(address)) {
+                let binary = binary.id();
+                let function = Function::at(symbolizer, Place { binary, offset });
+                found.extend(function.map(|it| (it, Fit::Whole, None)));
+            }
+        }
+        for symbol in binary.symbols().filter(|_| !self.name.is_empty()) {
+            let function = Function::new(binary.id(), symbol.range.clone());
+            let reaches = |off| off < function.end.0 - function.start.offset.0;
+            match self.fit(&symbol) {
+                None => {}
+                Some(fit) if fit != Fit::Fragment && self.address.is_none_or(reaches) => {
+                    found.push((function, fit, None));
+                }
+                Some(_) => found.push((function, Fit::Fragment, Some(symbol.signature()))),
+            }
+        }
+        if let Some(number) = self.compilation {
+            found.retain(|(it, ..)| binary.compilation(it.start.offset).unwrap_or(1) == number);
+        }
+        found
+    }
+}
+
+/// Searches the binaries that `dso` names, or all. `wanted` is a name, or an address in any of the
+/// forms that reports and samples print: `0x1139`, `gzip+0x1139`, `main+0x9`, `main+0x9 (gzip)` or
+/// `main+9`. A name may lack its outer scopes, generic arguments and trait, as `Var::eval` does.
+pub fn find(profile: &Profile, symbolizer: &Symbolizer, wanted: &str, dso: Option<&str>) -> Found {
+    let query = Query::new(symbolizer, wanted, dso);
+    let binaries = query.binaries.iter();
+    let mut found = Vec::from_iter(binaries.flat_map(|it| query.functions_in(symbolizer, it)));
+    // A function with aliases counts by the one that fits best.
+    found.sort();
+    found.dedup_by_key(|(function, ..)| *function);
+    let mut by_fit = BTreeMap::<Fit, Vec<Candidate>>::new();
+    for (function, fit, name) in found {
+        let candidate = Candidate::new(profile, symbolizer, function, name);
+        by_fit.entry(fit).or_default().push(candidate);
+    }
+    let ran = |fit| {
+        by_fit
+            .get(&fit)
+            .is_some_and(|it| it.iter().any(Candidate::ran))
+    };
+    let best = [
+        (Fit::Whole, ran(Fit::Whole)),
+        (Fit::Shortened, ran(Fit::Shortened)),
+        (Fit::Whole, true),
+        (Fit::Shortened, !ran(Fit::Fragment)),
+    ];
+    let exact = best.into_iter().filter(|(_, counts)| *counts);
+    let exact = exact.filter_map(|(fit, _)| by_fit.remove(&fit)).next();
+    let ranked = |mut candidates: Vec<Candidate>| {
         candidates.sort_by_key(|it| Reverse((it.branches, it.samples)));
         candidates
     };
-    if exact.is_empty() {
-        return Found::Partial(ranked(partial.into_iter().collect()));
+    match exact {
+        Some(candidates) => Found::Exact(ranked(candidates)),
+        None => Found::Partial(ranked(by_fit.into_values().flatten().collect())),
     }
-    let named = |function: Function| {
-        let Place { binary, offset } = function.start;
-        let symbol = symbolizer.binary(binary).symbol(offset);
-        let name = symbol.as_deref().map(Symbol::signature);
-        (function, name.unwrap_or_default())
-    };
-    Found::Exact(ranked(exact.into_iter().map(named).collect()))
 }
 
 /// Splits off a trailing `(BINARY)`, unless that is the parameter list of a C++ function.
 fn split_binary<'a>(wanted: &'a str, symbolizer: &Symbolizer) -> (&'a str, Option<&'a str>) {
-    let is_mapped = |name| symbolizer.binaries().any(|it| names_file(name, it.name()));
+    let is_mapped = |name| symbolizer.binaries().any(|it| names_binary(name, it));
     match wanted.strip_suffix(')').and_then(|it| it.rsplit_once(" (")) {
         Some((place, binary)) if is_mapped(binary) => (place.trim(), Some(binary)),
         _ => (wanted, None),
@@ -111,26 +216,5 @@ fn split_address(wanted: &str) -> (&str, Option<u64>) {
     match address {
         Some(address) => (name.trim(), Some(address)),
         None => (wanted, None),
-    }
-}
-
-fn candidate(
-    profile: &Profile,
-    symbolizer: &Symbolizer,
-    function: Function,
-    name: String,
-) -> Candidate {
-    let binary = symbolizer.binary(function.start.binary);
-    let (branches, samples) = function.activity(profile);
-    let address = match binary.vaddr(function.start.offset) {
-        Ok(Vaddr(vaddr)) => format!("{}+{vaddr:#x}", binary.short_name()),
-        Err(_) => binary.short_name().to_owned(),
-    };
-    Candidate {
-        function,
-        name,
-        address,
-        branches,
-        samples,
     }
 }

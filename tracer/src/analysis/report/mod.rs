@@ -60,7 +60,7 @@ pub struct Options {
 /// The rows of one view, hottest first. A row's symbols are looked up only when it is asked for.
 pub struct Report<'a> {
     pub(crate) profile: &'a Profile,
-    symbolizer: &'a Symbolizer,
+    pub(crate) symbolizer: &'a Symbolizer,
     pub(crate) options: Options,
     pub(crate) subjects: Vec<Subject<'a>>,
     /// The counts and the cycles of all rows, which each row has a share of.

@@ -140,6 +140,21 @@ impl End {
         }
     }
 
+    /// Marks its names where they are shared, for people to read: `app@1f0c93ab` is one of several
+    /// builds, and `fib#2` one of several compilations by a JIT.
+    pub fn mark_namesakes(&mut self, symbolizer: &Symbolizer) {
+        if let (Some(location), Some(place)) = (&mut self.location, self.site.place()) {
+            location.mark_namesakes(symbolizer, place);
+        }
+    }
+
+    /// Like [`Self::of`] without the source, and with its [namesakes marked](Self::mark_namesakes).
+    pub fn marked(symbolizer: &Symbolizer, site: Site) -> Self {
+        let mut end = Self::of(symbolizer, site, false);
+        end.mark_namesakes(symbolizer);
+        end
+    }
+
     /// The short name of its binary, or what stands in for one. Untrusted.
     pub fn binary(&self) -> &str {
         match (&self.location, self.site) {
@@ -157,6 +172,24 @@ impl fmt::Display for End {
             (None | Some(Location { sym: None, .. }), Some(Hex(addr))) => write!(f, "{addr:#x}"),
             (location, _) => location.iter().try_for_each(|location| location.fmt(f)),
         }
+    }
+}
+
+impl Row {
+    /// [Marks the namesakes](End::mark_namesakes) in all of its ends.
+    pub fn with_namesakes_marked(mut self, symbolizer: &Symbolizer) -> Self {
+        let own = [
+            &mut self.ip,
+            &mut self.from,
+            &mut self.to,
+            &mut self.start,
+            &mut self.end,
+        ];
+        let targets = self.targets.iter_mut().map(|target| &mut target.to);
+        for end in own.into_iter().flatten().chain(targets) {
+            end.mark_namesakes(symbolizer);
+        }
+        self
     }
 }
 

@@ -131,6 +131,22 @@ impl GoTable {
         }
         Some(frames)
     }
+
+    /// Calls `each` with the name and the addresses of every stretch of inlined code.
+    pub fn inlined_calls(&self, elf: &Elf, each: &mut dyn FnMut(&str, Range<u64>)) {
+        for function in self.all() {
+            let mut start = function.start;
+            let table = function.inline_indexes().into_iter();
+            for (end, index) in table.flat_map(|table| function.runs(table)) {
+                let frames = (index >= 0).then(|| self.frames(elf, Vaddr(start)));
+                let mut frames = frames.flatten().unwrap_or_default();
+                frames.pop();
+                let names = frames.into_iter().filter_map(|frame| frame.function);
+                names.for_each(|name| each(&name, start..end));
+                start = end;
+            }
+        }
+    }
 }
 
 impl<'a> Function<'a> {
@@ -151,10 +167,15 @@ impl<'a> Function<'a> {
         }
     }
 
-    fn inline_index(self, address: u64) -> Option<u32> {
+    /// The address table that says which inlined call each address is in.
+    fn inline_indexes(self) -> Option<u32> {
         self.field(field::PCDATA_COUNT)
             .filter(|&count| count as usize > INLINE_INDEXES)?;
-        self.value(self.field(self.fixed_fields() + INLINE_INDEXES)?, address)
+        self.field(self.fixed_fields() + INLINE_INDEXES)
+    }
+
+    fn inline_index(self, address: u64) -> Option<u32> {
+        self.value(self.inline_indexes()?, address)
     }
 
     /// Where its inlined calls are listed, as an offset into the functions' data.

@@ -28,7 +28,7 @@ pub struct Image {
     debug_info: OnceCell<Result<DebugInfo, Miss>>,
     go_table: OnceCell<Option<GoTable>>,
     /// It has only its exported names.
-    lacks_names: Cell<bool>,
+    pub lacks_names: Cell<bool>,
     told_of_stripping: Cell<bool>,
 }
 
@@ -137,6 +137,14 @@ impl Image {
             .get_or_init(|| self.load_debug_info(finder))
             .as_ref()
             .map_err(|miss| *miss)
+    }
+
+    /// Its DWARF, if that is on this machine. Having none is not worth a notice here.
+    pub fn local_debug_info(&self, finder: &Finder) -> Option<&DebugInfo> {
+        let separate = || finder.debug_file(&self.elf, &self.mapping, &Elf::has_dwarf);
+        let is_here =
+            self.debug_info.get().is_some() || self.elf.has_dwarf() || separate().is_some();
+        is_here.then(|| self.debug_info(finder).ok())?
     }
 
     fn load_debug_info(&self, finder: &Finder) -> Result<DebugInfo, Miss> {

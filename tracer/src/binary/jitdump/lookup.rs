@@ -12,6 +12,13 @@ use crate::model::{Arch, FileOffset, Vaddr};
 /// The largest record of lines that is read.
 const MAX_LINES: u64 = 16 << 20;
 
+impl Function {
+    fn offset_of(&self, vaddr: Vaddr) -> Option<FileOffset> {
+        let into = vaddr.0.checked_sub(self.address)?;
+        (into < self.code.end - self.code.start).then(|| FileOffset(self.code.start + into))
+    }
+}
+
 impl JitDump {
     pub fn arch(&self) -> Result<Arch, Miss> {
         Ok(self.header.ok_or(Miss::BadFile)?.arch)
@@ -35,13 +42,14 @@ impl JitDump {
     pub fn offset(&self, vaddr: Vaddr, from: FileOffset) -> Option<FileOffset> {
         let by_then = self.functions.partition_point(|it| it.code.start <= from.0);
         let (earlier, later) = self.functions.split_at(by_then);
-        earlier.iter().rev().chain(later).find_map(|it| {
-            let offset = it
-                .code
-                .start
-                .checked_add(vaddr.0.checked_sub(it.address)?)?;
-            (offset < it.code.end).then_some(FileOffset(offset))
-        })
+        let mut nearest_first = earlier.iter().rev().chain(later);
+        nearest_first.find_map(|it| it.offset_of(vaddr))
+    }
+
+    /// The place of an address in each function that was loaded there.
+    pub fn offsets(&self, vaddr: Vaddr) -> impl Iterator<Item = FileOffset> {
+        let functions = self.functions.iter();
+        functions.filter_map(move |it| it.offset_of(vaddr))
     }
 
     /// The bytes of a range, cut short where its function ends.

@@ -2,11 +2,28 @@
 
 use std::cmp::Reverse;
 
-/// How many arrows can pass one line. The coldest are left out.
-const MAX_PASSING: u8 = 6;
 /// The most lanes in the margin. Nesting arrows by length can need more lanes than there are arrows
 /// on any one line.
 const MAX_LANES: usize = 10;
+
+/// How much of the margin arrows may take. The coldest are left out.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    /// How many can pass one line.
+    passing: u8,
+    lanes: usize,
+}
+
+impl Room {
+    pub const WIDE: Self = Self {
+        passing: 6,
+        lanes: MAX_LANES,
+    };
+    pub const NARROW: Self = Self {
+        passing: 3,
+        lanes: 4,
+    };
+}
 
 const UP: u8 = 1;
 const DOWN: u8 = 2;
@@ -33,7 +50,7 @@ struct Bundle<'a> {
 }
 
 /// The margin of each of `lines` lines, all of one width.
-pub fn draw(mut jumps: Vec<Jump>, lines: usize) -> Vec<String> {
+pub fn draw(mut jumps: Vec<Jump>, lines: usize, room: Room) -> Vec<String> {
     jumps.sort_unstable_by_key(|jump| (jump.to, jump.from));
     let bundles = jumps.chunk_by(|a, b| a.to == b.to).map(|jumps| Bundle {
         jumps,
@@ -48,7 +65,7 @@ pub fn draw(mut jumps: Vec<Jump>, lines: usize) -> Vec<String> {
     let mut passing = vec![0; lines];
     bundles.retain(|it| {
         let passing = &mut passing[it.top..=it.bottom];
-        let has_room = !passing.contains(&MAX_PASSING);
+        let has_room = !passing.contains(&room.passing);
         if has_room {
             passing.iter_mut().for_each(|count| *count += 1);
         }
@@ -64,7 +81,7 @@ pub fn draw(mut jumps: Vec<Jump>, lines: usize) -> Vec<String> {
             let mut passed = cells[top..=bottom].iter();
             passed.all(|row| row[lane] & (UP | DOWN) == 0)
         };
-        let Some(lane) = (0..MAX_LANES).find(is_free) else {
+        let Some(lane) = (0..room.lanes).find(is_free) else {
             continue;
         };
         width = width.max(lane + 1);
@@ -98,6 +115,6 @@ mod tests {
     fn short_jumps_nest_inside_long_ones_and_share_their_targets() {
         let jumps = [(5, 0), (1, 3), (2, 3)].map(|(from, to)| Jump { from, to, count: 1 });
         let expected = ["╭─►", "│╭─", "│├─", "│╰►", "│  ", "╰──", "   "];
-        assert_eq!(draw(jumps.into(), 7), expected);
+        assert_eq!(draw(jumps.into(), 7, Room::WIDE), expected);
     }
 }

@@ -1,18 +1,17 @@
 //! Lays a listing out as lines of text whose parts have roles, for any medium to colour.
 
-use foldhash::HashSet;
+use unicode_width::UnicodeWidthStr;
 
-use super::arrows::{self, Jump};
-use crate::analysis::annotate::{FlowKind, Instruction, Listing};
+use super::arrows::{self, Jump, Room};
+use super::outline::{self, Item};
+use super::wording::Wording;
+use crate::analysis::annotate::{FlowKind, InlinedCopy, Instruction, Listing, OwnLines};
 use crate::analysis::predictability::Predictability;
-use crate::model::{BranchKind, Printable, Quantity};
 
-/// How many targets of one branch get a line.
-const MAX_TARGETS: usize = 8;
-/// A stretch that never ran is folded only if it is longer than this.
-const MIN_FOLD: usize = 3;
-/// Remarks line up after instructions that are no longer than this.
-const CODE_WIDTH: usize = 32;
+/// A sheet of fewer columns than this has fewer arrows.
+const NARROW: usize = 100;
+/// If the margins leave fewer columns than this, source lines run across them.
+const LEAST_FOR_SOURCE: usize = 60;
 const BARS: [&str; 8] = ["▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"];
 
 /// How much of a function to show.
@@ -22,6 +21,40 @@ pub enum Detail {
     All,
     /// The blocks that were seen to run.
     Hot,
+}
+
+/// How to lay a listing out.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Layout<'a> {
+    /// How much of the function to show.
+    pub detail: Detail,
+    /// The columns to fit source, names and remarks into. Assembly is never cut.
+    pub width: Option<usize>,
+    /// Gives a column of estimated miss rates.
+    pub estimates: Option<&'a Predictability>,
+    /// Without these, the user's own line is named but not quoted where a library was inlined.
+    pub own_lines: Option<&'a OwnLines>,
+    /// Folds all other code of the function.
+    pub only: Option<&'a InlinedCopy>,
+}
+
+impl Layout<'_> {
+    /// A layout of any width, with nothing but what the listing holds.
+    pub fn new(detail: Detail) -> Self {
+        Self {
+            detail,
+            width: None,
+            estimates: None,
+            own_lines: None,
+            only: None,
+        }
+    }
+
+    pub(super) fn shows(&self, instruction: &Instruction) -> bool {
+        self.only
+            .is_none_or(|copy| copy.contains(instruction.place))
+    }
 }
 
 /// What a part of a line is.
@@ -65,25 +98,25 @@ pub struct Sheet {
     pub lines: Vec<Line>,
 }
 
-type Figure<'a> = &'a dyn Fn(&Listing, usize) -> Option<String>;
+/// The cell of the instruction with an index. The flag says that its block or its count differs from
+/// that of the instruction above it.
+type Figure<'a> = &'a dyn Fn(&Listing, usize, bool) -> Option<String>;
 
 /// The columns before the code. A count is shown where a block starts, and wherever it changes.
 const COLUMNS: [(&str, Figure); 5] = [
-    ("Count", &|listing, index| {
-        let key = |it: &Instruction| (it.block, it.count);
-        let it = &listing.instructions[index];
-        let is_news = index == 0 || key(&listing.instructions[index - 1]) != key(it);
-        Some(it.count.filter(|&it| is_news && it != 0)?.to_string())
+    ("Count", &|listing, index, starts_run| {
+        let count = listing.instructions[index].count;
+        Some(count.filter(|&it| starts_run && it != 0)?.to_string())
     }),
-    ("Samples", &|listing, index| {
+    ("Samples", &|listing, index, _| {
         let samples = listing.instructions[index].samples;
         (samples != 0).then(|| percent(samples as f64 / listing.samples.0 as f64))
     }),
-    ("Cycles", &|listing, index| {
+    ("Cycles", &|listing, index, _| {
         let mean = listing.instructions[index].branch.as_ref()?.mean_cycles?;
         Some(format!("{mean:.1}"))
     }),
-    ("Taken", &|listing, index| {
+    ("Taken", &|listing, index, _| {
         let it = &listing.instructions[index];
         let branch = it.branch.as_ref()?;
         let times = branch
@@ -92,33 +125,51 @@ const COLUMNS: [(&str, Figure); 5] = [
         let times = times.map(|taken| format!("{taken}×"));
         branch.taken_rate.map(percent).or(times)
     }),
-    ("Mispred", &|listing, index| {
+    ("Mispred", &|listing, index, _| {
         let branch = listing.instructions[index].branch.as_ref()?;
         branch.mispredict_rate.map(percent)
     }),
 ];
 
-fn percent(share: f64) -> String {
+pub(super) fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
-}
-
-fn printable(role: Role, text: &str) -> (Role, String) {
-    (role, Printable(text).to_string())
 }
 
 impl Sheet {
     /// Lays a listing out. Columns with no data are left out.
     pub fn new(listing: &Listing, detail: Detail) -> Self {
-        Self::with_estimates(listing, &Predictability::default(), detail)
+        Self::laid_out(listing, Layout::new(detail))
     }
 
     /// Like [`Self::new`], with a column of estimated miss rates.
     pub fn with_estimates(listing: &Listing, estimates: &Predictability, detail: Detail) -> Self {
+        let mut layout = Layout::new(detail);
+        layout.estimates = Some(estimates);
+        Self::laid_out(listing, layout)
+    }
+
+    /// Lays a listing out as `layout` says.
+    pub fn laid_out(listing: &Listing, layout: Layout) -> Self {
+        let items = outline::items(listing, layout);
         let mut sheet = Self {
             heading: String::new(),
-            lines: code_lines(listing, detail),
+            lines: items.iter().map(|item| item.empty_line(listing)).collect(),
         };
-        sheet.add_margins(listing, estimates);
+        sheet.add_margins(listing, layout);
+        let mut wording = Wording::new(listing, layout);
+        for (line, item) in sheet.lines.iter_mut().zip(items) {
+            let room_after = |margins: &[(Role, String)]| {
+                let used: usize = margins.iter().map(|(_, text)| text.width()).sum();
+                layout.width.map(|width| width.saturating_sub(used))
+            };
+            let is_cramped = room_after(&line.spans).is_some_and(|it| it < LEAST_FOR_SOURCE);
+            if is_cramped && matches!(item, Item::Source { .. } | Item::Folded { .. }) {
+                let bar = line.spans[0].1.chars().take(1).chain([' ']);
+                line.spans = vec![(line.spans[0].0, bar.collect())];
+            }
+            let room = room_after(&line.spans);
+            line.spans.extend(wording.spans(item, room));
+        }
         sheet
     }
 
@@ -129,15 +180,21 @@ impl Sheet {
     }
 
     /// Puts the heat, the figures, the address and the arrows before each line.
-    fn add_margins(&mut self, listing: &Listing, estimates: &Predictability) {
-        let miss_rate: Figure = &|listing, index| {
-            let estimate = estimates.at(listing.instructions[index].place.into())?;
+    fn add_margins(&mut self, listing: &Listing, layout: Layout) {
+        let miss_rate: Figure = &|listing, index, _| {
+            let estimate = layout
+                .estimates?
+                .at(listing.instructions[index].place.into())?;
             Some(percent(estimate.estimated_miss_rate))
         };
         let columns = COLUMNS.into_iter().chain([("Est.miss", miss_rate)]);
         let indices = 0..listing.instructions.len();
+        let shown = indices.clone();
+        let shown = shown.filter(|&index| layout.shows(&listing.instructions[index]));
         let columns = Vec::from_iter(columns.filter_map(|(title, figure)| {
-            let cells = indices.clone().filter_map(|index| figure(listing, index));
+            let cells = shown
+                .clone()
+                .filter_map(|index| figure(listing, index, true));
             let widest = cells.map(|cell| cell.chars().count()).max()?;
             Some((title, figure, widest.max(title.len()) + 1))
         }));
@@ -149,7 +206,12 @@ impl Sheet {
         }
         self.heading += &format!(" {:>digits$}", "Addr");
 
-        let arrows = arrows::draw(self.jumps(listing), self.lines.len());
+        let room = match layout.width {
+            Some(..NARROW) => Room::NARROW,
+            _ => Room::WIDE,
+        };
+        let arrows = arrows::draw(self.jumps(listing), self.lines.len(), room);
+        let mut previous = None;
         for (line, arrows) in self.lines.iter_mut().zip(arrows) {
             let instruction = line.instruction.map(|index| &listing.instructions[index]);
             // Counts hold for a whole block, so its bar runs on past the source lines.
@@ -161,8 +223,15 @@ impl Sheet {
                 0 => " ".to_owned(),
                 eighths => BARS[eighths - 1].to_owned(),
             };
+            let run = instruction.map(|it| (it.block, it.count));
+            let starts_run = run != previous;
+            if run.is_some() || line.block.is_none() {
+                previous = run;
+            }
             for (_, figure, width) in &columns {
-                let cell = line.instruction.and_then(|index| figure(listing, index));
+                let cell = line
+                    .instruction
+                    .and_then(|it| figure(listing, it, starts_run));
                 figures += &format!("{:>width$} ", cell.unwrap_or_default());
             }
             let role = match heat {
@@ -198,117 +267,4 @@ impl Sheet {
         });
         jumps.collect()
     }
-}
-
-fn code_lines(listing: &Listing, detail: Detail) -> Vec<Line> {
-    let blocks = listing.blocks.iter().map(|it| it.instructions.clone());
-    let ran =
-        Vec::from_iter(blocks.map(|it| listing.instructions[it].iter().any(Instruction::ran)));
-    let aside = |block, spans| Line {
-        spans,
-        block,
-        instruction: None,
-    };
-    let (mut lines, mut start, mut position) = (Vec::new(), 0, None);
-    let mut quoted = HashSet::default();
-    for stretch in listing
-        .instructions
-        .chunk_by(|a, b| ran[a.block] == ran[b.block])
-    {
-        let (ran, first) = (ran[stretch[0].block], start);
-        start += stretch.len();
-        if detail == Detail::Hot && !ran && stretch.len() > MIN_FOLD {
-            let text = format!(
-                "… {} not seen to run",
-                Quantity(stretch.len() as u64, "instruction")
-            );
-            lines.push(aside(None, vec![(Role::Faint, text)]));
-            position = None;
-            continue;
-        }
-        for (instruction, index) in stretch.iter().zip(first..) {
-            let (block, here) = (Some(instruction.block), instruction.location.source());
-            let mut spans = instruction_spans(listing, instruction, ran);
-            // Optimized code alternates between source lines, so a block quotes each line only
-            // once.
-            if let Some(here) = here.as_ref().filter(|_| here != position) {
-                if quoted.insert((block, here.clone())) {
-                    lines.push(aside(block, source_spans(instruction, here, ran)));
-                } else {
-                    let innermost = here.split(" in ").next().unwrap_or(here);
-                    add_remark(&mut spans, Role::Faint, &format!("// {innermost}"));
-                }
-            }
-            position = here;
-            lines.push(Line {
-                spans,
-                instruction: Some(index),
-                block,
-            });
-            let targets = target_spans(listing, instruction).into_iter();
-            lines.extend(targets.map(|spans| aside(block, spans)));
-        }
-    }
-    lines
-}
-
-fn source_spans(instruction: &Instruction, position: &str, ran: bool) -> Vec<(Role, String)> {
-    let role = if ran { Role::Source } else { Role::Faint };
-    let text = instruction.source.iter().filter(|text| !text.is_empty());
-    let text = text.map(|text| printable(role, &format!("{text}  ")));
-    text.chain([(Role::Faint, format!("// {position}"))])
-        .collect()
-}
-
-fn instruction_spans(listing: &Listing, it: &Instruction, ran: bool) -> Vec<(Role, String)> {
-    let role = if ran { Role::Plain } else { Role::Faint };
-    let (mnemonic, operands) = it.text.split_once(' ').unwrap_or((&it.text, ""));
-    let text = format!("  {mnemonic:6} {operands}");
-    let mut spans = vec![(role, text.trim_end().to_owned())];
-    if let Some(to) = it.branch.as_ref().and_then(|branch| branch.to.as_ref())
-        && let Some(place) = to.site.place()
-        && (place == listing.function.start || !listing.function.contains(place))
-    {
-        spans.push((Role::Name, format!(" <{to}>")));
-    }
-    if let Some(data) = &it.data {
-        add_remark(&mut spans, Role::Type, &format!("; {data}"));
-    }
-    spans
-}
-
-fn add_remark(spans: &mut Vec<(Role, String)>, role: Role, text: &str) {
-    let used: usize = spans.iter().map(|span| span.1.len()).sum();
-    let padding = " ".repeat(CODE_WIDTH.saturating_sub(used));
-    spans.push(printable(role, &format!("{padding}  {text}")));
-}
-
-/// A line for each target of an indirect call or jump.
-fn target_spans(listing: &Listing, instruction: &Instruction) -> Vec<Vec<(Role, String)>> {
-    let indirect = instruction.branch.iter();
-    let mut indirect =
-        indirect.filter(|it| matches!(it.kind, BranchKind::IndCall | BranchKind::IndJump));
-    let targets = indirect.next().map_or(&[][..], |branch| &branch.targets);
-    let (shown, rest) = targets.split_at(targets.len().min(MAX_TARGETS));
-    let share = |share| (Role::Plain, format!("    → {:>6} ", percent(share)));
-    let mut lines = Vec::from_iter(shown.iter().map(|target| {
-        let within = target.to.site.place().and_then(|it| listing.index_of(it));
-        let name = match within {
-            Some(index @ 1..) => (
-                Role::Plain,
-                format!("{:#x}", listing.instructions[index].address()),
-            ),
-            _ => (Role::Name, target.to.to_string()),
-        };
-        let count = (Role::Faint, format!(" ({})", target.count));
-        vec![share(target.share), name, count]
-    }));
-    if !rest.is_empty() {
-        let others = (
-            Role::Faint,
-            Quantity(rest.len() as u64, "more target").to_string(),
-        );
-        lines.push(vec![share(rest.iter().map(|it| it.share).sum()), others]);
-    }
-    lines
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Detail, Role, Sheet};
+use super::{Detail, Layout, Role, Sheet};
 use crate::analysis::annotate::Listing;
 use crate::analysis::predictability::Predictability;
 use crate::model::Printable;
@@ -26,7 +26,7 @@ fn style(role: Role) -> Style {
 impl Listing {
     /// Writes a title, the headings and the lines.
     pub fn write_text(&self, out: &mut impl Write, detail: Detail, colour: bool) -> io::Result<()> {
-        self.write_text_with(out, &Predictability::default(), detail, colour)
+        self.write_laid_out(out, Layout::new(detail), colour)
     }
 
     /// Like [`Self::write_text`], with a column of estimated miss rates.
@@ -37,10 +37,25 @@ impl Listing {
         detail: Detail,
         colour: bool,
     ) -> io::Result<()> {
+        let mut layout = Layout::new(detail);
+        layout.estimates = Some(estimates);
+        self.write_laid_out(out, layout, colour)
+    }
+
+    /// Like [`Self::write_text`], as `layout` says.
+    pub fn write_laid_out(
+        &self,
+        out: &mut impl Write,
+        layout: Layout,
+        colour: bool,
+    ) -> io::Result<()> {
         let shown = |style| if colour { style } else { Style::new() };
-        let sheet = Sheet::with_estimates(self, estimates, detail);
+        let sheet = Sheet::laid_out(self, layout);
         let bold = shown(Style::new().bold());
         let (name, dso, shares) = (&self.name, Printable(&self.name.dso), self.shares());
+        if let Some(copy) = layout.only {
+            write!(out, "{bold}{}{bold:#}, inlined in ", Printable(&copy.name))?;
+        }
         writeln!(out, "{bold}{name}{bold:#} in {dso}: {shares}\n")?;
         writeln!(out, "{bold}{}{bold:#}", sheet.heading)?;
         for line in &sheet.lines {

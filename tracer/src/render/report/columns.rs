@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use crate::analysis::report::{End, Row, Target, View};
 use crate::model::Speculation;
 use crate::profile::Totals;
+use crate::render::listing::source_cell;
 use crate::render::number::{Decimal, Percent};
 use crate::render::{Column, Table};
 
@@ -125,7 +126,7 @@ fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {
     );
     table.cell(Column::name(second), line.second());
     table.cell(Column::aside("Binary"), line.binaries());
-    let source = |end: Option<&End>| end?.location.as_ref()?.source();
+    let source = |end: Option<&End>| source_cell(end?);
     table.cell(
         Column::aside(if view == View::Flat {
             "Line"

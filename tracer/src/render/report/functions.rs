@@ -14,7 +14,7 @@ pub fn ranking_table(rows: &[Ranked], profile: &Profile, symbolizer: &Symbolizer
         some(part).map(|part| format!("{:.2}%", 100.0 * part as f64 / whole as f64))
     };
     for row in rows {
-        let (name, branches) = (End::of(symbolizer, row.site, false), row.branches);
+        let (name, branches) = (End::marked(symbolizer, row.site), row.branches);
         let missed = branches.mispredict_rate();
         let cycles = share(branches.cycles, totals.branches.cycles);
         let all_branches = totals.branches.count;

@@ -59,7 +59,9 @@ impl Report<'_> {
         thread::scope(|scope| {
             let writing = thread::Builder::new().spawn_scoped(scope, elsewhere(write))?;
             for piece in subjects.chunks(PIECE) {
-                if send.send(piece.iter().map(describe).collect()).is_err() {
+                let rows = piece.iter().map(describe);
+                let rows = rows.map(|row| row.with_namesakes_marked(self.symbolizer));
+                if send.send(rows.collect()).is_err() {
                     break;
                 }
             }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::analysis::sharing::{SharedAccess, SharingRow};
+use crate::render::listing::source_cell;
 use crate::render::number::Percent;
 use crate::render::{Column, Table};
 
@@ -60,10 +61,7 @@ fn add_access(table: &mut Table, access: Result<&SharedAccess, String>) {
                 .map_or_else(String::clone, |it| it.ip.to_string()),
         ),
     );
-    table.cell(
-        Column::aside("Line"),
-        it.and_then(|it| it.ip.location.as_ref()?.source()),
-    );
+    table.cell(Column::aside("Line"), it.and_then(|it| source_cell(&it.ip)));
     table.end_row();
 }
 

@@ -1,6 +1,7 @@
 //! Lays the estimates of unpredictable branches out as a table.
 
 use crate::analysis::predictability::EstimateRow;
+use crate::render::listing::source_cell;
 use crate::render::number::Percent;
 use crate::render::{Column, Table};
 
@@ -14,7 +15,7 @@ impl EstimateRow {
             share,
         } in rows
         {
-            let source = from.location.as_ref().and_then(|it| it.source());
+            let source = source_cell(from);
             table.cell(number("Share"), Some(Percent(*share, 2)));
             table.cell(number("Est. misses"), Some(estimate.estimated_misses));
             table.cell(
