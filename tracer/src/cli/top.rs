@@ -8,7 +8,6 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use ratatui::crossterm::event::Event as Input;
 
 use super::live::{LiveArgs, values};
 use super::notice;
@@ -17,7 +16,7 @@ use super::symbol_options::SymbolOptions;
 use crate::analysis::report::Sort;
 use crate::model::{Source, StackKind};
 use crate::render::pane::Order;
-use crate::render::top::{Screen, Settings, Top};
+use crate::render::top::{Console, Screen, Settings, Top};
 use crate::session::OpenSession;
 
 /// How many rows stay on the terminal when the capture ends by itself.
@@ -26,13 +25,14 @@ const LAST_ROWS: usize = 20;
 const MAX_NOTICES: usize = 20;
 /// How much of the end of the command's stderr is kept.
 const MAX_STDERR: usize = 4096;
-/// How long to wait for a key once the capture has ended, and for the last of the command's stderr.
+/// How often to see if the user has quit once the capture has ended, and how long to wait for the
+/// last of the command's stderr.
 const PATIENCE: Duration = Duration::from_millis(100);
 
 const EXAMPLES: &str = "\
 Keys:
-  Up, Down  move      Enter  annotated code     Tab  next view    s  sort
-  /         search    p      pause              z    zero         q  quit
+  Up, Down  move      Enter  annotated code    c  callers    Esc  back    Tab  next view
+  /         search    s      sort              p  pause      z    zero    q    quit
 
 Examples:
   sudo tracer top
@@ -93,13 +93,17 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
 
     let mut notices = Vec::new();
     let screen = Screen::take().context("cannot use the terminal")?;
+    let console = top.show(screen).context("cannot start the view")?;
     live.start()?;
-    let closed = watch(&mut live.session, &mut top, screen, &mut notices)?;
+    let closed = watch(&mut live.session, &mut top, console, &mut notices)?;
     if closed == Closed::CaptureEnded {
         let colour = args.symbols.style(false).colour;
         let table = top.into_table(live.session.symbolizer(), LAST_ROWS);
         table.write(&mut io::BufWriter::new(io::stdout()), colour)?;
     }
+    // The last table has read the same files as the view, and has the same to say of them.
+    let unsaid = live.session.take_notices();
+    keep_new(&mut notices, unsaid.iter().map(ToString::to_string));
     let summary = live.finish()?;
     stderr.into_iter().for_each(Tail::print);
     notices.iter().for_each(notice);
@@ -107,47 +111,39 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     Ok(summary.exit_code())
 }
 
+/// Counts samples until the view is closed. The terminal has been given back when this returns.
 fn watch(
     session: &mut OpenSession,
     top: &mut Top,
-    mut screen: Screen,
+    mut console: Console,
     notices: &mut Vec<String>,
 ) -> Result<Closed> {
-    let mut is_capturing = true;
-    loop {
-        let mut has_changed = top.tick(session.symbolizer(), session.counts().lost);
-        let has_ended = is_capturing
-            && !session.pump(|item, symbolizer| {
+    let (mut is_capturing, mut closed) = (true, Closed::ByUser);
+    while console.is_open() && closed == Closed::ByUser {
+        top.tick(session.symbolizer(), session.counts().lost);
+        if is_capturing {
+            is_capturing = session.pump(|item, symbolizer| {
                 top.add(&item.event, symbolizer);
                 anyhow::Ok(())
             })?;
-        if screen.is_interrupted() {
-            return Ok(Closed::ByUser);
-        }
-        if has_ended {
-            if !top.end(session.symbolizer()) {
-                return Ok(Closed::CaptureEnded);
+            if !is_capturing && !top.end(session.symbolizer()) && !console.is_interrupted() {
+                closed = Closed::CaptureEnded;
             }
-            (is_capturing, has_changed) = (false, true);
-        }
-        for notice in session.take_notices().iter().map(ToString::to_string) {
-            notices.extend((notices.len() < MAX_NOTICES).then(|| notice.clone()));
-            top.tell(notice);
-        }
-        for input in screen.input(if is_capturing {
-            Duration::ZERO
         } else {
-            PATIENCE
-        })? {
-            has_changed = true;
-            if let Input::Key(key) = input
-                && top.press(key, session.symbolizer()).is_break()
-            {
-                return Ok(Closed::ByUser);
-            }
+            std::thread::sleep(PATIENCE);
         }
-        if has_changed {
-            screen.draw(|frame| top.draw(frame))?;
+        let of_capture = Vec::from_iter(session.take_notices().iter().map(ToString::to_string));
+        of_capture.iter().for_each(|it| top.tell(it.clone()));
+        keep_new(notices, of_capture.into_iter().chain(top.take_notices()));
+    }
+    console.close()?;
+    Ok(closed)
+}
+
+fn keep_new(kept: &mut Vec<String>, notices: impl Iterator<Item = String>) {
+    for notice in notices {
+        if kept.len() < MAX_NOTICES && !kept.contains(&notice) {
+            kept.push(notice);
         }
     }
 }

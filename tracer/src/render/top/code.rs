@@ -1,94 +1,129 @@
-//! The annotated code in `top`, and moving about in it.
+//! The annotated code in `top`, moving about in it, and the worker that reads it.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::Cursor;
+use super::list::function_at;
 use super::recent::Snapshot;
-use crate::analysis::annotate::{Annotator, Function, Listing};
-use crate::analysis::predictability::Predictability;
-use crate::binary::Binary;
-use crate::process::{Place, Symbolizer};
+use super::view::Cursor;
+use super::worker::{Mirror, Worker};
+use crate::analysis::annotate::{Annotator, Listing, OwnLines, Sources};
+use crate::process::Place;
 use crate::profile::Site;
-use crate::render::listing::{Detail, Sheet};
+use crate::render::listing::{Detail, Layout, Sheet};
 
-/// How many followed branches can be gone back over.
-const MAX_TRAIL: usize = 64;
-
-pub struct Code {
+/// A function's code, with the figures of one snapshot.
+pub struct Annotated {
     pub listing: Listing,
+    own_lines: OwnLines,
+    snapshot: Arc<Snapshot>,
+}
+
+/// A function's code, and where the user is in it.
+pub struct Code {
+    pub annotated: Annotated,
     pub sheet: Sheet,
     pub cursor: Cursor,
     /// How many columns are scrolled out to the left.
     pub shift: u16,
     pub search: String,
-    /// The branches that were followed to get here.
-    pub trail: Vec<Place>,
     detail: Detail,
-    /// Holding the binary keeps its code available after its process has ended.
-    _binary: Rc<Binary>,
+    /// The columns that the sheet was made for.
+    width: usize,
+}
+
+/// A worker that annotates the function that holds a site.
+pub fn worker(sources: Sources) -> Worker<Site, Result<Annotated>> {
+    Worker::spawn(|| {
+        let (mut annotator, mut last_binary) = (Annotator::new(sources), None);
+        move |mirror: &Mirror, site| {
+            let symbolizer = &mirror.symbolizer;
+            let function = function_at(symbolizer, site).context("cannot show the code")?;
+            // Holding the binary keeps its code available after its process has ended.
+            let binary = symbolizer.binary(function.start.binary);
+            let before = last_binary.replace(binary.clone());
+            if before.is_some_and(|before| before.id() != binary.id()) {
+                annotator.forget_types();
+            }
+            let mut listing = annotator.listing(&mirror.profile, symbolizer, function)?;
+            listing.name.mark_namesakes(symbolizer, function.start);
+            Ok(Annotated {
+                own_lines: annotator.own_lines(&listing),
+                listing,
+                snapshot: mirror.snapshot.clone(),
+            })
+        }
+    })
+}
+
+impl Annotated {
+    fn sheet(&self, detail: Detail, width: usize) -> Sheet {
+        let mut layout = Layout::new(detail);
+        layout.width = Some(width);
+        layout.estimates = Some(&self.snapshot.estimates);
+        layout.own_lines = Some(&self.own_lines);
+        Sheet::laid_out(&self.listing, layout)
+    }
 }
 
 impl Code {
     /// Opens a function at `place`, or at its hottest instruction.
-    pub fn open(
-        annotator: &mut Annotator,
-        snapshot: &Snapshot,
-        symbolizer: &Symbolizer,
-        function: Function,
-        place: Option<Place>,
-    ) -> Result<Self> {
-        let listing = annotator.listing(&snapshot.profile, symbolizer, function)?;
+    pub fn open(annotated: Annotated, place: Option<Place>, width: usize) -> Self {
+        let listing = &annotated.listing;
         let index = place.and_then(|place| listing.index_of(place));
         let index = index.unwrap_or_else(|| listing.hottest());
         let detail = match listing.instructions[index].ran() {
             true => Detail::Hot,
             false => Detail::All,
         };
-        let sheet = Sheet::with_estimates(&listing, &snapshot.estimates, detail);
-        Ok(Self {
+        let sheet = annotated.sheet(detail, width);
+        Self {
             cursor: Cursor {
                 at: sheet.line_of(index),
                 ..Cursor::default()
             },
-            listing,
+            annotated,
             sheet,
             shift: 0,
             search: String::new(),
-            trail: Vec::new(),
             detail,
-            _binary: symbolizer.binary(function.start.binary).clone(),
-        })
-    }
-
-    /// Takes a newer profile's figures.
-    pub fn renew(
-        &mut self,
-        annotator: &mut Annotator,
-        snapshot: &Snapshot,
-        symbolizer: &Symbolizer,
-    ) {
-        if let Ok(listing) = annotator.listing(&snapshot.profile, symbolizer, self.listing.function)
-        {
-            self.listing = listing;
-            self.lay_out(&snapshot.estimates);
+            width,
         }
     }
 
-    pub fn toggle_folding(&mut self, estimates: &Predictability) {
+    /// The start of the function.
+    pub fn site(&self) -> Site {
+        self.annotated.listing.function.start.into()
+    }
+
+    /// Takes a newer profile's figures.
+    pub fn renew(&mut self, annotated: Annotated) {
+        self.annotated = annotated;
+        self.lay_out();
+    }
+
+    /// Fits the sheet to a screen. Scrolling sideways makes room for more of each line.
+    pub fn fit(&mut self, screen_width: usize) {
+        let width = screen_width + usize::from(self.shift);
+        if std::mem::replace(&mut self.width, width) != width {
+            self.lay_out();
+        }
+    }
+
+    pub fn toggle_folding(&mut self) {
         self.detail = match self.detail {
             Detail::All => Detail::Hot,
             Detail::Hot => Detail::All,
         };
-        self.lay_out(estimates);
+        self.lay_out();
     }
 
     /// Makes a new sheet, on which the cursor keeps its instruction and its row of the screen.
-    fn lay_out(&mut self, estimates: &Predictability) {
+    fn lay_out(&mut self) {
         let (index, below) = self.instruction().unwrap_or((0, self.cursor.at));
         let row = self.cursor.at.saturating_sub(self.cursor.top);
-        self.sheet = Sheet::with_estimates(&self.listing, estimates, self.detail);
+        self.sheet = self.annotated.sheet(self.detail, self.width);
         self.cursor.at = (self.sheet.line_of(index) + below).min(self.sheet.lines.len() - 1);
         self.cursor.top = self.cursor.at.saturating_sub(row);
     }
@@ -101,32 +136,31 @@ impl Code {
             .find_map(|(line, below)| Some((line.instruction?, below)))
     }
 
-    /// The branch at the cursor and its target: for an indirect one, that of the cursor's line.
-    pub fn branch(&self) -> Option<(Place, Site)> {
+    /// The target of the branch at the cursor: for an indirect one, that of the cursor's line.
+    pub fn target(&self) -> Option<Site> {
         let (index, below) = self.instruction()?;
-        let instruction = self.listing.instructions.get(index)?;
+        let instruction = self.annotated.listing.instructions.get(index)?;
         let branch = instruction.branch.as_ref()?;
         let target = branch.targets.get(below.saturating_sub(1));
         let direct = branch.to.as_ref().filter(|_| below == 0);
-        let to = direct.or(target.map(|target| &target.to))?;
-        Some((instruction.place, to.site))
-    }
-
-    /// Takes over the history of the previous view, in which the user followed the branch at
-    /// `from`.
-    pub fn come_from(&mut self, mut trail: Vec<Place>, from: Place) {
-        trail.drain(..(trail.len() + 1).saturating_sub(MAX_TRAIL));
-        trail.push(from);
-        self.trail = trail;
+        Some(direct.or(target.map(|target| &target.to))?.site)
     }
 
     /// Moves to the next line with the search text, `skip` lines on or later. Says if there is one.
     pub fn find(&mut self, skip: usize) -> bool {
         let (lines, wanted) = (&self.sheet.lines, self.search.trim().to_lowercase());
+        let has_it = |text: &str| text.to_lowercase().contains(&wanted);
+        // A line may have no room for the functions that were inlined there.
+        let is_inlined_at = |index: usize| {
+            let inlined = &self.annotated.listing.instructions[index].location.inlined;
+            inlined
+                .iter()
+                .any(|it| it.sym.as_deref().is_some_and(has_it))
+        };
         let mut order = (0..lines.len()).map(|step| (self.cursor.at + skip + step) % lines.len());
         let found = order.find(|&number| {
             let text = String::from_iter(lines[number].spans.iter().map(|span| span.1.as_str()));
-            text.to_lowercase().contains(&wanted)
+            has_it(&text) || lines[number].instruction.is_some_and(is_inlined_at)
         });
         self.cursor.at = found.unwrap_or(self.cursor.at);
         found.is_some()

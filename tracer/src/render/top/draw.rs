@@ -7,69 +7,74 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Tabs, Wrap};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::code::Code;
-use super::{Cursor, Top};
+use super::columns::{self, GAP};
+use super::list::{List, Topic};
+use super::view::{Cursor, Page, View};
 use crate::analysis::report::Sort;
 use crate::model::{Printable, Quantity};
-use crate::render::Align;
+use crate::render::fit::fit_name;
 use crate::render::listing::Role;
-use crate::render::pane::{Order, Pane};
+use crate::render::pane::Order;
 
-const GAP: &str = "  ";
-/// A column of names is not cut to less than this to make a table fit.
-const MIN_WIDTH: usize = 12;
 /// How many lines stay in view beyond the cursor.
 const CONTEXT: usize = 3;
+/// How many lines below a table spell out the row at the cursor.
+const DETAIL_LINES: u16 = 2;
+/// Those lines are left out if they would leave fewer rows than this.
+const LEAST_ROWS: u16 = 8;
+/// The name in a title is not cut to less than this.
+const LEAST_TITLE: usize = 24;
 
-const TABLE_KEYS: &str = "q quit  Enter code  Tab view  s sort  / search  p pause  z zero";
+const TABLE_KEYS: &str =
+    "q quit  Enter code  c callers  Tab view  s sort  / search  p pause  z zero";
+const CALLERS_KEYS: &str = "q quit  Esc back  Enter code  c its callers  / search  p pause";
+const OPENING_KEYS: &str = "q quit  Esc cancel";
 const CODE_KEYS: &str =
-    "q quit  Esc back  Enter follow  a all  h hottest  / search  n next  p pause";
+    "q quit  Esc back  Enter follow  c callers  a all  h hottest  / search  n next";
 
-impl Top {
-    /// Draws the whole screen.
+impl View {
     pub fn draw(&mut self, frame: &mut Frame) {
+        (self.width, self.has_changed) = (frame.area().width.into(), false);
         let line = Constraint::Length(1);
         let rows = Layout::vertical([line, line, line, Constraint::Fill(1), line]);
         let [status, title, heading, body, footer] = frame.area().layout(&rows);
         frame.render_widget(self.status(), status);
         frame.render_widget(self.footer(), footer);
-        if let Some(code) = &mut self.code {
-            return draw_code(frame, code, [title, heading, body]);
+        let areas = [title, heading, body];
+        match self.pages.last_mut() {
+            None => draw_list(frame, &mut self.ranking, areas),
+            Some(Page::Callers(list)) => draw_list(frame, list, areas),
+            Some(Page::Opening { .. }) => {
+                frame.render_widget("reading the code and its debug information…".dim(), title);
+            }
+            Some(Page::Code(code)) => draw_code(frame, code, areas),
         }
-        let titles = Pane::ALL.map(|(_, title)| title).into_iter();
-        // Without padding, all tabs fit into 80 columns.
-        let tabs = Tabs::new(titles.chain(["Unpredictable"])).padding("", "");
-        let tabs = tabs.divider("  ").select(self.pane);
-        frame.render_widget(tabs.highlight_style(Style::new().bold().reversed()), title);
-        if self.rows.subjects.is_empty() {
-            let why = Paragraph::new(self.why_empty.as_str()).wrap(Wrap { trim: true });
-            return frame.render_widget(why.dim(), body);
-        }
-        self.draw_table(frame, heading, body);
     }
 
     fn status(&self) -> Line<'_> {
-        let totals = &self.snapshot.profile.totals;
+        let totals = &self.snapshot.totals;
         let state = match (self.paused, self.ended) {
             (true, _) => " PAUSED ".black().on_yellow(),
             (_, true) => " ENDED ".black().on_yellow(),
             _ => " tracer top ".black().on_cyan(),
         };
         let order = match self.settings.order {
-            _ if self.ranked_pane().is_none() => "estimated misses",
-            Order::By(Sort::Count) => "count",
-            Order::By(Sort::Mispredicts) => "mispredicts",
-            Order::By(Sort::Cycles) => "cycles",
-            Order::Name => "name",
+            _ if !self.pages.is_empty() => "",
+            _ if self.ranking.topic == Topic::Unpredictable => ", by estimated misses",
+            Order::By(Sort::Count) => ", by count",
+            Order::By(Sort::Mispredicts) => ", by mispredicts",
+            Order::By(Sort::Cycles) => ", by cycles",
+            Order::Name => ", by name",
         };
         let (samples, branches) = (
             Quantity(totals.samples(), "sample"),
             Quantity(totals.branches.count, "branch"),
         );
         let seconds = self.snapshot.span.as_secs();
-        let counts = format!(" {samples}, {branches} in {seconds} s, by {order} ");
+        let counts = format!(" {samples}, {branches} in {seconds} s{order} ");
         let lost = (self.lost != 0).then(|| format!("{} lost ", self.lost).red());
         let title = format!("· {}", Printable(&self.settings.title)).dim();
         Line::from_iter(
@@ -80,13 +85,14 @@ impl Top {
         )
     }
 
-    fn footer(&mut self) -> Line<'_> {
-        let search = Printable(self.search_text()).to_string();
-        let keys = if self.code.is_some() {
-            CODE_KEYS
-        } else {
-            TABLE_KEYS
+    fn footer(&self) -> Line<'_> {
+        let (search, keys) = match self.pages.last() {
+            None => (self.ranking.search.as_str(), TABLE_KEYS),
+            Some(Page::Callers(list)) => (list.search.as_str(), CALLERS_KEYS),
+            Some(Page::Opening { .. }) => ("", OPENING_KEYS),
+            Some(Page::Code(code)) => (code.search.as_str(), CODE_KEYS),
         };
+        let search = Printable(search).to_string();
         match &self.message {
             _ if self.typing => Line::from_iter([format!("/{search}").into(), " ".reversed()]),
             Some((message, _)) => Printable(message).to_string().yellow().into(),
@@ -94,84 +100,86 @@ impl Top {
             None => Line::from_iter([format!("/{search}  ").yellow(), keys.dim()]),
         }
     }
+}
 
-    fn draw_table(&mut self, frame: &mut Frame, heading: Rect, body: Rect) {
-        let (table, subjects) = (&self.rows.table, &self.rows.subjects);
-        let columns = Vec::from_iter(table.columns());
-        let first: usize = subjects[..self.cursor.at].iter().map(|it| it.lines).sum();
-        let chosen = first..first + subjects[self.cursor.at].lines;
-        let in_view = self.cursor.scroll_to(first, table.rows().len(), body);
-        let lines = Vec::from_iter(table.rows().skip(in_view.start).take(in_view.len()));
-
-        let mut widths = Vec::from_iter(columns.iter().enumerate().map(|(index, column)| {
-            let cells = lines.iter().map(|line| line[index].width());
-            cells.fold(column.title.width(), usize::max)
-        }));
-        let room = usize::from(body.width).saturating_sub(GAP.len() * (widths.len() - 1));
-        widths
-            .iter_mut()
-            .for_each(|it| *it = room.max(MIN_WIDTH).min(*it));
-        while widths.iter().sum::<usize>() > room
-            && let Some(widest) = widths.iter_mut().filter(|it| **it > MIN_WIDTH).max()
-        {
-            *widest -= 1;
-        }
-        let line = |cells: &[&str]| {
-            let cells = cells.iter().zip(&columns).zip(&widths);
-            Line::from_iter(cells.map(|((cell, column), &width)| {
-                let text = Span::from(fit(cell, width, column.align) + GAP);
-                match (column.align, column.title) {
-                    (Align::Right, _) | (_, "Kind") => text,
-                    (_, "Binary" | "From line" | "To line") => text.dim(),
-                    _ => text.cyan(),
-                }
-            }))
-        };
-        let titles = Vec::from_iter(columns.iter().map(|column| column.title));
-        frame.render_widget(plain(line(&titles)).bold(), heading);
-        let lines =
-            lines
-                .iter()
-                .zip(in_view)
-                .map(|(cells, number)| match chosen.contains(&number) {
-                    true => plain(line(cells)).reversed(),
-                    false => line(cells),
-                });
-        frame.render_widget(Paragraph::new(Vec::from_iter(lines)), body);
+fn draw_list(frame: &mut Frame, list: &mut List, [title, heading, body]: [Rect; 3]) {
+    let ranked = &list.ranked;
+    if let Some(tab) = list.topic.tab() {
+        // Without padding, all tabs fit into 80 columns.
+        let tabs = Tabs::new(Topic::tabs().into_iter().map(|(_, title)| title));
+        let tabs = tabs.padding("", "").divider("  ").select(tab);
+        frame.render_widget(tabs.highlight_style(Style::new().bold().reversed()), title);
+    } else if let Some(callee) = &ranked.callee {
+        frame.render_widget(title_line("Callers of ", callee, "", title), title);
     }
+
+    let unnamed = ranked.unnamed.join(", ");
+    let has_details = body.height >= LEAST_ROWS + DETAIL_LINES;
+    let [body, details, progress] = body.layout(&Layout::vertical([
+        Constraint::Fill(1),
+        Constraint::Length(if has_details { DETAIL_LINES } else { 0 }),
+        Constraint::Length((!unnamed.is_empty()).into()),
+    ]));
+    let reading = format!("reading the symbols of {}…", Printable(&unnamed));
+    frame.render_widget(reading.yellow(), progress);
+    if ranked.rows.subjects.is_empty() {
+        let why = Paragraph::new(Printable(&ranked.why_empty).to_string());
+        return frame.render_widget(why.wrap(Wrap { trim: true }).dim(), body);
+    }
+    draw_table(frame, list, [heading, body, details]);
+}
+
+fn draw_table(frame: &mut Frame, list: &mut List, [heading, body, details]: [Rect; 3]) {
+    let (table, subjects) = (&list.ranked.rows.table, &list.ranked.rows.subjects);
+    let first: usize = subjects[..list.cursor.at].iter().map(|it| it.lines).sum();
+    let chosen = first..first + subjects[list.cursor.at].lines;
+    let in_view = list.cursor.scroll_to(first, table.rows().len(), body);
+
+    let columns = columns::fit(table, body.width.into());
+    let line = |row: &[&str]| {
+        let cells = columns::cells(&columns, row).into_iter();
+        Line::from_iter(cells.map(|(column, text)| match Span::from(text + GAP) {
+            text if column.has_names() => text.cyan(),
+            text if column.is_aside() => text.dim(),
+            text => text,
+        }))
+    };
+    let titles = Vec::from_iter(columns.iter().map(|it| it.column.title));
+    frame.render_widget(plain(line(&titles)).bold(), heading);
+    let mut lines = Vec::new();
+    for (row, number) in table.rows().skip(in_view.start).zip(in_view) {
+        lines.push(match chosen.contains(&number) {
+            true => plain(line(&row)).reversed(),
+            false => line(&row),
+        });
+        if number == first {
+            let text = Paragraph::new(columns::details(&columns, &row));
+            frame.render_widget(text.wrap(Wrap { trim: true }).dim(), details);
+        }
+    }
+    frame.render_widget(Paragraph::new(lines), body);
 }
 
 fn plain(line: Line) -> Line<'static> {
     line.to_string().into()
 }
 
-/// Pads text to `width` columns, or cuts it in the middle: a name's end has its offset.
-fn fit(text: &str, width: usize, align: Align) -> String {
-    let mut text = text.to_owned();
-    if text.width() > width {
-        let within = |mut room: usize| {
-            move |c: &char| {
-                let left = room.checked_sub(c.width().unwrap_or(0));
-                left.inspect(|left| room = *left).is_some()
-            }
-        };
-        let tail = Vec::from_iter(text.chars().rev().take_while(within(width / 2)));
-        let head = text.chars().take_while(within((width - 1) / 2));
-        text = head.chain(['…']).chain(tail.into_iter().rev()).collect();
-    }
-    let padding = " ".repeat(width.saturating_sub(text.width()));
-    match align {
-        Align::Left => text + &padding,
-        Align::Right => padding + &text,
-    }
+/// A function's name between other text, shortened so that all of it fits into `area`.
+fn title_line<'a>(before: &'a str, name: &str, after: &'a str, area: Rect) -> Line<'a> {
+    let room = usize::from(area.width).saturating_sub(before.width() + after.width());
+    let name = fit_name(name, room.max(LEAST_TITLE));
+    Line::from_iter([before.into(), name.cyan().bold(), after.into()])
 }
 
 fn draw_code(frame: &mut Frame, code: &mut Code, [title, heading, body]: [Rect; 3]) {
-    let (listing, sheet) = (&code.listing, &code.sheet);
+    code.fit(body.width.into());
+    let (listing, sheet) = (&code.annotated.listing, &code.sheet);
     let binary = Printable(listing.name.short_dso());
     let about = format!(" in {binary}: {}", listing.shares());
-    let name = Line::from_iter([listing.name.to_string().cyan().bold(), about.into()]);
-    frame.render_widget(name, title);
+    frame.render_widget(
+        title_line("", &listing.name.to_string(), &about, title),
+        title,
+    );
     let titles = Paragraph::new(sheet.heading.as_str()).bold();
     frame.render_widget(titles.scroll((0, code.shift)), heading);
 

@@ -1,129 +1,156 @@
 //! What each key does in `top`.
 
-use std::ops::ControlFlow;
-
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::code::Code;
-use super::recent::Recent;
-use super::{Cursor, Top};
-use crate::analysis::annotate::Function;
-use crate::analysis::report::{End, Sort};
-use crate::process::Symbolizer;
+use super::list::{List, Ranked, Topic};
+use super::view::{Cursor, Page, View};
+use crate::analysis::report::Sort;
 use crate::profile::Site;
-use crate::render::pane::{Order, Pane};
+use crate::render::pane::Order;
 
 const MAX_SEARCH: usize = 200;
+const MAX_WAITING_KEYS: usize = 256;
 const SHIFT_STEP: u16 = 8;
 
-impl Top {
-    /// Handles a key, and returns `Break` if the user wants to quit.
-    pub fn press(&mut self, key: KeyEvent, symbolizer: &Symbolizer) -> ControlFlow<()> {
-        self.message = None;
+impl View {
+    pub fn press(&mut self, key: KeyEvent) {
+        (self.message, self.has_changed) = (None, true);
         let is_control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let will_type = self.typing || self.waiting_keys.contains(&KeyCode::Char('/'));
         match key.code {
             // In raw mode, Ctrl-C and Ctrl-\ arrive as keys and not as signals.
-            KeyCode::Char('c' | '\\' | '4') if is_control => return ControlFlow::Break(()),
-            KeyCode::Char('h') if is_control && self.typing => {
-                self.type_key(KeyCode::Backspace, symbolizer);
-            }
+            KeyCode::Char('c' | '\\' | '4') if is_control => self.has_quit = true,
+            KeyCode::Char('h') if is_control && self.typing => self.act(KeyCode::Backspace),
             _ if is_control => {}
-            code if self.typing => self.type_key(code, symbolizer),
-            KeyCode::Char('q' | 'Q') => return ControlFlow::Break(()),
-            code => {
-                let code = match code {
-                    KeyCode::Char(c) => KeyCode::Char(c.to_ascii_lowercase()),
-                    other => other,
-                };
-                if let Err(error) = self.command(code, symbolizer) {
-                    self.tell(format!("{error:#}"));
-                }
+            KeyCode::Char('q' | 'Q') if !will_type => self.has_quit = true,
+            KeyCode::Esc => {
+                self.waiting_keys.clear();
+                self.act(KeyCode::Esc);
             }
+            code if self.waiting_keys.len() < MAX_WAITING_KEYS => {
+                self.waiting_keys.push_back(code);
+                self.press_waiting_keys();
+            }
+            _ => {}
         }
-        ControlFlow::Continue(())
     }
 
-    fn type_key(&mut self, key: KeyCode, symbolizer: &Symbolizer) {
-        let text = self.search_text();
-        match key {
+    pub(super) fn press_waiting_keys(&mut self) {
+        while let Some(&key) = self.waiting_keys.front()
+            && !self.must_wait(key)
+        {
+            self.waiting_keys.pop_front();
+            self.act(key);
+        }
+    }
+
+    /// Whether the key acts on rows or code that a worker has yet to give.
+    fn must_wait(&self, key: KeyCode) -> bool {
+        let needs_rows = matches!(key, KeyCode::Enter | KeyCode::Char('c' | 'C'))
+            || Cursor::default().step(key, 0);
+        matches!(self.pages.last(), Some(Page::Opening { .. }))
+            || self.is_behind_keys && !self.typing && needs_rows
+    }
+
+    fn act(&mut self, key: KeyCode) {
+        self.has_changed = true;
+        let outcome = match key {
+            _ if self.typing => return self.type_key(key),
+            KeyCode::Char(letter) => self.command(KeyCode::Char(letter.to_ascii_lowercase())),
+            _ => self.command(key),
+        };
+        if let Err(error) = outcome {
+            self.tell(format!("{error:#}"));
+        }
+    }
+
+    fn type_key(&mut self, key: KeyCode) {
+        self.typing = matches!(key, KeyCode::Char(_) | KeyCode::Backspace);
+        self.edit_search(|text| match key {
             KeyCode::Char(c) if text.len() < MAX_SEARCH => text.push(c),
             KeyCode::Backspace => drop(text.pop()),
             KeyCode::Esc => text.clear(),
             _ => {}
-        }
-        self.typing = matches!(key, KeyCode::Char(_) | KeyCode::Backspace);
-        match &mut self.code {
-            Some(code) => drop(code.find(0)),
-            None => self.start_over(symbolizer),
+        });
+    }
+
+    /// Changes the search that is in view: the code's or the table's.
+    fn edit_search(&mut self, edit: impl FnOnce(&mut String)) {
+        if let Some(code) = self.code() {
+            edit(&mut code.search);
+            code.find(0);
+        } else if let Some(list) = self.list() {
+            edit(&mut list.search);
+            self.start_over();
         }
     }
 
-    /// The search that is in view: the code's or the table's.
-    pub(super) fn search_text(&mut self) -> &mut String {
-        let of_code = self.code.as_mut().map(|code| &mut code.search);
-        of_code.unwrap_or(&mut self.search)
-    }
-
-    fn command(&mut self, key: KeyCode, symbolizer: &Symbolizer) -> Result<()> {
+    fn command(&mut self, key: KeyCode) -> Result<()> {
+        let has_search = self.list().is_some_and(|list| !list.search.is_empty());
         match key {
+            KeyCode::Char('q') => self.has_quit = true,
             KeyCode::Char('/') => {
                 self.typing = true;
-                self.search_text().clear();
-                self.rank(symbolizer);
+                self.edit_search(String::clear);
             }
-            KeyCode::Char('p' | ' ') => {
-                self.paused = !self.paused;
-                if !self.paused {
-                    self.refresh(symbolizer);
-                }
-            }
+            KeyCode::Char('p' | ' ') => self.set_paused(!self.paused),
             KeyCode::Char('z') if !self.ended => {
-                self.recent = Recent::new(self.settings.window);
-                self.paused = false;
-                self.refresh(symbolizer);
+                self.wants_zero = true;
+                self.set_paused(false);
             }
-            _ if self.code.is_some() => return self.code_command(key, symbolizer),
-            _ => return self.table_command(key, symbolizer),
+            KeyCode::Esc if has_search => self.edit_search(String::clear),
+            KeyCode::Esc | KeyCode::Backspace if !self.pages.is_empty() => self.go_back(),
+            KeyCode::Tab | KeyCode::BackTab | KeyCode::Left | KeyCode::Right
+                if self.pages.is_empty() =>
+            {
+                let (tab, tabs) = (self.ranking.topic.tab().unwrap_or(0), Topic::tabs().len());
+                let is_forward = matches!(key, KeyCode::Tab | KeyCode::Right);
+                self.choose_tab((tab + if is_forward { 1 } else { tabs - 1 }) % tabs);
+            }
+            KeyCode::Char(digit @ '1'..='9') => self.choose_tab(digit as usize - '1' as usize),
+            KeyCode::Char('s') if self.pages.is_empty() => {
+                self.settings.order = self.next_order();
+                self.start_over();
+            }
+            _ if self.code().is_some() => return self.code_command(key),
+            _ => self.list_command(key),
         }
         Ok(())
     }
 
-    fn table_command(&mut self, key: KeyCode, symbolizer: &Symbolizer) -> Result<()> {
-        let panes = Pane::ALL.len() + 1;
-        match key {
-            KeyCode::Tab | KeyCode::Right => self.pane = (self.pane + 1) % panes,
-            KeyCode::BackTab | KeyCode::Left => self.pane = (self.pane + panes - 1) % panes,
-            KeyCode::Char(digit @ '1'..='9') => {
-                self.pane = (digit as usize - '1' as usize).min(panes - 1);
-            }
-            KeyCode::Char('s') => self.settings.order = self.next_order(),
-            KeyCode::Esc => self.search.clear(),
-            KeyCode::Enter => {
-                let subject = self.rows.subjects.get(self.cursor.at);
-                if let Some(site) = subject.and_then(|subject| subject.ends[0]) {
-                    let is_exact = self.ranked_pane().is_none_or(Pane::names_instructions);
-                    self.code = Some(self.open(site, is_exact, symbolizer)?);
-                }
-                return Ok(());
-            }
-            _ => {
-                self.cursor.step(key, self.rows.subjects.len());
-                return Ok(());
-            }
-        }
-        self.start_over(symbolizer);
-        Ok(())
+    fn choose_tab(&mut self, index: usize) {
+        let tabs = Topic::tabs();
+        self.pages.clear();
+        self.ranking.topic = tabs[index.min(tabs.len() - 1)].0;
+        self.ranking.ranked = Ranked::default();
+        self.start_over();
     }
 
-    fn start_over(&mut self, symbolizer: &Symbolizer) {
-        self.cursor.at = 0;
-        self.rank(symbolizer);
+    fn list_command(&mut self, key: KeyCode) {
+        let Some(list) = self.list() else { return };
+        let is_exact = !matches!(list.topic, Topic::Pane(pane) if !pane.names_instructions());
+        match (key, list.site()) {
+            (KeyCode::Enter, Some(site)) => self.open(Page::Opening { site, is_exact }),
+            (KeyCode::Char('c'), Some(site)) => self.open_callers(site),
+            _ => drop(list.cursor.step(key, list.ranked.rows.subjects.len())),
+        }
+    }
+
+    fn open_callers(&mut self, site: Site) {
+        self.open(Page::Callers(Box::new(List::new(Topic::Callers(site)))));
+    }
+
+    fn start_over(&mut self) {
+        if let Some(list) = self.list() {
+            list.cursor.at = 0;
+        }
+        self.ask_for_user();
     }
 
     /// The next order that the profile has data for.
     fn next_order(&self) -> Order {
-        let branches = self.snapshot.profile.totals.branches;
+        let branches = self.snapshot.totals.branches;
         let orders = [
             (Order::By(Sort::Count), true),
             (
@@ -138,52 +165,36 @@ impl Top {
         next.unwrap_or(&orders[0]).0
     }
 
-    fn code_command(&mut self, key: KeyCode, symbolizer: &Symbolizer) -> Result<()> {
-        let Some(code) = &mut self.code else {
+    fn code_command(&mut self, key: KeyCode) -> Result<()> {
+        let Some(code) = self.code() else {
             return Ok(());
         };
         match key {
-            KeyCode::Esc | KeyCode::Backspace => {
-                let mut trail = std::mem::take(&mut code.trail);
-                self.code = None;
-                if let Some(from) = trail.pop() {
-                    let code = self.open(from.into(), true, symbolizer)?;
-                    self.code.insert(code).trail = trail;
-                } else {
-                    self.annotator.forget_types();
-                }
-            }
             KeyCode::Enter => {
-                let (from, to) = code.branch().context("this line has no target to follow")?;
-                let trail = code.trail.clone();
-                let code = self.open(to, true, symbolizer)?;
-                self.code.insert(code).come_from(trail, from);
+                let site = code.target().context("this line has no target to follow")?;
+                let is_exact = true;
+                self.open(Page::Opening { site, is_exact });
             }
-            KeyCode::Char('a') => code.toggle_folding(&self.snapshot.estimates),
-            KeyCode::Char('h') => code.cursor.at = code.sheet.line_of(code.listing.hottest()),
-            KeyCode::Char('n') => anyhow::ensure!(code.find(1), "no line has {}", code.search),
+            KeyCode::Char('c') => {
+                let site = code.site();
+                self.open_callers(site);
+            }
+            KeyCode::Char('a') => code.toggle_folding(),
+            KeyCode::Char('h') => {
+                code.cursor.at = code.sheet.line_of(code.annotated.listing.hottest());
+            }
+            KeyCode::Char('n') => ensure!(code.find(1), "no line has {}", code.search),
             KeyCode::Left => code.shift = code.shift.saturating_sub(SHIFT_STEP),
             KeyCode::Right => code.shift = code.shift.saturating_add(SHIFT_STEP).min(1000),
-            _ => code.cursor.step(key, code.sheet.lines.len()),
+            _ => drop(code.cursor.step(key, code.sheet.lines.len())),
         }
         Ok(())
-    }
-
-    /// The code around `site`, with the cursor on it if `is_exact` and else on the hottest line.
-    fn open(&mut self, site: Site, is_exact: bool, symbolizer: &Symbolizer) -> Result<Code> {
-        let place = site.place();
-        let function = place.and_then(|place| Function::at(symbolizer, place));
-        let function = function.with_context(|| {
-            let name = End::of(symbolizer, site, false);
-            format!("cannot show the code: {name} is in no known function")
-        })?;
-        let (snapshot, place) = (&self.snapshot, place.filter(|_| is_exact));
-        Code::open(&mut self.annotator, snapshot, symbolizer, function, place)
     }
 }
 
 impl Cursor {
-    fn step(&mut self, key: KeyCode, len: usize) {
+    /// Returns whether the key is one that moves.
+    fn step(&mut self, key: KeyCode, len: usize) -> bool {
         let at = match key {
             KeyCode::Up | KeyCode::Char('k') => self.at.saturating_sub(1),
             KeyCode::Down | KeyCode::Char('j') => self.at + 1,
@@ -191,8 +202,9 @@ impl Cursor {
             KeyCode::PageDown => self.at + self.page,
             KeyCode::Home => 0,
             KeyCode::End => len,
-            _ => self.at,
+            _ => return false,
         };
         self.at = at.min(len.saturating_sub(1));
+        true
     }
 }

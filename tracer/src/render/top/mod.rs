@@ -1,32 +1,45 @@
 //! `tracer top`: a live view of a stream of samples.
 //!
-//! [`Top`] holds the state and answers keys. It knows nothing of capture, and [`Screen`] alone
-//! touches the terminal.
+//! ```text
+//! Top counts samples --snapshots--> View answers keys and draws --questions--> a worker for tables
+//! on the capture's thread           on any thread               <--answers---  a worker for code
+//! ```
+//!
+//! Only the workers read symbols and DWARF, so neither the counting nor the keys wait for those.
+//! [`Screen`] alone touches the terminal.
 
 mod code;
+mod columns;
+mod console;
 mod draw;
 mod keys;
+mod list;
 mod recent;
 mod screen;
+mod view;
+mod worker;
 
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use ratatui::Frame;
+use ratatui::crossterm::event::KeyEvent;
+
+pub use console::Console;
 pub use screen::Screen;
 
-use super::pane::{Order, Pane, Query, Rows};
+use super::pane::Order;
 use crate::analysis::annotate::Annotator;
 use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::render::Table;
-use code::Code;
-use recent::{Recent, Snapshot};
+use recent::Recent;
+use view::View;
 
-/// How many rows can be scrolled through. A search reaches the others.
-const MAX_ROWS: usize = 1000;
 /// How often the view is renewed: while it is empty, and after that.
 const REFRESH: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
-const MESSAGE_TIME: Duration = Duration::from_secs(5);
-/// The time between two renewals of the view is at least this many times what the last one took.
+/// The time between two renewals is at least this many times what the last one took.
 const DUTY: u32 = 10;
 
 /// How the view starts.
@@ -44,59 +57,29 @@ pub struct Settings {
 
 /// The live view.
 pub struct Top {
-    settings: Settings,
     recent: Recent,
-    snapshot: Snapshot,
     next_refresh: Instant,
-    annotator: Annotator,
-    /// An index into [`Pane::ALL`], or one past it for the unpredictable branches.
-    pane: usize,
-    rows: Rows,
-    /// Why there are no rows.
-    why_empty: String,
-    cursor: Cursor,
-    search: String,
-    /// The annotated code, which covers the table while it is open.
-    code: Option<Code>,
-    /// Keys go to the search text.
-    typing: bool,
-    paused: bool,
-    ended: bool,
-    /// The samples that the capture has dropped since it began.
-    lost: u64,
-    /// What to tell the user, and since when. Untrusted.
-    message: Option<(String, Instant)>,
+    view: SharedView,
 }
 
-/// A position in a list that scrolls.
-#[derive(Clone, Copy, Debug, Default)]
-struct Cursor {
-    at: usize,
-    /// The first line in view, and how many were in view when it was last drawn.
-    top: usize,
-    page: usize,
+#[derive(Clone)]
+struct SharedView(Arc<Mutex<View>>);
+
+impl SharedView {
+    fn lock(&self) -> MutexGuard<'_, View> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Top {
     /// An empty view. Without `branches` it starts on the functions.
     pub fn new(settings: Settings, annotator: Annotator, branches: bool) -> Self {
+        let recent = Recent::new(settings.window);
+        let view = View::new(settings, annotator.into_sources(), branches);
         Self {
-            recent: Recent::new(settings.window),
-            settings,
-            snapshot: Snapshot::default(),
+            recent,
             next_refresh: Instant::now(),
-            annotator,
-            pane: usize::from(!branches),
-            rows: Rows::default(),
-            why_empty: String::new(),
-            cursor: Cursor::default(),
-            search: String::new(),
-            code: None,
-            typing: false,
-            paused: false,
-            ended: false,
-            lost: 0,
-            message: None,
+            view: SharedView(Arc::new(Mutex::new(view))),
         }
     }
 
@@ -105,89 +88,72 @@ impl Top {
         self.recent.add(event, symbolizer);
     }
 
-    /// Lets time pass, with `lost` samples dropped so far. Says whether the view has changed.
+    /// Lets time pass, with `lost` samples dropped so far. Says whether the view has changed since
+    /// it was last drawn. Rows and code come some ticks after the key that asks for them.
     pub fn tick(&mut self, symbolizer: &Symbolizer, lost: u64) -> bool {
-        if self.ended {
-            return false;
+        let mut view = self.view.lock();
+        let (paused, ended) = (view.paused, view.ended);
+        if std::mem::take(&mut view.wants_zero) {
+            self.recent.clear();
+            self.next_refresh = Instant::now();
         }
-        self.recent.age(symbolizer);
-        self.message
-            .take_if(|(_, since)| since.elapsed() > MESSAGE_TIME);
-        let is_due = !self.paused && Instant::now() >= self.next_refresh;
-        if is_due {
-            self.lost = lost;
-            self.refresh(symbolizer);
+        drop(view);
+        if !ended {
+            self.recent.age(symbolizer);
+            if !paused && Instant::now() >= self.next_refresh {
+                self.refresh(symbolizer);
+                self.view.lock().lost = lost;
+            }
         }
-        is_due
+        self.view.lock().poll()
+    }
+
+    /// Handles a key, and returns `Break` if the user wants to quit.
+    pub fn press(&mut self, key: KeyEvent, _: &Symbolizer) -> ControlFlow<()> {
+        let mut view = self.view.lock();
+        view.press(key);
+        match std::mem::take(&mut view.has_quit) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        }
+    }
+
+    /// Draws the whole screen.
+    pub fn draw(&mut self, frame: &mut Frame) {
+        self.view.lock().draw(frame);
     }
 
     /// Shows a message for some seconds, or until the next key.
     pub fn tell(&mut self, message: String) {
-        self.message = Some((message, Instant::now()));
+        self.view.lock().tell(message);
+    }
+
+    /// What the view has told the user of files that could not be used, since the last call. Untrusted.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.view.lock().notices)
     }
 
     /// Notes that no more events will come. Says whether the user is in the middle of reading.
     pub fn end(&mut self, symbolizer: &Symbolizer) -> bool {
-        self.ended = true;
-        if !self.paused {
-            self.refresh(symbolizer);
-        }
-        self.paused || self.typing || self.code.is_some()
+        self.refresh(symbolizer);
+        let mut view = self.view.lock();
+        view.ended = true;
+        view.is_being_read()
     }
 
-    /// The hottest rows of the current pane.
-    pub fn into_table(mut self, symbolizer: &Symbolizer, limit: usize) -> Table {
-        self.query(symbolizer, limit).unwrap_or_default().table
+    /// The hottest rows of the current pane. This does wait for their names.
+    pub fn into_table(self, symbolizer: &Symbolizer, limit: usize) -> Table {
+        let view = self.view.lock();
+        let (snapshot, question) = (&view.snapshot, view.ranking.question(&view.settings));
+        let rows = question.rows(&snapshot.profile(), &snapshot.estimates, symbolizer, limit);
+        rows.unwrap_or_default().table
     }
 
     fn refresh(&mut self, symbolizer: &Symbolizer) {
         let start = Instant::now();
-        self.snapshot = self.recent.snapshot(symbolizer);
-        self.rank(symbolizer);
-        if let Some(code) = &mut self.code {
-            code.renew(&mut self.annotator, &self.snapshot, symbolizer);
-        }
-        let interval = REFRESH[usize::from(self.snapshot.profile.totals.samples() != 0)];
+        let snapshot = self.recent.snapshot(symbolizer);
+        let interval = REFRESH[usize::from(snapshot.totals.samples() != 0)];
         self.next_refresh = start + interval.max(start.elapsed() * DUTY);
-    }
-
-    fn query(&mut self, symbolizer: &Symbolizer, limit: usize) -> anyhow::Result<Rows> {
-        let query = Query {
-            order: self.settings.order,
-            search: &self.search,
-            limit,
-            lines: self.settings.lines,
-        };
-        match self.ranked_pane() {
-            Some(pane) => pane.rank(&self.snapshot.profile, symbolizer, query),
-            None => Ok(Rows::of_estimates(
-                &self.snapshot.estimates,
-                symbolizer,
-                query,
-            )),
-        }
-    }
-
-    /// The pane in view, or `None` if that is the one of unpredictable branches.
-    fn ranked_pane(&self) -> Option<Pane> {
-        Pane::ALL.get(self.pane).map(|(pane, _)| *pane)
-    }
-
-    /// Renews the rows. A cursor that has left the first row stays with its row.
-    fn rank(&mut self, symbolizer: &Symbolizer) {
-        let chosen = self.rows.subjects.get(self.cursor.at).copied();
-        let rows = self.query(symbolizer, MAX_ROWS);
-        self.why_empty = match &rows {
-            _ if self.snapshot.profile.totals.samples() == 0 => "waiting for samples".into(),
-            Err(error) => error.to_string(),
-            Ok(rows) if rows.total != 0 => "no row matches the search".into(),
-            Ok(_) => "nothing of this kind has been sampled".into(),
-        };
-        self.rows = rows.unwrap_or_default();
-        let subjects = &self.rows.subjects;
-        let chosen = chosen.filter(|_| self.cursor.at != 0);
-        let moved = chosen.and_then(|old| subjects.iter().position(|new| new.ends == old.ends));
-        let last = subjects.len().saturating_sub(1);
-        self.cursor.at = moved.unwrap_or(self.cursor.at.min(last));
+        self.view.lock().take_snapshot(snapshot);
     }
 }

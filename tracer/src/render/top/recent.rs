@@ -1,14 +1,15 @@
 //! Counts the recent part of an endless stream, in bounded memory.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::analysis::predictability::Predictability;
-use crate::binary::Binary;
+use crate::binary::{BinaryId, BinaryRef, Search};
 use crate::model::Event;
 use crate::process::Symbolizer;
-use crate::profile::{Aggregator, PathCounts, Profile};
+use crate::profile::{
+    Aggregator, Block, Edge, Hit, PathCounts, Profile, Site, Stack, Totals, Weight,
+};
 
 /// Past this many distinct branches or addresses, the coldest are forgotten.
 const MAX_ENTRIES: usize = 50_000;
@@ -33,21 +34,46 @@ impl Count {
     fn new() -> Self {
         Self {
             since: Instant::now(),
-            aggregator: Aggregator::default(),
+            aggregator: Aggregator::with_stacks(),
             paths: PathCounts::with_limit(MAX_PATHS),
         }
     }
 }
 
-/// The profile at one moment.
+/// The profile at one moment, in a form that other threads can share.
 #[derive(Default)]
 pub struct Snapshot {
-    pub profile: Profile,
+    edges: Vec<Edge>,
+    blocks: Vec<Block>,
+    hits: Vec<Hit>,
+    /// The frames, the event and the weight of each call stack that has a caller.
+    stacks: Vec<(Vec<Site>, usize, Weight)>,
+    pub totals: Totals,
     pub estimates: Predictability,
     /// How much time it covers.
     pub span: Duration,
     /// Holding the binaries lets a paused view keep the names of processes that have ended.
-    _binaries: Vec<Rc<Binary>>,
+    pub binaries: Vec<(BinaryId, BinaryRef)>,
+    /// Where to look for their files.
+    pub search: Search,
+}
+
+impl Snapshot {
+    pub fn profile(&self) -> Profile {
+        let stacks = self.stacks.iter().map(|(frames, event, weight)| Stack {
+            comm: None,
+            event: *event,
+            frames: frames.as_slice().into(),
+            weight: *weight,
+        });
+        Profile {
+            edges: self.edges.clone(),
+            blocks: self.blocks.clone(),
+            hits: self.hits.clone(),
+            stacks: stacks.collect(),
+            totals: self.totals.clone(),
+        }
+    }
 }
 
 impl Recent {
@@ -57,6 +83,10 @@ impl Recent {
             older: Count::new(),
             younger: None,
         }
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.window);
     }
 
     fn counts(&mut self) -> impl Iterator<Item = &mut Count> {
@@ -89,16 +119,32 @@ impl Recent {
     }
 
     pub fn snapshot(&self, symbolizer: &Symbolizer) -> Snapshot {
-        let profile = self.older.aggregator.profile(symbolizer);
-        let ends = profile.edges.iter().flat_map(|edge| [edge.from, edge.to]);
-        let sites = ends.chain(profile.hits.iter().map(|hit| hit.site));
+        // Hardware's ranges are checked against the bounds of functions, which `.eh_frame` has too.
+        let profile = symbolizer.deferring_names(|| self.older.aggregator.profile(symbolizer));
+        let ends = profile.edges.iter().map(|edge| [edge.from, edge.to]);
+        let ends = ends.chain(self.older.paths.edges().iter().map(|it| [it.from, it.to]));
+        let frames = profile
+            .stacks
+            .iter()
+            .flat_map(|it| it.frames.iter().copied());
+        let hits = profile.hits.iter().map(|hit| hit.site);
+        let sites = ends.flatten().chain(frames).chain(hits);
         let ids = BTreeSet::from_iter(sites.filter_map(|site| Some(site.place()?.binary)));
-        let binaries = ids.into_iter().map(|id| symbolizer.binary(id).clone());
+        let binaries = ids
+            .into_iter()
+            .map(|id| (id, symbolizer.binary(id).to_ref()));
+        let stacks = profile.stacks.iter().filter(|it| it.frames.len() > 1);
+        let stacks = stacks.map(|it| (it.frames.to_vec(), it.event, it.weight));
         Snapshot {
-            _binaries: binaries.collect(),
+            binaries: binaries.collect(),
+            search: symbolizer.search().clone(),
             span: self.older.since.elapsed(),
             estimates: Predictability::new(&self.older.paths),
-            profile,
+            stacks: stacks.collect(),
+            edges: profile.edges,
+            blocks: profile.blocks,
+            hits: profile.hits,
+            totals: profile.totals,
         }
     }
 }
@@ -108,7 +154,6 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::binary::Search;
     use crate::model::{Arch, Branch, EventInfo, RuntimeAddr, Sample, Source, StackKind};
 
     fn sample(addresses: impl Iterator<Item = u64>) -> Event {
@@ -138,7 +183,7 @@ mod tests {
             recent.add(&sample(new.chain([7])), &symbolizer);
             recent.age(&symbolizer);
         }
-        let edges = recent.snapshot(&symbolizer).profile.edges;
+        let edges = recent.snapshot(&symbolizer).edges;
         assert!(edges.len() <= MAX_ENTRIES);
         assert_eq!(edges[0].tally.count, 150);
     }
@@ -150,7 +195,7 @@ mod tests {
         recent.add(&sample(7..8), &symbolizer);
         for expected in [1, 0] {
             recent.age(&symbolizer);
-            assert_eq!(recent.snapshot(&symbolizer).profile.edges.len(), expected);
+            assert_eq!(recent.snapshot(&symbolizer).edges.len(), expected);
         }
     }
 }

@@ -68,6 +68,11 @@ impl Screen {
         self.signalled.load(Ordering::Relaxed)
     }
 
+    /// The flag behind [`Self::is_interrupted`], for another thread.
+    pub(super) fn interruption(&self) -> Arc<AtomicBool> {
+        self.signalled.clone()
+    }
+
     /// The keys and changes of size that have come, or else the first to come within `patience`.
     pub fn input(&self, patience: Duration) -> io::Result<Vec<Event>> {
         match self.input.recv_timeout(patience) {

@@ -1,0 +1,121 @@
+//! Fits a table to the screen. Names come first: other columns give way before those are cut short.
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::render::fit::{cut_end, fit_name, split_offset};
+use crate::render::{Align, Column, Table};
+
+pub const GAP: &str = "  ";
+/// Other columns are hidden until each column of names has this much room, or all that it needs.
+const NAME_WIDTH: usize = 24;
+
+const NAMES: [&str; 6] = ["Source", "Target", "Start", "End", "Function", "Caller"];
+const SOURCE_LINES: [&str; 2] = ["From line", "To line"];
+/// The columns that are hidden first, in this order. The rest go from the right.
+const EXPENDABLE: [&str; 8] = [
+    "To line",
+    "Binary",
+    "Count",
+    "Branches",
+    "Samples",
+    "Calls",
+    "Executions",
+    "Est. misses",
+];
+
+/// A column, with the room that it gets. A hidden one gets none.
+pub struct Fitted<'a> {
+    pub column: Column<'a>,
+    pub width: usize,
+}
+
+impl Fitted<'_> {
+    pub fn has_names(&self) -> bool {
+        NAMES.contains(&self.column.title)
+    }
+
+    pub fn is_aside(&self) -> bool {
+        self.column.title == "Binary" || SOURCE_LINES.contains(&self.column.title)
+    }
+
+    fn least_width(&self) -> usize {
+        match self.has_names() || self.is_aside() {
+            true => self.width.min(NAME_WIDTH),
+            false => self.width,
+        }
+    }
+
+    /// Pads or shortens a cell. `first_name` is the row's first name, if that is in another column.
+    fn cell(&self, text: &str, first_name: Option<&str>) -> String {
+        let (function, offset) = split_offset(text);
+        let is_same = first_name.is_some_and(|name| split_offset(name).0 == function);
+        let text = match self.has_names() {
+            // Two cut names could not be seen to be the same.
+            true if is_same && !offset.is_empty() && text.width() > self.width => {
+                cut_end(offset, self.width)
+            }
+            true => fit_name(text, self.width),
+            false => cut_end(text, self.width),
+        };
+        let padding = " ".repeat(self.width.saturating_sub(text.width()));
+        match self.column.align {
+            Align::Left => text + &padding,
+            Align::Right => padding + &text,
+        }
+    }
+}
+
+/// Every column of `table`. All rows count, so that columns hold still while the user scrolls.
+pub fn fit(table: &Table, screen_width: usize) -> Vec<Fitted<'_>> {
+    let mut columns = Vec::from_iter(table.columns().map(|column| Fitted {
+        width: column.title.width(),
+        column,
+    }));
+    for row in table.rows() {
+        for (column, cell) in columns.iter_mut().zip(row) {
+            column.width = column.width.max(cell.width().min(screen_width));
+        }
+    }
+    let overflows = |columns: &[Fitted], width: fn(&Fitted) -> usize| {
+        let shown = columns.iter().filter(|it| it.width != 0);
+        shown.map(|it| width(it) + GAP.len()).sum::<usize>() > screen_width + GAP.len()
+    };
+    let index_of = |title: &&str| columns.iter().position(|it| it.column.title == *title);
+    let is_figure = |&index: &usize| !columns[index].has_names() && !columns[index].is_aside();
+    let figures = (1..columns.len()).rev().filter(is_figure);
+    for index in Vec::from_iter(EXPENDABLE.iter().filter_map(index_of).chain(figures)) {
+        if overflows(&columns, |it| it.least_width()) {
+            columns[index].width = 0;
+        }
+    }
+    while overflows(&columns, |it| it.width) {
+        let texts = columns
+            .iter_mut()
+            .filter(|it| it.has_names() || it.is_aside());
+        match texts.max_by_key(|it| it.width) {
+            Some(widest) if widest.width > 1 => widest.width -= 1,
+            _ => break,
+        }
+    }
+    columns
+}
+
+/// The cells of a row in the columns that are shown.
+pub fn cells<'a>(columns: &'a [Fitted], row: &[&str]) -> Vec<(&'a Fitted<'a>, String)> {
+    let (mut cells, mut first_name) = (Vec::new(), None);
+    for (column, &text) in columns.iter().zip(row).filter(|(it, _)| it.width != 0) {
+        cells.push((column, column.cell(text, first_name)));
+        first_name = first_name.or(column.has_names().then_some(text));
+    }
+    cells
+}
+
+/// What a row has that its cells may not show: its whole names, and its hidden columns.
+pub fn details(columns: &[Fitted], row: &[&str]) -> String {
+    let cells = columns.iter().zip(row).filter(|(_, text)| !text.is_empty());
+    let names = cells.clone().filter(|(column, _)| column.has_names());
+    let names = Vec::from_iter(names.map(|(_, text)| *text)).join(" → ");
+    let hidden = cells.filter(|(column, _)| column.width == 0);
+    let hidden = hidden.map(|(it, text)| format!("{} {text}", it.column.title));
+    Vec::from_iter(hidden.chain([names])).join(" · ")
+}
