@@ -7,13 +7,24 @@ use std::time::{Duration, Instant};
 use super::table::SendableTable;
 use super::{Binary, BinaryId, BinaryRef, Catalog, Miss, Search};
 
-/// How many binaries are read at once. A slow download holds up only its own.
-const MAX_THREADS: usize = 8;
+/// How many binaries are read at once. It is high so that those which wait for a slow download
+/// seldom keep the others from starting.
+const MAX_THREADS: usize = 32;
+
+/// How far a [`NameReader`] has got with one binary.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Deferral {
+    #[default]
+    NotAsked,
+    Wanted,
+    Done,
+}
 
 /// What one thread has read.
 struct Names {
     binary: BinaryId,
-    table: Result<SendableTable, Miss>,
+    /// `None` if the file was not found.
+    table: Option<Result<SendableTable, Miss>>,
     is_stripped: bool,
     notices: Vec<String>,
 }
@@ -78,7 +89,7 @@ fn read(id: BinaryId, reference: &BinaryRef, search: Search) -> Names {
     let binary = catalog.get(own_id);
     Names {
         binary: id,
-        table: binary.read_table().flatten().map(SendableTable::from),
+        table: binary.read_table().ok().map(|it| it.map(Into::into)),
         is_stripped: binary.image.get().is_some_and(|it| it.lacks_names.get()),
         notices: catalog.notices().take(),
     }
@@ -87,19 +98,26 @@ fn read(id: BinaryId, reference: &BinaryRef, search: Search) -> Names {
 impl Binary {
     /// Whether its symbols were asked for while they were deferred, and have not come yet.
     pub fn awaits_names(&self) -> bool {
-        self.was_deferred.get() && self.table.get().is_none()
+        self.deferral.get() == Deferral::Wanted && self.table.get().is_none()
     }
 
     /// Whether its symbols are not to be read on this thread. If so, they are noted as wanted.
     pub(super) fn defers_names(&self) -> bool {
-        let defers =
-            self.finder.defers_names.get() && self.table.get().is_none() && !self.is_generated();
-        self.was_deferred.update(|was| was || defers);
+        let defers = self.finder.defers_names.get()
+            && self.deferral.get() != Deferral::Done
+            && self.table.get().is_none()
+            && !self.is_generated();
+        if defers {
+            self.deferral.set(Deferral::Wanted);
+        }
         defers
     }
 
     fn take_names(&self, names: Names) {
-        let _ = self.table.set(names.table.map(Into::into));
+        self.deferral.set(Deferral::Done);
+        if let Some(table) = names.table {
+            let _ = self.table.set(table.map(Into::into));
+        }
         if names.is_stripped
             && let Ok(image) = self.image()
         {

@@ -11,6 +11,10 @@ impl Binary {
             return Ok(image);
         }
         while let Some(mapping) = self.mappings.borrow().get(self.failures.get()) {
+            // A file that the capture does not hold open may have to be downloaded.
+            if !matches!(mapping.origin, Origin::Opened(_)) && self.defers_names() {
+                return Err(Miss::NoFile);
+            }
             match self.find_image(mapping) {
                 Ok(image) => return Ok(self.image.get_or_init(|| image)),
                 Err(miss) => self.last_failure.set(miss),

@@ -43,6 +43,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::model::{Arch, BuildId, FileOffset, Mapping, Origin, Vaddr};
+use background::Deferral;
 use image::Image;
 use jitdump::JitDump;
 use namesakes::{Compilations, Namesake};
@@ -106,8 +107,7 @@ pub struct Binary {
     last_failure: Cell<Miss>,
     image: OnceCell<Image>,
     table: OnceCell<Result<SymbolTable, Miss>>,
-    /// Its symbols were asked for, and left for a [`NameReader`] to read.
-    was_deferred: Cell<bool>,
+    deferral: Cell<Deferral>,
     unwind_ranges: OnceCell<Vec<Range<FileOffset>>>,
     namesake: Namesake,
     compilations: RefCell<Compilations>,
@@ -140,7 +140,7 @@ impl Binary {
             last_failure: Cell::new(Miss::NoCode),
             image: OnceCell::new(),
             table: OnceCell::new(),
-            was_deferred: Cell::new(false),
+            deferral: Cell::default(),
             unwind_ranges: OnceCell::new(),
             namesake: Namesake::default(),
             compilations: RefCell::default(),

@@ -189,7 +189,21 @@ impl NamePattern {
         let has_parameters = || self.text.contains('(') && symbol.name.contains(&self.keyword);
         symbol.is_called(&self.text)
             || self.matches_name(&symbol.name)
+            || self.ends_word_of(&symbol.name)
             || has_parameters() && self.matches_name(&symbol.signature())
+    }
+
+    /// Go and JITs have their own ways to write a scope: `main.fib`, `int Demo.fib(int)`,
+    /// `JS:*fib /app.js:1:13` and `py::fib:/app.py` are all `fib`.
+    fn ends_word_of(&self, name: &str) -> bool {
+        let is_candidate = name.contains(&self.text) && !name.contains('<');
+        let mut words = name.split(' ').filter(|_| is_candidate);
+        words.any(|word| {
+            let word = word.split_once(":/").map_or(word, |(before, _file)| before);
+            let parameters = word.rfind('(').filter(|&at| !word[..at].ends_with('.'));
+            let scope = word[..parameters.unwrap_or(word.len())].strip_suffix(&self.text);
+            scope.is_some_and(|scope| scope.ends_with(['.', ':', ';', '*', '~', '^', '+']))
+        })
     }
 
     /// Like [`Self::matches`], for a name that is already demangled.
@@ -242,6 +256,15 @@ mod tests {
         }
         let nested = format!("{}a{}", "<".repeat(9000), ">".repeat(9000));
         assert_eq!(plain_parts(&nested).len(), 1);
+    }
+
+    #[test]
+    fn other_languages_end_a_scope_in_other_ways() {
+        let is_fib = |name| NamePattern::new("fib").ends_word_of(name);
+        let right = "main.fib|a/b.(*T).fib|int A.fib(int, int)|JS:*fib /a.js:1:3|py::fib:/a.py";
+        let wrong = "main.myfib|fib A.run(fib)|JS:*run /fib:1:3|py::run:/a.fib|JS:*fibo a.js:1";
+        right.split('|').for_each(|it| assert!(is_fib(it), "{it}"));
+        wrong.split('|').for_each(|it| assert!(!is_fib(it), "{it}"));
     }
 
     #[test]

@@ -12,6 +12,11 @@ pub fn cut_end(text: &str, width: usize) -> String {
     cut(text, width, 0)
 }
 
+/// Cuts out the middle.
+pub fn cut_middle(text: &str, width: usize) -> String {
+    cut(text, width, width / 2)
+}
+
 /// Replaces the middle with `…`, so that up to `tail` columns of the end stay.
 fn cut(text: &str, width: usize, tail: usize) -> String {
     if text.width() <= width {
@@ -64,7 +69,7 @@ fn shorten(name: &str, width: usize, most_parts: usize) -> String {
             format!("{}::{last}", cut_end(scope, room - last.width() - 2))
         }
         [] => cut_end(function, room),
-        [last] | [_, last] => cut(last, room, room / 2),
+        [last] | [_, last] => cut_middle(last, room),
         _ => parts.join("::"),
     };
     cut_end(&(short + offset), width)

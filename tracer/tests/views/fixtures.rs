@@ -59,7 +59,11 @@ impl Program {
     }
 
     pub fn at(&self, name: &str) -> RuntimeAddr {
-        let (elf, vaddr) = (self.elf(), self.range(name).start);
+        self.loaded(self.range(name).start)
+    }
+
+    fn loaded(&self, vaddr: u64) -> RuntimeAddr {
+        let elf = self.elf();
         let mut segments = elf.segments();
         let segment = segments.find(|it| (it.address()..it.address() + it.size()).contains(&vaddr));
         let segment = segment.unwrap();
@@ -68,6 +72,23 @@ impl Program {
 
     /// Writes a recording with a sample for each call stack, given innermost first.
     pub fn record(&self, path: PathBuf, stacks: &[&[&str]]) -> PathBuf {
+        let chains = stacks.iter().map(|stack| {
+            let callers = stack[1..].iter().map(|it| RuntimeAddr(self.at(it).0 + 1));
+            [self.at(stack[0])].into_iter().chain(callers).collect()
+        });
+        self.record_chains(path, chains)
+    }
+
+    /// Writes a recording with a sample at each of these addresses, as objdump shows them.
+    pub fn record_at(&self, path: PathBuf, addresses: &[u64]) -> PathBuf {
+        self.record_chains(path, addresses.iter().map(|&it| vec![self.loaded(it)]))
+    }
+
+    fn record_chains(
+        &self,
+        path: PathBuf,
+        chains: impl Iterator<Item = Vec<RuntimeAddr>>,
+    ) -> PathBuf {
         let event = scene::event(StackKind::Consecutive);
         let mapping = Mapping {
             time: Timestamp(0),
@@ -81,11 +102,10 @@ impl Program {
             inode: None,
             origin: Origin::Recorded,
         };
-        let samples = stacks.iter().zip(1000..).map(|(stack, time)| {
-            let callers = stack[1..].iter().map(|it| RuntimeAddr(self.at(it).0 + 1));
-            let ip = self.at(stack[0]);
+        let samples = chains.zip(1000..).map(|(call_chain, time)| {
+            let ip = call_chain[0];
             Event::Sample(Sample {
-                call_chain: [ip].into_iter().chain(callers).collect(),
+                call_chain,
                 ..scene::sample(&event, time, ip, Vec::new())
             })
         });

@@ -2,9 +2,12 @@
 
 mod annotate;
 mod browser;
+mod callers;
 mod disassembly;
 mod fixtures;
 mod html;
+mod inlined;
+mod namesakes;
 mod naming;
 #[path = "../recordings/scene.rs"]
 mod scene;

@@ -53,6 +53,30 @@ fn partial_and_ambiguous_names_list_the_candidates() {
 }
 
 #[test]
+fn candidates_are_those_that_ran() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = Program::build("g++ -O2", "shapes.cpp", folder.path());
+    let recording = program.record(folder.path().join("data"), &[&[OF_INT]]);
+    let message = fail(&mut annotate(&recording, "meas", ""));
+    assert!(
+        message.contains("measure(int)") && !message.contains("double"),
+        "{message}"
+    );
+    let message = fail(&mut annotate(&recording, "gro", ""));
+    assert!(
+        message.contains("no function that ran matches gro"),
+        "{message}"
+    );
+    assert!(!message.contains("grow<Shape>"), "{message}");
+
+    let idle = succeed(&mut annotate(&recording, "grow", ""));
+    assert!(
+        idle.stderr.contains("grow<Shape> was not seen to run"),
+        "{idle:?}"
+    );
+}
+
+#[test]
 fn a_stripped_function_is_found_by_address_from_the_unwind_table() {
     let folder = tempfile::tempdir().unwrap();
     let program = Program::build("g++ -O2", "shapes.cpp", folder.path());

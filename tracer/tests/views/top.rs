@@ -1,13 +1,16 @@
 //! `top` on a live program, in tmux.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::{Child, Command};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{self, compile, fail, installed, privileged};
+use crate::support::{self, compile, fail, installed, privileged, succeed};
 use crate::tmux::Tmux;
 
 /// `shapes`, running until this is dropped.
@@ -54,9 +57,9 @@ fn wait_for_exit(tmux: &Tmux, status: u8) -> String {
     screen
 }
 
-/// The lines between the headings and the keys.
+/// The lines between the headings and the details of the chosen row.
 fn rows(screen: &str) -> Vec<&str> {
-    let lines = screen.lines().take(49).skip(3);
+    let lines = screen.lines().take(screen.lines().count() - 3).skip(3);
     lines.filter(|line| !line.trim().is_empty()).collect()
 }
 
@@ -70,7 +73,8 @@ fn keys_pause_sort_search_and_open_the_code() {
     let Some(tmux) = set_up() else { return };
     let target = busy(&tmux);
     start(&tmux, &format!("-p {}", target.0.id()));
-    tmux.wait_until(|screen| screen.contains("ind_jump") && samples(screen) > 50);
+    tmux.wait_until(|screen| screen.contains("grow<Shape>") && screen.contains("ind_jump"));
+    tmux.wait_until(|screen| samples(screen) > 50 && !screen.contains("reading"));
 
     tmux.press(&["p"]);
     tmux.wait_until(|screen| screen.contains("PAUSED") && screen.contains("q quit"));
@@ -116,6 +120,19 @@ fn keys_pause_sort_search_and_open_the_code() {
     tmux.wait_for("measure in shapes");
     tmux.press(&["Escape"]);
     tmux.wait_for("grow<Shape> in shapes");
+    tmux.press(&["c"]);
+    let callers = tmux.wait_for("Callers of grow<Shape>");
+    let words = Vec::from_iter(rows(&callers).iter().flat_map(|it| it.split_whitespace()));
+    assert!(
+        matches!(words[..], ["100.0%", _, "main", "shapes"]),
+        "{callers}"
+    );
+    tmux.press(&["Enter"]);
+    tmux.wait_for("grow(a, step);");
+    for page in ["Callers of", "grow<Shape> in shapes"] {
+        tmux.press(&["Escape"]);
+        tmux.wait_for(page);
+    }
     tmux.press(&["Escape"]);
     tmux.wait_for("Of branches");
 
@@ -127,6 +144,65 @@ fn keys_pause_sort_search_and_open_the_code() {
     tmux.wait_until(|screen| samples(screen) > samples(&paused));
     tmux.press(&["q"]);
     assert!(wait_for_exit(&tmux, 0).contains("0 lost"));
+}
+
+/// A debuginfod server that has one file, and holds that back until it is sent to the server.
+fn slow_server(build_id: String) -> (String, mpsc::Sender<Vec<u8>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (release, file) = mpsc::channel();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let request = String::from_iter(lines.take_while(|line| !line.is_empty()));
+            let (status, body) = match request.contains(&build_id) {
+                true => ("200 OK", file.recv().unwrap_or_default()),
+                false => ("404 Not Found", Vec::new()),
+            };
+            let length = body.len();
+            let head = format!(
+                "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
+            );
+            let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+        }
+    });
+    (url, release)
+}
+
+#[test]
+fn rows_and_keys_do_not_wait_for_symbols() {
+    let Some(tmux) = set_up() else { return };
+    let unstripped = fs::read(tmux.path("shapes")).unwrap();
+    succeed(Command::new("strip").arg(tmux.path("shapes")));
+    let build_id = object::Object::build_id(&object::File::parse(&*unstripped).unwrap());
+    let build_id = build_id
+        .unwrap()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{it:02x}"));
+    let (url, release) = slow_server(build_id.collect());
+    let variables =
+        format!("DEBUGINFOD_URLS={url} DEBUGINFOD_CACHE_PATH=$PWD/cache DEBUGINFOD_TIMEOUT=600");
+    tmux.press(&[&format!("export {variables}"), "Enter"]);
+    tmux.run(&["resize-window", "-x", "80", "-y", "24"]);
+    let target = busy(&tmux);
+    start(&tmux, &format!("-p {}", target.0.id()));
+
+    let is_unnamed =
+        |screen: &str| screen.contains("shapes+0x") && screen.contains("reading the symbols");
+    let first = tmux.wait_until(is_unnamed);
+    tmux.wait_until(|screen| is_unnamed(screen) && rows(screen)[0] != rows(&first)[0]);
+    tmux.press(&["Enter"]);
+    tmux.wait_for("reading the code");
+    tmux.press(&["Escape"]);
+    tmux.wait_for("Indirect targets");
+    tmux.press(&["2"]);
+    tmux.wait_until(|screen| is_unnamed(screen) && screen.contains("Of branches"));
+
+    release.send(unstripped).unwrap();
+    tmux.wait_until(|screen| screen.contains("grow<Shape>") && !screen.contains("shapes+0x"));
+    tmux.press(&["q"]);
+    wait_for_exit(&tmux, 0);
 }
 
 #[test]

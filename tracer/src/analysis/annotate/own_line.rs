@@ -116,10 +116,21 @@ impl<'a> InlineChain<'a> {
 
     /// The calls that led to the own line, innermost first. `None` stands for one or more in a library.
     pub fn callers(&self) -> Vec<Option<SourceFrame<'a>>> {
-        let outer = self.frames[self.own + 1..].iter();
-        let outer = outer.map(|&frame| (frame.owner == self.own().owner).then_some(frame));
-        let mut callers = Vec::from_iter(outer);
-        callers.dedup_by(|a, b| a.is_none() && b.is_none());
+        let (mut callers, mut inner) = (Vec::new(), self.own());
+        let mut passes_library = false;
+        for &frame in &self.frames[self.own + 1..] {
+            if frame.owner != inner.owner {
+                passes_library = true;
+            } else if (frame.file, frame.line) == (inner.file, inner.line) {
+                // This line has passed a closure that stands on the same line.
+                passes_library = false;
+            } else {
+                callers.extend(std::mem::take(&mut passes_library).then_some(None));
+                callers.push(Some(frame));
+                inner = frame;
+            }
+        }
+        callers.extend(passes_library.then_some(None));
         callers
     }
 

@@ -62,7 +62,7 @@ pub fn items<'a>(listing: &'a Listing, layout: Layout) -> Vec<Item<'a>> {
         Vec::from_iter(blocks.map(|it| listing.instructions[it].iter().any(Instruction::ran)));
     // `None` is for code that is not to be shown, whether it ran or not.
     let has_run = |it: &Instruction| layout.shows(it).then(|| ran[it.block]);
-    let (mut items, mut start, mut above) = (Vec::new(), 0, None);
+    let (mut items, mut start, mut above) = (Vec::new(), 0, Vec::new());
     let mut quoted = HashSet::default();
     let stretches = listing
         .instructions
@@ -77,22 +77,20 @@ pub fn items<'a>(listing: &'a Listing, layout: Layout) -> Vec<Item<'a>> {
         };
         if let Some(why) = fold {
             items.push(Item::Folded { count, why });
-            above = None;
+            above.clear();
             continue;
         }
         for (instruction, index) in stretch.iter().zip(first..) {
             let ran = ran[instruction.block];
-            let chain = InlineChain::of(&instruction.location);
-            let here = chain.map(|chain| (chain.own(), chain.callers()));
             let mut names_line = false;
-            if let Some(line) = here.as_ref().filter(|_| here != above) {
+            if let Some(here) = lines_at(instruction).filter(|here| *here != above) {
                 // Optimized code alternates between lines, so a block quotes each only once.
-                match line.0.line.is_some() && quoted.insert((instruction.block, line.clone())) {
+                match quoted.insert((instruction.block, here.clone())) {
                     true => items.push(Item::Source { index, ran }),
                     false => names_line = true,
                 }
+                above = here;
             }
-            above = here;
             items.push(Item::Instruction {
                 index,
                 ran,
@@ -102,6 +100,16 @@ pub fn items<'a>(listing: &'a Listing, layout: Layout) -> Vec<Item<'a>> {
         }
     }
     items
+}
+
+/// The own line and those of its callers. A compiler gives no line to code that it has merged or
+/// made up, and that is shown with the code above it.
+fn lines_at(instruction: &Instruction) -> Option<Vec<(Option<&str>, Option<u32>)>> {
+    let chain = InlineChain::of(&instruction.location).filter(|it| it.own().line.is_some())?;
+    let frames = [chain.own()]
+        .into_iter()
+        .chain(chain.callers().into_iter().flatten());
+    Some(frames.map(|frame| (frame.file, frame.line)).collect())
 }
 
 fn targets(instruction: &Instruction, index: usize) -> impl Iterator<Item = Item<'_>> {

@@ -7,8 +7,9 @@ use super::sheet::percent;
 use super::{Layout, Role, chain};
 use crate::analysis::annotate::{InlineChain, Listing};
 use crate::analysis::report::Target;
+use crate::datatypes::Access;
 use crate::model::{Printable, Quantity};
-use crate::render::fit::{cut_end, fit_name};
+use crate::render::fit::{cut_end, cut_middle, fit_name};
 
 /// Remarks line up after instructions that are no longer than this.
 const CODE_WIDTH: usize = 32;
@@ -25,8 +26,8 @@ type Spans = Vec<(Role, String)>;
 pub struct Wording<'a> {
     listing: &'a Listing,
     layout: Layout<'a>,
-    /// What was last said of the library functions, so that it is not said again.
-    callees_above: Option<String>,
+    /// The outermost and the innermost library function that were last named.
+    callees_above: Option<(&'a str, &'a str)>,
 }
 
 impl<'a> Wording<'a> {
@@ -115,7 +116,7 @@ impl<'a> Wording<'a> {
             spans.push((Role::Name, format!(" <{name}>")));
         }
         if let Some(data) = &it.data {
-            let text = Printable(&format!("; {data}")).to_string();
+            let text = data_remark(data, room.saturating_sub(width(&spans) + GAP.len()));
             add_remark(&mut spans, Role::Type, &text, room);
         }
         spans
@@ -127,13 +128,15 @@ impl<'a> Wording<'a> {
             return;
         };
         let mut words = Vec::from_iter(names_line.then(|| chain::file_and_line(chain.own())));
-        let used = width(spans).max(CODE_WIDTH) + GAP.len() + COMMENT.len();
+        let used = width(spans) + GAP.len() + COMMENT.len();
         let used = used + words.first().map_or(0, |line| line.width() + 1);
-        let callees = chain::callees(&chain, self.chain_room(room.saturating_sub(used)));
-        if names_line || callees != self.callees_above {
-            words.extend(callees.clone());
+        let callees = chain.callees().next().zip(chain.callees().last());
+        if std::mem::replace(&mut self.callees_above, callees) != callees || names_line {
+            words.extend(chain::callees(
+                &chain,
+                self.chain_room(room.saturating_sub(used)),
+            ));
         }
-        self.callees_above = callees;
         if !words.is_empty() {
             let text = COMMENT.to_owned() + &words.join(" ");
             add_remark(spans, Role::Faint, &text, room);
@@ -159,6 +162,22 @@ impl<'a> Wording<'a> {
         spans.insert(1, name);
         spans
     }
+}
+
+/// The member says more than the type, so it is the type that is shortened.
+fn data_remark(data: &Access, room: usize) -> String {
+    let [whole, type_name] =
+        [&data.to_string(), &data.type_name].map(|it| Printable(it).to_string());
+    let member = whole.strip_prefix(&type_name).unwrap_or_default();
+    let room = room.saturating_sub("; ".len());
+    let type_name = fit_name(
+        &type_name,
+        room.saturating_sub(member.width()).max(LEAST_WIDTH),
+    );
+    format!(
+        "; {}",
+        cut_middle(&(type_name + member), room.max(LEAST_WIDTH))
+    )
 }
 
 fn share(share: f64) -> (Role, String) {

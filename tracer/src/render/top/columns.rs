@@ -116,6 +116,45 @@ pub fn details(columns: &[Fitted], row: &[&str]) -> String {
     let names = cells.clone().filter(|(column, _)| column.has_names());
     let names = Vec::from_iter(names.map(|(_, text)| *text)).join(" → ");
     let hidden = cells.filter(|(column, _)| column.width == 0);
-    let hidden = hidden.map(|(it, text)| format!("{} {text}", it.column.title));
-    Vec::from_iter(hidden.chain([names])).join(" · ")
+    let (binary, others): (Vec<_>, Vec<_>) =
+        hidden.partition(|(it, _)| it.column.title == "Binary");
+    let binary = String::from_iter(binary.iter().map(|(_, name)| format!("{name}: ")));
+    let others = others
+        .iter()
+        .map(|(it, text)| format!(" · {} {text}", it.column.title));
+    binary + &names + &String::from_iter(others)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_useful_in_80_columns() {
+        let write = "<core::fmt::Formatter as core::fmt::Write>::write_str";
+        let grow = "std::vector<std::pair<int, long>>::_M_realloc_insert<int const&>";
+        let mut table = Table::default();
+        for (from, to) in [(write, format!("{write}+0x40")), (grow, write.to_owned())] {
+            table.cell(Column::number("Share"), Some("12.50%"));
+            table.cell(Column::number("Count"), Some(1000));
+            table.cell(Column::text("Kind"), Some("ind_call"));
+            table.cell(Column::number("Taken"), Some("100.0%"));
+            table.cell(Column::name("Source"), Some(format!("{from}+0xc")));
+            table.cell(Column::name("Target"), Some(to));
+            table.cell(Column::aside("Binary"), Some("server"));
+            table.end_row();
+        }
+        let (columns, rows) = (fit(&table, 80), Vec::from_iter(table.rows()));
+        let line = |row: &Vec<&str>| {
+            let cells = cells(&columns, row).into_iter().map(|(_, text)| text);
+            Vec::from_iter(cells).join(GAP).trim_end().to_owned()
+        };
+        let expected = [
+            "12.50%  ind_call  100.0%  Formatter::write_str+0xc    +0x40",
+            "12.50%  ind_call  100.0%  _M_realloc_insert+0xc       fmt::Formatter::write_str",
+        ];
+        assert_eq!(Vec::from_iter(rows.iter().map(line)), expected);
+        let whole = format!("server: {grow}+0xc → {write} · Count 1000");
+        assert_eq!(details(&columns, &rows[1]), whole);
+    }
 }

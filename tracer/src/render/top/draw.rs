@@ -96,6 +96,9 @@ impl View {
         match &self.message {
             _ if self.typing => Line::from_iter([format!("/{search}").into(), " ".reversed()]),
             Some((message, _)) => Printable(message).to_string().yellow().into(),
+            None if self.is_late() && self.settings.lines && self.pages.is_empty() => {
+                "reading debug information for --lines…".yellow().into()
+            }
             None if search.is_empty() => keys.dim().into(),
             None => Line::from_iter([format!("/{search}  ").yellow(), keys.dim()]),
         }

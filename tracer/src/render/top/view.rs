@@ -18,6 +18,8 @@ use crate::profile::Site;
 use crate::render::pane::Pane;
 
 const MESSAGE_TIME: Duration = Duration::from_secs(5);
+/// A worker that takes longer than this is said to be at work.
+const LATE: Duration = Duration::from_millis(700);
 /// How many pages can be gone back over.
 const MAX_PAGES: usize = 32;
 /// Notices that nobody takes are not kept past this many.
@@ -83,7 +85,7 @@ pub struct View {
 /// When to ask a worker. One question is open at a time.
 struct Asking {
     serial: u64,
-    is_open: bool,
+    open_since: Option<Instant>,
     is_outdated: bool,
     not_before: Instant,
 }
@@ -115,7 +117,7 @@ impl View {
             held_back: None,
             asking: Asking {
                 serial: 0,
-                is_open: false,
+                open_since: None,
                 is_outdated: false,
                 not_before: Instant::now(),
             },
@@ -152,6 +154,11 @@ impl View {
 
     pub fn is_being_read(&self) -> bool {
         self.paused || self.typing || !self.pages.is_empty()
+    }
+
+    /// Whether a worker has kept the user waiting.
+    pub fn is_late(&self) -> bool {
+        self.asking.open_since.is_some_and(|it| it.elapsed() > LATE)
     }
 
     /// The table in view, unless code is.
@@ -194,7 +201,7 @@ impl View {
     fn ask_again(&mut self) {
         self.asking = Asking {
             serial: self.asking.serial + 1,
-            is_open: false,
+            open_since: None,
             is_outdated: true,
             not_before: Instant::now(),
         };
@@ -233,7 +240,7 @@ impl View {
         if !std::mem::take(&mut self.is_behind_keys) && self.shown.totals.samples() != 0 {
             self.asking.not_before = Instant::now() + answer.took * DUTY;
         }
-        (self.asking.is_open, self.has_changed) = (false, true);
+        (self.asking.open_since, self.has_changed) = (None, true);
         self.shown = answer.letter.snapshot;
         Some(answer.letter.content)
     }
@@ -268,10 +275,11 @@ impl View {
 
     fn ask_if_due(&mut self) {
         let asking = &mut self.asking;
-        if asking.is_open || !asking.is_outdated || Instant::now() < asking.not_before {
+        if asking.open_since.is_some() || !asking.is_outdated || Instant::now() < asking.not_before
+        {
             return;
         }
-        (asking.is_open, asking.is_outdated) = (true, false);
+        (asking.open_since, asking.is_outdated) = (Some(Instant::now()), false);
         let (lists, code) = (&self.list_worker, &self.code_worker);
         match self.pages.last() {
             None => lists.ask(self.letter(self.ranking.question(&self.settings))),

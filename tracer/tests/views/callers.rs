@@ -1,0 +1,59 @@
+//! The callers of a function, on paths and stacks whose every step is known.
+
+use std::path::Path;
+
+use tracer::analysis::annotate::{Found, callers, find};
+use tracer::analysis::report::End;
+use tracer::binary::Search;
+use tracer::model::StackKind;
+use tracer::process::Symbolizer;
+use tracer::session::{Filter, Session};
+
+use crate::fixtures::{Program, spinning};
+use crate::scene::Scene;
+
+/// Each caller's call site, calls and samples.
+fn callers_of(recording: &Path, name: &str) -> Vec<(String, u64, u64)> {
+    let profiled = Session::recordings([recording], Filter::default()).profile();
+    let mut symbolizer = Symbolizer::new(Search::default());
+    let profile = profiled.unwrap().profile.to_profile(&mut symbolizer);
+    let Found::Exact(found) = find(&profile, &symbolizer, name, None) else {
+        panic!("no function is called {name}");
+    };
+    let callers = callers(&profile, &symbolizer, found[0].function).into_iter();
+    Vec::from_iter(callers.map(|it| {
+        let site = End::marked(&symbolizer, it.call_site).to_string();
+        (site, it.calls.count, it.samples.count)
+    }))
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
+fn direct_and_indirect_calls_add_up_and_lead_to_the_hottest_call() {
+    let scene = Scene::new();
+    let recording = spinning(&scene, StackKind::Consecutive);
+    assert_eq!(
+        callers_of(&recording, "leaf"),
+        [("spin+0x12".into(), 50, 0)]
+    );
+    assert_eq!(
+        callers_of(&recording, "other"),
+        [("spin+0x12".into(), 10, 0)]
+    );
+    assert_eq!(callers_of(&recording, "spin"), []);
+}
+
+#[test]
+fn a_call_stack_counts_once_for_the_caller_that_entered_the_function() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = Program::build("g++ -O2", "shapes.cpp", folder.path());
+    let (of_int, of_double) = ("_Z7measurei", "_Z7measured");
+    let stacks: [&[_]; 3] = [
+        &[of_int, "main"],
+        &[of_double, of_int, of_int, "main"],
+        &[of_int, of_double, "main"],
+    ];
+    let recording = program.record(folder.path().join("data"), &stacks);
+    let expected = [("main".into(), 0, 2), ("measure".into(), 0, 1)];
+    assert_eq!(callers_of(&recording, of_int), expected);
+}
