@@ -171,11 +171,16 @@ pub struct NamePattern {
 impl NamePattern {
     pub fn new(text: &str) -> Self {
         let path = NamePath::parse(text, 0);
-        let mut names = path.by_type.iter().rev().map(|part| &part.name);
-        let keyword = names.find(|name| name.bytes().all(is_in_identifier));
+        // Operators and closures are not spelled out in a mangled name.
+        let names = path.by_type.iter().rev().map(|part| &part.name);
+        let mut names = names.filter(|it| !it.starts_with("operator") && !it.starts_with('{'));
+        let words = names.next().into_iter();
+        let words =
+            words.flat_map(|name| name.split(|it: char| !it.is_ascii_alphanumeric() && it != '_'));
+        let keyword = words.max_by_key(|word| word.len());
         Self {
             text: text.to_owned(),
-            keyword: keyword.cloned().unwrap_or_default(),
+            keyword: keyword.unwrap_or_default().to_owned(),
             path,
         }
     }

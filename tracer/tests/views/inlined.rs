@@ -167,6 +167,24 @@ fn rust_is_named_as_people_write_it_and_shown_by_its_own_lines() {
 }
 
 #[test]
+fn a_cpp_method_without_a_linkage_name_answers_to_its_class() {
+    if !installed(&[SYMBOLIZER]) {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let program = Program::build("g++ -O2 -g", "local_class.cpp", folder.path());
+    let (recording, all) = sample_all_of(&program, &["main"]);
+    for (name, function) in [
+        ("text::Counter::add", "add"),
+        ("Counter::operator()", "operator()"),
+    ] {
+        let expected = addresses_in(&program.path, function, &all);
+        assert_names(&recording, name, &expected, "gcc");
+    }
+    assert!(fail(&mut annotate(&recording, "Other::add", "")).contains("no function matches"));
+}
+
+#[test]
 fn a_stripped_go_program_still_names_its_inlined_functions() {
     if !installed(&[SYMBOLIZER, "go"]) {
         return;
@@ -174,10 +192,12 @@ fn a_stripped_go_program_still_names_its_inlined_functions() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("program");
     let mut build = Command::new("go");
-    build.args(["build", "-o"]).arg(&path);
+    build
+        .args(["build", "-ldflags=-B=0x1234567812345678", "-o"])
+        .arg(&path);
     succeed(build.arg(support::source("inlining.go")));
     let program = Program::open(path);
-    let (recording, all) = sample_all_of(&program, &["main.work"]);
+    let (recording, all) = sample_all_of(&program, &["main.leaf"]);
     let expected = addresses_in(&program.path, "main.innermost", &all);
     assert_names(&recording, "main.innermost", &expected, "with DWARF");
     succeed(Command::new("strip").arg(&program.path));
