@@ -12,8 +12,13 @@ pub fn cut_end(text: &str, width: usize) -> String {
     cut(text, width, 0)
 }
 
+/// Cuts off the start.
+pub fn cut_start(text: &str, width: usize) -> String {
+    cut(text, width, width)
+}
+
 /// Cuts out the middle.
-pub fn cut_middle(text: &str, width: usize) -> String {
+fn cut_middle(text: &str, width: usize) -> String {
     cut(text, width, width / 2)
 }
 

@@ -233,6 +233,7 @@ fn ctrl_c_and_signals_restore_the_terminal_and_a_hang_up_ends_it() {
 #[test]
 fn a_command_that_ends_leaves_its_rows_its_errors_and_its_status() {
     let Some(tmux) = set_up() else { return };
+    tmux.run(&["resize-window", "-x", "80", "-y", "50"]);
     start(
         &tmux,
         "-- sh -c './shapes 50000000; echo out; echo oops >&2; exit 3'",
@@ -243,6 +244,8 @@ fn a_command_that_ends_leaves_its_rows_its_errors_and_its_status() {
         "{screen}"
     );
     assert!(!screen.lines().any(|line| line.trim() == "out"), "{screen}");
+    let mut table = screen.lines().filter(|line| !line.starts_with("tracer:"));
+    assert!(table.all(|line| line.chars().count() <= 80), "{screen}");
 
     start(&tmux, "-- ./absent");
     assert!(wait_for_exit(&tmux, 1).contains("cannot run ./absent"));

@@ -20,18 +20,18 @@ type Scopes = Vec<Range<UnitOffset>>;
 /// Where one entry says that another is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reference {
-    InUnit(UnitOffset),
-    InFile(DebugInfoOffset),
+    SameUnit(UnitOffset),
+    SameFile(DebugInfoOffset),
     /// In the file to which `dwz` has moved what several binaries share.
-    InSupplement(DebugInfoOffset),
+    Supplement(DebugInfoOffset),
 }
 
 impl Reference {
     pub fn of(value: AttributeValue<PagedReader>) -> Option<Self> {
         match value {
-            AttributeValue::UnitRef(offset) => Some(Self::InUnit(offset)),
-            AttributeValue::DebugInfoRef(offset) => Some(Self::InFile(offset)),
-            AttributeValue::DebugInfoRefSup(offset) => Some(Self::InSupplement(offset)),
+            AttributeValue::UnitRef(offset) => Some(Self::SameUnit(offset)),
+            AttributeValue::DebugInfoRef(offset) => Some(Self::SameFile(offset)),
+            AttributeValue::DebugInfoRefSup(offset) => Some(Self::Supplement(offset)),
             _ => None,
         }
     }
@@ -71,7 +71,7 @@ impl<'a> Names<'a> {
     fn follow(&mut self, unit: UnitRef, reference: Reference, steps: usize) -> Option<String> {
         let steps = steps.checked_sub(1)?;
         match reference {
-            Reference::InUnit(offset) => {
+            Reference::SameUnit(offset) => {
                 let entry = unit.entry(offset).ok()?;
                 let linkage_name = text(unit, &entry, gimli::DW_AT_linkage_name)
                     .or_else(|| text(unit, &entry, gimli::DW_AT_MIPS_linkage_name));
@@ -88,14 +88,14 @@ impl<'a> Names<'a> {
                 let next = origin.or(entry.attr_value(gimli::DW_AT_specification))?;
                 self.follow(unit, Reference::of(next)?, steps)
             }
-            Reference::InFile(offset) => {
+            Reference::SameFile(offset) => {
                 let other = self.unit_at(offset)?;
-                let within = Reference::InUnit(offset.to_unit_offset(&other.header)?);
+                let within = Reference::SameUnit(offset.to_unit_offset(&other.header)?);
                 self.follow(other.unit_ref(self.dwarf), within, steps)
             }
-            Reference::InSupplement(offset) => {
+            Reference::Supplement(offset) => {
                 let supplement = self.supplement.as_mut()?;
-                supplement.follow(unit, Reference::InFile(offset), steps)
+                supplement.follow(unit, Reference::SameFile(offset), steps)
             }
         }
     }

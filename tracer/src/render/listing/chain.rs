@@ -12,9 +12,8 @@ use crate::analysis::report::End;
 use crate::model::Printable;
 use crate::render::fit::brief_name;
 
-/// The most columns for one function's name, and the fewest that are worth showing.
+/// The most columns for one function's name.
 const NAME_WIDTH: usize = 40;
-const LEAST_NAME_WIDTH: usize = 8;
 /// The most columns for a chain in a table.
 const CELL_WIDTH: usize = 100;
 
@@ -74,7 +73,7 @@ pub fn callees(chain: &InlineChain, room: usize) -> Option<String> {
     if steps.len() > 3 {
         steps.splice(1..steps.len() - 1, ["…".to_owned()]);
     }
-    let only_first = || (room >= LEAST_NAME_WIDTH).then(|| name(first, room));
+    let only_first = || Some(name(first, room)).filter(|it| !it.is_empty() && !it.contains('…'));
     Some(format!(
         "via {}",
         join(&steps, " > ", room).or_else(only_first)?

@@ -9,7 +9,7 @@ use crate::analysis::annotate::{InlineChain, Listing};
 use crate::analysis::report::Target;
 use crate::datatypes::Access;
 use crate::model::{Printable, Quantity};
-use crate::render::fit::{cut_end, cut_middle, fit_name};
+use crate::render::fit::{cut_end, cut_start, fit_name};
 
 /// Remarks line up after instructions that are no longer than this.
 const CODE_WIDTH: usize = 32;
@@ -170,14 +170,10 @@ fn data_remark(data: &Access, room: usize) -> String {
         [&data.to_string(), &data.type_name].map(|it| Printable(it).to_string());
     let member = whole.strip_prefix(&type_name).unwrap_or_default();
     let room = room.saturating_sub("; ".len());
-    let type_name = fit_name(
-        &type_name,
-        room.saturating_sub(member.width()).max(LEAST_WIDTH),
-    );
-    format!(
-        "; {}",
-        cut_middle(&(type_name + member), room.max(LEAST_WIDTH))
-    )
+    match room.checked_sub(member.width()) {
+        Some(room @ LEAST_WIDTH..) => format!("; {}{member}", fit_name(&type_name, room)),
+        _ => format!("; {}", cut_start(&whole, room.max(LEAST_WIDTH))),
+    }
 }
 
 fn share(share: f64) -> (Role, String) {

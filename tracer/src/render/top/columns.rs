@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::render::fit::{cut_end, fit_name, split_offset};
+use crate::render::fit::{brief_name, cut_end, fit_name, split_offset};
 use crate::render::{Align, Column, Table};
 
 pub const GAP: &str = "  ";
@@ -45,19 +45,13 @@ impl Fitted<'_> {
         }
     }
 
-    /// Pads or shortens a cell. `first_name` is the row's first name, if that is in another column.
-    fn cell(&self, text: &str, first_name: Option<&str>) -> String {
-        let (function, offset) = split_offset(text);
-        let is_same = first_name.is_some_and(|name| split_offset(name).0 == function);
+    /// Pads or shortens a cell to `width` columns.
+    fn cell(&self, text: &str, width: usize) -> String {
         let text = match self.has_names() {
-            // Two cut names could not be seen to be the same.
-            true if is_same && !offset.is_empty() && text.width() > self.width => {
-                cut_end(offset, self.width)
-            }
-            true => fit_name(text, self.width),
-            false => cut_end(text, self.width),
+            true => fit_name(text, width),
+            false => cut_end(text, width),
         };
-        let padding = " ".repeat(self.width.saturating_sub(text.width()));
+        let padding = " ".repeat(width.saturating_sub(text.width()));
         match self.column.align {
             Align::Left => text + &padding,
             Align::Right => padding + &text,
@@ -102,12 +96,39 @@ pub fn fit(table: &Table, screen_width: usize) -> Vec<Fitted<'_>> {
 
 /// The cells of a row in the columns that are shown.
 pub fn cells<'a>(columns: &'a [Fitted], row: &[&str]) -> Vec<(&'a Fitted<'a>, String)> {
-    let (mut cells, mut first_name) = (Vec::new(), None);
-    for (column, &text) in columns.iter().zip(row).filter(|(it, _)| it.width != 0) {
-        cells.push((column, column.cell(text, first_name)));
-        first_name = first_name.or(column.has_names().then_some(text));
+    let shown = columns.iter().zip(row).filter(|(it, _)| it.width != 0);
+    let mut cells = Vec::from_iter(shown.map(|(column, &text)| (column, text, column.width)));
+    let mut names = cells.iter_mut().filter(|(column, ..)| column.has_names());
+    if let (Some((_, from, from_width)), Some((_, to, to_width))) = (names.next(), names.next())
+        && let (function, offset) = split_offset(to)
+        && function == split_offset(from).0
+        && !offset.is_empty()
+        && (from.width() > *from_width || to.width() > *to_width)
+    {
+        // A branch within one function names that once, with the room of both columns if need be.
+        let lacking = brief_name(from, usize::MAX)
+            .width()
+            .saturating_sub(*from_width);
+        let lent = lacking.min(to_width.saturating_sub(offset.len()));
+        (*to, *from_width, *to_width) = (offset, *from_width + lent, *to_width - lent);
     }
+    let cells = cells.into_iter();
     cells
+        .map(|(column, text, width)| (column, column.cell(text, width)))
+        .collect()
+}
+
+/// A copy of `table` that fits into `width` columns.
+pub fn fitted_table(table: &Table, width: usize) -> Table {
+    let (columns, mut fitted) = (fit(table, width), Table::default());
+    for row in table.rows() {
+        for (column, &text) in columns.iter().zip(&row).filter(|(it, _)| it.width != 0) {
+            let text = column.cell(text, column.width);
+            fitted.cell(column.column, Some(text.trim()));
+        }
+        fitted.end_row();
+    }
+    fitted
 }
 
 /// What a row has that its cells may not show: its whole names, and its hidden columns.

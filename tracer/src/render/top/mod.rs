@@ -42,6 +42,9 @@ const REFRESH: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(
 /// The time between two renewals is at least this many times what the last one took.
 const DUTY: u32 = 10;
 
+/// The rows that stay on the terminal are not squeezed into fewer columns than this.
+const LEAST_WIDTH: usize = 80;
+
 /// How the view starts.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -147,6 +150,12 @@ impl Top {
         let (snapshot, question) = (&view.snapshot, view.ranking.question(&view.settings));
         let rows = question.rows(&snapshot.profile(), &snapshot.estimates, symbolizer, limit);
         rows.unwrap_or_default().table
+    }
+
+    /// Like [`Self::into_table`], but no wider than the screen was.
+    pub fn into_fitted_table(self, symbolizer: &Symbolizer, limit: usize) -> Table {
+        let width = self.view.lock().width.max(LEAST_WIDTH);
+        columns::fitted_table(&self.into_table(symbolizer, limit), width)
     }
 
     fn refresh(&mut self, symbolizer: &Symbolizer) {

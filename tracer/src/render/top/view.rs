@@ -88,6 +88,7 @@ struct Asking {
     open_since: Option<Instant>,
     is_outdated: bool,
     not_before: Instant,
+    last_took: Duration,
 }
 
 impl View {
@@ -120,6 +121,7 @@ impl View {
                 open_since: None,
                 is_outdated: false,
                 not_before: Instant::now(),
+                last_took: Duration::ZERO,
             },
             list_worker: list::worker(),
             code_worker: code::worker(sources),
@@ -204,6 +206,7 @@ impl View {
             open_since: None,
             is_outdated: true,
             not_before: Instant::now(),
+            last_took: Duration::ZERO,
         };
     }
 
@@ -236,10 +239,10 @@ impl View {
         if answer.letter.serial != self.asking.serial {
             return None;
         }
-        // The first answer to a question may have had to read files, which the next need not.
-        if !std::mem::take(&mut self.is_behind_keys) && self.shown.totals.samples() != 0 {
-            self.asking.not_before = Instant::now() + answer.took * DUTY;
-        }
+        // One slow answer has had to read files, which the next need not.
+        let before = std::mem::replace(&mut self.asking.last_took, answer.took);
+        self.asking.not_before = Instant::now() + before.min(answer.took) * DUTY;
+        self.is_behind_keys = false;
         (self.asking.open_since, self.has_changed) = (None, true);
         self.shown = answer.letter.snapshot;
         Some(answer.letter.content)
