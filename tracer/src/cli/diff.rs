@@ -11,13 +11,14 @@ use serde::Serialize;
 use tracer_common::branch::MAX_DEPTH;
 
 use super::diff_sides::SideArgs;
+use super::html::{HtmlArgs, Request};
 use super::live::values;
 use super::recordings::{Loaded, Loading, Observer};
 use super::selection::SampleArgs;
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice};
 use crate::analysis::diff::{BranchChange, Diff, FunctionChange, Side};
-use crate::analysis::report::Summary;
+use crate::analysis::report::{Sort, Summary};
 use crate::model::{Item, Quantity};
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Batches, Unit};
@@ -28,6 +29,7 @@ use crate::store::StoredProfile;
 const EXAMPLES: &str = "\
 Examples:
   tracer diff before.data after.data
+  tracer diff before.data after.data --html changes.html
   tracer diff before.data after.data --by function --all --limit 20
   tracer diff profiles --old-where version=1.3 --new-where version=1.4
   tracer diff before.data after.data --by branch --json | jq 'select(.significant)'";
@@ -60,6 +62,9 @@ pub struct Args {
 
     #[command(flatten)]
     symbols: SymbolOptions,
+
+    #[command(flatten)]
+    page: HtmlArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -109,21 +114,27 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (old, old_noise) = args.load(&paths[0], old).context("the old recording")?;
     let (new, new_noise) = args.load(&paths[1], new).context("the new recording")?;
     let diff = Diff::new(old_noise.into_side(&old), new_noise.into_side(&new));
-    let printed = args.print(&diff);
+    let caveats = caveats(&diff, &old, &new);
+    let printed = match &args.page.html {
+        Some(path) => {
+            let request = Request {
+                files: &paths,
+                sort: Sort::Count,
+                limit: args.limit,
+                lines: args.symbols.lines,
+            };
+            args.page
+                .write_diff(path, request, [&old, &new], &diff, &caveats)
+        }
+        None => args.print(&diff),
+    };
     // The two runs often use the same files, and would have the same to say of them.
     let notices = [&old, &new].map(|it| it.symbolizer.take_notices());
     BTreeSet::from_iter(notices.concat())
         .iter()
         .for_each(notice);
     printed?;
-    for path in diff.binaries_without_names() {
-        notice(format_args!(
-            "{path} is compared only as a whole: its builds differ, and one has no symbols"
-        ));
-    }
-    if !have_same_events(&old, &new) {
-        notice("the recordings sampled different events, which alone can change shares and rates");
-    }
+    caveats.iter().for_each(notice);
     if args.json {
         let (old, new) = (&old.summary, &new.summary);
         json_notice(&JsonSummary { old, new })?;
@@ -137,8 +148,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
 impl Args {
     fn load(&self, path: &Path, samples: SampleArgs) -> Result<(Loaded, Noise)> {
         let (files, search) = ([path.to_owned()], self.symbols.search()?);
-        let (aggregator, mut noise) = (Aggregator::default(), Noise::default());
-        let loading = Loading::of_samples(samples);
+        let aggregator = match self.page.html {
+            Some(_) => Aggregator::with_stacks(),
+            None => Aggregator::default(),
+        };
+        let (loading, mut noise) = (Loading::of_samples(samples), Noise::default());
         let loaded =
             loading.load_observed(&files, search, aggregator, FilterTarget::Both, &mut noise)?;
         Ok((loaded, noise))
@@ -200,6 +214,17 @@ impl Args {
         notice(format_args!("{significant} of {all} changed significantly"));
         Ok(!shown.is_empty())
     }
+}
+
+/// What limits the comparison.
+fn caveats(diff: &Diff, old: &Loaded, new: &Loaded) -> Vec<String> {
+    let wholes = diff.binaries_without_names().map(|path| {
+        format!("{path} is compared only as a whole: its builds differ, and one has no symbols")
+    });
+    let events = (!have_same_events(old, new)).then(|| {
+        "the recordings sampled different events, which alone can change shares and rates".into()
+    });
+    wholes.chain(events).collect()
 }
 
 fn have_same_events(old: &Loaded, new: &Loaded) -> bool {

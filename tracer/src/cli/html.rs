@@ -1,4 +1,4 @@
-//! `tracer report --html`: writes the page.
+//! `--html` of `tracer report` and `tracer diff`: writes the page.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::invoker::OwnerArgs;
-use super::recordings::Loaded;
+use super::recordings::{Loaded, Observer};
 use super::source_options::SourceOptions;
 use super::{notice, output_file};
+use crate::analysis::diff::Diff;
 use crate::analysis::report::Sort;
-use crate::render::html::Page;
+use crate::model::Item;
+use crate::process::Symbolizer;
+use crate::render::html::{Page, SampleCounts};
 
 /// How many rows a table gets unless `--limit` says otherwise.
-const PAGE_ROWS: usize = 500;
+const PAGE_ROWS: usize = 20_000;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "HTML")]
@@ -35,22 +38,73 @@ pub struct Request<'a> {
     pub lines: bool,
 }
 
-impl HtmlArgs {
-    pub fn write(&self, path: &Path, request: Request, loaded: &Loaded) -> Result<()> {
-        let page = Page {
-            title: &title(request.files),
+impl Observer for SampleCounts {
+    const NEEDS_KINDS: bool = true;
+
+    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
+        self.paths.add(&item.event, symbolizer);
+        self.cache_lines.add(item, symbolizer);
+        self.accesses.add(item, symbolizer);
+    }
+}
+
+impl Request<'_> {
+    fn page<'a>(&self, title: &'a str, loaded: &'a Loaded) -> Page<'a> {
+        Page {
+            title,
             profile: &loaded.profile,
             symbolizer: &loaded.symbolizer,
             summary: &loaded.summary,
-            sort: request.sort,
-            limit: match request.limit {
+            sort: self.sort,
+            limit: match self.limit {
                 None => PAGE_ROWS,
                 Some(0) => usize::MAX,
                 Some(limit) => limit,
             },
-            lines: request.lines,
-        };
-        let text = page.render(&mut self.source.annotator()?)?;
+            lines: self.lines,
+        }
+    }
+}
+
+impl HtmlArgs {
+    /// Writes the page of a report. `counts` may be empty.
+    pub fn write(
+        &self,
+        path: &Path,
+        request: Request,
+        loaded: &Loaded,
+        counts: &SampleCounts,
+    ) -> Result<()> {
+        let title = title(request.files);
+        let page = request.page(&title, loaded);
+        self.save(
+            path,
+            &page.render_with(counts, &mut self.source.annotator()?)?,
+        )
+    }
+
+    /// Writes the page of a diff. The request's files are the old and the new one.
+    pub fn write_diff(
+        &self,
+        path: &Path,
+        request: Request,
+        sides: [&Loaded; 2],
+        diff: &Diff,
+        notices: &[String],
+    ) -> Result<()> {
+        let mut titles = [0, 1].map(|side| title(&request.files[side..=side]));
+        if titles[0] == titles[1] {
+            titles = [0, 1].map(|side| request.files[side].display().to_string());
+        }
+        let pages = [0, 1].map(|side| request.page(&titles[side], sides[side]));
+        let mut annotator = self.source.annotator()?;
+        self.save(
+            path,
+            &Page::render_diff(pages, diff, notices, &mut annotator)?,
+        )
+    }
+
+    fn save(&self, path: &Path, text: &str) -> Result<()> {
         let owner = self.sudo.owner();
         output_file::write(path, owner.as_ref(), |out| out.write_all(text.as_bytes()))?;
         if path != Path::new("-") {

@@ -1,6 +1,7 @@
 //! `tracer report`: ranks what is hot in recordings.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -18,6 +19,7 @@ use crate::analysis::report::{Options, Report, Sort, View};
 use crate::model::Quantity;
 use crate::profile::{Aggregator, Profile};
 use crate::refine::FilterTarget;
+use crate::render::html::SampleCounts;
 use crate::render::{Table, write_json_lines};
 
 /// How many rows a terminal gets unless `--limit` says otherwise.
@@ -165,10 +167,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
 
 /// Prints a view that needs nothing but the profile, or writes the page.
 fn report(args: &Args, view: View) -> Result<()> {
-    let (aggregator, target) = match (&args.page.html, view) {
-        (Some(_), _) => (Aggregator::with_stacks(), FilterTarget::Both),
-        (None, View::Flat) => (Aggregator::default(), FilterTarget::Samples),
-        (None, _) => (Aggregator::for_branches(), FilterTarget::Branches),
+    if let Some(path) = &args.page.html {
+        return write_page(args, path);
+    }
+    let (aggregator, target) = match view {
+        View::Flat => (Aggregator::default(), FilterTarget::Samples),
+        _ => (Aggregator::for_branches(), FilterTarget::Branches),
     };
     let loaded = args.load(aggregator, target, &mut ())?;
     print(args, view, &loaded).inspect_err(|_| loaded.tell_of_binaries())?;
@@ -178,16 +182,23 @@ fn report(args: &Args, view: View) -> Result<()> {
     Ok(())
 }
 
+fn write_page(args: &Args, path: &Path) -> Result<()> {
+    let mut counts = SampleCounts::default();
+    let loaded = args.load(Aggregator::with_stacks(), FilterTarget::Both, &mut counts)?;
+    let request = Request {
+        files: &args.inputs.paths(),
+        sort: args.sort,
+        limit: args.limit,
+        lines: args.symbols.lines,
+    };
+    let written = args.page.write(path, request, &loaded, &counts);
+    written.inspect_err(|_| loaded.tell_of_binaries())?;
+    loaded.tell_summary(false)?;
+    std::mem::forget(loaded);
+    Ok(())
+}
+
 fn print(args: &Args, wanted: View, loaded: &Loaded) -> Result<()> {
-    if let Some(path) = &args.page.html {
-        let request = Request {
-            files: &args.inputs.paths(),
-            sort: args.sort,
-            limit: args.limit,
-            lines: args.symbols.lines,
-        };
-        return args.page.write(path, request, loaded);
-    }
     let view = view(wanted, &loaded.profile);
     let options = Options {
         view,

@@ -28,7 +28,7 @@ pub struct Curve {
 }
 
 fn pair(point: Point) -> String {
-    format!("{:.1},{:.1}", point.x, point.y)
+    format!("{:.0},{:.0}", point.x, point.y)
 }
 
 impl Curve {

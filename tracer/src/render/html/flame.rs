@@ -1,20 +1,33 @@
-//! Call stacks as a flame graph, one for each event.
+//! Call stacks as a tree, one for each event.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use maud::{Markup, html};
+use serde::Serialize;
 
-use super::Page;
-use crate::analysis::{Label, LabelKind, StackNamer};
-use crate::model::{Printable, Quantity};
-use crate::profile::Weight;
+use super::functions::Directory;
+use crate::profile::{Profile, Weight};
 
-/// A frame with a smaller share is left out. It would be less than a pixel wide.
-const MIN_SHARE: f64 = 0.0005;
-/// The graph is tall enough for the frames with at least this share. Scrolling shows the rest.
-const VISIBLE_SHARE: f64 = 0.01;
-/// Deeper frames are left out.
+/// The narrowest frames past this many are left out,
+const MAX_FRAMES: usize = 100_000;
+/// and so are those that are deeper than this.
 const MAX_DEPTH: usize = 256;
+
+#[derive(Serialize)]
+pub struct Flame {
+    event: String,
+    /// The depth, label, period and samples of each frame. A caller comes before its callees.
+    frames: Vec<(usize, Label, u64, u64)>,
+    /// Some frames are left out.
+    is_cut: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(untagged)]
+enum Label {
+    Thread(String),
+    Function(usize),
+}
 
 #[derive(Default)]
 struct Node {
@@ -22,87 +35,79 @@ struct Node {
     callees: BTreeMap<Label, Node>,
 }
 
-/// One box of the graph. `start` is in periods, from the left edge.
-struct Frame<'a> {
-    label: &'a Label,
-    depth: usize,
-    start: u64,
-    weight: Weight,
-}
-
-pub fn render(page: &Page) -> Markup {
-    let totals = &page.profile.totals;
-    if totals.with_call_stack == 0 {
-        return html! {};
+pub fn all(profile: &Profile, directory: &mut Directory) -> Vec<Flame> {
+    if profile.totals.with_call_stack == 0 {
+        return Vec::new();
     }
-    let mut roots = BTreeMap::<usize, Node>::new();
-    for stack in StackNamer::new(page.symbolizer, false).fold(page.profile) {
-        let mut node = roots.entry(stack.event).or_default();
+    let mut trees = BTreeMap::<usize, (Node, bool)>::new();
+    for stack in &profile.stacks {
+        let (root, is_cut) = trees.entry(stack.event).or_default();
+        *is_cut |= stack.frames.len() > MAX_DEPTH;
+        let frames = stack.frames.iter().rev().take(MAX_DEPTH);
+        let functions = frames.map(|&site| Label::Function(directory.index(site)));
+        let mut node = root;
         node.weight += stack.weight;
-        for label in stack.labels.into_iter().take(1 + MAX_DEPTH) {
+        for label in [thread(&stack.comm)].into_iter().chain(functions) {
             node = node.callees.entry(label).or_default();
             node.weight += stack.weight;
         }
     }
-    html! {
-        @for (&event, root) in &roots {
-            section {
-                h2 {
-                    "Call stacks"
-                    small { (Printable(&totals.events[event].info.name)) " · click a frame to zoom" }
-                }
-                (graph(root))
-            }
+    let flames = trees.into_iter().map(|(event, (root, is_cut))| {
+        let mut flame = Flame {
+            event: profile.totals.events[event].info.name.clone(),
+            frames: Vec::new(),
+            is_cut,
+        };
+        flame.add(0, Label::Thread("all".into()), root);
+        flame.drop_narrowest(MAX_FRAMES);
+        flame
+    });
+    flames.collect()
+}
+
+fn thread(comm: &Option<Rc<str>>) -> Label {
+    let name = comm.as_deref().map(str::trim).filter(|it| !it.is_empty());
+    Label::Thread(name.unwrap_or("[unknown]").into())
+}
+
+impl Flame {
+    fn add(&mut self, depth: usize, label: Label, node: Node) {
+        let Weight { samples, period } = node.weight;
+        self.frames.push((depth, label, period, samples));
+        for (label, callee) in node.callees {
+            self.add(depth + 1, label, callee);
+        }
+    }
+
+    /// A callee is never wider than its caller, so what stays is still a tree.
+    fn drop_narrowest(&mut self, limit: usize) {
+        let mut periods = Vec::from_iter(self.frames.iter().map(|frame| frame.2));
+        if let Some(excess) = periods.len().checked_sub(limit + 1) {
+            let too_narrow = *periods.select_nth_unstable(excess).1;
+            self.frames.retain(|it| it.0 == 0 || it.2 > too_narrow);
+            self.is_cut = true;
         }
     }
 }
 
-/// The class of a frame in the page's style.
-fn class(label: &Label) -> &'static str {
-    match label.kind {
-        LabelKind::Thread => "thread",
-        LabelKind::Kernel => "kernel",
-        LabelKind::User => "user",
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn graph(root: &Node) -> Markup {
-    let all = Label {
-        name: "all".into(),
-        kind: LabelKind::Thread,
-    };
-    let total = root.weight.period.max(1) as f64;
-    let (mut frames, mut pending) = (Vec::new(), vec![(&all, root, 0, 0u64)]);
-    while let Some((label, node, depth, mut start)) = pending.pop() {
-        frames.push(Frame {
-            label,
-            depth,
-            start,
-            weight: node.weight,
-        });
-        for (label, callee) in &node.callees {
-            if callee.weight.period as f64 / total >= MIN_SHARE {
-                pending.push((label, callee, depth + 1, start));
-            }
-            start = start.saturating_add(callee.weight.period);
+    #[test]
+    fn the_narrowest_frames_go_first_and_that_is_told() {
+        let frames = [(0, 9), (1, 2), (2, 2), (1, 7), (2, 4)];
+        for (limit, kept) in [(5, &[9, 2, 2, 7, 4][..]), (4, &[9, 7, 4]), (2, &[9, 7])] {
+            let mut flame = Flame {
+                event: String::new(),
+                frames: frames
+                    .map(|(depth, it)| (depth, Label::Function(0), it, 1))
+                    .into(),
+                is_cut: false,
+            };
+            flame.drop_narrowest(limit);
+            assert_eq!(Vec::from_iter(flame.frames.iter().map(|it| it.2)), kept);
+            assert_eq!(flame.is_cut, limit < 5);
         }
-    }
-    let rows = |least: f64| {
-        let wide = frames
-            .iter()
-            .filter(|it| it.weight.period as f64 / total >= least);
-        wide.map(|frame| frame.depth + 1).max().unwrap_or(1)
-    };
-    let (rows, in_view) = (rows(0.0), rows(VISIBLE_SHARE));
-    html! {
-        div.flames style=(format!("--in-view:{in_view}")) { div.flame style=(format!("--rows:{rows}")) {
-            @for Frame { label, depth, start, weight } in frames {
-                @let (left, width) = (start as f64 / total, weight.period as f64 / total);
-                @let (name, shade) = (Printable(&label.name), crc32fast::hash(label.name.as_bytes()) % 36);
-                div class=(class(label))
-                    style=(format!("--x:{left:.6};--w:{width:.6};--d:{depth};--s:{shade}"))
-                    title=(format!("{name}: {:.2}%, {}", 100.0 * width, Quantity(weight.samples, "sample"))) { (name) }
-            }
-        } }
     }
 }

@@ -1,4 +1,4 @@
-//! A function's control-flow graph as SVG. The `layout` crate places it, and sees only numbers.
+//! Lays a control-flow graph out. The `layout` crate places it, and sees only numbers.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,77 +8,85 @@ use layout::core::geometry::{Point, Position};
 use layout::core::style::StyleAttr;
 use layout::std_shapes::shapes::{Arrow, Element, ShapeKind};
 use layout::topo::layout::VisualGraph;
-use maud::{Markup, html};
+use serde::Serialize;
 
 use super::canvas::Canvas;
-use super::function::anchor;
-use crate::analysis::annotate::{Flow, FlowKind, Instruction, Listing};
-use crate::model::Quantity;
+use crate::analysis::annotate::{Flow, FlowKind};
 
-/// A graph shows only this many of the hottest blocks and edges, since a larger one cannot be read.
-const MAX_BLOCKS: usize = 32;
+/// A graph draws only this many of the hottest edges, since more cannot be read.
 const MAX_FLOWS: usize = 64;
 const FONT_SIZE: usize = 7;
-const NODE: (f64, f64) = (104.0, 34.0);
-const HALO: (f64, f64) = (26.0, 10.0);
+const NODE: (f64, f64) = (112.0, 44.0);
+const HALO: (f64, f64) = (22.0, 6.0);
 /// The room beside a block for an edge to itself and its label.
 const LOOP_ROOM: f64 = 70.0;
 
-pub fn render(number: usize, listing: &Listing) -> Markup {
-    let (blocks, ran) = hottest_blocks(listing);
-    let mut flows = listing.flows.clone();
-    flows.retain(|it| it.count != Some(0) && blocks.contains(&it.from) && blocks.contains(&it.to));
-    flows.sort_by_key(|flow| Reverse(flow.count));
-    flows.truncate(MAX_FLOWS);
-    let most = flows.first().and_then(|flow| flow.count).unwrap_or(1);
-    put_in_order(&mut flows);
-    let canvas = place(&blocks, &flows);
-    let (left, top, width, height) = canvas.bounds();
-    html! {
-        svg viewBox=(format!("{left:.0} {top:.0} {width:.0} {height:.0}")) width=(width.round())
-            style=(format!("min-width:{:.0}px", width * 0.7)) role="img" aria-label="Control-flow graph" {
-            @for (flow, curve) in flows.iter().zip(&canvas.curves) {
-                @let weight = flow.count.unwrap_or(0) as f64 / most as f64;
-                g class=(match flow.kind {
-                    FlowKind::Taken => "flow taken",
-                    FlowKind::FallThrough => "flow",
-                    FlowKind::AfterCall => "flow call",
-                }) data-from=(flow.from) data-to=(flow.to) data-count=[flow.count] {
-                    path d=(curve.path()) stroke-width=(format!("{:.1}", 1.0 + 4.0 * weight)) {}
-                    polygon points=(curve.head(7.0 + 4.0 * weight)) {}
-                }
+/// Where to draw some blocks of a function, and the flows between them.
+#[derive(Serialize)]
+pub struct Graph {
+    /// The left, top, width and height of all of it.
+    bounds: [i64; 4],
+    node_size: (f64, f64),
+    /// Each block, and its top left corner.
+    nodes: Vec<(usize, [i64; 2])>,
+    edges: Vec<Edge>,
+    /// The count of each edge, and the middle of that text.
+    labels: Vec<(String, [i64; 2])>,
+}
+
+#[derive(Serialize)]
+struct Edge {
+    from: usize,
+    to: usize,
+    kind: &'static str,
+    count: Option<u64>,
+    width: f32,
+    /// SVG path data, and the corners of the arrowhead.
+    path: String,
+    head: String,
+}
+
+impl Graph {
+    /// `blocks` are in order of address, and `flows` are those of the whole function.
+    pub fn new(blocks: &[usize], flows: &[Flow]) -> Self {
+        let is_drawn = |block| blocks.binary_search(&block).is_ok();
+        let is_inside = |it: &Flow| it.count != Some(0) && is_drawn(it.from) && is_drawn(it.to);
+        let mut flows = Vec::from_iter(flows.iter().copied().filter(is_inside));
+        flows.sort_by_key(|flow| Reverse(flow.count));
+        flows.truncate(MAX_FLOWS);
+        let most = flows.first().and_then(|flow| flow.count).unwrap_or(1);
+        put_in_order(&mut flows);
+        let canvas = place(blocks, &flows);
+        let (left, top, width, height) = canvas.bounds();
+        let rounded = |at: &Point| [at.x, at.y].map(|it| it.round() as i64);
+        let edges = flows.iter().zip(&canvas.curves).map(|(flow, curve)| {
+            let weight = flow.count.unwrap_or(0) as f64 / most as f64;
+            Edge {
+                from: flow.from,
+                to: flow.to,
+                kind: match flow.kind {
+                    FlowKind::Taken => "jump",
+                    FlowKind::FallThrough => "fall",
+                    FlowKind::AfterCall => "after_call",
+                },
+                count: flow.count,
+                width: (10.0 + 40.0 * weight).round() as f32 / 10.0,
+                path: curve.path(),
+                head: curve.head(7.0 + 4.0 * weight),
             }
-            @for (at, label) in &canvas.labels {
-                text.weight x=(at.x.round()) y=(at.y.round()) { (label) }
-            }
-            @for (&block, &corner) in blocks.iter().zip(&canvas.boxes) {
-                a href={ "#" (anchor(number, block)) } { (node(listing, block, corner)) }
-            }
-        }
-        @if ran > blocks.len() {
-            p.more { "The hottest " (blocks.len()) " of " (ran) " blocks that ran" }
+        });
+        let corners = canvas.boxes.iter().map(rounded);
+        let labels = canvas.labels.iter();
+        Self {
+            bounds: [left, top, width, height].map(|it| it.round() as i64),
+            node_size: NODE,
+            nodes: blocks.iter().copied().zip(corners).collect(),
+            edges: edges.collect(),
+            labels: labels
+                .map(|(at, text)| (text.clone(), rounded(at)))
+                .collect(),
         }
     }
-}
-
-fn instructions(listing: &Listing, block: usize) -> &[Instruction] {
-    &listing.instructions[listing.blocks[block].instructions.clone()]
-}
-
-fn heat(listing: &Listing, block: usize) -> f64 {
-    let heats = instructions(listing, block).iter().map(|it| it.heat);
-    heats.fold(0.0, f64::max)
-}
-
-/// The blocks to draw, in order, and how many ran.
-fn hottest_blocks(listing: &Listing) -> (Vec<usize>, usize) {
-    let ran = |&block: &usize| instructions(listing, block).iter().any(Instruction::ran);
-    let mut blocks = Vec::from_iter((0..listing.blocks.len()).filter(ran));
-    let count = blocks.len();
-    blocks.sort_by_cached_key(|&block| Reverse(heat(listing, block).to_bits()));
-    blocks.truncate(MAX_BLOCKS);
-    blocks.sort_unstable();
-    (blocks, count)
 }
 
 /// The order matters, because `layout` draws the last edge of a cycle upwards. Edges from a block
@@ -130,33 +138,10 @@ fn place(blocks: &[usize], flows: &[Flow]) -> Canvas {
     canvas
 }
 
-fn node(listing: &Listing, block: usize, corner: Point) -> Markup {
-    let code = instructions(listing, block);
-    let (first, last) = (&code[0], &code[code.len() - 1]);
-    let cycles = last.branch.as_ref().and_then(|branch| branch.mean_cycles);
-    let figures = match (first.count, cycles, listing.blocks[block].samples) {
-        (Some(count @ 1..), Some(cycles), _) => format!("{count}× {cycles:.1} cyc"),
-        (Some(count @ 1..), None, _) => format!("{count}×"),
-        (.., 0) => String::new(),
-        (.., samples) => Quantity(samples, "sample").to_string(),
-    };
-    let mnemonic = last.text.split(' ').next().unwrap_or_default();
-    let (x, y) = (corner.x.round(), corner.y.round());
-    html! {
-        title { @for it in code.iter().take(20) { (it.text) "\n" } }
-        rect x=(x) y=(y) width=(NODE.0) height=(NODE.1) rx="5"
-            style=(format!("--heat:{:.0}%", 100.0 * heat(listing, block))) {}
-        text.address x=(x + NODE.0 / 2.0) y=(y + 10.0) {
-            (format!("{:x}", first.address() & 0xff_ffff))
-            @if last.branch.is_some() { " " (mnemonic) }
-        }
-        text x=(x + NODE.0 / 2.0) y=(y + 24.0) { (figures) }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::render::html::parts::MAX_BLOCKS;
 
     #[test]
     fn any_graph_within_the_limits_is_placed_with_each_curve_at_its_blocks() {

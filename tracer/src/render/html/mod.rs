@@ -1,27 +1,36 @@
-//! A profile as one HTML page that needs no network.
+//! A profile, or the changes between two, as one HTML page that needs no network.
 //!
-//! Other people's text reaches the page only through maud, which escapes it. The script holds no
-//! data and writes no markup.
+//! The modules here turn a profile into JSON, and the page's script draws the view that the address
+//! names. So tables sort by true values, and other people's text never becomes markup.
+//!
+//! ```text
+//! functions <-+- tables, changes (each a `table`) -+-> run -> document
+//!             +- code (source, parts, graph)       |
+//!             +- flame ----------------------------+
+//! ```
 
 mod canvas;
+mod changes;
+mod code;
+mod document;
 mod flame;
-mod function;
+mod functions;
 mod graph;
+mod parts;
+mod run;
+mod source;
+mod table;
 mod tables;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use anyhow::Result;
 
-use crate::analysis::annotate::{Annotator, Function, Listing, Ranked, caveat, rank_functions};
+use crate::analysis::annotate::Annotator;
+use crate::analysis::diff::Diff;
 use crate::analysis::report::{Options, Report, Sort, Summary};
-use crate::model::Printable;
 use crate::process::Symbolizer;
-use crate::profile::{Profile, Site};
-
-/// How many functions get their code shown.
-const MAX_FUNCTIONS: usize = 20;
-/// The browser is told to fetch nothing, whatever the page may hold.
-const POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+use crate::profile::{AccessCounts, CacheLines, PathCounts, Profile};
+use document::Document;
+use run::RunBuilder;
 
 /// What a page is made from.
 #[derive(Clone, Copy)]
@@ -42,121 +51,58 @@ pub struct Page<'a> {
     pub lines: bool,
 }
 
-/// The functions whose code is on the page.
-struct Shown(Vec<Listing>);
-
-impl Shown {
-    /// The link to the code at `site`, if the page has it.
-    fn link(&self, site: Site) -> Option<String> {
-        let place = site.place()?;
-        let mut listings = self.0.iter().enumerate();
-        listings.find_map(|(number, listing)| {
-            let block = listing.instructions[listing.index_of(place)?].block;
-            Some(format!("#{}", function::anchor(number, block)))
-        })
-    }
+/// What only single samples can tell, and a profile does not hold. The page has no view for the
+/// counts that are empty.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct SampleCounts {
+    /// For the view of unpredictable branches.
+    pub paths: PathCounts,
+    /// For the view of sharing.
+    pub cache_lines: CacheLines,
+    /// For the views of sharing and of data types.
+    pub accesses: AccessCounts,
 }
 
 impl Page<'_> {
     /// The page's text. It is an error to sort by what the profile has no data on.
-    pub fn render(&self, annotator: &mut Annotator) -> anyhow::Result<String> {
+    pub fn render(&self, annotator: &mut Annotator) -> Result<String> {
+        self.render_with(&SampleCounts::default(), annotator)
+    }
+
+    /// Like [`Self::render`], with the views that `counts` give. They must have been given the same
+    /// samples as the profile.
+    pub fn render_with(&self, counts: &SampleCounts, annotator: &mut Annotator) -> Result<String> {
         let by_branch = Options {
             sort: self.sort,
             ..Options::default()
         };
         Report::new(self.profile, self.symbolizer, by_branch)?;
-        let ranking = rank_functions(self.profile, self.symbolizer, self.sort);
-        let (shown, missing) = self.annotate(&ranking, annotator);
-        let tables = tables::render(self, &shown);
-        let flames = flame::render(self);
-        let notices = self.summary.trust_lines().into_iter();
-        let notices = notices
-            .chain(self.summary.dropped_ranges())
-            .chain(caveat(self.profile).map(String::from))
-            .chain(missing);
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta http-equiv="Content-Security-Policy" content=(POLICY);
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    link rel="icon" href="data:,";
-                    title { (Printable(self.title)) " · tracer" }
-                    style { (PreEscaped(include_str!("page.css"))) }
-                }
-                body {
-                    (self.header())
-                    @for notice in notices { p.notice { (Printable(&notice)) } }
-                    (tables)
-                    (flames)
-                    @if !shown.0.is_empty() {
-                        section #code {
-                            h2 { "Hot functions" }
-                            @for (number, listing) in shown.0.iter().enumerate() {
-                                (function::render(number, listing))
-                            }
-                        }
-                    }
-                    script { (PreEscaped(include_str!("page.js"))) }
-                }
-            }
+        let run = RunBuilder::new(*self, counts).finish(annotator);
+        let document = Document {
+            title: self.title.into(),
+            runs: vec![run],
+            changes: None,
         };
-        Ok(page.into_string())
+        document.render()
     }
 
-    /// The listings of the hottest functions, and why some have none.
-    fn annotate(&self, ranking: &[Ranked], annotator: &mut Annotator) -> (Shown, Option<String>) {
-        let places = ranking.iter().filter_map(|it| it.site.place());
-        let hottest = places.filter_map(|place| Function::at(self.symbolizer, place));
-        let (mut listings, mut failures) = (Vec::new(), Vec::new());
-        for function in hottest.take(MAX_FUNCTIONS) {
-            match annotator.listing(self.profile, self.symbolizer, function) {
-                Ok(listing) => listings.push(listing),
-                Err(error) => failures.push(format!("{error:#}")),
-            }
-        }
-        let missing = match &failures[..] {
-            [] if listings.is_empty() => {
-                Some("no code is shown: the binaries that ran were not found".into())
-            }
-            [] => None,
-            [only] => Some(only.clone()),
-            [first, rest @ ..] => Some(format!("{first}; nor that of {} more", rest.len())),
+    /// The page of what changed from `old` to `new`, which are the two sides of `diff`. It holds
+    /// the views of each side too, and shows `notices`.
+    pub fn render_diff(
+        [old, new]: [Self; 2],
+        diff: &Diff,
+        notices: &[String],
+        annotator: &mut Annotator,
+    ) -> Result<String> {
+        let counts = SampleCounts::default();
+        let mut runs = [old, new].map(|page| RunBuilder::new(page, &counts));
+        let changes = changes::compare(diff, &mut runs, notices)?;
+        let document = Document {
+            title: format!("{} → {}", old.title, new.title),
+            runs: runs.map(|run| run.finish(annotator)).into(),
+            changes: Some(changes),
         };
-        (Shown(listings), missing)
-    }
-
-    fn header(&self) -> Markup {
-        let (totals, distinct) = (&self.profile.totals, self.profile.edges.len() as u64);
-        let count = |count: u64| (count != 0).then(|| count.to_string());
-        let (missed, cycles) = (
-            totals.branches.mispredict_rate(),
-            totals.branches.mean_cycles(),
-        );
-        let figures = [
-            ("samples", count(totals.samples())),
-            ("taken branches", count(totals.branches.count)),
-            ("distinct branches", count(distinct)),
-            (
-                "mispredicted",
-                missed.map(|it| format!("{:.2}%", 100.0 * it)),
-            ),
-            ("cycles a branch", cycles.map(|it| format!("{it:.1}"))),
-            ("lost", Some(totals.lost().to_string())),
-        ];
-        html! {
-            header {
-                div {
-                    h1 { span { "tracer " } (Printable(self.title)) }
-                    p #summary { (self.summary) }
-                }
-                dl {
-                    @for (name, figure) in figures {
-                        @if let Some(figure) = figure { div { dt { (name) } dd { (figure) } } }
-                    }
-                }
-            }
-        }
+        document.render()
     }
 }

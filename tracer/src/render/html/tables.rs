@@ -1,95 +1,375 @@
-//! The page's tables, one to a tab.
+//! The tables of one profile. A table that the profile has no data for is left out.
 
-use maud::{Markup, html};
+use std::cmp::Reverse;
 
-use super::{Page, Shown};
-use crate::analysis::report::{TypeRow, TypeSummary};
-use crate::profile::TypeProfile;
-use crate::render::Align;
-use crate::render::pane::{Order, Pane, Query, Rows, Subject};
+use super::functions::Directory;
+use super::run::{RunBuilder, Time};
+use super::table::Format::{Bytes, Count, Function, Integer, Mean, Rate, Share, Site, Text, Word};
+use super::table::{Filler, Table, share, some};
+use super::{Page, source};
+use crate::analysis::predictability::{MIN_EXECUTIONS, MIN_SAMPLES};
+use crate::analysis::report::{End, Options, Report, Row, Sort, TypeRow, TypeSummary, View};
+use crate::analysis::sharing::{self, SharedAccess};
+use crate::model::{Quantity, Speculation};
+use crate::profile::{Tally, TypeProfile};
 
-pub fn render(page: &Page, shown: &Shown) -> Markup {
-    let query = Query {
-        order: Order::By(page.sort),
-        search: "",
-        limit: page.limit,
-        lines: page.lines,
-    };
-    // A pane that the profile has no data for gets no tab.
-    let mut tabs = Vec::from_iter(Pane::ALL.into_iter().filter_map(|(pane, title)| {
-        let rows = pane.rank(page.profile, page.symbolizer, query);
-        Some((title, rows.ok().filter(|rows| rows.total != 0)?, Vec::new()))
-    }));
-    tabs.extend(data_types(page));
-    html! {
-        section #tables {
-            nav role="tablist" {
-                @for (number, (title, ..)) in tabs.iter().enumerate() {
-                    button role="tab" aria-selected=(number == 0) { (title) }
-                }
-                input type="search" placeholder="Filter rows" aria-label="Filter rows";
-            }
-            @for (number, (title, rows, notes)) in tabs.iter().enumerate() {
-                div role="tabpanel" aria-label=(title) hidden[number != 0] {
-                    (table(rows, shown))
-                    @for note in notes { p.more { (note) } }
-                }
-            }
-        }
+/// A cache line takes a row for each of its accesses, so the page holds fewer of them.
+const MAX_CACHE_LINES: usize = 500;
+
+const TAKEN: &str = "How often the branch was taken, out of the times that it ran";
+const MISPREDICTS: &str = "Counted by the hardware, which sees only taken branches";
+
+/// What `sort` ranks branches by.
+pub fn heat(tally: &Tally, sort: Sort) -> u64 {
+    match sort {
+        Sort::Count => tally.count,
+        Sort::Mispredicts => tally.mispredicted,
+        Sort::Cycles => tally.cycles,
     }
 }
 
-/// The tab of data types, if any sample has one, with the lines that say how many do.
-fn data_types(page: &Page) -> Option<(&'static str, Rows, Vec<String>)> {
-    let (types, totals) = (
+pub fn all(run: &mut RunBuilder) -> Vec<Table> {
+    let (page, directory) = (run.page, &mut run.directory);
+    let tables = [
+        Some(functions(page, &run.time, directory)).filter(|it| !it.is_empty()),
+        branches(page, directory),
+        unpredictable(run),
+        sharing(run),
+        targets(page, &mut run.directory),
+        pairs(page, &mut run.directory),
+        blocks(page, &mut run.directory),
+        data_types(run),
+    ];
+    tables.into_iter().flatten().collect()
+}
+
+/// Every function that ran. It is never cut, so that any name can be looked up.
+fn functions(page: Page, time: &Time, directory: &Directory) -> Table {
+    let mut ranking = Vec::from_iter(directory.entries.iter().map(|it| it.activity).enumerate());
+    ranking.retain(|(_, it)| it.ran);
+    ranking.sort_by_key(|(_, it)| {
+        let asked_for = (page.sort != Sort::Count).then(|| heat(&it.branches, page.sort));
+        Reverse((asked_for, it.own.period, it.branches.count))
+    });
+    let (mut table, all) = (
+        Table::new("functions", "Functions", "functions"),
+        page.profile.totals.branches,
+    );
+    let rows = table.hold(ranking.into_iter(), usize::MAX);
+    table
+        .fill(&rows)
+        .column("Self", Share, |(_, it)| share(it.own.period, time.period))
+        .hint(&format!(
+            "Its share of the {}, without its callees",
+            time.noun
+        ))
+        .column("With callees", Share, |(_, it)| {
+            share(it.with_callees.period, time.period)
+        })
+        .hint("The share of the call stacks that it is on")
+        .column("Samples", Count, |(_, it)| some(it.own.samples))
+        .column("Of branches", Share, |(_, it)| {
+            share(it.branches.count, all.count)
+        })
+        .column("Branches", Count, |(_, it)| some(it.branches.count))
+        .hint("The recorded branches that were taken from it")
+        .column("Mispredicts", Count, |(_, it)| {
+            it.branches
+                .mispredict_rate()
+                .map(|_| it.branches.mispredicted)
+        })
+        .hint(MISPREDICTS)
+        .column("Mispredict rate", Rate, |(_, it)| {
+            it.branches.mispredict_rate()
+        })
+        .column("Of all cycles", Share, |(_, it)| {
+            share(it.branches.cycles, all.cycles)
+        })
+        .column("Function", Function, |&(index, _)| index)
+        .column("Binary", Word, |&(index, _)| {
+            &directory.entries[index].binary
+        });
+    table
+}
+
+/// The hottest rows of one of `report`'s views, if it has any.
+fn ranked(page: Page, view: View, table: &mut Table) -> Option<Vec<Row>> {
+    let options = Options {
+        view,
+        sort: page.sort,
+        lines: page.lines,
+    };
+    let report = Report::new(page.profile, page.symbolizer, options).ok()?;
+    Some(table.hold(report.rows(), page.limit)).filter(|rows| !rows.is_empty())
+}
+
+/// Adds the columns of the figures that every view of branches has.
+fn add_figures<'a, R>(columns: &mut Filler<'a, R>, row: fn(&'a R) -> &'a Row) {
+    columns
+        .column("Share", Share, |it| row(it).share)
+        .column("Count", Count, |it| row(it).count)
+        .column("Kind", Word, |it| row(it).kind)
+        .column("Taken", Rate, |it| row(it).taken_rate)
+        .hint(TAKEN)
+        .column("Mispredicts", Count, |it| row(it).mispredicts)
+        .hint(MISPREDICTS)
+        .column("Mispredict rate", Rate, |it| row(it).mispredict_rate)
+        .column("Mean cycles", Mean, |it| row(it).mean_cycles)
+        .hint("The cycles since the taken branch before")
+        .column("In tx", Count, |it| row(it).in_tx)
+        .column("Aborts", Count, |it| row(it).aborts);
+    for (title, outcome) in [
+        ("Speculative", Speculation::CorrectPath),
+        ("Non-speculative", Speculation::NonSpeculative),
+        ("Wrong path", Speculation::WrongPath),
+    ] {
+        columns.column(title, Count, |it| row(it).spec.get(outcome.name()));
+    }
+}
+
+/// Adds the columns that name two instructions.
+fn add_ends<'a, R>(
+    columns: &mut Filler<'a, R>,
+    directory: &mut Directory,
+    [first, second]: [&str; 2],
+    ends: fn(&'a R) -> [Option<&'a End>; 2],
+) {
+    columns
+        .column(first, Site, |it| Some(directory.link(ends(it)[0]?.site)))
+        .column(second, Site, |it| Some(directory.link(ends(it)[1]?.site)))
+        .column("Binary", Word, |it| binaries(ends(it)))
+        .column("From line", Text, |it| source::own_position(ends(it)[0]?))
+        .column("To line", Text, |it| source::own_position(ends(it)[1]?));
+}
+
+fn binaries([from, to]: [Option<&End>; 2]) -> Option<String> {
+    let from = from?.binary();
+    Some(match to.map(End::binary).filter(|&to| to != from) {
+        Some(to) => format!("{from} → {to}"),
+        None => from.into(),
+    })
+}
+
+fn branches(page: Page, directory: &mut Directory) -> Option<Table> {
+    let mut table = Table::new("branches", "Branches", "branches");
+    let rows = ranked(page, View::Branch, &mut table)?;
+    let mut columns = table.fill(&rows);
+    add_figures(&mut columns, |row| row);
+    add_ends(&mut columns, directory, ["Source", "Target"], |row| {
+        [row.from.as_ref(), row.to.as_ref()]
+    });
+    Some(table)
+}
+
+fn targets(page: Page, directory: &mut Directory) -> Option<Table> {
+    let mut table = Table::new("targets", "Indirect targets", "indirect branches");
+    let rows = ranked(page, View::Target, &mut table)?;
+    let lines = rows
+        .iter()
+        .flat_map(|row| row.targets.iter().map(move |it| (row, it)));
+    let lines = Vec::from_iter(lines);
+    let mut columns = table.fill(&lines);
+    add_figures(&mut columns, |line| line.0);
+    columns
+        .column("Source", Site, |(row, _)| {
+            Some(directory.link(row.from.as_ref()?.site))
+        })
+        .column("Spread", Rate, |(_, target)| target.share)
+        .hint("How often the branch went to this target")
+        .column("Target", Site, |(_, target)| directory.link(target.to.site))
+        .column("Binary", Word, |(row, target)| {
+            binaries([row.from.as_ref(), Some(&target.to)])
+        })
+        .column("From line", Text, |(row, _)| {
+            source::own_position(row.from.as_ref()?)
+        })
+        .column("To line", Text, |(_, target)| {
+            source::own_position(&target.to)
+        });
+    table.grouped_by = Some("Source");
+    Some(table)
+}
+
+fn pairs(page: Page, directory: &mut Directory) -> Option<Table> {
+    // Where no function is known, these rows would only repeat the table of branches.
+    directory.entries.iter().find(|it| it.function.is_some())?;
+    let mut table = Table::new("pairs", "Function pairs", "pairs");
+    let rows = ranked(
+        Page {
+            lines: false,
+            ..page
+        },
+        View::Function,
+        &mut table,
+    )?;
+    let mut columns = table.fill(&rows);
+    add_figures(&mut columns, |row| row);
+    let mut index = |end: &Option<End>| Some(directory.index(end.as_ref()?.site));
+    columns
+        .column("Source", Function, |row| index(&row.from))
+        .column("Target", Function, |row| index(&row.to))
+        .column("Binary", Word, |row| {
+            binaries([row.from.as_ref(), row.to.as_ref()])
+        });
+    Some(table)
+}
+
+fn blocks(page: Page, directory: &mut Directory) -> Option<Table> {
+    let mut table = Table::new("blocks", "Blocks", "blocks");
+    let rows = ranked(page, View::Block, &mut table)?;
+    let mut columns = table.fill(&rows);
+    add_figures(&mut columns, |row| row);
+    columns.column("Of all cycles", Share, |row| row.cycles_share);
+    for name in &page.profile.totals.counters {
+        columns
+            .column(name, Mean, |row| Some(row.counters.get(name)?.mean))
+            .hint("The mean count for one run of the block")
+            .column(&format!("{name} full"), Count, |row| {
+                some(row.counters.get(name)?.saturated)
+            })
+            .hint("The runs in which the counter was full, which make the mean a lower bound");
+    }
+    add_ends(&mut columns, directory, ["Start", "End"], |row| {
+        [row.start.as_ref(), row.end.as_ref()]
+    });
+    Some(table)
+}
+
+fn unpredictable(run: &mut RunBuilder) -> Option<Table> {
+    if !run.counts.paths.has_paths() {
+        return None;
+    }
+    let mut table = Table::new("unpredictable", "Unpredictable", "branches");
+    let all = run.estimates.rows(run.page.symbolizer, run.page.lines);
+    let rows = table.hold(all, run.page.limit);
+    run.want(rows.iter().map(|row| row.from.site));
+    table
+        .fill(&rows)
+        .column("Share", Share, |row| row.share)
+        .hint("Its share of all estimated misses")
+        .column("Estimated misses", Count, |row| {
+            row.estimate.estimated_misses
+        })
+        .column("Estimated rate", Rate, |row| {
+            row.estimate.estimated_miss_rate
+        })
+        .hint("The estimated misses, out of the executions")
+        .column("Executions", Count, |row| row.estimate.executions)
+        .column("Taken", Rate, |row| row.estimate.taken_rate)
+        .hint(TAKEN)
+        .column("Measured mispredicts", Count, |row| {
+            row.estimate.mispredicts
+        })
+        .hint(MISPREDICTS)
+        .column("Kind", Word, |row| row.estimate.kind)
+        .column("Branch", Site, |row| run.directory.link(row.from.site))
+        .column("Binary", Word, |row| row.from.binary())
+        .column("Line", Text, |row| source::own_position(&row.from));
+    table.notes.push(
+        "the misses are an estimate from the path before each branch, not a measurement".into(),
+    );
+    table
+        .notes
+        .extend(some(run.estimates.left_out).map(|count| {
+            format!(
+                "{} ran too seldom for an estimate, which needs {MIN_EXECUTIONS} executions in \
+             {MIN_SAMPLES} samples",
+                Quantity(count, "more branch")
+            )
+        }));
+    if run.counts.paths.is_full() {
+        let note = "there were too many distinct branches, so some are left out";
+        table.notes.push(note.into());
+    }
+    Some(table)
+}
+
+fn sharing(run: &mut RunBuilder) -> Option<Table> {
+    let (page, counts) = (run.page, run.counts);
+    some(counts.accesses.samples())?;
+    let mut table = Table::new("sharing", "Sharing", "cache lines");
+    let all = sharing::rows(
+        &counts.cache_lines,
+        &counts.accesses,
+        page.profile,
+        page.symbolizer,
+    );
+    let lines = table.hold(all, page.limit.min(MAX_CACHE_LINES));
+    let rows = lines
+        .iter()
+        .flat_map(|line| line.accesses.iter().map(move |it| (line, it)));
+    let rows = Vec::from_iter(rows);
+    run.want(rows.iter().map(|(_, it)| it.ip.site));
+    let has_several_processes = lines.iter().any(|it| it.pid != lines[0].pid);
+    table
+        .fill(&rows)
+        .column("Share", Share, |(line, _)| line.share)
+        .hint("The share of all samples that is at the instructions that use the line")
+        .column("Samples", Count, |(line, _)| line.samples)
+        .column("Sharing", Word, |(line, _)| line.sharing.name())
+        .hint("False: the threads use different bytes. True: one writes what another uses")
+        .column("PID", Integer, |(line, _)| {
+            has_several_processes.then_some(line.pid)
+        })
+        .column("Cache line", Word, |(line, _)| line.line)
+        .column("Bytes", Bytes, |(_, it)| [it.offset, it.size])
+        .column("TID", Integer, |(_, it)| it.tid)
+        .column("Kind", Word, |(_, it)| it.kind)
+        .column("Count", Count, |(_, it)| it.count)
+        .column("Data", Text, |(_, it)| data_name(it))
+        .column("Code", Site, |(_, it)| run.directory.link(it.ip.site))
+        .column("Line", Text, |(_, it)| source::own_position(&it.ip));
+    table.grouped_by = Some("Cache line");
+    table.notes.push(
+        match lines.is_empty() {
+            true => "no cache line was seen in use by several threads at once while one wrote",
+            false => "this sees sharing, not cache misses",
+        }
+        .into(),
+    );
+    Some(table)
+}
+
+fn data_name(access: &SharedAccess) -> Option<String> {
+    let holder = access.variable.as_ref().or(access.type_name.as_ref())?;
+    let parts = [holder].into_iter().chain(&access.member);
+    Some(Vec::from_iter(parts.map(String::as_str)).join("."))
+}
+
+/// It counts accesses if any were recorded, and else samples, as `report --by type` does.
+fn data_types(run: &RunBuilder) -> Option<Table> {
+    let (page, accesses) = (run.page, &run.counts.accesses);
+    let (sampled, totals) = (
         TypeProfile::new(page.profile, page.symbolizer),
         &page.profile.totals,
     );
-    let all = TypeRow::all(&types, totals);
-    let hottest = &all[..all.len().min(page.limit)];
-    let subject = Subject {
-        ends: [None; 2],
-        lines: 1,
+    let traffic = some(accesses.samples()).map(|_| accesses.by_type(page.symbolizer));
+    let (all, summary) = match &traffic {
+        Some(traffic) => (
+            TypeRow::of_accesses(traffic, &sampled, totals),
+            TypeSummary::of_accesses(traffic),
+        ),
+        None => (TypeRow::all(&sampled, totals), TypeSummary::new(&sampled)),
     };
-    let rows = Rows {
-        table: TypeRow::table(hottest, totals),
-        subjects: vec![subject; hottest.len()],
-        total: all.len(),
-    };
-    (rows.total != 0).then(|| ("Data types", rows, TypeSummary::new(&types).lines()))
-}
-
-fn table(rows: &Rows, shown: &Shown) -> Markup {
-    let columns = Vec::from_iter(rows.table.columns());
-    let class = |index: usize| (columns[index].align == Align::Right).then_some("n");
-    let leads_to_code =
-        |index: usize| ["Source", "Start", "Function"].contains(&columns[index].title);
-    let mut lines = rows.table.rows();
-    html! {
-        table {
-            thead { tr {
-                @for (index, column) in columns.iter().enumerate() {
-                    th class=[class(index)] { button { (column.title) } }
-                }
-            } }
-            // The lines of one row are sorted and filtered together.
-            @for subject in &rows.subjects {
-                @let link = subject.ends[0].and_then(|site| shown.link(site));
-                tbody { @for line in lines.by_ref().take(subject.lines) { tr {
-                    @for (index, cell) in line.iter().enumerate() {
-                        @let is_share = index == 0 && class(0).is_some() && cell.ends_with('%');
-                        td class=[class(index)] style=[is_share.then(|| format!("--share:{cell}"))] {
-                            @match &link {
-                                Some(link) if leads_to_code(index) && !cell.is_empty() => a href=(link) { (cell) },
-                                _ => (cell),
-                            }
-                        }
-                    }
-                } } }
-            }
-        }
-        @if rows.total > rows.subjects.len() {
-            p.more { "The hottest " (rows.subjects.len()) " of " (rows.total) " rows; --limit sets how many" }
-        }
-    }
+    let mut table = Table::new("types", "Data types", "members");
+    let rows = table.hold(all.into_iter(), page.limit);
+    table
+        .fill(&rows)
+        .column("Share", Share, |row| row.share)
+        .column("Reads", Count, |row| Some(row.traffic?.reads))
+        .column("Writes", Count, |row| Some(row.traffic?.writes))
+        .column("Samples", Count, |row| {
+            row.traffic.map_or(row.count, |it| it.samples)
+        })
+        .column("Event", Word, |row| {
+            (totals.events.len() > 1).then_some(row.event)
+        })
+        .column("Offset", Integer, |row| row.access.offset)
+        .column("Size", Integer, |row| row.access.size)
+        .column("Cache line", Integer, |row| row.access.cache_line)
+        .column("Type", Text, |row| &row.access.type_name)
+        .column("Member", Text, |row| &row.access.member)
+        .column("Variable", Text, |row| &row.access.variable);
+    table.notes = summary.lines();
+    (!table.is_empty()).then_some(table)
 }

@@ -1,0 +1,132 @@
+// A function's instructions. Blocks outside the chosen part are folded, and each fold says what it holds.
+
+const [ENTRIES_SHOWN, EXITS_SHOWN] = [3, 5];
+
+const listingRow = (kind, ...content) => el("div", { class: `row ${kind}` }, el("span", { class: "text" }, content));
+
+/** The first few items, and a button that puts the others in its place. */
+function firstFew(items, most, draw, wrap = (it) => it) {
+  if (items.length <= most + 1) return items.map(draw);
+  const showRest = () => {
+    const rest = items.slice(most).map(draw);
+    more.replaceWith(...rest);
+    rest[0].querySelector("a").focus({ preventScroll: true });
+  };
+  const more = wrap(el("button", { onclick: showRest }, `${count(items.length - most)} more`));
+  return [...items.slice(0, most).map(draw), more];
+}
+
+function branchFigures(line) {
+  const parts = [
+    line.taken_rate != null && `taken ${percent(line.taken_rate)}`,
+    line.mispredict_rate != null && `mispredicted ${percent(line.mispredict_rate)}`,
+    line.estimated_miss_rate != null && `est. miss ${percent(line.estimated_miss_rate)}`,
+    line.mean_cycles != null && `${line.mean_cycles.toFixed(1)} cycles`,
+  ].filter(Boolean);
+  return parts.length > 0 && el("span", { class: "figures" }, parts.join(", "));
+}
+
+function instructionRow(block, line, isFirst) {
+  const { fn } = block;
+  const [, mnemonic, operands] = /^(\S*) ?(.*)$/s.exec(line.text);
+  const vaddr = BigInt(line.at) - fn.first + BigInt(fn.start);
+  const taken = !block.count && line.to && block.exits.find((it) => it.way === "jump" || it.way === "call")?.count;
+  return el("div", { class: "row instruction", "data-at": line.at, tabindex: -1 },
+    el("span", { class: "runs" }, isFirst && block.count != null && count(block.count)),
+    el("span", { class: `samples${line.samples >= fn.code.samples / 20 ? " hot" : ""}` }, line.samples && percent(line.samples / fn.code.samples)),
+    el("a", { class: "at", href: codeAddress({ fn, at: line.at }), tabindex: -1 }, `+${line.at}`),
+    el("span", { class: "vaddr" }, vaddr.toString(16)),
+    el("span", { class: "text" }, `${mnemonic.padEnd(6)} `,
+      line.to ? [operands.replace(/#?0x[0-9a-f]+$/, ""), nearLink(toSite(fn.run, line.to), fn)] : operands,
+      taken > 0 && el("span", { class: "figures" }, `taken ${count(taken)}×`), branchFigures(line),
+      line.data && el("span", { class: "type", title: line.data }, abbreviate(line.data))));
+}
+
+function sourceRow({ text, position, within }) {
+  return listingRow("source", text && `${text}  `,
+    el("span", { class: "faint", title: within }, position, within && ` in ${abbreviate(within)}`));
+}
+
+function drawBlock(block) {
+  const { fn, lines } = block;
+  const times = (exit) => exit.count != null && el("span", { class: "faint" }, ` ${count(exit.count)}×`);
+  const entries = block.entries.filter((it) => it.way === "jump");
+  const entryLink = (exit) => el("span", { class: "entry" }, nearLink(lastSite(exit.from), fn), times(exit));
+  // The instruction itself links to the target of a direct branch.
+  const exits = lines.at(-1).to ? [] : block.exits.filter((it) => ["jump", "call", "return"].includes(it.way));
+  const total = sum(exits, (it) => it.count);
+  const exitRow = (exit) => listingRow("exit", `→ ${percent(exit.count / total).padStart(6)} `, nearLink(exit.to, fn), times(exit));
+  return el("div", { class: `block${block.ran ? "" : " cold"}`, style: `--heat:${100 * (block.heat ?? 0)}%` },
+    entries.length > 0 && listingRow("entries", "from ", firstFew(entries, ENTRIES_SHOWN, entryLink)),
+    lines.map((line, index) => [line.source && sourceRow(line.source), instructionRow(block, line, index === 0)]),
+    firstFew(exits, EXITS_SHOWN, exitRow, (button) => listingRow("exit", "→ ", button)));
+}
+
+function describeFold(blocks) {
+  const ran = blocks.filter((it) => it.ran);
+  const cold = sum(blocks.filter((it) => !it.ran), (it) => it.length);
+  const most = largest(ran, (it) => it.count ?? 0)?.count;
+  const parts = [
+    ran.length > 0 && `${quantity(ran.length, "block")} that ran${most ? `, up to ${count(most)}×` : ""}`,
+    cold > 0 && `${quantity(cold, "instruction")} not seen to run`,
+  ];
+  return `⋯ ${parts.filter(Boolean).join("; ")}`;
+}
+
+function listingPane(fn) {
+  const { blocks } = codeOf(fn);
+  const widths = {
+    runs: count(largest(blocks, (it) => it.count ?? 0).count ?? 0).length,
+    at: blocks.at(-1).at.length + 1,
+    vaddr: fn.start.length - 2,
+  };
+  const style = Object.entries(widths).map(([name, width]) => `--${name}:${Math.max(width, 6) + 1}ch`).join(";");
+  const pane = el("div", { class: "listing pane", style });
+  const titles = { runs: "Count", samples: "Samples", at: "Offset", vaddr: "Addr" };
+  const columns = el("div", { class: "row columns" }, Object.entries(titles).map(([kind, title]) => el("span", { class: kind }, title)));
+  // Blocks are only ever added, so what the reader has seen stays where it was.
+  const unfolded = new Map();
+  let folds = new Map();
+
+  function unfold(wanted) {
+    for (const block of wanted) if (block.lines && !unfolded.has(block)) unfolded.set(block, drawBlock(block));
+    const stretches = [];
+    for (const block of blocks) {
+      const continuesFold = block.number > 0 && !unfolded.has(block) && !unfolded.has(blocks[block.number - 1]);
+      if (continuesFold) stretches.at(-1).push(block);
+      else stretches.push([block]);
+    }
+    const top = pane.scrollTop;
+    folds = new Map();
+    setChildren(pane, el("div", {}, columns, stretches.map((it) => unfolded.get(it[0]) ?? drawFold(it))));
+    pane.scrollTop = top;
+  }
+
+  function drawFold(stretch) {
+    const first = stretch.find((it) => it.lines);
+    const open = () => {
+      unfold(stretch);
+      unfolded.get(first).querySelector(".instruction").focus({ preventScroll: true });
+    };
+    const text = describeFold(stretch);
+    const row = listingRow("fold", first ? el("button", { onclick: open }, text) : `${text}, and not in this page`);
+    row.tabIndex = -1;
+    for (const block of stretch) folds.set(block, row);
+    return row;
+  }
+
+  return {
+    element: pane,
+    unfoldAllThatRan: () => unfold(blocks.filter((it) => it.ran)),
+    /** Returns the row of the instruction at `at`, or the fold that stands for it. */
+    select(block, at) {
+      if (!unfolded.has(block)) unfold([block, ...((block.graph ?? fn.code.graphs[0])?.blocks ?? [])]);
+      for (const old of pane.querySelectorAll(".selected")) old.classList.remove("selected");
+      const rows = [...(unfolded.get(block)?.querySelectorAll(".instruction") ?? [])];
+      const row = rows.findLast((it) => BigInt(it.dataset.at) <= BigInt(at)) ?? folds.get(block);
+      for (const element of [row, unfolded.get(block)]) element?.classList.add("selected");
+      reveal(row, pane);
+      return row;
+    },
+  };
+}

@@ -1,0 +1,72 @@
+// Shows the names of functions and sites, which in C++ and Rust can run to thousands of characters.
+
+const LONG_NAME = 64;
+
+/** A function's name, with what tells it from the others of that name in its binary. */
+function functionLabel(fn) {
+  if (fn.label) return fn.label;
+  const namesakes = fn.run.byName.get(fn.name).filter((it) => it.binary === fn.binary);
+  const { signature, path, start, build, offset } = qualifiers(fn, namesakes);
+  const details = [path, start, build?.slice(0, 8), offset].filter(Boolean).join(" ");
+  return (fn.label = ((signature && fn.signature) || fn.name) + (details && ` [${details}]`));
+}
+
+/** The name of a site or a function in two pieces, of which the second is the offset. */
+function nameParts({ fn, at }) {
+  if (at && fn.nameless) return [fn.binary, `+${at}`];
+  return [functionLabel(fn), at && at !== "0x0" ? `+${at}` : ""];
+}
+
+const fullName = (site) => nameParts(site).join("");
+
+/** Drops the module paths inside angle brackets, and then the innermost brackets' contents. */
+function abbreviate(name) {
+  if (name.length <= LONG_NAME) return name;
+  const tokens = name.match(/operator *(?:<=>|<<|>>|->|[<>])=?|->|[<>]|\w+::|\w+|[^]/g);
+  const upTo = (deepest) => {
+    let depth = 0;
+    const shown = tokens.map((token) => {
+      if (token === "<") return ++depth === deepest + 1 ? "<…" : depth <= deepest ? token : "";
+      if (token === ">" && depth) return --depth <= deepest ? token : "";
+      return depth > deepest || (depth && /^[a-z_]\w*::$/.test(token)) ? "" : token;
+    });
+    return shown.join("");
+  };
+  // In Rust's `<Type as Trait>::method` the outer brackets hold the name itself.
+  const attempts = (name.startsWith("<") ? [3, 2, 1] : [3, 2, 1, 0]).map(upTo);
+  return attempts.find((it) => it.length <= LONG_NAME) ?? attempts.at(-1);
+}
+
+/** Splits a name before its last part, which is the one to keep where room is short. */
+function splitScope(name) {
+  let [depth, last] = [0, 0];
+  for (const { 0: token, index } of name.matchAll(/::(?![<{])|->|[<>()]/g)) {
+    if (token === "::" && !depth) last = index;
+    else if ("<(".includes(token)) depth++;
+    else if (">)".includes(token)) depth = Math.max(0, depth - 1);
+  }
+  return [name.slice(0, last), name.slice(last)];
+}
+
+/** A link on one line. It gives up its scope first, then its name, and never its offset. */
+function codeLink(site) {
+  const [name, offset] = nameParts(site);
+  const [scope, last] = splitScope(abbreviate(name));
+  return el("a", { class: "name", href: codeAddress(site), title: `${name}${offset} in ${site.fn.binary}` },
+    scope && el("span", { class: "scope" }, scope), el("span", { class: "last" }, last), offset && el("span", {}, offset));
+}
+
+/** Within the function that is shown, the offset alone names a site. */
+const nearLink = (site, fn) => (site.fn === fn ? el("a", { href: codeAddress(site) }, `+${site.at}`) : codeLink(site));
+
+const searchText = (site) => `${fullName(site)} ${site.fn.binary}`.toLowerCase();
+
+/** The functions that ran and match, the hottest first. */
+function functionsMatching(run, matches) {
+  return (columnOf(run.ranking, "Function")?.values ?? []).filter((fn) => matches(searchText({ fn })));
+}
+
+function functionList(functions, most = 8) {
+  const items = functions.slice(0, most).map((fn) => el("li", {}, codeLink({ fn }), el("span", { class: "faint" }, fn.run.side && `${fn.run.side}: `, fn.binary)));
+  return el("ul", { class: "names" }, items, functions.length > most && el("li", {}, `and ${count(functions.length - most)} more`));
+}
