@@ -90,6 +90,14 @@ fn the_page_filters_its_branches_and_its_samples_each_in_their_own_way() {
     assert_eq!(rows(&branches, &["count"]), ["spin+11 leaf+0 4"]);
     let page = report(&recording, "--html - --symbol leaf");
     assert!(page.stderr.contains("; 4 branches"), "{}", page.stderr);
-    assert!(page.stdout.contains("leaf: 100.00%, 1 sample\""));
-    assert!(!page.stdout.contains("title=\"spin: "));
+    let data = page.stdout.split(r#"type="application/json">"#).nth(1);
+    let data = support::json(data.unwrap().split("</script>").next().unwrap());
+    // The root, the thread and one function, each with its depth, label, period and samples.
+    let (run, frames) = (&data["runs"][0], &data["runs"][0]["flames"][0]["frames"]);
+    assert_eq!(
+        (frames.as_array().unwrap().len(), &frames[0][3]),
+        (3, &1.into())
+    );
+    let function = frames[2][1].as_u64().unwrap() as usize;
+    assert_eq!(run["functions"][function]["name"], "leaf");
 }

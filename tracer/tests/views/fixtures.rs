@@ -1,5 +1,6 @@
 //! Recordings for the views to show.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -72,22 +73,38 @@ impl Program {
 
     /// Writes a recording with a sample for each call stack, given innermost first.
     pub fn record(&self, path: PathBuf, stacks: &[&[&str]]) -> PathBuf {
+        let mut addresses = HashMap::new();
         let chains = stacks.iter().map(|stack| {
-            let callers = stack[1..].iter().map(|it| RuntimeAddr(self.at(it).0 + 1));
-            [self.at(stack[0])].into_iter().chain(callers).collect()
+            // A caller's frame is a return address, which lies past its first byte.
+            let frames = stack.iter().enumerate().map(|(depth, &name)| {
+                let start = addresses.entry(name).or_insert_with(|| self.at(name));
+                RuntimeAddr(start.0 + u64::from(depth != 0))
+            });
+            (frames.collect(), Vec::new())
         });
-        self.record_chains(path, chains)
+        self.write(path, chains)
     }
 
     /// Writes a recording with a sample at each of these addresses, as objdump shows them.
     pub fn record_at(&self, path: PathBuf, addresses: &[u64]) -> PathBuf {
-        self.record_chains(path, addresses.iter().map(|&it| vec![self.loaded(it)]))
+        let chains = addresses.iter().map(|&it| vec![self.loaded(it)]);
+        self.write(path, chains.map(|chain| (chain, Vec::new())))
     }
 
-    fn record_chains(
+    /// Writes a recording with a sample at `ip` for each branch stack, given newest first.
+    pub fn record_branches(
         &self,
         path: PathBuf,
-        chains: impl Iterator<Item = Vec<RuntimeAddr>>,
+        ip: RuntimeAddr,
+        stacks: impl Iterator<Item = Vec<Branch>>,
+    ) -> PathBuf {
+        self.write(path, stacks.map(|stack| (vec![ip], stack)))
+    }
+
+    fn write(
+        &self,
+        path: PathBuf,
+        samples: impl Iterator<Item = (Vec<RuntimeAddr>, Vec<Branch>)>,
     ) -> PathBuf {
         let event = scene::event(StackKind::Consecutive);
         let mapping = Mapping {
@@ -102,11 +119,11 @@ impl Program {
             inode: None,
             origin: Origin::Recorded,
         };
-        let samples = chains.zip(1000..).map(|(call_chain, time)| {
-            let ip = call_chain[0];
+        let samples = samples.zip(1000..).map(|((call_chain, branches), time)| {
+            let sample = scene::sample(&event, time, call_chain[0], branches);
             Event::Sample(Sample {
                 call_chain,
-                ..scene::sample(&event, time, ip, Vec::new())
+                ..sample
             })
         });
         let events = Vec::from_iter([Event::Mapping(mapping)].into_iter().chain(samples));

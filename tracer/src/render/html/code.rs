@@ -8,15 +8,17 @@ use super::functions::{Directory, Link};
 use super::graph::Graph;
 use super::parts;
 use super::run::RunBuilder;
-use super::source::Source;
+use super::source::{self, Source};
 use super::table::some;
 use crate::analysis::Hex;
 use crate::analysis::annotate::{FlowKind, Instruction, Listing};
 use crate::model::BranchKind::{Call, CondCall, CondRet, IndCall, Ret};
 
 /// A function of at most this many instructions is held whole. Of a larger one, the page holds only
-/// the blocks that ran or that a branch led to.
+/// the blocks that ran or that a branch led to,
 const MAX_WHOLE: usize = 400;
+/// and those of at most this many instructions that a block which ran jumps over.
+const MAX_SKIPPED: usize = 8;
 
 #[derive(Serialize)]
 pub struct Code {
@@ -95,13 +97,18 @@ impl Code {
         for index in targets.filter_map(|it| listing.index_of(it)).chain([0]) {
             is_held[listing.instructions[index].block] = true;
         }
+        let mut sources = source::of_listing(listing);
         let blocks = listing.blocks.iter().enumerate().map(|(number, block)| {
             let instructions = &listing.instructions[block.instructions.clone()];
-            let is_held = is_held[number] || heats[number].is_some();
-            let (first, mut position) = (&instructions[0], None);
-            let held = instructions.iter().filter(|_| is_held);
+            let is_skipped = number > 0 && heats[number - 1].is_some();
+            let is_held = is_held[number]
+                || heats[number].is_some()
+                || is_skipped && instructions.len() <= MAX_SKIPPED;
+            let first = &instructions[0];
+            let held = block.instructions.clone().filter(|_| is_held);
+            let line = |at: usize| Line::new(&listing.instructions[at], sources[at].take(), run);
             Block {
-                lines: held.map(|it| Line::new(it, &mut position, run)).collect(),
+                lines: held.map(line).collect(),
                 at: run.directory.link(first.place.into()).1,
                 length: instructions.len(),
                 count: first.count.and_then(some),
@@ -126,12 +133,7 @@ impl Code {
 }
 
 impl Line {
-    /// `position` is that of the block's last source line.
-    fn new(it: &Instruction, position: &mut Option<String>, run: &mut RunBuilder) -> Self {
-        let source = Source::of(it).filter(|it| Some(&it.position) != position.as_ref());
-        if let Some(source) = &source {
-            *position = Some(source.position.clone());
-        }
+    fn new(it: &Instruction, source: Option<Source>, run: &mut RunBuilder) -> Self {
         let (branch, short) = (it.branch.as_ref(), |figure: f64| figure as f32);
         let estimate = run.estimates.at(it.place.into());
         let to = branch.and_then(|it| it.to.as_ref());

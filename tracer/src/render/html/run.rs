@@ -163,6 +163,8 @@ impl<'a, 'c> RunBuilder<'a, 'c> {
 
     /// The rankings take turns, so that the top of every table leads to code.
     fn add_code(&mut self, annotator: &mut Annotator) {
+        // The annotator knows binaries by IDs, which mean others on the other side of a diff.
+        annotator.forget_types();
         let mut rankings = Vec::from_iter(self.wanted.drain(..).map(Vec::into_iter));
         let (mut tried, mut listings, mut instructions) = (HashSet::default(), 0, 0);
         let mut turn = 0;
@@ -198,14 +200,18 @@ impl<'a, 'c> RunBuilder<'a, 'c> {
             let samples = Quantity(count, "sample").with_verb("holds", "hold");
             format!("{samples} a call stack in place of executed branches")
         });
+        let no_code = entries.iter().all(|it| it.code.is_none()).then(|| {
+            let failure = entries.iter().find_map(|it| it.failure.as_deref());
+            let why = failure.unwrap_or("the binaries that ran were not found");
+            format!("no code is shown: {why}")
+        });
         let notices = [
             self.page.summary.dropped_ranges(),
             caveat(profile).map(String::from),
             call_stacks,
             other_events,
             (sources.count() > 1).then(|| "the branches of several events are added up".into()),
-            (entries.iter().all(|it| it.code.is_none()))
-                .then(|| "no code is shown: the binaries that ran were not found".into()),
+            no_code,
         ];
         notices.into_iter().flatten().collect()
     }

@@ -1,9 +1,10 @@
 //! Finds the user's own line among the inlined frames of an instruction.
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::analysis::Location;
-use crate::analysis::annotate::Instruction;
+use crate::analysis::annotate::Listing;
 use crate::analysis::report::End;
 
 /// Parts of the paths of toolchains and of downloaded packages.
@@ -21,9 +22,9 @@ const LIBRARY_PATHS: [&str; 7] = [
 #[derive(Serialize)]
 pub struct Source {
     /// As `div.c:12`.
-    pub position: String,
+    position: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
+    text: Option<String>,
     /// The inlined function that the line is in, if it is not in the listed function itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     within: Option<String>,
@@ -63,17 +64,27 @@ pub fn own_position(end: &End) -> Option<String> {
     Some(Frame::own(end.location.as_ref()?)?.position())
 }
 
-impl Source {
-    pub fn of(instruction: &Instruction) -> Option<Self> {
-        let location = &instruction.location;
-        let frame = Frame::own(location)?;
-        Some(Self {
+/// For each instruction, its source line if that is not the line of the one before it in its block.
+pub fn of_listing(listing: &Listing) -> Vec<Option<Source>> {
+    // A listing quotes only innermost lines, so a line that calls a library is quoted from the
+    // instructions that it has of its own.
+    let texts = HashMap::from_iter(listing.instructions.iter().filter_map(|it| {
+        let Location { file, line, .. } = &it.location;
+        Some(((file.as_deref()?, *line), it.source.as_ref()?))
+    }));
+    let mut before = None;
+    let sources = listing.instructions.iter().map(|it| {
+        let frame = Frame::own(&it.location);
+        let here = frame
+            .as_ref()
+            .map(|frame| (it.block, frame.file, frame.line));
+        let frame = frame.filter(|_| std::mem::replace(&mut before, here) != here)?;
+        let inlined = it.location.inlined.get(frame.depth);
+        Some(Source {
             position: frame.position(),
-            text: instruction.source.clone().filter(|_| frame.depth == 0),
-            within: location
-                .inlined
-                .get(frame.depth)
-                .and_then(|it| it.sym.clone()),
+            text: texts.get(&(frame.file, frame.line)).copied().cloned(),
+            within: inlined.and_then(|it| it.sym.clone()),
         })
-    }
+    });
+    sources.collect()
 }

@@ -89,5 +89,16 @@ function codeOf(fn) {
 
 const lastSite = (block) => ({ fn: block.fn, at: block.lines?.at(-1).at ?? block.at });
 
-/** The way that control most often went on from a block. Calls are stepped over. */
-const hottestExit = (block) => block.exits.find((it) => it.way !== "call") ?? block.exits[0];
+/** The blocks from this one on that control was only ever seen to fall through, and the one after them. */
+function straightRun(block) {
+  const fallsThrough = ({ exits }) => exits.length === 1 && exits[0].way === "fall" && exits[0].block?.ran;
+  const blocks = [block];
+  while (fallsThrough(blocks.at(-1))) blocks.push(blocks.at(-1).exits[0].block);
+  return blocks;
+}
+
+/** The way that control most often took at the next branch from a block on. Calls are stepped over. */
+function hottestExit(block) {
+  const { exits } = straightRun(block).at(-1);
+  return exits.find((it) => it.way !== "call") ?? exits[0];
+}

@@ -52,6 +52,9 @@ function searchBox(label, oninput) {
   return el("input", { type: "search", placeholder: `${label} ( / )`, "aria-label": label, spellcheck: "false", oninput });
 }
 
+const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
+const isPlainClick = (event) => !hasModifier(event) && !event.shiftKey && event.detail <= 1;
+
 /** Every word of the query must be in the text, in any letter case. */
 function matcher(query) {
   const words = query.toLowerCase().split(/[\s,]+/).filter(Boolean);

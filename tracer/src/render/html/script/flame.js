@@ -2,6 +2,7 @@
 
 /** Narrower frames, in pixels, are drawn together as one hatched box. */
 const NARROWEST_FRAME = 3;
+const FRAME_CHARACTER = 6.8;
 
 /** The frames as a tree whose callees are widest first. Returns the root. */
 function treeOf(flame, run) {
@@ -76,13 +77,11 @@ function flameView(run) {
   function drawFrame(node, left, width) {
     const kind = !node.fn ? "thread" : node.fn.kernel ? "kernel" : "user";
     const shade = [...node.name.slice(-24)].reduce((hash, it) => (hash * 31 + it.codePointAt(0)) % 997, 0) % 36;
-    const name = abbreviate(node.name);
-    const fits = name.length * 6.7 < width * pixels;
     node.element = el("a", {
       class: `${kind}${node.isMatch ? " match" : ""}${node.depth < zoomed.depth ? " caller" : ""}`,
       href: addressOf(node), tabindex: -1, title: `${node.name}: ${describe(node)}`,
       style: `${placed(node.depth, left, width)};--shade:${shade}`, onfocus: () => choose(node),
-    }, fits ? name : splitScope(name)[1].replace(/^::/, ""));
+    }, dropScopes(abbreviate(node.name), (width * pixels) / FRAME_CHARACTER));
     drawn.push(node);
     return node.element;
   }
@@ -133,7 +132,7 @@ function flameView(run) {
       ArrowUp: current.caller,
       ArrowDown: drawn.find((it) => it.caller === current),
     };
-    if (!(event.key in moves) || event.altKey || event.metaKey) return;
+    if (!(event.key in moves) || hasModifier(event)) return;
     event.preventDefault();
     moves[event.key]?.element.focus();
   };

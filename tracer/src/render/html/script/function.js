@@ -3,11 +3,12 @@
 
 const LONGEST_PATH = 64;
 
-/** The exits that are taken by always going the most frequent way, until a block comes again. */
+/** The exits that are taken by always going the most frequent way, until a block comes again.
+ *  `blocks` gives each block on the way the step that it belongs to. */
 function hotPathFrom(start) {
-  const [exits, seen] = [[], new Set()];
+  const [exits, seen] = [[], new Map()];
   for (let block = start; block && !seen.has(block) && exits.length < LONGEST_PATH; block = exits.at(-1).block) {
-    seen.add(block);
+    for (const it of straightRun(block)) seen.set(it, seen.get(it) ?? block);
     if (!hottestExit(block)) break;
     exits.push(hottestExit(block));
   }
@@ -15,13 +16,13 @@ function hotPathFrom(start) {
 }
 
 function drawPath({ start, exits, blocks }, chosen) {
-  const step = (site, block) => fill(nearLink(site, start.fn), { "aria-current": block === chosen && "step" }, [site.fn === start.fn ? `+${site.at}` : abbreviate(fullName(site))]);
+  const step = (site, block) => fill(nearLink(site, start.fn), { "aria-current": block === blocks.get(chosen) && "step" }, [site.fn === start.fn ? `+${site.at}` : abbreviate(fullName(site))]);
   const steps = exits.map((exit, index) => {
     const ways = exit.from.exits.filter((it) => it.way !== "call");
-    const share = ways.length > 1 && exit.count > 0 && percent(exit.count / sum(ways, (it) => it.count), 0);
+    const share = ways.length > 1 && exit.count > 0 && ways.every((it) => it.count != null) && percent(exit.count / sum(ways, (it) => it.count), 0);
     const closesLoop = index === exits.length - 1 && blocks.has(exit.block);
     const arrow = exit.way === "return" ? "returns to" : closesLoop ? "↺" : "→";
-    return [el("span", { class: "faint" }, joined([share, arrow], " ")), step(exit.to, closesLoop ? null : exit.block)];
+    return [el("span", { class: "faint" }, joined([arrow, share], " ")), step(exit.to, closesLoop ? null : exit.block)];
   });
   const isCut = exits.length === LONGEST_PATH;
   return [el("b", {}, "Hot path"), step(start, start), steps, isCut && "…"];

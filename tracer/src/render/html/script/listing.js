@@ -26,7 +26,7 @@ function branchFigures(line) {
   return parts.length > 0 && el("span", { class: "figures" }, parts.join(", "));
 }
 
-function instructionRow(block, line, isFirst) {
+function instructionRow(block, line, isFirst, isQuoted) {
   const { fn } = block;
   const [, mnemonic, operands] = /^(\S*) ?(.*)$/s.exec(line.text);
   const vaddr = BigInt(line.at) - fn.first + BigInt(fn.start);
@@ -39,12 +39,23 @@ function instructionRow(block, line, isFirst) {
     el("span", { class: "text" }, `${mnemonic.padEnd(6)} `,
       line.to ? [operands.replace(/#?0x[0-9a-f]+$/, ""), nearLink(toSite(fn.run, line.to), fn)] : operands,
       taken > 0 && el("span", { class: "figures" }, `taken ${count(taken)}×`), branchFigures(line),
-      line.data && el("span", { class: "type", title: line.data }, abbreviate(line.data))));
+      line.data && el("span", { class: "type", title: line.data }, abbreviate(line.data)),
+      line.source && !isQuoted && sourcePosition(line.source)));
 }
 
-function sourceRow({ text, position, within }) {
-  return listingRow("source", text && `${text}  `,
-    el("span", { class: "faint", title: within }, position, within && ` in ${abbreviate(within)}`));
+function sourcePosition({ position, within }) {
+  return el("span", { class: "position", title: within }, position, within && ` in ${abbreviate(within)}`);
+}
+
+/** Optimized code alternates between source lines, so a block quotes each only once. */
+function lineRows(block) {
+  const quoted = new Set();
+  return block.lines.map((line, index) => {
+    const { text, position } = line.source ?? {};
+    const isQuoted = Boolean(text) && !quoted.has(position);
+    quoted.add(position);
+    return [isQuoted && listingRow("source", text, sourcePosition(line.source)), instructionRow(block, line, index === 0, isQuoted)];
+  });
 }
 
 function drawBlock(block) {
@@ -56,9 +67,15 @@ function drawBlock(block) {
   const exits = lines.at(-1).to ? [] : block.exits.filter((it) => ["jump", "call", "return"].includes(it.way));
   const total = sum(exits, (it) => it.count);
   const exitRow = (exit) => listingRow("exit", `→ ${percent(exit.count / total).padStart(6)} `, nearLink(exit.to, fn), times(exit));
-  return el("div", { class: `block${block.ran ? "" : " cold"}`, style: `--heat:${100 * (block.heat ?? 0)}%` },
+  // Back should return to the branch that was followed, and not to where the reader was before.
+  const onclick = (event) => {
+    if (!isPlainClick(event) || !event.target.closest("a:not(.at)")) return;
+    const row = event.target.closest(".row");
+    replaceAddress(codeAddress(row.matches(".entries") ? block : { fn, at: row.dataset.at ?? lastSite(block).at }));
+  };
+  return el("div", { class: `block${block.ran ? "" : " cold"}`, style: `--heat:${100 * (block.heat ?? 0)}%`, onclick },
     entries.length > 0 && listingRow("entries", "from ", firstFew(entries, ENTRIES_SHOWN, entryLink)),
-    lines.map((line, index) => [line.source && sourceRow(line.source), instructionRow(block, line, index === 0)]),
+    lineRows(block),
     firstFew(exits, EXITS_SHOWN, exitRow, (button) => listingRow("exit", "→ ", button)));
 }
 
@@ -71,6 +88,14 @@ function describeFold(blocks) {
     cold > 0 && `${quantity(cold, "instruction")} not seen to run`,
   ];
   return `⋯ ${parts.filter(Boolean).join("; ")}`;
+}
+
+/** What to unfold with a block: its part or, if it never ran, its neighbours and the hottest part. */
+function contextOf(block) {
+  const { blocks, graphs } = block.fn.code;
+  const [above, below] = [blocks.slice(0, block.number), blocks.slice(block.number + 1)];
+  const cold = [block, above.findLast((it) => it.lines), below.find((it) => it.lines), ...(graphs[0]?.blocks ?? [])];
+  return (block.graph?.blocks ?? cold.filter(Boolean)).flatMap(straightRun);
 }
 
 function listingPane(fn) {
@@ -120,7 +145,7 @@ function listingPane(fn) {
     unfoldAllThatRan: () => unfold(blocks.filter((it) => it.ran)),
     /** Returns the row of the instruction at `at`, or the fold that stands for it. */
     select(block, at) {
-      if (!unfolded.has(block)) unfold([block, ...((block.graph ?? fn.code.graphs[0])?.blocks ?? [])]);
+      if (!unfolded.has(block)) unfold(contextOf(block));
       for (const old of pane.querySelectorAll(".selected")) old.classList.remove("selected");
       const rows = [...(unfolded.get(block)?.querySelectorAll(".instruction") ?? [])];
       const row = rows.findLast((it) => BigInt(it.dataset.at) <= BigInt(at)) ?? folds.get(block);

@@ -71,7 +71,7 @@ addEventListener("resize", fitTables);
 addEventListener("scrollend", savePlace);
 addEventListener("click", (event) => {
   const link = event.target.closest("a[href]");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (!link || hasModifier(event) || event.shiftKey) return;
   // The first click of a double click may have put another link under the pointer.
   if (event.detail > 1 && !link.matches(".action, th a")) return event.preventDefault();
   savePlace();
@@ -79,7 +79,7 @@ addEventListener("click", (event) => {
   if (link.hash === location.hash) show();
 });
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (hasModifier(event)) return;
   if (event.target.matches("input")) {
     if (event.key === "Enter") main.querySelector("tbody a, .names a")?.focus();
     else return;

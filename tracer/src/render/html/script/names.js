@@ -48,6 +48,17 @@ function splitScope(name) {
   return [name.slice(0, last), name.slice(last)];
 }
 
+/** As many of a name's last parts as fit in some characters, and at least one. */
+function dropScopes(name, room) {
+  let [scope, kept] = splitScope(name);
+  while (scope) {
+    const [outer, part] = splitScope(scope);
+    if (part.length + kept.length > room) break;
+    [scope, kept] = [outer, part + kept];
+  }
+  return kept.replace(/^::/, "");
+}
+
 /** A link on one line. It gives up its scope first, then its name, and never its offset. */
 function codeLink(site) {
   const [name, offset] = nameParts(site);

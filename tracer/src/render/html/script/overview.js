@@ -20,7 +20,7 @@ function timeCard(run) {
   const rows = sortRows(allRows(table).filter((row) => column.values[row]), { column, isDescending: true });
   return card(title,
     partsBar([...binaries.slice(0, 4), ["in other binaries", sum(binaries.slice(4), (it) => it[1])]]),
-    excerpt(table, rows, { titles: ["Self", "With callees", "Function", "Binary"], most: 12, isFinal: true }),
+    excerpt(table, rows, { titles: ["Self", "With callees", "Function", "Binary"], most: 16, isFinal: true }),
     moreLink(table, `All ${count(table.total)} functions`));
 }
 
@@ -46,7 +46,7 @@ function trustCard(run) {
     trust.lost_records && `${quantity(trust.lost_records, "record")} of mappings and tasks went missing, so the samples in doubt have no names`,
     unnamed >= 0.01 && `${percent(unnamed)} of the ${run.time.noun} is in code without symbols`,
     ...run.notices,
-    run.time.samples > 0 && `chance alone can move a function's share by an estimated ${margin < 50 ? margin.toFixed(1) : "50 or more"} percentage points`,
+    run.time.samples > 0 && `chance alone can move a function's share by an estimated ${margin < 50 ? margin.toFixed(1) : "50 or more"} percentage points at worst`,
     !run.flames.length && "no call stacks were recorded, so there is no flame graph; -g records them",
   ];
   return card(run.side ? `${run.side}: ${run.title}` : "How far to trust it",
@@ -71,7 +71,7 @@ function reportOverview(run) {
   const mispredicted = measured ? sortRows(allRows(branches).filter((row) => measured.values[row]), { column: measured, isDescending: true }) : [];
   const missed = allRows(unpredictable).filter((row) => valueOf(unpredictable, "Estimated misses", row));
   return [
-    el("div", { class: "cards" }, timeCard(run), trustCard(run),
+    el("div", { class: "cards leads" }, timeCard(run), trustCard(run),
       leadCard("Hottest branches", branches, ["Share", "Taken", "Source", "Target"]),
       leadCard("Most mispredicted, as measured", branches, ["Mispredicts", "Mispredict rate", "Source"], mispredicted),
       leadCard("Hardest to predict, by estimate", unpredictable, ["Estimated misses", "Estimated rate", "Branch"], missed)),
