@@ -96,9 +96,9 @@ fn it_opens_with_the_time_and_the_trust_and_behaves_like_a_web_page() {
     assert_eq!(browser.see(place), in_spin);
     for (fragment, text) in [
         ("#code/spin+9", "taken 33.3%"),
-        ("#code/SPI", "These have similar names:spin"),
+        ("#code/SPI", "was seen to run:spin"),
         ("#code/spin+0x999", "is outside this function"),
-        ("#code/100%", "No function of this name"),
+        ("#code/100%", "No function of this profile"),
         ("#f0b4", "No such view"),
     ] {
         browser.open(&page, fragment);

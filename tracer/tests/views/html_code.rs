@@ -132,3 +132,18 @@ fn the_hot_path_leads_through_hundreds_of_blocks_and_all_that_is_left_out_is_mar
     let fold = "⋯ 12 instructions not seen to run, and not in this page";
     assert_eq!(browser.see("chosen()"), json!([fold]));
 }
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
+fn no_hot_path_is_made_up_where_the_counts_are_not_known() {
+    let Some(mut browser) = Browser::start() else {
+        return;
+    };
+    let scene = Scene::new();
+    let page = page_of(&spinning(&scene, StackKind::Filtered), "");
+    browser.open(&page, "#code/spin+0x9");
+    let seen =
+        "[texts('.path a'), $$('[data-key=n]').length, says('are not known'), says('taken 20×')]";
+    assert_eq!(browser.see(seen), json!([["+0x6"], 0, true, true]));
+    assert_eq!(browser.see("crawl()")["dead"], json!([]));
+}

@@ -124,6 +124,14 @@ fn any_name_stays_text_has_an_address_of_its_own_and_fits_any_window() {
         json!(["measure(double)", "measure(int)"])
     );
 
+    for typed in ["table::rehash", "std::table<…>::rehash"] {
+        browser.open(&page, &format!("#functions?filter={typed}"));
+        assert_eq!(
+            browser.see("cells('Function')"),
+            json!(["std::table<pair<long, pair<long, pair<…>>>>::rehash"])
+        );
+    }
+
     for width in [1280, 360] {
         browser.resize(width);
         browser.open(&page, "#functions");
@@ -154,6 +162,27 @@ fn any_name_stays_text_has_an_address_of_its_own_and_fits_any_window() {
             assert_eq!(seen, json!([true, []]), "{fragment} {theme} {width}");
         }
     }
+}
+
+#[test]
+fn a_search_for_an_inlined_function_leads_to_where_it_ran() {
+    let Some(mut browser) = Browser::start() else {
+        return;
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let program = Program::build(
+        "gcc -O2 -g -fcf-protection=none",
+        "inlining.c",
+        folder.path(),
+    );
+    browser.open(&page_of(&record(&program, &[&["work"]]), ""), "");
+    browser.type_text("/inner");
+    assert_eq!(
+        browser.see("texts('.names .faint')"),
+        json!(["has inner inlined"])
+    );
+    browser.click("$('.names a')");
+    assert_eq!(browser.see("texts('h2')"), json!(["work"]));
 }
 
 #[test]

@@ -117,7 +117,10 @@ fn place(blocks: &[usize], flows: &[Flow]) -> Canvas {
     // A block that nothing above leads to goes below the one before it, and not beside the entry.
     for &[before, block] in blocks.array_windows() {
         if !flows.iter().any(|it| it.to == block && it.from < block) {
-            graph.add_edge(Arrow::invisible(), nodes[&before], nodes[&block]);
+            // The blank label keeps the two apart, so that they do not look joined.
+            let mut spacer = Arrow::invisible();
+            (spacer.text, spacer.look) = (" ".into(), look.clone());
+            graph.add_edge(spacer, nodes[&before], nodes[&block]);
         }
     }
     let label = |flow: &Flow| flow.count.map_or(" ".into(), |count| count.to_string());

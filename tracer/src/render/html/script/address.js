@@ -24,12 +24,12 @@ function parseAddress(hash) {
   const at = offset && `0x${BigInt(offset).toString(16)}`;
   // A + in a C++ name is not a space.
   const parameters = new URLSearchParams(query.replaceAll("+", "%2B"));
-  return { view: view.toLowerCase(), name: name.trim(), at, parameters };
+  return { view: view.toLowerCase(), name, at, parameters };
 }
 
 /** The functions that a name can mean. With an offset, a binary's name means its nameless code. */
 function functionsCalled(run, name, at) {
-  const named = run.byName.get(name) ?? run.functions.filter((fn) => fn.signature === name);
+  const named = run.byName.get(name) ?? run.byName.get(name.trim()) ?? run.functions.filter((fn) => fn.signature === name);
   if (!at) return named;
   const [nameless, number] = [run.namelessByBinary.get(name) ?? [], BigInt(at)];
   const holders = nameless.filter((fn) => holds(fn, number));

@@ -97,8 +97,12 @@ function straightRun(block) {
   return blocks;
 }
 
-/** The way that control most often took at the next branch from a block on. Calls are stepped over. */
-function hottestExit(block) {
+/** The most frequent of some sorted exits. Without all of their counts, that is not known. */
+const mostFrequent = (exits) => (exits.length === 1 || exits.every((it) => it.count != null) ? exits[0] : undefined);
+
+/** The ways on from the next branch at or after a block. Calls are stepped over. */
+function waysOn(block) {
   const { exits } = straightRun(block).at(-1);
-  return exits.find((it) => it.way !== "call") ?? exits[0];
+  const ways = exits.filter((it) => it.way !== "call");
+  return ways.length ? ways : exits;
 }

@@ -55,9 +55,9 @@ function searchBox(label, oninput) {
 const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
 const isPlainClick = (event) => !hasModifier(event) && !event.shiftKey && event.detail <= 1;
 
-/** Every word of the query must be in the text, in any letter case. */
+/** Every word of the query must be in the text, in any letter case. A `…` stands for anything. */
 function matcher(query) {
-  const words = query.toLowerCase().split(/[\s,]+/).filter(Boolean);
+  const words = query.toLowerCase().split(/[\s,…]+/).filter(Boolean);
   return words.length ? (lowerCaseText) => words.every((word) => lowerCaseText.includes(word)) : null;
 }
 

@@ -32,7 +32,7 @@ function markMatches(root, matches) {
   let total = 0;
   const visit = (node) => {
     const key = node.fn ?? node.name;
-    if (!verdicts.has(key)) verdicts.set(key, Boolean(matches?.(node.name.toLowerCase())));
+    if (!verdicts.has(key)) verdicts.set(key, Boolean(matches?.(nameText(node.name))));
     node.isMatch = node !== root && verdicts.get(key);
     const isOutermost = node.isMatch && !above.has(key);
     if (isOutermost) {
@@ -102,10 +102,7 @@ function flameView(run) {
   }
 
   function describeMatches(matches, { total, found }) {
-    if (!found.length) {
-      const functions = functionsMatching(run, matches);
-      return functions.length ? [aside("No frame matches, but these functions do, and were seen to run:"), functionList(functions)] : aside("No frame matches.");
-    }
+    if (!found.length) return [aside("No frame matches."), foundElsewhere([run], matches)];
     const items = found.slice(0, 5).map(({ period, widest }) => el("li", {}, el("b", {}, shareOf(period)),
       widest.fn ? codeLink({ fn: widest.fn }) : widest.name, el("a", { class: "action", href: addressOf(widest) }, "Zoom to it")));
     return [aside(`${shareOf(total)} of the call stacks hold a match, in ${quantity(found.length, "name")}${found.length > 5 ? ". The largest" : ""}:`), el("ul", { class: "names" }, items)];

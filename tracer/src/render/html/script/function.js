@@ -3,29 +3,36 @@
 
 const LONGEST_PATH = 64;
 
-/** The exits that are taken by always going the most frequent way, until a block comes again.
- *  `blocks` gives each block on the way the step that it belongs to. */
+/**
+ * The path of always going the most frequent way, until it comes back to itself or leaves the function.
+ * `blocks` gives each block on it the block that starts its step.
+ */
 function hotPathFrom(start) {
-  const [exits, seen] = [[], new Map()];
-  for (let block = start; block && !seen.has(block) && exits.length < LONGEST_PATH; block = exits.at(-1).block) {
-    for (const it of straightRun(block)) seen.set(it, seen.get(it) ?? block);
-    if (!hottestExit(block)) break;
-    exits.push(hottestExit(block));
+  const path = { start, steps: [], blocks: new Map() };
+  for (let block = start; block; ) {
+    for (const it of straightRun(block)) if (!path.blocks.has(it)) path.blocks.set(it, block);
+    const ways = waysOn(block);
+    const exit = mostFrequent(ways);
+    if (!exit) return { ...path, end: ways.length ? "the branch counts that would lead on are not known" : "not seen to go on" };
+    if (path.steps.length === LONGEST_PATH) return { ...path, end: "…" };
+    const closesLoop = path.blocks.has(exit.block);
+    block = closesLoop ? undefined : exit.block;
+    path.steps.push({ exit, block, closesLoop, share: ways.length > 1 && exit.count / sum(ways, (it) => it.count) });
   }
-  return { start, exits, blocks: seen };
+  return path;
 }
 
-function drawPath({ start, exits, blocks }, chosen) {
-  const step = (site, block) => fill(nearLink(site, start.fn), { "aria-current": block === blocks.get(chosen) && "step" }, [site.fn === start.fn ? `+${site.at}` : abbreviate(fullName(site))]);
-  const steps = exits.map((exit, index) => {
-    const ways = exit.from.exits.filter((it) => it.way !== "call");
-    const share = ways.length > 1 && exit.count > 0 && ways.every((it) => it.count != null) && percent(exit.count / sum(ways, (it) => it.count), 0);
-    const closesLoop = index === exits.length - 1 && blocks.has(exit.block);
+function drawPath({ start, steps, blocks, end }, chosen) {
+  const link = (site, block) => {
+    const element = nearLink(site, start.fn);
+    element.ariaCurrent = block === blocks.get(chosen) ? "step" : null;
+    return element;
+  };
+  const drawn = steps.map(({ exit, block, closesLoop, share }) => {
     const arrow = exit.way === "return" ? "returns to" : closesLoop ? "↺" : "→";
-    return [el("span", { class: "faint" }, joined([arrow, share], " ")), step(exit.to, closesLoop ? null : exit.block)];
+    return [el("span", { class: "faint" }, joined([arrow, share && percent(share, 0)], " ")), link(exit.to, block)];
   });
-  const isCut = exits.length === LONGEST_PATH;
-  return [el("b", {}, "Hot path"), step(start, start), steps, isCut && "…"];
+  return [el("b", {}, "Hot path"), link(start, start), drawn, end && el("span", { class: "faint" }, `(${end})`)];
 }
 
 function functionHeader(fn, isChosen) {
@@ -129,7 +136,7 @@ function codeView(fn) {
       const block = found || hottest;
       setChildren(remark, at && !found && notice(`+${at} is outside this function, so this is its hottest block`));
       const to = (site) => site && codeAddress(site);
-      const [next, previous] = [hottestExit(block), block.entries[0]];
+      const [next, previous] = [waysOn(block), block.entries].map(mostFrequent);
       if (graph) {
         graph.select(block);
         showPath(block);
@@ -164,9 +171,8 @@ function functionView(fn) {
 /** For an address that names several functions, or none. */
 function choiceView(run, { name, at }) {
   const namesakes = functionsCalled(run, name, at);
-  const similar = functionsMatching(run, matcher(name) ?? (() => true));
   const content = namesakes.length
-    ? [aside("The address does not single out one of these:"), el("ul", { class: "names" }, namesakes.map((fn) => el("li", {}, codeLink({ fn, at }), el("span", { class: "faint" }, fn.binary))))]
-    : [aside("No function of this name was seen to run in this profile.", similar.length > 0 && " These have similar names:"), functionList(similar, 20)];
+    ? [aside("The address does not single out one of these:"), siteList(namesakes.map((fn) => ({ fn, at })), Infinity)]
+    : [aside("No function of this profile has exactly this name."), foundElsewhere([run], matcher(name) ?? (() => true))];
   return { title: name, element: el("section", {}, el("div", { class: "about" }, heading(name)), content) };
 }

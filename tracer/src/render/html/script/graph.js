@@ -42,7 +42,7 @@ function graphPane(code) {
     if (code.graphs.length === 1) return all.length === 1 ? "The one block that ran" : `All ${count(all.length)} blocks that ran`;
     const share = sum(graph.blocks, (it) => it.count) / sum(all, (it) => it.count);
     return [
-      el("span", {}, `Part ${number + 1} of ${code.graphs.length}: ${graph.blocks.length} of ${count(all.length)} blocks that ran`, share > 0 && `, with ${percent(share)} of the counts`),
+      el("span", {}, `Part ${number + 1} of ${code.graphs.length}: ${graph.blocks.length} of ${count(all.length)} blocks that ran`, share > 0 && ` (${percent(share)} of all counts)`),
       link("[", "Hotter", code.graphs[number - 1]), link("]", "Colder", code.graphs[number + 1]),
     ];
   }

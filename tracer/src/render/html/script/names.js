@@ -70,14 +70,44 @@ function codeLink(site) {
 /** Within the function that is shown, the offset alone names a site. */
 const nearLink = (site, fn) => (site.fn === fn ? el("a", { href: codeAddress(site) }, `+${site.at}`) : codeLink(site));
 
-const searchText = (site) => `${fullName(site)} ${site.fn.binary}`.toLowerCase();
+/** A name as people type it: `Var::eval` for `<Var as Node>::eval`, and `map::find` for `map<K, V>::find`. */
+function plainName(name) {
+  let plain = name.replace(/^<([\w:]+).* as .*?>::/, "$1::");
+  for (let before; plain !== before; ) [before, plain] = [plain, plain.replace(/(?:::)?<[^<>]*>/g, "")];
+  return plain;
+}
 
-/** The functions that ran and match, the hottest first. */
+const nameText = (name) => (name.includes("<") ? `${name} ${plainName(name)}` : name).toLowerCase();
+
+function searchText(site) {
+  site.fn.searchText ??= `${nameText(functionLabel(site.fn))} ${site.fn.binary.toLowerCase()}`;
+  return site.at ? `${site.fn.searchText} ${fullName(site).toLowerCase()}` : site.fn.searchText;
+}
+
+/** The functions that ran and match, in the order of their table. */
 function functionsMatching(run, matches) {
   return (columnOf(run.ranking, "Function")?.values ?? []).filter((fn) => matches(searchText({ fn })));
 }
 
-function functionList(functions, most = 8) {
-  const items = functions.slice(0, most).map((fn) => el("li", {}, codeLink({ fn }), el("span", { class: "faint" }, fn.run.side && `${fn.run.side}: `, fn.binary)));
-  return el("ul", { class: "names" }, items, functions.length > most && el("li", {}, `and ${count(functions.length - most)} more`));
+/** For each function whose code the page holds, the hottest place where matching code was inlined. */
+function inlinedMatching(run, matches) {
+  const withCode = run.functions.filter((fn) => fn.code);
+  return withCode.flatMap((fn) => {
+    const ran = fn.code.blocks.filter((it) => it.heat != null).sort((a, b) => b.heat - a.heat);
+    const line = ran.flatMap((it) => it.lines).find(({ source }) => source?.within && matches(nameText(source.within)));
+    return line ? { fn, at: line.at, remark: `has ${abbreviate(line.source.within)} inlined` } : [];
+  });
+}
+
+function siteList(sites, most = 8) {
+  const remarkOn = ({ fn, remark }) => joined([fn.run.side, remark ?? fn.binary], ": ");
+  const items = sites.slice(0, most).map((site) => el("li", {}, codeLink(site), el("span", { class: "faint" }, remarkOn(site))));
+  return el("ul", { class: "names" }, items, sites.length > most && el("li", {}, `and ${count(sites.length - most)} more`));
+}
+
+/** Follows the news that a search found nothing, since code can have run and yet not be in a view. */
+function foundElsewhere(searchedRuns, matches) {
+  const sites = searchedRuns.flatMap((run) => [...functionsMatching(run, matches).map((fn) => ({ fn })), ...inlinedMatching(run, matches)]);
+  if (sites.length) return [aside("This code matches, and was seen to run:"), siteList(sites)];
+  return aside("No function's name in this profile matches. Code can still have run between samples, without a symbol, or inlined into another function.");
 }

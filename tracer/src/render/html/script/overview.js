@@ -58,7 +58,7 @@ function trustCard(run) {
       ["guests, without branches", trust.guest_without_branches],
     ]),
     el("ul", { class: "findings" }, lines.filter(Boolean).map((it) => el("li", {}, it))),
-    early.length > 0 && [aside("Branches are undercounted in:"), functionList(early)]);
+    early.length > 0 && [aside("Branches are undercounted in:"), siteList(early.map((fn) => ({ fn })))]);
 }
 
 function leadCard(title, table, titles, rows = allRows(table), most = 6) {

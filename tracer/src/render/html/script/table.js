@@ -111,13 +111,6 @@ function sortRows(rows, { column: { values, format }, isDescending }) {
   return full.concat(rows.filter((row) => values[row] == null));
 }
 
-/** A function can have run and yet have no row in this table. */
-function explainNoRows(table, matches) {
-  const functions = table.runs.flatMap((run) => functionsMatching(run, matches));
-  if (!functions.length) return aside("No row here matches, and nor does the name of any function that was seen to run.");
-  return [aside("No row here matches, but these functions do, and were seen to run:"), functionList(functions)];
-}
-
 function tableView(table) {
   const [results, status] = [el("div"), el("span", { class: "faint", role: "status" })];
   let state;
@@ -146,7 +139,7 @@ function tableView(table) {
     const all = quantity(allRows(table).length, "row");
     status.textContent = matches ? `${count(rows.length)} of ${all} match` : all;
     setChildren(results,
-      rows.length ? drawTable(table, rows.slice(0, shown), { headingOf, order }) : matches && explainNoRows(table, matches),
+      rows.length ? drawTable(table, rows.slice(0, shown), { headingOf, order }) : matches && [aside("No row here matches."), foundElsewhere(table.runs, matches)],
       shown < rows.length && aside(`These are the first ${count(shown)} of ${count(rows.length)} rows. `, el("button", { onclick: more }, "Show more")));
     fitTables();
   }
@@ -154,7 +147,7 @@ function tableView(table) {
   const title = joined([table.runs.length === 1 && table.runs[0].side, table.title], ": ").join("");
   return {
     title,
-    element: el("section", {}, el("div", { class: "bar" }, heading(title), status, box), table.notes.map((it) => notice(it)), leftOutNotice(table), results),
+    element: el("section", {}, el("div", { class: "bar" }, heading(title), status, box), table.notes.length > 0 && notice(table.notes.join("; ")), leftOutNotice(table), results),
     update({ parameters }) {
       const focused = document.activeElement?.dataset.column;
       state = { filter: parameters.get("filter") ?? "", sort: parameters.get("sort")?.toLowerCase(), rows: parameters.get("rows") };
