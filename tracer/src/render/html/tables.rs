@@ -13,7 +13,8 @@ use crate::analysis::sharing::{self, SharedAccess};
 use crate::model::{Quantity, Speculation};
 use crate::profile::{Tally, TypeProfile};
 
-/// A cache line takes a row for each of its accesses, so the page holds fewer of them.
+/// A cache line takes a row for each of its accesses, so the page holds fewer of them, unless
+/// it has no limit.
 const MAX_CACHE_LINES: usize = 500;
 
 const TAKEN: &str = "How often the branch was taken, out of the times that it ran";
@@ -294,7 +295,11 @@ fn sharing(run: &mut RunBuilder) -> Option<Table> {
         page.profile,
         page.symbolizer,
     );
-    let lines = table.hold(all, page.limit.min(MAX_CACHE_LINES));
+    let limit = match page.limit {
+        usize::MAX => usize::MAX,
+        limit => limit.min(MAX_CACHE_LINES),
+    };
+    let lines = table.hold(all, limit);
     let rows = lines
         .iter()
         .flat_map(|line| line.accesses.iter().map(move |it| (line, it)));

@@ -90,6 +90,7 @@ function counterpartOf(block) {
 function codeView(fn) {
   const code = codeOf(fn);
   const hottest = code.blocks[code.hottest];
+  const slowest = largest(code.blocks.flatMap((it) => it.lines ?? []), (it) => it.samples ?? 0);
   const [tools, path, remark] = [el("div", { class: "bar" }), el("div", { class: "path" }), el("div")];
   const listing = listingPane(fn);
   const graph = !changes && graphPane(code);
@@ -147,6 +148,7 @@ function codeView(fn) {
       };
       setChildren(tools,
         action("n", "Next on hot path", to(next?.to)), action("p", "Previous", to(previous && lastSite(previous.from))), action("h", "Hottest", to(hottest)),
+        action("s", "Most samples", to(slowest.samples && { fn, at: slowest.at })),
         action("j", "Block below", to(code.blocks.find((it) => it.ran && it.number > block.number))),
         action("k", "Block above", to(code.blocks.findLast((it) => it.ran && it.number < block.number))),
         code.graphs.length > 1 && el("button", { class: "action", "data-key": "a", onclick: unfoldAll }, "Unfold all that ran ", el("kbd", {}, "a")),
