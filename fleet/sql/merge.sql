@@ -1,5 +1,6 @@
 -- Merges a store by day: it adds up over hosts, windows and cgroups. The four views are a store too.
 -- To select by host or cgroup afterwards, add that column to the lists.
+-- The joins leave out the files of a window that was not finished.
 
 CREATE TEMPORARY VIEW merged_branches AS
 SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm,
@@ -14,7 +15,7 @@ SELECT date, format, labels, event, source, stack, period, period_unit, depth, c
        CAST(sum(speculative) AS BIGINT) AS speculative,
        CAST(sum(non_speculative) AS BIGINT) AS non_speculative,
        CAST(sum(wrong_path) AS BIGINT) AS wrong_path
-FROM branches
+FROM branches SEMI JOIN windows USING (host, window_start)
 GROUP BY ALL;
 
 CREATE TEMPORARY VIEW merged_ranges AS
@@ -30,7 +31,7 @@ SELECT date, format, labels, event, source, stack, period, period_unit, depth, c
        CAST(sum(speculative) AS BIGINT) AS speculative,
        CAST(sum(non_speculative) AS BIGINT) AS non_speculative,
        CAST(sum(wrong_path) AS BIGINT) AS wrong_path
-FROM ranges
+FROM ranges SEMI JOIN windows USING (host, window_start)
 GROUP BY ALL;
 
 CREATE TEMPORARY VIEW merged_samples AS
@@ -39,7 +40,7 @@ SELECT date, format, labels, event, source, stack, period, period_unit, depth, c
        sum(total_period) AS total_period,
        CAST(sum(count) AS BIGINT) AS count,
        CAST(sum(branches) AS BIGINT) AS branches
-FROM samples
+FROM samples SEMI JOIN windows USING (host, window_start)
 GROUP BY ALL;
 
 CREATE TEMPORARY VIEW merged_windows AS

@@ -59,6 +59,10 @@ impl CacheFile {
         self.contents.len().unwrap_or(0)
     }
 
+    pub(super) fn is_stripped(&self) -> bool {
+        Elf::parse(self.contents.clone()).is_ok_and(|elf| !elf.has_symtab())
+    }
+
     /// Whether `copy` makes a new one needless. `strip` keeps the build ID, so a smaller file of
     /// the same build does not.
     pub fn is_saved_as(&self, copy: File) -> bool {

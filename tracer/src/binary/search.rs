@@ -102,7 +102,7 @@ impl Finder {
         let (id, path) = (stored::id_of_key(&key), key.join(name));
         let sources = self.sources.borrow().clone().into_iter();
         let stored = sources.filter_map(move |source| {
-            let file = source.file(&id, name);
+            let file = stored::find(&*source, &id, name);
             file.inspect_err(|error| self.notices.tell_missing(format!("{error:#}")))
                 .ok()?
         });

@@ -15,10 +15,25 @@ use crate::model::{
 /// How the ID of a file without a build ID starts. Its device, inode and stamp follow.
 const STAMP: &str = "stamp-";
 
+/// `strip` keeps the build ID, so a store has this file beside the `elf` that has symbols.
+const STRIPPED: &str = "stripped";
+
 /// A place that has binaries by their IDs.
 pub trait BinarySource: fmt::Debug {
     /// The path on this machine of one of a binary's files, such as `elf` or `debug`.
     fn file(&self, id: &str, name: &str) -> anyhow::Result<Option<PathBuf>>;
+}
+
+/// Asks `source` for a file by its name in the build-ID cache.
+pub(super) fn find(
+    source: &dyn BinarySource,
+    id: &str,
+    name: &str,
+) -> anyhow::Result<Option<PathBuf>> {
+    match source.file(id, name)? {
+        None if name == "elf" => source.file(id, STRIPPED),
+        found => Ok(found),
+    }
 }
 
 /// The ID that stands for a key of the build-ID cache.
@@ -53,6 +68,13 @@ impl Binary {
 impl CacheFile {
     pub(crate) fn stored_id(&self) -> String {
         id_of_key(&self.key)
+    }
+
+    pub(crate) fn stored_name(&self) -> &'static str {
+        match self.name {
+            "elf" if self.is_stripped() => STRIPPED,
+            name => name,
+        }
     }
 
     /// Like [`Self::copy_to`], but does not tell a whole fleet where this kernel is loaded.

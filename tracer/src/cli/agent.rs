@@ -13,7 +13,7 @@ use clap::builder::NonEmptyStringValueParser;
 use super::labels::{self, Pairs};
 use super::live::{LiveArgs, values};
 use super::output_file::{self, Missing};
-use super::{notice, plan, usage_error};
+use super::{moments, notice, plan, usage_error};
 use crate::binary::Search;
 use crate::model::Quantity;
 use crate::session::OpenSession;
@@ -53,12 +53,13 @@ pub struct Args {
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     host: Option<String>,
     /// Remove this host's windows once they are this old, such as 14d
-    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    #[arg(long, value_name = "TIME", value_parser = moments::age)]
     keep: Option<Duration>,
     /// Do not store the sampled binaries
     #[arg(short = 'N', long, alias = "no-buildid-cache")]
     no_binaries: bool,
-    /// Where files wait for a bucket [default: spool in $STATE_DIRECTORY or ~/.local/state/tracer]
+    /// Where files wait for a bucket [default: spool in $STATE_DIRECTORY, or else
+    /// /var/spool/tracer for root and ~/.local/state/tracer/spool for others]
     #[arg(long, value_name = "DIR")]
     spool: Option<PathBuf>,
     /// The most that may wait there; past it, the oldest windows are dropped
@@ -183,6 +184,10 @@ fn default_spool() -> Option<PathBuf> {
             .filter(|it| !it.is_empty())
             .map(PathBuf::from)
     };
+    // `sudo -E` keeps the user's home, where root must not make folders.
+    if named("STATE_DIRECTORY").is_none() && nix::unistd::geteuid().is_root() {
+        return Some("/var/spool/tracer".into());
+    }
     let of_user = || named("XDG_STATE_HOME").or(Some(env::home_dir()?.join(".local/state")));
     let state = named("STATE_DIRECTORY").or_else(|| Some(of_user()?.join("tracer")));
     Some(state?.join("spool"))

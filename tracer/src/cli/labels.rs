@@ -11,15 +11,26 @@ impl Pairs {
     pub fn all(lists: &[Self]) -> impl Iterator<Item = (String, String)> {
         lists.iter().flat_map(|list| list.0.iter().cloned())
     }
+
+    /// The pairs of `own`, and those of `shared` whose key is not among them.
+    pub fn overriding(own: &[Self], shared: &[Self]) -> Self {
+        let is_overridden = |key: &str| Self::all(own).any(|it| it.0 == key);
+        let kept = Self::all(shared).filter(|it| !is_overridden(&it.0));
+        Self(kept.chain(Self::all(own)).collect())
+    }
 }
 
 pub fn pairs(text: &str) -> Result<Pairs> {
     // A value may hold a comma, as long as what follows it does not look like a pair.
-    let pieces = match text.split(',').all(|piece| piece.contains('=')) {
-        true => text.split(',').collect(),
-        false => vec![text],
-    };
-    let pair = |text: &str| {
+    let mut pieces = Vec::<String>::new();
+    for piece in text.split(',').filter(|it| !it.trim().is_empty()) {
+        match pieces.last_mut() {
+            Some(last) if !piece.contains('=') => *last += &format!(",{piece}"),
+            _ => pieces.push(piece.into()),
+        }
+    }
+    ensure!(!pieces.is_empty(), "write it as KEY=VALUE");
+    let pair = |text: String| {
         let (key, value) = text.split_once('=').context("write it as KEY=VALUE")?;
         let (key, value) = (key.trim().to_lowercase(), value.trim());
         // An unset shell variable must not pass for a version.
@@ -37,6 +48,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_side_replaces_the_shared_values_of_its_keys() {
+        let [own, shared] = ["v=2", "v=1,zone=a"].map(|it| [pairs(it).unwrap()]);
+        let joined = Pairs::overriding(&own, &shared);
+        assert_eq!(joined.0, pairs("zone=a,v=2").unwrap().0);
+    }
+
+    #[test]
     fn commas_divide_pairs_but_not_values() {
         let read = |text| format!("{:?}", pairs(text).unwrap().0);
         assert_eq!(
@@ -44,7 +62,11 @@ mod tests {
             r#"[("zone", "A"), ("v", "1=2")]"#
         );
         assert_eq!(read("note=a, b"), r#"[("note", "a, b")]"#);
-        for wrong in ["version", "=1", "version="] {
+        assert_eq!(
+            read("v=1,note=a, b,w=2,"),
+            r#"[("v", "1"), ("note", "a, b"), ("w", "2")]"#
+        );
+        for wrong in [",", "version", "=1", "version="] {
             assert!(pairs(wrong).is_err(), "{wrong}");
         }
     }

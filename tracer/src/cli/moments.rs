@@ -1,16 +1,33 @@
-//! Reads the times of day that people type.
+//! Reads the times of day and the ages that people type.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
+
+use super::live::values;
 
 /// A date or a time, in UTC unless it has an offset, or a length of time before now.
 pub fn moment(text: &str) -> Result<SystemTime> {
+    refuse_capital_m(text)?;
     at(text, SystemTime::now().into()).map(Into::into).context(
         "write a date such as 2026-01-31, a time such as 2026-01-31T14:30 (UTC, unless it ends \
          in an offset), or a time ago such as 2h or 7d",
     )
+}
+
+/// A length of time that may be months. A wrong guess at its unit could delete data.
+pub fn age(text: &str) -> Result<Duration> {
+    refuse_capital_m(text)?;
+    let has_unit = text.trim_end().ends_with(char::is_alphabetic);
+    ensure!(has_unit, "give it a unit, as in 14d");
+    values::duration(text)
+}
+
+fn refuse_capital_m(text: &str) -> Result<()> {
+    let mut units = text.split(|it: char| !it.is_alphabetic());
+    ensure!(!units.any(|it| it == "M"), "write M as `months` or `min`");
+    Ok(())
 }
 
 fn at(text: &str, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
@@ -42,6 +59,13 @@ fn at(text: &str, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_age_needs_a_unit_that_is_not_in_doubt() {
+        assert_eq!(age("14D").unwrap(), Duration::from_secs(14 * 86_400));
+        assert!(age("6 Months").unwrap() > Duration::from_secs(180 * 86_400));
+        assert!(age("14").is_err() && age("6M").is_err() && moment("1M ago").is_err());
+    }
 
     #[test]
     fn each_spelling_gives_its_time() {

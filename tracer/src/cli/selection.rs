@@ -23,7 +23,7 @@ pub struct SampleArgs {
     #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
     tid: Vec<Ids>,
 
-    /// Only threads or processes of this name
+    /// Only threads or processes of this name; in a store, only processes
     #[arg(long, value_name = "NAME")]
     comm: Option<String>,
 
@@ -73,7 +73,7 @@ impl SampleArgs {
         }
     }
 
-    /// These flags with more conditions, and with other times where those are given.
+    /// These flags with other conditions and times, where those are given.
     pub fn overridden(
         &self,
         conditions: &[Pairs],
@@ -81,7 +81,7 @@ impl SampleArgs {
         until: Option<SystemTime>,
     ) -> Self {
         Self {
-            conditions: [&self.conditions, conditions].concat(),
+            conditions: vec![Pairs::overriding(conditions, &self.conditions)],
             since: since.or(self.since),
             until: until.or(self.until),
             ..self.clone()

@@ -166,6 +166,26 @@ fn a_machine_that_never_had_the_binary_can_report_and_optimize() {
 }
 
 #[test]
+fn a_stored_binary_is_never_replaced_and_a_stripped_one_hides_no_names() {
+    let Some(stage) = Stage::new() else { return };
+    let app = compile("gcc -O2 -Wl,--build-id", "skewed.c", stage.path("app"));
+    let (stripped, padded) = (stage.path("stripped"), stage.path("padded"));
+    succeed(Command::new("strip").arg(&app).arg("-o").arg(&stripped));
+    fs::copy(&app, &padded).unwrap();
+    succeed(Command::new("truncate").arg("--size=+1M").arg(&padded));
+    let id = tracer::binary::identify(&app).unwrap().unwrap();
+    let original = fs::read(&app).unwrap();
+    for name in ["stripped", "app", "padded"] {
+        succeed(&mut stage.tracer(&format!("{AGENT} -n 30 -- ./{name}")));
+        fs::remove_file(stage.path(name)).unwrap();
+        let code = succeed(&mut stage.tracer("report --by block store")).stdout;
+        assert_eq!(code.contains("often"), name != "stripped", "{code}");
+    }
+    let stored = fs::read(stage.path(&format!("store/binaries/{id}/elf")));
+    assert!(stored.unwrap() == original);
+}
+
+#[test]
 fn under_sudo_the_store_is_the_user_s() {
     let Some(stage) = Stage::new() else { return };
     let mut agent = stage.tracer(&format!("{AGENT} -- ./busy spin 50"));

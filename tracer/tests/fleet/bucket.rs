@@ -152,6 +152,39 @@ fn nothing_is_lost_or_counted_twice_through_outages_and_restarts() {
 }
 
 #[test]
+fn one_agent_sends_what_two_have_left_in_their_spools() {
+    let Some(bucket) = Bucket::new(State::Down) else {
+        return;
+    };
+    let busy = bucket.stage.busy("spin 600000");
+    let agents = ["a", "b"].map(|host| {
+        let flags = format!("-N --window 100ms --host {host} -p {}", busy.id());
+        Running::start(&mut bucket.agent(&flags))
+    });
+    eventually("both have spooled", || {
+        let spools = std::fs::read_dir(bucket.stage.path("spool"))
+            .into_iter()
+            .flatten();
+        let spools = spools
+            .flatten()
+            .map(|it| files_in(&it.path().join("windows")));
+        spools.filter(|it| it.len() > 1).count() == 2
+    });
+    agents.iter().for_each(|it| it.signal(Signal::SIGTERM));
+    let captured: u64 = agents
+        .map(|it| count(&it.finish(), "/samples"))
+        .iter()
+        .sum();
+    bucket.gate.set(State::Open);
+    let last = succeed(&mut bucket.agent("-N -- ./busy spin 50"));
+    assert_eq!(bucket.spooled_windows(), 0);
+    assert_eq!(
+        count(&bucket.report(), "/samples"),
+        captured + count(&last, "/samples")
+    );
+}
+
+#[test]
 fn past_the_bound_the_oldest_windows_go_and_are_counted() {
     let Some(bucket) = Bucket::new(State::Down) else {
         return;

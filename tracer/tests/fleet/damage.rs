@@ -18,7 +18,18 @@ fn a_window_with_a_damaged_or_missing_file_is_passed_over() {
     for table in TABLES {
         let file = &files_in(&hosts.store.join(table))[0];
         let whole = fs::read(file).unwrap();
-        for damaged in [Some(&whole[..whole.len() / 2]), Some(&[]), None] {
+        let other = if table == "ranges" {
+            "samples"
+        } else {
+            "ranges"
+        };
+        let other = fs::read(&files_in(&hosts.store.join(other))[0]).unwrap();
+        for damaged in [
+            Some(&whole[..whole.len() / 2]),
+            Some(&[]),
+            Some(&other),
+            None,
+        ] {
             match damaged {
                 Some(bytes) => fs::write(file, bytes).unwrap(),
                 None => fs::remove_file(file).unwrap(),

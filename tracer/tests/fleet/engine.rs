@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::replay::TwoHosts;
 use crate::support::{available, fail, json, succeed};
-use crate::{project_file, rows, samples, tracer};
+use crate::{files_in, project_file, rows, samples, tracer};
 
 pub fn has_duckdb() -> bool {
     let is_named = std::env::var_os("TRACER_TEST_DUCKDB").is_some();
@@ -40,6 +40,8 @@ fn the_merge_is_a_store_with_the_same_answers() {
     let hosts = TwoHosts::new();
     let (store, merged) = (&*hosts.store, hosts.store.join("merged"));
     crate::replay::replay(&hosts.recordings[0], store, "third", "fast.1", 1000);
+    crate::replay::replay(&hosts.recordings[0], store, "unfinished", "fast.1", 1000);
+    fs::remove_file(files_in(&store.join("windows")).last().unwrap()).unwrap();
     fs::create_dir(&merged).unwrap();
     query(store, &(shipped("merge") + &shipped("duckdb-save")));
     for words in [
@@ -57,7 +59,7 @@ fn the_merge_is_a_store_with_the_same_answers() {
         );
     }
     let count = |store| query(store, "SELECT count(*) AS n FROM branches")[0]["n"].as_u64();
-    assert_eq!(count(&merged).unwrap() * 3, count(store).unwrap() * 2);
+    assert_eq!(count(&merged).unwrap() * 2, count(store).unwrap());
     assert!(fail(&mut tracer("report --where host=a", &[&merged])).contains("without the column"));
     assert!(fail(&mut tracer("report --since 1us", &[&merged])).contains("select whole days"));
 }

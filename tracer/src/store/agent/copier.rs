@@ -83,10 +83,10 @@ impl Copier {
 fn copy(file: &CacheFile, destination: &Destination) -> Result<()> {
     let (folder, path) = (
         destination.files(),
-        layout::binary_path(&file.stored_id(), file.name),
+        layout::binary_path(&file.stored_id(), file.stored_name()),
     );
-    // `strip` keeps the build ID, so a smaller file of the same build is replaced.
-    if folder.size(&path).is_some_and(|size| size >= file.size()) {
+    // Any program can claim a build ID, so no file ever takes the place of another.
+    if folder.size(&path).is_some() {
         return Ok(());
     }
     match destination {

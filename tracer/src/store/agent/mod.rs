@@ -125,7 +125,7 @@ impl Agent {
             Location::Bucket(bucket) => {
                 let folder = options.spool.as_deref();
                 let folder = folder.context("a bucket needs a folder for its spool")?;
-                let spool = Spool::open(folder, &store.to_string(), options.spool_size, &shared)?;
+                let spool = Spool::open(folder, bucket, options.spool_size, &shared)?;
                 let sender = Sender::start(bucket, &spool, retention.take(), &shared)?;
                 (Destination::Spool(spool, sender.waker()), Some(sender))
             }

@@ -89,17 +89,18 @@ impl Work {
         let (mut failing, mut pause) = (Trouble::default(), PAUSES.0);
         loop {
             let is_last_try = self.is_closing.load(Acquire);
-            let sent = self.send_all(shared);
+            // Windows go first, so that a binary which the bucket refuses holds up nothing else.
+            let sent = self.send_windows(shared).and_then(|()| {
+                (self.retention.iter_mut()).for_each(|it| it.apply_if_due(shared));
+                self.send_binaries()
+            });
             if let Err(error) = &sent {
                 let (bucket, spool) = (&self.bucket, self.spool.files().root().display());
                 failing.occurs(shared, || {
                     format!("cannot write to {bucket}, so files wait in {spool}: {error:#}")
                 });
-            } else {
-                if failing.ends() {
-                    shared.tell(format!("{} has taken all files that waited", self.bucket));
-                }
-                (self.retention.iter_mut()).for_each(|it| it.apply_if_due(shared));
+            } else if failing.ends() {
+                shared.tell(format!("{} has taken all files that waited", self.bucket));
             }
             match sent {
                 _ if is_last_try => return,
@@ -115,9 +116,7 @@ impl Work {
         }
     }
 
-    /// Windows go first, so that a large binary which the bucket refuses holds none of them up.
-    fn send_all(&mut self, shared: &Shared) -> Result<()> {
-        let files = self.spool.files();
+    fn send_windows(&mut self, shared: &Shared) -> Result<()> {
         for window in self.spool.windows()? {
             let paths = Table::ALL.map(|table| window.path(table));
             let send = || paths.iter().try_for_each(|path| self.upload(path));
@@ -125,9 +124,15 @@ impl Work {
             shared.stored.fetch_add(is_sent.into(), Relaxed);
             (self.retention.iter_mut()).for_each(|it| it.newest = Some(window.start));
         }
-        for path in self.spool.binaries()? {
-            // `strip` keeps the build ID, so a smaller file of the same build is replaced.
-            if self.bucket.size(&path)? < files.size(&path) {
+        Ok(())
+    }
+
+    /// The smallest go first, since a server refuses a file mostly for its size.
+    fn send_binaries(&self) -> Result<()> {
+        let (files, mut paths) = (self.spool.files(), self.spool.binaries()?);
+        paths.sort_by_cached_key(|path| files.size(path));
+        for path in paths {
+            if self.bucket.size(&path)?.is_none() {
                 self.upload(&path)?;
             }
             self.tell_progress();

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -17,7 +18,7 @@ use super::retention::remove_window;
 use super::worker::Shared;
 use crate::store::format::decode::{Kind, Rows};
 use crate::store::format::layout::{BINARIES, Table, WindowName};
-use crate::store::location::Folder;
+use crate::store::location::{Bucket, Folder};
 
 /// The file that carries the count of unreported drops across a restart.
 const DROPS: &str = "dropped";
@@ -31,34 +32,19 @@ pub struct Spool {
 }
 
 impl Spool {
-    /// Takes the first spool for `bucket` in `parent` that no other agent is using.
-    pub fn open(parent: &Path, bucket: &str, limit: u64, shared: &Shared) -> Result<Arc<Self>> {
-        let claim = || {
-            let mut number = 0;
-            loop {
-                number += 1;
-                let name = format!("{:08x}-{number}", crc32fast::hash(bucket.as_bytes()));
-                let path = parent.join(name);
-                DirBuilder::new()
-                    .recursive(true)
-                    .mode(0o700)
-                    .create(&path)?;
-                let lock = File::open(&path)?;
-                match lock.try_lock() {
-                    Ok(()) => return remove_unfinished(&path).map(|()| (path, lock)),
-                    Err(TryLockError::WouldBlock) => {}
-                    Err(TryLockError::Error(error)) => return Err(error),
-                }
-            }
-        };
+    /// Takes the first spool for `bucket` in `parent` that no other agent is using, and moves into
+    /// it what waits in the other unused ones.
+    pub fn open(parent: &Path, bucket: &Bucket, limit: u64, shared: &Shared) -> Result<Arc<Self>> {
+        let mut paths =
+            (1..).map(|number| parent.join(format!("{}-{number}", bucket.local_name())));
         let failure = || format!("cannot use {} as the spool; see --spool", parent.display());
-        let (path, lock) = claim().with_context(failure)?;
-        let spool = Self {
-            files: Folder::new(&path),
-            limit,
-            sending: Mutex::default(),
-            _lock: lock,
-        };
+        let first = paths.find_map(|path| Self::claim(&path, limit).transpose());
+        let spool = first.context("no spool is free")?.with_context(failure)?;
+        for path in paths.take_while(|it| it.exists()) {
+            if let Some(unused) = Self::claim(&path, limit).with_context(failure)? {
+                spool.adopt(&unused).with_context(failure)?;
+            }
+        }
         let whole = spool.windows()?;
         for table in Table::ALL {
             for cut_off in spool.names_in(table)?.difference(&whole) {
@@ -70,6 +56,39 @@ impl Spool {
         }
         shared.unreported_drops.store(spool.noted_drops(), Relaxed);
         Ok(Arc::new(spool))
+    }
+
+    /// `None` if another agent has it.
+    fn claim(path: &Path, limit: u64) -> io::Result<Option<Self>> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let (lock, files) = (File::open(path)?, Folder::new(path));
+        match lock.try_lock() {
+            Ok(()) => files.remove_unfinished(Duration::ZERO),
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+        Ok(Some(Self {
+            files,
+            limit,
+            sending: Mutex::default(),
+            _lock: lock,
+        }))
+    }
+
+    /// A window is whole here before it goes there, so a crash loses none.
+    fn adopt(&self, other: &Self) -> Result<()> {
+        for window in other.windows()? {
+            for table in Table::ALL {
+                self.files.link_from(&other.files, &window.path(table))?;
+            }
+            other.remove(&window)?;
+        }
+        for path in other.binaries()? {
+            self.files.link_from(&other.files, &path)?;
+            other.files.remove(&path)?;
+        }
+        self.note_drops(self.noted_drops().saturating_add(other.noted_drops()))?;
+        other.files.remove(DROPS)
     }
 
     pub fn files(&self) -> &Folder {
@@ -152,11 +171,7 @@ impl Spool {
             shared.count_drop(earlier);
             dropped += 1;
         }
-        let unreported = shared.unreported_drops.load(Relaxed);
-        if unreported != self.noted_drops() {
-            self.files
-                .put(DROPS, |file| Ok(write!(file, "{unreported}")?))?;
-        }
+        self.note_drops(shared.unreported_drops.load(Relaxed))?;
         Ok(dropped)
     }
 
@@ -170,21 +185,15 @@ impl Spool {
         Ok(drops)
     }
 
+    fn note_drops(&self, drops: u64) -> Result<()> {
+        match drops == self.noted_drops() {
+            true => Ok(()),
+            false => self.files.put(DROPS, |file| Ok(write!(file, "{drops}")?)),
+        }
+    }
+
     fn noted_drops(&self) -> u64 {
         let text = fs::read_to_string(self.files.root().join(DROPS));
         text.ok().and_then(|it| it.parse().ok()).unwrap_or(0)
     }
-}
-
-/// Removes the temporary files of an agent that was killed.
-fn remove_unfinished(folder: &Path) -> std::io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            remove_unfinished(&entry.path())?;
-        } else if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            fs::remove_file(entry.path())?;
-        }
-    }
-    Ok(())
 }

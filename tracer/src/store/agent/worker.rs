@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow};
@@ -13,6 +14,9 @@ use super::sender::Waker;
 use super::spool::Spool;
 use crate::store::format::layout::Table;
 use crate::store::location::Folder;
+
+/// Another agent may still be writing a younger file.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct Shared {
     notices: mpsc::Sender<String>,
@@ -75,10 +79,11 @@ pub enum Destination {
 impl Destination {
     /// Makes the folder a store, and finds out now whether it can be written.
     pub fn folder(folder: &Folder, shared: &Arc<Shared>) -> Result<Self> {
-        let windows = folder.root().join(Table::Windows.name());
+        let (windows, top) = (folder.root().join(Table::Windows.name()), folder.clone());
         let check = shared.spawn("check", move |_| {
+            top.remove_unfinished(ABANDONED_AFTER);
             fs::create_dir_all(&windows)?;
-            let made = tempfile::tempfile_in(&windows);
+            let made = tempfile::tempfile_in(&windows).and(tempfile::tempfile_in(top.root()));
             made.map_err(|error| io::Error::from(error.kind()))
         })?;
         let checked = check.join().map_err(|_| anyhow!("a thread panicked"))?;

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use foldhash::HashMap;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{ByteArray, DataType};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
@@ -15,6 +15,7 @@ use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::checksum;
+use super::pages::CheckedPages;
 
 /// How many rows are decoded at a time.
 const BATCH: usize = 512;
@@ -152,8 +153,9 @@ impl Rows {
         {
             return Ok(Column::Constant(Some(cell)));
         }
+        let pages = Box::new(CheckedPages(group.get_column_page_reader(index)?));
         Ok(Column::Varying(Box::new(Varying {
-            reader: group.get_column_reader(index)?,
+            reader: get_column_reader(chunk.column_descr_ptr(), pages),
             is_optional: description.max_def_level() > 0,
             to_microseconds: match kind {
                 Kind::Time => time_conversion(description),

@@ -4,6 +4,7 @@ pub mod checksum;
 pub mod decode;
 pub mod encode;
 pub mod layout;
+mod pages;
 pub mod values;
 
 /// The value of every row's `format` column.

@@ -31,6 +31,7 @@ const SECRETS: [&str; 4] = [
 pub struct Bucket {
     name: String,
     prefix: Key,
+    endpoint: String,
     client: AmazonS3,
     runtime: Arc<Runtime>,
 }
@@ -65,15 +66,23 @@ impl Bucket {
             .with_retry(retry)
             .with_disable_bulk_delete(true)
             .with_http_connector(Connector);
+        let endpoints = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"].map(env::var);
         Ok(Self {
             name: name.into(),
             prefix: Key::parse(prefix.trim_matches('/'))?,
+            endpoint: Vec::from_iter(endpoints.into_iter().flatten()).join(" "),
             client: builder.build().map_err(without_secrets)?,
             runtime: runtime::Builder::new_current_thread()
                 .enable_time()
                 .build()?
                 .into(),
         })
+    }
+
+    /// A name for its spool and its cache. Two servers can have buckets of one name.
+    pub fn local_name(&self) -> String {
+        let address = format!("{} {self}", self.endpoint.trim_end_matches('/'));
+        format!("{:08x}", crc32fast::hash(address.as_bytes()))
     }
 
     pub fn parent(&self) -> Option<Self> {

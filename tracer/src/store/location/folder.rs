@@ -2,17 +2,21 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 
 use super::{Listing, MAX_FILE, ReadError};
 use crate::binary::open_regular;
+use crate::store::format::layout::BINARIES;
 
 /// A store holds other users' programs and what those do, so it is not for everyone to read.
 const FILE_MODE: u32 = 0o640;
+/// How the name of a file starts while it is written. All such files are at the top of the folder.
+const UNFINISHED: &str = ".unfinished-";
 
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
@@ -24,6 +28,16 @@ impl Folder {
 
     pub fn root(&self) -> &Path {
         &self.0
+    }
+
+    /// Anyone could have put binaries in a folder such as `/tmp`.
+    pub fn parent(&self) -> Option<Self> {
+        let (parent, owner) = (self.0.join(".."), |path: &Path| {
+            Some(path.metadata().ok()?.uid())
+        });
+        let is_trusted =
+            |uid| uid == 0 || Some(uid) == owner(&self.0) || Some(uid) == owner(&parent);
+        is_trusted(owner(&parent.join(BINARIES))?).then(|| Self::new(&parent))
     }
 
     /// Hidden names are left out. They are files that are still being written, or an engine's own.
@@ -71,19 +85,40 @@ impl Folder {
     pub fn put(&self, path: &str, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
         let path = self.0.join(path);
         let write = || {
-            let folder = path.parent().unwrap_or(&self.0);
-            fs::create_dir_all(folder)?;
+            fs::create_dir_all(&self.0)?;
             let mut builder = tempfile::Builder::new();
             let builder = builder.permissions(Permissions::from_mode(FILE_MODE));
             // The temporary file's random name would make each failure look like a new one.
-            let made = builder.tempfile_in(folder);
+            let made = builder.prefix(UNFINISHED).tempfile_in(&self.0);
             let mut file = made.map_err(|error| io::Error::from(error.kind()))?;
             fill(file.as_file_mut())?;
             file.as_file().sync_data()?;
+            fs::create_dir_all(path.parent().unwrap_or(&self.0))?;
             file.persist(&path).map_err(|it| it.error)?;
             anyhow::Ok(())
         };
         write().with_context(|| format!("cannot write in {}", self.0.display()))
+    }
+
+    /// Removes what killed writers have left: the unfinished files that were idle for so long.
+    pub fn remove_unfinished(&self, idle: Duration) {
+        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+            let is_unfinished = entry.file_name().to_string_lossy().starts_with(UNFINISHED);
+            if is_unfinished && age().unwrap_or_default() >= idle {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
+    /// Gives a file of `other` the same path here too, unless that is taken.
+    pub fn link_from(&self, other: &Self, path: &str) -> io::Result<()> {
+        let link = self.0.join(path);
+        fs::create_dir_all(link.parent().unwrap_or(&self.0))?;
+        match fs::hard_link(other.0.join(path), link) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            linked => linked,
+        }
     }
 
     pub fn remove(&self, path: &str) -> Result<()> {

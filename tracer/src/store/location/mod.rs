@@ -74,10 +74,10 @@ impl Store {
         }
     }
 
-    /// The place that holds this one.
+    /// The place that holds this one, unless its binaries are another user's.
     pub(super) fn parent(&self) -> Option<Self> {
         Some(Self(match &self.0 {
-            Location::Folder(folder) => Location::Folder(Folder::new(&folder.root().join(".."))),
+            Location::Folder(folder) => Location::Folder(folder.parent()?),
             Location::Bucket(bucket) => Location::Bucket(bucket.parent()?.into()),
         }))
     }

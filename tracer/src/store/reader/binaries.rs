@@ -56,6 +56,5 @@ impl BinarySource for StoredBinaries {
 fn cache_of(bucket: &Bucket) -> Option<Folder> {
     let named = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty());
     let base = (named.map(PathBuf::from)).or_else(|| Some(env::home_dir()?.join(".cache")))?;
-    let name = format!("{:08x}", crc32fast::hash(bucket.to_string().as_bytes()));
-    Some(Folder::new(&base.join("tracer").join(name)))
+    Some(Folder::new(&base.join("tracer").join(bucket.local_name())))
 }

@@ -64,7 +64,7 @@ pub fn required(table: Table) -> &'static [&'static str] {
         ],
         Table::Ranges => &["build_id", "start_offset", "end_offset", "count"],
         Table::Samples => &["build_id", "file_offset", "count"],
-        Table::Windows => &[],
+        Table::Windows => &["samples"],
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads the files of one part, and adds their selected rows to the sums.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 
 use super::Query;
 use super::cells::{self, CellReader};
@@ -65,6 +65,11 @@ impl<'a> RowReader<'a> {
                 Err(error @ ReadError::TooLarge) => return Err(fatal(path, error.into())),
                 Err(error) => return Err(damaged(error.into())),
             };
+            for name in cells::required(*table) {
+                if !rows.has_column(name) {
+                    return Err(damaged(anyhow!("it has no column {name}")));
+                }
+            }
             // A file that fails halfway must add nothing. Only a checksum rules that out beforehand.
             if !rows.is_sealed || *table == Table::Windows {
                 let selected = self.read(&rows, *table, part, |_, _| Ok(()));
@@ -90,9 +95,6 @@ impl<'a> RowReader<'a> {
         take: impl Fn(&mut Sums, Row) -> Result<()>,
     ) -> Result<bool> {
         let own_columns = cells::columns(table);
-        for name in cells::required(table) {
-            ensure!(rows.has_column(name), "it has no column {name}");
-        }
         let mut selector = Selector::new(self.query, self.names, rows, table, part.date)
             .map_err(|error| anyhow!(Refusal(error)))?;
         let (mut reader, mut has_selected) = (CellReader::new(self.names), false);

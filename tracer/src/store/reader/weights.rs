@@ -4,7 +4,7 @@
 //! `period / depth`. Counts are scaled up to the sampling for which that is least. If all rows were
 //! sampled alike, every count stays as it was measured.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::names::{Sampling, SamplingNumber};
 use crate::profile::Tally;
@@ -25,18 +25,23 @@ fn stride(sampling: &Sampling) -> Option<f64> {
     Some(sampling.period? as f64 / sampling.depth? as f64)
 }
 
+/// The event that its period counts, or `None` for time. Only equal measures can be compared.
+fn measure(sampling: &Sampling) -> Option<&str> {
+    sampling.counts_events.then_some(&sampling.event)
+}
+
 impl Weights {
     /// `used` are the samplings that have branches.
     pub fn new(samplings: &[Sampling], used: &HashSet<SamplingNumber>) -> Self {
         let used = Vec::from_iter(used.iter().map(|it| it.0 as usize));
-        let factor = |own: &Sampling| {
-            let others = used.iter().map(|&index| &samplings[index]);
-            let comparable = others.filter(|other| match own.counts_events {
-                true => other.counts_events && other.event == own.event,
-                false => !other.counts_events,
-            });
-            Some(stride(own)? / comparable.filter_map(stride).reduce(f64::min)?)
-        };
+        let mut least_strides = HashMap::default();
+        for sampling in used.iter().map(|&index| &samplings[index]) {
+            if let Some(stride) = stride(sampling) {
+                let least = least_strides.entry(measure(sampling)).or_insert(stride);
+                *least = stride.min(*least);
+            }
+        }
+        let factor = |own| Some(stride(own)? / least_strides.get(&measure(own))?);
         let factors = Vec::from_iter(samplings.iter().map(|it| factor(it).unwrap_or(1.0)));
         let largest = used.iter().map(|&it| factors[it]).fold(1.0, f64::max);
         let most = |index: usize| Some(samplings[index].depth? as f64 * factors[index]);
