@@ -45,6 +45,12 @@ pub struct GroupRow {
     /// The binary's path. Untrusted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub binary: Option<String>,
+    /// What tells it from other builds of the same name, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    /// Its path with that mark, as text shows it. Untrusted.
+    #[serde(skip)]
+    pub marked_binary: Option<String>,
     /// The thread's process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pid: Option<i32>,
@@ -140,13 +146,13 @@ impl GroupCounts {
     }
 
     /// For each event, its rows with the largest share first.
-    pub fn rows(&self) -> Vec<Vec<GroupRow>> {
-        self.events.iter().map(EventGroups::rows).collect()
+    pub fn rows(&self, symbolizer: &Symbolizer) -> Vec<Vec<GroupRow>> {
+        self.events.iter().map(|it| it.rows(symbolizer)).collect()
     }
 }
 
 impl EventGroups {
-    fn rows(&self) -> Vec<GroupRow> {
+    fn rows(&self, symbolizer: &Symbolizer) -> Vec<GroupRow> {
         let whole: f64 = self.groups.values().map(|it| it.0.period as f64).sum();
         let mut rows = Vec::new();
         for (group, (weight, name)) in &self.groups {
@@ -157,7 +163,11 @@ impl EventGroups {
                 ..GroupRow::default()
             };
             match group {
-                Group::Binary(_) => row.binary = name.clone(),
+                Group::Binary(id) => {
+                    let binary = symbolizer.binary(*id);
+                    row.marked_binary = name.clone().map(|it| it + &binary.build_mark());
+                    (row.binary, row.build) = (name.clone(), binary.build());
+                }
                 Group::Thread(task) => {
                     (row.pid, row.tid) = (Some(task.pid.0), Some(task.tid.0));
                     row.comm = name.clone();
@@ -170,7 +180,7 @@ impl EventGroups {
         // The bits of a positive float are in the order of its value.
         rows.sort_by_cached_key(|it| {
             let heat = Reverse((it.share.to_bits(), it.count));
-            (heat, it.pid, it.tid, it.mode, it.binary.clone())
+            (heat, it.pid, it.tid, it.mode, it.marked_binary.clone())
         });
         rows
     }

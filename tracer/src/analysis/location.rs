@@ -121,13 +121,13 @@ impl Location {
 
     /// The last part of the binary's path. Untrusted.
     pub fn short_dso(&self) -> &str {
-        last_part(&self.dso)
+        file_name(&self.dso)
     }
 
     /// The source for a terminal, as `div.c:12`, or `div.c:3 in square < div.c:12` if inlined.
     pub fn source(&self) -> Option<String> {
         let position = |file: Option<&str>, line: Option<u32>| {
-            let file = last_part(file.unwrap_or("?"));
+            let file = file_name(file.unwrap_or("?"));
             line.map_or(file.to_owned(), |line| format!("{file}:{line}"))
         };
         let mut text = position(Some(self.file.as_deref()?), self.line);
@@ -147,7 +147,7 @@ impl Location {
     }
 }
 
-fn last_part(path: &str) -> &str {
+pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 

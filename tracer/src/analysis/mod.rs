@@ -12,6 +12,8 @@ pub mod sharing;
 mod stacks;
 mod trust;
 
+#[cfg(feature = "render")]
+pub(crate) use location::file_name;
 pub use location::{Hex, Inlined, Location};
 pub use stacks::{FoldedStack, Label, LabelKind, StackNamer};
 pub use trust::{BranchShares, EarlyFunction, Trust};

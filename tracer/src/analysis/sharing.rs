@@ -87,6 +87,17 @@ pub struct SharedAccess {
     pub variable: Option<String>,
 }
 
+impl SharedAccess {
+    /// As `stats.hits` for a global, and else as `struct stats.hits`. Untrusted.
+    pub fn data_name(&self) -> Option<String> {
+        let holder = self.variable.as_ref().or(self.type_name.as_ref())?;
+        Some(match &self.member {
+            Some(member) => format!("{holder}.{member}"),
+            None => holder.clone(),
+        })
+    }
+}
+
 /// The shared lines, the costliest first. `lines`, `counts` and `profile` must have been given the
 /// same samples.
 pub fn rows<'a>(

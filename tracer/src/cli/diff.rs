@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, value_enum, ignore_case = true)]
     by: Option<By>,
 
-    /// Show the changes that are not significant too, as JSON always does
+    /// Show the changes that are not significant too, as --json and --html always do
     #[arg(long)]
     all: bool,
 

@@ -113,6 +113,9 @@ impl Loading {
             let (stored, filtered) =
                 stores::load(&stores, &filter, repeats, &mut counted.symbolizer)?;
             observer.observe_store(&stored, &counted.symbolizer);
+            if !files.is_empty() {
+                notice("any estimated misses and memory accesses come from the recordings alone");
+            }
             is_weighted = stored.is_weighted;
             counted.add(stored, filtered);
         }

@@ -48,7 +48,8 @@ pub struct Args {
     /// What makes a row hot
     #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
     pub(super) sort: Sort,
-    /// Show the N hottest rows; 0 is all [default: 40 in a terminal's table, else all]
+    /// Show the N hottest rows; 0 is all [default: 40 in a terminal's table, 20,000 in --html,
+    /// else all]
     #[arg(long, value_name = "N", value_parser = values::count_or_zero)]
     limit: Option<usize>,
     /// Print one JSON object for each row

@@ -32,7 +32,7 @@ pub fn report(args: &Args, grouping: Grouping) -> Result<()> {
         FilterTarget::Samples,
         &mut counts,
     )?;
-    let events = counts.rows();
+    let events = counts.rows(&loaded.symbolizer);
     let shown = events
         .iter()
         .flat_map(|it| it.iter().take(args.row_limit()));

@@ -40,7 +40,11 @@ pub fn report(args: &Args) -> Result<()> {
         &loaded.symbolizer,
     );
     let all = rows.len();
-    let shown = Vec::from_iter(rows.take(args.row_limit()));
+    let mut shown = Vec::from_iter(rows.take(args.row_limit()));
+    if !args.json {
+        let accesses = shown.iter_mut().flat_map(|row| &mut row.accesses);
+        accesses.for_each(|it| it.ip.mark_namesakes(&loaded.symbolizer));
+    }
     args.print_rows(&shown, SharingRow::table)?;
     args.tell_of_hidden_rows(shown.len(), all);
     if all == 0 {

@@ -36,13 +36,7 @@ pub fn report(args: &Args) -> Result<()> {
     let totals = &loaded.profile.totals;
     let profile = TypeProfile::new(&loaded.profile, &loaded.symbolizer);
     let traffic = (accesses.samples() != 0).then(|| accesses.by_type(&loaded.symbolizer));
-    let (rows, data_types) = match &traffic {
-        Some(traffic) => (
-            TypeRow::of_accesses(traffic, &profile, totals),
-            TypeSummary::of_accesses(traffic),
-        ),
-        None => (TypeRow::all(&profile, totals), TypeSummary::new(&profile)),
-    };
+    let (rows, data_types) = TypeRow::with_summary(traffic.as_ref(), &profile, totals);
     let shown = &rows[..rows.len().min(args.row_limit())];
     args.print_rows(shown, |rows| TypeRow::table(rows, totals))?;
 

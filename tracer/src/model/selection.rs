@@ -19,6 +19,12 @@ impl Selection {
         self.filter.is_empty() && !self.names_code()
     }
 
+    /// Whether it asks what only branch hardware knows of each execution.
+    pub(crate) fn needs_hardware(&self) -> bool {
+        let privilege = BranchFilter::USER | BranchFilter::KERNEL;
+        self.filter.min_cycles != 0 || self.filter.conditions & !privilege != 0
+    }
+
     /// Whether files or symbols are named.
     pub fn names_code(&self) -> bool {
         !self.dsos.is_empty() || !self.symbols.is_empty()

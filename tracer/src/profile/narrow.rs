@@ -8,8 +8,6 @@ use crate::model::{Branch, BranchFlags, Mode, RuntimeAddr, Selection};
 use crate::process::{Mapped, Symbolizer};
 use crate::refine::{FilterTarget, NameFilter};
 
-const PRIVILEGE: u16 = BranchFilter::USER | BranchFilter::KERNEL;
-
 /// What [`Profile::narrow`] did.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -29,7 +27,7 @@ impl Profile {
             "it holds offsets in binaries, not runtime addresses: use --dso or --symbol"
         );
         ensure!(
-            filter.min_cycles == 0 && filter.conditions & !PRIVILEGE == 0,
+            !selection.needs_hardware(),
             "it holds sums, so it cannot filter by each execution's prediction, cycles or \
              transaction; --sort ranks by mispredicts or cycles"
         );

@@ -1,4 +1,4 @@
-//! The tables that `top` and the HTML report offer, with the code that each row leads to.
+//! The tables that `top` offers, with the code that each row leads to.
 
 use super::report::callers_table;
 use crate::analysis::annotate::{Function, callers, rank_functions};

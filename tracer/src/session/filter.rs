@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tracer_common::filter::BranchFilter;
-
 use super::TimeSelection;
 use crate::Error;
 use crate::model::{
@@ -82,8 +80,7 @@ impl Filter {
         let events = Vec::from_iter(events.iter().filter(|event| self.has_event(event)));
         let comes_from = |source| events.iter().any(|event| event.source == Some(source));
         let (filter, recording) = (self.branches.filter, recording.to_owned());
-        let privilege = BranchFilter::USER | BranchFilter::KERNEL;
-        let needs_hardware = filter.min_cycles != 0 || filter.conditions & !privilege != 0;
+        let needs_hardware = self.branches.needs_hardware();
         let has_call_stack_mode = events.iter().any(|it| it.stack == StackKind::CallStack);
         if !self.conditions.is_empty() {
             Err(Error::NoLabels { recording })

@@ -1,7 +1,6 @@
 //! One function's code with all that a profile knows of it.
 //!
-//! A [`Listing`] is the model, and its instructions are the JSON. [`Sheet`] lays a listing out as
-//! lines, which the terminal, `top` and the HTML report only have to colour.
+//! A [`Listing`] is the model, and its instructions are the JSON.
 
 mod callers;
 mod choice;

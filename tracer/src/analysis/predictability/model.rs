@@ -8,8 +8,8 @@
 //! one time in eight gets about 14%, and a call to one of four random targets gets 75%. Outcomes
 //! late in a stack weigh more, since more of their past is known.
 //!
-//! The settings matter little. On the reference recording of `docs/unpredictable.md`, every one that
-//! was tried gave an overlap of 0.87 to 0.90.
+//! The settings matter little: on the reference recording of `docs/unpredictable.md`, others keep
+//! the overlap between 0.87 and 0.90.
 
 use crate::profile::{EdgeId, PathNode};
 

@@ -33,6 +33,21 @@ pub(crate) struct TrafficFigures {
 }
 
 impl<'a> TypeRow<'a> {
+    /// The rows and their summary: of the accesses if any were recorded, and else of the samples.
+    pub fn with_summary(
+        traffic: Option<&'a TypeTraffic>,
+        sampled: &'a TypeProfile,
+        totals: &'a Totals,
+    ) -> (Vec<Self>, TypeSummary) {
+        match traffic {
+            Some(traffic) => (
+                Self::of_accesses(traffic, sampled, totals),
+                TypeSummary::of_accesses(traffic),
+            ),
+            None => (Self::all(sampled, totals), TypeSummary::new(sampled)),
+        }
+    }
+
     /// All rows, hottest first.
     pub fn all(profile: &'a TypeProfile, totals: &'a Totals) -> Vec<Self> {
         let row = |((event, access), weight): (&'a (usize, Access), &Weight)| Self {

@@ -26,7 +26,7 @@ use choosing::Wanted;
 /// The width of text that goes to a file or a pipe.
 const DEFAULT_WIDTH: usize = 160;
 
-const ARGUMENTS_HELP: &str = "Recordings, which may be .gz or .zst and are merged by build ID; \
+const ARGUMENTS_HELP: &str = "Recordings (also .gz or .zst) and stores, merged by build ID; \
 - is standard input [default: perf.data]. Last comes SYMBOL: the name of a function, inlined or \
 not, or an address as reports print it. Part of a name lists the candidates that ran [default: the \
 hottest function]";

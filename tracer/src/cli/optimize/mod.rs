@@ -53,8 +53,8 @@ pub struct Args {
     /// What makes the faster program
     #[arg(long, value_enum, ignore_case = true, default_value = "bolt")]
     with: With,
-    /// The program or library to optimize [default: the command's or the process's program, or the
-    /// busiest in the recordings]
+    /// The program or library to optimize, as a file or as reports name it [default: the command's
+    /// or the process's program, or the busiest in the recordings]
     #[arg(long, value_name = "ELF")]
     binary: Option<PathBuf>,
     /// Then run the command N times with each program, check that they agree, and time them

@@ -12,7 +12,7 @@ use crate::cli::notice;
 use crate::cli::recordings::Loaded;
 use crate::export::{self, BinaryCounts};
 use crate::optimize::Optimizer;
-use crate::refine::names_file;
+use crate::refine::names_binary;
 
 /// The path of a profile's binary on this machine. A copy that was made for it goes when this does.
 pub struct Program {
@@ -73,7 +73,7 @@ fn busiest(loaded: &Loaded, optimizer: Optimizer) -> Result<&Binary> {
 fn named<'a>(loaded: &'a Loaded, name: &str) -> Result<&'a Binary> {
     let has_id = |it: &Binary| it.build_id().is_some_and(|id| id.to_string() == name);
     let all = loaded.symbolizer.binaries().map(|it| &**it);
-    let found = Vec::from_iter(all.filter(|it| names_file(name, it.name()) || has_id(it)));
+    let found = Vec::from_iter(all.filter(|it| names_binary(name, it) || has_id(it)));
     let ids = found
         .iter()
         .filter_map(|it| Some(it.build_id()?.to_string()));

@@ -20,10 +20,8 @@ impl Span {
     pub fn add(&mut self, first: Timestamp, last: Timestamp, clock: Option<ClockReference>) {
         let length = Duration::from_nanos(last.0.saturating_sub(first.0));
         self.duration = self.duration.saturating_add(length);
-        let start = clock.and_then(|clock| {
-            let later = clock.since_epoch.checked_add(Duration::from_nanos(first.0));
-            later?.checked_sub(Duration::from_nanos(clock.timestamp.0))
-        });
+        let start = clock.and_then(|clock| clock.time_of_day(first));
+        let start = start.and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
         self.start = self.start.into_iter().chain(start).min();
     }
 

@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::functions::Entry;
 use super::run::RunBuilder;
-use super::source;
 use super::table::Format::{Change, Count, Function, Rate, Sentence, Share, Site, Text, Word};
 use super::table::Table;
 use crate::analysis::diff::{BranchChange, BranchSide, Diff, FunctionChange, Presence};
+use crate::analysis::file_name;
+use crate::render::listing::own_position;
 
 const SIGNIFICANT: &str = "The change is both large and beyond noise";
 
@@ -41,10 +42,6 @@ fn pair(runs: &mut [RunBuilder; 2], indices: [Option<usize>; 2]) {
             .counterpart
             .get_or_insert(old);
     }
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// For each row, the function that it stands for in one run.
@@ -153,7 +150,7 @@ fn branches(all: &[BranchChange], runs: &mut [RunBuilder; 2]) -> Table {
         })
         .of_run(1)
         .column("Line", Text, |row| {
-            source::own_position(&side(row, 1).or(side(row, 0))?.from)
+            own_position(&side(row, 1).or(side(row, 0))?.from)
         })
         .column("Change", Sentence, |row| row.in_words());
     table

@@ -11,7 +11,7 @@ use super::run::RunBuilder;
 use super::source::{self, Source};
 use super::table::some;
 use crate::analysis::Hex;
-use crate::analysis::annotate::{FlowKind, Instruction, Listing};
+use crate::analysis::annotate::{FlowKind, Instruction, Listing, OwnLines};
 use crate::model::BranchKind::{Call, CondCall, CondRet, IndCall, Ret};
 
 /// A function of at most this many instructions is held whole. Of a larger one, the page holds only
@@ -90,14 +90,14 @@ enum Way {
 }
 
 impl Code {
-    pub fn new(listing: &Listing, run: &mut RunBuilder) -> Self {
+    pub fn new(listing: &Listing, own_lines: &OwnLines, run: &mut RunBuilder) -> Self {
         let (heats, mut exits) = (heats(listing), exits(listing, &mut run.directory));
         let mut is_held = vec![listing.instructions.len() <= MAX_WHOLE; listing.blocks.len()];
         let targets = run.page.profile.edges.iter().filter_map(|it| it.to.place());
         for index in targets.filter_map(|it| listing.index_of(it)).chain([0]) {
             is_held[listing.instructions[index].block] = true;
         }
-        let mut sources = source::of_listing(listing);
+        let mut sources = source::of_listing(listing, own_lines);
         let blocks = listing.blocks.iter().enumerate().map(|(number, block)| {
             let instructions = &listing.instructions[block.instructions.clone()];
             let is_skipped = number > 0 && heats[number - 1].is_some();

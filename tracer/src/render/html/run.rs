@@ -180,7 +180,7 @@ impl<'a, 'c> RunBuilder<'a, 'c> {
             };
             match annotator.listing(self.page.profile, self.page.symbolizer, function) {
                 Ok(listing) => {
-                    let code = Code::new(&listing, self);
+                    let code = Code::new(&listing, &annotator.own_lines(&listing), self);
                     (listings, instructions) = (listings + 1, instructions + code.instructions());
                     self.directory.entries[index].code = Some(code);
                 }

@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 
+use super::Page;
 use super::functions::Directory;
 use super::run::{RunBuilder, Time};
 use super::table::Format::{Bytes, Count, Function, Integer, Mean, Rate, Share, Site, Text, Word};
 use super::table::{Filler, Table, share, some};
-use super::{Page, source};
 use crate::analysis::predictability::{MIN_EXECUTIONS, MIN_SAMPLES};
-use crate::analysis::report::{End, Options, Report, Row, Sort, TypeRow, TypeSummary, View};
-use crate::analysis::sharing::{self, SharedAccess};
+use crate::analysis::report::{End, Options, Report, Row, Sort, TypeRow, View};
+use crate::analysis::sharing;
 use crate::model::{Quantity, Speculation};
 use crate::profile::{Tally, TypeProfile};
+use crate::render::listing::own_position;
 
 /// A cache line takes a row for each of its accesses, so the page holds fewer of them, unless
 /// it has no limit.
@@ -139,8 +140,8 @@ fn add_ends<'a, R>(
         .column(first, Site, |it| Some(directory.link(ends(it)[0]?.site)))
         .column(second, Site, |it| Some(directory.link(ends(it)[1]?.site)))
         .column("Binary", Word, |it| binaries(ends(it)))
-        .column("From line", Text, |it| source::own_position(ends(it)[0]?))
-        .column("To line", Text, |it| source::own_position(ends(it)[1]?));
+        .column("From line", Text, |it| own_position(ends(it)[0]?))
+        .column("To line", Text, |it| own_position(ends(it)[1]?));
 }
 
 fn binaries([from, to]: [Option<&End>; 2]) -> Option<String> {
@@ -182,11 +183,9 @@ fn targets(page: Page, directory: &mut Directory) -> Option<Table> {
             binaries([row.from.as_ref(), Some(&target.to)])
         })
         .column("From line", Text, |(row, _)| {
-            source::own_position(row.from.as_ref()?)
+            own_position(row.from.as_ref()?)
         })
-        .column("To line", Text, |(_, target)| {
-            source::own_position(&target.to)
-        });
+        .column("To line", Text, |(_, target)| own_position(&target.to));
     table.grouped_by = Some("Source");
     Some(table)
 }
@@ -265,7 +264,7 @@ fn unpredictable(run: &mut RunBuilder) -> Option<Table> {
         .column("Kind", Word, |row| row.estimate.kind)
         .column("Branch", Site, |row| run.directory.link(row.from.site))
         .column("Binary", Word, |row| row.from.binary())
-        .column("Line", Text, |row| source::own_position(&row.from));
+        .column("Line", Text, |row| own_position(&row.from));
     table.notes.push(
         "the misses are an estimate from the path before each branch, not a measurement".into(),
     );
@@ -321,9 +320,9 @@ fn sharing(run: &mut RunBuilder) -> Option<Table> {
         .column("TID", Integer, |(_, it)| it.tid)
         .column("Kind", Word, |(_, it)| it.kind)
         .column("Count", Count, |(_, it)| it.count)
-        .column("Data", Text, |(_, it)| data_name(it))
+        .column("Data", Text, |(_, it)| it.data_name())
         .column("Code", Site, |(_, it)| run.directory.link(it.ip.site))
-        .column("Line", Text, |(_, it)| source::own_position(&it.ip));
+        .column("Line", Text, |(_, it)| own_position(&it.ip));
     table.grouped_by = Some("Cache line");
     table.notes.push(
         match lines.is_empty() {
@@ -335,12 +334,6 @@ fn sharing(run: &mut RunBuilder) -> Option<Table> {
     Some(table)
 }
 
-fn data_name(access: &SharedAccess) -> Option<String> {
-    let holder = access.variable.as_ref().or(access.type_name.as_ref())?;
-    let parts = [holder].into_iter().chain(&access.member);
-    Some(Vec::from_iter(parts.map(String::as_str)).join("."))
-}
-
 /// It counts accesses if any were recorded, and else samples, as `report --by type` does.
 fn data_types(run: &RunBuilder) -> Option<Table> {
     let (page, accesses) = (run.page, &run.counts.accesses);
@@ -349,13 +342,7 @@ fn data_types(run: &RunBuilder) -> Option<Table> {
         &page.profile.totals,
     );
     let traffic = some(accesses.samples()).map(|_| accesses.by_type(page.symbolizer));
-    let (all, summary) = match &traffic {
-        Some(traffic) => (
-            TypeRow::of_accesses(traffic, &sampled, totals),
-            TypeSummary::of_accesses(traffic),
-        ),
-        None => (TypeRow::all(&sampled, totals), TypeSummary::new(&sampled)),
-    };
+    let (all, summary) = TypeRow::with_summary(traffic.as_ref(), &sampled, totals);
     let mut table = Table::new("types", "Data types", "members");
     let rows = table.hold(all.into_iter(), page.limit);
     table

@@ -27,6 +27,13 @@ pub fn file_and_line(frame: SourceFrame) -> String {
     }
 }
 
+/// The file and line of an end's own line.
+pub fn own_position(end: &End) -> Option<String> {
+    Some(file_and_line(
+        InlineChain::of(end.location.as_ref()?)?.own(),
+    ))
+}
+
 fn name(function: &str, width: usize) -> String {
     brief_name(&Printable(function).to_string(), width.min(NAME_WIDTH))
 }

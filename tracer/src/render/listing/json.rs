@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{Detail, Layout};
+use super::Layout;
 use crate::analysis::annotate::{BranchFigures, InlineChain, Instruction, Listing};
-use crate::analysis::predictability::Predictability;
 use crate::render::write_json_lines;
 
 /// An instruction with its own line. Its `branch` has been moved out, to gain the keys of an estimate.
@@ -45,17 +44,6 @@ impl Listing {
     /// Writes one line of JSON for each instruction.
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         write_json_lines(out, &self.instructions)
-    }
-
-    /// Like [`Self::write_json`], with each branch's estimated misses.
-    pub fn write_json_with(
-        &self,
-        out: &mut impl Write,
-        estimates: &Predictability,
-    ) -> io::Result<()> {
-        let mut layout = Layout::new(Detail::All);
-        layout.estimates = Some(estimates);
-        self.write_json_laid_out(out, layout)
     }
 
     /// Like [`Self::write_json`], with the estimates, the own lines and the part that `layout` has.

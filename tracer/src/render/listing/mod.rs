@@ -8,5 +8,5 @@ mod sheet;
 mod text;
 mod wording;
 
-pub(super) use chain::source_cell;
+pub(super) use chain::{file_and_line, own_position, source_cell};
 pub use sheet::{Detail, Layout, Line, Role, Sheet};

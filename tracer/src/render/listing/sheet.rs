@@ -141,13 +141,6 @@ impl Sheet {
         Self::laid_out(listing, Layout::new(detail))
     }
 
-    /// Like [`Self::new`], with a column of estimated miss rates.
-    pub fn with_estimates(listing: &Listing, estimates: &Predictability, detail: Detail) -> Self {
-        let mut layout = Layout::new(detail);
-        layout.estimates = Some(estimates);
-        Self::laid_out(listing, layout)
-    }
-
     /// Lays a listing out as `layout` says.
     pub fn laid_out(listing: &Listing, layout: Layout) -> Self {
         let items = outline::items(listing, layout);

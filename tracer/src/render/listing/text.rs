@@ -6,7 +6,6 @@ use anstyle::{AnsiColor, Style};
 
 use super::{Detail, Layout, Role, Sheet};
 use crate::analysis::annotate::Listing;
-use crate::analysis::predictability::Predictability;
 use crate::model::Printable;
 
 /// How a part of a line looks in a terminal.
@@ -27,19 +26,6 @@ impl Listing {
     /// Writes a title, the headings and the lines.
     pub fn write_text(&self, out: &mut impl Write, detail: Detail, colour: bool) -> io::Result<()> {
         self.write_laid_out(out, Layout::new(detail), colour)
-    }
-
-    /// Like [`Self::write_text`], with a column of estimated miss rates.
-    pub fn write_text_with(
-        &self,
-        out: &mut impl Write,
-        estimates: &Predictability,
-        detail: Detail,
-        colour: bool,
-    ) -> io::Result<()> {
-        let mut layout = Layout::new(detail);
-        layout.estimates = Some(estimates);
-        self.write_laid_out(out, layout, colour)
     }
 
     /// Like [`Self::write_text`], as `layout` says.

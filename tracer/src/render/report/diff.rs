@@ -1,15 +1,13 @@
 //! Lays the changes between two runs out as tables, with each branch's change in words.
 
 use crate::analysis::diff::{BranchChange, BranchSide, FunctionChange, Presence};
+use crate::analysis::file_name;
+use crate::render::listing::own_position;
 use crate::render::number::Percent;
 use crate::render::{Column, Table};
 
 /// How many targets of an indirect branch are named.
 const MAX_TARGETS: usize = 2;
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
 
 /// A mark for a significant row, in a table that has others too.
 fn mark(is_significant: bool, all_are: bool) -> Option<&'static str> {
@@ -58,14 +56,7 @@ impl BranchChange {
         let all_are_significant = rows.iter().all(|row| row.significant);
         for row in rows {
             let from = row.new.as_ref().or(row.old.as_ref()).map(|it| &it.from);
-            let line = from.and_then(|from| {
-                let location = from.location.as_ref()?;
-                Some(format!(
-                    "{}:{}",
-                    file_name(location.file.as_ref()?),
-                    location.line?
-                ))
-            });
+            let line = from.and_then(own_position);
             table.cell(
                 number("Old count"),
                 row.old.as_ref().map(|it| it.executions),

@@ -11,7 +11,11 @@ impl GroupRow {
         let has_several_events = rows.iter().any(|row| row.event != rows[0].event);
         for row in rows {
             let is_unknown = row.binary.is_none() && row.tid.is_none() && row.mode.is_none();
-            let name = row.binary.as_deref().or(row.comm.as_deref()).or(row.mode);
+            let name = row
+                .marked_binary
+                .as_deref()
+                .or(row.comm.as_deref())
+                .or(row.mode);
             table.cell(number("Share"), Some(Percent(row.share, 2)));
             table.cell(number("Samples"), Some(row.count));
             table.cell(

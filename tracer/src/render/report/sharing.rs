@@ -52,7 +52,7 @@ fn add_access(table: &mut Table, access: Result<&SharedAccess, String>) {
     table.cell(number("TID"), it.map(|it| it.tid));
     table.cell(Column::text("Kind"), it.map(|it| it.kind));
     table.cell(number("Count"), it.map(|it| it.count));
-    table.cell(Column::name("Data"), it.and_then(|it| data(it)));
+    table.cell(Column::name("Data"), it.and_then(|it| it.data_name()));
     table.cell(
         Column::name("Code"),
         Some(
@@ -63,13 +63,4 @@ fn add_access(table: &mut Table, access: Result<&SharedAccess, String>) {
     );
     table.cell(Column::aside("Line"), it.and_then(|it| source_cell(&it.ip)));
     table.end_row();
-}
-
-/// As `stats.hits` for a global, and else as `struct stats.hits`.
-fn data(access: &SharedAccess) -> Option<String> {
-    let holder = access.variable.as_ref().or(access.type_name.as_ref())?;
-    Some(match &access.member {
-        Some(member) => format!("{holder}.{member}"),
-        None => holder.clone(),
-    })
 }

@@ -6,8 +6,9 @@ const LONG_NAME = 64;
 function functionLabel(fn) {
   if (fn.label) return fn.label;
   const namesakes = fn.run.byName.get(fn.name).filter((it) => it.binary === fn.binary);
-  const { signature, path, start, build, offset } = qualifiers(fn, namesakes);
-  const details = [path, start, build?.slice(0, 8), offset].filter(Boolean).join(" ");
+  const { signature, path, start, offset } = qualifiers(fn, namesakes);
+  const hasOtherBuild = fn.build && namesakes.some((it) => it.path === fn.path && it.build !== fn.build);
+  const details = [path, start, hasOtherBuild && `@${fn.build.slice(0, 8)}`, offset].filter(Boolean).join(" ");
   return (fn.label = ((signature && fn.signature) || fn.name) + (details && ` [${details}]`));
 }
 
