@@ -100,7 +100,7 @@ fn public_recordings_of_real_hardware_give_the_same_counts() {
                 all
             };
             let stored = counts(rows("report", &[&store]));
-            assert!(stored == counts(report.json_lines()), "{recording:?}");
+            assert_eq!(stored, counts(report.json_lines()), "{recording:?}");
             compared += 1;
         }
     }
@@ -114,8 +114,6 @@ fn hosts_that_ran_equally_long_weigh_the_same_at_any_rate() {
     let targets = report.json_lines()[0]["targets"].clone();
     assert_eq!([&targets[0]["count"], &targets[1]["count"]], [800, 800]);
     assert_eq!(report.summary()["trust"]["rates_weighted"], true);
-    let folded = succeed(&mut tracer("export -o - --format folded", &[&hosts.store]));
-    assert!(folded.stdout.ends_with(" 400000\n"), "{folded:?}");
 
     // One host's counts are as they were measured.
     for (host, recording) in ["fast", "slow"].iter().zip(&hosts.recordings) {

@@ -4,8 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread::{self, Thread};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -21,13 +20,14 @@ const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_sec
 /// At the end, the agent waits this long for each request. What is not sent stays in the spool.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Tells the thread that the spool has a new file.
+/// Tells the thread that the spool has a new file. Unparking it would not do, since a request that
+/// is under way can use that up.
 #[derive(Clone)]
-pub struct Waker(Thread);
+pub struct Waker(SyncSender<()>);
 
 impl Waker {
     pub fn wake(&self) {
-        self.0.unpark();
+        let _ = self.0.try_send(());
     }
 }
 
@@ -45,6 +45,7 @@ struct Work {
     retention: Option<Retention>,
     is_closing: Arc<AtomicBool>,
     progress: SyncSender<()>,
+    wakings: Receiver<()>,
 }
 
 impl Sender {
@@ -55,16 +56,18 @@ impl Sender {
         shared: &Arc<Shared>,
     ) -> Result<Self> {
         let (is_closing, (tell_progress, progress)) = (Arc::default(), mpsc::sync_channel(1));
+        let (wake, wakings) = mpsc::sync_channel(1);
         let work = Work {
             bucket: bucket.clone(),
             spool: spool.clone(),
             retention,
             is_closing: Arc::clone(&is_closing),
             progress: tell_progress,
+            wakings,
         };
-        let thread = shared.spawn("bucket", |shared| work.run(shared))?;
+        shared.spawn("bucket", |shared| work.run(shared))?;
         Ok(Self {
-            waker: Waker(thread.thread().clone()),
+            waker: Waker(wake),
             is_closing,
             progress,
             spool: spool.clone(),
@@ -102,17 +105,17 @@ impl Work {
             } else if failing.ends() {
                 shared.tell(format!("{} has taken all files that waited", self.bucket));
             }
-            match sent {
-                _ if is_last_try => return,
-                Ok(()) => {
-                    pause = PAUSES.0;
-                    thread::park();
-                }
-                Err(_) => {
-                    thread::park_timeout(pause);
-                    pause = PAUSES.1.min(2 * pause);
-                }
+            if is_last_try {
+                return;
             }
+            let is_abandoned = match sent {
+                Ok(()) => self.wakings.recv().is_err(),
+                Err(_) => self.wakings.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected),
+            };
+            if is_abandoned {
+                return;
+            }
+            pause = sent.map_or(PAUSES.1.min(2 * pause), |()| PAUSES.0);
         }
     }
 
