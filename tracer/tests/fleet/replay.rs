@@ -14,9 +14,11 @@ use crate::scene::{self, Scene, Spot};
 pub fn replay(recording: &Path, store: &Path, host: &str, version: &str, period: u64) {
     let session = Session::recordings([recording], Filter::default());
     let mut session = session.bulk(true).open().unwrap();
+    let events = session.events();
+    let with_branches = events.iter().find(|it| it.source.is_some()).unwrap();
     let plan = Plan {
         groups: Vec::new(),
-        info: (*session.events()[0]).clone(),
+        info: (**with_branches).clone(),
         recorded: Attr {
             sample_period: period,
             ..Attr::default()
