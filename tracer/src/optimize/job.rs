@@ -141,10 +141,9 @@ impl Job {
         let samples = hits.map(|hit| hit.weight.samples).sum();
         let mut warnings = Vec::from_iter((samples < ENOUGH_SAMPLES).then(|| {
             format!(
-                "the profile is too thin to trust: {} in {}, and code that was missed is taken \
+                "the profile is too thin to trust: {} in the binary, and code that was missed is taken \
                  for cold; record a longer workload, for {ENOUGH_SAMPLES} or more",
-                Quantity(samples, "sample").with_verb("is", "are"),
-                self.binary.path.display()
+                Quantity(samples, "sample").with_verb("is", "are")
             )
         }));
         let folder = Folder::new(user).context("cannot make a temporary folder")?;
@@ -228,10 +227,19 @@ impl Job {
         arguments.extend(self.tool_flags.iter().cloned());
         let said = tool.run(&arguments, folder.user)?;
         log::info!("{} {arguments:?}:\n{said}", tool.path().display());
-        let doubts = said.lines().filter(|it| it.contains("high mismatch ratio"));
-        warnings.extend(doubts.map(String::from));
+        warnings.extend(unused_by_bolt(&said));
         Ok(result)
     }
+}
+
+/// BOLT blames the wrong binary for this, but tracer has made sure that it is the one that ran.
+fn unused_by_bolt(said: &str) -> Option<String> {
+    let (before, _) = said.split_once("high mismatch ratio")?;
+    let share = before.rsplit_once('(')?.1.split_once(')')?.0;
+    Some(format!(
+        "BOLT could not use {share} of the profile, as happens in functions whose jumps it cannot \
+         follow; with TRACER_LOG=info, --tool-flag=-v=1 names them"
+    ))
 }
 
 fn bolt_flags(tool: &Tool) -> Vec<&'static str> {
@@ -290,5 +298,22 @@ impl<'a> Folder<'a> {
         };
         create().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bolt_s_warning_keeps_its_share_and_loses_its_guess() {
+        let count = "PERF2BOLT: traces mismatching disassembled function contents: 1879 (13.9%)\n";
+        assert_eq!(unused_by_bolt(count), None);
+        let said = format!("{count}\n !! WARNING !! This high mismatch ratio indicates (that)");
+        let warning = unused_by_bolt(&said).unwrap();
+        assert!(
+            warning.starts_with("BOLT could not use 13.9% of"),
+            "{warning}"
+        );
     }
 }

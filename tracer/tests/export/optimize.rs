@@ -55,7 +55,7 @@ fn a_command_runs_once_and_gives_a_program_with_the_same_result() {
     let (original, result) = (fs::read(here.join("app")).unwrap(), run(here, "./app"));
     let done = succeed(command(here, "tracer optimize -o fast -- ./app").env("TMPDIR", here));
     assert_eq!(done.stdout, result);
-    assert!(!done.stderr.contains("mismatch"), "{done:?}");
+    assert!(!done.stderr.contains("could not use"), "{done:?}");
     assert_eq!(files(here), ["app", "fast"]);
     assert_eq!(fs::read(here.join("app")).unwrap(), original);
     assert_eq!(run(here, "./fast"), result);
