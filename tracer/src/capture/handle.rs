@@ -13,7 +13,7 @@ use tokio::task::coop::unconstrained;
 use super::command::RunningCommand;
 use super::perf_buffer::page_size;
 use super::stream::Stream;
-use super::worker::Worker;
+use super::worker::{self, Worker};
 use super::{CodeFilter, Ending, Limitation, Outcome, StopHandle, Target};
 use crate::model::{Event, EventInfo, Item, Source};
 use crate::pmu::{Plan, online_cpus};
@@ -86,6 +86,7 @@ impl Capture {
         let ring_size = ring_size.context("the buffer size is too large")?;
         let event = Arc::new(plan.info.clone());
         let (found_limitations, limitations) = std::sync::mpsc::channel();
+        let tick = worker::tick_for(plan, &options.target);
         let mut stream = Stream::open(
             plan,
             Arc::clone(&event),
@@ -105,6 +106,7 @@ impl Capture {
             sender,
             stop: stop.clone(),
             duration: options.duration,
+            tick,
         };
         let code_filter = tables.transpose()?.map(CodeFilter::new);
         Ok(Self {

@@ -13,11 +13,16 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 use super::command::RunningCommand;
 use super::stream::Stream;
-use super::{Counts, StopHandle, readiness};
+use super::{Counts, StopHandle, Target, readiness};
+use crate::abi::attr::AttrFlags;
 use crate::model::{Item, Pid};
+use crate::pmu::Plan;
 
 /// How often a batch is handed on, even an empty one.
 const TICK: Duration = Duration::from_millis(50);
+/// At a rate as low as an agent's, waking that often would cost more than the samples do.
+const SLOW_TICK: Duration = Duration::from_millis(250);
+const MOST_HERTZ_FOR_SLOW_TICK: u64 = 20;
 const MAINTENANCE: Duration = Duration::from_millis(500);
 
 /// Why a capture ended.
@@ -52,6 +57,17 @@ pub struct Worker {
     pub sender: mpsc::Sender<Vec<Item>>,
     pub stop: StopHandle,
     pub duration: Option<Duration>,
+    pub tick: Duration,
+}
+
+/// Without a list of tasks, the ticks are also what opens the files of short-lived processes.
+pub fn tick_for(plan: &Plan, target: &Target) -> Duration {
+    let has_low_rate = plan.recorded.flags.contains(AttrFlags::FREQ)
+        && plan.recorded.sample_period <= MOST_HERTZ_FOR_SLOW_TICK;
+    match has_low_rate && target.lists_tasks() {
+        true => SLOW_TICK,
+        false => TICK,
+    }
 }
 
 impl Worker {
@@ -88,7 +104,7 @@ impl Worker {
             timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
             timer
         };
-        let (mut tick, mut maintenance) = (every(TICK), every(MAINTENANCE));
+        let (mut tick, mut maintenance) = (every(self.tick), every(MAINTENANCE));
         let mut time_up = std::pin::pin!(sleep(self.duration.unwrap_or(Duration::MAX)));
         let mut stopped = std::pin::pin!(self.stop.wait());
         let mut exited = std::pin::pin!(async {
