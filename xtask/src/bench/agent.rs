@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use aya::sys::{Stats, enable_stats};
@@ -33,20 +33,25 @@ pub fn run(bench: &Bench) -> Result<()> {
     let churn = Background::start(churn)?;
     let (pid, store) = (churn.0.id().to_string(), scratch.path().join("store"));
     let agent = Background::start(cmd!(sh, "{tracer} agent --store {store} -p {pid}"))?;
-    let mut rows = Vec::new();
+    let (mut rows, started) = (Vec::new(), Instant::now());
     for window in 1..=CHURN_WINDOWS {
         match window {
             1 => cost(bench)?,
             _ => sleep(WINDOW),
         }
+        let elapsed = started.elapsed().as_secs_f64();
         rows.push([
-            (window * WINDOW.as_secs() as u32 / 60).to_string(),
+            format!("{:.0}", elapsed / 60.0),
             sh.read_file(scratch.path().join("rounds"))?.trim().into(),
             agent.footprint()?,
             format!("{:.1} MiB", agent.mebibytes("VmHWM")?),
+            format!("{:.2}%", 100.0 * Times::of(&agent)?.cpu / elapsed),
         ]);
     }
-    table::print(["Minute", "Binaries so far", "Agent", "Peak"], &rows);
+    table::print(
+        ["Minute", "Binaries so far", "Agent", "Peak", "Of a core"],
+        &rows,
+    );
     Ok(())
 }
 

@@ -41,17 +41,22 @@ pub fn run(bench: &Bench) -> Result<()> {
     let _timing = enable_stats(Stats::RunTime)?;
     let mut rows = Vec::new();
     for name in PROGRAMS.split_whitespace() {
-        let trace = |tracer: &Path, depth: &str| -> Result<Traces> {
+        let trace = |tracer: &Path, option: &str| -> Result<Traces> {
             let command = cmd!(
                 sh,
                 "{tracer} run --lbr --source lookahead --json --keep-root"
             )
-            .args(["--depth", depth, "--", "sh", "-c", WRAPPER]);
+            .args([option, "--", "sh", "-c", WRAPPER]);
             let stderr = measure::once(command.arg(&workloads).arg(name))?.stderr;
             Traces::of(&super::summary(&stderr)?, &sh.read_file("programs")?)
         };
-        let (usual, usual_before) = (trace(&bench.tracer, "32")?, trace(&released, "32")?);
-        let (deep, deep_before) = (trace(&bench.tracer, "128")?, trace(&released, "128")?);
+        let pair = |option| anyhow::Ok((trace(&bench.tracer, option)?, trace(&released, option)?));
+        let ((deep, deep_before), (usual, usual_before)) =
+            (pair("--depth=128")?, pair("--depth=32")?);
+        let with_accesses = trace(&bench.tracer, "--mem")?;
+        let ratio = |a: &Traces, b: &Traces| {
+            format!("{:.2}", a.nanoseconds_a_branch() / b.nanoseconds_a_branch())
+        };
         let both =
             |show: fn(&Traces) -> String, now, before| format!("{} ({})", show(now), show(before));
         rows.push([
@@ -61,10 +66,8 @@ pub fn run(bench: &Bench) -> Result<()> {
             both(Traces::reach, &deep, &deep_before),
             both(Traces::share_of_time, &usual, &usual_before),
             format!("{:.0}", deep.nanoseconds_a_branch()),
-            format!(
-                "{:.2}",
-                deep.nanoseconds_a_branch() / deep_before.nanoseconds_a_branch()
-            ),
+            ratio(&deep, &deep_before),
+            ratio(&with_accesses, &usual),
         ]);
     }
     let headings = [
@@ -75,6 +78,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         "eBPF time at 32",
         "ns a branch at 128",
         "Of the first release's",
+        "With `--mem`, of without",
     ];
     table::print(headings, &rows);
     Ok(())
