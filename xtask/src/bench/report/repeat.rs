@@ -14,10 +14,11 @@ const SAMPLE: u32 = 9;
 const USER_TYPES: u32 = 64;
 const EVENT_UPDATE: u32 = 78;
 
-/// IP, TID, TIME, CPU, PERIOD and BRANCH_STACK, which the offsets below are for.
-const SAMPLE_TYPE: u64 = 0x987;
+/// IP, TID, TIME, CPU, PERIOD, RAW and BRANCH_STACK, which the offsets below are for. Without
+/// `--mem`, RAW takes one word.
+const SAMPLE_TYPE: u64 = 0xd87;
 const SAMPLE_TIME: usize = 24;
-const SAMPLE_DEPTH: usize = 48;
+const SAMPLE_DEPTH: usize = 56;
 /// Where the time is in a record that is not a sample, counted from the record's end.
 const TRAILING_TIME: usize = 16;
 const BRANCH_TYPE: u64 = 15 << 20;
