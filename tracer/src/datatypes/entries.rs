@@ -8,7 +8,9 @@ use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
 use foldhash::HashMap;
-use gimli::{AttributeValue, DwAt, DwTag, Reader, Section, UnitOffset, UnitRef, UnitType};
+use gimli::{
+    Abbreviation, AttributeValue, DwAt, DwTag, Reader, Section, UnitOffset, UnitRef, UnitType,
+};
 
 use super::access::{Result, Unknown};
 use crate::binary::{PagedDwarf, PagedReader};
@@ -123,6 +125,20 @@ impl Entries {
     }
 }
 
+/// What is known of an entry without reading its attributes.
+#[derive(Clone, Copy)]
+pub struct Shape<'a>(&'a Abbreviation);
+
+impl Shape<'_> {
+    pub fn tag(self) -> DwTag {
+        self.0.tag()
+    }
+
+    pub fn has(self, name: DwAt) -> bool {
+        self.0.attributes().iter().any(|it| it.name() == name)
+    }
+}
+
 /// One entry, with its attributes.
 #[derive(Clone)]
 pub struct Entry<'a> {
@@ -216,6 +232,28 @@ impl<'a> Entry<'a> {
             found.extend((0 < begin && begin < end).then_some(begin..end));
         }
         Ok(found)
+    }
+
+    /// Like [`Self::walk`], but shows only which attributes each entry has. That is much faster.
+    pub fn skim(&self, mut visit: impl FnMut(EntryId, Shape, usize) -> Result<()>) -> Result<()> {
+        let mut reader = self.unit.unit.entries_raw(Some(self.raw.offset))?;
+        reader.read_entry(&mut self.raw.clone())?;
+        while reader.next_depth() > 0 && !reader.is_empty() {
+            let (offset, depth) = (reader.next_offset(), reader.next_depth());
+            let abbreviation = reader.read_abbreviation()?;
+            let attributes = abbreviation.map_or(&[][..], Abbreviation::attributes);
+            self.entries.spend(1 + attributes.len())?;
+            reader.skip_attributes(attributes)?;
+            if let Some(abbreviation) = abbreviation {
+                let unit = self.unit_index;
+                visit(
+                    EntryId { unit, offset },
+                    Shape(abbreviation),
+                    depth as usize,
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// Visits all entries below this one in order, each with its depth from 1.

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use gimli::AttributeValue;
 
 use super::access::{Result, Unknown};
-use super::entries::{Entries, Entry, EntryId, MAX_DEPTH};
+use super::entries::{Entries, Entry, EntryId, MAX_DEPTH, Shape};
 use super::location::{self, Piece, Storage};
 use crate::binary::PagedDwarf;
 use crate::model::Vaddr;
@@ -142,7 +142,10 @@ impl Index {
             let mut survey = Survey::default();
             for root in self.entries.roots() {
                 // A damaged unit is skipped, so that the other units can still be used.
-                let _ = root.walk(|entry, _| survey.add(entry));
+                let _ = root.skim(|id, shape, _| match Survey::wants(shape) {
+                    true => survey.add(&self.entries.get(id)?),
+                    false => Ok(()),
+                });
             }
             survey.globals.sort_by_key(|global| global.address);
             survey
@@ -154,10 +157,11 @@ impl Outline {
     fn read(root: &Entry) -> Result<Self> {
         let (mut functions, mut parents) = (Vec::new(), HashMap::default());
         let mut scopes: Vec<Option<EntryId>> = Vec::new();
-        root.walk(|entry, depth| {
-            let (id, tag) = (entry.id(), entry.tag());
-            if tag == gimli::DW_TAG_subprogram {
-                let ranges = entry.ranges().unwrap_or_default();
+        root.skim(|id, shape, depth| {
+            let tag = shape.tag();
+            let has_code = || shape.has(gimli::DW_AT_low_pc) || shape.has(gimli::DW_AT_ranges);
+            if tag == gimli::DW_TAG_subprogram && has_code() {
+                let ranges = root.entries.get(id)?.ranges().unwrap_or_default();
                 functions.extend(ranges.into_iter().map(|range| (range, id)));
             }
             let is_scope = is_aggregate(tag) || tag == gimli::DW_TAG_namespace;
@@ -182,6 +186,13 @@ impl Outline {
 }
 
 impl Survey {
+    fn wants(shape: Shape) -> bool {
+        match shape.tag() {
+            gimli::DW_TAG_variable => shape.has(gimli::DW_AT_location),
+            tag => is_aggregate(tag) && !shape.has(gimli::DW_AT_declaration),
+        }
+    }
+
     fn add(&mut self, entry: &Entry) -> Result<()> {
         if entry.tag() == gimli::DW_TAG_variable
             && let Some(AttributeValue::Exprloc(expression)) = entry.value(gimli::DW_AT_location)
@@ -196,7 +207,6 @@ impl Survey {
                 }
             }
         } else if is_aggregate(entry.tag())
-            && !entry.has(gimli::DW_AT_declaration)
             && let Some(name) = entry.name()
         {
             let namesakes = self.definitions.entry(name).or_default();
