@@ -10,8 +10,10 @@ use xshell::{Shell, cmd};
 use super::{Bench, table};
 use crate::debian;
 
-const TURNS: usize = 11;
-const SECONDS: &str = "0.4";
+const TURNS: usize = 25;
+/// Without this many of the lowest and of the highest turns, the rest bound the median at 95%.
+const OUTER_TURNS: usize = 7;
+const SECONDS: &str = "0.2";
 const FREQUENCY: &str = "499";
 
 /// What `churn` can do, and its argument for that.
@@ -102,7 +104,9 @@ fn speeds<const N: usize>(
     }
     Ok(shares.map(|mut shares| {
         shares.sort_by(f64::total_cmp);
-        format!("{:.1}%", 100.0 * shares[TURNS / 2])
+        let [low, median, high] =
+            [OUTER_TURNS, TURNS / 2, TURNS - 1 - OUTER_TURNS].map(|at| 100.0 * shares[at]);
+        format!("{median:.0}% ({low:.0} to {high:.0})")
     }))
 }
 
