@@ -37,8 +37,9 @@ fn what_ends_traces() {
         }
         // SAFETY: the group is the child's, and the child has not been reaped if it still runs.
         unsafe { libc::kill(-(child.id() as i32), libc::SIGKILL) };
-        child.wait().unwrap();
-        assert!(traces > 0, "{name} did not run");
+        // On a fast machine a short program can end before the first stop.
+        let status = child.wait().unwrap();
+        assert!(traces > 0 || status.success(), "{name} did not run");
         endings.remove(StopReason::Depth.name());
         let mut endings =
             Vec::from_iter(endings.into_iter().map(|(ending, count)| (count, ending)));
