@@ -53,7 +53,7 @@ pub struct Unpacker {
 }
 
 enum Decoder {
-    Gzip(MultiGzDecoder<PackedBytes>),
+    Gzip(Box<MultiGzDecoder<PackedBytes>>),
     Zstd(zstd::Decoder<'static, BufReader<PackedBytes>>),
 }
 
@@ -70,7 +70,7 @@ impl Unpacker {
             budget: budget.clone(),
         };
         let decoder = match compression {
-            Compression::Gzip => Decoder::Gzip(MultiGzDecoder::new(packed)),
+            Compression::Gzip => Decoder::Gzip(MultiGzDecoder::new(packed).into()),
             Compression::Zstd => {
                 let mut decoder = zstd::Decoder::new(packed)?;
                 decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
