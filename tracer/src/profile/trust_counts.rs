@@ -72,6 +72,15 @@ pub struct TraceSum {
     pub branches: u64,
 }
 
+impl TraceSum {
+    pub(crate) fn of(sample: &Sample) -> Self {
+        Self {
+            weight: Weight::of(sample),
+            branches: sample.branches.len() as u64,
+        }
+    }
+}
+
 impl std::ops::AddAssign for TraceSum {
     fn add_assign(&mut self, other: Self) {
         self.weight += other.weight;
@@ -135,10 +144,7 @@ impl TrustCounts {
             mode: sample.mode,
             has_branches: has_branches_where_it_landed(sample),
             stop: item.trace.as_ref().map(|trace| trace.stop),
-            sum: TraceSum {
-                weight: Weight::of(sample),
-                branches: sample.branches.len() as u64,
-            },
+            sum: TraceSum::of(sample),
         });
     }
 

@@ -77,11 +77,7 @@ pub fn rank_functions(profile: &Profile, symbolizer: &Symbolizer, sort: Sort) ->
         samples: sums.1,
     }));
     ranking.sort_unstable_by_key(|it| {
-        let heat = match sort {
-            Sort::Count => it.branches.count,
-            Sort::Mispredicts => it.branches.mispredicted,
-            Sort::Cycles => it.branches.cycles,
-        };
+        let heat = sort.heat(&it.branches);
         (Reverse((heat, it.branches.count, it.samples)), it.site)
     });
     ranking

@@ -15,7 +15,7 @@ pub use summary::Summary;
 pub use types::{TypeRow, TypeSummary};
 
 use crate::process::Symbolizer;
-use crate::profile::{Coverage, Profile};
+use crate::profile::{Coverage, Profile, Tally};
 pub(crate) use subject::Subject;
 
 /// What a row stands for.
@@ -44,6 +44,17 @@ pub enum Sort {
     Mispredicts,
     /// The cycles that it took in all.
     Cycles,
+}
+
+impl Sort {
+    /// The sum that it ranks branches by.
+    pub(crate) fn heat(self, tally: &Tally) -> u64 {
+        match self {
+            Self::Count => tally.count,
+            Self::Mispredicts => tally.mispredicted,
+            Self::Cycles => tally.cycles,
+        }
+    }
 }
 
 /// Which report to make.

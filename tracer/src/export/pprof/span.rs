@@ -19,17 +19,18 @@ impl Span {
     /// Adds one recording, given the times of its first and last sample.
     pub fn add(&mut self, first: Timestamp, last: Timestamp, clock: Option<ClockReference>) {
         let length = Duration::from_nanos(last.0.saturating_sub(first.0));
-        self.duration = self.duration.saturating_add(length);
-        let start = clock.and_then(|clock| clock.time_of_day(first));
-        let start = start.and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
-        self.start = self.start.into_iter().chain(start).min();
+        self.add_stretch(clock.and_then(|clock| clock.time_of_day(first)), length);
     }
 
     /// Adds a stretch of time that is known by the wall clock alone.
     pub fn add_times_of_day(&mut self, times: &Range<SystemTime>) {
         let length = times.end.duration_since(times.start).unwrap_or_default();
+        self.add_stretch(Some(times.start), length);
+    }
+
+    fn add_stretch(&mut self, start: Option<SystemTime>, length: Duration) {
         self.duration = self.duration.saturating_add(length);
-        let start = times.start.duration_since(SystemTime::UNIX_EPOCH).ok();
+        let start = start.and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
         self.start = self.start.into_iter().chain(start).min();
     }
 }

@@ -91,7 +91,8 @@ enum Way {
 
 impl Code {
     pub fn new(listing: &Listing, own_lines: &OwnLines, run: &mut RunBuilder) -> Self {
-        let (heats, mut exits) = (heats(listing), exits(listing, &mut run.directory));
+        let heats = heats(listing);
+        let mut exits = exits(listing, &heats, &mut run.directory);
         let mut is_held = vec![listing.instructions.len() <= MAX_WHOLE; listing.blocks.len()];
         let targets = run.page.profile.edges.iter().filter_map(|it| it.to.place());
         for index in targets.filter_map(|it| listing.index_of(it)).chain([0]) {
@@ -163,17 +164,11 @@ fn heats(listing: &Listing) -> Vec<Option<f64>> {
 }
 
 /// For each block, the flows that leave it, and the branches that leave the function.
-fn exits(listing: &Listing, directory: &mut Directory) -> Vec<Vec<Exit>> {
+fn exits(listing: &Listing, heats: &[Option<f64>], directory: &mut Directory) -> Vec<Vec<Exit>> {
     let mut exits = Vec::from_iter(listing.blocks.iter().map(|_| Vec::new()));
     let last = |block: usize| &listing.instructions[listing.blocks[block].instructions.end - 1];
-    let is_seen = |block: usize| {
-        let instructions = listing.blocks[block].instructions.clone();
-        listing.instructions[instructions]
-            .iter()
-            .any(Instruction::ran)
-    };
     for flow in &listing.flows {
-        if flow.count != Some(0) && is_seen(flow.from) {
+        if flow.count != Some(0) && heats[flow.from].is_some() {
             let to = &listing.instructions[listing.blocks[flow.to].instructions.start];
             let way = match flow.kind {
                 FlowKind::Taken => Way::Jump,

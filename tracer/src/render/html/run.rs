@@ -97,7 +97,7 @@ impl<'a, 'c> RunBuilder<'a, 'c> {
         };
         run.count_activity();
         run.want_by(|it| it.own.period);
-        run.want_by(|it| tables::heat(&it.branches, page.sort));
+        run.want_by(|it| page.sort.heat(&it.branches));
         run.want_by(|it| it.with_callees.period);
         run.want_by(|it| it.ran.into());
         run

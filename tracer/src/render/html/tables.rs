@@ -11,7 +11,7 @@ use crate::analysis::predictability::{MIN_EXECUTIONS, MIN_SAMPLES};
 use crate::analysis::report::{End, Options, Report, Row, Sort, TypeRow, View};
 use crate::analysis::sharing;
 use crate::model::{Quantity, Speculation};
-use crate::profile::{Tally, TypeProfile};
+use crate::profile::TypeProfile;
 use crate::render::listing::own_position;
 
 /// A cache line takes a row for each of its accesses, so the page holds fewer of them, unless
@@ -20,15 +20,6 @@ const MAX_CACHE_LINES: usize = 500;
 
 const TAKEN: &str = "How often the branch was taken, out of the times that it ran";
 const MISPREDICTS: &str = "Counted by the hardware, which sees only taken branches";
-
-/// What `sort` ranks branches by.
-pub fn heat(tally: &Tally, sort: Sort) -> u64 {
-    match sort {
-        Sort::Count => tally.count,
-        Sort::Mispredicts => tally.mispredicted,
-        Sort::Cycles => tally.cycles,
-    }
-}
 
 pub fn all(run: &mut RunBuilder) -> Vec<Table> {
     let (page, directory) = (run.page, &mut run.directory);
@@ -50,7 +41,7 @@ fn functions(page: Page, time: &Time, directory: &Directory) -> Table {
     let mut ranking = Vec::from_iter(directory.entries.iter().map(|it| it.activity).enumerate());
     ranking.retain(|(_, it)| it.ran);
     ranking.sort_by_key(|(_, it)| {
-        let asked_for = (page.sort != Sort::Count).then(|| heat(&it.branches, page.sort));
+        let asked_for = (page.sort != Sort::Count).then(|| page.sort.heat(&it.branches));
         Reverse((asked_for, it.own.period, it.branches.count))
     });
     let (mut table, all) = (

@@ -8,6 +8,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use crate::analysis::annotate::{InlineChain, SourceFrame};
+use crate::analysis::file_name;
 use crate::analysis::report::End;
 use crate::model::Printable;
 use crate::render::fit::brief_name;
@@ -19,8 +20,7 @@ const CELL_WIDTH: usize = 100;
 
 /// As `app.rs:7`.
 pub fn file_and_line(frame: SourceFrame) -> String {
-    let file = frame.file.and_then(|it| it.rsplit('/').next());
-    let file = Printable(file.unwrap_or("?"));
+    let file = Printable(file_name(frame.file.unwrap_or("?")));
     match frame.line {
         Some(line) => format!("{file}:{line}"),
         None => file.to_string(),

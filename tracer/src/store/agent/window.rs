@@ -10,7 +10,7 @@ use super::cgroups::Cgroups;
 use crate::binary::{Binary, BinaryId};
 use crate::model::{Event, Item, Mode, Sample, StopReason, Task};
 use crate::process::Symbolizer;
-use crate::profile::{Aggregator, Site, Totals, TraceSum, Weight, has_branches_where_it_landed};
+use crate::profile::{Aggregator, Site, Totals, TraceSum, has_branches_where_it_landed};
 
 /// A window is full at this many distinct branches and samples, which take about 25 MB to write,
 const MAX_ENTRIES: usize = 80_000;
@@ -124,9 +124,6 @@ impl Window {
             self.entries += 1 + landing.frames.len() / FRAMES_PER_ENTRY;
             TraceSum::default()
         });
-        *sum += TraceSum {
-            weight: Weight::of(sample),
-            branches: sample.branches.len() as u64,
-        };
+        *sum += TraceSum::of(sample);
     }
 }

@@ -129,7 +129,7 @@ impl StoredCounts {
             profile: OwnedProfile::new(builder.profile, symbolizer).to_profile(symbolizer),
             trust_counts: builder.trust_counts,
             span: sums.span.clone().map(|it| it.start.into()..it.end.into()),
-            is_weighted: weights.differ,
+            is_weighted: weights.largest > 1.0,
             most_from_one_sample: weights.most_from_one_sample,
         })
     }

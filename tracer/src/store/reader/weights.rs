@@ -13,9 +13,7 @@ use crate::store::format::values::sums_of;
 pub struct Weights {
     /// By the number of the sampling.
     factors: Vec<f64>,
-    /// Some counts are scaled.
-    pub differ: bool,
-    /// The largest factor.
+    /// The largest factor. It is 1 if no count is scaled.
     pub largest: f64,
     /// The most that one sample adds to the count of one branch or instruction, if that is known.
     pub most_from_one_sample: Option<f64>,
@@ -46,7 +44,6 @@ impl Weights {
         let largest = used.iter().map(|&it| factors[it]).fold(1.0, f64::max);
         let most = |index: usize| Some(samplings[index].depth? as f64 * factors[index]);
         Self {
-            differ: largest > 1.0,
             largest,
             most_from_one_sample: (used.iter()).try_fold(1.0, |all, &it| Some(most(it)?.max(all))),
             factors,
