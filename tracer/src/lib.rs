@@ -86,9 +86,3 @@ pub mod render;
 
 #[cfg(feature = "cli")]
 pub mod cli;
-
-mod released;
-
-#[cfg(feature = "render")]
-pub use released::output;
-pub use released::symbols;

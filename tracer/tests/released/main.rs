@@ -1,6 +1,5 @@
-//! What was released keeps working: the Rust API and recordings of commit 134755d, and stores.
+//! What users have stored opens whole: recordings of version 1, and stores of format 1.
 
-mod api;
 mod recording;
 mod store;
 #[path = "../support/mod.rs"]

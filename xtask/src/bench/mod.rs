@@ -59,7 +59,7 @@ pub struct Options {
     /// Measure this binary instead of building one
     #[arg(long, value_name = "PATH")]
     tracer: Option<PathBuf>,
-    /// Compare with this binary instead of building the first release
+    /// Compare with this binary instead of building the latest release
     #[arg(long, value_name = "PATH")]
     released: Option<PathBuf>,
 }
@@ -74,13 +74,13 @@ pub struct Bench<'a> {
     pub folder: PathBuf,
 }
 
-/// The commit of the first release.
-const RELEASE: &str = "134755d";
+/// The commit that the benchmarks compare with.
+const RELEASE: &str = "a7506d5";
 
 static RELEASED: OnceLock<PathBuf> = OnceLock::new();
 
 impl Bench<'_> {
-    /// The first release's binary, which some benchmarks run beside today's.
+    /// The latest release's binary, which some benchmarks run beside today's.
     pub fn released(&self) -> Result<PathBuf> {
         if let Some(given) = RELEASED.get() {
             return Ok(given.clone());
