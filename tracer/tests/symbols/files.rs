@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::{TempDir, tempdir};
+use tracer::analysis::Location;
 use tracer::binary::{Miss, Search};
 use tracer::model::*;
-use tracer::output::samples::Location;
 
 use crate::support::{compile, installed, succeed};
 use crate::world::*;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use serde_json::json;
+use tracer::analysis::Location;
 use tracer::binary::Search;
 use tracer::model::*;
-use tracer::output::samples::{Location, Printer, Style};
 use tracer::process::Symbolizer;
+use tracer::render::samples::{Printer, Style};
 
 use crate::support::{self, compile};
 use crate::world::*;

@@ -261,7 +261,7 @@ fn a_pipe_is_refused() {
 #[test]
 #[ignore = "takes the terminal and panics"]
 fn panics_on_the_screen() {
-    let mut screen = tracer::output::top::Screen::take().unwrap();
+    let mut screen = tracer::render::top::Screen::take().unwrap();
     screen.draw(|_| {}).unwrap();
     screen.draw(|_| panic!("on purpose")).unwrap();
 }

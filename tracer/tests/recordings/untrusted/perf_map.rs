@@ -3,9 +3,9 @@
 use std::fs;
 use std::rc::Rc;
 
+use tracer::analysis::Location;
 use tracer::binary::{Search, Symbol};
 use tracer::model::*;
-use tracer::output::samples::Location;
 use tracer::process::Symbolizer;
 
 /// The symbols of a map that is read each time that it has grown to one of `stages`.
