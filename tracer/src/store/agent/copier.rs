@@ -101,7 +101,7 @@ fn copy(file: &CacheFile, destination: &Destination) -> Result<()> {
             "binaries may fill only half of the spool; --spool-size makes it larger"
         ),
     }
-    folder.put(&path, |copy| Ok(file.copy_to_store(copy)?))?;
+    folder.create(&path, |copy| Ok(file.copy_to_store(copy)?))?;
     if let Destination::Spool(_, waker) = destination {
         waker.wake();
     }

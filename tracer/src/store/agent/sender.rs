@@ -135,9 +135,7 @@ impl Work {
         let (files, mut paths) = (self.spool.files(), self.spool.binaries()?);
         paths.sort_by_cached_key(|path| files.size(path));
         for path in paths {
-            if self.bucket.size(&path)?.is_none() {
-                self.upload(&path)?;
-            }
+            self.upload(&path)?;
             self.tell_progress();
             files.remove(&path)?;
             files.prune(path.rsplit_once('/').unwrap_or_default().0);
@@ -147,7 +145,8 @@ impl Work {
 
     fn upload(&self, path: &str) -> Result<()> {
         let file = File::open(self.spool.files().root().join(path))?;
-        self.bucket.upload(path, &file, &|| self.tell_progress())
+        self.bucket.create(path, &file, &|| self.tell_progress())?;
+        Ok(())
     }
 
     fn tell_progress(&self) {

@@ -10,12 +10,16 @@ use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
-use object_store::{Error, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    ClientOptions, Error, ObjectStore, ObjectStoreExt, PutMode, PutResult, RetryConfig,
+};
 use tokio::runtime::{self, Runtime};
+use ureq::http::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
 
 use super::transport::Connector;
-use super::{Listing, MAX_FILE, ReadError};
+use super::{Creation, Listing, MAX_FILE, ReadError};
 
 /// A large file travels in parts of this size, which bounds memory. S3's least is 5 MiB.
 const PART: u64 = 5 << 20;
@@ -33,6 +37,8 @@ pub struct Bucket {
     prefix: Key,
     endpoint: String,
     client: AmazonS3,
+    /// It ends an upload in parts only if the name is free, for which `object_store` has no mode.
+    completer: AmazonS3,
     runtime: Arc<Runtime>,
 }
 
@@ -67,11 +73,17 @@ impl Bucket {
             .with_disable_bulk_delete(true)
             .with_http_connector(Connector);
         let endpoints = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"].map(env::var);
+        let client = builder.clone().build().map_err(without_secrets)?;
+        let if_absent = HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]);
+        let completer = builder
+            .with_credentials(client.credentials().clone())
+            .with_client_options(ClientOptions::new().with_default_headers(if_absent));
         Ok(Self {
             name: name.into(),
             prefix: Key::parse(prefix.trim_matches('/'))?,
             endpoint: Vec::from_iter(endpoints.into_iter().flatten()).join(" "),
-            client: builder.build().map_err(without_secrets)?,
+            client,
+            completer: completer.build().map_err(without_secrets)?,
             runtime: runtime::Builder::new_current_thread()
                 .enable_time()
                 .build()?
@@ -153,27 +165,35 @@ impl Bucket {
         Ok(())
     }
 
-    /// The file appears whole or not at all. `progress` is called after each part of it.
-    pub fn upload(&self, path: &str, file: &File, progress: &dyn Fn()) -> Result<()> {
+    /// Makes a file that appears whole or not at all. The server itself refuses to replace one, so
+    /// this needs no right to read. `progress` is called after each part of the file.
+    pub fn create(&self, path: &str, file: &File, progress: &dyn Fn()) -> Result<Creation> {
         let (key, size) = (self.key(path)?, file.metadata()?.len());
         let next_part = || {
             let mut part = Vec::with_capacity(size.min(PART) as usize);
-            file.take(PART).read_to_end(&mut part).map(|_| part)
+            file.take(PART).read_to_end(&mut part).map(|_| part.into())
         };
         if size <= PART {
-            self.wait(self.client.put(&key, next_part()?.into()))?;
-            progress();
-            return Ok(());
+            let put = self
+                .client
+                .put_opts(&key, next_part()?, PutMode::Create.into());
+            return creation(self.runtime.block_on(put)).inspect(|_| progress());
         }
-        let mut upload = self.wait(self.client.put_multipart(&key))?;
-        let mut send = || {
-            for _ in 0..size.div_ceil(PART) {
-                self.wait(upload.put_part(next_part()?.into()))?;
+        let upload = self.wait(self.client.create_multipart(&key))?;
+        let send = || {
+            let mut parts = Vec::new();
+            for index in 0..size.div_ceil(PART) as usize {
+                parts.push(self.wait(self.client.put_part(&key, &upload, index, next_part()?))?);
                 progress();
             }
-            self.wait(upload.complete()).map(drop)
+            let complete = self.completer.complete_multipart(&key, &upload, parts);
+            creation(self.runtime.block_on(complete))
         };
-        send().inspect_err(|_| drop(self.wait(upload.abort())))
+        let sent = send();
+        if !matches!(sent, Ok(Creation::Made)) {
+            let _ = self.wait(self.client.abort_multipart(&key, &upload));
+        }
+        sent
     }
 
     pub fn remove(&self, path: &str) -> Result<()> {
@@ -181,6 +201,16 @@ impl Bucket {
             Err(Error::NotFound { .. }) => Ok(()),
             removed => removed.map_err(without_secrets),
         }
+    }
+}
+
+fn creation(answer: Result<PutResult, Error>) -> Result<Creation> {
+    match answer {
+        Ok(_) => Ok(Creation::Made),
+        Err(Error::Precondition { .. }) => Ok(Creation::NameTaken),
+        // A conflict with a removal is `AlreadyExists` too, though nothing is there. It has no such cause.
+        Err(Error::AlreadyExists { source, .. }) if source.is::<Error>() => Ok(Creation::NameTaken),
+        Err(error) => Err(without_secrets(error)),
     }
 }
 

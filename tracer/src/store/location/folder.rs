@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use tempfile::{NamedTempFile, PersistError};
 
-use super::{Listing, MAX_FILE, ReadError};
+use super::{Creation, Listing, MAX_FILE, ReadError};
 use crate::binary::open_regular;
 use crate::store::format::layout::BINARIES;
 
@@ -83,6 +84,25 @@ impl Folder {
 
     /// Makes a file that appears whole or not at all, even if the power fails.
     pub fn put(&self, path: &str, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+        self.write(path, fill, |file, path| file.persist(path))
+            .map(drop)
+    }
+
+    /// Is like [`Self::put`], but never replaces a file.
+    pub fn create(
+        &self,
+        path: &str,
+        fill: impl FnOnce(&mut File) -> Result<()>,
+    ) -> Result<Creation> {
+        self.write(path, fill, |file, path| file.persist_noclobber(path))
+    }
+
+    fn write(
+        &self,
+        path: &str,
+        fill: impl FnOnce(&mut File) -> Result<()>,
+        name: fn(NamedTempFile, &Path) -> Result<File, PersistError>,
+    ) -> Result<Creation> {
         let path = self.0.join(path);
         let write = || {
             fs::create_dir_all(&self.0)?;
@@ -94,8 +114,11 @@ impl Folder {
             fill(file.as_file_mut())?;
             file.as_file().sync_data()?;
             fs::create_dir_all(path.parent().unwrap_or(&self.0))?;
-            file.persist(&path).map_err(|it| it.error)?;
-            anyhow::Ok(())
+            match name(file, &path).map_err(|it| it.error) {
+                Ok(_) => anyhow::Ok(Creation::Made),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(Creation::NameTaken),
+                Err(error) => Err(error.into()),
+            }
         };
         write().with_context(|| format!("cannot write in {}", self.0.display()))
     }

@@ -35,6 +35,14 @@ pub struct Listing {
     pub files: Vec<String>,
 }
 
+/// What became of a file that may not replace another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Creation {
+    Made,
+    /// The file that has the name stays. It can be the caller's own, if an answer was lost.
+    NameTaken,
+}
+
 /// Why a file was not read.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
