@@ -5,27 +5,33 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use bytes::Bytes;
-use foldhash::HashMap;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{ByteArray, DataType};
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::checksum;
-use super::pages::CheckedPages;
+use super::pages::{self, Held, Pages};
+pub use super::texts::Texts;
 
 /// How many rows are decoded at a time.
 const BATCH: usize = 512;
-/// Distinct rows take at least a bit each. A file that claims far more would only waste hours.
+/// Each distinct row takes memory, and takes at least a bit in a file.
 const MAX_ROWS_PER_BYTE: usize = 64;
+/// Past this many rows, a file needs a byte for every few. Real counts take more than that.
+const MANY_ROWS: usize = 250_000;
+const MAX_MORE_ROWS_PER_BYTE: usize = 4;
+/// A footer of this size describes about a thousand row groups. Decoded, it is many times as large.
+const MAX_FOOTER: u32 = 4 << 20;
 
 /// What a column is read as. Engines change the exact type, as when a sum becomes a double.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Text,
+    /// Text that is parsed at once, and so is not kept. Call stacks would not fit in memory as text.
+    Json,
     /// A whole number, or a flag as 0 or 1.
     Integer,
     /// Microseconds since 1970.
@@ -36,51 +42,36 @@ pub enum Kind {
 /// column that the file lacks.
 pub type Cell = Option<i64>;
 
-/// The distinct texts that have been read from one file.
-#[derive(Default)]
-pub struct Texts {
-    all: Vec<Arc<str>>,
-    indexes: HashMap<Arc<str>, i64>,
-}
-
-impl Texts {
-    pub fn get(&self, cell: Cell) -> Option<&Arc<str>> {
-        self.all.get(usize::try_from(cell?).ok()?)
-    }
-
-    fn index(&mut self, bytes: &[u8]) -> i64 {
-        let text = String::from_utf8_lossy(bytes);
-        if let Some(&index) = self.indexes.get(&*text) {
-            return index;
-        }
-        let (text, index) = (Arc::<str>::from(text), self.all.len() as i64);
-        self.all.push(text.clone());
-        self.indexes.insert(text, index);
-        index
-    }
-}
-
 /// A file whose footer has been read.
 pub struct Rows {
-    file: SerializedFileReader<Bytes>,
+    file: Arc<Bytes>,
+    footer: ParquetMetaData,
     /// An agent wrote it, and its checksum is right.
     pub is_sealed: bool,
 }
 
 impl Rows {
     pub fn open(bytes: Bytes) -> Result<Self> {
-        let file = without_panic(|| Ok(SerializedFileReader::new(bytes.clone())?))?;
-        let creator = file.metadata().file_metadata().created_by();
+        if let Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) = bytes.last_chunk::<8>() {
+            ensure!(
+                u32::from_le_bytes([a, b, c, d]) <= MAX_FOOTER,
+                "its footer is past the limit of {} MiB: have the engine write more files",
+                MAX_FOOTER >> 20
+            );
+        }
+        let footer = without_panic(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&bytes)?))?;
+        let creator = footer.file_metadata().created_by();
         let is_sealed = checksum::verify(&bytes, creator.unwrap_or_default())?;
-        let mut groups = file.metadata().row_groups().iter();
+        let mut groups = footer.row_groups().iter();
         let rows = groups.try_fold(0_usize, |sum, group| {
             sum.checked_add(group.num_rows().try_into().ok()?)
         });
+        let limit = (MAX_ROWS_PER_BYTE * bytes.len()).min(MANY_ROWS + MAX_MORE_ROWS_PER_BYTE * bytes.len());
         ensure!(
-            rows.is_some_and(|rows| rows / MAX_ROWS_PER_BYTE <= bytes.len()),
-            "it claims more than {MAX_ROWS_PER_BYTE} rows for each byte"
+            rows.is_some_and(|rows| rows <= limit),
+            "it is past the limit of {limit} rows for a file of its size"
         );
-        Ok(Self { file, is_sealed })
+        Ok(Self { file: bytes.into(), footer, is_sealed })
     }
 
     pub fn has_column(&self, name: &str) -> bool {
@@ -88,7 +79,7 @@ impl Rows {
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        let schema = self.file.metadata().file_metadata().schema_descr();
+        let schema = self.footer.file_metadata().schema_descr();
         let mut columns = schema.columns().iter();
         columns
             .position(|it| matches!(it.path().parts(), [only] if only.eq_ignore_ascii_case(name)))
@@ -100,27 +91,31 @@ impl Rows {
         columns: &[(&str, Kind)],
         mut visit: impl FnMut(&[Cell], &Texts) -> Result<()>,
     ) -> Result<()> {
-        let (mut texts, width) = (Texts::default(), columns.len());
-        for index in 0..self.file.num_row_groups() {
-            let group = self.file.get_row_group(index)?;
-            let mut remaining = group.metadata().num_rows() as usize;
-            let mut batch = vec![None; width * BATCH.min(remaining)];
+        let (mut texts, width) = (Texts::new(self.file.len()), columns.len());
+        for group in self.footer.row_groups() {
+            let (mut remaining, held) = (group.num_rows() as usize, Held::default());
+            let batch_len = match group.columns().iter().any(pages::has_prefixes) {
+                true => 1,
+                false => BATCH,
+            };
+            let mut batch = vec![None; width * batch_len.min(remaining)];
             let mut varying = Vec::new();
             for (at, &(name, kind)) in columns.iter().enumerate() {
-                match without_panic(|| self.column(&*group, name, kind, &mut texts))? {
+                match without_panic(|| self.column(group, &held, name, kind, &mut texts))? {
                     Column::Constant(cell) => {
                         batch.chunks_mut(width).for_each(|row| row[at] = cell);
                     }
                     Column::Varying(reader) => varying.push((at, reader)),
                 }
             }
-            while let rows @ 1.. = BATCH.min(remaining) {
+            while let rows @ 1.. = batch_len.min(remaining) {
                 let batch = &mut batch[..rows * width];
                 for (at, reader) in &mut varying {
                     let cells = batch.chunks_mut(width).map(|row| &mut row[*at]);
                     without_panic(|| reader.fill(cells, &mut texts))?;
                 }
                 batch.chunks(width).try_for_each(|row| visit(row, &texts))?;
+                texts.forget_json();
                 remaining -= rows;
             }
         }
@@ -129,7 +124,8 @@ impl Rows {
 
     fn column(
         &self,
-        group: &dyn RowGroupReader,
+        group: &RowGroupMetaData,
+        held: &Held,
         name: &str,
         kind: Kind,
         texts: &mut Texts,
@@ -137,10 +133,10 @@ impl Rows {
         let Some(index) = self.position(name) else {
             return Ok(Column::Constant(None));
         };
-        let chunk = group.metadata().column(index);
+        let chunk = group.column(index);
         let nulls = chunk.statistics().and_then(Statistics::null_count_opt);
         // An engine gives any type to a column that is all NULL.
-        if nulls == Some(group.metadata().num_rows() as u64) {
+        if nulls == Some(group.num_rows() as u64) {
             return Ok(Column::Constant(None));
         }
         let description = chunk.column_descr();
@@ -149,13 +145,15 @@ impl Rows {
             "its column {name} has the wrong type"
         );
         if self.is_sealed
+            && kind != Kind::Json
             && let Some(cell) = only_value(chunk, texts)
         {
             return Ok(Column::Constant(Some(cell)));
         }
-        let pages = Box::new(CheckedPages(group.get_column_page_reader(index)?));
+        let pages = Box::new(Pages::new(&self.file, chunk, held)?);
         Ok(Column::Varying(Box::new(Varying {
             reader: get_column_reader(chunk.column_descr_ptr(), pages),
+            kind,
             is_optional: description.max_def_level() > 0,
             to_microseconds: match kind {
                 Kind::Time => time_conversion(description),
@@ -173,8 +171,8 @@ fn without_panic<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
 fn suits(column: &ColumnDescriptor, kind: Kind) -> bool {
     let is_scaled = column.converted_type() == ConvertedType::DECIMAL && column.type_scale() != 0;
     let has_the_type = match column.physical_type() {
-        Type::BYTE_ARRAY => kind == Kind::Text,
-        Type::INT64 => kind != Kind::Text,
+        Type::BYTE_ARRAY => matches!(kind, Kind::Text | Kind::Json),
+        Type::INT64 => matches!(kind, Kind::Integer | Kind::Time),
         Type::INT96 => kind == Kind::Time,
         Type::INT32 | Type::DOUBLE | Type::BOOLEAN => kind == Kind::Integer,
         Type::FLOAT | Type::FIXED_LEN_BYTE_ARRAY => false,
@@ -189,6 +187,8 @@ fn time_conversion(column: &ColumnDescriptor) -> fn(i64) -> i64 {
             TimeUnit::MICROS => |it| it,
             TimeUnit::NANOS => |it| it / 1000,
         },
+        // Older writers, such as Hive's and Athena's, give the unit only this way.
+        _ if column.converted_type() == ConvertedType::TIMESTAMP_MILLIS => |it| it.saturating_mul(1000),
         _ => |it| it,
     }
 }
@@ -204,7 +204,7 @@ fn only_value(chunk: &ColumnChunkMetaData, texts: &mut Texts) -> Option<i64> {
         _ if !is_constant => None,
         Statistics::Boolean(it) => it.min_opt().map(|&flag| flag.into()),
         Statistics::Int64(it) => it.min_opt().copied(),
-        Statistics::ByteArray(it) => Some(texts.index(it.min_opt()?.data())),
+        Statistics::ByteArray(it) => texts.index(it.min_opt()?.data()).ok(),
         _ => None,
     }
 }
@@ -216,6 +216,7 @@ enum Column {
 
 struct Varying {
     reader: ColumnReader,
+    kind: Kind,
     is_optional: bool,
     to_microseconds: fn(i64) -> i64,
 }
@@ -228,22 +229,25 @@ impl Varying {
     ) -> Result<()> {
         let (is_optional, convert) = (self.is_optional, self.to_microseconds);
         match &mut self.reader {
-            ColumnReader::BoolColumnReader(it) => fill(it, is_optional, cells, i64::from),
-            ColumnReader::Int32ColumnReader(it) => fill(it, is_optional, cells, i64::from),
-            ColumnReader::Int64ColumnReader(it) => fill(it, is_optional, cells, convert),
+            ColumnReader::BoolColumnReader(it) => fill(it, is_optional, cells, |it| Ok(it.into())),
+            ColumnReader::Int32ColumnReader(it) => fill(it, is_optional, cells, |it| Ok(it.into())),
+            ColumnReader::Int64ColumnReader(it) => fill(it, is_optional, cells, |it| Ok(convert(it))),
             ColumnReader::Int96ColumnReader(it) => {
-                fill(it, is_optional, cells, |time| time.to_micros())
+                fill(it, is_optional, cells, |time| Ok(time.to_micros()))
             }
             ColumnReader::DoubleColumnReader(it) => {
-                fill(it, is_optional, cells, |real| real.round() as i64)
+                fill(it, is_optional, cells, |real| Ok(real.round() as i64))
+            }
+            ColumnReader::ByteArrayColumnReader(it) if self.kind == Kind::Json => {
+                fill(it, is_optional, cells, |json| texts.add_json(json))
             }
             ColumnReader::ByteArrayColumnReader(it) => {
                 let mut last: Option<(ByteArray, i64)> = None;
                 fill(it, is_optional, cells, |bytes| match &last {
-                    Some((known, index)) if *known == bytes => *index,
+                    Some((known, index)) if *known == bytes => Ok(*index),
                     _ => {
-                        let index = texts.index(bytes.data());
-                        last.insert((bytes, index)).1
+                        let index = texts.index(bytes.data())?;
+                        Ok(last.insert((bytes, index)).1)
                     }
                 })
             }
@@ -256,7 +260,7 @@ fn fill<'a, T: DataType>(
     reader: &mut ColumnReaderImpl<T>,
     is_optional: bool,
     cells: impl ExactSizeIterator<Item = &'a mut Cell>,
-    convert: impl FnMut(T::T) -> i64,
+    convert: impl FnMut(T::T) -> Result<i64>,
 ) -> Result<()> {
     let rows = cells.len();
     let (mut is_present, mut values) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
@@ -267,7 +271,7 @@ fn fill<'a, T: DataType>(
     for (index, cell) in cells.enumerate() {
         *cell = match is_present.get(index) {
             Some(0) => None,
-            _ => values.next(),
+            _ => values.next().transpose()?,
         };
     }
     Ok(())

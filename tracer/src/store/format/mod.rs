@@ -2,9 +2,11 @@
 
 pub mod checksum;
 pub mod decode;
+mod delta;
 pub mod encode;
 pub mod layout;
 mod pages;
+mod texts;
 pub mod values;
 
 /// The value of every row's `format` column.

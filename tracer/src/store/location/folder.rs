@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use tempfile::{NamedTempFile, PersistError};
 
-use super::{Creation, Listing, MAX_FILE, ReadError};
+use super::{Creation, Listing, ReadError, room_for};
 use crate::binary::open_regular;
 use crate::store::format::layout::BINARIES;
 
@@ -74,10 +74,7 @@ impl Folder {
         };
         let file = open_regular(&self.0.join(path)).map_err(failure)?;
         let size = file.metadata().map_err(failure)?.len();
-        if size > MAX_FILE {
-            return Err(ReadError::TooLarge);
-        }
-        let mut bytes = Vec::with_capacity(size as usize);
+        let mut bytes = room_for(size)?;
         file.take(size).read_to_end(&mut bytes).map_err(failure)?;
         Ok(bytes.into())
     }

@@ -50,6 +50,8 @@ pub enum ReadError {
     Missing,
     #[error("it is past the limit of {} GiB: have the engine write more files", MAX_FILE >> 30)]
     TooLarge,
+    #[error("there is not enough memory for it")]
+    NoMemory,
     #[error(transparent)]
     Other(#[from] anyhow::Error),
 }
@@ -137,6 +139,16 @@ impl fmt::Display for Store {
             Location::Bucket(bucket) => bucket.fmt(f),
         }
     }
+}
+
+/// An empty buffer that can hold a file of this size.
+fn room_for(size: u64) -> Result<Vec<u8>, ReadError> {
+    if size > MAX_FILE {
+        return Err(ReadError::TooLarge);
+    }
+    let mut bytes = Vec::new();
+    (bytes.try_reserve_exact(size as usize)).map_err(|_| ReadError::NoMemory)?;
+    Ok(bytes)
 }
 
 fn split_url(name: &Path) -> Option<(&str, &str)> {

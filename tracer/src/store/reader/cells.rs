@@ -1,15 +1,16 @@
 //! Reads the columns that are each table's own.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::names::{BinaryName, BinaryNumber, SamplingNumber, SharedNames};
 use super::sums::{BlockKey, EdgeKey, Row, SampleKey, StoredSite, WindowSums};
 use crate::model::{BranchKind, StopReason};
 use crate::profile::{Tally, TraceSum, Weight};
-use crate::store::format::decode::Kind::{Integer, Text};
+use crate::store::format::decode::Kind::{Integer, Json, Text};
 use crate::store::format::decode::{Cell, Kind, Texts};
 use crate::store::format::layout::Table;
 use crate::store::format::values::{self, IMPOSSIBLE, TALLY};
@@ -34,7 +35,8 @@ pub fn columns(table: Table) -> Vec<(&'static str, Kind)> {
         .concat(),
         Table::Samples => [
             &site("path", "build_id", "file_offset")[..],
-            &["thread", "mode", "stop", "frames"].map(|name| (name, Text)),
+            &["thread", "mode", "stop"].map(|name| (name, Text)),
+            &[("frames", Json)],
             &["exact", "has_branches", "count", "total_period", "branches"].map(|it| (it, Integer)),
         ]
         .concat(),
@@ -73,6 +75,9 @@ pub struct CellReader<'a> {
     names: &'a SharedNames,
     binaries: HashMap<(Cell, Cell), BinaryNumber>,
     kinds: HashMap<Cell, Option<BranchKind>>,
+    /// The binaries in call stacks, and the hashes of samples, whose memory has been counted.
+    counted_binaries: HashSet<BinaryNumber>,
+    counted_samples: HashSet<u64>,
 }
 
 impl<'a> CellReader<'a> {
@@ -81,6 +86,8 @@ impl<'a> CellReader<'a> {
             names,
             binaries: HashMap::default(),
             kinds: HashMap::default(),
+            counted_binaries: HashSet::default(),
+            counted_samples: HashSet::default(),
         }
     }
 
@@ -132,8 +139,12 @@ impl<'a> CellReader<'a> {
                     is_exact: exact == Some(1),
                     has_branches: has_branches == Some(1),
                     stop: StopReason::ALL.into_iter().find(|it| is(stop, it.name())),
-                    frames: self.frames(texts.get(frames))?,
+                    frames: self.frames(frames, texts)?,
                 };
+                let counted = &mut self.counted_samples;
+                if !key.frames.is_empty() && counted.insert(counted.hasher().hash_one(&key)) {
+                    texts.keep(size_of_val(&*key.frames))?;
+                }
                 let weight = Weight {
                     samples: sum(count)?,
                     period: sum(period.or(count))?,
@@ -160,17 +171,22 @@ impl<'a> CellReader<'a> {
         Some((*binary, offset?.cast_unsigned()))
     }
 
-    fn frames(&self, json: Option<&Arc<str>>) -> Result<Box<[StoredSite]>> {
-        let Some(json) = json else {
+    fn frames(&mut self, cell: Cell, texts: &Texts) -> Result<Box<[StoredSite]>> {
+        let Some(json) = texts.json(cell) else {
             return Ok(Box::default());
         };
         let frames: Vec<(Option<String>, Option<String>, u64)> =
-            serde_json::from_str(json).context("a call stack is malformed")?;
+            serde_json::from_slice(json).context("a call stack is malformed")?;
         let sites = frames.into_iter().map(|(path, id, offset)| {
+            let size = path.iter().chain(&id).map(String::len).sum();
             let (path, id) = (path.map(Arc::from), id.map(Arc::from));
-            (self.names.binary(BinaryName { path, id }), offset)
+            let binary = self.names.binary(BinaryName { path, id });
+            if self.counted_binaries.insert(binary) {
+                texts.keep(size)?;
+            }
+            Ok((binary, offset))
         });
-        Ok(sites.collect())
+        sites.collect()
     }
 }
 

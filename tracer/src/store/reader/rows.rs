@@ -62,7 +62,6 @@ impl<'a> RowReader<'a> {
                 Err(ReadError::Other(error)) if part.store.folder().is_none() => {
                     return Err(fatal(path, error));
                 }
-                Err(error @ ReadError::TooLarge) => return Err(fatal(path, error.into())),
                 Err(error) => return Err(damaged(error.into())),
             };
             for name in cells::required(*table) {

@@ -1,0 +1,89 @@
+//! The texts of one Parquet file, and a limit on what the file can make a reader keep.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use foldhash::HashMap;
+use parquet::data_type::ByteArray;
+
+use super::decode::Cell;
+
+const MAX_TEXT: usize = 1 << 20;
+/// Any file may leave this much in memory,
+const LEAST_ALLOWANCE: usize = 32 << 20;
+/// and this much more for each of its bytes,
+const ALLOWANCE_PER_BYTE: usize = 128;
+/// up to this.
+const MOST_ALLOWANCE: usize = 512 << 20;
+/// About what the tables that hold a text take for it.
+const OVERHEAD: usize = 96;
+
+/// The distinct texts that have been read from one file, and the JSON of the current rows.
+pub struct Texts {
+    all: Vec<Arc<str>>,
+    indexes: HashMap<Arc<str>, i64>,
+    json: Vec<ByteArray>,
+    allowance: usize,
+    kept: std::cell::Cell<usize>,
+}
+
+impl Texts {
+    pub(super) fn new(file_len: usize) -> Self {
+        Self {
+            all: Vec::new(),
+            indexes: HashMap::default(),
+            json: Vec::new(),
+            allowance: MOST_ALLOWANCE.min(LEAST_ALLOWANCE + ALLOWANCE_PER_BYTE * file_len),
+            kept: 0.into(),
+        }
+    }
+
+    pub fn get(&self, cell: Cell) -> Option<&Arc<str>> {
+        self.all.get(usize::try_from(cell?).ok()?)
+    }
+
+    pub fn json(&self, cell: Cell) -> Option<&[u8]> {
+        Some(self.json.get(usize::try_from(cell?).ok()?)?.data())
+    }
+
+    /// Counts a thing of `size` bytes that stays in memory on this file's account.
+    pub fn keep(&self, size: usize) -> Result<()> {
+        self.kept.update(|it| it + size + OVERHEAD);
+        ensure!(
+            self.kept.get() <= self.allowance,
+            "its names and call stacks are past the limit of {} MiB in memory for a file of its \
+             size: have the engine write more files",
+            self.allowance >> 20
+        );
+        Ok(())
+    }
+
+    pub(super) fn index(&mut self, bytes: &[u8]) -> Result<i64> {
+        check_length(bytes)?;
+        let text = String::from_utf8_lossy(bytes);
+        if let Some(&index) = self.indexes.get(&*text) {
+            return Ok(index);
+        }
+        self.keep(text.len())?;
+        let (text, index) = (Arc::<str>::from(text), self.all.len() as i64);
+        self.all.push(text.clone());
+        self.indexes.insert(text, index);
+        Ok(index)
+    }
+
+    pub(super) fn add_json(&mut self, json: ByteArray) -> Result<i64> {
+        check_length(json.data())?;
+        self.json.push(json);
+        Ok(self.json.len() as i64 - 1)
+    }
+
+    pub(super) fn forget_json(&mut self) {
+        self.json.clear();
+    }
+}
+
+fn check_length(text: &[u8]) -> Result<()> {
+    let limit = MAX_TEXT >> 20;
+    ensure!(text.len() <= MAX_TEXT, "a text is past the limit of {limit} MiB");
+    Ok(())
+}
