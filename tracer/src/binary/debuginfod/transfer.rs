@@ -12,7 +12,7 @@ use nix::unistd;
 use tempfile::NamedTempFile;
 
 use crate::build_id;
-use crate::http::AGENT;
+use crate::http::{self, AGENT};
 use crate::model::BuildId;
 
 /// How often progress is shown while nothing arrives.
@@ -96,6 +96,11 @@ impl Transfer {
         // This only ends an abandoned thread. The caller has its own limits, which are shorter.
         let lifetime = self.max_time.min(Duration::from_secs(1 << 20)) + Duration::from_secs(1);
         let request = AGENT.get(&self.url).config().timeout_global(Some(lifetime));
+        let proxy = self
+            .url
+            .parse()
+            .map_or(Ok(None), |url| http::proxy_for(&url));
+        let request = request.proxy(proxy.map_err(|it| Failure::Server(it.to_string()))?);
         let body = match request.build().call() {
             Ok(response) => response.into_body(),
             Err(ureq::Error::StatusCode(404)) => return Err(Failure::Absent),

@@ -8,7 +8,9 @@ use bytes::Bytes;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::{ByteArray, DataType};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
@@ -66,12 +68,17 @@ impl Rows {
         let rows = groups.try_fold(0_usize, |sum, group| {
             sum.checked_add(group.num_rows().try_into().ok()?)
         });
-        let limit = (MAX_ROWS_PER_BYTE * bytes.len()).min(MANY_ROWS + MAX_MORE_ROWS_PER_BYTE * bytes.len());
+        let limit =
+            (MAX_ROWS_PER_BYTE * bytes.len()).min(MANY_ROWS + MAX_MORE_ROWS_PER_BYTE * bytes.len());
         ensure!(
             rows.is_some_and(|rows| rows <= limit),
             "it is past the limit of {limit} rows for a file of its size"
         );
-        Ok(Self { file: bytes.into(), footer, is_sealed })
+        Ok(Self {
+            file: bytes.into(),
+            footer,
+            is_sealed,
+        })
     }
 
     pub fn has_column(&self, name: &str) -> bool {
@@ -188,7 +195,9 @@ fn time_conversion(column: &ColumnDescriptor) -> fn(i64) -> i64 {
             TimeUnit::NANOS => |it| it / 1000,
         },
         // Older writers, such as Hive's and Athena's, give the unit only this way.
-        _ if column.converted_type() == ConvertedType::TIMESTAMP_MILLIS => |it| it.saturating_mul(1000),
+        _ if column.converted_type() == ConvertedType::TIMESTAMP_MILLIS => {
+            |it| it.saturating_mul(1000)
+        }
         _ => |it| it,
     }
 }
@@ -231,7 +240,9 @@ impl Varying {
         match &mut self.reader {
             ColumnReader::BoolColumnReader(it) => fill(it, is_optional, cells, |it| Ok(it.into())),
             ColumnReader::Int32ColumnReader(it) => fill(it, is_optional, cells, |it| Ok(it.into())),
-            ColumnReader::Int64ColumnReader(it) => fill(it, is_optional, cells, |it| Ok(convert(it))),
+            ColumnReader::Int64ColumnReader(it) => {
+                fill(it, is_optional, cells, |it| Ok(convert(it)))
+            }
             ColumnReader::Int96ColumnReader(it) => {
                 fill(it, is_optional, cells, |time| Ok(time.to_micros()))
             }

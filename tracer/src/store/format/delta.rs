@@ -11,7 +11,11 @@ pub fn count(mut bytes: &[u8], lists: usize) -> Option<usize> {
 /// A list has a header with its first number, and then blocks. A block has its least difference,
 /// the width in bits of each of its miniblocks, and those miniblocks that hold any number.
 fn skip_list(bytes: &mut &[u8]) -> Option<usize> {
-    let mut number = || u32::try_from(decode_varint(bytes).ok()?).ok().map(|it| it as usize);
+    let mut number = || {
+        u32::try_from(decode_varint(bytes).ok()?)
+            .ok()
+            .map(|it| it as usize)
+    };
     let (block_len, miniblocks, count, _first) = (number()?, number()?, number()?, number()?);
     let miniblock_len = block_len.checked_div(miniblocks)?;
     let mut remaining = count.saturating_sub(1);
@@ -36,7 +40,9 @@ mod tests {
         // Three numbers: one miniblock of 32 numbers at a bit each, and three that are not there.
         let short = [0x80, 1, 4, 3, 0, 0, 1, 9, 9, 9, 0, 0, 0, 0];
         // One block of 2^30 equal numbers.
-        let huge = [0x80, 0x80, 0x80, 0x80, 4, 1, 0x80, 0x80, 0x80, 0x80, 4, 0, 0, 0];
+        let huge = [
+            0x80, 0x80, 0x80, 0x80, 4, 1, 0x80, 0x80, 0x80, 0x80, 4, 0, 0, 0,
+        ];
         let both = [short, huge].concat();
         assert_eq!(count(&both, 1), Some(3));
         assert_eq!(count(&both, 2), Some(3 + (1 << 30)));

@@ -87,7 +87,9 @@ pub fn has_prefixes(chunk: &ColumnChunkMetaData) -> bool {
 impl Pages {
     pub fn new(file: &Arc<Bytes>, chunk: &ColumnChunkMetaData, held: &Held) -> Result<Self> {
         let as_stored = chunk.clone().into_builder();
-        let as_stored = as_stored.set_compression(Compression::UNCOMPRESSED).build()?;
+        let as_stored = as_stored
+            .set_compression(Compression::UNCOMPRESSED)
+            .build()?;
         Ok(Self {
             packed: SerializedPageReader::new(file.clone(), &as_stored, 0, None)?,
             compression: chunk.compression(),
@@ -212,7 +214,10 @@ mod tests {
         let mebibyte = vec![0; 1 << 20];
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
         gzip.write_all(&mebibyte).unwrap();
-        let (gzip, zstd) = (gzip.finish().unwrap(), zstd::encode_all(&*mebibyte, 1).unwrap());
+        let (gzip, zstd) = (
+            gzip.finish().unwrap(),
+            zstd::encode_all(&*mebibyte, 1).unwrap(),
+        );
         for (compression, packed) in [
             (Compression::GZIP(Default::default()), gzip.repeat(4096)),
             (Compression::ZSTD(Default::default()), zstd.repeat(4096)),

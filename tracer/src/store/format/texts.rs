@@ -84,6 +84,9 @@ impl Texts {
 
 fn check_length(text: &[u8]) -> Result<()> {
     let limit = MAX_TEXT >> 20;
-    ensure!(text.len() <= MAX_TEXT, "a text is past the limit of {limit} MiB");
+    ensure!(
+        text.len() <= MAX_TEXT,
+        "a text is past the limit of {limit} MiB"
+    );
     Ok(())
 }

@@ -2,44 +2,32 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::sync::Arc;
-use std::time::Duration;
-use std::{env, fmt, future};
+use std::{fmt, future};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
 use object_store::{
-    ClientOptions, Error, ObjectStore, ObjectStoreExt, PutMode, PutResult, RetryConfig,
+    Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutResult, RetryError,
 };
-use tokio::runtime::{self, Runtime};
-use ureq::http::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
+use tokio::runtime;
+use ureq::http::StatusCode;
 
-use super::transport::Connector;
-use super::{Creation, Listing, MAX_FILE, ReadError};
+use super::client::{Clients, without_secrets};
+use super::{Creation, Listing, ReadError, Stretch, room_for};
 
-/// A large file travels in parts of this size, which bounds memory. S3's least is 5 MiB.
+/// A large file travels in parts of this size, which bounds memory, and what a dropped connection
+/// costs. S3's least is 5 MiB.
 const PART: u64 = 5 << 20;
-/// A server's error can quote the request, so the values of these are cut from every message.
-const SECRETS: [&str; 4] = [
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_TOKEN",
-];
 
 #[derive(Clone)]
 pub struct Bucket {
     name: String,
     prefix: Key,
-    endpoint: String,
-    client: AmazonS3,
-    /// It ends an upload in parts only if the name is free, for which `object_store` has no mode.
-    completer: AmazonS3,
-    runtime: Arc<Runtime>,
+    clients: Clients,
 }
 
 impl Bucket {
@@ -53,47 +41,16 @@ impl Bucket {
             "write the store as s3://BUCKET/PREFIX; keys go in AWS_ACCESS_KEY_ID and \
              AWS_SECRET_ACCESS_KEY, and a server's address in AWS_ENDPOINT_URL"
         );
-        for (variable, value) in env::vars_os() {
-            let (variable, value) = (variable.to_string_lossy(), value.to_string_lossy());
-            let is_url = value.starts_with("http://") || value.starts_with("https://");
-            ensure!(
-                !variable.starts_with("AWS_ENDPOINT") || is_url && !value.contains('@'),
-                "{variable} must start with http:// or https://, and hold no keys"
-            );
-        }
-        // A brief fault is retried here. The agent waits out a longer one by itself.
-        let retry = RetryConfig {
-            max_retries: 2,
-            retry_timeout: Duration::from_secs(10),
-            ..RetryConfig::default()
-        };
-        let builder = AmazonS3Builder::from_env()
-            .with_bucket_name(name)
-            .with_retry(retry)
-            .with_disable_bulk_delete(true)
-            .with_http_connector(Connector);
-        let endpoints = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"].map(env::var);
-        let client = builder.clone().build().map_err(without_secrets)?;
-        let if_absent = HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]);
-        let completer = builder
-            .with_credentials(client.credentials().clone())
-            .with_client_options(ClientOptions::new().with_default_headers(if_absent));
         Ok(Self {
             name: name.into(),
             prefix: Key::parse(prefix.trim_matches('/'))?,
-            endpoint: Vec::from_iter(endpoints.into_iter().flatten()).join(" "),
-            client,
-            completer: completer.build().map_err(without_secrets)?,
-            runtime: runtime::Builder::new_current_thread()
-                .enable_time()
-                .build()?
-                .into(),
+            clients: Clients::new(name)?,
         })
     }
 
     /// A name for its spool and its cache. Two servers can have buckets of one name.
     pub fn local_name(&self) -> String {
-        let address = format!("{} {self}", self.endpoint.trim_end_matches('/'));
+        let address = format!("{} {self}", self.clients.endpoint.trim_end_matches('/'));
         format!("{:08x}", crc32fast::hash(address.as_bytes()))
     }
 
@@ -108,38 +65,68 @@ impl Bucket {
         Ok(Key::parse(format!("{}/{path}", self.prefix))?)
     }
 
-    fn wait<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T> {
-        self.runtime.block_on(request).map_err(without_secrets)
+    /// Makes one request. Returns the names, and the rest of the stretch if there is more.
+    /// Hidden names are left out, as in a folder.
+    pub fn list_page(&self, stretch: &Stretch) -> Result<(Listing, Option<Stretch>)> {
+        let folder = match self.key(&stretch.folder)? {
+            root if root.is_root() => String::new(),
+            key => format!("{key}/"),
+        };
+        let options = PaginatedListOptions {
+            offset: stretch
+                .after
+                .as_ref()
+                .filter(|_| stretch.token.is_none())
+                .map(|it| format!("{folder}{it}")),
+            delimiter: Some("/".into()),
+            max_keys: stretch.page_len,
+            page_token: stretch.token.clone(),
+            ..PaginatedListOptions::default()
+        };
+        let prefix = format!("{folder}{}", stretch.prefix);
+        let page = wait(self.clients.reader.list_paginated(Some(&prefix), options))?;
+        // Hadoop and S3's console mark a folder with a key of the folder's own name.
+        let name = |key: &Key| key.as_ref().strip_prefix(&folder).map(String::from);
+        let files = page
+            .result
+            .objects
+            .iter()
+            .filter_map(|it| name(&it.location));
+        let folders = page
+            .result
+            .common_prefixes
+            .iter()
+            .filter_map(|it| Some(name(it)? + "/"));
+        // The buckets of S3 Express list their keys in no order.
+        let is_sorted = !self.name.ends_with("--x-s3");
+        Ok(stretch.take(files.chain(folders).collect(), page.page_token, is_sorted))
     }
 
-    /// Hidden names are left out, as in a folder.
     pub fn list(&self, folder: &str) -> Result<Listing> {
-        let found = self.wait(self.client.list_with_delimiter(Some(&self.key(folder)?)))?;
-        let name = |key: &Key| {
-            let name = key.filename().filter(|it| !it.starts_with(['.', '_']));
-            name.map(String::from)
-        };
-        let files = found.objects.iter().map(|it| &it.location);
-        Ok(Listing {
-            folders: found.common_prefixes.iter().filter_map(name).collect(),
-            files: files.filter_map(name).collect(),
-        })
+        let (mut all, mut next) = (Listing::default(), Some(Stretch::whole(folder)));
+        while let Some(stretch) = next {
+            let (page, rest) = self.list_page(&stretch)?;
+            all.files.extend(page.files);
+            all.folders.extend(page.folders);
+            next = rest;
+        }
+        Ok(all)
     }
 
     /// Does not list the whole folder, which holds a whole fleet's files.
     pub fn files_starting(&self, folder: &str, prefix: &str) -> Result<Vec<String>> {
         let (first, folder) = (self.key(&format!("{folder}/{prefix}"))?, self.key(folder)?);
-        let keys = self.client.list_with_offset(Some(&folder), &first);
+        let keys = self.clients.reader.list_with_offset(Some(&folder), &first);
         let keys = keys.map_ok(|it| it.location);
         let is_wanted = |key: &Key| future::ready(Ok(key.as_ref().starts_with(first.as_ref())));
-        let keys: Vec<Key> = self.wait(keys.try_take_while(is_wanted).try_collect())?;
+        let keys: Vec<Key> = wait(keys.try_take_while(is_wanted).try_collect())?;
         let names = keys.iter().filter_map(Key::filename);
         Ok(names.map(String::from).collect())
     }
 
     /// `None` if the file is not there, or if the keys allow only writing.
     pub fn size(&self, path: &str) -> Result<Option<u64>> {
-        match self.runtime.block_on(self.client.head(&self.key(path)?)) {
+        match run(self.clients.reader.head(&self.key(path)?))? {
             Ok(found) => Ok(Some(found.size)),
             Err(Error::NotFound { .. } | Error::PermissionDenied { .. }) => Ok(None),
             Err(error) => Err(without_secrets(error)),
@@ -147,12 +134,35 @@ impl Bucket {
     }
 
     pub fn get(&self, path: &str) -> Result<Bytes, ReadError> {
-        match self.runtime.block_on(self.client.get(&self.key(path)?)) {
-            Ok(found) if found.meta.size > MAX_FILE => Err(ReadError::TooLarge),
-            Ok(found) => Ok(self.wait(found.bytes())?),
-            Err(Error::NotFound { .. }) => Err(ReadError::Missing),
-            Err(error) => Err(without_secrets(error).into()),
+        let (key, mut bytes, mut version) = (self.key(path)?, Vec::new(), None);
+        loop {
+            let start = bytes.len() as u64;
+            let options = GetOptions::new().with_range(Some(start..start + PART));
+            let part = match run(self
+                .clients
+                .reader
+                .get_opts(&key, options.with_if_match(version)))?
+            {
+                Ok(part) => part,
+                Err(Error::NotFound { .. } | Error::Precondition { .. }) => {
+                    return Err(ReadError::Missing);
+                }
+                // The file is empty.
+                Err(error) if status(&error) == Some(StatusCode::RANGE_NOT_SATISFIABLE) => break,
+                Err(error) => return Err(without_secrets(error).into()),
+            };
+            let (size, is_last) = (part.meta.size, part.range.end >= part.meta.size);
+            version = part.meta.e_tag.clone();
+            if start == 0 {
+                bytes = room_for(size)?;
+            }
+            let part = wait(part.bytes())?;
+            bytes.extend_from_slice(&part);
+            if is_last || part.is_empty() || bytes.len() as u64 >= size {
+                break;
+            }
         }
+        Ok(bytes.into())
     }
 
     /// Copies a file whose size is known.
@@ -160,7 +170,7 @@ impl Bucket {
         let key = self.key(path)?;
         for start in (0..size).step_by(PART as usize) {
             let range = start..size.min(start + PART);
-            copy.write_all(&self.wait(self.client.get_range(&key, range))?)?;
+            copy.write_all(&wait(self.clients.reader.get_range(&key, range))?)?;
         }
         Ok(())
     }
@@ -175,62 +185,71 @@ impl Bucket {
         };
         if size <= PART {
             let put = self
-                .client
+                .clients
+                .writer
                 .put_opts(&key, next_part()?, PutMode::Create.into());
-            return creation(self.runtime.block_on(put)).inspect(|_| progress());
+            return creation(run(put)?).inspect(|_| progress());
         }
-        let upload = self.wait(self.client.create_multipart(&key))?;
+        let upload = wait(self.clients.writer.create_multipart(&key))?;
         let send = || {
             let mut parts = Vec::new();
             for index in 0..size.div_ceil(PART) as usize {
-                parts.push(self.wait(self.client.put_part(&key, &upload, index, next_part()?))?);
+                parts.push(wait(self.clients.writer.put_part(
+                    &key,
+                    &upload,
+                    index,
+                    next_part()?,
+                ))?);
                 progress();
             }
-            let complete = self.completer.complete_multipart(&key, &upload, parts);
-            creation(self.runtime.block_on(complete))
+            let complete = self
+                .clients
+                .completer
+                .complete_multipart(&key, &upload, parts);
+            creation(run(complete)?)
         };
         let sent = send();
         if !matches!(sent, Ok(Creation::Made)) {
-            let _ = self.wait(self.client.abort_multipart(&key, &upload));
+            let _ = wait(self.clients.writer.abort_multipart(&key, &upload));
         }
         sent
     }
 
     pub fn remove(&self, path: &str) -> Result<()> {
-        match self.runtime.block_on(self.client.delete(&self.key(path)?)) {
+        match run(self.clients.writer.delete(&self.key(path)?))? {
             Err(Error::NotFound { .. }) => Ok(()),
             removed => removed.map_err(without_secrets),
         }
     }
 }
 
+/// Threads share no runtime, since one that waits for a silent server would stop the others' timers.
+fn run<T>(request: impl Future<Output = T>) -> Result<T> {
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()?;
+    Ok(runtime.block_on(request))
+}
+
+fn wait<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T> {
+    run(request)?.map_err(without_secrets)
+}
+
+fn status(error: &Error) -> Option<StatusCode> {
+    anyhow::Chain::new(error).find_map(|it| it.downcast_ref::<RetryError>()?.status())
+}
+
 fn creation(answer: Result<PutResult, Error>) -> Result<Creation> {
     match answer {
         Ok(_) => Ok(Creation::Made),
-        Err(Error::Precondition { .. }) => Ok(Creation::NameTaken),
-        // A conflict with a removal is `AlreadyExists` too, though nothing is there. It has no such cause.
-        Err(Error::AlreadyExists { source, .. }) if source.is::<Error>() => Ok(Creation::NameTaken),
-        Err(error) => Err(without_secrets(error)),
+        // The crate's `AlreadyExists` also stands for a conflict with a removal, which leaves no file.
+        Err(error) => match status(&error) {
+            Some(StatusCode::PRECONDITION_FAILED | StatusCode::NOT_MODIFIED) => {
+                Ok(Creation::NameTaken)
+            }
+            _ => Err(without_secrets(error)),
+        },
     }
-}
-
-fn without_secrets(error: Error) -> anyhow::Error {
-    let mut message = error.to_string();
-    // The body of an S3 error repeats the signed request after its code and message.
-    if let Some(start) = message.find("<?xml").or(message.find("<Error>")) {
-        let element = |name| {
-            let (_, rest) = message.split_once(&format!("<{name}>"))?;
-            rest.split('<').next()
-        };
-        let said = Vec::from_iter(["Code", "Message"].into_iter().filter_map(element));
-        message = format!("{}{}", &message[..start], said.join(": "));
-    }
-    for secret in SECRETS.iter().filter_map(|name| env::var(name).ok()) {
-        if !secret.trim().is_empty() {
-            message = message.replace(secret.trim(), "[hidden]");
-        }
-    }
-    anyhow!(message)
 }
 
 impl fmt::Display for Bucket {

@@ -1,7 +1,9 @@
 //! The place that holds a store's files. Paths within it have `/` between their parts.
 
 mod bucket;
+mod client;
 mod folder;
+mod stretch;
 mod transport;
 
 use std::fmt;
@@ -14,6 +16,7 @@ use bytes::Bytes;
 use super::format::layout::Table;
 pub use bucket::Bucket;
 pub use folder::Folder;
+pub use stretch::Stretch;
 
 /// The largest Parquet file that is read.
 const MAX_FILE: u64 = 1 << 30;
@@ -108,6 +111,14 @@ impl Store {
         };
         files.retain(|name| name.starts_with(prefix));
         Ok(files)
+    }
+
+    /// Some names of a stretch, and its rest if there is more. A folder gives all its names at once.
+    pub(super) fn list_page(&self, stretch: &Stretch) -> Result<(Listing, Option<Stretch>)> {
+        match &self.0 {
+            Location::Folder(it) => Ok((it.list(&stretch.folder)?, None)),
+            Location::Bucket(it) => it.list_page(stretch),
+        }
     }
 
     pub(super) fn get(&self, path: &str) -> Result<Bytes, ReadError> {

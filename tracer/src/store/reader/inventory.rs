@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use chrono::NaiveDate;
 
-use super::Query;
+use super::{Query, walk};
 use crate::model::Quantity;
 use crate::store::Store;
-use crate::store::format::layout::{self, EXTENSION, Table, WindowName};
+use crate::store::format::layout::{EXTENSION, Table};
 
-/// How deep below its table a file can lie. Engines make a level for each partition column.
-const MAX_DEPTH: usize = 4;
+/// How the names end that Hadoop and Athena put beside their tables' files.
+const MARKERS: [&str; 4] = ["_$folder$", ".crc", ".metadata", "-manifest.csv"];
 
 /// Files that count all together or not at all: an agent's window, or one file from an engine.
 pub struct Part<'a> {
@@ -22,37 +22,43 @@ pub struct Part<'a> {
     pub files: Vec<(Table, String)>,
 }
 
-struct File {
-    date: Option<NaiveDate>,
-    path: String,
-}
-
+/// `progress` hears about how many parts have been found so far.
 pub fn parts<'a>(
     store: &'a Store,
     query: &Query,
     notices: &mut Vec<String>,
+    progress: impl Fn(usize),
 ) -> Result<Vec<Part<'a>>> {
-    let (mut parts, mut windows, mut is_store) = (Vec::new(), BTreeMap::new(), false);
-    // The rows of windows are listed first. An agent writes them last, so their other files exist.
-    for table in Table::ALL.into_iter().rev() {
-        let mut files = Vec::new();
-        is_store |= walk(store, table.name(), None, query, &mut files)?;
-        for File { date, path } in files {
-            let below_table = path[table.name().len()..].to_owned();
-            let empty = || Part {
-                store,
-                date,
-                files: Vec::new(),
-            };
-            let part = match path.rsplit('/').next().and_then(WindowName::parse) {
-                Some(name) if !query.may_select(&name) => continue,
-                Some(_) => windows.entry(below_table).or_insert_with(empty),
-                None => parts.push_mut(empty()),
-            };
-            part.files.push((table, path));
-        }
+    let (mut parts, mut windows, mut strangers) = (Vec::new(), BTreeMap::new(), Vec::new());
+    let files = walk::files(store, query, |found| progress(found / Table::ALL.len()))?;
+    // `windows` is the last table by name, and a window's own row must come first.
+    for file in files.into_iter().rev() {
+        let empty = || Part {
+            store,
+            date: file.date,
+            files: Vec::new(),
+        };
+        let name = file.path.rsplit('/').next().unwrap_or_default();
+        let part = if file.window.is_some() {
+            let below_table = file.path[file.table.name().len()..].to_owned();
+            windows.entry(below_table).or_insert_with(empty)
+        } else if MARKERS.iter().any(|it| name.ends_with(it)) {
+            continue;
+        } else if !name.contains('.') || name.to_ascii_lowercase().ends_with(EXTENSION) {
+            // Athena, Hive and Trino give their files no extension.
+            parts.push_mut(empty())
+        } else {
+            strangers.push(file.path);
+            continue;
+        };
+        part.files.push((file.table, file.path));
     }
-    ensure!(is_store, "{store} holds no windows yet, or is not a store");
+    if let Some(first) = strangers.last() {
+        notices.push(format!(
+            "passed over {} with another extension than {EXTENSION}, such as {store}/{first}",
+            Quantity(strangers.len() as u64, "file")
+        ));
+    }
     let (whole, partial): (Vec<_>, Vec<_>) =
         (windows.into_values()).partition(|it| it.files.len() == Table::ALL.len());
     if let Some(first) = partial.first() {
@@ -64,31 +70,4 @@ pub fn parts<'a>(
     }
     parts.extend(whole);
     Ok(parts)
-}
-
-/// Returns whether the folder has anything in it.
-fn walk(
-    store: &Store,
-    folder: &str,
-    date: Option<NaiveDate>,
-    query: &Query,
-    files: &mut Vec<File>,
-) -> Result<bool> {
-    let listing = store.list(folder)?;
-    for name in listing.files.iter().filter(|it| it.ends_with(EXTENSION)) {
-        let path = format!("{folder}/{name}");
-        files.push(File { date, path });
-    }
-    for name in &listing.folders {
-        let path = format!("{folder}/{name}");
-        ensure!(
-            path.matches('/').count() <= MAX_DEPTH,
-            "{store}/{path} is past the limit of {MAX_DEPTH} levels of folders"
-        );
-        let date = layout::date_of(name).or(date);
-        if date.is_none_or(|date| query.may_select_day(date)) {
-            walk(store, &path, date, query, files)?;
-        }
-    }
-    Ok(!listing.files.is_empty() || !listing.folders.is_empty())
 }

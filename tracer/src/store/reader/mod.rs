@@ -15,6 +15,7 @@ mod query;
 mod rows;
 mod selector;
 mod sums;
+mod walk;
 mod weights;
 
 use std::sync::atomic::AtomicUsize;
@@ -48,6 +49,7 @@ pub struct StoredCounts {
 impl Store {
     /// Reads what `query` selects. A damaged file is passed over with the rest of its window, and
     /// gets a [notice](StoredCounts::notices). `progress` hears how many parts are done, of how many.
+    /// While the stores are listed, none is done and the second number grows.
     pub fn read(
         stores: &[Self],
         query: &Query,
@@ -55,7 +57,9 @@ impl Store {
     ) -> Result<StoredCounts> {
         let (mut parts, mut notices) = (Vec::new(), Vec::new());
         for store in stores {
-            parts.extend(inventory::parts(store, query, &mut notices)?);
+            let known = parts.len();
+            let progress = |found| progress(0, known + found);
+            parts.extend(inventory::parts(store, query, &mut notices, progress)?);
         }
         let (names, next) = (SharedNames::default(), AtomicUsize::new(0));
         let work = || {

@@ -97,6 +97,18 @@ impl Query {
         self.may_select_start(window.start, window.start) && self.allows("host", is_its_host)
     }
 
+    /// How the names of the selected hosts' files start, unless every host is selected.
+    pub(super) fn host_prefixes(&self) -> Option<Vec<String>> {
+        let mut hosts = self
+            .conditions
+            .iter()
+            .filter(|it| it.0 == "host")
+            .peekable();
+        hosts.peek()?;
+        let escaped = hosts.filter_map(|it| EscapedHost::new(&it.1).ok());
+        Some(escaped.map(|it| it.prefix()).collect())
+    }
+
     fn allows(&self, key: &str, matches: impl Fn(&str) -> bool) -> bool {
         let mut wanted = self.conditions.iter().filter(|it| it.0 == key).peekable();
         wanted.peek().is_none() || wanted.any(|it| matches(&it.1))

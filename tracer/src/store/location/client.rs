@@ -1,0 +1,147 @@
+//! Makes a bucket's clients from the `AWS_` variables, and keeps keys out of their errors.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::{BackoffConfig, ClientOptions, Error, RetryConfig};
+use ureq::http::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
+
+use super::transport::{Connector, Peer};
+
+/// The end of each message that says why there are no keys.
+pub const SET_KEYS: &str = "set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION; for an AWS \
+     profile, `eval \"$(aws configure export-credentials --format env)\"` sets the keys";
+
+const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"];
+/// A server's error can quote the request, so the values of these are cut from every message.
+const SECRETS: [&str; 4] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_TOKEN",
+];
+
+#[derive(Clone)]
+pub struct Clients {
+    /// It keeps trying for three minutes, since a report has no second chance.
+    pub reader: AmazonS3,
+    /// It gives up soon. The agent has a spool, tells the user, and tries again by itself.
+    pub writer: AmazonS3,
+    /// It ends an upload in parts only if the name is free, for which `object_store` has no mode.
+    pub completer: AmazonS3,
+    /// Empty for Amazon's own servers.
+    pub endpoint: String,
+}
+
+impl Clients {
+    pub fn new(bucket: &str) -> Result<Self> {
+        for name in ENDPOINTS.into_iter().chain(["AWS_ENDPOINT_URL_STS"]) {
+            let Some(value) = env::var_os(name) else {
+                continue;
+            };
+            let value = value.to_string_lossy();
+            let is_url = value.starts_with("http://") || value.starts_with("https://");
+            ensure!(
+                is_url && !value.contains('@'),
+                "{name} must start with http:// or https://, and hold no keys"
+            );
+        }
+        check_source_of_keys()?;
+        let build = |builder: AmazonS3Builder| builder.build().map_err(without_secrets);
+        let mut builder = AmazonS3Builder::from_env()
+            .with_bucket_name(bucket)
+            .with_disable_bulk_delete(true)
+            .with_retry(RetryConfig {
+                max_retries: 2,
+                retry_timeout: Duration::from_secs(10),
+                ..RetryConfig::default()
+            });
+        if let Some(service) = setting("AWS_EC2_METADATA_SERVICE_ENDPOINT") {
+            builder = builder.with_metadata_endpoint(service.trim_end_matches('/'));
+        }
+        let for_keys = builder
+            .clone()
+            .with_http_connector(Connector::new(Peer::KeyService));
+        let builder = builder
+            .with_credentials(build(for_keys)?.credentials().clone())
+            .with_http_connector(Connector::new(Peer::Bucket));
+        let patient = RetryConfig {
+            max_retries: usize::MAX,
+            retry_timeout: Duration::from_secs(180),
+            backoff: BackoffConfig {
+                base: 3.0,
+                ..BackoffConfig::default()
+            },
+        };
+        let if_absent = HeaderMap::from_iter([(IF_NONE_MATCH, HeaderValue::from_static("*"))]);
+        let if_absent = ClientOptions::new().with_default_headers(if_absent);
+        Ok(Self {
+            reader: build(builder.clone().with_retry(patient))?,
+            completer: build(builder.clone().with_client_options(if_absent))?,
+            writer: build(builder)?,
+            endpoint: Vec::from_iter(ENDPOINTS.into_iter().filter_map(setting)).join(" "),
+        })
+    }
+}
+
+fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|it| !it.is_empty())
+}
+
+/// Fails where AWS's own tools would take keys from a profile. Going on to the host's role would
+/// act as someone whom the user did not choose.
+fn check_source_of_keys() -> Result<()> {
+    let is_set = |name: &str| setting(name).is_some();
+    let is_on = |name| setting(name).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    if is_set("AWS_ACCESS_KEY_ID") || is_on("AWS_SKIP_SIGNATURE") {
+        return Ok(());
+    }
+    if let Some(name) = ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]
+        .into_iter()
+        .find(|it| is_set(it))
+    {
+        bail!("{name} is set, but tracer does not read AWS's profiles: {SET_KEYS}");
+    }
+    if is_set("AWS_WEB_IDENTITY_TOKEN_FILE") {
+        return Ok(());
+    }
+    let file = setting("AWS_SHARED_CREDENTIALS_FILE").map(PathBuf::from);
+    if let Some(file) = file.or_else(|| Some(env::home_dir()?.join(".aws/credentials")))
+        && file.metadata().is_ok_and(|it| it.len() > 0)
+    {
+        bail!(
+            "tracer does not read AWS's profiles, such as those in {}: {SET_KEYS}. To use this \
+             host's role, set AWS_SHARED_CREDENTIALS_FILE=/dev/null",
+            file.display()
+        );
+    }
+    ensure!(
+        !is_on("AWS_EC2_METADATA_DISABLED")
+            || is_set("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
+            || is_set("AWS_CONTAINER_CREDENTIALS_FULL_URI"),
+        "there are no keys, and AWS_EC2_METADATA_DISABLED is set: {SET_KEYS}"
+    );
+    Ok(())
+}
+
+pub fn without_secrets(error: Error) -> anyhow::Error {
+    let mut message = error.to_string();
+    // The body of an S3 error repeats the signed request after its code and message.
+    if let Some(start) = message.find("<?xml").or(message.find("<Error>")) {
+        let element = |name| {
+            let (_, rest) = message.split_once(&format!("<{name}>"))?;
+            rest.split('<').next()
+        };
+        let said = Vec::from_iter(["Code", "Message"].into_iter().filter_map(element));
+        message = format!("{}{}", &message[..start], said.join(": "));
+    }
+    for secret in SECRETS.iter().filter_map(|name| env::var(name).ok()) {
+        if !secret.trim().is_empty() {
+            message = message.replace(secret.trim(), "[hidden]");
+        }
+    }
+    anyhow!(message)
+}
