@@ -7,21 +7,21 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 
 use crate::files_in;
-use crate::gate::{Gate, State};
+use crate::gate::{Fault, Gate, State};
 use crate::stage::{Running, Stage, eventually};
-use crate::support::{Finished, available, compile, fail, finish, installed, succeed};
+use crate::support::{Finished, available, compile, fail, finish, installed, source, succeed};
 
 /// xtask gives the server these.
-const KEYS: [&str; 2] = ["test-key-id", "test-secret-key"];
+pub const KEYS: [&str; 2] = ["test-key-id", "test-secret-key"];
 
-struct Bucket {
-    stage: Stage,
-    gate: Gate,
-    url: String,
+pub struct Bucket {
+    pub stage: Stage,
+    pub gate: Gate,
+    pub url: String,
 }
 
 impl Bucket {
-    fn new(state: State) -> Option<Self> {
+    pub fn new(state: State) -> Option<Self> {
         let server = std::env::var("TRACER_TEST_S3").ok();
         available(
             server.is_some(),
@@ -36,7 +36,7 @@ impl Bucket {
     }
 
     /// `STORE` in the words stands for the bucket.
-    fn tracer(&self, words: &str) -> Command {
+    pub fn tracer(&self, words: &str) -> Command {
         let mut command = self.stage.tracer(&words.replace("STORE", &self.url));
         for (name, _) in std::env::vars_os() {
             let name = name.to_string_lossy();
@@ -48,18 +48,55 @@ impl Bucket {
             .env("AWS_ENDPOINT_URL", &self.gate.endpoint)
             .env("AWS_ACCESS_KEY_ID", KEYS[0])
             .env("AWS_SECRET_ACCESS_KEY", KEYS[1])
+            .env(
+                "AWS_SHARED_CREDENTIALS_FILE",
+                self.stage.path("credentials"),
+            )
             .env("XDG_CACHE_HOME", self.stage.path("cache"));
         command
     }
 
-    fn agent(&self, words: &str) -> Command {
+    pub fn agent(&self, words: &str) -> Command {
         self.tracer(&format!(
             "agent --json --store STORE --spool spool -F 499 {words}"
         ))
     }
 
-    fn report(&self) -> Finished {
+    pub fn report(&self) -> Finished {
         succeed(&mut self.tracer("report --json STORE"))
+    }
+
+    /// Asks the server itself, past the gate. `STORE` in the path stands for the store's own.
+    #[track_caller]
+    pub fn curl(&self, service: &str, path: &str, flags: &[&str]) -> String {
+        let own = self.url.trim_start_matches("s3://").replace('é', "%C3%A9");
+        let server = std::env::var("TRACER_TEST_S3").unwrap();
+        let mut curl = Command::new("curl");
+        curl.args([
+            "-sS",
+            "--fail-with-body",
+            "--noproxy",
+            "*",
+            "--user",
+            &KEYS.join(":"),
+        ])
+        .args(["--aws-sigv4", &format!("aws:amz:us-east-1:{service}")])
+        .args(flags)
+        .arg(format!("http://{server}/{}", path.replace("STORE", &own)));
+        if service == "s3" {
+            curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
+        }
+        succeed(&mut curl).stdout
+    }
+
+    /// `path` can stand for many files, as `a[1-9]` does.
+    pub fn plant(&self, path: &str, content: &str) {
+        let flags = ["--request", "PUT", "--data-binary", content];
+        self.curl(
+            "s3",
+            &format!("STORE/{}", path.replace('=', "%3D").replace('$', "%24")),
+            &flags,
+        );
     }
 
     fn spooled_windows(&self) -> usize {
@@ -71,7 +108,7 @@ impl Bucket {
     }
 }
 
-fn count(finished: &Finished, pointer: &str) -> u64 {
+pub fn count(finished: &Finished, pointer: &str) -> u64 {
     finished
         .summary()
         .pointer(pointer)
@@ -228,4 +265,167 @@ fn keys_reach_no_log_and_no_file() {
         search.args(["-r", secret]).arg(bucket.stage.path("spool"));
         assert_eq!(finish(&mut search).code, Some(1));
     }
+}
+
+/// The texts of the XML elements with this name.
+fn elements<'a>(xml: &'a str, name: &str) -> Vec<&'a str> {
+    let start = format!("<{name}>");
+    let texts = xml
+        .split(&start)
+        .skip(1)
+        .filter_map(|it| it.split('<').next());
+    texts.collect()
+}
+
+#[test]
+fn keys_that_can_only_write_replace_no_binary() {
+    let Some(bucket) = Bucket::new(State::Open).filter(|_| installed(&["curl"])) else {
+        return;
+    };
+    // With this much code it travels in parts, which end with another request than a small file.
+    let large = bucket.stage.path("large.s");
+    std::fs::write(&large, ".text\n.fill 6000000\n.section .note.GNU-stack\n").unwrap();
+    let (sources, app) = ([source("skewed.c"), large], bucket.stage.path("app"));
+    succeed(
+        Command::new("gcc")
+            .args(sources)
+            .args(["-O2", "-o"])
+            .arg(app),
+    );
+    let policy = r#"Policy={"Version":"2012-10-17","Statement":[{"Effect":"Allow",
+        "Action":["s3:PutObject"],"Resource":["arn:aws:s3:::profiles/*"]}]}"#;
+    let action = "Action=AssumeRole&Version=2011-06-15";
+    let role = bucket.curl("sts", "", &["--data", action, "--data-urlencode", policy]);
+    let write_only = |mut command: Command| {
+        for (variable, element) in [
+            ("AWS_ACCESS_KEY_ID", "AccessKeyId"),
+            ("AWS_SECRET_ACCESS_KEY", "SecretAccessKey"),
+            ("AWS_SESSION_TOKEN", "SessionToken"),
+        ] {
+            command.env(variable, elements(&role, element)[0]);
+        }
+        finish(&mut command)
+    };
+    let capture = || {
+        for program in ["./app", "./busy spin 100"] {
+            let ended = write_only(bucket.agent(&format!("-- {program}")));
+            assert!(
+                ended.code == Some(0) && !ended.stderr.contains("cannot write"),
+                "{ended:?}"
+            );
+        }
+    };
+    capture();
+    assert!(
+        write_only(bucket.tracer("report STORE"))
+            .stderr
+            .contains("403")
+    );
+    let prefix = bucket
+        .url
+        .trim_start_matches("s3://profiles/")
+        .replace('é', "%C3%A9");
+    let listing = bucket.curl(
+        "s3",
+        &format!("profiles?list-type=2&prefix={prefix}%2Fbinaries"),
+        &[],
+    );
+    let sizes = Vec::from_iter(
+        elements(&listing, "Size")
+            .iter()
+            .map(|it| it.parse::<u64>().unwrap()),
+    );
+    assert!(
+        sizes.iter().any(|it| *it > 5 << 20) && sizes.iter().any(|it| *it < 5 << 20),
+        "{listing}"
+    );
+    let paths = Vec::from_iter(
+        elements(&listing, "Key")
+            .into_iter()
+            .map(|it| it.split_once('/').unwrap().1),
+    );
+    paths.iter().for_each(|path| bucket.plant(path, "first"));
+    capture();
+    for path in paths {
+        assert!(
+            bucket.curl("s3", &format!("STORE/{path}"), &[]) == "first",
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn a_report_outlasts_throttling_stalls_and_dropped_connections() {
+    let Some(bucket) = Bucket::new(State::Open) else {
+        return;
+    };
+    succeed(&mut bucket.agent("-- ./busy spin 100"));
+    bucket.gate.set(State::Watching);
+    let (throttled, dropped) = (
+        [503, 429].map(Fault::Throttle),
+        [Fault::Drop, Fault::DropInBody],
+    );
+    for request in ["list-type", "/branches/", "/binaries/"] {
+        bucket.gate.plan(request, &throttled);
+        bucket.gate.plan(request, &dropped);
+    }
+    bucket
+        .gate
+        .plan("list-type", &[Fault::Stall, Fault::StallInBody]);
+    bucket
+        .gate
+        .plan("/ranges/", &[Fault::Stall, Fault::StallInBody]);
+    let troubled = succeed(
+        bucket
+            .tracer("report --json STORE")
+            .env("AWS_READ_TIMEOUT", "1s"),
+    );
+    assert_eq!(bucket.gate.unmet_faults(), 0);
+    let calm = bucket.report();
+    assert!(calm.stdout.contains("\"relay\""), "{calm:?}");
+    assert_eq!(
+        (troubled.stdout, troubled.stderr),
+        (calm.stdout, calm.stderr)
+    );
+}
+
+#[test]
+fn a_large_folder_is_listed_whole_or_only_for_the_selected_host() {
+    let Some(bucket) = Bucket::new(State::Open).filter(|_| installed(&["curl"])) else {
+        return;
+    };
+    let captured = succeed(&mut bucket.agent("-N --host web -- ./busy spin 50"));
+    let start = "20260131T120000.000000Z.parquet";
+    bucket.plant(
+        &format!("windows/date=2026-01-31/web-[0000-1199]-{start}"),
+        "",
+    );
+    bucket.plant(&format!("windows/date=2026-01-31/web-{start}"), "");
+    for marker in [
+        "ranges/",
+        "ranges/date=2026-01-31_$folder$",
+        "ranges/_SUCCESS",
+    ] {
+        bucket.plant(marker, "");
+    }
+    bucket.gate.set(State::Watching);
+    let report = |flags: &str| {
+        let report = succeed(&mut bucket.tracer(&format!("report --json {flags} STORE")));
+        assert_eq!(count(&report, "/samples"), count(&captured, "/samples"));
+        (report.stderr, bucket.gate.requests().concat())
+    };
+    let (said, requests) = report("");
+    assert!(said.contains("passed over 1201 windows"), "{said}");
+    assert_eq!(said.matches("passed over").count(), 1, "{said}");
+    assert!(requests.contains("start-after"), "{requests}");
+    let (said, requests) = report("--where host=web,host=web-1100");
+    assert!(said.contains("passed over 2 windows"), "{said}");
+    assert!(requests.contains("%2Fweb-1100-"), "{requests}");
+    assert!(!report("--since 1h").1.contains("2026-01-31"));
+    bucket.plant("branches/empty.parquet", "");
+    assert!(
+        report("--since 1h")
+            .0
+            .contains("empty.parquet: it is damaged")
+    );
 }

@@ -1,9 +1,11 @@
 //! The agent, the store and the SQL: against the same samples in perf.data, MinIO and DuckDB.
 
+mod access;
 mod agent;
 mod bucket;
 mod damage;
 mod engine;
+mod foreign;
 mod gate;
 mod reading;
 mod replay;

@@ -9,12 +9,9 @@ use parquet::data_type::ByteArray;
 use super::decode::Cell;
 
 const MAX_TEXT: usize = 1 << 20;
-/// Any file may leave this much in memory,
-const LEAST_ALLOWANCE: usize = 32 << 20;
-/// and this much more for each of its bytes,
-const ALLOWANCE_PER_BYTE: usize = 128;
-/// up to this.
-const MOST_ALLOWANCE: usize = 512 << 20;
+/// What a file may leave in memory is the least of these: a size, and more for each of its bytes.
+/// Deep call stacks compress well, but many small files must not add up to much.
+const ALLOWANCES: [(usize, usize); 3] = [(1 << 20, 1000), (32 << 20, 128), (512 << 20, 0)];
 /// About what the tables that hold a text take for it.
 const OVERHEAD: usize = 96;
 
@@ -29,11 +26,12 @@ pub struct Texts {
 
 impl Texts {
     pub(super) fn new(file_len: usize) -> Self {
+        let allowances = ALLOWANCES.map(|(size, per_byte)| size + per_byte * file_len);
         Self {
             all: Vec::new(),
             indexes: HashMap::default(),
             json: Vec::new(),
-            allowance: MOST_ALLOWANCE.min(LEAST_ALLOWANCE + ALLOWANCE_PER_BYTE * file_len),
+            allowance: allowances.into_iter().min().unwrap_or_default(),
             kept: 0.into(),
         }
     }

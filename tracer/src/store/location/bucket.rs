@@ -16,7 +16,7 @@ use object_store::{
 use tokio::runtime;
 use ureq::http::StatusCode;
 
-use super::client::{Clients, without_secrets};
+use super::client::{Clients, is_anonymous, without_secrets};
 use super::{Creation, Listing, ReadError, Stretch, room_for};
 
 /// A large file travels in parts of this size, which bounds memory, and what a dropped connection
@@ -63,6 +63,13 @@ impl Bucket {
 
     fn key(&self, path: &str) -> Result<Key> {
         Ok(Key::parse(format!("{}/{path}", self.prefix))?)
+    }
+
+    pub fn find_keys(&self) -> Result<()> {
+        if !is_anonymous() {
+            wait(self.clients.reader.credentials().get_credential())?;
+        }
+        Ok(())
     }
 
     /// Makes one request. Returns the names, and the rest of the stretch if there is more.

@@ -73,6 +73,7 @@ impl Clients {
             retry_timeout: Duration::from_secs(180),
             backoff: BackoffConfig {
                 base: 3.0,
+                max_backoff: Duration::from_secs(5),
                 ..BackoffConfig::default()
             },
         };
@@ -91,12 +92,22 @@ fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|it| !it.is_empty())
 }
 
+/// It takes the same words as `object_store` does.
+fn is_on(name: &str) -> bool {
+    let value = setting(name).unwrap_or_default().to_ascii_lowercase();
+    ["1", "true", "on", "yes", "y"].contains(&&*value)
+}
+
+/// A public bucket is read without keys.
+pub fn is_anonymous() -> bool {
+    is_on("AWS_SKIP_SIGNATURE")
+}
+
 /// Fails where AWS's own tools would take keys from a profile. Going on to the host's role would
 /// act as someone whom the user did not choose.
 fn check_source_of_keys() -> Result<()> {
     let is_set = |name: &str| setting(name).is_some();
-    let is_on = |name| setting(name).is_some_and(|it| it.eq_ignore_ascii_case("true"));
-    if is_set("AWS_ACCESS_KEY_ID") || is_on("AWS_SKIP_SIGNATURE") {
+    if is_set("AWS_ACCESS_KEY_ID") || is_anonymous() {
         return Ok(());
     }
     if let Some(name) = ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]

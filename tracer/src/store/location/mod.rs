@@ -113,6 +113,14 @@ impl Store {
         Ok(files)
     }
 
+    /// Fails if a bucket has no keys. Requests that ran side by side would each wait to find that out.
+    pub(super) fn find_keys(&self) -> Result<()> {
+        match &self.0 {
+            Location::Folder(_) => Ok(()),
+            Location::Bucket(it) => it.find_keys(),
+        }
+    }
+
     /// Some names of a stretch, and its rest if there is more. A folder gives all its names at once.
     pub(super) fn list_page(&self, stretch: &Stretch) -> Result<(Listing, Option<Stretch>)> {
         match &self.0 {

@@ -47,6 +47,7 @@ pub fn files(store: &Store, query: &Query, progress: impl Fn(usize)) -> Result<V
     };
     let mut tasks = Vec::from_iter(Table::ALL.map(|table| start(table, None, table.name())));
     let (mut files, mut is_store) = (Vec::new(), false);
+    store.find_keys()?;
     while !tasks.is_empty() {
         let round = Vec::from_iter(tasks.drain(..tasks.len().min(4 * MAX_CONNECTIONS)));
         let mut rests = Vec::new();
