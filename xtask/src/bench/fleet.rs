@@ -11,7 +11,7 @@ use super::{Bench, measure, table};
 use crate::{debian, folders};
 
 const HOSTS: [usize; 3] = [100, 1_000, 10_000];
-const TABLES: [&str; 4] = ["branches", "ranges", "samples", "windows"];
+pub const TABLES: [&str; 4] = ["branches", "ranges", "samples", "windows"];
 /// Two executors, each a process of its own with one core.
 const CLUSTER: [&str; 10] = [
     "--master",

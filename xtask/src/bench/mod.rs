@@ -6,6 +6,7 @@ mod diff;
 mod endurance;
 mod exactness;
 mod fleet;
+mod listing;
 mod lookahead;
 mod measure;
 mod neighbour;
@@ -33,6 +34,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("endurance", endurance::run),
     ("agent", agent::run),
     ("fleet", fleet::run),
+    ("listing", listing::run),
     ("lookahead", lookahead::run),
     ("slowdown", lookahead::slowdown::run),
     ("census", lookahead::census),
