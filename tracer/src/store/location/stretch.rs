@@ -11,7 +11,7 @@
 
 use super::Listing;
 
-/// A stretch is cut in at most this many places at a time.
+/// One letter or digit gives at most this many cuts.
 const MAX_CUTS: usize = 9;
 
 /// Here a folder's name ends in `/`, which is how it sorts in a bucket.
@@ -113,8 +113,18 @@ impl Stretch {
             let cuts = cuts.filter(|cut| self.until.as_ref().is_none_or(|until| cut < until));
             Some(Vec::from_iter(cuts.take(MAX_CUTS)))
         };
-        let before = shared.checked_sub(1).filter(|at| *at >= self.prefix.len());
-        (before.and_then(cuts_at).or_else(|| cuts_at(shared))).unwrap_or_default()
+        let before = |steps| {
+            shared
+                .checked_sub(steps)
+                .filter(|at| *at >= self.prefix.len())
+        };
+        let Some(mut cuts) = before(1).and_then(cuts_at) else {
+            return cuts_at(shared).unwrap_or_default();
+        };
+        // A number goes on in the digit before, as from 099 to 100.
+        let tens = before(2).filter(|at| last.as_bytes()[*at].is_ascii_digit());
+        cuts.extend(tens.and_then(cuts_at).unwrap_or_default());
+        cuts
     }
 }
 
@@ -164,6 +174,6 @@ mod tests {
         let all = BTreeSet::from_iter((0..1000).map(|it| format!("web-{it:03}-x.parquet")));
         let (found, rounds) = list(&all);
         assert_eq!(found.len(), all.len());
-        assert!(rounds <= 20, "{rounds}");
+        assert!(rounds <= 5, "{rounds}");
     }
 }
