@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::ops::Bound;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -84,22 +84,29 @@ struct Seen {
 
 struct Server {
     endpoint: String,
-    seen: Arc<Mutex<Seen>>,
+    keys: BTreeSet<String>,
+    /// The page for each query. After the first turn, the server then takes no time from tracer.
+    pages: Mutex<BTreeMap<String, Arc<str>>>,
+    seen: Mutex<Seen>,
 }
 
 impl Server {
-    fn start(keys: BTreeSet<String>) -> Result<Self> {
+    fn start(keys: BTreeSet<String>) -> Result<Arc<Self>> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let endpoint = format!("http://{}", listener.local_addr()?);
-        let (keys, seen) = (Arc::new(keys), Arc::<Mutex<Seen>>::default());
-        let noted = seen.clone();
+        let server = Arc::new(Self {
+            endpoint: format!("http://{}", listener.local_addr()?),
+            keys,
+            pages: Mutex::default(),
+            seen: Mutex::default(),
+        });
+        let weak = Arc::downgrade(&server);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (keys, seen) = (keys.clone(), noted.clone());
-                thread::spawn(move || serve(&client, &keys, &seen));
+                let Some(server) = weak.upgrade() else { break };
+                thread::spawn(move || server.serve(&client));
             }
         });
-        Ok(Self { endpoint, seen })
+        Ok(server)
     }
 
     /// The time and the requests that the listing took. The report itself fails, for lack of files.
@@ -113,36 +120,46 @@ impl Server {
         ]);
         let start = Instant::now();
         let said = report.quiet().ignore_status().read_stderr()?;
-        let seen = std::mem::take(&mut *self.seen.lock().unwrap_or_else(PoisonError::into_inner));
+        let seen = std::mem::take(&mut *lock(&self.seen));
         let end = seen
             .first_get
             .with_context(|| format!("the listing failed: {said}"))?;
         Ok((end - start, seen.lists))
     }
+
+    fn serve(&self, mut client: &TcpStream) -> io::Result<()> {
+        client.set_nodelay(true)?;
+        let mut lines = BufReader::new(client).lines().map_while(Result::ok);
+        while let Some(request) = lines.next() {
+            lines.by_ref().find(String::is_empty);
+            let (status, body) = match request
+                .split(['?', ' '])
+                .find(|it| it.contains("list-type"))
+            {
+                Some(query) => {
+                    lock(&self.seen).lists += 1;
+                    let mut pages = lock(&self.pages);
+                    let page = pages
+                        .entry(query.into())
+                        .or_insert_with(|| list(&self.keys, query).into());
+                    (200, page.clone())
+                }
+                None => {
+                    lock(&self.seen).first_get.get_or_insert_with(Instant::now);
+                    (403, Arc::default())
+                }
+            };
+            thread::sleep(LATENCY);
+            let length = body.len();
+            let answer = format!("HTTP/1.1 {status} X\r\nContent-Length: {length}\r\n\r\n{body}");
+            client.write_all(answer.as_bytes())?;
+        }
+        Ok(())
+    }
 }
 
-fn serve(mut client: &TcpStream, keys: &BTreeSet<String>, seen: &Mutex<Seen>) -> io::Result<()> {
-    client.set_nodelay(true)?;
-    let mut lines = BufReader::new(client).lines().map_while(Result::ok);
-    while let Some(request) = lines.next() {
-        lines.by_ref().find(String::is_empty);
-        let query = request
-            .split(['?', ' '])
-            .find(|it| it.contains("list-type"));
-        let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
-        match query {
-            Some(_) => seen.lists += 1,
-            None => _ = seen.first_get.get_or_insert_with(Instant::now),
-        }
-        drop(seen);
-        thread::sleep(LATENCY);
-        let (status, body) = query.map_or((403, String::new()), |it| (200, list(keys, it)));
-        let length = body.len();
-        client.write_all(
-            format!("HTTP/1.1 {status} X\r\nContent-Length: {length}\r\n\r\n{body}").as_bytes(),
-        )?;
-    }
-    Ok(())
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Answers `ListObjectsV2` with the delimiter `/`. A page's token is the key to go on after.
