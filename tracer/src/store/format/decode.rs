@@ -25,6 +25,9 @@ const MAX_ROWS_PER_BYTE: usize = 64;
 /// Past this many rows, a file needs a byte for every few. Real counts take more than that.
 const MANY_ROWS: usize = 250_000;
 const MAX_MORE_ROWS_PER_BYTE: usize = 4;
+/// An agent's file is mostly far below these, unpacked.
+const SAFE_SIZE: i64 = 64 << 20;
+const SAFE_RATIO: i64 = 100;
 /// A footer of this size describes about a thousand row groups. Decoded, it is many times as large.
 const MAX_FOOTER: u32 = 4 << 20;
 
@@ -49,7 +52,7 @@ pub struct Rows {
     file: Arc<Bytes>,
     footer: ParquetMetaData,
     /// An agent wrote it, and its checksum is right.
-    pub is_sealed: bool,
+    is_sealed: bool,
 }
 
 impl Rows {
@@ -79,6 +82,17 @@ impl Rows {
             footer,
             is_sealed,
         })
+    }
+
+    /// Whether an agent wrote it, and it unpacks to too little to reach a limit on memory.
+    pub fn is_sure_to_read(&self) -> bool {
+        let sizes = self
+            .footer
+            .row_groups()
+            .iter()
+            .map(|it| it.total_byte_size());
+        let unpacked = sizes.fold(0, i64::saturating_add);
+        self.is_sealed && unpacked <= SAFE_RATIO * self.file.len() as i64 && unpacked <= SAFE_SIZE
     }
 
     pub fn has_column(&self, name: &str) -> bool {

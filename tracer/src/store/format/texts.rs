@@ -9,9 +9,11 @@ use parquet::data_type::ByteArray;
 use super::decode::Cell;
 
 const MAX_TEXT: usize = 1 << 20;
-/// What a file may leave in memory is the least of these: a size, and more for each of its bytes.
-/// Deep call stacks compress well, but many small files must not add up to much.
-const ALLOWANCES: [(usize, usize); 3] = [(1 << 20, 1000), (32 << 20, 128), (512 << 20, 0)];
+/// What a file may leave in memory for each of its bytes. Deep call stacks compress well, but many
+/// small files must not add up to much.
+const ALLOWANCE_PER_BYTE: usize = 1000;
+const LEAST_ALLOWANCE: usize = 1 << 20;
+const MOST_ALLOWANCE: usize = 512 << 20;
 /// About what the tables that hold a text take for it.
 const OVERHEAD: usize = 96;
 
@@ -26,12 +28,11 @@ pub struct Texts {
 
 impl Texts {
     pub(super) fn new(file_len: usize) -> Self {
-        let allowances = ALLOWANCES.map(|(size, per_byte)| size + per_byte * file_len);
         Self {
             all: Vec::new(),
             indexes: HashMap::default(),
             json: Vec::new(),
-            allowance: allowances.into_iter().min().unwrap_or_default(),
+            allowance: (ALLOWANCE_PER_BYTE * file_len).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE),
             kept: 0.into(),
         }
     }

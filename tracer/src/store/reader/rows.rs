@@ -69,8 +69,8 @@ impl<'a> RowReader<'a> {
                     return Err(damaged(anyhow!("it has no column {name}")));
                 }
             }
-            // A file that fails halfway must add nothing. Only a checksum rules that out beforehand.
-            if !rows.is_sealed || *table == Table::Windows {
+            // A file that fails halfway must add nothing. So a doubtful one gets a trial run.
+            if !rows.is_sure_to_read() || *table == Table::Windows {
                 let selected = self.read(&rows, *table, part, |_, _| Ok(()));
                 if !selected.map_err(damaged)? && *table == Table::Windows {
                     return Ok(());
