@@ -2,6 +2,7 @@
 
 use super::catalog::Catalog;
 use super::deferred::DeferredChains;
+use super::losses::Losses;
 use super::readings::Readings;
 use super::trace::Stored;
 use crate::abi::Malformed;
@@ -16,6 +17,7 @@ pub struct Current {
     /// The samples of a group's members, which follow their leader's.
     readings: Readings,
     deferred: DeferredChains,
+    losses: Losses,
     /// How many traces ended for a reason that this release does not have.
     unknown_reasons: u64,
 }
@@ -43,6 +45,12 @@ impl Current {
                     && mapping.build_id.is_none()
                 {
                     mapping.build_id = catalog.features.build_id(mapping);
+                }
+                if let Event::Loss(loss) = &mut event
+                    && !catalog.is_tracers()
+                    && !self.losses.keep_new(loss)
+                {
+                    return Ok(false);
                 }
                 self.item = Some(event.into());
                 None

@@ -77,6 +77,7 @@ mod format;
 mod framing;
 mod host;
 mod inflate;
+mod losses;
 mod open;
 mod parts;
 mod reader;

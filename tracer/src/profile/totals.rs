@@ -46,10 +46,9 @@ impl Totals {
         self.events.iter().map(|event| event.weight.samples).sum()
     }
 
-    /// How many samples were lost. perf reports a dropped sample twice, as a lost record and as a
-    /// lost sample, so the two counts are not added.
+    /// How many samples were lost. The reader of a recording has seen to it that no loss is in both counts.
     pub fn lost(&self) -> u64 {
-        self.lost_samples.max(self.lost_records)
+        self.lost_samples.saturating_add(self.lost_records)
     }
 
     /// Adds `other`. Returns the index that each of its events, and each of its counters, has here.

@@ -6,6 +6,7 @@ mod deferred;
 mod features;
 mod inputs;
 mod layouts;
+mod losses;
 mod other_tools;
 mod public;
 mod round_trip;
