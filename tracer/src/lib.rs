@@ -39,6 +39,8 @@
 
 pub mod model;
 
+#[cfg(feature = "store")]
+mod cache_limit;
 mod http;
 mod threads;
 

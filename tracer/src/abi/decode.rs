@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::attr::{Attr, AttrFlags, SampleType};
-use super::record::{Header, kind, misc};
+use super::record::{DIGEST_MARK, Header, kind, misc};
 use super::{Fields, Malformed};
 use crate::model::{
-    BuildId, Event, EventInfo, FileOffset, Inode, Loss, LossCause, Mapping, Mode, Origin, Pid,
-    RuntimeAddr, Sample, Task, TaskName, Tid, Timestamp,
+    BuildId, CodeDigest, Event, EventInfo, FileOffset, Inode, Loss, LossCause, Mapping, Mode,
+    Origin, Pid, RuntimeAddr, Sample, Task, TaskName, Tid, Timestamp,
 };
 
 /// Decodes the records of one perf event. Each method takes a whole record, header included.
@@ -142,9 +142,18 @@ fn mapping(header: Header, mut fields: Fields, time: Timestamp) -> Result<Mappin
         executable,
         path: fields.path(),
         build_id,
+        digest: digest_after_path(fields),
         inode,
         origin: Origin::Recorded,
     })
+}
+
+fn digest_after_path(mut fields: Fields) -> Option<CodeDigest> {
+    let path_words = fields.until_nul().len() as u64 / 8 + 1;
+    fields.skip_words(path_words).ok()?;
+    let [mark, contents, shape]: [u64; 3] = fields.read().ok()?;
+    let shape = shape as u32;
+    (mark == DIGEST_MARK).then_some(CodeDigest { contents, shape })
 }
 
 fn task_change(

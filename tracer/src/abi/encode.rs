@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Put;
 use super::attr::{Attr, AttrFlags, BranchSampleType, SampleType};
-use super::record::{append, context, kind, misc, mode_bits};
+use super::record::{DIGEST_MARK, append, context, kind, misc, mode_bits};
 use crate::model::{
     Event, EventInfo, Loss, LossCause, Mapping, Pid, Registers, RuntimeAddr, Sample, Task,
     Timestamp,
@@ -133,6 +133,9 @@ impl Encoder {
             let protection = libc::PROT_READ | flag(libc::PROT_EXEC, mapping.executable);
             out.put([protection, libc::MAP_PRIVATE]);
             out.put_text(mapping.path.as_os_str().as_bytes());
+            if let Some(digest) = mapping.digest {
+                out.put([DIGEST_MARK, digest.contents, digest.shape.into()]);
+            }
         })
     }
 

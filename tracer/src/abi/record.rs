@@ -6,6 +6,9 @@ use bytemuck::{Pod, Zeroable};
 use super::Put;
 use crate::model::Mode;
 
+/// In the mappings that tracer writes, this word and a digest follow the path. perf ignores them.
+pub(crate) const DIGEST_MARK: u64 = u64::from_le_bytes(*b"TRDIGEST");
+
 /// The kernel's `PERF_RECORD_*` types that tracer uses.
 #[allow(missing_docs)]
 pub mod kind {

@@ -1,95 +1,114 @@
-//! The layout of perf's build-ID cache, and the files that a recording needs to have in it.
-//!
-//! ```text
-//! usr/bin/gzip/BUILD_ID/elf      the binary; `debug` and `dwp` may be beside it
-//! .build-id/BU/ILD_ID            a link to that folder
-//! .stamp/DEVICE-INODE-STAMP/elf  a file without a build ID, which only tracer looks for
-//! ```
+//! The files that a cache or a store needs to have of a binary, and who may get them.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 use super::elf::Elf;
 use super::files::Contents;
-use super::search::{by_build_id, without_deleted_mark};
-use super::{Binary, BinaryKind, kernel};
-use crate::model::{BuildId, Mapping, Origin, Stamp};
+use super::key::Key;
+use super::search::without_deleted_mark;
+use super::{Audience, Binary, BinaryKind, BinaryRef, Catalog, Search, kernel, name_list};
+use crate::model::{Mapping, Origin, Stamp};
 use crate::pmu::vdso;
 
 /// The largest file that is saved.
 const MAX_SAVED: u64 = 4 << 30;
 
-/// The path, within the cache, that leads to the folder of the mapped file.
-pub(super) fn key_of(mapping: &Mapping) -> Option<PathBuf> {
-    if let Some(id) = mapping.build_id {
-        return Some(by_build_id(&id, ""));
-    }
-    let inode = mapping.inode?;
-    let stamp = inode.stamp().filter(|it| *it != Stamp::UNREADABLE)?;
-    let (major, minor, number) = (inode.major, inode.minor, inode.number);
-    Some(format!(".stamp/{major}.{minor}-{number}-{stamp}").into())
-}
-
-/// A file that belongs in the build-ID cache. It holds the original open, and can be sent to
-/// another thread.
+/// A file that belongs in the build-ID cache or in a store. It holds the original open, and can be
+/// sent to another thread.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct CacheFile {
     /// The path of the binary that it belongs to. Untrusted.
     pub binary: PathBuf,
-    /// The folder to make for it, relative to the cache and without `..`.
-    pub folder: PathBuf,
-    /// The path by which readers look for that folder. If it is not `folder`, it is a link.
-    pub key: PathBuf,
-    /// Its name in the folder.
+    /// Its name in the binary's folder.
     pub name: &'static str,
     /// The traced program is still appending to it, so it is best copied last.
     pub grows: bool,
-    contents: Contents,
-    /// The version that was mapped, if the file must not have changed since.
-    stamp: Option<Stamp>,
-    build_id: Option<BuildId>,
+    pub(super) key: Key,
+    source: Source,
+}
+
+/// What a [`CacheFile`] is made from.
+#[derive(Debug)]
+enum Source {
+    /// A file, and the version that it must still be.
+    File(Contents, Option<Stamp>),
+    /// The symbols of a binary whose files are private.
+    Names(BinaryRef, Search),
+    /// The kernel's symbols, as the kernel lists them.
+    Kallsyms(File),
+    /// The same, without saying where this kernel is loaded.
+    RelativeKallsyms(File),
 }
 
 impl CacheFile {
-    /// How many bytes it has, or zero if that is not known before it is read.
+    /// How many bytes a copy takes on a disk, or zero if that is not known before it is made.
     pub fn size(&self) -> u64 {
-        self.contents.len().unwrap_or(0)
+        match &self.source {
+            Source::File(contents, _) => contents.len_without_holes(),
+            _ => 0,
+        }
     }
 
     pub(super) fn is_stripped(&self) -> bool {
-        Elf::parse(self.contents.clone()).is_ok_and(|elf| !elf.has_symtab())
+        matches!(&self.source, Source::File(contents, _)
+            if Elf::parse(contents.clone()).is_ok_and(|elf| !elf.has_symtab()))
     }
 
-    /// Whether `copy` makes a new one needless. `strip` keeps the build ID, so a smaller file of
-    /// the same build does not.
+    /// Whether it is a list of names, which only tracer reads.
+    pub fn is_name_list(&self) -> bool {
+        matches!(self.source, Source::Names(..))
+    }
+
+    /// Whether `copy` makes a new one needless. `strip` changes neither the build ID nor the digest,
+    /// so a smaller file of the same build does not.
     pub fn is_saved_as(&self, copy: File) -> bool {
-        let copy = Contents::from(copy);
-        let is_same_build = |id| copy.build_id().is_some_and(|it| it.matches(&id));
-        copy.len().is_ok_and(|len| len >= self.size().max(1))
-            && self.build_id.is_none_or(is_same_build)
+        let (copy, least) = match &self.source {
+            Source::File(contents, _) => (Contents::from(copy), contents.len().unwrap_or(0)),
+            _ => (Contents::from(copy), 0),
+        };
+        copy.len().is_ok_and(|len| len >= least.max(1)) && self.is_same_build(copy)
+    }
+
+    fn is_same_build(&self, contents: Contents) -> bool {
+        let Key {
+            build_id, digest, ..
+        } = self.key;
+        let has_id = |elf: &Elf| build_id.is_none_or(|id| elf.is_build(&id));
+        !matches!(self.name, "elf" | "debug" | "vdso")
+            || build_id.is_none() && digest.is_none()
+            || Elf::parse(contents)
+                .is_ok_and(|elf| has_id(&elf) && (self.name != "elf" || elf.fits(digest)))
     }
 
     /// Writes it to an empty file. It fails if the original is no longer what was mapped.
     pub fn copy_to(&self, copy: &mut File) -> io::Result<()> {
-        if self.size() > MAX_SAVED {
+        match &self.source {
+            Source::File(contents, stamp) => self.copy_file(contents, *stamp, copy),
+            Source::Names(binary, search) => {
+                let mut catalog = Catalog::new(search.clone());
+                let id = catalog.adopt(binary);
+                name_list::write(catalog.get(id).table().map_err(io::Error::other)?, copy)
+            }
+            Source::Kallsyms(list) => io::copy(&mut rewound(list)?, copy).map(drop),
+            Source::RelativeKallsyms(list) => kernel::write_relative(rewound(list)?, copy),
+        }
+    }
+
+    fn copy_file(&self, contents: &Contents, stamp: Option<Stamp>, copy: &File) -> io::Result<()> {
+        if contents.len()? > MAX_SAVED {
             let limit = MAX_SAVED >> 30;
             return Err(io::Error::other(format!(
                 "it is past the limit of {limit} GiB"
             )));
         }
-        let Contents::File(file) = &self.contents else {
-            return copy.write_all(&self.contents.read(0, self.size())?);
-        };
-        let (mut original, before) = (&**file, Stamp::of(file));
-        original.rewind()?;
-        io::copy(&mut original.take(MAX_SAVED), copy)?;
-        let is_mapped_build = |id| self.contents.build_id().is_some_and(|it| it.matches(&id));
-        let is_intact = self.build_id.is_none_or(is_mapped_build)
-            && Stamp::of(file) == self.stamp.unwrap_or(before);
-        match is_intact || self.grows {
+        let stamp_now = || contents.file().map(Stamp::of);
+        let before = stamp.or_else(stamp_now);
+        copy_sparsely(contents, copy)?;
+        match self.grows || self.is_same_build(contents.clone()) && stamp_now() == before {
             true => Ok(()),
             false => Err(io::Error::other("it was overwritten after it ran")),
         }
@@ -97,12 +116,12 @@ impl CacheFile {
 }
 
 impl Binary {
-    /// The files that give this binary of a live capture its names, lines and code. Nothing is
-    /// downloaded for this.
-    pub fn cache_files(&self) -> Vec<CacheFile> {
+    /// The files that give this binary of a live capture its names, lines and code. In place of
+    /// those that `audience` could not read, there is a list of names. Nothing is downloaded.
+    pub fn cache_files(&self, audience: &Audience) -> Vec<CacheFile> {
         let found = self
             .mapping()
-            .and_then(|mapping| self.cache_files_of(&mapping));
+            .and_then(|mapping| self.cache_files_of(&mapping, audience));
         found.unwrap_or_default()
     }
 
@@ -116,88 +135,93 @@ impl Binary {
         own.is_some() && own.map(identity) == path.metadata().ok().map(identity)
     }
 
-    /// Writes its file, wherever that was found.
-    pub fn copy_to(&self, copy: &mut File) -> anyhow::Result<()> {
-        const PIECE: u64 = 1 << 20;
-        let contents = &self.image()?.elf.contents;
-        let size = contents.len()?;
-        for start in (0..size).step_by(PIECE as usize) {
-            copy.write_all(&contents.read(start, PIECE.min(size - start))?)?;
-        }
-        Ok(())
+    /// Whether `audience` could read its file, wherever that was found.
+    pub fn is_open_to(&self, audience: &Audience) -> bool {
+        let file = self.image().ok().and_then(|it| it.elf.contents.file());
+        file.is_none_or(|file| audience.may_read(file))
     }
 
-    fn cache_files_of(&self, mapping: &Mapping) -> Option<Vec<CacheFile>> {
-        let (key, path) = (
-            key_of(mapping)?,
-            without_deleted_mark(Path::new(self.name())),
-        );
-        let folder = mapping
-            .build_id
-            .map_or(key.clone(), |id| folder_of(path, id));
-        let file = |name, contents, build_id| CacheFile {
-            binary: path.to_owned(),
-            folder: folder.clone(),
-            key: key.clone(),
+    /// Writes its file, wherever that was found.
+    pub fn copy_to(&self, copy: &mut File) -> anyhow::Result<()> {
+        Ok(copy_sparsely(&self.image()?.elf.contents, copy)?)
+    }
+
+    fn cache_files_of(&self, mapping: &Mapping, audience: &Audience) -> Option<Vec<CacheFile>> {
+        let key = Key::of(mapping)?;
+        let entry = |name, source| CacheFile {
+            binary: without_deleted_mark(Path::new(self.name())).to_owned(),
             name,
-            grows: false,
-            contents,
-            stamp: None,
-            build_id,
+            grows: self.kind() == BinaryKind::JitDump,
+            key,
+            source,
         };
-        let mut own = match (self.kind(), &mapping.origin) {
+        let whole = |name, contents| entry(name, Source::File(contents, None));
+        let contents = match (self.kind(), &mapping.origin) {
             (_, Origin::Recorded) => return None,
             (BinaryKind::Kernel, _) => {
-                return Some(vec![file(
-                    "kallsyms",
-                    kernel::visible_kallsyms()?.into(),
-                    None,
-                )]);
+                let source = match audience {
+                    Audience::Trusted => Source::Kallsyms,
+                    _ => Source::RelativeKallsyms,
+                };
+                return Some(vec![entry("kallsyms", source(kernel::visible_kallsyms()?))]);
             }
             (BinaryKind::Vdso, _) => {
-                return Some(vec![file(
-                    "vdso",
-                    Contents::Memory(vdso::own()?),
-                    mapping.build_id,
-                )]);
+                return Some(vec![whole("vdso", Contents::Memory(vdso::own()?))]);
             }
-            (_, Origin::Opened(opened)) => {
-                file("elf", Contents::File(opened.clone()), mapping.build_id)
-            }
-            (_, Origin::Live) => file("elf", self.finder.mapped_file(mapping)?, mapping.build_id),
+            _ => self.finder.mapped_file(mapping)?,
         };
-        own.stamp = mapping.inode.and_then(|inode| inode.stamp());
-        own.grows = self.kind() == BinaryKind::JitDump;
-        let elf = Elf::parse(own.contents.clone());
-        let mut files = vec![own];
-        let Ok(elf) = elf else { return Some(files) };
+        let is_open = |it: &Contents| it.file().is_some_and(|file| audience.may_read(file));
+        let stamp = key.inode.and_then(|inode| inode.stamp());
+        let own = is_open(&contents).then(|| entry("elf", Source::File(contents.clone(), stamp)));
+        let Ok(elf) = Elf::parse(contents) else {
+            // Any other file is a program's own data, even if some of it runs.
+            let holds_code = self.kind() == BinaryKind::JitDump || self.start_in_file() != 0;
+            return Some(Vec::from_iter(own.filter(|_| holds_code)));
+        };
         let is_useful = |debug: &Elf| debug.has_dwarf() || debug.has_symtab() && !elf.has_symtab();
         let debug = (!elf.has_dwarf()).then(|| self.finder.debug_file(&elf, mapping, &is_useful));
         let debug = debug.flatten();
-        let with_dwarf = debug.as_ref().unwrap_or(&elf);
-        let package = self.finder.packages(with_dwarf, mapping).next();
-        let supplement = self.finder.local_supplement(with_dwarf, mapping);
-        files.extend(package.map(|it| file("dwp", it.contents, None)));
-        files.extend(debug.map(|it| file("debug", it.contents, it.build_id)));
-        if let Some(Elf {
-            build_id: Some(id),
-            contents,
-            ..
-        }) = supplement
-        {
-            files.push(CacheFile {
-                folder: folder_of(path, id),
-                key: by_build_id(&id, ""),
-                ..file("debug", contents, Some(id))
-            });
+        let names = || {
+            let name = match elf.has_symtab() || debug.is_some() {
+                true => name_list::NAMES,
+                false => name_list::EXPORTS,
+            };
+            entry(
+                name,
+                Source::Names(self.to_ref(), self.finder.search.clone()),
+            )
+        };
+        let Some(own) = own else {
+            return Some(vec![names()]);
+        };
+        if debug.as_ref().is_some_and(|it| !is_open(&it.contents)) {
+            return Some(vec![own, names()]);
         }
+        let with_dwarf = debug.as_ref().unwrap_or(&elf);
+        let mut packages = self.finder.packages(with_dwarf, mapping);
+        let package = packages.find(|it| is_open(&it.contents));
+        let supplement = self.finder.local_supplement(with_dwarf, mapping);
+        let supplement = supplement.filter(|it| is_open(&it.contents));
+        let mut files = vec![own];
+        files.extend(package.map(|it| whole("dwp", it.contents)));
+        files.extend(debug.clone().map(|it| whole("debug", it.contents)));
+        files.extend(supplement.and_then(|it| {
+            Some(CacheFile {
+                key: it.build_id?.into(),
+                ..whole("debug", it.contents)
+            })
+        }));
         Some(files)
     }
 }
 
-fn folder_of(path: &Path, id: BuildId) -> PathBuf {
-    let names = path
-        .components()
-        .filter(|it| matches!(it, Component::Normal(_)));
-    PathBuf::from_iter(names).join(id.to_string())
+fn rewound(mut file: &File) -> io::Result<impl Read> {
+    file.rewind().map(|()| file.take(MAX_SAVED))
+}
+
+/// Leaves a hole wherever the original has only zeros.
+fn copy_sparsely(contents: &Contents, copy: &File) -> io::Result<()> {
+    let size = contents.len()?;
+    contents.for_each_filled_block(0..size, |offset, block| copy.write_all_at(block, offset))?;
+    copy.set_len(size)
 }

@@ -1,6 +1,7 @@
 //! Gives each binary one ID, and unloads the binaries that a live capture no longer needs.
 
 use std::rc::Rc;
+use std::slice;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -11,12 +12,15 @@ use super::namesakes::FileNames;
 use super::perf_map::Source;
 use super::reference::{Description, Identity};
 use super::search::Finder;
+use super::twins::Twins;
 use super::versions::RecordingEnd;
 use super::{Binary, BinaryId, BinaryKind, BinaryRef, Notices, ProcessSerial, Search};
-use crate::model::{Mapping, Origin};
+use crate::model::{BuildId, Mapping, Mode, Origin};
 
 /// How many unused live binaries stay loaded, in case their programs run again.
 const MAX_IDLE: usize = 64;
+/// How many binaries with one build ID a new one is compared with.
+const MAX_COMPARED: usize = 64;
 
 struct Entry {
     binary: Rc<Binary>,
@@ -30,12 +34,15 @@ pub struct Catalog {
     finder: Rc<Finder>,
     entries: HashMap<BinaryId, Entry>,
     ids: HashMap<Identity, BinaryId>,
+    /// The recorded binaries that have each build ID.
+    builds: HashMap<[u8; BuildId::MAX_LEN], Vec<Identity>>,
     /// What the ID of an unloaded binary leads to.
     unloaded: Rc<Binary>,
     last_id: BinaryId,
     mappings_seen: u64,
     started: SystemTime,
     recording_end: Option<RecordingEnd>,
+    twins: Twins,
     containers: Containers,
     file_names: FileNames,
 }
@@ -56,11 +63,13 @@ impl Catalog {
             finder,
             entries: HashMap::default(),
             ids: HashMap::default(),
+            builds: HashMap::default(),
             last_id: unloaded.id(),
             unloaded: Rc::new(unloaded),
             mappings_seen: 0,
             started: SystemTime::now(),
             recording_end: None,
+            twins: Twins::default(),
             containers: Containers::default(),
             file_names: FileNames::default(),
         }
@@ -82,6 +91,7 @@ impl Catalog {
     /// Says when the recording that the next mappings come from was finished, if that is known.
     pub fn set_recording_end(&mut self, end: Option<SystemTime>) {
         self.recording_end = end.map(RecordingEnd::new);
+        self.twins.start_recording(end);
     }
 
     pub fn add_source(&self, source: Rc<dyn super::BinarySource>) {
@@ -102,6 +112,16 @@ impl Catalog {
 
     /// The binary that a mapping shows, and the name that it has in this mapping.
     pub fn intern(&mut self, mapping: &Mapping, process: ProcessSerial) -> (Rc<Binary>, Arc<str>) {
+        let is_live = !matches!(mapping.origin, Origin::Recorded);
+        let lacks_digest = !is_live && mapping.digest.is_none() && mapping.mode == Mode::User;
+        let told_apart = lacks_digest
+            .then(|| self.twins.digest_of(mapping))
+            .flatten();
+        let told_apart = told_apart.map(|digest| Mapping {
+            digest: Some(digest),
+            ..mapping.clone()
+        });
+        let mapping = told_apart.as_ref().unwrap_or(mapping);
         let mut description = Description::of(mapping, process);
         if let Identity::Path { is_outdated, .. } = &mut description.identity
             && let Some(end) = &mut self.recording_end
@@ -117,7 +137,6 @@ impl Catalog {
             description = description.of_inner(inner);
         }
         let (name, kind) = (description.name.clone(), description.kind);
-        let is_live = !matches!(mapping.origin, Origin::Recorded);
         let (pid, started) = (mapping.task.pid, self.started);
         let perf_map = || {
             (kind == BinaryKind::Generated).then(|| match is_live {
@@ -127,7 +146,11 @@ impl Catalog {
         };
         self.mappings_seen += 1;
         let (now, known_before) = (self.mappings_seen, self.entries.len());
-        let entry = self.entry(description.into(), perf_map);
+        let description = Arc::new(description);
+        if !is_live {
+            self.join_same_code(&description, slice::from_ref(mapping));
+        }
+        let entry = self.entry(description, perf_map);
         entry.last_mapped = is_live.then_some(now);
         let binary = entry.binary.clone();
         binary.add_mapping(mapping);
@@ -146,6 +169,7 @@ impl Catalog {
 
     /// The ID of the binary that `reference` describes, which is added if it is new.
     pub fn adopt(&mut self, reference: &BinaryRef) -> BinaryId {
+        self.join_same_code(&reference.description, &reference.mappings);
         let entry = self.entry(reference.description.clone(), || reference.perf_map.clone());
         for mapping in &*reference.mappings {
             entry.binary.add_mapping(mapping);
@@ -167,6 +191,36 @@ impl Catalog {
             in_use.push(entry.binary.clone());
         }
         self.unload_idle();
+    }
+
+    /// One input can give a build's digest and another only its ID. They show the same binary if
+    /// the file that is found by the ID has that digest.
+    fn join_same_code(&mut self, new: &Arc<Description>, mappings: &[Mapping]) {
+        let Identity::Build { id, .. } = new.identity else {
+            return;
+        };
+        if self.ids.contains_key(&new.identity) {
+            return;
+        }
+        let known = self.builds.entry(id).or_default();
+        let others = known
+            .iter()
+            .filter_map(|it| self.entries.get(self.ids.get(it)?));
+        let mut others = others.map(|it| &it.binary);
+        let candidate = Binary::new(BinaryId(0), new.clone(), None, self.finder.clone());
+        mappings.iter().for_each(|it| candidate.add_mapping(it));
+        let same = others.find(|other| {
+            other.description.digest.is_some() != new.digest.is_some()
+                && other
+                    .digest()
+                    .is_some_and(|it| candidate.digest() == Some(it))
+        });
+        if let Some(same) = same.map(|it| it.id()) {
+            self.ids.insert(new.identity.clone(), same);
+        }
+        if known.len() < MAX_COMPARED {
+            known.push(new.identity.clone());
+        }
     }
 
     fn entry(

@@ -59,14 +59,16 @@ impl Finder {
             paths.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
         }
         let crc = link.and_then(|(_, rest)| rest.last_chunk().copied().map(u32::from_le_bytes));
+        let has_crc = |debug: &Elf| crc.is_some() && debug.contents.crc32().ok() == crc;
         let belongs = |debug: &Elf| match elf.build_id {
-            Some(id) => debug.is_build(&id),
-            None => crc.is_some() && debug.contents.crc32().ok() == crc,
+            Some(id) => debug.is_build(&id) && elf.is_described_by(debug),
+            None => has_crc(debug),
         };
         let by_id = elf.build_id.into_iter().flat_map(|id| self.builds(id));
         let saved = self
             .saved(mapping, "debug")
-            .filter_map(|it| Elf::parse(it.into()).ok());
+            .chain(self.saved_exactly(mapping, "elf"));
+        let saved = saved.filter_map(|it| Elf::parse(it.into()).ok());
         let by_path = paths.iter().flat_map(|path| {
             self.open_everywhere(path, mapping)
                 .map(move |debug| (path, debug))
@@ -82,10 +84,16 @@ impl Finder {
             ));
             None
         });
-        let found = by_id
-            .chain(saved.filter(belongs))
-            .chain(by_path)
-            .find(is_useful);
+        let others = saved.chain(by_id).filter(|it| is_useful(it) && belongs(it));
+        let mut candidates = others.chain(by_path.filter(is_useful));
+        let found = candidates.next().map(|first| {
+            // Debug files hold no code, so only the link's checksum tells apart those that agree in
+            // build ID and shape. Packaging tools outdate it, so it cannot be demanded.
+            let is_settled = first.has_code() || crc.is_none() || elf.build_id.is_none();
+            let is_rival = |it: &Elf| it.contents.path() != first.contents.path();
+            let rival = (!is_settled).then(|| candidates.filter(is_rival).find(has_crc));
+            rival.flatten().unwrap_or(first)
+        });
         if found.is_none() {
             self.notices.blame_descriptor_limit();
         }
@@ -94,7 +102,8 @@ impl Finder {
 
     /// The debug file of `elf` from a debuginfod server.
     pub fn downloaded_debug_file(&self, elf: &Elf, mapping: &Mapping) -> Option<Elf> {
-        self.download(elf.build_id?, Artifact::DebugInfo, &mapping.path)
+        let debug = self.download(elf.build_id?, Artifact::DebugInfo, &mapping.path);
+        debug.filter(|debug| elf.is_described_by(debug))
     }
 
     /// The file that holds the DWARF which `debug` shares with others, as `dwz` leaves it. If one

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::Mode;
+use nix::unistd::{Whence, lseek};
 
 use crate::build_id;
 use crate::model::{BuildId, Pid};
@@ -124,7 +126,7 @@ impl Contents {
         build_id::of_elf(&|offset, size| self.read(offset, size as u64).ok())
     }
 
-    fn file(&self) -> Option<&File> {
+    pub fn file(&self) -> Option<&File> {
         match self {
             Self::File(file) | Self::Tail(file, _) => Some(file),
             Self::Memory(_) | Self::Unpacked(_) => None,
@@ -164,6 +166,59 @@ impl Contents {
             Self::Unpacked(all) => bytes.extend(&all[offset as usize..][..size as usize]),
         }
         Ok(bytes)
+    }
+
+    /// The next stretch from `offset` on that is no hole. It is empty if there is none.
+    fn next_data(&self, offset: u64) -> Range<u64> {
+        let Self::File(file) = self else {
+            return offset..u64::MAX;
+        };
+        let seek = |from: u64, whence| lseek(file, from as i64, whence).map(|to| to as u64);
+        match seek(offset, Whence::SeekData) {
+            Ok(start) => start..seek(start, Whence::SeekHole).unwrap_or(u64::MAX),
+            Err(Errno::ENXIO) => u64::MAX..u64::MAX,
+            Err(_) => offset..u64::MAX,
+        }
+    }
+
+    /// How many bytes it has outside its holes.
+    pub fn len_without_holes(&self) -> u64 {
+        let (len, mut sum, mut offset) = (self.len().unwrap_or(0), 0, 0);
+        while let data = self.next_data(offset)
+            && data.start < len.min(data.end)
+        {
+            offset = data.end.min(len);
+            sum += offset - data.start;
+        }
+        sum
+    }
+
+    /// Splits a range into blocks, and calls `each` with the offset and the bytes of those that are
+    /// not all zeros. Holes are not read, and make no difference to the calls.
+    pub fn for_each_filled_block(
+        &self,
+        range: Range<u64>,
+        mut each: impl FnMut(u64, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        /// Digests depend on this size.
+        const BLOCK: u64 = 64 << 10;
+        static ZEROS: [u8; BLOCK as usize] = [0; _];
+        let (mut offset, mut data) = (range.start, 0..0);
+        while offset < range.end {
+            if offset >= data.end {
+                data = self.next_data(offset);
+                if data.start >= range.end {
+                    break;
+                }
+                offset += data.start.saturating_sub(offset) / BLOCK * BLOCK;
+            }
+            let block = self.read(offset, BLOCK.min(range.end - offset))?;
+            if block != ZEROS[..block.len()] {
+                each(offset, &block)?;
+            }
+            offset += block.len() as u64;
+        }
+        Ok(())
     }
 
     /// The checksum that `.gnu_debuglink` holds.

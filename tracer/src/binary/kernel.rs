@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use foldhash::HashMap;
@@ -40,8 +40,28 @@ pub(super) fn symbols(
     })
 }
 
+/// The symbol that the kernel's places count from. The stores of tracer's first release do not say
+/// when that is `_stext`, but the list of symbols that they saved then has no `_text`.
+pub(super) fn anchor_of<'a>(kernel: &'a Description, finder: &Finder) -> Option<&'a str> {
+    let anchor = kernel.anchor.as_deref()?;
+    let lacks_text = || {
+        let id = kernel.build_id?;
+        let mut lists = finder.cached(&id, "kallsyms");
+        let list = lists.find_map(|path| files::open(&path).ok())?;
+        let lines = BufReader::new(list.take(MAX_KALLSYMS)).lines();
+        let at_start = |line: &String| line.starts_with("0000000000000000 ");
+        let first = Vec::from_iter(lines.map_while(Result::ok).take_while(at_start));
+        let has = |name| first.iter().any(|line| line.ends_with(name));
+        Some(has(" _stext") && !has(" _text"))
+    };
+    match anchor == "_text" && lacks_text() == Some(true) {
+        true => Some("_stext"),
+        false => Some(anchor),
+    }
+}
+
 fn recorded_kernel_symbols(kernel: &Description, finder: &Finder) -> Result<SymbolTable, Miss> {
-    let anchor = kernel.anchor.as_deref().ok_or(Miss::Restricted)?;
+    let anchor = anchor_of(kernel, finder).ok_or(Miss::Restricted)?;
     let id = kernel.build_id.ok_or(Miss::NoFile)?;
     let cached = finder.cached(&id, "kallsyms").find(|path| path.exists());
     let cached = cached.ok_or(Miss::NoFile);
@@ -101,6 +121,23 @@ pub(super) fn visible_kallsyms() -> Option<fs::File> {
     let mut lines = BufReader::new(&file).lines().map_while(Result::ok);
     let first_function = lines.find(|line| line.contains(" T "))?;
     (!first_function.trim_start_matches('0').starts_with(' ')).then_some(file)
+}
+
+/// Writes the kernel's functions with their distances from the first of them, which is its anchor.
+pub(super) fn write_relative(list: impl Read, copy: impl Write) -> io::Result<()> {
+    let (mut copy, mut base) = (BufWriter::new(copy), None);
+    for line in BufReader::new(list).lines() {
+        let line = line?;
+        // A module's symbols have a fourth field.
+        if let [address, kind @ ("T" | "t" | "W" | "w"), name] =
+            Vec::from_iter(line.split_ascii_whitespace())[..]
+            && let Ok(address) = u64::from_str_radix(address, 16)
+            && let Some(distance) = address.checked_sub(*base.get_or_insert(address))
+        {
+            writeln!(copy, "{distance:016x} {kind} {name}")?;
+        }
+    }
+    copy.flush()
 }
 
 /// Whether the running kernel is this build.
@@ -227,5 +264,41 @@ impl Modules {
             *parts = read(Path::new(KALLSYMS), |module| !module.is_empty())?;
         }
         parts.remove(name).ok_or(Miss::NoSymbol)?.into_table(base)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binary::{BinaryRef, Catalog, Search};
+
+    #[test]
+    fn a_relative_list_hides_where_the_kernel_is() {
+        let list = "0000000000001000 A percpu\nffffffff9a000000 T _text\nffffffff9a000040 t f\n\
+                    ffffffff9b000000 D data\nffffffffc0001000 t g\t[module]\n";
+        let mut copy = Vec::new();
+        write_relative(list.as_bytes(), &mut copy).unwrap();
+        assert_eq!(copy, b"0000000000000000 T _text\n0000000000000040 t f\n");
+    }
+
+    #[test]
+    fn a_stored_kernel_without_text_keeps_its_anchor_and_its_names() {
+        let cache = tempfile::tempdir().unwrap();
+        let folder = cache.path().join(".build-id/ab/cd");
+        fs::create_dir_all(&folder).unwrap();
+        let list = "ffff800080010000 t first\nffff800080010000 T _stext\nffff800080010040 t f\n";
+        let copy = fs::File::create(folder.join("kallsyms")).unwrap();
+        write_relative(list.as_bytes(), copy).unwrap();
+        // The first release wrote the second of these paths for such a kernel.
+        for path in ["[kernel.kallsyms]_stext", "[kernel.kallsyms]"] {
+            let mut catalog = Catalog::new(Search {
+                build_id_cache: Some(cache.path().into()),
+                ..Search::default()
+            });
+            let id = catalog.adopt(&BinaryRef::stored(path, Some("abcd")));
+            let kernel = catalog.get(id);
+            assert_eq!(kernel.symbol(FileOffset(0x44)).unwrap().name, "f");
+            assert_eq!(kernel.stored_path(), path);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::image::Image;
 use super::table::SymbolTable;
-use super::{Binary, BinaryKind, Miss, embedded, kernel};
+use super::{Binary, BinaryKind, Miss, embedded, kernel, name_list, twins};
 use crate::model::{Mapping, Origin};
 
 impl Binary {
@@ -27,8 +27,8 @@ impl Binary {
     fn find_image(&self, mapping: &Mapping) -> Result<Image, Miss> {
         let (finder, description) = (&self.finder, &self.description);
         let vmlinux = || {
-            let anchor = description.anchor.as_deref()?;
-            Image::of_kernel(finder.vmlinux(description.build_id?)?, mapping, anchor)
+            let elf = finder.vmlinux(description.build_id?)?;
+            Image::of_kernel(elf, mapping, kernel::anchor_of(description, finder)?)
         };
         Ok(match self.kind() {
             BinaryKind::File if description.start != 0 => {
@@ -37,7 +37,16 @@ impl Binary {
                 Image::new(inner.ok_or(Miss::NoFile)?, mapping)
             }
             BinaryKind::File => {
-                Image::new(finder.binary(mapping, description.is_outdated())?, mapping)
+                let elf = finder.binary(mapping, description.is_outdated())?;
+                if twins::contradicts(&elf, &self.witnesses.borrow()) {
+                    finder.notices.tell(format!(
+                        "no symbols for {}: other code than the file's ran under its build ID; \
+                         select one version with --where or --since, and give its file to --symfs",
+                        self.name()
+                    ));
+                    return Err(Miss::WrongBuild);
+                }
+                Image::new(elf, mapping)
             }
             BinaryKind::Vdso => Image::new(finder.vdso(mapping)?, mapping),
             BinaryKind::Kernel => vmlinux().ok_or(Miss::NoCode)?,
@@ -62,8 +71,17 @@ impl Binary {
 
     /// The outer error is not final, since a later mapping may yet lead to the file.
     pub(super) fn read_table(&self) -> Result<Result<SymbolTable, Miss>, Miss> {
+        let listed = || {
+            let mapping = self.mapping().filter(|_| self.kind() == BinaryKind::File)?;
+            let is_recorded = matches!(mapping.origin, Origin::Recorded);
+            is_recorded.then(|| name_list::find(&mapping, &self.finder).map(name_list::read))?
+        };
         match self.image() {
-            Ok(image) => Ok(Ok(image.symbols(&self.finder))),
+            Ok(image) => {
+                let table = image.symbols(&self.finder);
+                let is_poor = image.lacks_names.get() || !image.elf.has_code();
+                Ok(Ok(is_poor.then(listed).flatten().unwrap_or(table)))
+            }
             Err(_) if self.is_kernel() => {
                 let mappings = self.mappings.borrow();
                 let live = mappings
@@ -71,7 +89,7 @@ impl Binary {
                     .filter(|it| !matches!(it.origin, Origin::Recorded));
                 Ok(kernel::symbols(&self.description, live, &self.finder))
             }
-            Err(miss) => Err(miss),
+            Err(miss) => listed().map(Ok).ok_or(miss),
         }
     }
 }

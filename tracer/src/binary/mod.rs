@@ -2,8 +2,10 @@
 //!
 //! A [`Binary`] is one build of one file. It reads nothing before a question needs it.
 
+mod audience;
 mod background;
 mod cache;
+mod cache_layout;
 mod catalog;
 mod debug_files;
 mod debuginfod;
@@ -20,8 +22,10 @@ mod inline_stack;
 mod inlined;
 mod jitdump;
 pub(crate) mod kernel;
+mod key;
 mod loading;
 mod miss;
+mod name_list;
 mod name_path;
 mod namesakes;
 mod notices;
@@ -34,6 +38,7 @@ mod split_dwarf;
 mod stored;
 mod symfs;
 mod table;
+mod twins;
 mod versions;
 
 use std::cell::{Cell, OnceCell, RefCell, RefMut};
@@ -52,8 +57,10 @@ use reference::Description;
 use search::Finder;
 use table::SymbolTable;
 
+pub use audience::Audience;
 pub use background::NameReader;
 pub use cache::CacheFile;
+pub use cache_layout::CachePaths;
 pub(crate) use catalog::Catalog;
 pub use debuginfod::{Debuginfod, Download};
 pub(crate) use dwarf::PagedDwarf;
@@ -61,7 +68,7 @@ pub use dwarf::{Dwarf, DwarfReader, Frame};
 pub use elf::Segment;
 pub use files::open as open_regular;
 pub use identify::identify;
-pub(crate) use identify::segments_of;
+pub(crate) use identify::{digest_at, digest_of_mapped, give_own_id, segments_of};
 pub use inline_stack::{InlineFrame, InlineStacks};
 pub use miss::Miss;
 pub(crate) use name_path::{NamePattern, plain_parts};
@@ -105,6 +112,8 @@ pub struct Binary {
     /// How many of `mappings` have been tried in vain.
     failures: Cell<usize>,
     last_failure: Cell<Miss>,
+    /// Branches that its file must have.
+    witnesses: RefCell<Vec<twins::Witness>>,
     image: OnceCell<Image>,
     table: OnceCell<Result<SymbolTable, Miss>>,
     deferral: Cell<Deferral>,
@@ -138,6 +147,7 @@ impl Binary {
             mappings: RefCell::default(),
             failures: Cell::new(0),
             last_failure: Cell::new(Miss::NoCode),
+            witnesses: RefCell::default(),
             image: OnceCell::new(),
             table: OnceCell::new(),
             deferral: Cell::default(),

@@ -1,7 +1,7 @@
 //! Tells apart binaries that share a file name, and functions that a JIT compiled more than once.
 //!
 //! The first are written `app@1f0c93ab`, by the start of the build ID, or `app@2` if there is none.
-//! The second are written `fib#2`. A name that nothing shares gets no mark.
+//! Those that share a build ID too go by their digests. The second are written `fib#2`. A name that nothing shares gets no mark.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -26,6 +26,8 @@ pub struct FileNames(HashMap<String, Weak<Cell<u32>>>);
 pub struct Namesake {
     count: Rc<Cell<u32>>,
     number: u32,
+    /// Shared by the binaries that have both its file name and its build ID.
+    twins: Rc<Cell<u32>>,
 }
 
 /// The number of each generated function among those of its name, if there are several.
@@ -36,15 +38,24 @@ impl FileNames {
         if matches!(description.kind, BinaryKind::Generated | BinaryKind::Vdso) {
             return Namesake::default();
         }
-        let known = self.0.entry(description.short_name().to_owned());
-        let known = known.or_default();
-        let count = known.upgrade().unwrap_or_default();
-        *known = Rc::downgrade(&count);
-        count.update(|it| it + 1);
+        let name = description.short_name();
+        let count = self.count(name.to_owned());
+        let twins = description
+            .build_id
+            .map(|id| self.count(format!("{name}/{id}")));
         Namesake {
             number: count.get(),
             count,
+            twins: twins.unwrap_or_default(),
         }
+    }
+
+    fn count(&mut self, name: String) -> Rc<Cell<u32>> {
+        let known = self.0.entry(name).or_default();
+        let count = known.upgrade().unwrap_or_default();
+        *known = Rc::downgrade(&count);
+        count.update(|it| it + 1);
+        count
     }
 
     pub fn forget_unused(&mut self) {
@@ -60,12 +71,20 @@ pub fn split_compilation(text: &str) -> (&str, Option<u32>) {
 }
 
 impl Binary {
-    /// If another binary has the same file name, this one's build ID or else its number.
+    /// If another binary has the same file name, this one's build ID, digest or number: the first
+    /// that tells them apart.
     pub fn build(&self) -> Option<String> {
-        let Namesake { count, number } = &self.namesake;
-        (Rc::strong_count(count) > 1).then(|| match self.build_id() {
-            Some(id) => id.to_string(),
-            None => number.to_string(),
+        let Namesake {
+            count,
+            number,
+            twins,
+        } = &self.namesake;
+        let digest = self.description.digest;
+        let digest = digest.filter(|_| Rc::strong_count(twins) > 1);
+        (Rc::strong_count(count) > 1).then(|| match (digest, self.build_id()) {
+            (Some(digest), _) => digest.to_string(),
+            (_, Some(id)) => id.to_string(),
+            _ => number.to_string(),
         })
     }
 
@@ -79,7 +98,8 @@ impl Binary {
     pub(crate) fn is_build(&self, typed: &str) -> bool {
         match self.build_id() {
             Some(id) => {
-                typed.len() >= LEAST_DIGITS && id.to_string().starts_with(&typed.to_lowercase())
+                let mut marks = self.build().into_iter().chain([id.to_string()]);
+                typed.len() >= LEAST_DIGITS && marks.any(|it| it.starts_with(&typed.to_lowercase()))
             }
             None => typed.parse() == Ok(self.namesake.number),
         }

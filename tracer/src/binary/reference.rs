@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::embedded::Embedded;
 use super::{jitdump, perf_map};
-use crate::model::{BuildId, Inode, KERNEL_DSO, Mapping, Origin, Pid, Stamp};
+use crate::model::{BuildId, CodeDigest, Inode, KERNEL_DSO, Mapping, Origin, Pid, Stamp};
 
 /// What sort of code a binary holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,9 +97,10 @@ pub enum Identity {
         /// Padded with zeros, as older perf stores it.
         id: [u8; BuildId::MAX_LEN],
         anchor: Option<String>,
+        digest: Option<CodeDigest>,
     },
     /// One version of a file that has no build ID.
-    Stamped(Inode),
+    Stamped(Inode, Option<CodeDigest>),
     /// An open file with neither a build ID nor a stamp, by the address of its shared handle. The
     /// binary holds that handle, so the address is not reused.
     Handle(usize),
@@ -124,6 +125,7 @@ pub struct Description {
     pub identity: Identity,
     pub name: Arc<str>,
     pub build_id: Option<BuildId>,
+    pub digest: Option<CodeDigest>,
     pub kind: BinaryKind,
     /// The symbol that the kernel's offsets count from. `None` for any other binary, and for a
     /// kernel that hid its addresses.
@@ -141,7 +143,7 @@ impl Description {
                 (BinaryKind::Kernel, KERNEL_DSO.into())
             }
             path if pid == Pid::KERNEL => (BinaryKind::Module, path.into()),
-            path if mapping.build_id.is_none() && perf_map::is_anonymous(path) => {
+            path if !mapping.is_elf() && perf_map::is_anonymous(path) => {
                 (BinaryKind::Generated, perf_map::path_of(pid).into())
             }
             path @ "[vdso]" => (BinaryKind::Vdso, path.into()),
@@ -162,13 +164,14 @@ impl Description {
             (BinaryKind::Vdso, ..) if mapping.range.start.0 >> 32 == 0 => {
                 Identity::of_path("[vdso32]", None)
             }
-            (_, Some(id), _) => Identity::of_build(id, anchor.clone()),
+            (_, Some(id), _) => Identity::of_build(id, anchor.clone(), mapping.digest),
             (_, None, _) => Identity::without_build_id(mapping, &path),
         };
         Self {
             identity,
             name,
             build_id: mapping.build_id,
+            digest: mapping.digest,
             kind,
             anchor,
             start: 0,
@@ -180,6 +183,7 @@ impl Description {
         Self {
             identity: Identity::Inside(self.identity.into(), start),
             build_id,
+            digest: None,
             start,
             ..self
         }
@@ -192,6 +196,7 @@ impl Description {
             identity: Identity::of_path(NAME, None),
             name: NAME.into(),
             build_id: None,
+            digest: None,
             kind: BinaryKind::File,
             anchor: None,
             start: 0,
@@ -215,10 +220,10 @@ impl Description {
 }
 
 impl Identity {
-    fn of_build(build_id: BuildId, anchor: Option<String>) -> Self {
+    fn of_build(build_id: BuildId, anchor: Option<String>, digest: Option<CodeDigest>) -> Self {
         let mut id = [0; BuildId::MAX_LEN];
         id[..build_id.as_bytes().len()].copy_from_slice(build_id.as_bytes());
-        Self::Build { id, anchor }
+        Self::Build { id, anchor, digest }
     }
 
     fn of_path(path: &str, inode: Option<Inode>) -> Self {
@@ -239,6 +244,7 @@ impl Identity {
                     ..inode
                 }
                 .with_stamp(stamp),
+                mapping.digest,
             ),
             (_, Origin::Opened(file)) => Self::Handle(Arc::as_ptr(file).addr()),
             _ => Self::of_path(path, mapping.inode),

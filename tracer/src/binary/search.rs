@@ -12,10 +12,11 @@ use std::sync::Arc;
 use super::debuginfod::{Artifact, Debuginfod};
 use super::elf::Elf;
 use super::files::{self, Contents, Root};
+use super::key::Key;
 use super::notices::Notices;
 use super::symfs::BuildIndex;
 use super::versions::{self, Version};
-use super::{BinarySource, Miss, cache, kernel, stored};
+use super::{BinarySource, Miss, kernel, name_list, stored};
 use crate::model::{Arch, BuildId, Mapping, Origin, Stamp};
 use crate::pmu::vdso;
 
@@ -97,28 +98,52 @@ impl Finder {
         self.search.build_id_cache.iter().chain(others)
     }
 
-    /// The paths of `name` under a key of the build-ID cache, in each cache and then in each store.
-    fn paths_under(&self, key: PathBuf, name: &str) -> impl Iterator<Item = PathBuf> {
-        let (id, path) = (stored::id_of_key(&key), key.join(name));
+    /// The paths of `name` under a key, in each cache and then in each store.
+    fn paths_under(&self, key: Key, name: &str) -> impl Iterator<Item = PathBuf> {
+        let shared = key.digest.is_none().then(|| key.shared_link());
+        let (id, links) = (key.to_string(), [Some(key.own_link()), shared]);
         let sources = self.sources.borrow().clone().into_iter();
         let stored = sources.filter_map(move |source| {
             let file = stored::find(&*source, &id, name);
             file.inspect_err(|error| self.notices.tell_missing(format!("{error:#}")))
                 .ok()?
         });
-        let cached = self.caches().map(move |cache| cache.join(&path));
+        let cached = self.caches().flat_map(move |cache| {
+            let links = links.clone().into_iter().flatten();
+            links.map(move |link| cache.join(link).join(name))
+        });
         cached.chain(stored)
     }
 
     /// The paths that a build's file called `name` may be saved at.
     pub fn cached(&self, id: &BuildId, name: &str) -> impl Iterator<Item = PathBuf> {
-        self.paths_under(by_build_id(id, ""), name)
+        self.paths_under((*id).into(), name)
     }
 
-    /// The files called `name` that were saved for this mapping.
+    /// The files called `name` that were saved for this mapping, and then those that were saved
+    /// without a digest. The latter may be of other code.
     pub fn saved(&self, mapping: &Mapping, name: &str) -> impl Iterator<Item = File> {
-        let keys = cache::key_of(mapping).into_iter();
-        let paths = keys.flat_map(move |key| self.paths_under(key, name));
+        let key = Key::of(mapping).filter(|key| key.digest.is_some());
+        let others = self.files_under(key.map(Key::without_digest), name);
+        self.saved_exactly(mapping, name).chain(others)
+    }
+
+    /// The files called `name` that were saved under this mapping's own key.
+    pub fn saved_exactly(&self, mapping: &Mapping, name: &str) -> impl Iterator<Item = File> {
+        self.files_under(Key::of(mapping), name)
+    }
+
+    /// The saved ELF files that may have the mapping's code or its names.
+    pub fn saved_builds(&self, mapping: &Mapping) -> impl Iterator<Item = Elf> {
+        let files = ["elf", "debug"].into_iter();
+        let files = files.flat_map(|name| self.saved_exactly(mapping, name));
+        files.filter_map(|file| Elf::parse(file.into()).ok())
+    }
+
+    fn files_under(&self, key: Option<Key>, name: &str) -> impl Iterator<Item = File> {
+        let paths = key
+            .into_iter()
+            .flat_map(move |key| self.paths_under(key, name));
         paths.filter_map(|path| files::open(&path).ok())
     }
 
@@ -138,13 +163,16 @@ impl Finder {
                 .flat_map(|it| it.cached(id)),
         );
         // Making the index reads every file of the folder, so that comes last.
-        let renamed = self.search.symfs.iter().flat_map(move |symfs| {
+        Self::builds_at(paths.into_iter().chain(self.in_symfs(id)), id)
+    }
+
+    fn in_symfs(&self, id: BuildId) -> impl Iterator<Item = PathBuf> {
+        self.search.symfs.iter().flat_map(move |symfs| {
             let index = self
                 .symfs_index
                 .get_or_init(|| BuildIndex::of(symfs, &self.notices));
             index.paths_of(id)
-        });
-        Self::builds_at(paths.into_iter().chain(renamed), id)
+        })
     }
 
     fn builds_at(
@@ -203,7 +231,14 @@ impl Finder {
             }
         };
         found.map_err(|(miss, why)| {
-            let message = format!("no symbols for {}: {why}", mapping.path.display());
+            let path = mapping.path.display();
+            let message = match name_list::find(mapping, self) {
+                Some(_) => format!(
+                    "only the names of {path} were saved, since it was private on its host; for \
+                     its code and lines, put the file in a folder for --symfs"
+                ),
+                None => format!("no symbols for {path}: {why}"),
+            };
             match miss {
                 Miss::NoFile => self.notices.tell_missing(message),
                 _ => self.notices.tell(message),
@@ -218,7 +253,9 @@ impl Finder {
         let overwritten = || (Miss::WrongBuild, "it was overwritten after it ran".into());
         let parsed = Elf::parse(Contents::File(file.clone()));
         if let Some(id) = mapping.build_id {
-            let unchanged = parsed.ok().filter(|elf| elf.is_build(&id));
+            let unchanged = parsed
+                .ok()
+                .filter(|elf| elf.is_build(&id) && elf.fits(mapping.digest));
             let copy = || self.with_build_id(mapping, id).ok();
             return unchanged.or_else(copy).ok_or_else(overwritten);
         }
@@ -236,9 +273,19 @@ impl Finder {
         );
         let mut debug_only = None;
         let path = without_deleted_mark(&mapping.path);
+        let is_in_doubt = |elf: &Elf| {
+            let is_recorded = matches!(mapping.origin, Origin::Recorded);
+            is_recorded && mapping.digest.is_none() && elf.has_shared_id()
+        };
+        let chosen = || self.chosen_by_user(id, path);
         for path in self.local_paths(path) {
             let file = self.open_here(&path, mapping).map_err(Into::into);
             match file.and_then(|file| Elf::parse(file.into())) {
+                Ok(elf) if elf.is_build(&id) && !elf.fits(mapping.digest) => {
+                    let why = format!("{} has its build ID, but other code{hint}", path.display());
+                    failure = (Miss::WrongBuild, why);
+                }
+                Ok(elf) if elf.is_build(&id) && is_in_doubt(&elf) => return chosen(),
                 Ok(elf) if elf.is_build(&id) && elf.has_code() => return Ok(elf),
                 Ok(elf) if elf.is_build(&id) => debug_only = Some(elf),
                 Ok(Elf { build_id, .. }) => {
@@ -253,23 +300,56 @@ impl Finder {
                 Err(error) => failure = unreadable(&path, &error).unwrap_or(failure),
             }
         }
-        let running = held_by_process(mapping, path).filter(|elf| elf.is_build(&id));
+        let by_id = std::iter::once_with(|| self.builds(id)).flatten();
+        let running = held_by_process(mapping, path);
         let downloaded = std::iter::once_with(|| self.download(id, Artifact::Executable, path));
-        for elf in self.builds(id).chain(running).chain(downloaded.flatten()) {
+        let saved = mapping
+            .digest
+            .iter()
+            .flat_map(|_| self.saved_builds(mapping));
+        let found = saved
+            .chain(by_id)
+            .chain(running)
+            .chain(downloaded.flatten());
+        for elf in found.filter(|elf| elf.is_build(&id) && elf.fits(mapping.digest)) {
+            if is_in_doubt(&elf) {
+                return chosen();
+            }
             if elf.has_code() {
                 return Ok(elf);
             }
             debug_only.get_or_insert(elf);
         }
         let downloaded = || self.download(id, Artifact::DebugInfo, path);
-        debug_only.or_else(downloaded).ok_or(failure)
+        let debug_only = debug_only.or_else(downloaded);
+        debug_only
+            .filter(|it| it.fits(mapping.digest))
+            .ok_or(failure)
+    }
+
+    /// Without a digest, only the user can say which of BOLT's results with this ID ran at `path`.
+    fn chosen_by_user(&self, id: BuildId, path: &Path) -> Result<Elf, Failure> {
+        let named = self.local_paths(path).into_iter().filter(|it| it != path);
+        let named = self.search.files.iter().cloned().chain(named);
+        let only_other = || {
+            let mut others = Self::builds_at(self.in_symfs(id), id).filter(Elf::has_code);
+            let first = others.next()?;
+            others
+                .all(|it| it.digest() == first.digest())
+                .then_some(first)
+        };
+        let why = "BOLT gives its build ID to all results for one program, and nothing says which \
+                   of them ran; put that one in a folder for --symfs";
+        let chosen = Self::builds_at(named, id).next().or_else(only_other);
+        chosen.ok_or((Miss::WrongBuild, why.into()))
     }
 
     /// Finds a recorded file by its path, and refuses one that is known to have changed.
     fn without_build_id(&self, mapping: &Mapping, is_outdated: bool) -> Result<Elf, Failure> {
         if let Some(elf) = self
             .saved(mapping, "elf")
-            .find_map(|it| Elf::parse(it.into()).ok())
+            .filter_map(|it| Elf::parse(it.into()).ok())
+            .find(|elf| elf.fits(mapping.digest))
         {
             return Ok(elf);
         }
@@ -285,7 +365,13 @@ impl Finder {
         for path in given.cloned().chain(self.local_paths(&mapping.path)) {
             let found = files::open(&path).map_err(Into::into).and_then(|file| {
                 let version = versions::compare(&file, &path, mapping, is_outdated);
-                Ok((Elf::parse(file.into())?, version))
+                let elf = Elf::parse(file.into())?;
+                let version = match (version, mapping.digest) {
+                    _ if !elf.fits(mapping.digest) => Version::Changed,
+                    (Version::Unknown, Some(_)) => Version::Same,
+                    _ => version,
+                };
+                Ok((elf, version))
             });
             match found {
                 Ok((elf, Version::Same)) => return Ok(elf),

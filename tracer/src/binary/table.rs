@@ -239,6 +239,12 @@ impl SymbolTable {
         })
     }
 
+    /// The offsets, the binding and the linkage name of every symbol.
+    pub fn entries(&self) -> impl Iterator<Item = (Range<u64>, Binding, Cow<'_, [u8]>)> {
+        let entries = self.entries.iter().filter(|entry| entry.start < entry.end);
+        entries.map(|it| (it.start..it.end, it.binding, self.name(it, &self.listed)))
+    }
+
     /// Chooses among the aliases of an entry as perf does, so that both show the same name.
     fn best_name(&self, index: usize) -> Cow<'_, [u8]> {
         let declared = |entry: &Entry| (entry.start, entry.sized, entry.binding);

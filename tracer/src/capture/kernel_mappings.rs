@@ -28,6 +28,7 @@ pub fn all() -> Vec<Event> {
             executable: true,
             path: path.into(),
             build_id: build_id::in_notes_file(notes),
+            digest: None,
             inode: None,
             origin: Origin::Live,
         })

@@ -74,7 +74,7 @@ impl MappedFiles {
             // The file can still be found by its path, and verified by its build ID or stamp.
             if !self.make_room_for(&file) {
                 mapping.build_id = build_id;
-                mapping.inode = Some(build_id.map_or(inode.with_stamp(stamp), |_| inode));
+                mapping.inode = Some(inode.with_stamp(stamp));
                 return;
             }
             self.files.insert(
@@ -90,9 +90,7 @@ impl MappedFiles {
         if let Some(opened) = self.files.get_mut(&inode) {
             opened.used = self.clock;
             mapping.build_id = opened.build_id;
-            if opened.build_id.is_none() {
-                mapping.inode = Some(inode.with_stamp(opened.stamp));
-            }
+            mapping.inode = Some(inode.with_stamp(opened.stamp));
             mapping.origin = Origin::Opened(Arc::clone(&opened.file));
         }
     }

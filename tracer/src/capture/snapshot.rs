@@ -117,6 +117,7 @@ fn code_mapping(line: &[u8], task: Task, time: Timestamp) -> Option<Mapping> {
         executable: true,
         path: OsStr::from_bytes(path).into(),
         build_id: None,
+        digest: None,
         inode: (number != 0).then_some(inode),
         origin: Origin::Live,
     })

@@ -58,6 +58,10 @@ pub struct Args {
     /// Do not store the sampled binaries
     #[arg(short = 'N', long, alias = "no-buildid-cache")]
     no_binaries: bool,
+    /// Also store the programs that not every user of this host can read, as in containers. Every
+    /// reader of the store can then have them [default: only their function names]
+    #[arg(long, conflicts_with = "no_binaries")]
+    private_binaries: bool,
     /// Where files wait for a bucket [default: spool in $STATE_DIRECTORY, or else
     /// /var/spool/tracer for root and ~/.local/state/tracer/spool for others]
     #[arg(long, value_name = "DIR")]
@@ -136,6 +140,7 @@ impl Args {
         options.labels = self.labels();
         (options.window, options.keep) = (self.window, self.keep);
         options.stores_binaries = !self.no_binaries;
+        options.stores_private_binaries = self.private_binaries;
         options.spool_size = self.spool_size;
         match store.folder() {
             Some(folder) => {

@@ -9,6 +9,8 @@ use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::unistd::{self, Gid, Uid, User};
 
+use crate::binary::Audience;
+
 /// The flag that says whom to work for under sudo.
 #[derive(Debug, clap::Args)]
 pub struct OwnerArgs {
@@ -63,6 +65,14 @@ impl Invoker {
         unistd::fchown(file, Some(self.uid), Some(self.gid))
             .with_context(|| format!("cannot give the file to user {}", self.uid))
     }
+}
+
+/// Who gets the files that are made for `owner`, or else for this process.
+pub fn audience_of(owner: Option<&Invoker>) -> Audience {
+    owner.map_or(Audience::Trusted, |owner| Audience::User {
+        uid: owner.uid.as_raw(),
+        groups: owner.groups.iter().map(|it| it.as_raw()).collect(),
+    })
 }
 
 /// The home folder of `owner`, or else that of this process.

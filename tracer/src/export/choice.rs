@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::binary::{Binary, Miss, identify};
-use crate::model::{Branch, BranchFlags, BuildId, FileOffset, Quantity, RuntimeAddr};
+use crate::binary::{Binary, Miss, digest_at, identify};
+use crate::model::{Branch, BranchFlags, BuildId, CodeDigest, FileOffset, Quantity, RuntimeAddr};
 use crate::process::Symbolizer;
 use crate::profile::Profile;
 
@@ -25,6 +25,7 @@ pub struct GivenBinary {
     /// The path without links, which is what a mapping shows.
     pub real_path: PathBuf,
     build_id: Option<BuildId>,
+    digest: Option<CodeDigest>,
 }
 
 impl GivenBinary {
@@ -33,6 +34,7 @@ impl GivenBinary {
         let open = || {
             anyhow::Ok(Self {
                 build_id: identify(path)?,
+                digest: digest_at(path),
                 real_path: path.canonicalize()?,
                 path: path.to_owned(),
             })
@@ -40,9 +42,13 @@ impl GivenBinary {
         open().with_context(|| format!("--binary {}", path.display()))
     }
 
-    /// Whether the file is this recorded binary. The build IDs decide or, if none was recorded, the
-    /// file names.
+    /// Whether the file is this recorded binary. It must have the same code, and the same build ID
+    /// or, if none was recorded, the same name.
     pub fn is(&self, binary: &Binary) -> bool {
+        self.passes_for(binary) && !binary.differs_from(self.digest)
+    }
+
+    fn passes_for(&self, binary: &Binary) -> bool {
         match binary.build_id() {
             Some(recorded) => self.build_id.is_some_and(|id| id.matches(&recorded)),
             None => self.has_name_of(binary),
@@ -60,6 +66,13 @@ impl GivenBinary {
             return Ok(());
         }
         let (path, own) = (self.path.display(), describe(self.build_id));
+        if let Some(twin) = symbolizer.binaries().find(|it| self.passes_for(it)) {
+            bail!(
+                "{path} is the wrong build: it has other code than the {} that was recorded, though \
+                 both have {own}; give the very file that ran, or record again",
+                twin.name()
+            );
+        }
         match symbolizer.binaries().find(|it| self.has_name_of(it)) {
             Some(other) => bail!(
                 "{path} is the wrong build: it has {own}, and the {} that was recorded has {}; \

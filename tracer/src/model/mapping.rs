@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{FileOffset, Mode, RuntimeAddr, Task, Timestamp};
+use super::{CodeDigest, FileOffset, Mode, RuntimeAddr, Task, Timestamp};
 
 /// The name under which the kernel's own code is shown.
 pub const KERNEL_DSO: &str = "[kernel.kallsyms]";
@@ -33,6 +33,9 @@ pub struct Mapping {
     pub path: PathBuf,
     /// The file's build ID, if known.
     pub build_id: Option<BuildId>,
+    /// The digest of the file's code, if known. A [session](crate::session) adds it to the mappings
+    /// of a capture.
+    pub digest: Option<CodeDigest>,
     /// The file's inode, if known.
     pub inode: Option<Inode>,
     /// Where to get the file's contents.
@@ -40,6 +43,11 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// Whether the file is known to be ELF, whatever its path suggests.
+    pub(crate) fn is_elf(&self) -> bool {
+        self.build_id.is_some() || self.digest.is_some()
+    }
+
     /// Where `addr`, which must lie in this mapping, is in the file.
     pub fn file_offset(&self, addr: RuntimeAddr) -> FileOffset {
         FileOffset(
@@ -72,8 +80,8 @@ pub struct Inode {
     pub minor: u32,
     /// The inode number.
     pub number: u64,
-    /// Tells apart files that had the same number in turn. Zero if unknown. For a file without a
-    /// build ID, a capture puts a checksum of its size and modification time in the upper 32 bits.
+    /// Tells apart files that had the same number in turn. Zero if unknown. A capture puts a
+    /// checksum of the file's size and modification time in the upper 32 bits.
     pub generation: u64,
 }
 

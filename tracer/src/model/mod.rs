@@ -2,6 +2,7 @@
 
 mod address;
 mod arch;
+mod digest;
 mod event;
 mod item;
 mod mapping;
@@ -15,6 +16,7 @@ mod text;
 
 pub use address::{FileOffset, RuntimeAddr, Vaddr};
 pub use arch::Arch;
+pub use digest::CodeDigest;
 pub use event::{Event, Loss, LossCause, Pid, Sink, Task, TaskName, Tid, Timestamp};
 pub use item::{Item, MemoryAccess, Trace};
 pub use mapping::{BuildId, Inode, KERNEL_DSO, Mapping, Origin};

@@ -1,4 +1,4 @@
-//! Tells apart the versions of a file that has no build ID.
+//! Tells apart the versions of a file without reading it.
 //!
 //! A program that is overwritten in place keeps its inode number and generation, so a capture also
 //! notes the file's size and modification time. The kernel's generation takes only the lower half

@@ -5,13 +5,14 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
 use super::suitability::Build;
 use super::{BuildFlags, Optimizer, Tool, User};
 use crate::analysis::StackNamer;
-use crate::binary::Binary;
+use crate::binary::{Binary, give_own_id};
 use crate::export::llvm_context::Contexts;
 use crate::export::{self, BinaryCounts, GivenBinary, autofdo, bolt, gcc, pprof};
 use crate::model::Quantity;
@@ -151,12 +152,16 @@ impl Job {
             Optimizer::Go => self.write_for_go(profiles, samples, &folder)?,
             _ => self.make_from_branches(profiles, &folder, &mut warnings)?,
         };
-        let file = File::open(made)?;
+        let file = File::open(&made)?;
         ensure!(
             file.metadata()?.len() > 0,
             "the result is empty: no code that ran in {} has source lines",
             self.binary.path.display()
         );
+        if self.optimizer == Optimizer::Bolt {
+            let result = Arc::new(File::options().read(true).write(true).open(made)?);
+            give_own_id(&result).context("cannot give BOLT's result a build ID of its own")?;
+        }
         Ok(Product {
             file,
             samples,

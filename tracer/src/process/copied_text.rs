@@ -25,8 +25,7 @@ pub fn may_be_copy(mapping: &Mapping) -> bool {
     mapping.executable
         && mapping.task.pid != Pid::KERNEL
         && !mapping.range.is_empty()
-        && (binary::is_anonymous(&path) && mapping.build_id.is_none()
-            || path.contains("/libhugetlbfs.tmp."))
+        && (binary::is_anonymous(&path) && !mapping.is_elf() || path.contains("/libhugetlbfs.tmp."))
 }
 
 /// The file's mapping that `copy` has replaced, as far as both go.
@@ -156,14 +155,17 @@ fn beside(copy: &Mapping, side: &MemoryMap) -> Option<Mapping> {
         number: side.inode,
         generation: 0,
     };
-    let build_id = build_id::of_file(&file);
-    Some(Mapping {
+    let original = Mapping {
         range,
         offset: FileOffset(offset),
         path: path.clone(),
-        build_id,
-        inode: Some(build_id.map_or(inode.with_stamp(Stamp::of(&file)), |_| inode)),
+        build_id: build_id::of_file(&file),
+        inode: Some(inode.with_stamp(Stamp::of(&file))),
         origin: Origin::Opened(file),
         ..copy.clone()
+    };
+    Some(Mapping {
+        digest: binary::digest_of_mapped(&original),
+        ..original
     })
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::live::Live;
 use super::recordings::{ReadingAhead, Recordings};
 use super::{Counts, Filter, Finished, Session, Source, StopHandle};
+use crate::binary::digest_of_mapped;
 use crate::capture::CodeFilter;
 use crate::model::{Event, EventInfo, Item, Sample, Timestamp};
 use crate::perfdata::ClockReference;
@@ -154,6 +155,12 @@ impl OpenSession {
                 let Some(mut batch) = live.next_batch()? else {
                     return Ok(false);
                 };
+                // This can read a large file, so the thread that empties the buffers does not do it.
+                for item in &mut batch {
+                    if let Event::Mapping(mapping) = &mut item.event {
+                        mapping.digest = digest_of_mapped(mapping);
+                    }
+                }
                 stages.pass(&mut batch, live.code_filter(), &mut sink)?;
                 stages.trust_counts.trim(stages.refiner.symbolizer());
                 if !stages.has_wanted_event {

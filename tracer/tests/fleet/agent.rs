@@ -174,15 +174,14 @@ fn a_stored_binary_is_never_replaced_and_a_stripped_one_hides_no_names() {
     fs::copy(&app, &padded).unwrap();
     succeed(Command::new("truncate").arg("--size=+1M").arg(&padded));
     let id = tracer::binary::identify(&app).unwrap().unwrap();
-    let original = fs::read(&app).unwrap();
+    fs::copy(&app, stage.path("original")).unwrap();
     for name in ["stripped", "app", "padded"] {
         succeed(&mut stage.tracer(&format!("{AGENT} -n 30 -- ./{name}")));
         fs::remove_file(stage.path(name)).unwrap();
         let code = succeed(&mut stage.tracer("report --by block store")).stdout;
         assert_eq!(code.contains("often"), name != "stripped", "{code}");
     }
-    let stored = fs::read(stage.path(&format!("store/binaries/{id}/elf")));
-    assert!(stored.unwrap() == original);
+    succeed(&mut stage.script("", &format!("cmp original store/binaries/{id}-*/elf")));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod agent;
 mod bucket;
 mod damage;
 mod engine;
+mod fetched;
 mod foreign;
 mod gate;
 mod reading;
@@ -16,6 +17,7 @@ mod scene;
 mod stage;
 #[path = "../support/mod.rs"]
 mod support;
+mod twins;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -92,13 +92,53 @@ fn a_full_disk_costs_only_the_copy() {
     let Some(lab) = Lab::live(&["gcc", "unshare"]) else {
         return;
     };
-    lab.run(&format!("{BUILD}; truncate -s 3M app; mkdir small"));
+    lab.run(&format!(
+        "{BUILD}; head -c 3M /dev/urandom >> app; mkdir small"
+    ));
     let inside = "mount -t tmpfs -o size=1M none small; cd small
         $TRACER run --lbr --buildid-dir cache -o a.data -- ../app; find . -size +500k; mv a.data ..";
     let run = lab.run(&format!("unshare -m sh -ec '{inside}'"));
     assert_says(&run.stderr, "too little space");
     assert_eq!(run.stdout, "");
     assert!(lab.names(SCRIPT).contains("work"));
+}
+
+#[test]
+fn the_cache_drops_its_oldest_binaries_and_none_of_perf_s() {
+    let Some(lab) = Lab::live(&["gcc", "perf"]) else {
+        return;
+    };
+    lab.run(
+        "gcc -O1 -c $SRC/either.c; export TRACER_CACHE_SIZE=5m
+         for n in 1 2 3 4 5 6; do
+             gcc either.o -Wl,--build-id=0x$(printf %040x $n) -o app$n; head -c 2M /dev/urandom >> app$n
+         done
+         record() { tracer run -j any,u --dso app$1 -n 5 -o $1.data -- ./app$1 left; }
+         perf buildid-cache -a app1; record 1; record 2; perf buildid-cache -a app2
+         for n in 3 4 3 5 3 6; do record $n; done",
+    );
+    let listed =
+        lab.run("find .debug -xtype l; perf buildid-cache --list | grep -o 'app.$' | sort");
+    assert_eq!(listed.stdout, "app1\napp2\napp3\napp6\n");
+    assert_eq!(lab.run("find .debug -name 'app[45]'").stdout, "");
+}
+
+#[test]
+fn a_sparse_file_keeps_its_holes() {
+    let Some(lab) = Lab::live(&["gcc"]) else {
+        return;
+    };
+    let sizes = lab.run(&format!(
+        "chmod 755 .; {BUILD}; truncate -s 3G app; {RECORD} -- ./app; tracer agent --store store -- ./app
+         find .debug store -size +1G -printf '%k\\n'"
+    ));
+    let sizes = Vec::from_iter(sizes.stdout.lines().filter_map(|it| it.parse::<u64>().ok()));
+    assert_eq!(
+        sizes.iter().filter(|&&kib| kib < 1000).count(),
+        2,
+        "{sizes:?}"
+    );
+    assert!(lab.names(&format!("rm app; {SCRIPT}")).contains("work"));
 }
 
 #[test]

@@ -16,4 +16,6 @@ mod jitdump;
 mod lab;
 mod moved_code;
 mod packaging;
+mod private;
 mod stacks;
+mod twins;

@@ -64,6 +64,7 @@ fn stream(len: u64, mut number: impl FnMut() -> u64) -> Vec<Event> {
             executable: true,
             path: format!("/opt/ünï {}", "x".repeat(a as usize % 9)).into(),
             build_id: None,
+            digest: None,
             inode: None,
             origin: Origin::Recorded,
         };

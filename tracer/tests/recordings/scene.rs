@@ -162,6 +162,7 @@ impl Scene {
             executable: true,
             path: self.binary.clone(),
             build_id: BuildId::new(elf.build_id().unwrap().unwrap()),
+            digest: None,
             inode: None,
             origin: Origin::Recorded,
         }

@@ -100,6 +100,7 @@ pub fn named(path: impl AsRef<Path>) -> Mapping {
         executable: true,
         path: path.as_ref().into(),
         build_id: None,
+        digest: None,
         inode: None,
         origin: Origin::Recorded,
     }

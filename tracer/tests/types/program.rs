@@ -41,6 +41,7 @@ impl Program {
             executable: true,
             path: self.path.clone(),
             build_id: None,
+            digest: None,
             inode: None,
             origin: Origin::Recorded,
         })

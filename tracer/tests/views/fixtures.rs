@@ -116,6 +116,7 @@ impl Program {
             executable: true,
             path: self.path.clone(),
             build_id: self.elf().build_id().unwrap().and_then(BuildId::new),
+            digest: None,
             inode: None,
             origin: Origin::Recorded,
         };

@@ -93,6 +93,7 @@ fn recompiling(folder: &Path) -> PathBuf {
             executable: true,
             path,
             build_id: None,
+            digest: None,
             inode: None,
             origin: Origin::Recorded,
         })

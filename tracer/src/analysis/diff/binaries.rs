@@ -69,7 +69,7 @@ fn activity(side: &Side) -> Activity {
 }
 
 fn is_same_build(old: &Binary, new: &Binary) -> bool {
-    old.build_id().is_some() && old.build_id() == new.build_id()
+    old.build_id().is_some() && old.build_id() == new.build_id() && old.has_code_of(new)
 }
 
 impl Binaries {

@@ -2,12 +2,13 @@
 
 mod compression;
 mod data;
+mod digest;
 mod module;
 mod plt;
 mod strings;
 mod symbols;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::CStr;
 use std::io::{BufReader, Read};
 use std::ops::Range;
@@ -18,10 +19,11 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, Pod, pod};
 
+pub use digest::own_id_start;
 pub use strings::Strings;
 
 use super::files::{self, Contents};
-use crate::model::{Arch, BuildId, FileOffset, Vaddr};
+use crate::model::{Arch, BuildId, CodeDigest, FileOffset, Vaddr};
 
 const LE: LittleEndian = LittleEndian;
 type Elf32 = FileHeader32<LittleEndian>;
@@ -81,6 +83,7 @@ pub struct Elf {
     /// Not linked, as a kernel module is not: its symbols count from their sections.
     pub is_relocatable: bool,
     is_64: bool,
+    digest: OnceCell<Option<CodeDigest>>,
     /// When the contents were written that the headers describe.
     modified: Cell<Option<SystemTime>>,
     last_read: RefCell<(FileOffset, Vec<u8>)>,
@@ -155,6 +158,7 @@ impl Elf {
             segments: segments.collect(),
             is_relocatable: header.e_type(LE) == elf::ET_REL,
             is_64: header.is_type_64(),
+            digest: OnceCell::new(),
             modified,
             last_read: RefCell::default(),
             sections,
@@ -166,6 +170,19 @@ impl Elf {
     /// Whether the file has this build ID.
     pub fn is_build(&self, id: &BuildId) -> bool {
         self.build_id.is_some_and(|own| own.matches(id))
+    }
+
+    /// Where its build ID is in the file.
+    pub fn place_of_build_id(&self) -> Option<Range<u64>> {
+        let id = self.build_id?;
+        let mut notes = self.sections.iter().filter(|it| it.kind == elf::SHT_NOTE);
+        notes.find_map(|section| {
+            let wanted = [b"GNU\0", id.as_bytes()].concat();
+            let bytes = self.read(section).ok()?;
+            let found = bytes.windows(wanted.len()).position(|it| it == wanted)?;
+            let end = section.offset + (found + wanted.len()) as u64;
+            Some(end - id.as_bytes().len() as u64..end)
+        })
     }
 
     /// Goes by the segment that holds the byte, so neither the segments' alignment nor several
@@ -264,7 +281,8 @@ impl Elf {
             let now = Self::parse(self.contents.clone())?;
             // `strip` keeps the build ID, but not the sections.
             let is_same = self.build_id.is_some_and(|id| now.is_build(&id))
-                && now.section_names == self.section_names;
+                && now.section_names == self.section_names
+                && now.fits(self.digest.get().copied().flatten());
             ensure!(is_same, "the file was overwritten");
             self.modified.set(now.modified.get());
         }

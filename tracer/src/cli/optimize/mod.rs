@@ -128,7 +128,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
         (Workload::Recordings(files), job) => {
             let loaded = args.load(files, job.as_ref(), &mut extras)?;
             let find = || {
-                let found = Program::find(&loaded, args.binary.as_deref(), args.optimizer())?;
+                let found = Program::find(
+                    &loaded,
+                    args.binary.as_deref(),
+                    args.optimizer(),
+                    launcher.owner.as_ref(),
+                )?;
                 new_job(&program.insert(found).path)
             };
             let job = job.map_or_else(find, Ok)?;

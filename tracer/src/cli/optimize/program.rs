@@ -1,16 +1,17 @@
 //! Finds the file to optimize in a profile, which may be of a machine that is far away.
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-use crate::binary::{Binary, identify};
+use crate::binary::Binary;
+use crate::cli::invoker::{Invoker, audience_of};
 use crate::cli::notice;
 use crate::cli::recordings::Loaded;
-use crate::export::{self, BinaryCounts};
+use crate::export::{self, BinaryCounts, GivenBinary};
 use crate::optimize::Optimizer;
 use crate::refine::names_binary;
 
@@ -24,13 +25,18 @@ pub struct Program {
 
 impl Program {
     /// The binary that has this name in the profile, or else the one with the most branches.
-    pub fn find(loaded: &Loaded, name: Option<&Path>, optimizer: Optimizer) -> Result<Self> {
+    pub fn find(
+        loaded: &Loaded,
+        name: Option<&Path>,
+        optimizer: Optimizer,
+        owner: Option<&Invoker>,
+    ) -> Result<Self> {
         let binary = match name {
             Some(name) => named(loaded, &name.to_string_lossy())?,
             None => busiest(loaded, optimizer)?,
         };
         let path = PathBuf::from(binary.name());
-        if binary.build_id().is_some() && identify(&path).is_ok_and(|it| it == binary.build_id())
+        if binary.build_id().is_some() && GivenBinary::open(&path).is_ok_and(|it| it.is(binary))
             || binary.is_file_at(&path)
         {
             return Ok(Self {
@@ -39,13 +45,20 @@ impl Program {
                 _copy: None,
             });
         }
-        Self::copy(binary).with_context(|| format!("cannot get a copy of {}", binary.name()))
+        Self::copy(binary, owner).with_context(|| format!("cannot get a copy of {}", binary.name()))
     }
 
-    /// The copy has the recorded name, and the user behind `sudo` can run a tool on it.
-    fn copy(binary: &Binary) -> Result<Self> {
+    /// The copy has the recorded name. The user behind `sudo` can run a tool on it, and other users
+    /// cannot reach it.
+    fn copy(binary: &Binary, owner: Option<&Invoker>) -> Result<Self> {
+        ensure!(
+            binary.is_open_to(&audience_of(owner)),
+            "the user who called sudo may not read it; --keep-root makes the result as root"
+        );
         let folder = TempDir::with_prefix("tracer-")?;
-        fs::set_permissions(&folder, Permissions::from_mode(0o711))?;
+        let mode = owner.map_or(0o700, |_| 0o710);
+        chown(&folder, None, owner.map(|it| it.gid.as_raw()))?;
+        fs::set_permissions(&folder, Permissions::from_mode(mode))?;
         let name = Path::new(binary.name()).file_name();
         let path = folder.path().join(name.context("it has no file name")?);
         let mut copy = File::create_new(&path)?;
@@ -71,18 +84,21 @@ fn busiest(loaded: &Loaded, optimizer: Optimizer) -> Result<&Binary> {
 }
 
 fn named<'a>(loaded: &'a Loaded, name: &str) -> Result<&'a Binary> {
-    let has_id = |it: &Binary| it.build_id().is_some_and(|id| id.to_string() == name);
+    let has_id = |it: &Binary| {
+        it.build_id().is_some_and(|id| id.to_string() == name)
+            || it.build_id().is_some() && it.build().is_some_and(|it| it == name)
+    };
     let all = loaded.symbolizer.binaries().map(|it| &**it);
     let found = Vec::from_iter(all.filter(|it| names_binary(name, it) || has_id(it)));
     let ids = found
         .iter()
-        .filter_map(|it| Some(it.build_id()?.to_string()));
+        .filter_map(|it| it.build_id().map(|id| it.build().unwrap_or(id.to_string())));
     match found[..] {
         [only] => Ok(only),
         [] => bail!("--binary {name}: there is no such file, and no such binary was sampled"),
         _ => bail!(
             "{} builds of {name} were sampled: select one with --where or --since, or give \
-             --binary its build ID, one of {}",
+             --binary one of {}",
             found.len(),
             Vec::from_iter(ids).join(", ")
         ),

@@ -255,6 +255,7 @@ mod tests {
                 executable: true,
                 path: format!("/nowhere/{round}").into(),
                 build_id: None,
+                digest: None,
                 inode: None,
                 origin: Origin::Recorded,
             }));

@@ -29,11 +29,16 @@ impl Handled {
 pub struct Copier {
     queue: SyncSender<(String, Vec<CacheFile>)>,
     handled: Handled,
+    includes_private: bool,
     thread: JoinHandle<()>,
 }
 
 impl Copier {
-    pub fn start(destination: Destination, shared: &Arc<Shared>) -> Result<Self> {
+    pub fn start(
+        destination: Destination,
+        includes_private: bool,
+        shared: &Arc<Shared>,
+    ) -> Result<Self> {
         let (queue, binaries) = mpsc::sync_channel::<(String, Vec<CacheFile>)>(MAX_QUEUED);
         let (handled, mut failing) = (Handled::default(), Trouble::default());
         let failed = handled.clone();
@@ -55,6 +60,7 @@ impl Copier {
         Ok(Self {
             queue,
             handled,
+            includes_private,
             thread: shared.spawn("binaries", work)?,
         })
     }
@@ -68,7 +74,7 @@ impl Copier {
         if handled.len() >= MAX_REMEMBERED {
             handled.clear();
         }
-        let files = binary.files_to_store();
+        let files = binary.files_to_store(self.includes_private);
         if !files.is_empty() && self.queue.try_send((id.clone(), files)).is_ok() {
             handled.insert(id);
         }
@@ -101,7 +107,7 @@ fn copy(file: &CacheFile, destination: &Destination) -> Result<()> {
             "binaries may fill only half of the spool; --spool-size makes it larger"
         ),
     }
-    folder.create(&path, |copy| Ok(file.copy_to_store(copy)?))?;
+    folder.create(&path, |copy| Ok(file.copy_to(copy)?))?;
     if let Destination::Spool(_, waker) = destination {
         waker.wake();
     }

@@ -56,6 +56,9 @@ pub struct AgentOptions {
     pub keep: Option<Duration>,
     /// Whether the sampled binaries are stored.
     pub stores_binaries: bool,
+    /// Whether those that not every user of this machine can read are stored too, and not only their
+    /// names.
+    pub stores_private_binaries: bool,
     /// The folder in which files wait for a bucket. A store in a folder needs none.
     pub spool: Option<PathBuf>,
     /// The most bytes that may wait there.
@@ -76,6 +79,7 @@ impl AgentOptions {
             window: Duration::from_secs(300),
             keep: None,
             stores_binaries: true,
+            stores_private_binaries: false,
             spool: None,
             spool_size: 1 << 30,
             owner: None,
@@ -130,7 +134,13 @@ impl Agent {
                 (Destination::Spool(spool, sender.waker()), Some(sender))
             }
         };
-        let copier = (options.stores_binaries).then(|| Copier::start(destination.clone(), &shared));
+        let copier = (options.stores_binaries).then(|| {
+            Copier::start(
+                destination.clone(),
+                options.stores_private_binaries,
+                &shared,
+            )
+        });
         Ok(Self {
             origin: Origin::new(&options, host, plan)?,
             window: Window::new(SystemTime::now()),

@@ -130,7 +130,7 @@ impl Origin {
         let path = match binary.is_generated() {
             // A reader must not take the file of that name on its own machine for this one.
             true => format!("[{} on {}]", binary.short_name(), self.host),
-            false => binary.name().into(),
+            false => binary.stored_path(),
         };
         (path, binary.stored_id())
     }

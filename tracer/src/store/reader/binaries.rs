@@ -2,12 +2,15 @@
 
 use std::cell::RefCell;
 use std::env;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use foldhash::HashSet;
 
 use crate::binary::BinarySource;
+use crate::cache_limit::{self, Entry};
 use crate::store::Store;
 use crate::store::format::layout;
 use crate::store::location::{Bucket, Folder, Location};
@@ -17,16 +20,30 @@ pub struct StoredBinaries {
     store: Store,
     /// The paths that the bucket was asked for in vain.
     missing: RefCell<HashSet<String>>,
+    started: SystemTime,
 }
 
 impl StoredBinaries {
     pub fn new(store: Store) -> Self {
-        let missing = RefCell::default();
-        Self { store, missing }
+        Self {
+            store,
+            missing: RefCell::default(),
+            started: SystemTime::now(),
+        }
     }
 
     fn fetch(&self, bucket: &Bucket, path: &str) -> Result<Option<PathBuf>> {
-        let cache = cache_of(bucket).context("there is no home folder for a copy")?;
+        let caches = caches().context("there is no home folder for a copy")?;
+        // Each bucket has its own, so that one bucket's files never stand in for another's.
+        let cache = Folder::new(&caches.join(bucket.local_name()));
+        let file = cache.root().join(path);
+        // A cache that cannot be written can still be read.
+        let mark_as_used = || {
+            _ = file
+                .parent()
+                .map(|it| File::open(it)?.set_modified(SystemTime::now()))
+        };
+        mark_as_used();
         if cache.size(path).is_none() {
             if !self.missing.borrow_mut().insert(path.into()) {
                 return Ok(None);
@@ -34,9 +51,17 @@ impl StoredBinaries {
             let Some(size) = bucket.size(path)? else {
                 return Ok(None);
             };
+            fs::create_dir_all(&caches)?;
+            let remove = |folder: &Path| match fs::remove_dir_all(folder) {
+                // Another reader may have removed it just now.
+                Err(error) if folder.exists() => Err(error.into()),
+                _ => Ok(()),
+            };
+            cache_limit::make_room(size, &caches, entries_in(&caches), self.started, remove)?;
             cache.put(path, |copy| bucket.download(path, size, copy))?;
+            mark_as_used();
         }
-        Ok(Some(cache.root().join(path)))
+        Ok(Some(file))
     }
 }
 
@@ -52,9 +77,23 @@ impl BinarySource for StoredBinaries {
     }
 }
 
-/// Each bucket has its own, so that one bucket's files never stand in for another's.
-fn cache_of(bucket: &Bucket) -> Option<Folder> {
+/// The folder that holds each bucket's cache.
+fn caches() -> Option<PathBuf> {
     let named = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty());
     let base = (named.map(PathBuf::from)).or_else(|| Some(env::home_dir()?.join(".cache")))?;
-    Some(Folder::new(&base.join("tracer").join(bucket.local_name())))
+    Some(base.join("tracer"))
+}
+
+/// The binaries of all buckets.
+fn entries_in(caches: &Path) -> Vec<Entry> {
+    let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten();
+    let binaries = inside(caches).flat_map(|it| inside(&it.path().join(layout::BINARIES)));
+    let entry = |found: fs::DirEntry| {
+        Some(Entry {
+            size: cache_limit::size_of_files(&found.path()),
+            last_used: found.metadata().ok()?.modified().ok()?,
+            path: found.path(),
+        })
+    };
+    binaries.filter_map(entry).collect()
 }

@@ -84,6 +84,7 @@ impl StoredCounts {
             profile: Profile::default(),
             trust_counts: TrustCounts::default(),
         };
+        builder.expect_branches(self, symbolizer);
         let sampled = sums.samples.keys().map(|it| it.sampling);
         builder.list_events(sampled.chain(with_branches));
         for (key, &tally) in &sums.edges {
@@ -175,6 +176,23 @@ impl Builder {
         match self.bases[binary.0 as usize] {
             Base::Binary(id) => Site::Code(id, FileOffset(offset)),
             Base::Bare(site) => site(RuntimeAddr(offset)),
+        }
+    }
+
+    /// Rows without a digest may be of other code than the file that is stored under their ID.
+    fn expect_branches(&self, counts: &StoredCounts, symbolizer: &Symbolizer) {
+        let mut branches = foldhash::HashMap::<_, Vec<_>>::default();
+        for (key, _) in counts.sums.edges.iter().filter(|it| it.1.aborts == 0) {
+            if let Site::Code(binary, from) = self.site(key.from)
+                && key.from.0 == key.to.0
+                && symbolizer.binary(binary).lacks_digest()
+            {
+                let target = FileOffset(key.to.1);
+                branches.entry(binary).or_default().push([from, target]);
+            }
+        }
+        for (binary, branches) in branches {
+            symbolizer.binary(binary).expect_branches(branches);
         }
     }
 

@@ -20,6 +20,7 @@ pub fn check(data: &[u8]) -> bool {
             executable: true,
             path: file.path().into(),
             build_id: None,
+            digest: None,
             inode: None,
             origin: Origin::Recorded,
         }));

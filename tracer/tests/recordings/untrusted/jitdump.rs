@@ -22,6 +22,7 @@ pub fn check(data: &[u8]) -> bool {
         executable: true,
         path,
         build_id: None,
+        digest: None,
         inode: None,
         origin: Origin::Recorded,
     }));

@@ -24,6 +24,7 @@ fn symbols(stages: &[&[u8]]) -> Vec<Rc<Symbol>> {
         executable: true,
         path: "//anon".into(),
         build_id: None,
+        digest: None,
         inode: None,
         origin: Origin::Recorded,
     }));

@@ -1,0 +1,106 @@
+//! Tells apart files with one build ID, where no digests were recorded: in perf's recordings, and
+//! in the recordings and stores of tracer's first release.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+
+use super::elf::Elf;
+use super::{Binary, files};
+use crate::isa::NearbyBranch;
+use crate::model::{BuildId, CodeDigest, FileOffset, Mapping};
+
+/// How many recorded branches a file is checked against.
+const MAX_WITNESSES: usize = 256;
+/// Hardware gets a few addresses wrong, but the file of another build fails far more often.
+const MOST_STRAY_PERCENT: usize = 10;
+/// Enough for a branch, and for a comparison that is fused with it.
+const BRANCH_BYTES: u64 = 32;
+
+/// A branch that was recorded within one binary: its source and its target.
+pub type Witness = [FileOffset; 2];
+
+/// What the files at the recorded paths have shown.
+#[derive(Default)]
+pub struct Twins {
+    recording_end: Option<SystemTime>,
+    /// The first path at which each build ID was found.
+    first_paths: HashMap<BuildId, PathBuf>,
+    answers: HashMap<(BuildId, PathBuf), Option<CodeDigest>>,
+}
+
+impl Twins {
+    pub fn start_recording(&mut self, end: Option<SystemTime>) {
+        self.recording_end = end;
+        self.answers.clear();
+    }
+
+    /// The digest of the file at the recorded path, if other files may have its build ID and it is
+    /// still the one that ran. No other file is hashed.
+    pub fn digest_of(&mut self, mapping: &Mapping) -> Option<CodeDigest> {
+        let key = (mapping.build_id?, mapping.path.clone());
+        if let Some(known) = self.answers.get(&key) {
+            return *known;
+        }
+        let digest = self.examine(key.0, &key.1);
+        self.answers.insert(key, digest);
+        digest
+    }
+
+    fn examine(&mut self, id: BuildId, path: &Path) -> Option<CodeDigest> {
+        let open = |path: &Path| {
+            let elf = Elf::parse(files::open(path).ok()?.into()).ok()?;
+            elf.is_build(&id).then_some(elf)
+        };
+        let elf = open(path).filter(|_| path.is_absolute())?;
+        if elf.has_shared_id() {
+            return elf.digest().filter(|_| !self.has_changed(path));
+        }
+        let first = self.first_paths.entry(id).or_insert_with(|| path.into());
+        let other = (first != path).then(|| open(first))??;
+        elf.digest().filter(|_| elf.digest() != other.digest())
+    }
+
+    fn has_changed(&self, path: &Path) -> bool {
+        let changed = || {
+            let found = path.metadata().ok()?;
+            let ctime = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec() as u32);
+            SystemTime::UNIX_EPOCH.checked_add(ctime)
+        };
+        self.recording_end.is_some_and(|end| changed() > Some(end))
+    }
+}
+
+#[cfg_attr(not(feature = "store"), expect(dead_code))]
+impl Binary {
+    /// Whether its file is looked for by build ID alone.
+    pub(crate) fn lacks_digest(&self) -> bool {
+        self.description.digest.is_none() && self.build_id().is_some()
+    }
+
+    /// Has its file refused unless that holds these branches.
+    pub(crate) fn expect_branches(&self, mut branches: Vec<Witness>) {
+        branches.sort_unstable();
+        let step = branches.len().div_ceil(MAX_WITNESSES).max(1);
+        (self.witnesses).replace(branches.into_iter().step_by(step).collect());
+    }
+}
+
+/// Whether too many of the recorded branches cannot have been taken in this file.
+pub fn contradicts(elf: &Elf, witnesses: &[Witness]) -> bool {
+    let is_stray = |&[from, to]: &Witness| {
+        let Some((from_vaddr, to_vaddr)) = elf.vaddr(from).zip(elf.vaddr(to)) else {
+            return true;
+        };
+        let left = elf.position(from_vaddr).map_or(0, |it| it.1);
+        let code = elf.peek(from, BRANCH_BYTES, left).unwrap_or_default();
+        let misses =
+            |distance: i32| from_vaddr.0.wrapping_add_signed(distance.into()) != to_vaddr.0;
+        NearbyBranch::find(elf.arch, &code)
+            .is_ok_and(|found| found.is_none_or(|it| it.distance.is_some_and(misses)))
+    };
+    let strays = witnesses.iter().filter(|it| elf.has_code() && is_stray(it));
+    100 * strays.count() > MOST_STRAY_PERCENT * witnesses.len()
+}
