@@ -169,20 +169,16 @@ fn a_file_that_would_take_too_much_memory_is_named_and_the_rest_is_reported() {
         ("a text is past", "path", texts(1, |_| long.repeat(3))),
         ("a page is past", "path", texts(1, |_| long.repeat(257))),
         (
-            "names and call stacks",
+            "its names are",
             "path",
             texts(24, |it| format!("/{it}{long}")),
         ),
         (
-            "names and call stacks",
+            "its names are",
             "frames",
             texts(24, |it| format!(r#"[["/{it}{long}",null,1]]"#)),
         ),
-        (
-            "names and call stacks",
-            "frames",
-            texts(24, |_| deep.clone()),
-        ),
+        ("its call stacks are", "frames", texts(24, |_| deep.clone())),
         ("rows for a file", "path", vec!["".into(); 400_000]),
     ] {
         write_samples(&file, zstd(), column, &texts);

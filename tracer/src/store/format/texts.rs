@@ -14,6 +14,10 @@ const MAX_TEXT: usize = 1 << 20;
 const ALLOWANCE_PER_BYTE: usize = 1000;
 const LEAST_ALLOWANCE: usize = 1 << 20;
 const MOST_ALLOWANCE: usize = 512 << 20;
+/// Names are fewer than stacks, and stay even if their file is refused. So past this size, they get
+/// only so much for each byte.
+const MANY_NAMES: usize = 32 << 20;
+const MORE_NAMES_PER_BYTE: usize = 32;
 /// About what the tables that hold a text take for it.
 const OVERHEAD: usize = 96;
 
@@ -22,18 +26,48 @@ pub struct Texts {
     all: Vec<Arc<str>>,
     indexes: HashMap<Arc<str>, i64>,
     json: Vec<ByteArray>,
-    allowance: usize,
-    kept: std::cell::Cell<usize>,
+    pub names: Allowance,
+    pub stacks: Allowance,
+}
+
+/// How much of one kind of thing may stay in memory on a file's account.
+pub struct Allowance {
+    what: &'static str,
+    limit: usize,
+    spent: std::cell::Cell<usize>,
+}
+
+impl Allowance {
+    fn new(what: &'static str, limit: usize) -> Self {
+        let spent = 0.into();
+        Self { what, limit, spent }
+    }
+
+    pub fn spend(&self, size: usize) -> Result<()> {
+        self.spent.update(|it| it + size + OVERHEAD);
+        ensure!(
+            self.spent.get() <= self.limit,
+            "its {} are past the limit of {} MiB in memory for a file of its size: have the engine \
+             write more files",
+            self.what,
+            self.limit >> 20
+        );
+        Ok(())
+    }
 }
 
 impl Texts {
     pub(super) fn new(file_len: usize) -> Self {
+        let limit = (ALLOWANCE_PER_BYTE * file_len).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE);
         Self {
             all: Vec::new(),
             indexes: HashMap::default(),
             json: Vec::new(),
-            allowance: (ALLOWANCE_PER_BYTE * file_len).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE),
-            kept: 0.into(),
+            names: Allowance::new(
+                "names",
+                limit.min(MANY_NAMES + MORE_NAMES_PER_BYTE * file_len),
+            ),
+            stacks: Allowance::new("call stacks", limit),
         }
     }
 
@@ -45,25 +79,13 @@ impl Texts {
         Some(self.json.get(usize::try_from(cell?).ok()?)?.data())
     }
 
-    /// Counts a thing of `size` bytes that stays in memory on this file's account.
-    pub fn keep(&self, size: usize) -> Result<()> {
-        self.kept.update(|it| it + size + OVERHEAD);
-        ensure!(
-            self.kept.get() <= self.allowance,
-            "its names and call stacks are past the limit of {} MiB in memory for a file of its \
-             size: have the engine write more files",
-            self.allowance >> 20
-        );
-        Ok(())
-    }
-
     pub(super) fn index(&mut self, bytes: &[u8]) -> Result<i64> {
         check_length(bytes)?;
         let text = String::from_utf8_lossy(bytes);
         if let Some(&index) = self.indexes.get(&*text) {
             return Ok(index);
         }
-        self.keep(text.len())?;
+        self.names.spend(text.len())?;
         let (text, index) = (Arc::<str>::from(text), self.all.len() as i64);
         self.all.push(text.clone());
         self.indexes.insert(text, index);

@@ -143,7 +143,7 @@ impl<'a> CellReader<'a> {
                 };
                 let counted = &mut self.counted_samples;
                 if !key.frames.is_empty() && counted.insert(counted.hasher().hash_one(&key)) {
-                    texts.keep(size_of_val(&*key.frames))?;
+                    texts.stacks.spend(size_of_val(&*key.frames))?;
                 }
                 let weight = Weight {
                     samples: sum(count)?,
@@ -182,7 +182,7 @@ impl<'a> CellReader<'a> {
             let (path, id) = (path.map(Arc::from), id.map(Arc::from));
             let binary = self.names.binary(BinaryName { path, id });
             if self.counted_binaries.insert(binary) {
-                texts.keep(size)?;
+                texts.names.spend(size)?;
             }
             Ok((binary, offset))
         });
