@@ -142,7 +142,8 @@ fn a_silent_metadata_service_is_not_asked_again() {
         return;
     };
     let service = Mock::new(|_, client| stall(&client));
-    let said = fail(&mut report_without_keys(&bucket, &service));
+    let mut report = report_without_keys(&bucket, &Mock::key_service());
+    let said = fail(report.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &service.url));
     assert!(
         said.contains("timeout") && said.contains("set AWS_ACCESS_KEY_ID"),
         "{said}"

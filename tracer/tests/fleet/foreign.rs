@@ -13,9 +13,11 @@ use parquet::file::properties::{
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
+use crate::bucket::{Bucket, count};
 use crate::engine::{has_duckdb, query};
+use crate::gate::{Fault, State};
 use crate::replay::TwoHosts;
-use crate::support::succeed;
+use crate::support::{installed, succeed};
 use crate::{TABLES, rows, samples, tracer};
 
 #[test]
@@ -138,6 +140,29 @@ fn delta_encoded_text_and_times_in_milliseconds_are_read() {
             assert_eq!(samples(flags, store.path()), 100, "{version:?} {encoding}");
         }
     }
+}
+
+#[test]
+fn of_a_large_file_in_a_bucket_only_the_part_that_broke_off_is_fetched_again() {
+    let Some(bucket) = Bucket::new(State::Watching).filter(|_| installed(&["curl"])) else {
+        return;
+    };
+    let (file, long) = (bucket.stage.path("large"), "a".repeat(1 << 19));
+    let plain = zstd().set_compression(Compression::UNCOMPRESSED);
+    write_samples(&file, plain, "host", &texts(12, |it| format!("{it}{long}")));
+    bucket.curl(
+        "s3",
+        "STORE/samples/000000_0",
+        &["--upload-file", file.to_str().unwrap()],
+    );
+    bucket.gate.plan("bytes=5242880-", &[Fault::DropInBody]);
+    let report = succeed(&mut bucket.tracer("report --json --by sample STORE"));
+    assert_eq!(count(&report, "/samples"), 12);
+    let requests = bucket.gate.requests().concat();
+    assert_eq!(
+        ["bytes=0-", "bytes=5242880-"].map(|it| requests.matches(it).count()),
+        [1, 2]
+    );
 }
 
 #[test]
