@@ -1,5 +1,64 @@
--- For DuckDB: shows the tables of the store in $STORE as views.
-CREATE TEMPORARY VIEW branches AS FROM read_parquet(getenv('STORE') || '/branches/*/*.parquet');
-CREATE TEMPORARY VIEW ranges AS FROM read_parquet(getenv('STORE') || '/ranges/*/*.parquet');
-CREATE TEMPORARY VIEW samples AS FROM read_parquet(getenv('STORE') || '/samples/*/*.parquet');
-CREATE TEMPORARY VIEW windows AS FROM read_parquet(getenv('STORE') || '/windows/*/*.parquet');
+-- For DuckDB: shows the tables of the store in $STORE as views, with each sample once.
+
+-- The merges that count: the last one that finished, the one that it built on, and so on.
+CREATE TEMPORARY MACRO merges_in(store) AS TABLE
+WITH RECURSIVE finished AS (
+    SELECT unnest(regexp_extract(file, '/(\d+)-(\w+)-(\w+)-\d+\.parquet$', ['number', 'id', 'parent']))
+    FROM glob(store || '/merges/*.parquet')
+), chain AS (
+    (FROM finished ORDER BY number DESC, id DESC LIMIT 1)
+    UNION
+    SELECT finished.* FROM finished JOIN chain ON finished.id = chain.parent
+)
+FROM chain;
+
+-- The files that count. Those of a window or a merge that was not finished do not.
+CREATE TEMPORARY MACRO files_in(store, merge_ids) AS TABLE
+SELECT file, parse_path(file)[-3] AS kind, parse_path(file)[-2] AS day,
+       nullif(regexp_extract(file, '/([^/]+-\d{8}T\d{6}\.\d{6}Z)\.parquet$', 1), '') AS window_name,
+       nullif(regexp_extract(file, '/merge-(\w{32})-\d+\.parquet$', 1), '') AS merge_id
+FROM glob([store || '/' || it || '/*/*.parquet' FOR it IN ['windows', 'branches', 'ranges', 'samples', 'ledger']])
+QUALIFY (window_name IS NULL OR count(*) OVER (PARTITION BY window_name) = 4)
+    AND (merge_id IS NULL OR list_contains(merge_ids, merge_id));
+
+CREATE TEMPORARY TABLE merges AS FROM merges_in(getenv('STORE'));
+CREATE TEMPORARY TABLE files AS FROM files_in(getenv('STORE'), (SELECT list(id) FROM merges));
+
+-- DuckDB cannot read an empty list of files, so then this reads any one file and takes no row of it.
+SET VARIABLE any_file = (SELECT map(list(kind), list(file)) FROM (SELECT kind, min(file) AS file FROM files GROUP BY kind));
+CREATE TEMPORARY MACRO rows_of(paths, kind) AS TABLE
+FROM read_parquet(coalesce(paths[kind], [coalesce(getvariable('any_file')[kind], getvariable('any_file')['windows'])]),
+                  union_by_name = true, hive_partitioning = true, filename = true)
+WHERE paths[kind] IS NOT NULL
+UNION ALL BY NAME SELECT NULL::VARCHAR AS counted_in, NULL::VARCHAR AS name WHERE false;
+
+-- For each table, the list of its files among these.
+CREATE TEMPORARY MACRO paths_of(files) AS (
+    SELECT map(coalesce(list(kind), []), coalesce(list(paths), []))
+    FROM (SELECT kind, list(file) AS paths FROM query_table(files) GROUP BY kind)
+);
+
+-- The views are made while they have no files, since making one reads the footer of each.
+SET VARIABLE paths = map([]::VARCHAR[], []::VARCHAR[][]);
+SET VARIABLE new_paths = getvariable('paths');
+
+-- The windows that the next merge takes, which duckdb-save.sql chooses.
+CREATE TEMPORARY VIEW new_branches AS FROM rows_of(getvariable('new_paths'), 'branches');
+CREATE TEMPORARY VIEW new_ranges AS FROM rows_of(getvariable('new_paths'), 'ranges');
+CREATE TEMPORARY VIEW new_samples AS FROM rows_of(getvariable('new_paths'), 'samples');
+CREATE TEMPORARY VIEW new_windows AS FROM rows_of(getvariable('new_paths'), 'windows');
+
+-- A row does not count if the window that it names, from another agent, is here too.
+CREATE TEMPORARY MACRO counted_once(kind) AS TABLE
+SELECT * EXCLUDE (name, filename) FROM rows_of(getvariable('paths'), kind)
+ANTI JOIN (SELECT window_name FROM files UNION SELECT name FROM rows_of(getvariable('paths'), 'ledger'))
+ON counted_in = window_name;
+
+CREATE TEMPORARY VIEW branches AS FROM counted_once('branches');
+CREATE TEMPORARY VIEW ranges AS FROM counted_once('ranges');
+CREATE TEMPORARY VIEW samples AS FROM counted_once('samples');
+CREATE TEMPORARY VIEW windows AS FROM counted_once('windows');
+SET VARIABLE paths = paths_of('files');
+
+-- This is Spark's name for it, so that one query serves both.
+CREATE TEMPORARY MACRO get_json_object(text, path) AS json_extract_string(text, path);

@@ -1,9 +1,9 @@
 -- Merges a store by day: it adds up over hosts, windows and cgroups. The four views are a store too.
 -- To select by host or cgroup afterwards, add that column to the lists.
--- The joins leave out the files of a window that was not finished.
+-- The views new_* have the finished windows that no earlier merge has.
 
 CREATE TEMPORARY VIEW merged_branches AS
-SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm,
+SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm, counted_in,
        from_path, from_build_id, from_offset, to_path, to_build_id, to_offset, kind, repeated,
        CAST(sum(count) AS BIGINT) AS count,
        CAST(sum(predicted) AS BIGINT) AS predicted,
@@ -15,11 +15,11 @@ SELECT date, format, labels, event, source, stack, period, period_unit, depth, c
        CAST(sum(speculative) AS BIGINT) AS speculative,
        CAST(sum(non_speculative) AS BIGINT) AS non_speculative,
        CAST(sum(wrong_path) AS BIGINT) AS wrong_path
-FROM branches SEMI JOIN windows USING (host, window_start)
+FROM new_branches
 GROUP BY ALL;
 
 CREATE TEMPORARY VIEW merged_ranges AS
-SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm,
+SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm, counted_in,
        path, build_id, start_offset, end_offset,
        CAST(sum(count) AS BIGINT) AS count,
        CAST(sum(predicted) AS BIGINT) AS predicted,
@@ -31,16 +31,16 @@ SELECT date, format, labels, event, source, stack, period, period_unit, depth, c
        CAST(sum(speculative) AS BIGINT) AS speculative,
        CAST(sum(non_speculative) AS BIGINT) AS non_speculative,
        CAST(sum(wrong_path) AS BIGINT) AS wrong_path
-FROM ranges SEMI JOIN windows USING (host, window_start)
+FROM new_ranges
 GROUP BY ALL;
 
 CREATE TEMPORARY VIEW merged_samples AS
-SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm,
+SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm, counted_in,
        thread, path, build_id, file_offset, mode, exact, has_branches, stop, frames,
        sum(total_period) AS total_period,
        CAST(sum(count) AS BIGINT) AS count,
        CAST(sum(branches) AS BIGINT) AS branches
-FROM samples SEMI JOIN windows USING (host, window_start)
+FROM new_samples
 GROUP BY ALL;
 
 CREATE TEMPORARY VIEW merged_windows AS
@@ -58,5 +58,5 @@ SELECT date, format, labels, event, source, stack, period, period_unit, depth,
        CAST(sum(ranges_too_long) AS BIGINT) AS ranges_too_long,
        CAST(sum(ranges_spans_functions) AS BIGINT) AS ranges_spans_functions,
        CAST(sum(ranges_passes_jump) AS BIGINT) AS ranges_passes_jump
-FROM windows
+FROM new_windows
 GROUP BY ALL;

@@ -23,6 +23,8 @@ use crate::store::{Agent, AgentOptions, AgentTotals, Query, Store};
 const FREQUENCY: u64 = 19;
 /// The ring buffer holds a second of samples at that rate, many times over.
 const BUFFER_PER_CPU: usize = 128 << 10;
+/// An age that is shorter than this many windows is more likely a slip than meant.
+const FEWEST_KEPT_WINDOWS: u32 = 4;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,7 +54,7 @@ pub struct Args {
     /// This machine's name in the store [default: its host name]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     host: Option<String>,
-    /// Remove this host's windows once they are this old, such as 14d
+    /// Remove this agent's windows after this long, such as 14d, and the binaries that only they need
     #[arg(long, value_name = "TIME", value_parser = moments::age)]
     keep: Option<Duration>,
     /// Do not store the sampled binaries
@@ -62,6 +64,9 @@ pub struct Args {
     /// reader of the store can then have them [default: only their function names]
     #[arg(long, conflicts_with = "no_binaries")]
     private_binaries: bool,
+    /// The most that binaries may take of a store in a folder
+    #[arg(long, value_name = "SIZE", default_value = "10G", value_parser = values::size)]
+    binaries_size: u64,
     /// Where files wait for a bucket [default: spool in $STATE_DIRECTORY, or else
     /// /var/spool/tracer for root and ~/.local/state/tracer/spool for others]
     #[arg(long, value_name = "DIR")]
@@ -90,6 +95,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     args.live.default_to_branches(FREQUENCY, buffer_size);
     let store = Store::open(&args.store)?;
     let options = args.options(&store)?;
+    args.question_short_keep();
     let plan = args.live.plan()?;
     if args.dry_run {
         plan::print(&plan, args.json)?;
@@ -141,7 +147,8 @@ impl Args {
         (options.window, options.keep) = (self.window, self.keep);
         options.stores_binaries = !self.no_binaries;
         options.stores_private_binaries = self.private_binaries;
-        options.spool_size = self.spool_size;
+        (options.binaries_size, options.spool_size) = (self.binaries_size, self.spool_size);
+        options.cpus = self.live.options().target.cpus;
         match store.folder() {
             Some(folder) => {
                 let failure = || format!("cannot write in {}", folder.display());
@@ -150,6 +157,19 @@ impl Args {
             None => options.spool = self.spool.clone().or_else(default_spool),
         }
         Ok(options)
+    }
+
+    fn question_short_keep(&self) {
+        if let Some(keep) = self
+            .keep
+            .filter(|it| *it < self.window * FEWEST_KEPT_WINDOWS)
+        {
+            notice(format_args!(
+                "--keep removes each window after {} seconds, which is less than \
+                 {FEWEST_KEPT_WINDOWS} windows: is that meant? `m` is minutes; write 6months or 14d",
+                keep.as_secs_f64()
+            ));
+        }
     }
 
     fn labels(&self) -> BTreeMap<String, String> {

@@ -49,7 +49,7 @@ fn every_sample_is_in_one_window_and_sigterm_writes_the_last() {
 }
 
 #[test]
-fn agents_share_a_store_and_sigkill_leaves_it_readable() {
+fn two_agents_on_one_process_count_it_once_and_sigkill_leaves_that_readable() {
     let Some(stage) = Stage::new() else { return };
     let busy = stage.busy("spin 600000");
     let start = |name: &str| {
@@ -70,34 +70,25 @@ fn agents_share_a_store_and_sigkill_leaves_it_readable() {
             read.code == Some(0)
         });
     }
-    let before = samples("", &store);
+    await_windows(&stage, files_in(&store.join("windows")).len() + 30);
     drop(agents);
     let each = ["a", "b"].map(|name| samples(&format!("--where agent={name}"), &store));
-    assert_eq!(each[0] + each[1], samples("", &store));
-    assert!(each[0] + each[1] >= before);
-}
-
-#[test]
-fn keep_removes_the_old_windows_of_its_own_host_only() {
-    let Some(stage) = Stage::new() else { return };
-    for (table, host) in TABLES.iter().flat_map(|it| [(it, "web"), (it, "web-2")]) {
-        let folder = stage.path(&format!("store/{table}/date=2020-01-31"));
-        fs::create_dir_all(&folder).unwrap();
-        fs::write(
-            folder.join(format!("{host}-20200131T120000.000000Z.parquet")),
-            "",
-        )
-        .unwrap();
+    // Each agent alone has its own samples, and together they have hardly more than one of them.
+    let (both, fewer) = (samples("", &store), each[0].min(each[1]));
+    assert!(each[0] + each[1] - both > fewer / 2, "{each:?} {both}");
+    assert!(both > fewer / 2, "{each:?} {both}");
+    assert_eq!(both, samples("--where agent=a --where agent=b", &store));
+    if has_duckdb() {
+        let counted = query(&store, "SELECT sum(count)::BIGINT AS n FROM samples");
+        assert_eq!(counted[0]["n"], both);
+        crate::engine::merge(&store);
+        for flags in ["", "--where agent=a", "--where agent=b"] {
+            assert_eq!(
+                samples(flags, &store.join("merged")),
+                samples(flags, &store)
+            );
+        }
     }
-    for _ in 0..2 {
-        succeed(&mut stage.tracer(&format!("{AGENT} -N --host web --keep 14d -- true")));
-    }
-    for table in TABLES {
-        let files = files_in(&stage.path("store").join(table));
-        assert_eq!(files.len(), 3, "{files:?}");
-        assert!(files[0].ends_with("date=2020-01-31/web-2-20200131T120000.000000Z.parquet"));
-    }
-    assert!(!stage.path("store/binaries").exists());
 }
 
 #[test]

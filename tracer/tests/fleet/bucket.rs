@@ -141,12 +141,37 @@ fn a_bucket_serves_as_a_folder_does_with_its_binaries() {
     let result = succeed(&mut Command::new(bucket.stage.path("fast"))).stdout;
     assert_eq!(result, captured.stdout);
     assert!(fail(&mut bucket.tracer("report STORE/other")).contains("holds no windows"));
+}
 
-    let last = succeed(&mut bucket.agent("-N --keep 1ms -- ./busy spin 100"));
-    assert_eq!(
-        count(&bucket.report(), "/samples"),
-        count(&last, "/samples")
+#[test]
+fn a_bucket_loses_what_was_written_to_expire_with_its_binaries() {
+    let Some(bucket) = Bucket::new(State::Open) else {
+        return;
+    };
+    let kept = succeed(&mut bucket.agent("--keep 1d --label kept=day -- ./busy spin 50"));
+    let app = compile("gcc -O2", "skewed.c", bucket.stage.path("app"));
+    succeed(&mut bucket.agent("--keep 3s --window 1s --label kept=not -n 20 -- ./app"));
+    // A copy of the rows gets its names from the bucket for as long as that has the binary.
+    succeed(
+        &mut bucket
+            .stage
+            .tracer("agent -N --store copy -F 499 -n 20 -- ./app"),
     );
+    std::fs::remove_file(app).unwrap();
+    let has_names = || {
+        let mut report = bucket.tracer("report --comm app STORE copy");
+        let cache = tempfile::tempdir().unwrap();
+        let report = succeed(report.env("XDG_CACHE_HOME", cache.path()));
+        report.stdout.contains("often")
+    };
+    assert!(has_names());
+    eventually("the binary goes", || {
+        succeed(&mut bucket.agent("-N --keep 1s -- true"));
+        !has_names()
+    });
+    fail(&mut bucket.tracer("report --where kept=not STORE"));
+    let left = succeed(&mut bucket.tracer("report --json --where kept=day STORE"));
+    assert_eq!(count(&left, "/samples"), count(&kept, "/samples"));
 }
 
 #[test]

@@ -32,6 +32,43 @@ fn shipped(name: &str) -> String {
     fs::read_to_string(project_file(&format!("fleet/sql/{name}.sql"))).unwrap()
 }
 
+pub fn merge(store: &Path) {
+    fs::create_dir_all(store.join("merged")).unwrap();
+    query(store, &(shipped("merge") + &shipped("duckdb-save")));
+}
+
+#[test]
+fn a_merge_goes_on_from_one_that_kept_no_ledger() {
+    if !has_duckdb() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    for first_has_expired in [false, true] {
+        let store = folder.path().join(first_has_expired.to_string());
+        crate::copy_released_store(&store);
+        let merged = store.join("merged");
+        let both = || succeed(&mut tracer("report", &[&store, &merged])).stderr;
+        assert!(both().contains("may overlap"));
+        let written = match first_has_expired {
+            true => "2026-12-31T17:45:43Z",
+            false => "2027-06-01",
+        };
+        succeed(
+            Command::new("touch")
+                .args(["-d", written])
+                .args(files_in(&merged)),
+        );
+        if first_has_expired {
+            fs::remove_file(&files_in(&store.join("windows"))[0]).unwrap();
+        }
+        for _ in 0..2 {
+            merge(&store);
+            assert_eq!(samples("", &merged), 36);
+            assert!(both().contains("36 samples"), "{}", both());
+        }
+    }
+}
+
 #[test]
 fn the_merge_is_a_store_with_the_same_answers() {
     if !has_duckdb() {
@@ -42,8 +79,7 @@ fn the_merge_is_a_store_with_the_same_answers() {
     crate::replay::replay(&hosts.recordings[0], store, "third", "fast.1", 1000);
     crate::replay::replay(&hosts.recordings[0], store, "unfinished", "fast.1", 1000);
     fs::remove_file(files_in(&store.join("windows")).last().unwrap()).unwrap();
-    fs::create_dir(&merged).unwrap();
-    query(store, &(shipped("merge") + &shipped("duckdb-save")));
+    merge(store);
     for words in [
         "report --json",
         "report --json --by block",
@@ -59,7 +95,7 @@ fn the_merge_is_a_store_with_the_same_answers() {
         );
     }
     let count = |store| query(store, "SELECT count(*) AS n FROM branches")[0]["n"].as_u64();
-    assert_eq!(count(&merged).unwrap() * 2, count(store).unwrap());
+    assert_eq!(count(&merged).unwrap() * 3, count(store).unwrap() * 2);
     assert!(fail(&mut tracer("report --where host=a", &[&merged])).contains("without the column"));
     assert!(fail(&mut tracer("report --since 1us", &[&merged])).contains("select whole days"));
 }
@@ -93,6 +129,21 @@ fn the_queries_agree_with_the_reports() {
     let days = query(store, &shipped("by-day"));
     let by_day: u64 = days.iter().filter_map(|it| it["samples"].as_u64()).sum();
     assert_eq!(by_day, samples("", store));
+}
+
+#[test]
+fn the_queries_take_whole_labels_and_whole_windows() {
+    if !has_duckdb() {
+        return;
+    }
+    let hosts = TwoHosts::new();
+    let (store, label) = (&hosts.scene.path("labels"), "1 \"beta\" \\ é");
+    for host in ["finished", "unfinished"] {
+        crate::replay::replay(&hosts.recordings[0], store, host, label, 1000);
+    }
+    fs::remove_file(files_in(&store.join("windows")).last().unwrap()).unwrap();
+    let row = &query(store, &shipped("by-version"))[0];
+    assert!(row["version"] == label && row["samples"] == 200, "{row}");
 }
 
 #[test]

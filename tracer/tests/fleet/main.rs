@@ -8,6 +8,7 @@ mod engine;
 mod fetched;
 mod foreign;
 mod gate;
+mod keeping;
 mod reading;
 mod replay;
 #[path = "../recordings/scene.rs"]
@@ -59,6 +60,12 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     }
     files.sort();
     files
+}
+
+/// Copies the store that commit a7506d5 wrote. Its merge has two of its three windows.
+fn copy_released_store(to: &Path) {
+    let released = project_file("tracer/tests/released/merged-store");
+    succeed(Command::new("cp").arg("-r").arg(released).arg(to));
 }
 
 fn project_file(path: &str) -> PathBuf {

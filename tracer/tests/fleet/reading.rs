@@ -123,6 +123,24 @@ fn hosts_that_ran_equally_long_weigh_the_same_at_any_rate() {
 }
 
 #[test]
+fn a_window_counts_once_however_often_it_is_named() {
+    let hosts = TwoHosts::new();
+    let (store, copy) = (&hosts.store, hosts.scene.path("copy"));
+    succeed(
+        std::process::Command::new("cp")
+            .arg("-r")
+            .arg(store)
+            .arg(&copy),
+    );
+    replay(&hosts.recordings[1], &copy, "third", "1", 1000);
+    let report = succeed(&mut tracer(
+        "report --json",
+        &[store, &store.join("."), &copy],
+    ));
+    assert_eq!(report.summary()["samples"], 240);
+}
+
+#[test]
 fn labels_and_times_select_windows() {
     let hosts = TwoHosts::new();
     for (flags, expected) in [

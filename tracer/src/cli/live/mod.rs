@@ -56,7 +56,7 @@ impl LiveArgs {
         self.buffer_size.get_or_insert(buffer_size);
     }
 
-    fn options(&self) -> Options {
+    pub fn options(&self) -> Options {
         Options {
             target: self.target.target(self.command.is_given()),
             buffer_size: self.buffer_size,

@@ -34,7 +34,7 @@ impl Cgroups {
         }
     }
 
-    /// The path in the v2 hierarchy. It is unknown for a process that ended before it was asked for.
+    /// The path is unknown for a process that ended before it was asked for.
     pub fn of(&mut self, pid: Pid) -> Option<Rc<str>> {
         if self.cleared.elapsed() > SHELF_LIFE {
             self.cleared = Instant::now();
@@ -46,7 +46,41 @@ impl Cgroups {
 
 fn read(pid: Pid) -> Option<Rc<str>> {
     let bytes = std::fs::read(format!("/proc/{pid}/cgroup")).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let path = text.lines().find_map(|line| line.strip_prefix("0::"))?;
-    Some(path.into())
+    path_in(&String::from_utf8_lossy(&bytes)).map(Rc::from)
+}
+
+/// The path in the v2 hierarchy. A host that has only v1 has a path for each controller: systemd's
+/// names the service or the container, and without systemd the CPU's does.
+fn path_in(text: &str) -> Option<&str> {
+    let path_of = |wanted| {
+        text.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            let mut controllers = controllers.split(',');
+            controllers.any(|it| it == wanted).then_some(path)
+        })
+    };
+    // Where a container's runtime knows only v1, all its processes are at the top of v2.
+    let paths = ["", "name=systemd", "cpu"].map(path_of).into_iter();
+    paths.flatten().min_by_key(|path| *path == "/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_host_gives_a_path() {
+        for (text, path) in [
+            (
+                "0::/system.slice/a:b.service\n",
+                "/system.slice/a:b.service",
+            ),
+            ("2:cpu,cpuacct:/x\n1:name=systemd:/y\n0::/z\n", "/z"),
+            ("2:cpu,cpuacct:/x\n1:name=systemd:/y\n", "/y"),
+            ("3:cpuset:/w\n2:cpuacct,cpu:/docker/1\n0::/\n", "/docker/1"),
+            ("2:cpu:/\n", "/"),
+        ] {
+            assert_eq!(path_in(text), Some(path), "{text}");
+        }
+    }
 }

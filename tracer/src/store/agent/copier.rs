@@ -1,33 +1,38 @@
-//! The thread that copies each sampled binary to the store's folder, or to the spool, once.
+//! The thread that copies each sampled binary to the store's folder, or to the spool, once for
+//! each hold that the agent takes on it.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use anyhow::{Result, ensure};
-use foldhash::HashSet;
+use anyhow::Result;
+use foldhash::HashMap;
 
-use super::worker::{Destination, Shared, Trouble};
+use super::destination::{BinaryFile, Destination};
+use super::holds::Hold;
+use super::room::Room;
+use super::sender::Waker;
+use super::worker::{Shared, Trouble};
 use crate::binary::{Binary, CacheFile};
-use crate::store::format::layout;
 
 /// How many binaries wait to be copied. Each holds its files open.
 const MAX_QUEUED: usize = 256;
 /// The list of stored binaries starts afresh at this length, which costs only a second look at each.
 const MAX_REMEMBERED: usize = 1 << 13;
 
-/// The IDs of the binaries that are stored or queued.
+/// The binaries that are stored or queued, by their IDs, with the latest hold on each.
 #[derive(Clone, Default)]
-struct Handled(Arc<Mutex<HashSet<String>>>);
+struct Handled(Arc<Mutex<HashMap<String, Hold>>>);
 
 impl Handled {
-    fn lock(&self) -> MutexGuard<'_, HashSet<String>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Hold>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 pub struct Copier {
-    queue: SyncSender<(String, Vec<CacheFile>)>,
+    queue: SyncSender<(String, Hold, Vec<CacheFile>)>,
     handled: Handled,
     includes_private: bool,
     thread: JoinHandle<()>,
@@ -37,24 +42,25 @@ impl Copier {
     pub fn start(
         destination: Destination,
         includes_private: bool,
+        mut room: Room,
+        sender: Option<Waker>,
         shared: &Arc<Shared>,
     ) -> Result<Self> {
-        let (queue, binaries) = mpsc::sync_channel::<(String, Vec<CacheFile>)>(MAX_QUEUED);
+        let (queue, binaries) = mpsc::sync_channel::<(String, Hold, Vec<CacheFile>)>(MAX_QUEUED);
         let (handled, mut failing) = (Handled::default(), Trouble::default());
         let failed = handled.clone();
         let work = move |shared: &Shared| {
-            for (id, files) in binaries {
-                for file in files {
-                    match copy(&file, &destination) {
-                        Ok(()) => _ = failing.ends(),
-                        Err(error) => {
-                            // The next window that samples it tries again.
-                            failed.lock().remove(&id);
-                            let path = file.binary.display();
-                            failing.occurs(shared, || format!("cannot store {path}: {error:#}"));
-                        }
+            for (id, hold, files) in binaries {
+                match copy(&id, &hold, &files, &destination, &mut room) {
+                    Ok(()) => _ = failing.ends(),
+                    Err(error) => {
+                        // The next window that samples it tries again.
+                        failed.lock().remove(&id);
+                        let path = files[0].binary.display();
+                        failing.occurs(shared, || format!("cannot store {path}: {error:#}"));
                     }
                 }
+                sender.iter().for_each(Waker::wake);
             }
         };
         Ok(Self {
@@ -65,18 +71,26 @@ impl Copier {
         })
     }
 
-    /// Has a binary stored, unless that is done already.
-    pub fn offer(&self, binary: &Binary) {
+    /// Has a binary stored and held, unless that is done already.
+    pub fn offer(&self, binary: &Binary, hold: Hold) {
         let mut handled = self.handled.lock();
-        let Some(id) = binary.stored_id().filter(|id| !handled.contains(id)) else {
+        let Some(id) = binary
+            .stored_id()
+            .filter(|id| handled.get(id) != Some(&hold))
+        else {
             return;
         };
         if handled.len() >= MAX_REMEMBERED {
             handled.clear();
         }
         let files = binary.files_to_store(self.includes_private);
-        if !files.is_empty() && self.queue.try_send((id.clone(), files)).is_ok() {
-            handled.insert(id);
+        if !files.is_empty()
+            && self
+                .queue
+                .try_send((id.clone(), hold.clone(), files))
+                .is_ok()
+        {
+            handled.insert(id, hold);
         }
     }
 
@@ -86,30 +100,27 @@ impl Copier {
     }
 }
 
-fn copy(file: &CacheFile, destination: &Destination) -> Result<()> {
-    let (folder, path) = (
-        destination.files(),
-        layout::binary_path(&file.stored_id(), file.stored_name()),
-    );
-    // Any program can claim a build ID, so no file ever takes the place of another.
-    if folder.size(&path).is_some() {
-        return Ok(());
+fn copy(
+    id: &str,
+    hold: &Hold,
+    files: &[CacheFile],
+    destination: &Destination,
+    room: &mut Room,
+) -> Result<()> {
+    let mut folders = BTreeMap::<String, Vec<BinaryFile>>::new();
+    for file in files {
+        folders
+            .entry(file.stored_id())
+            .or_default()
+            .push(BinaryFile {
+                name: file.stored_name(),
+                size: file.size(),
+                fill: Box::new(|copy| Ok(file.copy_to(copy)?)),
+            });
     }
-    match destination {
-        Destination::Folder(_) => {
-            let disk = nix::sys::statvfs::statvfs(folder.root())?;
-            let room = disk.blocks_available().saturating_mul(disk.fragment_size());
-            let leaves_room_for_windows = file.size() <= room / 2 || disk.blocks() == 0;
-            ensure!(leaves_room_for_windows, "too little of the disk is left");
-        }
-        Destination::Spool(spool, _) => ensure!(
-            spool.has_room_for_binary(file.size())?,
-            "binaries may fill only half of the spool; --spool-size makes it larger"
-        ),
-    }
-    folder.create(&path, |copy| Ok(file.copy_to(copy)?))?;
-    if let Destination::Spool(_, waker) = destination {
-        waker.wake();
-    }
-    Ok(())
+    let own = folders.remove(id).unwrap_or_default();
+    destination.write_binary(id, hold.clone(), &own, room)?;
+    // No row names the debug file that several binaries share, so a merge could not hold it.
+    let mut shared = folders.iter();
+    shared.try_for_each(|(id, files)| destination.write_binary(id, Hold::ForEver, files, room))
 }

@@ -1,6 +1,5 @@
 //! The thread that writes finished windows to the store's folder, or to the spool.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
@@ -8,17 +7,20 @@ use std::thread::JoinHandle;
 
 use anyhow::Result;
 
-use super::retention::{self, Retention};
+use super::destination::Destination;
+use super::lease::Lease;
+use super::retention::Retention;
+use super::sender::Waker;
 use super::tables::WindowFiles;
-use super::worker::{Destination, Shared, Trouble};
-use crate::store::format::layout::Table;
-use crate::store::location::Folder;
+use super::worker::{Shared, Trouble};
 
 /// How many windows wait in memory for a disk that has stalled.
 const MAX_QUEUED: usize = 16;
 
+type Queued = (WindowFiles, Option<Lease>);
+
 pub struct Keeper {
-    queue: SyncSender<WindowFiles>,
+    queue: SyncSender<Queued>,
     thread: JoinHandle<()>,
     shared: Arc<Shared>,
     stalled: Trouble,
@@ -27,11 +29,13 @@ pub struct Keeper {
 impl Keeper {
     pub fn start(
         destination: Destination,
+        sender: Option<Waker>,
         retention: Option<Retention>,
         shared: &Arc<Shared>,
     ) -> Result<Self> {
         let (queue, windows) = mpsc::sync_channel(MAX_QUEUED);
-        let work = move |shared: &Shared| keep_all(&windows, &destination, retention, shared);
+        let work =
+            move |shared: &Shared| keep_all(&windows, &destination, sender, retention, shared);
         Ok(Self {
             queue,
             thread: shared.spawn("windows", work)?,
@@ -40,10 +44,10 @@ impl Keeper {
         })
     }
 
-    pub fn keep(&mut self, window: WindowFiles) {
-        match self.queue.try_send(window) {
+    pub fn keep(&mut self, window: WindowFiles, lease: Option<Lease>) {
+        match self.queue.try_send((window, lease)) {
             Ok(()) => _ = self.stalled.ends(),
-            Err(TrySendError::Full(window) | TrySendError::Disconnected(window)) => {
+            Err(TrySendError::Full((window, _)) | TrySendError::Disconnected((window, _))) => {
                 self.shared.count_drop(window.earlier_drops);
                 let message = || "the disk has stalled, so windows are dropped".into();
                 self.stalled.occurs(&self.shared, message);
@@ -58,14 +62,17 @@ impl Keeper {
 }
 
 fn keep_all(
-    windows: &Receiver<WindowFiles>,
+    windows: &Receiver<Queued>,
     destination: &Destination,
+    sender: Option<Waker>,
     mut retention: Option<Retention>,
     shared: &Shared,
 ) {
     let (mut unwritable, mut full) = (Trouble::default(), Trouble::default());
-    for window in windows {
-        let written = write(&window, destination.files());
+    for (window, lease) in windows {
+        // This comes first, since it can make the room that the window needs.
+        retention.iter_mut().for_each(|it| it.apply_if_due(shared));
+        let written = destination.write_window(&window, lease.as_ref());
         if let Err(error) = &written {
             shared.count_drop(window.earlier_drops);
             unwritable.occurs(shared, || format!("{error:#}; windows are dropped"));
@@ -74,36 +81,16 @@ fn keep_all(
         }
         match destination {
             Destination::Folder(_) => _ = shared.stored.fetch_add(written.is_ok().into(), Relaxed),
-            Destination::Spool(spool, waker) => {
-                match spool.trim(shared) {
-                    Ok(0) => _ = full.ends(),
-                    Ok(_) => full.occurs(shared, || {
-                        "the spool is full, so its oldest windows are dropped; --spool-size makes \
+            Destination::Spool(spool) => match spool.trim(shared) {
+                Ok(0) => _ = full.ends(),
+                Ok(_) => full.occurs(shared, || {
+                    "the spool is full, so its oldest windows are dropped; --spool-size makes \
                          it larger"
-                            .into()
-                    }),
-                    Err(error) => full.occurs(shared, || format!("{error:#}")),
-                }
-                waker.wake();
-            }
+                        .into()
+                }),
+                Err(error) => full.occurs(shared, || format!("{error:#}")),
+            },
         }
-        if let Some(retention) = &mut retention {
-            retention.newest = Some(window.name.start);
-            retention.apply_if_due(shared);
-        }
+        sender.iter().for_each(Waker::wake);
     }
-}
-
-fn write(window: &WindowFiles, folder: &Folder) -> Result<()> {
-    let mut files = Table::ALL.into_iter().zip(&window.files);
-    let written = files.try_for_each(|(table, bytes)| {
-        folder.put(&window.name.path(table), |file| Ok(file.write_all(bytes)?))
-    });
-    // An SQL engine would count the files of a window that is not whole.
-    written.inspect_err(|_| {
-        drop(retention::remove_window(
-            &folder.clone().into(),
-            &window.name,
-        ))
-    })
 }

@@ -8,16 +8,23 @@
 //! The three on the right are threads, so a slow disk or bucket never holds the capture up.
 
 mod cgroups;
+mod claims;
 mod copier;
+mod destination;
+mod holds;
 mod keeper;
+mod lease;
 mod retention;
+mod room;
 mod sender;
+#[cfg(test)]
+mod simulation;
 mod spool;
 mod tables;
 mod window;
 mod worker;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,18 +36,25 @@ use serde::Serialize;
 
 use super::Store;
 use super::format::layout::EscapedHost;
-use super::location::Location;
+use super::location::{Folder, Location};
 use crate::model::Item;
-use crate::pmu::Plan;
+use crate::pmu::{Cpu, Plan};
 use crate::process::Symbolizer;
+use claims::Claims;
 use copier::Copier;
+use destination::Destination;
+use holds::Hold;
 use keeper::Keeper;
+use lease::{Clocks, Terms};
 use retention::Retention;
 use sender::Sender;
 use spool::Spool;
 use tables::Origin;
 use window::Window;
-use worker::{Destination, Shared};
+use worker::Shared;
+
+/// The folder, in a store's own or beside the spools, in which the agents of each host have locks.
+const LOCKS: &str = "locks";
 
 /// How an [`Agent`] labels and keeps its windows.
 #[derive(Clone, Debug)]
@@ -52,13 +66,17 @@ pub struct AgentOptions {
     pub labels: BTreeMap<String, String>,
     /// How long a window lasts, up to [`Self::MAX_WINDOW`].
     pub window: Duration,
-    /// This host's windows are removed once they started this long ago.
+    /// The windows of this agent are removed after this long, with the binaries that only they need.
     pub keep: Option<Duration>,
     /// Whether the sampled binaries are stored.
     pub stores_binaries: bool,
     /// Whether those that not every user of this machine can read are stored too, and not only their
     /// names.
     pub stores_private_binaries: bool,
+    /// The most bytes that binaries may take of a store in a folder.
+    pub binaries_size: u64,
+    /// The CPUs that are captured, unless all are.
+    pub cpus: Option<BTreeSet<Cpu>>,
     /// The folder in which files wait for a bucket. A store in a folder needs none.
     pub spool: Option<PathBuf>,
     /// The most bytes that may wait there.
@@ -80,6 +98,8 @@ impl AgentOptions {
             keep: None,
             stores_binaries: true,
             stores_private_binaries: false,
+            binaries_size: 10 << 30,
+            cpus: None,
             spool: None,
             spool_size: 1 << 30,
             owner: None,
@@ -105,6 +125,10 @@ pub struct Agent {
     window: Window,
     length: Duration,
     opened: Instant,
+    terms: Option<Terms>,
+    /// The hold that the open window takes on its binaries.
+    hold: Hold,
+    claims: Option<Claims>,
     shared: Arc<Shared>,
     notices: Receiver<String>,
     keeper: Keeper,
@@ -122,43 +146,56 @@ impl Agent {
         let host = EscapedHost::new(&options.host)?;
         let (tell, notices) = mpsc::channel();
         let shared = Arc::new(Shared::new(tell, options.owner));
-        let mut retention =
-            (options.keep).map(|keep| Retention::new(store.clone(), host.clone(), keep));
-        let (destination, sender) = match &store.0 {
-            Location::Folder(folder) => (Destination::folder(folder, &shared)?, None),
-            Location::Bucket(bucket) => {
-                let folder = options.spool.as_deref();
-                let folder = folder.context("a bucket needs a folder for its spool")?;
-                let spool = Spool::open(folder, bucket, options.spool_size, &shared)?;
-                let sender = Sender::start(bucket, &spool, retention.take(), &shared)?;
-                (Destination::Spool(spool, sender.waker()), Some(sender))
+        let terms = options.keep.map(|keep| Terms {
+            host: host.clone(),
+            keep,
+            window: options.window,
+        });
+        let (destination, locks) = open(store, &options, &shared)?;
+        let locks = Folder::new(&locks.join(host.to_string()));
+        let retention = |terms| Retention::new(store.clone(), terms, locks.clone());
+        let mut retention = terms.as_ref().map(retention);
+        let sender = match &destination {
+            Destination::Folder(_) => None,
+            Destination::Spool(spool) => {
+                Some(Sender::start(store, spool, retention.take(), &shared)?)
             }
         };
-        let copier = (options.stores_binaries).then(|| {
-            Copier::start(
-                destination.clone(),
-                options.stores_private_binaries,
-                &shared,
-            )
+        let waker = || sender.as_ref().map(Sender::waker);
+        let room = destination.room(options.binaries_size);
+        let private = options.stores_private_binaries;
+        let copier = || Copier::start(destination.clone(), private, room, waker(), &shared);
+        let file = shared.as_owner(move || locks.open_lock("claims"));
+        let claims = file.and_then(|it| Claims::new(it, host.clone(), &view(plan, &options)));
+        let claims = claims.inspect_err(|error| {
+            shared.tell(format!(
+                "{error:#}; a thread that another agent samples too will count twice"
+            ));
         });
-        Ok(Self {
+        let mut agent = Self {
             origin: Origin::new(&options, host, plan)?,
             window: Window::new(SystemTime::now()),
             length: options.window,
             opened: Instant::now(),
-            copier: copier.transpose()?,
-            keeper: Keeper::start(destination, retention, &shared)?,
+            terms,
+            hold: Hold::ForEver,
+            claims: claims.ok(),
+            copier: options.stores_binaries.then(copier).transpose()?,
+            keeper: Keeper::start(destination, waker(), retention, &shared)?,
             sender,
             shared,
             notices,
-        })
+        };
+        agent.open_window()?;
+        Ok(agent)
     }
 
     /// Counts the item that `symbolizer` has just observed.
     pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        self.window.add(item, symbolizer, |binary| {
+        let counted_in = self.claims.as_mut().and_then(|it| it.observe(&item.event));
+        self.window.add(item, counted_in, symbolizer, |binary| {
             if let Some(copier) = &self.copier {
-                copier.offer(binary);
+                copier.offer(binary, self.hold.clone());
             }
         });
     }
@@ -172,13 +209,26 @@ impl Agent {
         Ok(())
     }
 
-    fn close_window(&mut self, symbolizer: &Symbolizer) -> Result<()> {
+    /// Returns the window that was open.
+    fn open_window(&mut self) -> Result<Window> {
         let now = SystemTime::now();
         self.opened = Instant::now();
-        let window = std::mem::replace(&mut self.window, Window::new(now));
+        self.claims.iter_mut().for_each(|it| it.open_window(now));
+        if let Some(terms) = &self.terms {
+            self.hold = Hold::Until(terms.for_binary(&Clocks::read()?));
+        }
+        Ok(std::mem::replace(&mut self.window, Window::new(now)))
+    }
+
+    fn close_window(&mut self, symbolizer: &Symbolizer) -> Result<()> {
+        // The time of day may have jumped since the start.
+        let end = self.window.start + self.opened.elapsed();
+        let window = self.open_window()?;
         let dropped = self.shared.unreported_drops.swap(0, Relaxed);
-        let files = self.origin.encode(window, now, dropped, symbolizer)?;
-        self.keeper.keep(files);
+        let files = self.origin.encode(window, end, dropped, symbolizer)?;
+        let lease = |terms: &Terms| anyhow::Ok(terms.for_window(&Clocks::read()?));
+        self.keeper
+            .keep(files, self.terms.as_ref().map(lease).transpose()?);
         Ok(())
     }
 
@@ -189,6 +239,7 @@ impl Agent {
 
     /// Writes the open window. It waits for a bucket only while that makes progress.
     pub fn finish(mut self, symbolizer: &Symbolizer) -> Result<(AgentTotals, Vec<String>)> {
+        self.claims = None;
         self.close_window(symbolizer)?;
         self.keeper.finish();
         self.copier.into_iter().for_each(Copier::finish);
@@ -199,4 +250,36 @@ impl Agent {
         };
         Ok((totals, self.notices.try_iter().collect()))
     }
+}
+
+/// Returns where the agent writes, and the folder for the locks of the store's agents.
+fn open(
+    store: &Store,
+    options: &AgentOptions,
+    shared: &Arc<Shared>,
+) -> Result<(Destination, PathBuf)> {
+    match &store.0 {
+        Location::Folder(folder) => {
+            let (locks, folder) = (folder.root().join(LOCKS), folder.clone());
+            Ok((
+                shared.as_owner(move || Destination::folder(&folder))?,
+                locks,
+            ))
+        }
+        Location::Bucket(bucket) => {
+            let (folder, name) = (options.spool.as_deref(), bucket.local_name());
+            let folder = folder.context("a bucket needs a folder for its spool")?;
+            let spool = Spool::open(folder, &name, options.spool_size, shared)?;
+            Ok((Destination::Spool(spool), folder.join(LOCKS).join(name)))
+        }
+    }
+}
+
+/// What decides which moments of a thread are sampled, whatever the rate.
+fn view(plan: &Plan, options: &AgentOptions) -> String {
+    let (event, branches) = (&plan.info.name, plan.recorded.branch_sample_type);
+    format!(
+        "{event} {branches:?} {:?} {:?}",
+        plan.software, options.cpus
+    )
 }

@@ -1,19 +1,18 @@
 //! The thread that moves files from the spool to the bucket, and tries again while that fails.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
 use anyhow::Result;
 
+use super::lease::Clocks;
 use super::retention::Retention;
-use super::spool::Spool;
+use super::spool::{Delivery, Spool};
 use super::worker::{Shared, Trouble};
-use crate::store::format::layout::Table;
-use crate::store::location::Bucket;
+use crate::store::Store;
 
 /// The pause after a failure doubles from the first of these to the second.
 const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
@@ -40,7 +39,7 @@ pub struct Sender {
 }
 
 struct Work {
-    bucket: Arc<Bucket>,
+    bucket: Store,
     spool: Arc<Spool>,
     retention: Option<Retention>,
     is_closing: Arc<AtomicBool>,
@@ -50,7 +49,7 @@ struct Work {
 
 impl Sender {
     pub fn start(
-        bucket: &Arc<Bucket>,
+        bucket: &Store,
         spool: &Arc<Spool>,
         retention: Option<Retention>,
         shared: &Arc<Shared>,
@@ -92,11 +91,7 @@ impl Work {
         let (mut failing, mut pause) = (Trouble::default(), PAUSES.0);
         loop {
             let is_last_try = self.is_closing.load(Acquire);
-            // Windows go first, so that a binary which the bucket refuses holds up nothing else.
-            let sent = self.send_windows(shared).and_then(|()| {
-                (self.retention.iter_mut()).for_each(|it| it.apply_if_due(shared));
-                self.send_binaries()
-            });
+            let sent = self.send(shared);
             if let Err(error) = &sent {
                 let (bucket, spool) = (&self.bucket, self.spool.files().root().display());
                 failing.occurs(shared, || {
@@ -119,37 +114,16 @@ impl Work {
         }
     }
 
-    fn send_windows(&mut self, shared: &Shared) -> Result<()> {
-        for window in self.spool.windows()? {
-            let paths = Table::ALL.map(|table| window.path(table));
-            let send = || paths.iter().try_for_each(|path| self.upload(path));
-            let is_sent = self.spool.hand_over(&window, send)?;
-            shared.stored.fetch_add(is_sent.into(), Relaxed);
-            (self.retention.iter_mut()).for_each(|it| it.newest = Some(window.start));
-        }
-        Ok(())
-    }
-
-    /// The smallest go first, since a server refuses a file mostly for its size.
-    fn send_binaries(&self) -> Result<()> {
-        let (files, mut paths) = (self.spool.files(), self.spool.binaries()?);
-        paths.sort_by_cached_key(|path| files.size(path));
-        for path in paths {
-            self.upload(&path)?;
-            self.tell_progress();
-            files.remove(&path)?;
-            files.prune(path.rsplit_once('/').unwrap_or_default().0);
-        }
-        Ok(())
-    }
-
-    fn upload(&self, path: &str) -> Result<()> {
-        let file = File::open(self.spool.files().root().join(path))?;
-        self.bucket.create(path, &file, &|| self.tell_progress())?;
-        Ok(())
-    }
-
-    fn tell_progress(&self) {
-        let _ = self.progress.try_send(());
+    fn send(&mut self, shared: &Shared) -> Result<()> {
+        let delivery = Delivery {
+            bucket: &self.bucket,
+            now: Clocks::read()?,
+            progress: &|| _ = self.progress.try_send(()),
+        };
+        // Windows go first, so that a binary which the bucket refuses holds up nothing else.
+        self.spool.send_windows(&delivery, shared)?;
+        let sent = self.spool.send_binaries(&delivery);
+        (self.retention.iter_mut()).for_each(|it| it.apply_if_due(shared));
+        sent
     }
 }

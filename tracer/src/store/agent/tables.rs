@@ -159,6 +159,7 @@ impl Context<'_> {
         let mut columns = self.columns::<Row<T>>();
         columns.text("comm", |row| row.0.comm.as_deref());
         columns.text("cgroup", |row| row.0.cgroup.as_deref());
+        columns.text("counted_in", |row| row.0.counted_in.as_deref());
         columns
     }
 

@@ -24,6 +24,8 @@ const FRAMES_PER_ENTRY: usize = 8;
 pub struct Process {
     pub comm: Option<Rc<str>>,
     pub cgroup: Option<Rc<str>>,
+    /// The window in which another agent has its own samples of these threads.
+    pub counted_in: Option<Rc<str>>,
 }
 
 /// What the samples of one row have in common.
@@ -77,7 +79,13 @@ impl Window {
     }
 
     /// `on_new` is called for each binary that the window has not seen before.
-    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer, mut on_new: impl FnMut(&Binary)) {
+    pub fn add(
+        &mut self,
+        item: &Item,
+        counted_in: Option<Rc<str>>,
+        symbolizer: &Symbolizer,
+        mut on_new: impl FnMut(&Binary),
+    ) {
         match (&item.event, item.lost_sideband_records()) {
             (_, Some(lost)) => self.lost_records = self.lost_records.saturating_add(lost),
             (Event::Loss(loss), _) => self.losses.add_loss(loss),
@@ -88,17 +96,24 @@ impl Window {
                         binary.clone()
                     });
                 }
-                self.add_sample(item, sample, symbolizer);
+                self.add_sample(item, sample, counted_in, symbolizer);
             }
             (event, _) => self.cgroups.observe(event),
         }
     }
 
-    fn add_sample(&mut self, item: &Item, sample: &Sample, symbolizer: &Symbolizer) {
+    fn add_sample(
+        &mut self,
+        item: &Item,
+        sample: &Sample,
+        counted_in: Option<Rc<str>>,
+        symbolizer: &Symbolizer,
+    ) {
         let name_of = |task| symbolizer.comm(task).map(Rc::from);
         let process = sample.task.map(|task| Process {
             comm: name_of(Task::leader(task.pid)).or_else(|| name_of(task)),
             cgroup: self.cgroups.of(task.pid),
+            counted_in,
         });
         let counts = self.processes.entry(process.unwrap_or_default());
         let counts = counts.or_insert_with(|| ProcessCounts {

@@ -4,19 +4,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
-use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::{self, Gid, Uid};
-
-use super::sender::Waker;
-use super::spool::Spool;
-use crate::store::format::layout::Table;
-use crate::store::location::Folder;
-
-/// Another agent may still be writing a younger file.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct Shared {
     notices: mpsc::Sender<String>,
@@ -67,35 +57,14 @@ impl Shared {
         let thread = thread::Builder::new().name(name.into()).spawn(run);
         thread.context("cannot start a thread")
     }
-}
 
-/// Where the agent writes its files.
-#[derive(Clone)]
-pub enum Destination {
-    Folder(Folder),
-    Spool(Arc<Spool>, Waker),
-}
-
-impl Destination {
-    /// Makes the folder a store, and finds out now whether it can be written.
-    pub fn folder(folder: &Folder, shared: &Arc<Shared>) -> Result<Self> {
-        let (windows, top) = (folder.root().join(Table::Windows.name()), folder.clone());
-        let check = shared.spawn("check", move |_| {
-            top.remove_unfinished(ABANDONED_AFTER);
-            fs::create_dir_all(&windows)?;
-            let made = tempfile::tempfile_in(&windows).and(tempfile::tempfile_in(top.root()));
-            made.map_err(|error| io::Error::from(error.kind()))
-        })?;
-        let checked = check.join().map_err(|_| anyhow!("a thread panicked"))?;
-        checked.with_context(|| format!("cannot write in {}", folder.root().display()))?;
-        Ok(Self::Folder(folder.clone()))
-    }
-
-    pub fn files(&self) -> &Folder {
-        match self {
-            Self::Folder(folder) => folder,
-            Self::Spool(spool, _) => spool.files(),
-        }
+    /// Does some work at once, with the file permissions of the store's owner.
+    pub fn as_owner<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let outcome = self.spawn("set-up", |_| work())?.join();
+        outcome.map_err(|_| anyhow!("a thread panicked"))?
     }
 }
 

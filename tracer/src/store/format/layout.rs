@@ -2,16 +2,22 @@
 //!
 //! ```text
 //! TABLE/date=2026-01-31/HOST-20260131T120000.000000Z.parquet
-//! binaries/BUILD_ID/elf
+//! binaries/ID/elf
+//! holds/build_id=ID/HOLDER
+//! leases/HOST/
 //! ```
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 use anyhow::{Result, ensure};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 
 pub const BINARIES: &str = "binaries";
+pub const HOLDS: &str = "holds";
+pub const LEASES: &str = "leases";
 pub const EXTENSION: &str = ".parquet";
+/// A binary's file has this and a host's name after its own name, while that host removes it.
+pub const SET_ASIDE: char = '@';
 
 const START_FORMAT: &str = "%Y%m%dT%H%M%S%.6fZ";
 /// A file's name has room for this many bytes of an escaped host name.
@@ -42,7 +48,7 @@ impl Table {
 }
 
 /// A host's name as the start of a file's name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EscapedHost(String);
 
 impl EscapedHost {
@@ -63,14 +69,21 @@ impl EscapedHost {
         Ok(Self(escaped))
     }
 
-    /// How the names of this host's files start. So do those of a host called `HOST-MORE`.
-    pub fn prefix(&self) -> String {
-        format!("{}-", self.0)
+    /// For a name that is escaped already.
+    pub fn from_file_name(name: &str) -> Self {
+        Self(name.into())
     }
 }
 
-/// What the four files of one window are called. Names sort by time.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+impl fmt::Display for EscapedHost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What the four files of one window are called. It displays as their name without the extension.
+/// Names sort by time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WindowName {
     pub start: DateTime<Utc>,
     pub host: EscapedHost,
@@ -79,7 +92,11 @@ pub struct WindowName {
 impl WindowName {
     /// `None` for a file that an agent did not name, such as one from an SQL engine.
     pub fn parse(file_name: &str) -> Option<Self> {
-        let (host, start) = file_name.strip_suffix(EXTENSION)?.rsplit_once('-')?;
+        Self::from_stem(file_name.strip_suffix(EXTENSION)?)
+    }
+
+    pub fn from_stem(stem: &str) -> Option<Self> {
+        let (host, start) = stem.rsplit_once('-')?;
         let start = NaiveDateTime::parse_from_str(start, START_FORMAT).ok()?;
         Some(Self {
             start: start.and_utc(),
@@ -87,10 +104,18 @@ impl WindowName {
         })
     }
 
+    pub fn folder(&self, table: Table) -> String {
+        format!("{}/date={}", table.name(), self.start.date_naive())
+    }
+
     pub fn path(&self, table: Table) -> String {
-        let (date, start) = (self.start.date_naive(), self.start.format(START_FORMAT));
-        let (table, prefix) = (table.name(), self.host.prefix());
-        format!("{table}/date={date}/{prefix}{start}{EXTENSION}")
+        format!("{}/{self}{EXTENSION}", self.folder(table))
+    }
+}
+
+impl fmt::Display for WindowName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.host, self.start.format(START_FORMAT))
     }
 }
 
@@ -102,6 +127,19 @@ pub fn date_of(folder_name: &str) -> Option<NaiveDate> {
 /// `id` stands for a binary, and `name` is one of its files, such as `elf` or `debug`.
 pub fn binary_path(id: &str, name: &str) -> String {
     format!("{BINARIES}/{id}/{name}")
+}
+
+pub fn binary_folder(id: &str) -> String {
+    format!("{BINARIES}/{id}")
+}
+
+/// Any file in this folder keeps the binary. An engine gives a partition such a name.
+pub fn holds_on(id: &str) -> String {
+    format!("{HOLDS}/build_id={id}")
+}
+
+pub fn leases_of(host: &EscapedHost) -> String {
+    format!("{LEASES}/{host}")
 }
 
 #[cfg(test)]

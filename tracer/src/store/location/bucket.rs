@@ -1,12 +1,11 @@
 //! A store in an S3-compatible bucket, behind blocking calls.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{Read, Write};
-use std::{fmt, future};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
@@ -120,15 +119,17 @@ impl Bucket {
         Ok(all)
     }
 
-    /// Does not list the whole folder, which holds a whole fleet's files.
-    pub fn files_starting(&self, folder: &str, prefix: &str) -> Result<Vec<String>> {
-        let (first, folder) = (self.key(&format!("{folder}/{prefix}"))?, self.key(folder)?);
-        let keys = self.clients.reader.list_with_offset(Some(&folder), &first);
-        let keys = keys.map_ok(|it| it.location);
-        let is_wanted = |key: &Key| future::ready(Ok(key.as_ref().starts_with(first.as_ref())));
-        let keys: Vec<Key> = wait(keys.try_take_while(is_wanted).try_collect())?;
-        let names = keys.iter().filter_map(Key::filename);
-        Ok(names.map(String::from).collect())
+    /// Stops at the first page that has a file, however many more there are.
+    pub fn has_files(&self, folder: &str) -> Result<bool> {
+        let mut next = Some(Stretch::whole(folder));
+        while let Some(stretch) = next {
+            let (page, rest) = self.list_page(&stretch)?;
+            if !page.files.is_empty() {
+                return Ok(true);
+            }
+            next = rest;
+        }
+        Ok(false)
     }
 
     /// `None` if the file is not there, or if the keys allow only writing.
@@ -220,6 +221,18 @@ impl Bucket {
             let _ = wait(self.clients.writer.abort_multipart(&key, &upload));
         }
         sent
+    }
+
+    /// Writes a small file, in the place of any other.
+    pub fn put(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
+        wait(self.clients.writer.put(&self.key(path)?, bytes.into())).map(drop)
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        match run(self.clients.writer.rename(&self.key(from)?, &self.key(to)?))? {
+            Err(Error::NotFound { .. }) => Ok(()),
+            renamed => renamed.map_err(without_secrets),
+        }
     }
 
     pub fn remove(&self, path: &str) -> Result<()> {

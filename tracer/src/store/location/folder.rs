@@ -2,14 +2,15 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use tempfile::{NamedTempFile, PersistError};
 
+#[cfg(test)]
+use super::interruptions::interrupt;
 use super::{Creation, Listing, ReadError, room_for};
 use crate::binary::open_regular;
 use crate::store::format::layout::BINARIES;
@@ -18,6 +19,14 @@ use crate::store::format::layout::BINARIES;
 const FILE_MODE: u32 = 0o640;
 /// How the name of a file starts while it is written. All such files are at the top of the folder.
 const UNFINISHED: &str = ".unfinished-";
+/// Another agent can prune a folder just after it was made. A write then tries again, this often.
+const TRIES: usize = 8;
+
+/// The simulation has failures and other agents come between any two operations.
+#[cfg(not(test))]
+fn interrupt() -> Result<()> {
+    Ok(())
+}
 
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
@@ -43,6 +52,7 @@ impl Folder {
 
     /// Hidden names are left out. They are files that are still being written, or an engine's own.
     pub fn list(&self, folder: &str) -> Result<Listing> {
+        interrupt()?;
         let (path, mut listing) = (self.0.join(folder), Listing::default());
         let failure = || format!("cannot list {}", path.display());
         let entries = match fs::read_dir(&path) {
@@ -61,6 +71,16 @@ impl Folder {
             }
         }
         Ok(listing)
+    }
+
+    /// The paths of the files that are two levels below `top`.
+    pub fn paths_below(&self, top: &str) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for folder in self.list(top)?.folders {
+            let files = self.list(&format!("{top}/{folder}"))?.files;
+            paths.extend(files.iter().map(|file| format!("{top}/{folder}/{file}")));
+        }
+        Ok(paths)
     }
 
     pub fn size(&self, path: &str) -> Option<u64> {
@@ -100,6 +120,7 @@ impl Folder {
         fill: impl FnOnce(&mut File) -> Result<()>,
         name: fn(NamedTempFile, &Path) -> Result<File, PersistError>,
     ) -> Result<Creation> {
+        interrupt()?;
         let path = self.0.join(path);
         let write = || {
             fs::create_dir_all(&self.0)?;
@@ -108,27 +129,51 @@ impl Folder {
             // The temporary file's random name would make each failure look like a new one.
             let made = builder.prefix(UNFINISHED).tempfile_in(&self.0);
             let mut file = made.map_err(|error| io::Error::from(error.kind()))?;
+            // The lock tells `remove_unfinished` that the writer lives.
+            let _ = file.as_file().try_lock();
             fill(file.as_file_mut())?;
-            file.as_file().sync_data()?;
-            fs::create_dir_all(path.parent().unwrap_or(&self.0))?;
-            match name(file, &path).map_err(|it| it.error) {
-                Ok(_) => anyhow::Ok(Creation::Made),
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(Creation::NameTaken),
-                Err(error) => Err(error.into()),
+            if file.as_file().metadata()?.len() != 0 {
+                file.as_file().sync_data()?;
             }
+            for _ in 0..TRIES {
+                match fs::create_dir_all(path.parent().unwrap_or(&self.0)) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                    made => made?,
+                }
+                file = match name(file, &path) {
+                    Ok(_) => return anyhow::Ok(Creation::Made),
+                    Err(failed) => match failed.error.kind() {
+                        ErrorKind::AlreadyExists => return Ok(Creation::NameTaken),
+                        ErrorKind::NotFound => failed.file,
+                        _ => return Err(failed.error.into()),
+                    },
+                };
+            }
+            Err(io::Error::from(ErrorKind::NotFound).into())
         };
         write().with_context(|| format!("cannot write in {}", self.0.display()))
     }
 
-    /// Removes what killed writers have left: the unfinished files that were idle for so long.
-    pub fn remove_unfinished(&self, idle: Duration) {
+    /// Removes what killed writers have left. A writer may not have locked an empty file yet.
+    pub fn remove_unfinished(&self) {
         for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
-            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-            let is_unfinished = entry.file_name().to_string_lossy().starts_with(UNFINISHED);
-            if is_unfinished && age().unwrap_or_default() >= idle {
+            if entry.file_name().to_string_lossy().starts_with(UNFINISHED)
+                && let Ok(file) = open_regular(&entry.path())
+                && file.metadata().is_ok_and(|it| it.len() != 0)
+                && file.try_lock_shared().is_ok()
+            {
                 let _ = fs::remove_file(entry.path());
             }
         }
+    }
+
+    /// Opens a file that only its owner can lock, and makes it if need be.
+    pub fn open_lock(&self, name: &str) -> Result<File> {
+        let (path, mut options) = (self.0.join(name), File::options());
+        options.read(true).write(true).create(true).mode(0o600);
+        options.custom_flags(libc::O_NOFOLLOW);
+        let opened = fs::create_dir_all(&self.0).and_then(|()| options.open(&path));
+        opened.with_context(|| format!("cannot open {}", path.display()))
     }
 
     /// Gives a file of `other` the same path here too, unless that is taken.
@@ -141,16 +186,29 @@ impl Folder {
         }
     }
 
-    pub fn remove(&self, path: &str) -> Result<()> {
-        let path = self.0.join(path);
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.with_context(|| format!("cannot remove {}", path.display())),
-        }
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        interrupt()?;
+        let from = self.0.join(from);
+        let renamed = unless_gone(fs::rename(&from, self.0.join(to)));
+        renamed.with_context(|| format!("cannot rename {}", from.display()))
     }
 
-    /// Removes a folder if it is empty. Nobody may be about to write in it.
+    pub fn remove(&self, path: &str) -> Result<()> {
+        interrupt()?;
+        let path = self.0.join(path);
+        let removed = unless_gone(fs::remove_file(&path));
+        removed.with_context(|| format!("cannot remove {}", path.display()))
+    }
+
+    /// Removes a folder if it is empty.
     pub fn prune(&self, folder: &str) {
         let _ = fs::remove_dir(self.0.join(folder));
+    }
+}
+
+fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
     }
 }

@@ -3,10 +3,14 @@
 mod bucket;
 mod client;
 mod folder;
+#[cfg(test)]
+pub mod interruptions;
 mod stretch;
 mod transport;
 
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -103,14 +107,11 @@ impl Store {
         }
     }
 
-    /// The names of a folder's files that start with `prefix`.
-    pub(super) fn files_starting(&self, folder: &str, prefix: &str) -> Result<Vec<String>> {
-        let mut files = match &self.0 {
-            Location::Folder(it) => it.list(folder)?.files,
-            Location::Bucket(it) => it.files_starting(folder, prefix)?,
-        };
-        files.retain(|name| name.starts_with(prefix));
-        Ok(files)
+    pub(super) fn has_files(&self, folder: &str) -> Result<bool> {
+        match &self.0 {
+            Location::Folder(it) => Ok(!it.list(folder)?.files.is_empty()),
+            Location::Bucket(it) => it.has_files(folder),
+        }
     }
 
     /// Fails if a bucket has no keys. Requests that ran side by side would each wait to find that out.
@@ -133,6 +134,37 @@ impl Store {
         match &self.0 {
             Location::Folder(it) => it.get(path),
             Location::Bucket(it) => it.get(path),
+        }
+    }
+
+    /// Writes a small file, in the place of any other.
+    pub(super) fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        match &self.0 {
+            Location::Folder(it) => it.put(path, |file| Ok(file.write_all(bytes)?)),
+            Location::Bucket(it) => it.put(path, bytes.into()),
+        }
+    }
+
+    /// Copies a file in, unless the name is taken. `progress` is called while a bucket takes it.
+    pub(super) fn create(&self, path: &str, file: &File, progress: &dyn Fn()) -> Result<Creation> {
+        match &self.0 {
+            Location::Folder(it) => it.create(path, |to| Ok(io::copy(&mut &*file, to).map(drop)?)),
+            Location::Bucket(it) => it.create(path, file, progress),
+        }
+    }
+
+    /// Moves a file within its folder. It is no error if the file is gone already.
+    pub(super) fn rename(&self, from: &str, to: &str) -> Result<()> {
+        match &self.0 {
+            Location::Folder(it) => it.rename(from, to),
+            Location::Bucket(it) => it.rename(from, to),
+        }
+    }
+
+    /// Removes a folder if it is empty. A bucket has no empty folders.
+    pub(super) fn prune(&self, folder: &str) {
+        if let Location::Folder(it) = &self.0 {
+            it.prune(folder);
         }
     }
 

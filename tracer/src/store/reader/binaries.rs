@@ -7,19 +7,21 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::binary::BinarySource;
 use crate::cache_limit::{self, Entry};
 use crate::store::Store;
 use crate::store::format::layout;
-use crate::store::location::{Bucket, Folder, Location};
+use crate::store::location::{Bucket, Folder, Listing, Location};
 
 #[derive(Debug)]
 pub struct StoredBinaries {
     store: Store,
     /// The paths that the bucket was asked for in vain.
     missing: RefCell<HashSet<String>>,
+    /// The folders of the binaries that lack a file, by their IDs.
+    listed: RefCell<HashMap<String, Listing>>,
     started: SystemTime,
 }
 
@@ -28,7 +30,17 @@ impl StoredBinaries {
         Self {
             store,
             missing: RefCell::default(),
+            listed: RefCell::default(),
             started: SystemTime::now(),
+        }
+    }
+
+    fn find(&self, path: &str) -> Result<Option<PathBuf>> {
+        match &self.store.0 {
+            Location::Folder(folder) => Ok(folder.size(path).map(|_| folder.root().join(path))),
+            Location::Bucket(bucket) => {
+                (self.fetch(bucket, path)).with_context(|| format!("cannot fetch {bucket}/{path}"))
+            }
         }
     }
 
@@ -67,13 +79,20 @@ impl StoredBinaries {
 
 impl BinarySource for StoredBinaries {
     fn file(&self, id: &str, name: &str) -> Result<Option<PathBuf>> {
-        let path = layout::binary_path(id, name);
-        match &self.store.0 {
-            Location::Folder(folder) => Ok(folder.size(&path).map(|_| folder.root().join(path))),
-            Location::Bucket(bucket) => {
-                (self.fetch(bucket, &path)).with_context(|| format!("cannot fetch {bucket}/{path}"))
-            }
+        if let Some(file) = self.find(&layout::binary_path(id, name))? {
+            return Ok(Some(file));
         }
+        // An agent that stopped while it removed the binary may not have put it back yet.
+        let mut listed = self.listed.borrow_mut();
+        let list = || {
+            self.store
+                .list(&layout::binary_folder(id))
+                .unwrap_or_default()
+        };
+        let names = &listed.entry(id.into()).or_insert_with(list).files;
+        let aside = format!("{name}{}", layout::SET_ASIDE);
+        let found = names.iter().find(|it| it.starts_with(&aside));
+        found.map_or(Ok(None), |it| self.find(&layout::binary_path(id, it)))
     }
 }
 

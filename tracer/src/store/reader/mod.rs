@@ -1,7 +1,7 @@
 //! Adds up the selected rows of stores, and makes a profile of them.
 //!
 //! ```text
-//! inventory -> rows (a thread for each core) -> sums -> profile
+//! inventory -> overlap -> rows (a thread for each core) -> sums -> profile
 //! ```
 //!
 //! Memory grows with the distinct branches, and not with the hosts or the windows.
@@ -9,7 +9,9 @@
 mod binaries;
 mod cells;
 mod inventory;
+mod merges;
 mod names;
+mod overlap;
 mod profile;
 mod query;
 mod rows;
@@ -28,6 +30,7 @@ use super::Store;
 use crate::model::Quantity;
 use inventory::Part;
 use names::{Names, SharedNames};
+use overlap::Contents;
 pub use profile::{Repeats, StoredProfile};
 pub use query::Query;
 use rows::{Failure, RowReader};
@@ -47,23 +50,21 @@ pub struct StoredCounts {
 }
 
 impl Store {
-    /// Reads what `query` selects. A damaged file is passed over with the rest of its window, and
-    /// gets a [notice](StoredCounts::notices). `progress` hears how many parts are done, of how many.
+    /// Reads what `query` selects, and counts a window once though several stores have it. A damaged
+    /// file is passed over with the rest of its window, and gets a [notice](StoredCounts::notices).
+    /// `progress` hears how many parts are done, of how many.
     /// While the stores are listed, none is done and the second number grows.
     pub fn read(
         stores: &[Self],
         query: &Query,
         progress: impl Fn(usize, usize) + Sync,
     ) -> Result<StoredCounts> {
-        let (mut parts, mut notices) = (Vec::new(), Vec::new());
-        for store in stores {
-            let known = parts.len();
-            let progress = |found| progress(0, known + found);
-            parts.extend(inventory::parts(store, query, &mut notices, progress)?);
-        }
+        let mut notices = Vec::new();
+        let contents = Contents::list(stores, query, &mut notices, |found| progress(0, found))?;
+        let parts = &contents.parts;
         let (names, next) = (SharedNames::default(), AtomicUsize::new(0));
         let work = || {
-            let (mut reader, mut damaged) = (RowReader::new(query, &names), Vec::new());
+            let (mut reader, mut damaged) = (RowReader::new(query, &names, &contents), Vec::new());
             while let index = next.fetch_add(1, Relaxed)
                 && let Some(part) = parts.get(index)
             {
@@ -81,7 +82,7 @@ impl Store {
         let (mut sums, mut damaged) = (Sums::default(), Vec::new());
         thread::scope(|scope| {
             let start = |_| thread::Builder::new().spawn_scoped(scope, work);
-            let threads: Result<Vec<_>, _> = (0..thread_count(&parts)).map(start).collect();
+            let threads: Result<Vec<_>, _> = (0..thread_count(parts)).map(start).collect();
             threads?.into_iter().try_for_each(|thread| {
                 let (more, failures) =
                     thread.join().map_err(|_| anyhow!("a thread panicked"))??;

@@ -106,7 +106,7 @@ impl Query {
             .peekable();
         hosts.peek()?;
         let escaped = hosts.filter_map(|it| EscapedHost::new(&it.1).ok());
-        Some(escaped.map(|it| it.prefix()).collect())
+        Some(escaped.map(|host| format!("{host}-")).collect())
     }
 
     fn allows(&self, key: &str, matches: impl Fn(&str) -> bool) -> bool {

@@ -6,6 +6,7 @@ use super::Query;
 use super::cells::{self, CellReader};
 use super::inventory::Part;
 use super::names::SharedNames;
+use super::overlap::Contents;
 use super::selector::{self, Selector};
 use super::sums::{Row, Sums};
 use crate::store::format::decode::Rows;
@@ -28,13 +29,19 @@ pub struct Refusal(pub anyhow::Error);
 pub struct RowReader<'a> {
     query: &'a Query,
     names: &'a SharedNames,
+    contents: &'a Contents<'a>,
     pub sums: Sums,
 }
 
 impl<'a> RowReader<'a> {
-    pub fn new(query: &'a Query, names: &'a SharedNames) -> Self {
+    pub fn new(query: &'a Query, names: &'a SharedNames, contents: &'a Contents) -> Self {
         let sums = Sums::default();
-        Self { query, names, sums }
+        Self {
+            query,
+            names,
+            contents,
+            sums,
+        }
     }
 
     pub fn add(&mut self, part: &Part) -> Result<(), Failure> {
@@ -94,8 +101,15 @@ impl<'a> RowReader<'a> {
         take: impl Fn(&mut Sums, Row) -> Result<()>,
     ) -> Result<bool> {
         let own_columns = cells::columns(table);
-        let mut selector = Selector::new(self.query, self.names, rows, table, part.date)
-            .map_err(|error| anyhow!(Refusal(error)))?;
+        let mut selector = Selector::new(
+            self.query,
+            self.names,
+            Some(self.contents),
+            rows,
+            table,
+            part.date,
+        )
+        .map_err(|error| anyhow!(Refusal(error)))?;
         let (mut reader, mut has_selected) = (CellReader::new(self.names), false);
         let columns = [&selector::COLUMNS[..], &own_columns].concat();
         rows.for_each(&columns, |cells, texts| {

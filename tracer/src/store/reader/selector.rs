@@ -7,6 +7,7 @@ use chrono::{DateTime, NaiveDate};
 use foldhash::HashMap;
 
 use super::names::{Sampling, SamplingNumber, SharedNames};
+use super::overlap::Contents;
 use super::query::{Query, When};
 use super::rows::Refusal;
 use super::sums::Sums;
@@ -15,7 +16,7 @@ use crate::store::format::decode::{Cell, Kind, Rows, Texts};
 use crate::store::format::layout::Table;
 use crate::store::format::{VERSION, values};
 
-pub const COLUMNS: [(&str, Kind); 13] = [
+pub const COLUMNS: [(&str, Kind); 14] = [
     ("format", Integer),
     ("window_start", Time),
     ("window_end", Time),
@@ -23,6 +24,7 @@ pub const COLUMNS: [(&str, Kind); 13] = [
     ("host", Text),
     ("comm", Text),
     ("cgroup", Text),
+    ("counted_in", Text),
     ("event", Text),
     ("source", Text),
     ("stack", Text),
@@ -39,6 +41,8 @@ const MAX_REMEMBERED: usize = 1 << 14;
 pub struct Selector<'a> {
     query: &'a Query,
     names: &'a SharedNames,
+    /// Without it, a row is selected even if another window counts its samples.
+    contents: Option<&'a Contents<'a>>,
     table: Table,
     date: Option<NaiveDate>,
     last: Option<(Cells, Option<SamplingNumber>)>,
@@ -55,6 +59,7 @@ impl<'a> Selector<'a> {
     pub fn new(
         query: &'a Query,
         names: &'a SharedNames,
+        contents: Option<&'a Contents<'a>>,
         rows: &Rows,
         table: Table,
         date: Option<NaiveDate>,
@@ -70,6 +75,7 @@ impl<'a> Selector<'a> {
         Ok(Self {
             query,
             names,
+            contents,
             table,
             date,
             last: None,
@@ -115,6 +121,7 @@ impl<'a> Selector<'a> {
             host,
             comm,
             cgroup,
+            counted_in,
             sampling @ ..,
         ] = *cells;
         ensure!(
@@ -144,6 +151,9 @@ impl<'a> Selector<'a> {
         }
         let sampling = read_sampling(sampling, texts);
         is_selected &= self.query.selects_event(&sampling.event);
+        if is_selected && let Some((contents, window)) = self.contents.zip(text(counted_in)) {
+            is_selected = !contents.counts(window).map_err(Refusal)?;
+        }
         let number = self.names.sampling(sampling);
         if is_selected && let Some(span) = when.span() {
             sums.cover(span);
