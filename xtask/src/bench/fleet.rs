@@ -50,6 +50,9 @@ pub fn run(bench: &Bench) -> Result<()> {
             format!("{:.0} MiB", own.peak_mib),
         ]);
     }
+    let released = bench.released()?;
+    let before = cmd!(sh, "{released} report --json {store}");
+    let [own_time, before] = measure::beside(report(store), before)?;
     let spark = spark(sh)?;
     let fleet = folders::workspace().join("fleet");
     for (name, scripts) in [
@@ -92,6 +95,12 @@ pub fn run(bench: &Bench) -> Result<()> {
             "Peak memory",
         ],
         &rows,
+    );
+    println!(
+        "\nOn {copied} hosts, `tracer report` takes {:.2} times as long as the last release, and {:.2} \
+         times its CPU time.",
+        own_time.wall_seconds / before.wall_seconds,
+        own_time.cpu_seconds / before.cpu_seconds
     );
     let [own, spark] = [store, &merged].map(|it| report(it).ignore_stderr().read());
     ensure!(own? == spark?, "Spark's merge differs from tracer's");
