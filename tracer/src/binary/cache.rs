@@ -117,7 +117,7 @@ impl CacheFile {
 
 impl Binary {
     /// The files that give this binary of a live capture its names, lines and code. In place of
-    /// those that `audience` could not read, there is a list of names. Nothing is downloaded.
+    /// those that `audience` could not read, there is a list of names.
     pub fn cache_files(&self, audience: &Audience) -> Vec<CacheFile> {
         let found = self
             .mapping()

@@ -15,7 +15,7 @@ use super::search::Finder;
 use super::twins::Twins;
 use super::versions::RecordingEnd;
 use super::{Binary, BinaryId, BinaryKind, BinaryRef, Notices, ProcessSerial, Search};
-use crate::model::{BuildId, Mapping, Mode, Origin};
+use crate::model::{BuildId, Mapping, Origin};
 
 /// How many unused live binaries stay loaded, in case their programs run again.
 const MAX_IDLE: usize = 64;
@@ -113,14 +113,7 @@ impl Catalog {
     /// The binary that a mapping shows, and the name that it has in this mapping.
     pub fn intern(&mut self, mapping: &Mapping, process: ProcessSerial) -> (Rc<Binary>, Arc<str>) {
         let is_live = !matches!(mapping.origin, Origin::Recorded);
-        let lacks_digest = !is_live && mapping.digest.is_none() && mapping.mode == Mode::User;
-        let told_apart = lacks_digest
-            .then(|| self.twins.digest_of(mapping))
-            .flatten();
-        let told_apart = told_apart.map(|digest| Mapping {
-            digest: Some(digest),
-            ..mapping.clone()
-        });
+        let told_apart = self.twins.tell_apart(mapping, &self.finder);
         let mapping = told_apart.as_ref().unwrap_or(mapping);
         let mut description = Description::of(mapping, process);
         if let Identity::Path { is_outdated, .. } = &mut description.identity
@@ -169,6 +162,12 @@ impl Catalog {
 
     /// The ID of the binary that `reference` describes, which is added if it is new.
     pub fn adopt(&mut self, reference: &BinaryRef) -> BinaryId {
+        let told_apart = match &*reference.mappings {
+            [only] => self.twins.tell_apart(only, &self.finder),
+            _ => None,
+        };
+        let told_apart = told_apart.map(BinaryRef::of_recorded);
+        let reference = told_apart.as_ref().unwrap_or(reference);
         self.join_same_code(&reference.description, &reference.mappings);
         let entry = self.entry(reference.description.clone(), || reference.perf_map.clone());
         for mapping in &*reference.mappings {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::elf::{Elf, Segment, own_id_start};
+use super::elf::{Elf, Segment, known_digest, own_id_start};
 use super::files::{self, Contents};
 use super::{Binary, BinaryKind, Miss};
 use crate::model::{BuildId, CodeDigest, Mapping, Origin, Stamp};
@@ -34,8 +34,8 @@ pub(crate) fn digest_of_mapped(mapping: &Mapping) -> Option<CodeDigest> {
             .filter(|file| Stamp::of(file) == stamp)?
             .into(),
     };
-    let elf = Elf::parse(Contents::File(file.clone()));
-    let digest = elf.ok().and_then(|elf| elf.digest());
+    let contents = Contents::File(file.clone());
+    let digest = known_digest(&contents).or_else(|| Elf::parse(contents).ok()?.digest());
     // Without a build ID, the stamp itself shows that the file has changed.
     match mapping.build_id.is_some() && Stamp::of(&file) != stamp {
         true => Some(CodeDigest::LOST),

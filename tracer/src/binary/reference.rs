@@ -40,6 +40,15 @@ pub struct BinaryRef {
 }
 
 impl BinaryRef {
+    /// The file of a mapping that belongs to no process in particular.
+    pub(super) fn of_recorded(mapping: Mapping) -> Self {
+        Self {
+            description: Description::of(&mapping, ProcessSerial::KERNEL).into(),
+            mappings: [mapping].into(),
+            perf_map: None,
+        }
+    }
+
     /// The path under which it was first mapped, or a name such as `[vdso]`. Untrusted.
     pub fn name(&self) -> &str {
         &self.description.name

@@ -163,16 +163,13 @@ impl Finder {
                 .flat_map(|it| it.cached(id)),
         );
         // Making the index reads every file of the folder, so that comes last.
-        Self::builds_at(paths.into_iter().chain(self.in_symfs(id)), id)
-    }
-
-    fn in_symfs(&self, id: BuildId) -> impl Iterator<Item = PathBuf> {
-        self.search.symfs.iter().flat_map(move |symfs| {
+        let renamed = self.search.symfs.iter().flat_map(move |symfs| {
             let index = self
                 .symfs_index
                 .get_or_init(|| BuildIndex::of(symfs, &self.notices));
             index.paths_of(id)
-        })
+        });
+        Self::builds_at(paths.into_iter().chain(renamed), id)
     }
 
     fn builds_at(
@@ -277,7 +274,6 @@ impl Finder {
             let is_recorded = matches!(mapping.origin, Origin::Recorded);
             is_recorded && mapping.digest.is_none() && elf.has_shared_id()
         };
-        let chosen = || self.chosen_by_user(id, path);
         for path in self.local_paths(path) {
             let file = self.open_here(&path, mapping).map_err(Into::into);
             match file.and_then(|file| Elf::parse(file.into())) {
@@ -285,7 +281,7 @@ impl Finder {
                     let why = format!("{} has its build ID, but other code{hint}", path.display());
                     failure = (Miss::WrongBuild, why);
                 }
-                Ok(elf) if elf.is_build(&id) && is_in_doubt(&elf) => return chosen(),
+                Ok(elf) if elf.is_build(&id) && is_in_doubt(&elf) => return Err(doubt()),
                 Ok(elf) if elf.is_build(&id) && elf.has_code() => return Ok(elf),
                 Ok(elf) if elf.is_build(&id) => debug_only = Some(elf),
                 Ok(Elf { build_id, .. }) => {
@@ -313,7 +309,7 @@ impl Finder {
             .chain(downloaded.flatten());
         for elf in found.filter(|elf| elf.is_build(&id) && elf.fits(mapping.digest)) {
             if is_in_doubt(&elf) {
-                return chosen();
+                return Err(doubt());
             }
             if elf.has_code() {
                 return Ok(elf);
@@ -325,23 +321,6 @@ impl Finder {
         debug_only
             .filter(|it| it.fits(mapping.digest))
             .ok_or(failure)
-    }
-
-    /// Without a digest, only the user can say which of BOLT's results with this ID ran at `path`.
-    fn chosen_by_user(&self, id: BuildId, path: &Path) -> Result<Elf, Failure> {
-        let named = self.local_paths(path).into_iter().filter(|it| it != path);
-        let named = self.search.files.iter().cloned().chain(named);
-        let only_other = || {
-            let mut others = Self::builds_at(self.in_symfs(id), id).filter(Elf::has_code);
-            let first = others.next()?;
-            others
-                .all(|it| it.digest() == first.digest())
-                .then_some(first)
-        };
-        let why = "BOLT gives its build ID to all results for one program, and nothing says which \
-                   of them ran; put that one in a folder for --symfs";
-        let chosen = Self::builds_at(named, id).next().or_else(only_other);
-        chosen.ok_or((Miss::WrongBuild, why.into()))
     }
 
     /// Finds a recorded file by its path, and refuses one that is known to have changed.
@@ -442,6 +421,12 @@ impl Finder {
             false => files::open_without_links(path),
         }
     }
+}
+
+fn doubt() -> Failure {
+    let why = "BOLT gives its build ID to all results for one program, and nothing says which of \
+               them ran; put that one, under this name, in a folder for --symfs";
+    (Miss::WrongBuild, why.into())
 }
 
 /// Why a file could not be opened or parsed. `None` if the file does not exist, or if the lack of

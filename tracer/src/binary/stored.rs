@@ -4,8 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::key::Key;
-use super::reference::Description;
-use super::{Audience, Binary, BinaryKind, BinaryRef, CacheFile, ProcessSerial};
+use super::{Audience, Binary, BinaryKind, BinaryRef, CacheFile};
 use crate::model::{
     FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Task, Timestamp,
 };
@@ -102,10 +101,6 @@ impl BinaryRef {
                 false => Origin::Live,
             },
         };
-        Self {
-            description: Description::of(&mapping, ProcessSerial::KERNEL).into(),
-            mappings: [mapping].into(),
-            perf_map: None,
-        }
+        Self::of_recorded(mapping)
     }
 }

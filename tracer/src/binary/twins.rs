@@ -8,9 +8,10 @@ use std::time::{Duration, SystemTime};
 use foldhash::HashMap;
 
 use super::elf::Elf;
+use super::search::Finder;
 use super::{Binary, files};
 use crate::isa::NearbyBranch;
-use crate::model::{BuildId, CodeDigest, FileOffset, Mapping};
+use crate::model::{BuildId, CodeDigest, FileOffset, Mapping, Mode, Origin};
 
 /// How many recorded branches a file is checked against.
 const MAX_WITNESSES: usize = 256;
@@ -22,55 +23,67 @@ const BRANCH_BYTES: u64 = 32;
 /// A branch that was recorded within one binary: its source and its target.
 pub type Witness = [FileOffset; 2];
 
-/// What the files at the recorded paths have shown.
+/// What the files at the recorded paths, and those that the user gave, have shown.
 #[derive(Default)]
 pub struct Twins {
+    /// A file at a recorded path is the one that ran only if it has not changed since this time.
+    /// There is none for a store, whose paths are those of other hosts and days.
     recording_end: Option<SystemTime>,
-    /// The first path at which each build ID was found.
-    first_paths: HashMap<BuildId, PathBuf>,
+    /// The first file that was found with each build ID.
+    first_files: HashMap<BuildId, PathBuf>,
     answers: HashMap<(BuildId, PathBuf), Option<CodeDigest>>,
 }
 
 impl Twins {
     pub fn start_recording(&mut self, end: Option<SystemTime>) {
-        self.recording_end = end;
+        self.recording_end = Some(end.unwrap_or_else(SystemTime::now));
         self.answers.clear();
     }
 
-    /// The digest of the file at the recorded path, if other files may have its build ID and it is
-    /// still the one that ran. No other file is hashed.
-    pub fn digest_of(&mut self, mapping: &Mapping) -> Option<CodeDigest> {
-        let key = (mapping.build_id?, mapping.path.clone());
-        if let Some(known) = self.answers.get(&key) {
-            return *known;
-        }
-        let digest = self.examine(key.0, &key.1);
+    /// The mapping with the digest of its file, if it lacks one and other files may have its build
+    /// ID. No other file is hashed.
+    pub fn tell_apart(&mut self, mapping: &Mapping, finder: &Finder) -> Option<Mapping> {
+        let is_recorded = matches!(mapping.origin, Origin::Recorded) && mapping.mode == Mode::User;
+        let id = mapping
+            .build_id
+            .filter(|_| is_recorded && mapping.digest.is_none())?;
+        let key = (id, mapping.path.clone());
+        let known = self.answers.get(&key).copied();
+        let digest = known.unwrap_or_else(|| self.examine(id, &mapping.path, finder));
         self.answers.insert(key, digest);
-        digest
+        digest.map(|_| Mapping {
+            digest,
+            ..mapping.clone()
+        })
     }
 
-    fn examine(&mut self, id: BuildId, path: &Path) -> Option<CodeDigest> {
+    fn examine(&mut self, id: BuildId, recorded: &Path, finder: &Finder) -> Option<CodeDigest> {
         let open = |path: &Path| {
             let elf = Elf::parse(files::open(path).ok()?.into()).ok()?;
             elf.is_build(&id).then_some(elf)
         };
-        let elf = open(path).filter(|_| path.is_absolute())?;
+        let given = finder.search.files.iter().cloned();
+        let given = given.filter(|it| it.file_name() == recorded.file_name());
+        let local = finder.local_paths(recorded).into_iter();
+        let is_unchanged = |path: &Path| {
+            self.recording_end
+                .is_some_and(|end| last_change(path) <= Some(end))
+        };
+        let local = local.filter(|it| it != recorded || is_unchanged(it));
+        let (elf, path) = given.chain(local).find_map(|it| Some((open(&it)?, it)))?;
         if elf.has_shared_id() {
-            return elf.digest().filter(|_| !self.has_changed(path));
+            return elf.digest();
         }
-        let first = self.first_paths.entry(id).or_insert_with(|| path.into());
-        let other = (first != path).then(|| open(first))??;
+        let first = self.first_files.entry(id).or_insert_with(|| path.clone());
+        let other = (*first != path).then(|| open(first))??;
         elf.digest().filter(|_| elf.digest() != other.digest())
     }
+}
 
-    fn has_changed(&self, path: &Path) -> bool {
-        let changed = || {
-            let found = path.metadata().ok()?;
-            let ctime = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec() as u32);
-            SystemTime::UNIX_EPOCH.checked_add(ctime)
-        };
-        self.recording_end.is_some_and(|end| changed() > Some(end))
-    }
+fn last_change(path: &Path) -> Option<SystemTime> {
+    let found = path.metadata().ok()?;
+    let ctime = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH.checked_add(ctime)
 }
 
 #[cfg_attr(not(feature = "store"), expect(dead_code))]

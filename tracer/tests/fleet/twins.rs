@@ -6,9 +6,9 @@ use crate::replay::replay;
 use crate::stage::Stage;
 use crate::support::{compile, installed, succeed};
 
-/// Records `./app` as the first release did, without digests.
-fn record_without_digests(stage: &Stage, words: &str) {
-    succeed(&mut stage.tracer(&format!("run --lbr -n 100 -o a.data -- ./app {words}")));
+/// Records a script as the first release did, without digests.
+fn record_without_digests(stage: &Stage, script: &str) {
+    succeed(stage.tracer("run --lbr -o a.data -- sh -c").arg(script));
     let mut bytes = fs::read(stage.path("a.data")).unwrap();
     while let Some(at) = bytes.windows(8).position(|it| it == b"TRDIGEST") {
         bytes[at..at + 8].fill(0);
@@ -56,10 +56,10 @@ fn a_result_of_bolt_is_named_only_from_the_file_that_ran_or_that_the_user_gives(
     let script = "bolt() { printf '%s\\n' $2 $3 > order; llvm-bolt-19 plain -o $1 -reorder-functions=user -function-order=order; }
         bolt first left right && bolt app right left";
     succeed(&mut stage.script("", script));
-    record_without_digests(&stage, "right");
-    assert_report(&stage, "a.data", &["right"], "");
+    record_without_digests(&stage, "./first left; ./app right");
+    assert_report(&stage, "a.data", &["left", "right"], "");
     store_with(&stage, "first");
-    fs::copy(stage.path("first"), stage.path("app")).unwrap();
+    fs::rename(stage.path("first"), stage.path("app")).unwrap();
     for input in ["a.data", "store"] {
         assert_report(&stage, input, &[], "which of them ran");
         assert_report(&stage, &format!("{input} --symfs kept"), &["right"], "");
@@ -74,7 +74,7 @@ fn a_stored_file_that_lacks_the_stored_branches_is_refused() {
             let compiler = format!("gcc -O{level} -Wl,--build-id=0xfeedface");
             compile(&compiler, "either.c", stage.path(name));
         }
-        record_without_digests(&stage, "left");
+        record_without_digests(&stage, "./app left");
         store_with(&stage, stored);
         assert_report(&stage, "store", names, notice);
     }

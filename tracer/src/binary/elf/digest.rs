@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use object::elf;
 use xxhash_rust::xxh64::xxh64;
@@ -44,15 +44,13 @@ impl Elf {
     /// `None` for a debug file, and for a file that cannot be read. One version of a file is read
     /// only once, however many threads and mappings ask for it.
     pub fn digest(&self) -> Option<CodeDigest> {
-        static HASHED: Mutex<BTreeMap<FileVersion, CodeDigest>> = Mutex::new(BTreeMap::new());
-        let hashed = || HASHED.lock().unwrap_or_else(PoisonError::into_inner);
         *self.digest.get_or_init(|| {
-            let version = self.version();
-            if let Some(known) = version.and_then(|it| hashed().get(&it).copied()) {
+            let version = version_of(&self.contents);
+            if let Some(known) = known_digest(&self.contents) {
                 return Some(known);
             }
             let digest = self.hash(&self.contents)?;
-            if let Some(version) = version.filter(|&it| Some(it) == self.version()) {
+            if let Some(version) = version.filter(|&it| Some(it) == version_of(&self.contents)) {
                 let mut hashed = hashed();
                 if hashed.len() >= MAX_REMEMBERED {
                     hashed.clear();
@@ -90,14 +88,6 @@ impl Elf {
         };
         let marks = [".note.bolt_info", ".bolt.org.text"];
         marks.iter().any(|it| self.section(it).is_some()) && is_own_id() == Some(false)
-    }
-
-    fn version(&self) -> Option<FileVersion> {
-        let Contents::File(file) = &self.contents else {
-            return None;
-        };
-        let it = file.metadata().ok()?;
-        Some((it.dev(), it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
     }
 
     /// Sections are preferred, because `strip` changes the headers and the padding in a segment.
@@ -140,6 +130,25 @@ impl Elf {
             shape: shape_of(&code),
         })
     }
+}
+
+/// The digest of a file that has been hashed, and has not changed since.
+pub fn known_digest(contents: &Contents) -> Option<CodeDigest> {
+    let version = version_of(contents)?;
+    hashed().get(&version).copied()
+}
+
+fn hashed() -> MutexGuard<'static, BTreeMap<FileVersion, CodeDigest>> {
+    static HASHED: Mutex<BTreeMap<FileVersion, CodeDigest>> = Mutex::new(BTreeMap::new());
+    HASHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn version_of(contents: &Contents) -> Option<FileVersion> {
+    let Contents::File(file) = contents else {
+        return None;
+    };
+    let it = file.metadata().ok()?;
+    Some((it.dev(), it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
 }
 
 /// How the build ID of a result of `tracer optimize` starts. That shows that the ID is its alone.

@@ -19,7 +19,7 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, Pod, pod};
 
-pub use digest::own_id_start;
+pub use digest::{known_digest, own_id_start};
 pub use strings::Strings;
 
 use super::files::{self, Contents};
