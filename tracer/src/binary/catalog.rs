@@ -91,7 +91,6 @@ impl Catalog {
     /// Says when the recording that the next mappings come from was finished, if that is known.
     pub fn set_recording_end(&mut self, end: Option<SystemTime>) {
         self.recording_end = end.map(RecordingEnd::new);
-        self.twins.start_recording(end);
     }
 
     pub fn add_source(&self, source: Rc<dyn super::BinarySource>) {
@@ -113,7 +112,8 @@ impl Catalog {
     /// The binary that a mapping shows, and the name that it has in this mapping.
     pub fn intern(&mut self, mapping: &Mapping, process: ProcessSerial) -> (Rc<Binary>, Arc<str>) {
         let is_live = !matches!(mapping.origin, Origin::Recorded);
-        let told_apart = self.twins.tell_apart(mapping, &self.finder);
+        let end = (self.recording_end.as_ref()).map_or(self.started, |it| it.time);
+        let told_apart = self.twins.tell_apart(mapping, Some(end), &self.finder);
         let mapping = told_apart.as_ref().unwrap_or(mapping);
         let mut description = Description::of(mapping, process);
         if let Identity::Path { is_outdated, .. } = &mut description.identity
@@ -163,7 +163,7 @@ impl Catalog {
     /// The ID of the binary that `reference` describes, which is added if it is new.
     pub fn adopt(&mut self, reference: &BinaryRef) -> BinaryId {
         let told_apart = match &*reference.mappings {
-            [only] => self.twins.tell_apart(only, &self.finder),
+            [only] => self.twins.tell_apart(only, None, &self.finder),
             _ => None,
         };
         let told_apart = told_apart.map(BinaryRef::of_recorded);

@@ -33,7 +33,7 @@ impl fmt::Display for Miss {
             Self::Foreign => "the address is a guest's or the hypervisor's",
             Self::Unmapped => "no code is mapped at the address",
             Self::NoFile => "the file cannot be found",
-            Self::WrongBuild => "the file that was found may not be the one that ran",
+            Self::WrongBuild => "the file has another build ID, or may not be the one that ran",
             Self::BadFile => "the file is not readable ELF",
             Self::Restricted => "the kernel hides its addresses",
             Self::OutsideSegments => "the address is in none of the file's segments",

@@ -26,30 +26,30 @@ pub type Witness = [FileOffset; 2];
 /// What the files at the recorded paths, and those that the user gave, have shown.
 #[derive(Default)]
 pub struct Twins {
-    /// A file at a recorded path is the one that ran only if it has not changed since this time.
-    /// There is none for a store, whose paths are those of other hosts and days.
-    recording_end: Option<SystemTime>,
     /// The first file that was found with each build ID.
     first_files: HashMap<BuildId, PathBuf>,
-    answers: HashMap<(BuildId, PathBuf), Option<CodeDigest>>,
+    answers: HashMap<(BuildId, PathBuf, Option<SystemTime>), Option<CodeDigest>>,
 }
 
 impl Twins {
-    pub fn start_recording(&mut self, end: Option<SystemTime>) {
-        self.recording_end = Some(end.unwrap_or_else(SystemTime::now));
-        self.answers.clear();
-    }
-
     /// The mapping with the digest of its file, if it lacks one and other files may have its build
     /// ID. No other file is hashed.
-    pub fn tell_apart(&mut self, mapping: &Mapping, finder: &Finder) -> Option<Mapping> {
+    ///
+    /// The file at the recorded path counts only if it has not changed since `end`. A store has no
+    /// such time, since its paths are those of other hosts and days.
+    pub fn tell_apart(
+        &mut self,
+        mapping: &Mapping,
+        end: Option<SystemTime>,
+        finder: &Finder,
+    ) -> Option<Mapping> {
         let is_recorded = matches!(mapping.origin, Origin::Recorded) && mapping.mode == Mode::User;
         let id = mapping
             .build_id
             .filter(|_| is_recorded && mapping.digest.is_none())?;
-        let key = (id, mapping.path.clone());
+        let key = (id, mapping.path.clone(), end);
         let known = self.answers.get(&key).copied();
-        let digest = known.unwrap_or_else(|| self.examine(id, &mapping.path, finder));
+        let digest = known.unwrap_or_else(|| self.examine(id, &mapping.path, end, finder));
         self.answers.insert(key, digest);
         digest.map(|_| Mapping {
             digest,
@@ -57,7 +57,13 @@ impl Twins {
         })
     }
 
-    fn examine(&mut self, id: BuildId, recorded: &Path, finder: &Finder) -> Option<CodeDigest> {
+    fn examine(
+        &mut self,
+        id: BuildId,
+        recorded: &Path,
+        end: Option<SystemTime>,
+        finder: &Finder,
+    ) -> Option<CodeDigest> {
         let open = |path: &Path| {
             let elf = Elf::parse(files::open(path).ok()?.into()).ok()?;
             elf.is_build(&id).then_some(elf)
@@ -65,10 +71,7 @@ impl Twins {
         let given = finder.search.files.iter().cloned();
         let given = given.filter(|it| it.file_name() == recorded.file_name());
         let local = finder.local_paths(recorded).into_iter();
-        let is_unchanged = |path: &Path| {
-            self.recording_end
-                .is_some_and(|end| last_change(path) <= Some(end))
-        };
+        let is_unchanged = |path: &Path| end.is_some_and(|end| last_change(path) <= Some(end));
         let local = local.filter(|it| it != recorded || is_unchanged(it));
         let (elf, path) = given.chain(local).find_map(|it| Some((open(&it)?, it)))?;
         if elf.has_shared_id() {

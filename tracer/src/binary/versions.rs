@@ -61,7 +61,7 @@ fn is_inode_reused(file: &File, recorded: Inode) -> bool {
 /// that a file was overwritten in place.
 #[derive(Debug)]
 pub struct RecordingEnd {
-    time: SystemTime,
+    pub time: SystemTime,
     answers: HashMap<(PathBuf, Option<Inode>), bool>,
 }
 
