@@ -58,10 +58,11 @@ fn a_result_of_bolt_is_named_only_from_the_file_that_ran_or_that_the_user_gives(
     succeed(&mut stage.script("", script));
     record_without_digests(&stage, "./first left; ./app right");
     assert_report(&stage, "a.data", &["left", "right"], "");
-    fs::rename(stage.path("first"), stage.path("moved")).unwrap();
-    store_with(&stage, "moved");
-    fs::rename(stage.path("moved"), stage.path("app")).unwrap();
-    for input in ["a.data", "store"] {
+    fs::rename(stage.path("a.data"), stage.path("both.data")).unwrap();
+    record_without_digests(&stage, "./app right");
+    store_with(&stage, "first");
+    fs::rename(stage.path("first"), stage.path("app")).unwrap();
+    for input in ["both.data", "store"] {
         assert_report(&stage, input, &[], "which of them ran");
         assert_report(&stage, &format!("{input} --symfs kept"), &["right"], "");
     }
