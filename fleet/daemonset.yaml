@@ -16,6 +16,7 @@ spec:
       containers:
         - name: agent
           image: example.com/tracer:0.1.0
+          # Of the programs in containers, only the names are stored unless you add --private-binaries.
           command: [tracer, agent, --all, --store, s3://profiles/prod, --host, $(NODE), --keep, 14d]
           env:
             - {name: STATE_DIRECTORY, value: /var/lib/tracer}
