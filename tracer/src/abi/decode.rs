@@ -151,9 +151,13 @@ fn mapping(header: Header, mut fields: Fields, time: Timestamp) -> Result<Mappin
 fn digest_after_path(mut fields: Fields) -> Option<CodeDigest> {
     let path_words = fields.until_nul().len() as u64 / 8 + 1;
     fields.skip_words(path_words).ok()?;
-    let [mark, contents, shape]: [u64; 3] = fields.read().ok()?;
-    let shape = shape as u32;
-    (mark == DIGEST_MARK).then_some(CodeDigest { contents, shape })
+    let [mark, contents]: [u64; 2] = fields.read().ok()?;
+    let [shape, read_from] = fields.read().ok()?;
+    (mark == DIGEST_MARK).then_some(CodeDigest {
+        contents,
+        shape,
+        read_from,
+    })
 }
 
 fn task_change(

@@ -134,7 +134,8 @@ impl Encoder {
             out.put([protection, libc::MAP_PRIVATE]);
             out.put_text(mapping.path.as_os_str().as_bytes());
             if let Some(digest) = mapping.digest {
-                out.put([DIGEST_MARK, digest.contents, digest.shape.into()]);
+                out.put([DIGEST_MARK, digest.contents]);
+                out.put([digest.shape, digest.read_from]);
             }
         })
     }

@@ -37,7 +37,11 @@ enum Source {
     /// A file, and the version that it must still be.
     File(Contents, Option<Stamp>),
     /// The symbols of a binary whose files are private.
-    Names(BinaryRef, Search),
+    Names {
+        binary: BinaryRef,
+        search: Search,
+        estimated_size: u64,
+    },
     /// The kernel's symbols, as the kernel lists them.
     Kallsyms(File),
     /// The same, without saying where this kernel is loaded.
@@ -45,10 +49,11 @@ enum Source {
 }
 
 impl CacheFile {
-    /// How many bytes a copy takes on a disk, or zero if that is not known before it is made.
+    /// About how many bytes a copy takes on a disk, or zero if that is not known before it is made.
     pub fn size(&self) -> u64 {
         match &self.source {
             Source::File(contents, _) => contents.len_without_holes(),
+            Source::Names { estimated_size, .. } => *estimated_size,
             _ => 0,
         }
     }
@@ -60,7 +65,7 @@ impl CacheFile {
 
     /// Whether it is a list of names, which only tracer reads.
     pub fn is_name_list(&self) -> bool {
-        matches!(self.source, Source::Names(..))
+        matches!(self.source, Source::Names { .. })
     }
 
     /// Whether `copy` makes a new one needless. `strip` changes neither the build ID nor the digest,
@@ -88,7 +93,7 @@ impl CacheFile {
     pub fn copy_to(&self, copy: &mut File) -> io::Result<()> {
         match &self.source {
             Source::File(contents, stamp) => self.copy_file(contents, *stamp, copy),
-            Source::Names(binary, search) => {
+            Source::Names { binary, search, .. } => {
                 let mut catalog = Catalog::new(search.clone());
                 let id = catalog.adopt(binary);
                 name_list::write(catalog.get(id).table().map_err(io::Error::other)?, copy)
@@ -186,10 +191,12 @@ impl Binary {
                 true => name_list::NAMES,
                 false => name_list::EXPORTS,
             };
-            entry(
-                name,
-                Source::Names(self.to_ref(), self.finder.search.clone()),
-            )
+            let source = Source::Names {
+                binary: self.to_ref(),
+                search: self.finder.search.clone(),
+                estimated_size: debug.as_ref().unwrap_or(&elf).size_of_symbols(),
+            };
+            entry(name, source)
         };
         let Some(own) = own else {
             return Some(vec![names()]);

@@ -1,17 +1,21 @@
 //! Tells apart files that have the same build ID, or none.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 /// A hash of what an ELF file loads. `strip` does not change it.
 ///
 /// A build ID does not identify a file: BOLT gives all its results for one input the same ID, and
 /// a linker flag sets any.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct CodeDigest {
     /// Of the code, its place in the file, and the initial data.
     pub(crate) contents: u64,
     /// Of the addresses and sizes of the code alone, which a debug file has too.
     pub(crate) shape: u32,
+    /// Of the inode and time of change of the file that was read, or zero. That very file need not
+    /// be read again. It is no part of the digest's value.
+    pub(crate) read_from: u32,
 }
 
 impl CodeDigest {
@@ -19,6 +23,7 @@ impl CodeDigest {
     pub(crate) const LOST: Self = Self {
         contents: 0,
         shape: 0,
+        read_from: 0,
     };
 
     /// Reads what [`Display`](fmt::Display) writes.
@@ -27,7 +32,22 @@ impl CodeDigest {
         Some(Self {
             contents: u64::from_str_radix(contents, 16).ok()?,
             shape: u32::from_str_radix(shape, 16).ok()?,
+            read_from: 0,
         })
+    }
+}
+
+impl PartialEq for CodeDigest {
+    fn eq(&self, other: &Self) -> bool {
+        (self.contents, self.shape) == (other.contents, other.shape)
+    }
+}
+
+impl Eq for CodeDigest {}
+
+impl Hash for CodeDigest {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.contents.hash(state);
     }
 }
 

@@ -16,7 +16,7 @@
 //! | `EVENT_UPDATE` of type `TRACER\0\0` | the description below; always the first record after those of the header |
 //! | `EVENT_UPDATE` of type `NAME` | the event's name, for perf |
 //! | `SAMPLE` | those of IP, TID, TIME, CPU, PERIOD, CALLCHAIN, RAW, BRANCH_STACK (with counters), REGS_USER, STACK_USER and REGS_INTR that the attr lists, in the kernel's layout, with the privilege mode in its header |
-//! | `MMAP2` | a mapping, with its build ID if it has one and otherwise its inode. For an ELF file three words follow the padded path: `TRDIGEST`, and the 64 and 32 bits of its [digest](crate::model::CodeDigest) |
+//! | `MMAP2` | a mapping, with its build ID if it has one and otherwise its inode. For an ELF file three words follow the padded path: `TRDIGEST`, the 64 and 32 bits of its [digest](crate::model::CodeDigest), and a 32-bit hash of its inode and time of change |
 //! | `COMM`, `FORK`, `EXIT` | task names and lifetimes |
 //! | `LOST_SAMPLES`, `LOST`, `THROTTLE` | gaps |
 //!

@@ -21,7 +21,7 @@ const DATA_SECTIONS: [&str; 3] = [".rodata", ".data.rel.ro", ".data"];
 const MAX_REMEMBERED: usize = 1 << 13;
 
 /// A file's device, inode, size and time of change. Unlike the time of writing, that cannot be set.
-type FileVersion = (u64, u64, u64, i64, i64);
+type FileVersion = [u64; 5];
 
 /// A stretch of a file that is loaded at an address.
 struct Piece {
@@ -63,6 +63,11 @@ impl Elf {
 
     /// Whether this can be the file that had `digest`, or its debug file.
     pub fn fits(&self, digest: Option<CodeDigest>) -> bool {
+        let is_its_own =
+            |it: &CodeDigest| version_of(&self.contents).map(hash_of) == Some(it.read_from);
+        if let Some(own) = digest.filter(is_its_own) {
+            self.digest.get_or_init(|| Some(own));
+        }
         digest.is_none_or(|digest| match self.has_code() {
             true => self.digest() == Some(digest),
             false => shape_of(&self.code_pieces()) == digest.shape,
@@ -107,6 +112,7 @@ impl Elf {
     /// Hashes those bytes of `contents` that this file's headers point to.
     fn hash(&self, contents: &Contents) -> Option<CodeDigest> {
         let code = self.has_code().then(|| self.code_pieces())?;
+        let read_from = version_of(contents).map_or(0, hash_of);
         let data = DATA_SECTIONS.iter().filter_map(|name| self.section(name));
         let data = Vec::from_iter(data.map(|it| Piece::new(it.vaddr.0, it.offset, it.size)));
         // Headers that list the same bytes again and again must not keep the reader busy.
@@ -128,6 +134,7 @@ impl Elf {
         Some(CodeDigest {
             contents: hash,
             shape: shape_of(&code),
+            read_from,
         })
     }
 }
@@ -148,7 +155,18 @@ fn version_of(contents: &Contents) -> Option<FileVersion> {
         return None;
     };
     let it = file.metadata().ok()?;
-    Some((it.dev(), it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
+    Some([
+        it.dev(),
+        it.ino(),
+        it.size(),
+        it.ctime() as u64,
+        it.ctime_nsec() as u64,
+    ])
+}
+
+/// It is never zero.
+fn hash_of(version: FileVersion) -> u32 {
+    crc32fast::hash(version.map(u64::to_le_bytes).as_flattened()).max(1)
 }
 
 /// How the build ID of a result of `tracer optimize` starts. That shows that the ID is its alone.
@@ -159,4 +177,24 @@ pub fn own_id_start(digest: CodeDigest) -> [u8; 8] {
 fn shape_of(code: &[Piece]) -> u32 {
     let words = code.iter().flat_map(|it| [it.vaddr, it.size()]);
     words.fold(0, |hash, word| xxh64(&word.to_le_bytes(), hash)) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digests_that_users_have_stored_stay_valid() {
+        // A header, and one segment that loads the four bytes after the program header as code.
+        let mut file = b"\x7fELF\x02\x01\x01".to_vec();
+        file.resize(16, 0);
+        let header = [0x1_003e_0002, 0, 64, 0, 0x38_0040_0000_0000, 1];
+        let segment = [0x5_0000_0001, 120, 0x1000, 0, 4, 4, 0];
+        let words = header.into_iter().chain(segment);
+        file.extend(words.flat_map(u64::to_le_bytes).chain(*b"code"));
+        let digest = Elf::parse(Contents::Unpacked(file.into()))
+            .unwrap()
+            .digest();
+        assert_eq!(digest.unwrap().to_string(), "57895b537945cdb81c47a8dc");
+    }
 }

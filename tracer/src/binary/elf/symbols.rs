@@ -21,6 +21,14 @@ impl Elf {
         table(elf::SHT_SYMTAB).or_else(|| table(elf::SHT_DYNSYM))
     }
 
+    /// How many bytes its symbols and their names take.
+    pub fn size_of_symbols(&self) -> u64 {
+        let table = self.symbol_section();
+        let names = table.and_then(|it| self.linked(it).ok());
+        let sizes = table.into_iter().chain(names).map(|it| it.size);
+        sizes.fold(0, u64::saturating_add)
+    }
+
     /// The table that the names of [`Self::code_symbols`] are listed in.
     pub fn symbol_names(&self) -> Result<Strings> {
         match self.symbol_section() {
