@@ -25,11 +25,12 @@ CREATE TEMPORARY TABLE merges AS FROM merges_in(getenv('STORE'));
 CREATE TEMPORARY TABLE files AS FROM files_in(getenv('STORE'), (SELECT list(id) FROM merges));
 
 -- DuckDB cannot read an empty list of files, so then this reads any one file and takes no row of it.
+-- The condition is a subquery, since DuckDB would otherwise copy the whole list for each file.
 SET VARIABLE any_file = (SELECT map(list(kind), list(file)) FROM (SELECT kind, min(file) AS file FROM files GROUP BY kind));
 CREATE TEMPORARY MACRO rows_of(paths, kind) AS TABLE
 FROM read_parquet(coalesce(paths[kind], [coalesce(getvariable('any_file')[kind], getvariable('any_file')['windows'])]),
                   union_by_name = true, hive_partitioning = true, filename = true)
-WHERE paths[kind] IS NOT NULL
+WHERE (SELECT paths[kind] IS NOT NULL)
 UNION ALL BY NAME SELECT NULL::VARCHAR AS counted_in, NULL::VARCHAR AS name WHERE false;
 
 -- For each table, the list of its files among these.

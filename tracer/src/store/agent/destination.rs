@@ -26,8 +26,10 @@ pub enum Destination {
 pub struct BinaryFile<'a> {
     pub name: &'a str,
     pub size: u64,
-    pub fill: Box<dyn Fn(&mut File) -> Result<()> + 'a>,
+    pub fill: Box<Fill<'a>>,
 }
+
+type Fill<'a> = dyn Fn(&mut File) -> Result<()> + 'a;
 
 impl Destination {
     /// Makes the folder a store, and finds out now whether it can be written.

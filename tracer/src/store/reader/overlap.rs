@@ -3,6 +3,8 @@
 //! A window can be there more than once: in a store that is named twice, in a copy of the store,
 //! and in a merge. And a row can hold samples of a thread that another agent's window has too.
 
+use std::collections::hash_map::Entry;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
@@ -27,7 +29,7 @@ pub struct Contents<'a> {
     pub parts: Vec<Part<'a>>,
     query: &'a Query,
     stores: Vec<(&'a Store, Merges)>,
-    ledgers: Mutex<HashMap<NaiveDate, Arc<Ledger>>>,
+    ledgers: Mutex<HashMap<NaiveDate, Ledger>>,
     /// The indexes of the parts that are windows. Few stores need it.
     windows: OnceLock<HashMap<WindowName, usize>>,
 }
@@ -108,10 +110,11 @@ impl<'a> Contents<'a> {
     fn in_ledger(&self, window: &WindowName) -> Result<Option<bool>> {
         let date = window.start.date_naive();
         let mut ledgers = self.ledgers.lock().unwrap_or_else(PoisonError::into_inner);
-        if !ledgers.contains_key(&date) {
-            ledgers.insert(date, self.read_ledger(date)?.into());
-        }
-        Ok(ledgers[&date].get(&*window.to_string()).copied())
+        let ledger = match ledgers.entry(date) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unread) => unread.insert(self.read_ledger(date)?),
+        };
+        Ok(ledger.get(&*window.to_string()).copied())
     }
 
     fn read_ledger(&self, date: NaiveDate) -> Result<Ledger> {
@@ -154,7 +157,7 @@ fn window_of(part: &Part) -> Option<WindowName> {
 }
 
 /// Is the same for every spelling of one store.
-fn place_of(store: &Store) -> std::path::PathBuf {
+fn place_of(store: &Store) -> PathBuf {
     let real = store.folder().and_then(|it| it.canonicalize().ok());
     real.unwrap_or_else(|| store.to_string().into())
 }
