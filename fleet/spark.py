@@ -57,7 +57,9 @@ class Store:
         whole, finished = {None, *self.windows}, {None, *self.merges}
         self.files = {
             table: [
-                it for it in paths if part_of(WINDOW, it) in whole and part_of(MERGED, it) in finished
+                it
+                for it in paths
+                if part_of(WINDOW, it) in whole and part_of(MERGED, it) in finished
             ]
             for table, paths in listed.items()
         }
@@ -146,7 +148,8 @@ def merge(store: Store, script: str) -> None:
     spark, merged = store.spark, Store(store.spark, f"{store.root}/merged")
     days = {it.split("/")[1] for it in store.files["windows"]}
     listed = [it for it in merged.files["ledger"] if it.split("/")[1] in days]
-    new = store.windows - (names_in(merged.read("ledger", listed).select("name")) if listed else set())
+    known = names_in(merged.read("ledger", listed).select("name")) if listed else set()
+    new = store.windows - known
     if not new:
         return
     name = "replace(file_name, '.parquet') AS name"

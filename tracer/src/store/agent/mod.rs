@@ -55,6 +55,8 @@ use worker::Shared;
 
 /// The folder, in a store's own or beside the spools, in which the agents of each host have locks.
 const LOCKS: &str = "locks";
+/// The file of a host's [`Claims`], among its locks.
+const CLAIMS: &str = "claims";
 
 /// How an [`Agent`] labels and keeps its windows.
 #[derive(Clone, Debug)]
@@ -165,13 +167,12 @@ impl Agent {
         let room = destination.room(options.binaries_size);
         let private = options.stores_private_binaries;
         let copier = || Copier::start(destination.clone(), private, room, waker(), &shared);
-        let file = shared.as_owner(move || locks.open_lock("claims"));
-        let claims = file.and_then(|it| Claims::new(it, host.clone(), &view(plan, &options)));
-        let claims = claims.inspect_err(|error| {
-            shared.tell(format!(
-                "{error:#}; a thread that another agent samples too will count twice"
-            ));
-        });
+        let claims = (shared.as_owner(move || locks.open_lock(CLAIMS)))
+            .and_then(|file| Claims::new(file, host.clone(), &view(plan, &options)));
+        if let Err(error) = &claims {
+            let effect = "a thread that another agent samples too will count twice";
+            shared.tell(format!("{error:#}; {effect}"));
+        }
         let mut agent = Self {
             origin: Origin::new(&options, host, plan)?,
             window: Window::new(SystemTime::now()),

@@ -66,9 +66,14 @@ impl Room {
     }
 }
 
+/// The paths of the holds in a folder, and then those of the binaries' files.
+pub fn binaries_and_holds(folder: &Folder) -> Result<Vec<String>> {
+    Ok([folder.paths_below(HOLDS)?, folder.paths_below(BINARIES)?].concat())
+}
+
 /// What the binaries in a folder take, with their holds.
 pub fn size_of_binaries(folder: &Folder) -> Result<u64> {
-    let paths = [folder.paths_below(BINARIES)?, folder.paths_below(HOLDS)?].concat();
+    let paths = binaries_and_holds(folder)?;
     let files = paths
         .iter()
         .flat_map(|it| folder.root().join(it).metadata());

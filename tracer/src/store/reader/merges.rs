@@ -1,8 +1,9 @@
 //! Tells which of the files in a merged store count.
 //!
-//! A merge adds files named `merge-ID-N.parquet`, and at its end a file `merges/NUMBER-ID-PARENT-0.parquet`.
-//! The merges that count are the one with the highest number and ID, its parent, and so on. So one
-//! that failed adds nothing, and of two that ran at once only one does.
+//! A merge adds files named `merge-ID-N.parquet`, and at its end the file
+//! `merges/NUMBER-ID-PARENT-0.parquet`. The merges that count are the one with the highest number
+//! and ID, its parent, and so on. So one that failed adds nothing, and of two that ran at once only
+//! one does.
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};

@@ -52,8 +52,8 @@ pub struct StoredCounts {
 impl Store {
     /// Reads what `query` selects, and counts a window once though several stores have it. A damaged
     /// file is passed over with the rest of its window, and gets a [notice](StoredCounts::notices).
-    /// `progress` hears how many parts are done, of how many.
-    /// While the stores are listed, none is done and the second number grows.
+    /// `progress` hears how many parts are done, of how many. While the stores are listed, none is
+    /// done and the second number grows.
     pub fn read(
         stores: &[Self],
         query: &Query,
