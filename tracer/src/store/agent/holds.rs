@@ -88,7 +88,8 @@ pub fn release(store: &Store, id: &str, lease: &Lease) -> Result<()> {
         return Ok(());
     }
     let mut names = store.list(&folder)?.files;
-    if names.iter().any(|it| it == REMOVABLE) {
+    // Another host may have set the mark aside.
+    if names.iter().any(|it| it.starts_with(REMOVABLE)) {
         // The mark goes last, so that a removal which breaks off is taken up again.
         names.sort_by_key(|it| it == REMOVABLE);
         for name in names.iter().filter(|it| !it.contains(SET_ASIDE)) {
@@ -110,9 +111,14 @@ fn settle(store: &Store, id: &str, host: &EscapedHost) -> Result<()> {
         let path = layout::binary_path(id, name);
         let aside = format!("{path}{suffix}");
         let is_stored_anew = present.iter().any(|it| it == name);
-        match !is_stored_anew && store.has_files(&layout::holds_on(id))? {
-            true => store.rename(&aside, &path)?,
-            false => store.remove(&aside)?,
+        // Without its mark, a file that has come since could never be removed.
+        let marks_others = name == REMOVABLE && !present.iter().all(|it| it.contains(SET_ASIDE));
+        if !is_stored_anew && (marks_others || store.has_files(&layout::holds_on(id))?) {
+            // Another host may have removed the mark while this file was aside.
+            store.put(&layout::binary_path(id, REMOVABLE), &[])?;
+            store.rename(&aside, &path)?;
+        } else {
+            store.remove(&aside)?;
         }
     }
     Ok(())

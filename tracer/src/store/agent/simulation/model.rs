@@ -170,7 +170,12 @@ impl Model {
             let holds = self.store.list(&layout::holds_on(&id)).unwrap().files;
             let lasts = |hold: &String| hold == "for-ever" || hold.starts_with("merged");
             let is_needed = !holds.is_empty() && holds.iter().all(lasts);
-            assert!(is_needed, "seed {}: {id} stays, with {holds:?}", self.seed);
+            let files = self.store.list(&layout::binary_folder(&id)).unwrap().files;
+            assert!(
+                is_needed,
+                "seed {}: {id} stays, with {files:?} and {holds:?}",
+                self.seed
+            );
         }
         for host in self.store.list(layout::LEASES).unwrap().folders {
             let leases = self.store.list(&format!("{}/{host}", layout::LEASES));
