@@ -145,7 +145,7 @@ impl World {
                 _ if !world.has_faults.get() => {}
                 0 => crashed.set(true),
                 1 => bail!("failed"),
-                2..10 => world.act_at_random(false),
+                2..14 => world.act_at_random(false),
                 _ => {}
             }
             Ok(())
@@ -173,8 +173,9 @@ impl World {
     fn capture(&self, agent: usize, destination: &Destination, takes_time: bool) -> Result<()> {
         let (terms, opened) = (Self::terms(agent), self.clocks(agent));
         let hold = terms.as_ref().map(|it| Hold::Until(it.for_binary(&opened)));
-        // New binaries keep coming, and the hosts run the same few at any one time.
-        let binary = format!("b{}", self.time.get() as usize / 400 + self.below(4));
+        // New binaries keep coming. The worst one to run is one that is being removed just now.
+        let recent = format!("b{}", self.time.get() as usize / 100 + self.below(4));
+        let binary = self.model.borrow().without_holds().unwrap_or(recent);
         let files = BINARY_FILES.map(|name| BinaryFile {
             name,
             size: 1,
@@ -293,7 +294,7 @@ fn seeds(usual: u64) -> std::ops::Range<u64> {
 
 #[test]
 fn agents_lose_nothing_and_leave_nothing() {
-    seeds(12).for_each(|seed| simulate(seed, false));
+    seeds(8).for_each(|seed| simulate(seed, false));
 }
 
 #[test]

@@ -87,6 +87,18 @@ impl Model {
         names.rfind(|it| it.host == *host).cloned()
     }
 
+    /// A binary that is in the store, and that nothing holds.
+    pub fn without_holds(&self) -> Option<String> {
+        let inside = |folder: &str| {
+            fs::read_dir(self.store.root().join(folder))
+                .into_iter()
+                .flatten()
+        };
+        let ids = inside(BINARIES).map(|it| it.unwrap().file_name().into_string().unwrap());
+        ids.filter(|id| inside(&layout::holds_on(id)).next().is_none())
+            .min()
+    }
+
     pub fn add_merge(&mut self, names: BTreeSet<WindowName>, time: u64) {
         let merged = self.windows.iter().filter(|it| names.contains(&it.name));
         let in_time = merged.filter(|it| it.is_kept_at(time));
