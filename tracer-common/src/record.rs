@@ -13,8 +13,6 @@ use crate::lookahead::StopReason;
 pub const MAX_CALLS: usize = 127;
 /// The most bytes of user stack in a sample.
 pub const MAX_USER_STACK: usize = 24 << 10;
-/// The user stack is copied in pieces of this size, until one is not mapped.
-pub const USER_STACK_PIECE: usize = 256;
 /// The size of XMM0 to XMM15.
 pub const XMM_BYTES: usize = 16 * 16;
 
@@ -65,6 +63,8 @@ impl Header {
     pub const REVIVES: u16 = 1 << 7;
     /// A word follows that counts the trace's memory accesses, and then those, oldest first.
     pub const ACCESSES: u16 = 1 << 8;
+    /// A retrace that got further than the first trace.
+    pub const LENGTHENS: u16 = 1 << 9;
 
     /// From this bit up, the flags hold the stop reason plus one, or 0 if there was no trace.
     const STOP_SHIFT: u32 = 10;

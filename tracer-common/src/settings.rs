@@ -19,6 +19,8 @@ pub struct Settings {
     pub wake_at: u64,
     /// Look-ahead's traces on one CPU are at least this many nanoseconds apart on average.
     pub trace_interval: u64,
+    /// No memory has a physical address from here on, even if some is added later.
+    pub memory_end: u64,
     /// The logarithm of the page size.
     pub page_shift: u64,
     /// What look-ahead needs to know of an arm64 CPU. It is all zeros on another.
@@ -35,6 +37,9 @@ pub struct Settings {
     pub own_pid: u32,
     /// The ring buffer's size in bytes.
     pub ring_size: u32,
+    /// The BTF ID of a struct that starts with eight plain words, or 0 if the kernel has no
+    /// `bpf_rdonly_cast`.
+    pub words_type: u32,
     /// Where this kernel keeps things.
     pub offsets: Offsets,
 }
@@ -60,14 +65,51 @@ impl Settings {
     pub const KERNEL_CALLS: u32 = 1 << 8;
     /// Send the user call stack, by frame pointers.
     pub const USER_CALLS: u32 = 1 << 9;
-    /// A sample in kernel mode may read user memory. Some kernels can deadlock on that.
-    pub const KERNEL_MODE_USER_READS: u32 = 1 << 20;
     /// Send nothing, and let the kernel write its own sample for what passes the filters.
     pub const PASS_THROUGH: u32 = 1 << 10;
     /// A trace that lacked a value is taken again, with the thread's vector registers.
     pub const RETRACE: u32 = 1 << 11;
     /// Look-ahead also sends the loads and stores that it interprets.
     pub const ACCESSES: u32 = 1 << 12;
+    /// The task map lists single threads too.
+    pub const LISTED_THREADS: u32 = 1 << 13;
+}
+
+/// The programs call a helper of this number where they mean the kfunc `bpf_rdonly_cast`, whose
+/// number only the loader knows.
+pub const CAST_PLACEHOLDER: u32 = 0x7ead_ca57;
+
+/// The programs add this number to a loop's counter. The loader makes that a step down, or turns the
+/// instruction into `may_goto`.
+pub const STEP_PLACEHOLDER: u32 = 0x7ead_100b;
+
+/// A guess at how this kernel's paging works, and the means to check it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct PagingTrial {
+    /// The physical address of the caller's top page table, rounded down to [`Self::STEP`].
+    pub root_near: u64,
+    /// An address is shifted by this many bits to index that table.
+    pub top_shift: u64,
+    /// The most bits in a user address.
+    pub address_bits: u64,
+    /// An address in the caller's memory.
+    pub address: u64,
+    /// The word at that address.
+    pub word: u64,
+    /// The thread flags to keep beside a right guess. They mean that reading the clock traps.
+    pub clock_trap_flags: u64,
+}
+
+impl PagingTrial {
+    /// The kernel's direct map of all memory is aligned to at least this many bytes.
+    pub const STEP: u64 = 512 << 20;
+
+    /// Puts a trial together from the arguments of its program.
+    #[inline(always)]
+    pub fn from_arguments(argument: impl Fn(usize) -> u64) -> Self {
+        bytemuck::cast([0, 1, 2, 3, 4, 5].map(argument))
+    }
 }
 
 /// Byte offsets of kernel struct members, from the kernel's BTF. 0 where a kernel has none.
@@ -116,6 +158,18 @@ pub struct Offsets {
     pub task_trap: u32,
     /// `task_struct.mm`
     pub task_memory: u32,
+    /// `task_struct.thread_info.flags`
+    pub task_flags: u32,
+    /// `task_struct.rseq`
+    pub task_rseq: u32,
+    /// `task_struct.nivcsw`
+    pub task_preemptions: u32,
+    /// `task_struct.thread.pkru`
+    pub task_keys: u32,
+    /// `mm_struct.pgd`
+    pub memory_page_table: u32,
+    /// `mm_struct.exec_vm`
+    pub memory_code_pages: u32,
     /// `mm_struct.mm_mt.ma_root`
     pub memory_tree: u32,
     /// `vm_area_struct.vm_mm`
@@ -126,12 +180,6 @@ pub struct Offsets {
     pub area_end: u32,
     /// `vm_area_struct.vm_flags`
     pub area_flags: u32,
-    /// `vm_area_struct.vm_file`
-    pub area_file: u32,
-    /// `vm_area_struct.vm_pgoff`
-    pub area_page: u32,
-    /// `file.f_mapping`
-    pub file_pages: u32,
     /// `vm_area_struct.vm_page_prot`
     pub area_protection: u32,
     /// `task_struct.thread.uw.tp_value`

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::lookahead::StopReason;
+use crate::lookahead::{StopReason, Work};
 
 /// Every sample that is `seen` is then `filtered`, `sent` or `lost`.
 #[repr(C)]
@@ -24,6 +24,8 @@ pub struct Tally {
     pub unfollowed: u64,
     /// Look-ahead traces, by why they ended.
     pub stops: [u64; StopReason::COUNT],
+    /// What those traces and their retraces did.
+    pub work: Work,
 }
 
 impl Tally {

@@ -18,6 +18,21 @@ mod this {
         regs.rsp
     }
 
+    pub fn frame_pointer(regs: &Regs) -> u64 {
+        regs.rbp & u64::MAX >> (64 - 8 * word_size(regs))
+    }
+
+    /// The bytes in a pointer of user code.
+    pub fn word_size(regs: &Regs) -> u64 {
+        const USER32_CS: u64 = 0x23;
+        if regs.cs & 0xffff == USER32_CS { 4 } else { 8 }
+    }
+
+    /// Whether the walk goes on from one frame to the next. As in perf, it may go to any stack.
+    pub fn may_follow(_frame: u64, _next: u64) -> bool {
+        true
+    }
+
     pub fn in_user_mode(regs: &Regs) -> bool {
         regs.cs & 3 != 0
     }
@@ -37,6 +52,22 @@ mod this {
 
     pub fn sp(regs: &Regs) -> u64 {
         regs.sp
+    }
+
+    /// Frames of 32-bit code have no fixed layout, and are not walked.
+    pub fn frame_pointer(regs: &Regs) -> u64 {
+        regs.regs[29] * u64::from(word_size(regs) == 8)
+    }
+
+    /// The bytes in a pointer of user code.
+    pub fn word_size(regs: &Regs) -> u64 {
+        const MODE_32_BIT: u64 = 1 << 4;
+        if regs.pstate & MODE_32_BIT != 0 { 4 } else { 8 }
+    }
+
+    /// Whether the walk goes on from one frame to the next. As in perf, it only goes up.
+    pub fn may_follow(frame: u64, next: u64) -> bool {
+        next > frame
     }
 
     /// A kernel thread's user registers are all zero. Its `pstate` thus says user mode (EL0), and

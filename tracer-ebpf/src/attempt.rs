@@ -11,6 +11,8 @@ use crate::lookahead::Ending;
 pub struct Attempt {
     pub header: Header,
     pub regs: [u64; size_of::<pt_regs>() / 8],
+    /// How often the thread had been preempted.
+    pub preemptions: u64,
     pub found: usize,
     pub filtered: u64,
     pub ending: Ending,

@@ -5,12 +5,14 @@ use aya_ebpf::helpers::generated::bpf_read_branch_records;
 use aya_ebpf::programs::PerfEventContext;
 use tracer_common::branch::{Branch, MAX_DEPTH, RuntimeAddr};
 use tracer_common::filter::BranchFilter;
+use tracer_common::lookahead::{StopReason, is_within_cost_cap};
 use tracer_common::pack::{Packer, pack_counters};
 use tracer_common::record::{Header, Record};
 use tracer_common::settings::Settings;
 use tracer_common::tasks::TaskKey;
 
-use crate::kernel::{Pointer, repeat};
+use crate::kernel::{Pointer, repeat_quickly};
+use crate::lookahead::{self, Ending};
 use crate::maps::{UNWANTED, Workspace};
 use crate::settings::enabled;
 
@@ -77,17 +79,14 @@ impl Source for Lookahead {
         if !crate::arch::in_user_mode(&scratch.regs) {
             return 0;
         }
-        let (found, ending) = match tracer_common::lookahead::is_within_cost_cap(
-            work.record.header.time,
-            setting!(trace_interval),
-            &mut scratch.next_trace,
-        ) {
-            true => crate::lookahead::first_trace(&scratch.regs, &mut scratch.branches),
-            false => (
-                0,
-                crate::lookahead::Ending::at_once(tracer_common::lookahead::StopReason::CostCap),
-            ),
-        };
+        let Header { time, pid, .. } = work.record.header;
+        let (found, ending) =
+            match is_within_cost_cap(time, setting!(trace_interval), &mut scratch.next_trace) {
+                true => {
+                    lookahead::first_trace(&scratch.regs, pid, &mut scratch.branches, work.tally)
+                }
+                false => (0, Ending::at_once(StopReason::CostCap)),
+            };
         #[cfg(bpf_target_arch = "x86_64")]
         {
             scratch.attempt.ending = ending;
@@ -99,7 +98,7 @@ impl Source for Lookahead {
 
     #[inline(always)]
     fn add_details(record: &mut Record) {
-        crate::lookahead::add_accesses(record);
+        lookahead::add_accesses(record);
     }
 }
 
@@ -108,17 +107,15 @@ impl Source for Lookahead {
 pub fn add<S: Source>(work: &mut Workspace) {
     work.scratch.filtered = 0;
     work.scratch.packer = Packer::new(work.record.header.ip);
-    repeat(work.scratch.depth as u32, |round| {
-        let round = round as usize;
-        add_one(
-            if S::OLDEST_FIRST {
-                work.scratch.depth.wrapping_sub(round + 1)
-            } else {
-                round
-            },
-            work,
-        );
-        true
+    work.scratch.added = 0;
+    repeat_quickly(work.scratch.depth as u32, || {
+        // Read afresh each time, so that the verifier does not tell the rounds apart.
+        // SAFETY: the pointer is made from a live reference.
+        let added = unsafe { (&raw const work.scratch.added).read_volatile() };
+        let left = work.scratch.depth.wrapping_sub(added + 1);
+        work.scratch.added = added + 1;
+        add_one(if S::OLDEST_FIRST { left } else { added }, work);
+        left != 0
     });
     S::add_details(work.record);
 }

@@ -1,18 +1,16 @@
 //! Adds registers and stacks to a sample's record.
 
-use core::ffi::c_void;
-
 use aya_ebpf::EbpfContext;
-use aya_ebpf::bindings::BPF_F_USER_STACK;
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::programs::PerfEventContext;
-use tracer_common::record::{Header, MAX_CALLS, Record, USER_STACK_PIECE, XMM_BYTES};
+use tracer_common::record::{Header, Record, XMM_BYTES};
 use tracer_common::settings::Settings;
 
 use crate::arch::{self, Regs};
-use crate::kernel::{Pointer, repeat};
+use crate::kernel::Pointer;
 use crate::maps::Workspace;
 use crate::settings::enabled;
+use crate::stacks;
 
 /// The kernel's own `pt_regs` for this sample.
 #[inline(always)]
@@ -50,18 +48,16 @@ pub fn add(context: &impl EbpfContext, regs: Pointer, work: &mut Workspace) {
         add_part::<XMM_BYTES>(record, Header::XMM, xmm);
     }
     if enabled(Settings::KERNEL_CALLS) && record.header.flags & Header::USER_MODE == 0 {
-        add_calls(context, record, 0);
+        stacks::add_kernel_calls(context, record);
+    }
+    if record.header.flags & Header::USER_REGS == 0 {
+        return;
     }
     if enabled(Settings::USER_CALLS) {
-        add_calls(context, record, BPF_F_USER_STACK.into());
+        stacks::add_user_calls(work);
     }
-    let may_read_user_memory =
-        record.header.flags & Header::USER_MODE != 0 || enabled(Settings::KERNEL_MODE_USER_READS);
-    if setting!(user_stack) != 0
-        && record.header.flags & Header::USER_REGS != 0
-        && may_read_user_memory
-    {
-        add_user_stack(record, arch::sp(&work.scratch.user_regs));
+    if setting!(user_stack) != 0 {
+        stacks::add_user_stack(work);
     }
 }
 
@@ -71,33 +67,4 @@ fn add_part<const N: usize>(record: &mut Record, flag: u16, source: Pointer) {
     if record.append::<N>(|room| if source.copy_to(room) { N } else { 0 }) != 0 {
         record.header.flags |= flag;
     }
-}
-
-#[inline(always)]
-fn add_calls(context: &impl EbpfContext, record: &mut Record, flags: u64) {
-    let written = record.append::<{ MAX_CALLS * 8 }>(|room| {
-        let (len, room) = (room.len() as u32, room.as_mut_ptr().cast());
-        // SAFETY: the helper writes at most `len` bytes.
-        unsafe { helpers::bpf_get_stack(context.as_ptr(), room, len, flags) }.max(0) as usize
-    });
-    record.header.calls += (written / 8) as u8;
-}
-
-/// Copies the stack from `top` upwards, until a piece of it is not mapped.
-#[inline(always)]
-fn add_user_stack(record: &mut Record, top: u64) {
-    repeat(
-        setting!(user_stack).div_ceil(USER_STACK_PIECE as u32),
-        |piece| {
-            let source =
-                top.wrapping_add(u64::from(piece) * USER_STACK_PIECE as u64) as *const c_void;
-            let copy = |room: &mut [u8; USER_STACK_PIECE]| {
-                let (len, room) = (room.len(), room.as_mut_ptr().cast());
-                // SAFETY: the helper writes `len` bytes, and fails where nothing is mapped.
-                let failed = unsafe { helpers::bpf_probe_read_user(room, len as u32, source) } != 0;
-                if failed { 0 } else { len }
-            };
-            record.append(copy) != 0
-        },
-    );
 }

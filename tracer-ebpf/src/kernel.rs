@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated as helpers;
 use bytemuck::Pod;
+use tracer_common::settings::{CAST_PLACEHOLDER, STEP_PLACEHOLDER};
 
 /// PID namespaces nest at most this deep.
 const MAX_PID_LEVELS: u32 = 33;
@@ -21,8 +22,12 @@ impl Pointer {
     /// The member at `offset`, or zero if it cannot be read.
     #[inline(always)]
     pub fn member<T: Pod>(self, offset: u32) -> T {
-        let mut value = MaybeUninit::<T>::uninit();
-        let source = self.0.wrapping_add(offset.into()) as *const c_void;
+        let address = Self(self.0.wrapping_add(offset.into()));
+        if size_of::<T>() <= 8 && reads_directly() {
+            // SAFETY: the kernel makes a load through this pointer give zero if it faults.
+            return unsafe { address.for_direct_reads().cast::<T>().read_volatile() };
+        }
+        let (mut value, source) = (MaybeUninit::<T>::uninit(), address.0 as *const c_void);
         // SAFETY: the helper writes all of `value`, with zeros if it fails.
         unsafe {
             helpers::bpf_probe_read_kernel(
@@ -34,6 +39,31 @@ impl Pointer {
         }
     }
 
+    /// Fills up to eight `words`. Returns false if the read failed, but a direct read gives zeros
+    /// instead.
+    #[inline(always)]
+    pub fn read_words(self, words: &mut [u64]) -> bool {
+        if !reads_directly() {
+            return self.copy_to(words);
+        }
+        let source = self.for_direct_reads();
+        for (index, word) in words.iter_mut().enumerate() {
+            // SAFETY: as in `member`.
+            *word = unsafe { source.add(index).read_volatile() };
+        }
+        true
+    }
+
+    /// Has the verifier take this address for that of a struct which starts with eight plain words.
+    /// The call itself compiles to nothing.
+    #[inline(always)]
+    fn for_direct_reads(self) -> *const u64 {
+        type Cast = extern "C" fn(address: u64, type_id: u64) -> *const u64;
+        // SAFETY: the loader puts `bpf_rdonly_cast` in the place of this helper.
+        let cast = unsafe { core::mem::transmute::<usize, Cast>(CAST_PLACEHOLDER as usize) };
+        cast(self.0, setting!(words_type).into())
+    }
+
     /// Fills `into`, for which any bytes must be valid. Returns whether the read worked.
     #[inline(always)]
     pub fn copy_to<T: ?Sized>(self, into: &mut T) -> bool {
@@ -41,6 +71,32 @@ impl Pointer {
         // SAFETY: the helper writes `len` bytes, and callers pass integers and structs of them.
         unsafe { helpers::bpf_probe_read_kernel(into, len, self.0 as *const c_void) == 0 }
     }
+}
+
+/// Whether plain loads can read the kernel's memory. Before Linux 6.2, each read needs a helper.
+#[inline(always)]
+pub fn reads_directly() -> bool {
+    let has_cast = setting!(words_type) != 0;
+    if !has_cast {
+        core::hint::cold_path();
+    }
+    has_cast
+}
+
+/// Ask this at the end of a loop's body. The body runs without limit if this kernel's verifier can
+/// check that, and else as often as `rounds` first says.
+#[inline(always)]
+pub fn may_repeat(rounds: &mut u64) -> bool {
+    // The compiler must assume that this changes memory. Else it would do the work for every case of
+    // a large body ahead of the loop, and keep the results on the stack.
+    // SAFETY: it only changes the one register.
+    unsafe {
+        core::arch::asm!(
+            "{0} += {step}", "if {0} != 0 goto +1", "{0} = 0",
+            inout(reg) *rounds, step = const STEP_PLACEHOLDER, options(nostack),
+        );
+    }
+    *rounds != 0
 }
 
 /// Calls `step` with 0, 1, ... until it returns false, at most `times` times. The verifier checks
@@ -52,6 +108,21 @@ pub fn repeat<F: FnMut(u32) -> bool>(times: u32, mut step: F) {
     }
     // SAFETY: the helper calls `call` with the pointer to `step`, and only before it returns.
     unsafe { helpers::bpf_loop(times, call::<F> as *mut c_void, (&raw mut step).cast(), 0) };
+}
+
+/// Like [`repeat`], but with no call between the rounds where the verifier allows that. `step`
+/// itself has to end the loop in time.
+#[inline(always)]
+pub fn repeat_quickly(times: u32, mut step: impl FnMut() -> bool) {
+    repeat(times, move |_| {
+        let mut rounds = 1;
+        while step() {
+            if !may_repeat(&mut rounds) {
+                return true;
+            }
+        }
+        false
+    });
 }
 
 /// A `task_struct`.
@@ -70,6 +141,15 @@ impl Task {
         Pointer(self.0).member(offset)
     }
 
+    /// A member that only some kernels have. On the others it is zero.
+    #[inline(always)]
+    fn optional_member<T: Pod>(self, offset: u32) -> T {
+        match offset {
+            0 => T::zeroed(),
+            _ => self.member(offset),
+        }
+    }
+
     #[inline(always)]
     pub fn leader(self) -> Self {
         Self(self.member(setting!(offsets.task_leader)))
@@ -80,9 +160,36 @@ impl Task {
         self.member(setting!(offsets.task_comm))
     }
 
+    /// The flags of its `thread_info`.
+    #[inline(always)]
+    pub fn flags(self) -> u64 {
+        self.member(setting!(offsets.task_flags))
+    }
+
+    /// The user address of its `struct rseq`, or 0.
+    #[inline(always)]
+    pub fn rseq_area(self) -> u64 {
+        self.optional_member(setting!(offsets.task_rseq))
+    }
+
+    /// How often it has been preempted.
     #[cfg(bpf_target_arch = "x86_64")]
     #[inline(always)]
-    pub fn fs_base(self) -> u64 {
+    pub fn preemptions(self) -> u64 {
+        self.member(setting!(offsets.task_preemptions))
+    }
+
+    /// PKRU, as of the last context switch.
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn saved_keys(self) -> u32 {
+        self.optional_member(setting!(offsets.task_keys))
+    }
+
+    /// The base of `fs`, as of the last context switch.
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn saved_fs_base(self) -> u64 {
         self.member(setting!(offsets.task_fs_base))
     }
 
@@ -105,13 +212,9 @@ impl Task {
     #[cfg(bpf_target_arch = "aarch64")]
     #[inline(always)]
     pub fn vector_length(self) -> u32 {
-        let (length, matrix) = (
-            setting!(offsets.task_vector_length),
-            setting!(offsets.task_matrix),
-        );
-        match length == 0 || matrix != 0 && self.member::<u64>(matrix) != 0 {
-            true => 0,
-            false => self.member(length),
+        match self.optional_member::<u64>(setting!(offsets.task_matrix)) {
+            0 => self.optional_member(setting!(offsets.task_vector_length)),
+            _ => 0,
         }
     }
 

@@ -3,24 +3,23 @@
 //! Each routine is a global function. The verifier checks those once each, with nothing assumed of
 //! their arguments, where it would follow a static one down every path that calls it.
 
-use core::ffi::c_void;
-
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::btf_maps::{Array, PerCpuArray};
-use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_probe_read_user};
+use aya_ebpf::helpers::generated::bpf_get_smp_processor_id;
 use aya_ebpf::macros::btf_map;
 use tracer_common::branch::{Branch, MAX_DEPTH};
 use tracer_common::lookahead::{
-    Budget, Core, MAX_ACCESSES, MemoryHost, MemoryRoutine, PackedAccess, Region, Step, StopReason,
-    Stopped, opaque,
+    Budget, Core, MAX_ACCESSES, MemoryHost, MemoryRoutine, PackedAccess, Page, Region, Step,
+    StopReason, Stopped, opaque,
 };
 use tracer_common::record::{Header, Record};
 use tracer_common::settings::Settings;
 use tracer_common::tally::Tally;
 
-use crate::kernel::Pointer;
+use crate::kernel::{Pointer, may_repeat, reads_directly};
 use crate::regions::{self, Pivots};
 use crate::settings::enabled;
+use crate::{calibration, page_tables};
 
 /// Room for a [`Machine`], in a type that every kernel's BTF can describe.
 #[repr(C)]
@@ -56,7 +55,7 @@ pub struct Ending {
     pub budget: Budget,
     pub reason: StopReason,
     /// A retrace might get further.
-    pub needs_vectors: bool,
+    pub needs_retrace: bool,
 }
 
 impl Ending {
@@ -66,7 +65,7 @@ impl Ending {
         Self {
             budget: bytemuck::zeroed(),
             reason,
-            needs_vectors: false,
+            needs_retrace: false,
         }
     }
 
@@ -86,6 +85,15 @@ fn own_machine() -> Option<*mut MachineRoom> {
     let slot = MACHINES.get_ptr_mut(unsafe { bpf_get_smp_processor_id() })?;
     // SAFETY: the pointer is to an entry of the map.
     Some(unsafe { &raw mut (*slot).machine })
+}
+
+/// Whether this CPU's latest trace may have stored into the cache line of `address`.
+#[cfg(bpf_target_arch = "x86_64")]
+#[inline(always)]
+pub fn may_have_stored_into(address: u64) -> bool {
+    // SAFETY: the trace has ended, and the next one on this CPU has not begun.
+    own_machine()
+        .is_none_or(|it| unsafe { (*it.cast::<Machine>()).core.may_have_stored_into(address) })
 }
 
 /// Appends the accesses of this CPU's latest trace to `record`: their number, and then each.
@@ -167,10 +175,32 @@ pub use x86::*;
 
 impl MemoryHost for Kernel {
     #[inline(always)]
-    fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
-        let (len, into) = (size_of_val(words) as u32, words.as_mut_ptr().cast());
-        // SAFETY: the helper writes `len` bytes, and fails on a page that is not present.
-        unsafe { bpf_probe_read_user(into, len, address as *const c_void) == 0 }
+    fn find_page(&mut self, root: u64, address: u64, page: &mut Page) -> bool {
+        page_tables::find(calibration::paging(), Pointer(root), address, page)
+    }
+
+    #[inline(always)]
+    fn is_still_mapped(&mut self, page: &Page) -> bool {
+        page_tables::is_still_mapped(page)
+    }
+
+    #[inline(always)]
+    fn read(&mut self, at: u64, words: &mut [u64]) -> bool {
+        Pointer(at).read_words(words)
+    }
+
+    #[inline(always)]
+    fn read_word(&mut self, at: u64) -> Option<u64> {
+        if reads_directly() {
+            return Some(Pointer(at).member(0));
+        }
+        let mut word = 0;
+        Pointer(at).copy_to(&mut word).then_some(word)
+    }
+
+    #[inline(always)]
+    fn may_repeat(&self, rounds: &mut u64) -> bool {
+        may_repeat(rounds)
     }
 
     #[inline(always)]

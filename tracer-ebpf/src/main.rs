@@ -6,17 +6,19 @@
 //! ```text
 //! settings, arch
 //! kernel
-//! regions
-//! lookahead
-//! attempt
-//! maps
-//! tasks, branches, context, ring
+//! calibration
+//! page_tables
+//! regions, restartable
+//! maps, attempt, lookahead and tasks
+//! branches, stacks, ring
+//! context
 //! sample
 //! retrace
 //! ```
 
 #![no_std]
 #![no_main]
+#![feature(asm_experimental_arch)]
 
 #[macro_use]
 mod settings;
@@ -25,26 +27,31 @@ mod arch;
 #[cfg(bpf_target_arch = "x86_64")]
 mod attempt;
 mod branches;
+mod calibration;
 mod context;
 mod kernel;
 mod lookahead;
 mod maps;
+mod page_tables;
 mod regions;
+mod restartable;
 #[cfg(bpf_target_arch = "x86_64")]
 mod retrace;
 mod ring;
 mod sample;
+mod stacks;
 mod tasks;
 
 use core::ffi::c_void;
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
+use tracer_common::lookahead::{PAGE, Page};
+use tracer_common::settings::PagingTrial;
 
 use kernel::Task;
 
-// The samplers do not use aya's `#[perf_event]`. It always returns 0, which tells the kernel to
-// drop its own record of the sample.
+// The programs whose result matters do not use aya's attributes, which always return 0.
 
 /// Takes a sample with the hardware's branch stack, if the event has one.
 #[unsafe(link_section = "perf_event")]
@@ -76,18 +83,17 @@ fn x86_fpu_regs_activated(context: RawTracePointContext) -> u32 {
 
 #[raw_tracepoint]
 fn sched_process_fork(context: RawTracePointContext) -> u32 {
-    if tasks::forked(Task(context.arg(0)), Task(context.arg(1))).is_err() {
-        aya_log_ebpf::warn!(
-            &context,
-            "the task map is full: a new process is not traced"
-        );
-    }
+    tasks::forked(Task(context.arg(0)), Task(context.arg(1)));
     0
 }
 
+/// The reader is woken so that it opens the new program's file before that can be deleted.
 #[raw_tracepoint]
 fn sched_process_exec(context: RawTracePointContext) -> u32 {
     tasks::executed(Task(context.arg(0)));
+    if tasks::wanted().is_some() {
+        ring::wake_reader();
+    }
     0
 }
 
@@ -95,6 +101,36 @@ fn sched_process_exec(context: RawTracePointContext) -> u32 {
 fn sched_process_exit(context: RawTracePointContext) -> u32 {
     tasks::exited(Task(context.arg(0)));
     0
+}
+
+/// The loader runs this to see its own thread's flags.
+#[unsafe(link_section = "raw_tp")]
+#[unsafe(no_mangle)]
+fn own_flags(_: *mut c_void) -> u32 {
+    Task::current().flags() as u32
+}
+
+/// The loader runs this with a guess at how paging works, and with a word of its own memory. If
+/// a walk by that guess finds the word, the guess is kept and the result is 1.
+#[unsafe(link_section = "raw_tp")]
+#[unsafe(no_mangle)]
+fn try_paging(context: *mut c_void) -> u32 {
+    let context = RawTracePointContext::new(context);
+    let trial = PagingTrial::from_arguments(|index| context.arg(index));
+    let root = page_tables::root();
+    let paging = calibration::Paging {
+        direct_map: (root.0 & !(PagingTrial::STEP - 1)).wrapping_sub(trial.root_near),
+        top_shift: trial.top_shift,
+        address_bits: trial.address_bits,
+    };
+    let mut page: Page = bytemuck::zeroed();
+    let is_right = page_tables::find(&paging, root, trial.address, &mut page)
+        && page.has(Page::READABLE)
+        && kernel::Pointer(page.frame | (trial.address % PAGE)).member::<u64>(0) == trial.word;
+    if is_right {
+        calibration::set(paging, trial.clock_trap_flags);
+    }
+    is_right.into()
 }
 
 /// `bpf_read_branch_records` is for GPL-compatible programs only.

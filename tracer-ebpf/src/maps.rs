@@ -1,7 +1,7 @@
 //! The maps that the programs share with each other and with the loader.
 
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, bpf_user_pt_regs_t};
-use aya_ebpf::btf_maps::{HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::btf_maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
 use aya_ebpf::macros::btf_map;
 use tracer_common::branch::{Branch, MAX_DEPTH};
 use tracer_common::pack::Packer;
@@ -23,6 +23,10 @@ pub static TASKS: HashMap<TaskKey, u32, MAX_TASKS> = HashMap::new();
 pub static UNWANTED: HashMap<TaskKey, Unwanted, MAX_TABLES, { BPF_F_NO_PREALLOC as usize }> =
     HashMap::new();
 
+/// The processes whose own code may replace a thread pointer. The values mean nothing.
+#[btf_map]
+pub static MOVES_THREAD_POINTER: LruHashMap<u32, u32, 16384> = LruHashMap::new();
+
 /// Samples and retraces each have their own workspace, because a sample can interrupt a retrace.
 const WORKSPACES: usize = 2;
 
@@ -42,10 +46,12 @@ pub struct Scratch {
     pub regs: bpf_user_pt_regs_t,
     pub user_regs: bpf_user_pt_regs_t,
     pub packer: Packer,
-    /// Where the last search of an [`UNWANTED`] table stands.
+    /// Where the current loop stands, such as the search of an [`UNWANTED`] table.
     pub cursor: usize,
     /// How many of `branches` are filled.
     pub depth: usize,
+    /// How many of those have been filtered and packed.
+    pub added: usize,
     /// How many branches the filters dropped.
     pub filtered: u64,
     /// The time before which the cost cap allows no trace.

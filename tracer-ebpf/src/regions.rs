@@ -4,9 +4,10 @@
 //! this walks the process's maple tree without a lock. Another thread may change the tree
 //! meanwhile, so the result counts only if it belongs to this process and holds the address.
 
-use tracer_common::lookahead::{Region, opaque};
+use tracer_common::lookahead::{PAGE, Region, opaque};
 
 use crate::kernel::{Pointer, Task};
+use crate::page_tables;
 
 /// A tree of this height holds millions of mappings.
 const MOST_LEVELS: usize = 8;
@@ -22,8 +23,13 @@ const PIVOTS_WITH_GAPS: u64 = 9;
 // The kernel's `VM_*` flags. Those that `Region` has use the same bits.
 const KEPT_FLAGS: u64 =
     Region::READABLE | Region::WRITABLE | Region::EXECUTABLE | Region::SHARED | Region::GROWS_DOWN;
-/// The smallest page of any kernel. Larger ones are multiples of it.
-const PAGE_SHIFT: u64 = 12;
+/// With one of these flags a store can fault in spite of `VM_WRITE`: by userfaultfd, or in a
+/// shadow stack.
+const GUARDED: u64 = cfg_select! {
+    bpf_target_arch = "x86_64" => 1 << 12 | 1 << 37,
+    _ => 1 << 12 | 1 << 38,
+};
+const PAGE_SHIFT: u32 = PAGE.ilog2();
 
 /// Room for a node's pivots, which is too much for the stack at the depth where it is needed.
 pub type Pivots = [u64; PIVOTS];
@@ -75,48 +81,9 @@ fn describe(area: Pointer, region: &mut Region) {
     region.start = area.member(setting!(offsets.area_start));
     region.end = area.member(setting!(offsets.area_end));
     let flags: u64 = area.member(setting!(offsets.area_flags));
-    region.flags = restrict(flags & KEPT_FLAGS, area, flags);
-    region.file = area.member(setting!(offsets.area_file));
-    if region.file != 0 {
-        // Each `open` makes its own `struct file`, but all of one file share their page cache.
-        region.file = Pointer(region.file).member(setting!(offsets.file_pages));
-        region.file_offset = area.member::<u64>(setting!(offsets.area_page)) << page_shift();
-    }
-}
-
-/// Adds to a region's `flags` what only this architecture has. `kernel_flags` are the area's.
-#[cfg(bpf_target_arch = "x86_64")]
-#[inline(always)]
-fn restrict(flags: u64, _: Pointer, kernel_flags: u64) -> u64 {
-    /// A store can fault in spite of `VM_WRITE`: by userfaultfd, by a protection key, or in a shadow
-    /// stack. eBPF cannot see which keys the thread has disabled.
-    const GUARDED: u64 = 1 << 12 | 0x3f << 32;
-    flags & !(u64::from(kernel_flags & GUARDED != 0) * Region::WRITABLE)
-}
-
-/// The kernel's flags for BTI, MTE and protection keys have moved between releases. The bits that
-/// it puts in the area's page tables are the architecture's, and stay.
-#[cfg(bpf_target_arch = "aarch64")]
-#[inline(always)]
-fn restrict(flags: u64, area: Pointer, kernel_flags: u64) -> u64 {
-    use tracer_common::lookahead::arm64::{GUARDED_BY_BTI, TAGGED_BY_MTE};
-    /// A store can fault in spite of `VM_WRITE`: by userfaultfd, or in a guarded control stack.
-    const GUARDED: u64 = 1 << 12 | 1 << 38;
-    const PROTECTION_KEY: u64 = 7 << 60;
-    const GUARDED_PAGE_BIT: u64 = 50;
-    /// The index of the memory type. Linux gives ordinary memory 0, and tagged memory 1.
-    const MEMORY_TYPE: u64 = 7 << 2;
-    let entry: u64 = area.member(setting!(offsets.area_protection));
-    let is_guarded = u64::from(kernel_flags & GUARDED | entry & PROTECTION_KEY != 0);
-    flags & !(is_guarded * Region::WRITABLE)
-        | ((entry >> GUARDED_PAGE_BIT & 1) * GUARDED_BY_BTI)
-        | (u64::from(entry & MEMORY_TYPE != 0) * TAGGED_BY_MTE)
-}
-
-#[inline(always)]
-fn page_shift() -> u64 {
-    cfg_select! {
-        bpf_target_arch = "x86_64" => PAGE_SHIFT,
-        _ => setting!(page_shift) % 64,
+    region.flags = flags & KEPT_FLAGS & !(u64::from(flags & GUARDED != 0) * Region::WRITABLE);
+    // Any access can fault where the pages have tags or a protection key.
+    if page_tables::restricts_data(area.member(setting!(offsets.area_protection))) {
+        region.flags &= !(Region::READABLE | Region::WRITABLE);
     }
 }

@@ -1,4 +1,4 @@
-//! Takes a trace again, this time with the thread's vector registers.
+//! Takes a trace again, with the thread's vector registers, base of `fs` and protection keys.
 //!
 //! Those stay in the CPU during an interrupt, where eBPF cannot read them. So the sampler wakes
 //! a thread of tracer's, which preempts the sampled one, and the kernel saves the registers. Just
@@ -10,19 +10,18 @@ use aya_ebpf::btf_maps::{LruHashMap, PerfEventArray};
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::btf_map;
 use aya_ebpf::programs::{PerfEventContext, RawTracePointContext};
-use tracer_common::lookahead::{RETRACE_WINDOW_NS, opaque};
+use tracer_common::lookahead::{RETRACE_WINDOW_NS, StopReason, opaque};
 use tracer_common::record::Header;
 use tracer_common::settings::Settings;
 
 use crate::attempt::Attempt;
 use crate::branches::{self, Lookahead};
-use crate::context;
 use crate::kernel::{Pointer, Task};
 use crate::lookahead::{self, Ending, Retrace};
 use crate::maps::{Scratch, Workspace};
-use crate::ring;
 use crate::sample::is_filtered;
 use crate::settings::enabled;
+use crate::{context, restartable, ring};
 
 /// Room for an [`Attempt`], in a type that every kernel's BTF can describe.
 type AttemptRoom = [u64; size_of::<Attempt>() / 8];
@@ -48,14 +47,18 @@ pub fn request(event: &PerfEventContext, work: &mut Workspace) {
     let attempt = &mut scratch.attempt;
     if !enabled(Settings::RETRACE)
         || header.flags & Header::USER_MODE == 0
-        || !attempt.ending.needs_vectors
+        || !attempt.ending.needs_retrace
         || Task::current().is_real_time()
+        || restartable::may_hold(header.ip.0)
+        // The preemption may come a few instructions late, when the thread has entered a sequence.
+        || restartable::descriptor_pointer().is_some_and(lookahead::may_have_stored_into)
         || !wake_preempter(event)
     {
         return;
     }
     context::interrupt_regs(event).copy_to(&mut attempt.regs);
     (attempt.header, attempt.found, attempt.filtered) = (*header, scratch.depth, scratch.filtered);
+    attempt.preemptions = Task::current().preemptions();
     // SAFETY: the two types have one size and alignment.
     let attempt = unsafe { &*core::ptr::from_ref(attempt).cast::<AttemptRoom>() };
     let _ = ATTEMPTS.insert(running_thread(), attempt, 0);
@@ -87,9 +90,20 @@ pub fn take(context: &RawTracePointContext, fpu: Pointer) {
         xsave: Pointer(state.0.wrapping_add(setting!(offsets.state_xsave).into())),
         budget: scratch.attempt.ending.budget,
     };
+    let pid = scratch.attempt.header.pid;
     let ending;
-    (scratch.depth, ending) = lookahead::trace(&scratch.regs, Some(retrace), &mut scratch.branches);
-    if scratch.depth <= scratch.attempt.found || !send_in_its_place(context, &mut work, ending) {
+    (scratch.depth, ending) = lookahead::trace(
+        &scratch.regs,
+        pid,
+        Some(retrace),
+        &mut scratch.branches,
+        work.tally,
+    );
+    // Other threads may have run since the first trace, or this one may be on another CPU. So the
+    // retrace counts even if it is no longer, unless it merely had less of the budget.
+    if scratch.depth <= scratch.attempt.found && ending.reason == StopReason::Budget
+        || !send_in_its_place(context, &mut work, ending)
+    {
         return;
     }
     let (first, tally) = (&work.scratch.attempt, work.tally);
@@ -120,7 +134,9 @@ fn claim(attempt: *const AttemptRoom, scratch: &mut Scratch) -> bool {
     let changed = then.fold(0, |all, it| opaque(all | difference(it)));
     // SAFETY: the helper has no requirements.
     let age = unsafe { helpers::bpf_ktime_get_ns() }.wrapping_sub(scratch.attempt.header.time);
-    changed == 0 && age < RETRACE_WINDOW_NS
+    // Kernel code that uses the vector registers saves those too, but nothing else.
+    let was_preempted = Task::current().preemptions() != scratch.attempt.preemptions;
+    changed == 0 && age < RETRACE_WINDOW_NS && was_preempted
 }
 
 /// Says whether the retrace now stands for the sample.
@@ -133,9 +149,10 @@ fn send_in_its_place(context: &RawTracePointContext, work: &mut Workspace, endin
     } else {
         Header::REPLACES
     };
+    let is_longer = Header::LENGTHENS * u16::from(work.scratch.depth > work.scratch.attempt.found);
     work.record.clear();
     work.record.header = Header {
-        flags: Header::USER_MODE | role | Header::stop_flags(ending.reason),
+        flags: Header::USER_MODE | role | is_longer | Header::stop_flags(ending.reason),
         branches: 0,
         calls: 0,
         ..first

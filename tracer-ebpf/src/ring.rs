@@ -20,18 +20,15 @@ pub enum Failure {
     Contended,
 }
 
-/// Writes `record`. Waking the reader costs the traced thread another interrupt, so that happens
-/// only once the ring begins to fill.
+/// Writes `record`, without waking the reader.
 #[inline(always)]
 pub fn send(record: &[u8]) -> Result<(), Failure> {
     let needed = (record.len() as u64 + u64::from(BPF_RINGBUF_HDR_SZ)).next_multiple_of(8);
-    let wake = if unread_bytes() + needed < setting!(wake_at) {
-        BPF_RB_NO_WAKEUP
-    } else {
-        BPF_RB_FORCE_WAKEUP
-    };
     for _ in 0..MAX_TRIES {
-        if RING.output_untyped::<[u8]>(record, wake.into()).is_ok() {
+        if RING
+            .output_untyped::<[u8]>(record, BPF_RB_NO_WAKEUP.into())
+            .is_ok()
+        {
             return Ok(());
         }
         // The helper gives the same error for a full ring as for a locked one.
@@ -40,6 +37,20 @@ pub fn send(record: &[u8]) -> Result<(), Failure> {
         }
     }
     Err(Failure::Contended)
+}
+
+/// Whether the reader should come before its timer says so.
+#[inline(always)]
+pub fn is_filling() -> bool {
+    unread_bytes() >= setting!(wake_at)
+}
+
+/// Wakes the reader, with a record that it never sees. This costs the running thread an interrupt.
+#[inline(always)]
+pub fn wake_reader() {
+    if let Some(entry) = RING.reserve(0) {
+        entry.discard(BPF_RB_FORCE_WAKEUP.into());
+    }
 }
 
 #[inline(always)]

@@ -10,7 +10,7 @@ use crate::branches::{self, Source};
 use crate::maps::Workspace;
 use crate::ring::{self, Failure};
 use crate::settings::enabled;
-use crate::{arch, context, tasks};
+use crate::{arch, context, restartable, tasks};
 
 /// Handles a sample, and returns whether the kernel should write its own record of it.
 /// `follow_up` runs once the sample has been sent or filtered.
@@ -32,6 +32,7 @@ pub fn take<S: Source>(
         work.tally.filtered += 1;
     } else if enabled(Settings::PASS_THROUGH) {
         work.tally.sent += 1;
+        wake_reader_if_needed(&work.record.header);
         return true;
     } else {
         context::add(event, context::interrupt_regs(event), &mut work);
@@ -41,9 +42,20 @@ pub fn take<S: Source>(
             return false;
         }
         work.tally.sent += 1;
+        wake_reader_if_needed(&work.record.header);
     }
     follow_up(event, &mut work);
     false
+}
+
+/// The reader is also woken for a process's new code, so that it opens the files in time even if
+/// the process is about to end. The reader may preempt the thread.
+#[inline(always)]
+fn wake_reader_if_needed(header: &Header) {
+    if (tasks::has_new_code(header.pid) | ring::is_filling()) && !restartable::may_hold(header.ip.0)
+    {
+        ring::wake_reader();
+    }
 }
 
 /// Whether the filters left nothing worth sending.

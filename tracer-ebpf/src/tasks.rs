@@ -5,21 +5,25 @@ use tracer_common::settings::Settings;
 use tracer_common::tasks::{AWAITING_EXEC, TRACED, TaskKey};
 
 use crate::kernel::Task;
-use crate::maps::{self, TASKS, UNWANTED};
+use crate::maps::{self, MOVES_THREAD_POINTER, TASKS, UNWANTED};
 use crate::settings::enabled;
 
 /// How far below the root a traced cgroup may be.
 const MAX_CGROUP_LEVELS: i32 = 32;
 
-/// The task map has no room.
-pub struct Full;
+/// For some of the processes that were sampled lately, a checksum of their ID and their code's size.
+#[unsafe(no_mangle)]
+static mut SAMPLED_CODE: [u64; 512] = [0; _];
 
 /// The process and thread IDs of the running task, if its samples are wanted.
 #[inline(always)]
 pub fn wanted() -> Option<(u32, u32)> {
     let task = Task::current();
     let (pid, tid) = (task.pid()?, task.tid()?);
-    let listed = || is(TaskKey::process(pid), TRACED) || is(TaskKey::thread(tid), TRACED);
+    let listed = || {
+        is(TaskKey::process(pid), TRACED)
+            || enabled(Settings::LISTED_THREADS) && is(TaskKey::thread(tid), TRACED)
+    };
     let comm = [setting!(comm[0]), setting!(comm[1])];
     let named = |task: Task| matches!(task.comm(), [a, b] if a == comm[0] && b == comm[1]);
     let wanted = pid != setting!(own_pid)
@@ -27,6 +31,23 @@ pub fn wanted() -> Option<(u32, u32)> {
         && (comm[0] == 0 || named(task) || named(task.leader()))
         && (setting!(cgroup) == 0 || in_cgroup());
     wanted.then_some((pid, tid))
+}
+
+/// Whether the running process, `pid`, may have mapped code since it was last sampled.
+#[inline(always)]
+pub fn has_new_code(pid: u32) -> bool {
+    let pages: u64 = Task::current()
+        .memory()
+        .member(setting!(offsets.memory_code_pages));
+    let checksum = pages << 32 | u64::from(pid);
+    // SAFETY: a race with another CPU costs one wake-up at most.
+    unsafe { (&raw mut SAMPLED_CODE[pid as usize % 512]).replace(checksum) != checksum }
+}
+
+/// Whether the kernel's copy of the thread pointer cannot be trusted in this process.
+#[inline(always)]
+pub fn moves_thread_pointer(pid: u32) -> bool {
+    MOVES_THREAD_POINTER.get_ptr(pid).is_some()
 }
 
 #[inline(always)]
@@ -47,37 +68,43 @@ fn is(key: TaskKey, state: u32) -> bool {
 
 /// A new process is traced if its parent is. This runs before the child does.
 #[inline(always)]
-pub fn forked(parent: Task, child: Task) -> Result<(), Full> {
-    let (Some(parent), Some(child)) = (parent.pid(), child.pid()) else {
-        return Ok(());
-    };
-    if parent == child {
-        return Ok(());
+pub fn forked(parent: Task, child: Task) {
+    if child.leader().0 != child.0 {
+        return;
     }
+    let (Some(parent), Some(child)) = (parent.pid(), child.tid()) else {
+        return;
+    };
     // User space may have written a table for an earlier holder of this ID after that one's exit.
-    let _ = UNWANTED.remove(TaskKey::process(child));
+    forget_unwanted_code(TaskKey::process(child));
     let state = if parent == setting!(own_pid) && enabled(Settings::FOLLOW_COMMAND) {
         AWAITING_EXEC
     } else if is(TaskKey::process(parent), TRACED) {
         TRACED
     } else {
-        return Ok(());
+        return;
     };
-    TASKS
-        .insert(TaskKey::process(child), state, 0)
-        .map_err(|_| {
-            maps::count_unfollowed();
-            Full
-        })
+    if TASKS.insert(TaskKey::process(child), state, 0).is_err() {
+        maps::count_unfollowed();
+    }
+}
+
+#[inline(always)]
+fn forget_unwanted_code(process: TaskKey) {
+    if enabled(Settings::UNWANTED_CODE) {
+        let _ = UNWANTED.remove(process);
+    }
 }
 
 /// This runs before the new program's first instruction.
 #[inline(always)]
 pub fn executed(task: Task) {
-    let Some(key) = task.pid().map(TaskKey::process) else {
+    let Some(pid) = task.pid() else {
         return;
     };
-    let _ = UNWANTED.remove(key);
+    let key = TaskKey::process(pid);
+    forget_unwanted_code(key);
+    let _ = MOVES_THREAD_POINTER.remove(pid);
     if let Some(state) = TASKS.get_ptr_mut(key) {
         // SAFETY: only this task's exit removes the entry.
         unsafe { *state = TRACED };
@@ -87,12 +114,18 @@ pub fn executed(task: Task) {
 /// An ID is forgotten before it can be reused.
 #[inline(always)]
 pub fn exited(task: Task) {
-    let (Some(pid), Some(tid)) = (task.pid(), task.tid()) else {
-        return;
-    };
-    let _ = TASKS.remove(TaskKey::thread(tid));
-    if task.process_is_over() {
-        let _ = TASKS.remove(TaskKey::process(pid));
-        let _ = UNWANTED.remove(TaskKey::process(pid));
+    if enabled(Settings::LISTED_THREADS)
+        && let Some(tid) = task.tid()
+    {
+        let _ = TASKS.remove(TaskKey::thread(tid));
+    }
+    if task.process_is_over()
+        && let Some(key) = task.pid().map(TaskKey::process)
+    {
+        // A look-up takes no lock, and most processes are not in the map.
+        if TASKS.get_ptr(key).is_some() {
+            let _ = TASKS.remove(key);
+        }
+        forget_unwanted_code(key);
     }
 }

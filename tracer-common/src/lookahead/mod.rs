@@ -23,10 +23,13 @@ pub use self::core::limits::{
     BURST, DEFAULT_DEPTH, DEFAULT_FREQUENCY, MAX_INSTRUCTIONS_PER_SECOND, RETRACE_WINDOW_NS,
     instruction_budget, is_within_cost_cap,
 };
+pub use self::core::pages::{DeniedKeys, PAGE, Page};
 pub use self::core::regions::Region;
 pub use self::core::stop::StopReason;
 pub use self::core::trace::{Budget, Core, Step, Stopped};
 pub use self::core::value::opaque;
+pub use self::core::work::Work;
+pub use self::x86::blocks::Pause;
 pub use self::x86::host::{Host, Routine};
 pub use self::x86::machine::{Machine, Thread};
 pub use self::x86::xsave::saved_state_unmasks_floats;

@@ -6,13 +6,15 @@ use std::process::Command;
 
 use libc::{c_uint, iovec};
 
-use super::{MemoryHost, Region};
+use super::{MemoryHost, Page, Region};
 
 /// It is killed when it is dropped, unless it was only borrowed.
 pub struct Tracee {
     pub pid: libc::pid_t,
     pub ended: bool,
     pub is_borrowed: bool,
+    /// Its mappings, if they have been read since it last ran.
+    pub regions: Vec<Region>,
 }
 
 impl Tracee {
@@ -33,6 +35,7 @@ impl Tracee {
             pid: command.spawn().unwrap().id() as i32,
             ended: false,
             is_borrowed: false,
+            regions: Vec::new(),
         };
         assert_eq!(tracee.wait(), Some(libc::SIGTRAP), "{command:?}");
         tracee.request(libc::PTRACE_SETOPTIONS, 0, libc::PTRACE_O_EXITKILL as usize);
@@ -48,6 +51,7 @@ impl Tracee {
 
     /// The signal that stopped it, unless it ended.
     pub fn wait(&mut self) -> Option<i32> {
+        self.regions.clear();
         let mut status = 0;
         // SAFETY: `status` outlives the call.
         let waited = unsafe { libc::waitpid(self.pid, &mut status, libc::__WALL) };
@@ -95,8 +99,20 @@ impl Tracee {
 }
 
 impl MemoryHost for Tracee {
+    fn find_page(&mut self, _: u64, address: u64, page: &mut Page) -> bool {
+        let mut region = Region::default();
+        let is_mapped = self.find_region(address, &mut region);
+        let rights = [
+            (Region::READABLE, Page::READABLE),
+            (Region::WRITABLE, Page::WRITABLE),
+            (Region::EXECUTABLE, Page::EXECUTABLE),
+        ];
+        let flags = rights.map(|(of_region, of_page)| u64::from(region.has(of_region)) * of_page);
+        *page = Page::in_place(address, flags.iter().sum());
+        is_mapped
+    }
+
     fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
-        let maps = std::fs::read_to_string(format!("/proc/{}/maps", self.pid)).unwrap();
         let describe = |line: &str| {
             let fields = Vec::from_iter(line.split([' ', '-']).take(2));
             let hex = |digits| u64::from_str_radix(digits, 16).unwrap();
@@ -112,12 +128,14 @@ impl MemoryHost for Tracee {
                 start: hex(fields[0]),
                 end: hex(fields[1]),
                 flags: flags.iter().map(|&(has, flag)| u64::from(has) * flag).sum(),
-                file: rest[4].parse().unwrap(),
-                file_offset: hex(rest[2]),
             }
         };
-        let found = maps.lines().map(describe).find(|it| it.contains(address));
-        found.map(|found| *region = found).is_some()
+        if self.regions.is_empty() {
+            let maps = std::fs::read_to_string(format!("/proc/{}/maps", self.pid)).unwrap();
+            self.regions.extend(maps.lines().map(describe));
+        }
+        let found = self.regions.iter().find(|it| it.contains(address));
+        found.map(|found| *region = *found).is_some()
     }
 
     fn lists_accesses(&self) -> bool {

@@ -4,40 +4,43 @@ use tracer_common::branch::{Branch, MAX_DEPTH};
 pub use tracer_common::lookahead::arm64::Machine;
 use tracer_common::lookahead::arm64::{Cpu, Host, Routine, Thread};
 use tracer_common::lookahead::{Step, StopReason, Stopped, instruction_budget, opaque};
+use tracer_common::tally::Tally;
 
 use super::{BranchRoom, Ending, Kernel, MachineRoom, own_machine, status};
-use crate::arch::Regs;
-use crate::kernel::{Task, repeat};
-
-/// The bit of PSTATE that is set in 32-bit code.
-const MODE_32_BIT: u64 = 1 << 4;
+use crate::arch::{self, Regs};
+use crate::kernel::{Task, repeat_quickly};
+use crate::{calibration, page_tables, tasks};
 
 /// Fills `out` with the running thread's next taken branches, oldest first. Returns their number
-/// and why there are no more.
+/// and why there are no more. The thread belongs to the process `pid`.
 #[inline(always)]
-pub fn first_trace(regs: &Regs, out: &mut [Branch; MAX_DEPTH]) -> (usize, Ending) {
-    if regs.pstate & MODE_32_BIT != 0 {
+pub fn first_trace(
+    regs: &Regs,
+    pid: u32,
+    out: &mut [Branch; MAX_DEPTH],
+    tally: &mut Tally,
+) -> (usize, Ending) {
+    if arch::word_size(regs) != 8 {
         return (0, Ending::at_once(StopReason::Not64Bit));
     }
     let Some(room) = own_machine() else {
         return (0, Ending::at_once(StopReason::Budget));
     };
     let (machine, out) = (room.cast::<Machine>(), core::ptr::from_mut(out).cast());
-    let depth = setting!(depth);
+    let steps = instruction_budget(setting!(depth));
     // SAFETY: a machine starts out zeroed, as a map does. No trace interrupts another on its CPU,
     // since a sample that interrupts the kernel gets none.
     unsafe {
-        lookahead_start(room, regs, depth.into());
+        lookahead_start(room, regs, tasks::moves_thread_pointer(pid).into());
         if (*machine).prepare(&mut Kernel).is_ok() {
-            repeat(instruction_budget(depth), move |_| {
-                lookahead_step(room, out) == 0
-            });
+            repeat_quickly(steps, move || lookahead_step(room, out) == 0);
         }
-        let (found, reason) = (*machine).core.outcome();
+        let (found, reason) = (*machine).core.finish(&mut Kernel);
+        tally.work.add(&(*machine).core.work);
         let ending = Ending {
             budget: (*machine).core.budget,
             reason,
-            needs_vectors: false,
+            needs_retrace: false,
         };
         (found as usize, ending)
     }
@@ -46,7 +49,11 @@ pub fn first_trace(regs: &Regs, out: &mut [Branch; MAX_DEPTH]) -> (usize, Ending
 /// A function of its own, so that its stack is free again for the steps.
 #[unsafe(no_mangle)]
 #[inline(never)]
-unsafe extern "C" fn lookahead_start(room: *mut MachineRoom, regs: *const Regs, depth: u64) -> u64 {
+unsafe extern "C" fn lookahead_start(
+    room: *mut MachineRoom,
+    regs: *const Regs,
+    moves_thread_pointer: u64,
+) -> u64 {
     // SAFETY: `first_trace` passes a machine that it does not use meanwhile, and a reference to
     // registers, which are 34 words.
     let (Some(machine), Some(registers)) = (unsafe {
@@ -60,16 +67,18 @@ unsafe extern "C" fn lookahead_start(room: *mut MachineRoom, regs: *const Regs, 
     let task = Task::current();
     let thread = Thread {
         registers,
-        thread_pointer: task.saved_thread_pointer(),
+        thread_pointer: task.saved_thread_pointer() * u64::from(moves_thread_pointer == 0),
         may_have_old_thread_pointer: task.leader().0 == task.0,
         saved_float_control: task.saved_float_control().into(),
         vector_length: task.vector_length().into(),
+        traps_on_clock: calibration::traps_on_clock(task),
         cpu: Cpu {
             signature_mask: setting!(arm64.signature_mask),
             zeroing: setting!(arm64.zeroing),
         },
     };
-    machine.start(&thread, opaque(depth) as u32);
+    machine.core.page_tables = page_tables::root().0;
+    machine.start(&thread, setting!(depth));
     status(Ok(()))
 }
 

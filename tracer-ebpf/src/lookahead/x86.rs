@@ -4,18 +4,21 @@ use aya_ebpf::bindings::pt_regs;
 use tracer_common::branch::{Branch, MAX_DEPTH};
 pub use tracer_common::lookahead::Machine;
 use tracer_common::lookahead::{
-    Budget, Host, Routine, Step, StopReason, Stopped, Thread, instruction_budget, opaque,
-    saved_state_unmasks_floats,
+    Budget, DeniedKeys, Host, Pause, Routine, Step, StopReason, Stopped, Thread,
+    instruction_budget, opaque, saved_state_unmasks_floats,
 };
+use tracer_common::tally::Tally;
 
 use super::{BranchRoom, Ending, Kernel, MachineRoom, own_machine, status};
-use crate::kernel::{Pointer, Task, repeat};
+use crate::kernel::{Pointer, Task, repeat_quickly};
+use crate::maps::MOVES_THREAD_POINTER;
+use crate::{calibration, page_tables, tasks};
 
 /// The code segment of 64-bit user code.
 const USER_CS: u64 = 0x33;
 
-/// A step spends at least half an instruction of the budget, so the budget ends a trace first.
-const STEPS_PER_INSTRUCTION: u32 = 3;
+/// Two steps spend at least half an instruction of the budget, so the budget ends a trace first.
+const STEPS_PER_INSTRUCTION: u32 = 5;
 
 /// What a retrace starts with.
 #[derive(Clone, Copy)]
@@ -24,10 +27,27 @@ pub struct Retrace {
     pub budget: Budget,
 }
 
-/// A [`trace`] without the thread's vector registers.
+/// How far the kernel's copy of a thread's state can be trusted. Some of that state stays in the
+/// CPU during an interrupt, and is saved only at a context switch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u64)]
+enum SavedState {
+    /// The thread has not run since it was saved.
+    Fresh,
+    /// It has, but its process has no code that moves the base of `fs`.
+    Old,
+    OldWithMovingBase,
+}
+
+/// A [`trace`] in the interrupt. The running thread belongs to the process `pid`.
 #[inline(always)]
-pub fn first_trace(regs: &pt_regs, out: &mut [Branch; MAX_DEPTH]) -> (usize, Ending) {
-    trace(regs, None, out)
+pub fn first_trace(
+    regs: &pt_regs,
+    pid: u32,
+    out: &mut [Branch; MAX_DEPTH],
+    tally: &mut Tally,
+) -> (usize, Ending) {
+    trace(regs, pid, None, out, tally)
 }
 
 /// Fills `out` with the running thread's next taken branches, oldest first. Returns their number
@@ -35,8 +55,10 @@ pub fn first_trace(regs: &pt_regs, out: &mut [Branch; MAX_DEPTH]) -> (usize, End
 #[inline(always)]
 pub fn trace(
     regs: &pt_regs,
+    pid: u32,
     retrace: Option<Retrace>,
     out: &mut [Branch; MAX_DEPTH],
+    tally: &mut Tally,
 ) -> (usize, Ending) {
     if regs.cs & 0xffff != USER_CS {
         return (0, Ending::at_once(StopReason::Not64Bit));
@@ -45,43 +67,62 @@ pub fn trace(
         return (0, Ending::at_once(StopReason::Budget));
     };
     let (machine, out) = (room.cast::<Machine>(), core::ptr::from_mut(out).cast());
-    let depth = setting!(depth);
+    let steps = STEPS_PER_INSTRUCTION * instruction_budget(setting!(depth));
+    let saved = match retrace {
+        Some(_) => SavedState::Fresh,
+        None if tasks::moves_thread_pointer(pid) => SavedState::OldWithMovingBase,
+        None => SavedState::Old,
+    };
     // SAFETY: a machine starts out zeroed, as a map does. No trace interrupts another on its CPU,
     // since a sample that interrupts the kernel gets none.
     unsafe {
-        lookahead_start(room, regs, lookahead_may_trap(), depth.into());
+        lookahead_start(room, regs, lookahead_may_trap(), saved as u64);
         if let Some(Retrace { xsave, budget }) = retrace {
             lookahead_load_vectors(room, xsave.0);
             (*machine).core.budget = budget;
         }
         if (*machine).prepare(&mut Kernel, regs.eflags).is_ok() {
-            repeat(
-                STEPS_PER_INSTRUCTION * instruction_budget(depth),
-                move |_| match lookahead_run(room, out) {
-                    NEEDS_INTERPRETER => lookahead_interpret(room, out) == 0,
-                    status => status == 0,
-                },
-            );
+            repeat_quickly(steps, move || match lookahead_run(room, out) {
+                NEEDS_INTERPRETER => lookahead_interpret(room, out) == 0,
+                NEEDS_TRANSLATION => translate(room, 0, 0) == 0,
+                status => status == 0,
+            });
         }
-        let (found, reason) = (*machine).core.outcome();
+        let (found, reason) = (*machine).core.finish(&mut Kernel);
+        tally.work.add(&(*machine).core.work);
+        if (*machine).has_met_write_of_fs_base {
+            let _ = MOVES_THREAD_POINTER.insert(pid, 0, 0);
+        }
         let ending = Ending {
             budget: (*machine).core.budget,
             reason,
-            needs_vectors: (*machine).needs_vectors(),
+            needs_retrace: (*machine).needs_retrace(),
         };
         (found as usize, ending)
     }
 }
 
 #[inline(always)]
-#[rustfmt::skip]
-fn thread(regs: &pt_regs, may_trap_on_floats: bool) -> Thread {
-    let fs_base = Task::current().fs_base();
-    let registers = [
+fn thread(regs: &pt_regs, may_trap_on_floats: bool, saved: u64) -> Thread {
+    #[rustfmt::skip]
+    let registers = || [
         regs.rax, regs.rcx, regs.rdx, regs.rbx, regs.rsp, regs.rbp, regs.rsi, regs.rdi,
         regs.r8, regs.r9, regs.r10, regs.r11, regs.r12, regs.r13, regs.r14, regs.r15,
     ];
-    Thread { registers, ip: regs.rip, flags: regs.eflags, fs_base, may_trap_on_floats }
+    let task = Task::current();
+    let keys = DeniedKeys(task.saved_keys().into());
+    Thread {
+        fs_base: task.saved_fs_base() * u64::from(saved != SavedState::OldWithMovingBase as u64),
+        denied_keys: match saved == SavedState::Fresh as u64 {
+            true => keys,
+            false => keys.and_any_but_the_default(),
+        },
+        traps_on_clock: calibration::traps_on_clock(task),
+        may_trap_on_floats,
+        registers: registers(),
+        ip: regs.rip,
+        flags: regs.eflags,
+    }
 }
 
 /// Whether the running thread is known to unmask floating-point exceptions. The kernel's copy of
@@ -90,7 +131,8 @@ fn thread(regs: &pt_regs, may_trap_on_floats: bool) -> Thread {
 #[inline(never)]
 extern "C" fn lookahead_may_trap() -> u64 {
     let xsave = Task::current().xsave_area();
-    let mut area = |offset, words: &mut [u64]| Pointer(xsave.0.wrapping_add(offset)).copy_to(words);
+    let mut area =
+        |offset, words: &mut [u64]| Pointer(xsave.0.wrapping_add(offset)).read_words(words);
     opaque((saved_state_unmasks_floats(&mut area) || Task::current().has_trapped_on_float()).into())
 }
 
@@ -101,12 +143,13 @@ unsafe extern "C" fn lookahead_start(
     room: *mut MachineRoom,
     regs: *const pt_regs,
     may_trap: u64,
-    depth: u64,
+    saved: u64,
 ) -> u64 {
     // SAFETY: `trace` passes a machine that it does not use meanwhile, and a reference.
     if let (Some(machine), Some(regs)) = unsafe { (room.cast::<Machine>().as_mut(), regs.as_ref()) }
     {
-        machine.start(&thread(regs, may_trap != 0), depth as u32);
+        machine.core.page_tables = page_tables::root().0;
+        machine.start(&thread(regs, may_trap != 0, saved), setting!(depth));
     }
     status(Ok(()))
 }
@@ -117,7 +160,7 @@ unsafe extern "C" fn lookahead_load_vectors(room: *mut MachineRoom, xsave: u64) 
     // SAFETY: `trace` passes a machine that it does not use meanwhile.
     if let Some(machine) = unsafe { room.cast::<Machine>().as_mut() } {
         machine.load_vectors(&mut |offset, words: &mut [u64]| {
-            Pointer(xsave.wrapping_add(offset)).copy_to(words)
+            Pointer(xsave.wrapping_add(offset)).read_words(words)
         });
     }
     status(Ok(()))
@@ -125,16 +168,19 @@ unsafe extern "C" fn lookahead_load_vectors(room: *mut MachineRoom, xsave: u64) 
 
 /// What [`lookahead_run`] returns if [`lookahead_interpret`] has to follow.
 const NEEDS_INTERPRETER: u64 = 2;
+/// Likewise for [`Routine::Translate`].
+const NEEDS_TRANSLATION: u64 = 3;
 
-/// The two halves of a step are functions of their own, so that their stacks do not add up.
+/// The parts of a step are functions of their own, so that their stacks do not add up.
 #[unsafe(no_mangle)]
 #[inline(never)]
 unsafe extern "C" fn lookahead_run(room: *mut MachineRoom, out: *mut BranchRoom) -> u64 {
     // SAFETY: `trace` passes a machine and an array of branches, and uses neither meanwhile.
     let ran = unsafe { borrow(room, out) }
-        .and_then(|(machine, out)| machine.run_quickly(&mut Kernel, out));
+        .and_then(|(machine, out)| machine.run_micro_ops(&mut Kernel, out));
     match ran {
-        Ok(true) => NEEDS_INTERPRETER,
+        Ok(Pause::Interpret) => NEEDS_INTERPRETER,
+        Ok(Pause::Translate) => NEEDS_TRANSLATION,
         _ => status(ran.map(drop)),
     }
 }

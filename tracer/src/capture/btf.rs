@@ -11,22 +11,59 @@ use crate::model::Arch;
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const FUNCTION: u32 = 12;
 
-/// The running kernel's offsets.
-pub fn offsets() -> Result<Offsets> {
+/// What the eBPF programs can use on this kernel, beyond what Linux 6.1 has.
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    pub direct_reads: Option<DirectReads>,
+    /// The verifier can check large loops that `may_goto` leaves open. Before Linux 6.18 it cannot
+    /// tell which stack slots are still needed, and so never sees such a loop repeat itself.
+    pub open_loops: bool,
+}
+
+/// The BTF IDs with which a program reads kernel memory by plain loads.
+#[derive(Clone, Copy, Debug)]
+pub struct DirectReads {
+    /// `bpf_rdonly_cast`
+    pub cast_function: u32,
+    /// A struct that starts with eight plain words.
+    pub words_type: u32,
+}
+
+/// The running kernel's offsets and abilities. Only look-ahead needs the offsets in mappings.
+pub fn read(is_lookahead: bool) -> Result<(Offsets, Abilities)> {
     let bytes = std::fs::read(PATH)
         .with_context(|| format!("cannot read {PATH}: the kernel needs CONFIG_DEBUG_INFO_BTF"))?;
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(&bytes);
     let btf = Btf::index(&bytes, &words)
         .with_context(|| format!("{PATH} is not BTF that tracer knows"))?;
+    let ids = btf
+        .function("bpf_rdonly_cast")
+        .zip(btf.composite("pt_regs"));
+    let abilities = Abilities {
+        direct_reads: ids.map(|(cast_function, words)| DirectReads {
+            cast_function,
+            words_type: words.id,
+        }),
+        open_loops: btf.offset("bpf_verifier_env.liveness").is_some(),
+    };
+    Ok((offsets(&btf, is_lookahead)?, abilities))
+}
+
+fn offsets(btf: &Btf<'_>, is_lookahead: bool) -> Result<Offsets> {
     let needed = |path| {
         btf.offset(path)
             .with_context(|| format!("the kernel's BTF has no {path}"))
     };
     // Only some kernels and architectures have these, and the plan asks for them only there.
     let optional = |path| btf.offset(path).unwrap_or(0);
+    let for_lookahead = |path| match is_lookahead {
+        true => needed(path).context("look-ahead does not know this kernel"),
+        false => Ok(0),
+    };
     let on_arm64 = |path| match Arch::HOST {
-        Arch::Arm64 => needed(path),
+        Arch::Arm64 => for_lookahead(path),
         _ => Ok(0),
     };
     Ok(Offsets {
@@ -51,21 +88,27 @@ pub fn offsets() -> Result<Offsets> {
         // Since Linux 6.16 it follows the `task_struct`.
         task_fpu: btf
             .offset("task_struct.thread.fpu")
-            .or_else(|| btf.size("task_struct"))
+            .or_else(|| Some(btf.composite("task_struct")?.size))
             .unwrap_or(0),
         task_trap: optional("task_struct.thread.trap_nr"),
         task_memory: needed("task_struct.mm")?,
-        memory_tree: needed("mm_struct.mm_mt.ma_root")
+        task_flags: needed("task_struct.thread_info.flags")?,
+        // Since Linux 6.19 the pointer is in a struct.
+        task_rseq: btf
+            .offset("task_struct.rseq.usrptr")
+            .unwrap_or_else(|| optional("task_struct.rseq")),
+        task_preemptions: needed("task_struct.nivcsw")?,
+        task_keys: optional("task_struct.thread.pkru"),
+        memory_page_table: needed("mm_struct.pgd")?,
+        memory_code_pages: needed("mm_struct.exec_vm")?,
+        memory_tree: for_lookahead("mm_struct.mm_mt.ma_root")
             .context("tracer needs Linux 6.1 or later")?,
-        area_memory: needed("vm_area_struct.vm_mm")?,
-        area_start: needed("vm_area_struct.vm_start")?,
-        area_end: needed("vm_area_struct.vm_end")?,
-        area_flags: needed("vm_area_struct.vm_flags")
-            .or_else(|_| needed("vm_area_struct.flags"))?,
-        area_file: needed("vm_area_struct.vm_file")?,
-        area_page: needed("vm_area_struct.vm_pgoff")?,
-        file_pages: needed("file.f_mapping")?,
-        area_protection: needed("vm_area_struct.vm_page_prot")?,
+        area_memory: for_lookahead("vm_area_struct.vm_mm")?,
+        area_start: for_lookahead("vm_area_struct.vm_start")?,
+        area_end: for_lookahead("vm_area_struct.vm_end")?,
+        area_flags: for_lookahead("vm_area_struct.vm_flags")
+            .or_else(|_| for_lookahead("vm_area_struct.flags"))?,
+        area_protection: for_lookahead("vm_area_struct.vm_page_prot")?,
         task_thread_pointer: on_arm64("task_struct.thread.uw.tp_value")?,
         task_float_control: on_arm64("task_struct.thread.uw.fpsimd_state.fpcr")?,
         task_vector_length: optional("task_struct.thread.vl"),
@@ -78,6 +121,8 @@ pub fn offsets() -> Result<Offsets> {
 struct Btf<'a> {
     /// The structs and unions, in order of their IDs.
     composites: Vec<Composite<'a>>,
+    /// Each function's name and ID.
+    functions: Vec<(u32, u32)>,
     names: &'a [u8],
 }
 
@@ -96,7 +141,7 @@ impl<'a> Btf<'a> {
         let mut rest = words
             .get((header_len + types_at) / 4..)?
             .get(..types_len / 4)?;
-        let (mut composites, mut id) = (Vec::new(), 0);
+        let (mut composites, mut functions, mut id) = (Vec::new(), Vec::new(), 0);
         while let [name, info, size, tail @ ..] = rest {
             let (kind, count) = (info >> 24 & 0x7f, (info & 0xff_ffff) as usize);
             // How many words follow a type depends on its kind: see the kernel's uapi/linux/btf.h.
@@ -118,17 +163,26 @@ impl<'a> Btf<'a> {
                     size: *size,
                     members: details.as_chunks().0,
                 });
+            } else if kind == FUNCTION {
+                functions.push((*name, id));
             }
         }
         Some(Self {
             composites,
+            functions,
             names: bytes.get(header_len + names_at..)?,
         })
     }
 
-    fn size(&self, name: &str) -> Option<u32> {
-        let mut composites = self.composites.iter();
-        Some(composites.find(|it| self.is_named(it.name, name))?.size)
+    fn composite(&self, name: &str) -> Option<&Composite<'a>> {
+        self.composites
+            .iter()
+            .find(|it| self.is_named(it.name, name))
+    }
+
+    fn function(&self, wanted: &str) -> Option<u32> {
+        let mut functions = self.functions.iter();
+        Some(functions.find(|(name, _)| self.is_named(*name, wanted))?.1)
     }
 
     /// The byte offset of `struct.member.member`.

@@ -16,19 +16,8 @@ use crate::model::Tid;
 use crate::pmu::Cpu;
 use crate::pmu::sys::{PerfEvent, Subject};
 
-/// When the kernel wakes the capture thread to read a buffer.
-#[derive(Clone, Copy, Debug)]
-pub enum Wakeup {
-    /// A mapped file can then be opened before its process ends. Each wake-up costs the task that
-    /// caused the record an interrupt.
-    EveryRecord,
-    /// Until then, records wait for the next batch.
-    QuarterFull,
-}
-
 pub struct Buffers {
     size: usize,
-    wakeup: Wakeup,
     has_records: Arc<Notify>,
     by_cpu: BTreeMap<Cpu, Buffer>,
 }
@@ -43,11 +32,10 @@ struct Buffer {
 }
 
 impl Buffers {
-    /// Each buffer will hold `size` bytes, and notify `has_records` when the kernel wakes it.
-    pub fn new(size: usize, wakeup: Wakeup, has_records: Arc<Notify>) -> Self {
+    /// Each buffer will hold `size` bytes, and notify `has_records` when it is a quarter full.
+    pub fn new(size: usize, has_records: Arc<Notify>) -> Self {
         Self {
             size,
-            wakeup,
             has_records,
             by_cpu: BTreeMap::new(),
         }
@@ -65,10 +53,7 @@ impl Buffers {
         let dummy = sideband::dummy_event();
         let attr = Attr {
             flags: dummy.flags | AttrFlags::DISABLED | AttrFlags::WATERMARK,
-            wakeup_events: match self.wakeup {
-                Wakeup::EveryRecord => 1,
-                Wakeup::QuarterFull => (self.size / 4) as u32,
-            },
+            wakeup_events: (self.size / 4) as u32,
             ..dummy
         };
         let main_thread = Subject::Thread(Tid(std::process::id() as i32), Some(cpu));
@@ -106,12 +91,6 @@ impl Buffers {
     pub fn drain(&mut self) -> impl Iterator<Item = (Cpu, Drained)> {
         let buffers = self.by_cpu.iter_mut();
         buffers.map(|(cpu, buffer)| (*cpu, buffer.records.drain()))
-    }
-
-    /// Unmaps the buffers, and sets when those that are added from now on wake their reader.
-    pub fn reset(&mut self, wakeup: Wakeup) {
-        self.by_cpu.clear();
-        self.wakeup = wakeup;
     }
 }
 

@@ -86,7 +86,7 @@ impl Capture {
         let ring_size = ring_size.context("the buffer size is too large")?;
         let event = Arc::new(plan.info.clone());
         let (found_limitations, limitations) = std::sync::mpsc::channel();
-        let tick = worker::tick_for(plan, &options.target);
+        let tick = worker::tick_for(plan);
         let mut stream = Stream::open(
             plan,
             Arc::clone(&event),

@@ -16,14 +16,16 @@
 //! - Offsets into kernel structs come from BTF at load time, so one object runs on every kernel.
 //! - Branches are packed as differences from their neighbours. An entry shrinks from 24 bytes to a
 //!   few, and any address survives.
-//! - The ring wakes its reader only when a quarter full, and is otherwise polled every 50 ms. A
-//!   wake-up would cost the traced thread a second interrupt.
-//! - A mapping record wakes the reader at once, so that the file can be opened before it is deleted.
+//! - A buffer wakes its reader only when a quarter full, and is otherwise polled every 50 ms. A
+//!   wake-up costs the traced thread an interrupt.
+//! - The eBPF programs also wake the reader at an `exec`, and at the first sample after a process
+//!   has mapped code. So the files that samples need are opened before they can be deleted.
 //! - Lost records are read from the events' own counters, because the kernel writes its LOST record
 //!   only when a later record arrives.
 
 mod btf;
 mod buffers;
+mod calibration;
 mod cgroup;
 mod clock;
 mod code_filter;
@@ -33,6 +35,7 @@ mod family;
 mod handle;
 mod hotplug;
 mod inheritance;
+mod instructions;
 mod kernel_mappings;
 mod limitation;
 mod mapped_files;
@@ -55,6 +58,7 @@ mod snapshot;
 mod stop;
 mod stream;
 mod target;
+mod thread_pointers;
 mod turnover;
 mod worker;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::Notify;
 
-use super::buffers::{Buffers, Wakeup};
+use super::buffers::Buffers;
 use super::hotplug::{OnlineCpus, present_cpus};
 use super::inheritance::Inheritance;
 use super::programs::Programs;
@@ -23,10 +23,6 @@ use crate::pmu::{Cpu, Machine, Plan, online_cpus};
 
 /// What the kernel grants any user for each CPU without counting it as locked memory.
 const SMALLEST_BUFFER: usize = 512 << 10;
-
-/// A wake-up visits every event that writes to the buffer. Beyond this many threads, waking on
-/// every record would slow the target.
-const MOST_THREADS_FOR_PROMPT_WAKEUPS: usize = 64;
 
 /// How often the threads are listed before tracer gives up attaching to each.
 const MOST_ATTACH_ROUNDS: usize = 32;
@@ -81,7 +77,7 @@ impl PerfEvents {
             cpus: OnlineCpus::default(),
             sampling: SamplingEvents::default(),
             sideband: Sideband::default(),
-            buffers: Buffers::new(size, Wakeup::EveryRecord, has_records),
+            buffers: Buffers::new(size, has_records),
             records,
             inheritance: None,
             turnover: Turnover::default(),
@@ -128,9 +124,6 @@ impl PerfEvents {
 
     /// Opens sideband events on the running threads, or returns why that cannot be done.
     fn attach(&mut self, programs: &Programs) -> Result<Option<Limitation>> {
-        if running_threads(&self.target, programs).len() > MOST_THREADS_FOR_PROMPT_WAKEUPS {
-            self.buffers.reset(Wakeup::QuarterFull);
-        }
         for cpu in self.cpus.iter() {
             self.buffers.add(cpu)?;
         }
@@ -180,13 +173,11 @@ impl PerfEvents {
         Ok(Err(Limitation::ThreadsStartTooFast))
     }
 
-    /// Replaces the sideband events with CPU-wide ones. Other tasks now cause records too, so the
-    /// new buffers spare them the wake-ups.
+    /// Replaces the sideband events with CPU-wide ones.
     fn widen_sideband(&mut self, reason: Limitation) -> Result<()> {
         self.read_buffers()?;
         (self.scope, self.inheritance) = (Scope::CpuWide, None);
         self.sideband = Sideband::default();
-        self.buffers.reset(Wakeup::QuarterFull);
         self.watch_cpus()?;
         let _ = self.limitations.send(reason);
         Ok(())

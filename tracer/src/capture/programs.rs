@@ -7,31 +7,26 @@ use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::{HashMap, Map, MapData, MapType, PerCpuArray};
 use aya::programs::{PerfEvent, Program, ProgramError, ProgramType, RawTracePoint};
 use aya::sys::{BpfHelper, is_helper_supported, is_map_supported};
-use aya::{Ebpf, EbpfLoader};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use tracer_common::lookahead::{MAX_INSTRUCTIONS_PER_SECOND, arm64, instruction_budget};
 use tracer_common::settings::{Offsets, Settings};
 use tracer_common::tally::Tally;
 use tracer_common::tasks::{TRACED, TaskKey};
 
+use super::btf::Abilities;
+use super::calibration::{self, PhysicalMemory};
 use super::perf_buffer::page_size;
 use super::preempter::Wakeups;
 use super::ring_record;
 use super::target::own_pid_namespace;
-use super::{Target, btf, ring_size};
+use super::{Target, btf, instructions, ring_size};
 use crate::abi::attr::{AttrFlags, SampleType};
 use crate::model::{Arch, Pid, Source};
-use crate::pmu::{Kernel, Plan, Quirk, Trials};
+use crate::pmu::Plan;
 
-#[cfg(target_arch = "x86_64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/x86_64.bpf.o");
-#[cfg(target_arch = "aarch64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/aarch64.bpf.o");
-
-const TASK_HOOKS: [&str; 3] = [
-    "sched_process_fork",
-    "sched_process_exec",
-    "sched_process_exit",
-];
+/// These tracepoints keep the task map true. Each one's program has the same name.
+const TASK_HOOKS: [&str; 2] = ["sched_process_fork", "sched_process_exit"];
+const EXEC_HOOK: &str = "sched_process_exec";
 
 /// The tracepoint at which retraces run. Their program has the same name.
 const RETRACE_HOOK: &str = "x86_fpu_regs_activated";
@@ -52,7 +47,6 @@ pub struct Programs {
     pub preempter_wakeups: Option<Result<Wakeups>>,
     tasks: HashMap<MapData, u32, u32>,
     tally: PerCpuArray<MapData, Shared<Tally>>,
-    log: Option<aya_log::EbpfLogger<&'static dyn log::Log>>,
 }
 
 /// Checks that the programs for `plan` load on this kernel.
@@ -73,32 +67,78 @@ impl Programs {
         lists_accesses: bool,
     ) -> Result<Self> {
         ring_size::check(plan, ring_size, lists_accesses)?;
-        let settings = Shared(settings(plan, target, ring_size, lists_accesses)?);
         let is_lookahead = plan.info.source == Some(Source::Lookahead);
+        // Both aya and tracer take their time over the kernel's BTF.
+        let (loader, btf) = beside(EbpfLoader::new, || btf::read(is_lookahead));
+        let (offsets, mut abilities) = btf?;
+        let settings = settings(plan, target, ring_size, lists_accesses, offsets)?;
+        let mut loaded = Self::load_for(&abilities, loader, settings, plan, target);
+        // Verifiers differ in the open loops that they can follow, and only a trial tells.
+        if loaded.is_err() && std::mem::take(&mut abilities.open_loops) {
+            loaded = Self::load_for(&abilities, EbpfLoader::new(), settings, plan, target);
+        }
+        loaded
+    }
+
+    fn load_for(
+        abilities: &Abilities,
+        loader: EbpfLoader<'_>,
+        mut settings: Settings,
+        plan: &Plan,
+        target: &Target,
+    ) -> Result<Self> {
+        let is_lookahead = plan.info.source == Some(Source::Lookahead);
+        let (memory, offsets) = (PhysicalMemory::find()?, settings.offsets);
+        settings.memory_end = memory.limit();
+        settings.words_type = abilities.direct_reads.map_or(0, |it| it.words_type);
+        // Each instruction in the verifier's log makes a refusal take far longer.
+        let log_level = match log::log_enabled!(log::Level::Debug) {
+            true => VerifierLogLevel::default(),
+            false => VerifierLogLevel::STATS,
+        };
+        let settings = Shared(settings);
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
-        let mut ebpf = EbpfLoader::new()
+        let mut ebpf = { loader }
+            .verifier_log_level(log_level)
             .override_global("SETTINGS", &settings, true)
-            .map_max_entries("RING", ring_size)
+            .map_max_entries("RING", settings.0.ring_size)
             .map_max_entries("MACHINES", if is_lookahead { cpus } else { 1 })
             // The kernel hands an LRU map's entries to CPUs 128 at a time.
             .map_max_entries("ATTEMPTS", if plan.retraces { 128 * cpus } else { 1 })
-            .load(OBJECT)
+            .map_max_entries("MOVES_THREAD_POINTER", 1024 + 128 * cpus)
+            .load(bytemuck::cast_slice(&instructions::fitted_to(abilities)?))
             .map_err(|error| explain(error.into()))?;
-        let log = aya_log::EbpfLogger::init(&mut ebpf).ok();
 
         let sampler = if is_lookahead {
             "sample_lookahead"
         } else {
             "sample_hardware"
         };
-        let retracing = load_tracers(&mut ebpf, sampler, plan.retraces, &settings.0.offsets)?;
+        let mut programs: Unloaded<'_> = ebpf.programs_mut().collect();
+        let retracer = programs.remove(RETRACE_HOOK).filter(|_| plan.retraces);
+        // The verifier is slow on the sampler and on the retrace program, so they load in parallel.
+        let (retracing, others) = beside(
+            || retracer.map(|program| hook_retracer(program, &offsets)),
+            || {
+                let own_flags = load_raw(programs.remove("own_flags"), "own_flags")?;
+                let try_paging = load_raw(programs.remove("try_paging"), "try_paging")?;
+                match calibration::run(memory, own_flags, try_paging) {
+                    // Without stacks or look-ahead, nothing of a thread's memory is read.
+                    Err(error) if is_lookahead || settings.0.user_stack != 0 => return Err(error),
+                    _ => {}
+                }
+                let keeps_task_map = target.lists_tasks() || plan.software.names_code();
+                let task_hooks = TASK_HOOKS.into_iter().filter(|_| keeps_task_map);
+                for name in task_hooks.chain([EXEC_HOOK]) {
+                    hook(programs.remove(name), name)?;
+                }
+                let sampler = of_type::<PerfEvent>(programs.remove(sampler), sampler)?;
+                sampler.load().map_err(explain_program)
+            },
+        );
+        others?;
         let preempter_wakeups =
             retracing.map(|hooked| hooked.and_then(|()| take_map(&mut ebpf, "PREEMPTER_WAKEUPS")));
-        if target.lists_tasks() || plan.software.names_code() {
-            for name in TASK_HOOKS {
-                hook(ebpf.program_mut(name), name)?;
-            }
-        }
         let (tasks, tally) = (take_map(&mut ebpf, "TASKS")?, take_map(&mut ebpf, "TALLY")?);
         Ok(Self {
             ebpf,
@@ -106,7 +146,6 @@ impl Programs {
             preempter_wakeups,
             tasks,
             tally,
-            log,
         })
     }
 
@@ -156,38 +195,26 @@ impl Programs {
         }
         Ok(total)
     }
-
-    /// Passes the programs' diagnostics on to `log`.
-    pub fn flush_log(&mut self) {
-        self.log.iter_mut().for_each(aya_log::EbpfLogger::flush);
-    }
 }
 
-/// Loads the sampler and, if `retraces` is set, attaches the retrace program. The verifier is slow
-/// on both, so they load in parallel. The retrace program's failure is returned as the inner error,
-/// because a capture can go on without it.
-fn load_tracers(
-    ebpf: &mut Ebpf,
-    sampler: &str,
-    retraces: bool,
-    offsets: &Offsets,
-) -> Result<Option<Result<()>>> {
-    let mut programs: BTreeMap<_, _> = ebpf.programs_mut().collect();
-    let (retracer, first) = (programs.remove(RETRACE_HOOK), programs.remove(sampler));
-    let hook_retracer = || {
-        ensure!(
-            uses_xsave() && offsets.fpu_state != 0 && offsets.state_xsave != 0,
-            "this kernel saves vector registers in a form that tracer does not know"
-        );
-        hook(retracer, RETRACE_HOOK)
-    };
+/// The object's programs, by name.
+type Unloaded<'a> = BTreeMap<&'a str, &'a mut Program>;
+
+/// Does two jobs at once.
+fn beside<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
-        let hooking = retraces.then(|| scope.spawn(hook_retracer));
-        of_type::<PerfEvent>(first, sampler)?
-            .load()
-            .map_err(explain_program)?;
-        Ok(hooking.map(|it| it.join().expect("loading does not panic")))
+        let (first, second) = (scope.spawn(first), second());
+        (first.join().expect("loading does not panic"), second)
     })
+}
+
+/// A capture can go on if this fails.
+fn hook_retracer(program: &mut Program, offsets: &Offsets) -> Result<()> {
+    ensure!(
+        uses_xsave() && offsets.fpu_state != 0 && offsets.state_xsave != 0,
+        "this kernel saves vector registers in a form that tracer does not know"
+    );
+    hook(Some(program), RETRACE_HOOK)
 }
 
 fn uses_xsave() -> bool {
@@ -198,11 +225,16 @@ fn uses_xsave() -> bool {
 }
 
 fn hook(program: Option<&mut Program>, name: &str) -> Result<()> {
-    let hook = of_type::<RawTracePoint>(program, name)?;
-    hook.load().map_err(explain_program)?;
-    hook.attach(name)
+    load_raw(program, name)?
+        .attach(name)
         .map(drop)
         .with_context(|| format!("cannot attach to the tracepoint {name}"))
+}
+
+fn load_raw<'a>(program: Option<&'a mut Program>, name: &str) -> Result<&'a mut RawTracePoint> {
+    let program = of_type::<RawTracePoint>(program, name)?;
+    program.load().map_err(explain_program)?;
+    Ok(program)
 }
 
 fn of_type<'a, P>(program: Option<&'a mut Program>, name: &str) -> Result<&'a mut P>
@@ -229,12 +261,14 @@ fn settings(
     target: &Target,
     ring_size: u32,
     lists_accesses: bool,
+    offsets: Offsets,
 ) -> Result<Settings> {
     let attr = &plan.recorded;
     let takes = |field| attr.sample_type.contains(field);
     let calls = takes(SampleType::CALLCHAIN);
     let options = [
         (Settings::LISTED_TASKS, target.lists_tasks()),
+        (Settings::LISTED_THREADS, !target.tids.is_empty()),
         (Settings::FOLLOW_COMMAND, target.command),
         (Settings::NEEDS_BRANCHES, !plan.filters.is_empty()),
         (Settings::UNWANTED_CODE, plan.software.names_code()),
@@ -253,15 +287,10 @@ fn settings(
             Settings::USER_CALLS,
             calls && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER),
         ),
-        (
-            Settings::KERNEL_MODE_USER_READS,
-            !Kernel.has_quirk(Quirk::UserReadDeadlock),
-        ),
         (Settings::PASS_THROUGH, plan.pass_through),
         (Settings::RETRACE, plan.retraces),
         (Settings::ACCESSES, lists_accesses),
     ];
-    let offsets = btf::offsets()?;
     let reaches_counters = plan.info.counters.is_none() || offsets.data_counters != 0;
     ensure!(
         reaches_counters,
@@ -287,6 +316,7 @@ fn settings(
         own_pid: std::process::id(),
         ring_size,
         offsets,
+        ..Settings::default()
     })
 }
 
@@ -340,11 +370,16 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
             "bpf_read_branch_records (Linux 5.7)",
         ),
         (helper(BpfHelper::BPF_FUNC_loop), "bpf_loop (Linux 5.17)"),
-        (
-            helper(BpfHelper::BPF_FUNC_probe_read_kernel),
-            "bpf_probe_read_kernel, which lockdown forbids",
-        ),
     ];
+    // This helper is older than `bpf_loop`, so only lockdown leaves a kernel with that one alone.
+    if helper(BpfHelper::BPF_FUNC_probe_read_kernel) == Some(false)
+        && helper(BpfHelper::BPF_FUNC_loop) == Some(true)
+    {
+        return anyhow!(
+            "the kernel is in lockdown, whose mode `confidentiality` forbids eBPF to read the \
+             kernel's memory: boot with lockdown=integrity, which allows that"
+        );
+    }
     let errno = error
         .chain()
         .find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());

@@ -13,7 +13,7 @@ use crate::pmu::Cpu;
 pub struct RetraceCounts {
     /// Samples whose trace a retrace made longer.
     pub lengthened: u64,
-    /// Those of them whose first trace had no wanted branch, so that eBPF counted them as filtered.
+    /// Samples whose first trace had no wanted branch, so that eBPF counted them as filtered.
     pub revived: u64,
     /// Why retraces were impossible, on some CPUs or on all.
     pub obstacle: Option<String>,
@@ -57,8 +57,9 @@ impl Retraces {
 
     /// Returns `sample` if it is new. A retrace replaces its first trace in `waiting` instead.
     pub fn merge(&mut self, sample: Item, flags: u16, waiting: &mut [Item]) -> Option<Item> {
+        let lengthens = u64::from(flags & Header::LENGTHENS != 0);
         if flags & Header::REVIVES != 0 {
-            self.counts.lengthened += 1;
+            self.counts.lengthened += lengthens;
             self.counts.revived += 1;
         }
         if flags & Header::REPLACES == 0 {
@@ -72,7 +73,7 @@ impl Retraces {
             .iter_mut()
             .rfind(|it| identity(it) == identity(&sample))?;
         *first = sample;
-        self.counts.lengthened += 1;
+        self.counts.lengthened += lengthens;
         None
     }
 }

@@ -23,6 +23,7 @@ use super::programs::Programs;
 use super::records::Records;
 use super::retraces::{RetraceCounts, Retraces};
 use super::scope::{Scope, with_record_ids};
+use super::thread_pointers::ThreadPointers;
 use super::{Limitation, RingDecoder, Target, kernel_mappings, snapshot};
 use crate::abi::Decoder;
 use crate::model::{Event, EventInfo, Item, Loss, LossCause, Timestamp};
@@ -62,6 +63,7 @@ pub struct Stream {
     pub has_records: Arc<Notify>,
     retraces: Retraces,
     processes: Processes,
+    thread_pointers: ThreadPointers,
     /// The items that have not been handed on yet, in no order.
     waiting: Vec<Item>,
     /// How many samples have reached user space.
@@ -96,6 +98,7 @@ impl Stream {
                 limitations,
             )?,
             has_records,
+            thread_pointers: ThreadPointers::new(programs.take_map("MOVES_THREAD_POINTER")?),
             retraces: Retraces::new(programs.preempter_wakeups.take()),
             waiting: kernel_mappings::all().into_iter().map(Item::from).collect(),
             received: 0,
@@ -142,7 +145,6 @@ impl Stream {
 
     /// Does the checks that are due about twice a second, such as for CPUs that came online.
     pub fn maintain(&mut self) -> Result<()> {
-        self.programs.flush_log();
         self.read_perf_buffers()?;
         if self.waiting.len() >= MOST_WAITING {
             return Ok(());
@@ -275,7 +277,16 @@ impl Stream {
             self.waiting
                 .partition_point(|item| item.event.time() <= safe),
         );
-        Ok((std::mem::replace(&mut self.waiting, later), has_more))
+        Ok((self.hand_on_all_but(later), has_more))
+    }
+
+    /// Takes the waiting items, which must be in time order, and leaves `later` in their place.
+    fn hand_on_all_but(&mut self, later: Vec<Item>) -> Vec<Item> {
+        let mut items = std::mem::replace(&mut self.waiting, later);
+        for item in &mut items {
+            self.thread_pointers.check(item);
+        }
+        items
     }
 
     fn note_losses(&mut self, tally: Tally) {
@@ -297,7 +308,11 @@ impl Stream {
     /// The events that were held back and the final counts, once the ring is empty.
     pub fn finish(mut self) -> Result<(Vec<Item>, Counts)> {
         self.counts.unreadable_processes = self.processes.unreadable;
+        self.waiting.sort_by_key(|item| item.event.time());
+        let mut last = self.hand_on_all_but(Vec::new());
         let mut tally = self.programs.tally()?;
+        log::debug!("look-ahead did {:?}", tally.work);
+        tally.add(&self.thread_pointers.corrections);
         self.counts.retraces = std::mem::take(&mut self.retraces.counts);
         tally.filtered -= self.counts.retraces.revived;
         tally.sent += self.counts.retraces.revived;
@@ -308,7 +323,7 @@ impl Stream {
             lost: tally.lost + dropped,
             ..tally
         });
-        self.waiting.sort_by_key(|item| item.event.time());
-        Ok((self.waiting, self.counts))
+        last.append(&mut self.waiting);
+        Ok((last, self.counts))
     }
 }

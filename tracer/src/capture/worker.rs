@@ -13,7 +13,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 use super::command::RunningCommand;
 use super::stream::Stream;
-use super::{Counts, StopHandle, Target, readiness};
+use super::{Counts, StopHandle, readiness};
 use crate::abi::attr::AttrFlags;
 use crate::model::{Item, Pid};
 use crate::pmu::Plan;
@@ -60,11 +60,10 @@ pub struct Worker {
     pub tick: Duration,
 }
 
-/// Without a list of tasks, the ticks are also what opens the files of short-lived processes.
-pub fn tick_for(plan: &Plan, target: &Target) -> Duration {
+pub fn tick_for(plan: &Plan) -> Duration {
     let has_low_rate = plan.recorded.flags.contains(AttrFlags::FREQ)
         && plan.recorded.sample_period <= MOST_HERTZ_FOR_SLOW_TICK;
-    match has_low_rate && target.lists_tasks() {
+    match has_low_rate {
         true => SLOW_TICK,
         false => TICK,
     }
@@ -135,8 +134,9 @@ impl Worker {
                     room.send(batch);
                 }
                 () = has_records.notified() => self.stream.read_perf_buffers()?,
-                ready = ring.readable(), if !batch_is_due => {
+                ready = ring.readable() => {
                     ready?.clear_ready();
+                    self.stream.read_perf_buffers()?;
                     batch_is_due = true;
                 }
             }

@@ -79,7 +79,8 @@ impl Sampling {
         let ways = [
             (Source::Hardware, by_branches),
             (Source::Hardware, by_cycles),
-            (Source::Lookahead, by_branches),
+            // A trace in a PMU's interrupt takes so long that the kernel would lower the whole
+            // host's `perf_event_max_sample_rate`. It does not time the clock's interrupts.
             (Source::Lookahead, by_clock),
         ];
         let allowed = ways.into_iter();

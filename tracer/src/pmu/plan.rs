@@ -192,21 +192,12 @@ impl Plan {
     /// What the capture will lack because of this machine's [quirks](Quirk), as sentences.
     pub fn caveats(&self, trials: &dyn Trials) -> Vec<&'static str> {
         let samples_kernel = !self.recorded.flags.contains(AttrFlags::EXCLUDE_KERNEL);
-        let copies_stack = self.recorded.sample_stack_user != 0 && !self.pass_through;
-        let caveats = [
-            (
-                self.info.source == Some(Source::Hardware) && samples_kernel,
-                Quirk::LbrDoesNotFreeze,
-                "only user branches are recorded, because this CPU does not freeze its LBR on an \
+        let caveats = [(
+            self.info.source == Some(Source::Hardware) && samples_kernel,
+            Quirk::LbrDoesNotFreeze,
+            "only user branches are recorded, because this CPU does not freeze its LBR on an \
                  interrupt",
-            ),
-            (
-                copies_stack && samples_kernel,
-                Quirk::UserReadDeadlock,
-                "samples in the kernel get no user stack, because copying it can lock this kernel \
-                 up: use -g, or Linux 6.1.36, 6.3.10, or 6.4 and later",
-            ),
-        ];
+        )];
         caveats
             .into_iter()
             .filter(|(matters, quirk, _)| *matters && trials.has_quirk(*quirk))

@@ -3,10 +3,13 @@
 use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
-use tracer_common::record::{MAX_USER_STACK, USER_STACK_PIECE};
+use tracer_common::record::MAX_USER_STACK;
 
 use super::{BranchTypes, EventSpec, RegisterList};
 use crate::model::{Selection, Source};
+
+/// The size of a stack copy is rounded up to a multiple of this.
+const STACK_SIZE_STEP: usize = 256;
 
 /// When to sample, and what to take. `None` leaves a choice to the plan.
 #[derive(Clone, Debug, Default)]
@@ -80,7 +83,7 @@ impl FromStr for CallGraph {
                         allowed.contains(&size),
                         "the stack size must be 1 to {MAX_USER_STACK} bytes"
                     );
-                    Self::Dwarf(size.next_multiple_of(USER_STACK_PIECE) as u32)
+                    Self::Dwarf(size.next_multiple_of(STACK_SIZE_STEP) as u32)
                 }
                 _ => bail!("the modes are fp, dwarf, dwarf,BYTES and lbr"),
             },

@@ -23,7 +23,11 @@ pub struct Guest {
 
 /// The first is like Graviton 2. The second has pointer authentication, BTI, MTE and SVE.
 pub static GUESTS: LazyLock<[Guest; 2]> = LazyLock::new(|| {
-    let modern = ["./detours no-landing-pad"];
+    let modern = [
+        "./detours no-landing-pad",
+        "./detours wrong-tag",
+        "./detours tag-zero",
+    ];
     thread::scope(|scope| {
         [
             scope.spawn(|| Guest::run("6.1", "neoverse-n1", &["./busy32"])),
@@ -48,7 +52,13 @@ impl Guest {
             programs: Vec::new(),
             checks: Vec::new(),
         };
-        let logs = ["programs.log", "checks.log", "filtered.log", "doctor.txt"];
+        let logs = [
+            "programs.log",
+            "checks.log",
+            "filtered.log",
+            "hazards.log",
+            "doctor.txt",
+        ];
         let logs = logs.map(|name| guest.text(name)).concat();
         assert_eq!(job.code, Some(0), "Linux {kernel}: {}{logs}", job.stderr);
         [guest.programs, guest.checks] = ["programs", "checks"].map(|name| {
@@ -81,6 +91,9 @@ fn prepare(folder: &Path) {
         (extensions, "rehearsed_arm64.c", "rehearsed"),
         ("-march=armv8.1-a -pthread", "touches.c", "touches"),
         ("", "detours_arm64.c", "detours"),
+        ("-pthread", "card.c", "card"),
+        ("-pthread", "memory_kinds.c", "kinds"),
+        ("", "fibers.c", "fibers"),
         ("-g -Wl,--emit-relocs", "lopsided.c", "lopsided"),
     ] {
         compile(&format!("{COMPILER} {options}"), source, folder.join(name));

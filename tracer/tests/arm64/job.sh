@@ -17,4 +17,8 @@ tracer run --lbr --mem -e cycles:u -F 50 --depth 64 --call-graph dwarf,512 -o ch
 tracer run --lbr --json -F 20 -j any_call --symbol strings --user-regs pc,sp \
     -- sh -c "$for_a_second" - ./rehearsed >filtered.json 2>filtered.log
 
+echo 1 >/proc/sys/vm/nr_hugepages
+tracer run --lbr --json -g -e cpu-clock:u -F 100 --depth 8 \
+    -- sh -c './card; ./fibers; ./kinds secret huge copied' >hazards.json 2>hazards.log
+
 tracer doctor >doctor.txt

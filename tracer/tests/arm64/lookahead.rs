@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::guest::{GUESTS, branches, in_user_code};
-use crate::support::{hex, json};
+use crate::support::{hazards, hex, json};
 
 /// The share of `samples` that have `depth` branches.
 fn reach(samples: &[&Value], depth: usize) -> f64 {
@@ -59,16 +59,32 @@ fn a_trace_ends_where_the_thread_is_sent_elsewhere() {
     for (guest, mode) in on_both
         .concat()
         .into_iter()
-        .chain([(new, "no-landing-pad")])
+        .chain(["no-landing-pad", "wrong-tag", "tag-zero"].map(|mode| (new, mode)))
     {
         let samples = in_user_code(&guest.checks, mode);
         let reached = reached(&samples);
-        let detours = ["alias", "forbidden_store", "no_landing_pad"];
+        let detours = [
+            "alias",
+            "forbidden_store",
+            "no_landing_pad",
+            "wrong_tag",
+            "tag_zero",
+        ];
         assert!(
             detours.iter().any(|it| reached.contains(it)),
             "{mode}: {reached:?}"
         );
         assert!(!reached.contains("unreached"), "{mode}");
+    }
+}
+
+#[test]
+fn a_device_is_never_read_and_no_other_memory_is_misread() {
+    for guest in &*GUESTS {
+        let samples: Vec<_> = guest.text("hazards.json").lines().map(json).collect();
+        hazards::assert_card_was_never_read(&samples, &guest.text("hazards.log"));
+        hazards::assert_no_value_was_made_up(&samples, "secret huge copied");
+        hazards::assert_no_fiber_was_mistaken(&samples);
     }
 }
 

@@ -53,10 +53,15 @@ fn a_retrace_finds_the_vector_registers_that_this_kernel_saved() {
 }
 
 #[test]
-fn this_kernels_mappings_and_float_state_end_traces() {
+fn this_kernels_page_tables_and_thread_state_end_traces() {
     let _pmu = rig::pmu("intel");
     let program = compile("gcc -O2 -lm", "detours.c", "/run/detours");
-    for (mode, reason) in [("data-alias", "aliased"), ("x87-overflow", "float_trap")] {
+    for (mode, reason) in [
+        ("data-alias", "aliased"),
+        ("x87-overflow", "float_trap"),
+        ("key-access", "protected"),
+        ("clock-trap", "fault"),
+    ] {
         let options = "run --source lookahead -e cpu-clock:u --json -F 200 -n 60 --";
         let run = succeed(rig::tracer(options).arg(&program).arg(mode));
         assert!(!run.stdout.contains("unreached"), "{mode}");

@@ -23,6 +23,7 @@ mod classifier;
 mod counters;
 mod drivers;
 mod filters;
+mod hazards;
 mod lookahead;
 mod modes;
 mod outcomes;

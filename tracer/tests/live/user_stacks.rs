@@ -1,9 +1,9 @@
-//! `--call-graph dwarf` copies large stacks, which some buffers and some kernels cannot bear.
+//! `--call-graph dwarf` copies large stacks, which some buffers cannot hold.
 
 use serde_json::Value;
 
 use crate::stage::{Stage, accounted};
-use crate::support::{compile, fail, succeed};
+use crate::support::{fail, succeed};
 
 /// Spends time both in the kernel and in user code.
 const COMMAND: &str = "dd if=/dev/zero of=/dev/null bs=1 count=500000 status=none";
@@ -31,35 +31,22 @@ fn a_buffer_that_cannot_hold_a_sample_is_refused_with_a_size_that_works() {
 }
 
 #[test]
-fn kernels_that_could_lock_up_get_no_stack_copy_from_kernel_mode() {
+fn samples_in_the_kernel_get_a_copy_of_the_user_stack_too() {
     let Some(stage) = Stage::new() else { return };
-    compile("gcc -shared -fPIC", "old_uname.c", stage.path("uname.so"));
-    for (version, is_safe) in [("6.1.27", false), ("6.1.38", true)] {
-        let mut tracer = stage.tracer(&format!("run --json --call-graph dwarf -- {COMMAND}"));
-        let run = succeed(
-            tracer
-                .env("LD_PRELOAD", "./uname.so")
-                .env("VERSION", version),
-        );
-        assert_eq!(
-            run.stderr.contains("no user stack"),
-            !is_safe,
-            "{}",
-            run.stderr
-        );
-        // The registers alone give one user frame. More need the copy of the stack.
-        let is_unwound = |sample: &Value| {
-            let frames = sample["call_stack"].as_array().into_iter().flatten();
-            let in_user_code = |frame: &&Value| crate::support::hex(&frame["addr"]) >> 63 == 0;
-            frames.filter(in_user_code).count() > 2
-        };
-        let samples = accounted(&run);
-        let any_unwound = |mode| {
+    let run = succeed(&mut stage.tracer(&format!("run --json --call-graph dwarf -- {COMMAND}")));
+    // The registers alone give one user frame. More need the copy of the stack.
+    let is_unwound = |sample: &Value| {
+        let frames = sample["call_stack"].as_array().into_iter().flatten();
+        let in_user_code = |frame: &&Value| crate::support::hex(&frame["addr"]) >> 63 == 0;
+        frames.filter(in_user_code).count() > 2
+    };
+    let samples = accounted(&run);
+    for mode in ["user", "kernel"] {
+        assert!(
             samples
                 .iter()
-                .any(|it| it["mode"] == mode && is_unwound(it))
-        };
-        assert!(any_unwound("user"), "{version}");
-        assert_eq!(any_unwound("kernel"), is_safe, "{version}");
+                .any(|it| it["mode"] == mode && is_unwound(it)),
+            "{mode}"
+        );
     }
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -55,6 +56,8 @@ static void misaligned(void) {
     unreached();
 }
 
+static void read_clock(void) { __asm__ volatile("rdtsc" ::: "rax", "rdx"); unreached(); }
+
 /* This one takes no detour. It only waits on a value that no retrace can know. */
 static void poll_clock(void) {
     struct timespec now;
@@ -80,10 +83,12 @@ int main(int count, char **words) {
         {"key-write", forbidden_store, writable},  {"key-access", forbidden_load, writable},
         {"overflow", overflow, writable},          {"x87-overflow", x87_overflow, writable},
         {"clock", poll_clock, writable},           {"pause", pause_only, writable},
+        {"clock-trap", read_clock, writable},
     };
     for (mode = modes; strcmp(mode->name, words[1]); mode++) {}
     int key = strncmp(mode->name, "key", 3) ? -1 : pkey_alloc(0, 0);
     if (pkey_mprotect((void *)first, 4096, mode->protection, key)) return 2;
+    if (mode->round == read_clock && prctl(PR_SET_TSC, PR_TSC_SIGSEGV)) return 2;
     signal(SIGSEGV, on_fault), signal(SIGFPE, on_fault);
 
     /* A signal handler starts with its own keys and floating-point masks, and the jump keeps those. */

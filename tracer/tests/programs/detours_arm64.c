@@ -27,6 +27,7 @@ static void alias(void) {
 
 static void forbidden_store(void) { first[9] = 1, unreached(); }
 static void wrong_tag(void) { (void)*(volatile long *)((long)first | 5l << 56), unreached(); }
+static void tag_zero(void) { (void)first[2], unreached(); }
 static void no_landing_pad(void) { ((void (*)(void (*)(void)))first)(unreached); }
 
 int main(int count, char **words) {
@@ -35,6 +36,7 @@ int main(int count, char **words) {
         {"alias", alias, writable},
         {"read-only", forbidden_store, PROT_READ},
         {"wrong-tag", wrong_tag, writable | PROT_MTE},
+        {"tag-zero", tag_zero, writable | PROT_MTE},
         {"no-landing-pad", no_landing_pad, PROT_READ | PROT_EXEC | PROT_BTI},
     };
     if (count != 2 || ftruncate(file, 2 * page)) return 2;
@@ -44,7 +46,11 @@ int main(int count, char **words) {
     first[0] = 0xd61f0000; /* br x0 */
     __builtin___clear_cache((char *)first, (char *)(first + 1));
     if (mprotect((void *)first, 2 * page, mode->protection)) return 2;
-    if (mode->round == wrong_tag) prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE | PR_MTE_TCF_SYNC, 0, 0, 0);
+    if (mode->protection & PROT_MTE) {
+        prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE | PR_MTE_TCF_SYNC, 0, 0, 0);
+        /* This gives the third word the tag 5. */
+        __asm__ volatile(".arch armv8.5-a+memtag; stg %0, [%0]" :: "r"((long)(first + 2) | 5l << 56) : "memory");
+    }
     signal(SIGSEGV, on_fault), signal(SIGILL, on_fault);
     prctl(PR_SET_NAME, mode->name);
 

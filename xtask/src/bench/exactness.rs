@@ -9,7 +9,7 @@ use crate::folders;
 pub fn run(bench: &Bench) -> Result<()> {
     let _workspace = bench.sh.push_dir(folders::workspace());
     let headings = ["Single-stepped", "Traces", "Branches, none false"];
-    table::print(headings, &figures(bench, "no_branch_in_a_million")?);
+    table::print(headings, &figures(bench, "no_branch_in_ten_million")?);
     let headings = [
         "Run on the CPU",
         "Instruction forms",

@@ -10,9 +10,9 @@ use super::Arch;
 use crate::debian::Archive;
 use crate::folders;
 
-/// The modules that `init` needs to mount the host's files, in the order to load them. A kernel may
-/// have some of them built in.
-const MODULES: [&str; 12] = [
+/// The modules that `init` needs to mount the host's files, in the order to load them, and a
+/// disk in memory to swap to. A kernel may have some of them built in.
+const MODULES: [&str; 13] = [
     "virtio_ring",
     "virtio",
     "virtio_pci_legacy_dev",
@@ -25,6 +25,7 @@ const MODULES: [&str; 12] = [
     "9pnet_virtio",
     "9p",
     "overlay",
+    "brd",
 ];
 
 /// A kernel series that Debian 12 ships.
@@ -60,7 +61,8 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn fetch(sh: &Shell, arch: Arch, series: Series) -> Result<Self> {
-        let name = format!("linux-{}{}", series.name(), arch.cache_suffix());
+        let (modules, suffix) = (MODULES.len(), arch.cache_suffix());
+        let name = format!("linux-{}-with-{modules}-modules{suffix}", series.name());
         let folder = folders::cached(&name, |folder| download(sh, arch, series, folder))?;
         Ok(Self { folder })
     }

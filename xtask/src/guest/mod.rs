@@ -137,8 +137,9 @@ fn qemu(tools: &Path, options: &Options) -> Result<Command> {
     for firmware in ["usr/share/qemu", "usr/share/seabios"] {
         qemu.arg("-L").arg(tools.join(firmware));
     }
+    // The card has no driver and leads nowhere. Tests map its registers.
     let machine = "-nodefaults -no-user-config -display none -no-reboot
-        -accel tcg -m 2G -nic none
+        -accel tcg -m 2G -netdev user,id=nowhere,restrict=on -device e1000,netdev=nowhere,romfile=
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
         -device virtio-serial
         -chardev file,id=out,path=/dev/stdout -device virtserialport,chardev=out,nr=1
@@ -146,10 +147,14 @@ fn qemu(tools: &Path, options: &Options) -> Result<Command> {
     // The NMI watchdog would keep an event open on the test PMU. `init` starts the second CPU,
     // because QEMU can run stale code on one CPU while a booting kernel patches it on the other.
     let kernel = "quiet oops=panic panic=-1 nmi_watchdog=0 mitigations=off cryptomgr.notests \
-        maxcpus=1";
+        maxcpus=1 secretmem.enable=1";
+    let cpu = options.cpu.as_deref().unwrap_or(arch.default_cpu());
+    if arch == Arch::Arm64 && cpu.starts_with("max") {
+        qemu.args(["-machine", "mte=on"]);
+    }
     qemu.args(machine.split_whitespace())
         .args(arch.board().split(' '))
-        .args(["-cpu", options.cpu.as_deref().unwrap_or(arch.default_cpu())])
+        .args(["-cpu", cpu])
         .args(["-append", &format!("{kernel} {}", arch.kernel_parameters())]);
     if let Some(folder) = shared_folder(options)? {
         let path = folder.replace(',', ",,");

@@ -3,10 +3,11 @@
 
 use bytemuck::Zeroable;
 
-use super::host::{GUARDED_BY_BTI, Host, Routine};
+use super::host::{Host, Routine};
 use super::machine::{Machine, Step};
 use super::word::Word;
 use crate::lookahead::core::code::WINDOW_WORDS;
+use crate::lookahead::core::pages::Page;
 use crate::lookahead::core::stop::StopReason;
 
 const LINE_WORDS: usize = 4;
@@ -60,7 +61,8 @@ impl Machine {
         // The core reads its window from its own `ip` on.
         self.core.ip = self.ip & !(LINE_BYTES - 1);
         self.core.read_window(host)?;
-        let is_guarded = self.core.region(host, self.ip)?.has(GUARDED_BY_BTI);
+        let page = self.core.page(host, self.ip)?;
+        let is_guarded = self.core.pages[page].page.has(Page::GUARDED_BY_BTI);
         let line = self.code.line(self.ip);
         (line.address, line.stamp) = (self.core.ip, self.core.code.stamp);
         line.is_guarded = is_guarded;

@@ -4,11 +4,6 @@ use super::machine::Machine;
 use crate::lookahead::core::host::{MemoryHost, declare_routines};
 use crate::lookahead::core::trace::Step;
 
-/// A flag of a [`Region`](crate::lookahead::Region): an indirect branch into it must land on `bti`.
-pub const GUARDED_BY_BTI: u64 = 1 << 16;
-/// A flag of a [`Region`](crate::lookahead::Region): an access to it needs the right tag.
-pub const TAGGED_BY_MTE: u64 = 1 << 17;
-
 /// The kernel, or a test.
 pub trait Host: MemoryHost {
     /// Calls [`Routine::run`], as [`MemoryHost::call_memory`] does for the core's routines.

@@ -10,6 +10,7 @@ use super::host::{Host, Routine};
 use super::registers::{General, Register, Vectors};
 use super::word::Word;
 use crate::branch::{Branch, MAX_DEPTH};
+use crate::lookahead::core::pages::DeniedKeys;
 use crate::lookahead::core::stop::StopReason;
 use crate::lookahead::core::trace::Core;
 pub(super) use crate::lookahead::core::trace::Step;
@@ -58,6 +59,8 @@ pub struct Thread<'a> {
     pub saved_float_control: u64,
     /// The bytes in its SVE vectors, or 0 if it has none or that is not known.
     pub vector_length: u64,
+    /// It has asked for a signal whenever it reads the clock.
+    pub traps_on_clock: bool,
     /// The machine that it runs on.
     pub cpu: Cpu,
 }
@@ -78,6 +81,7 @@ pub struct Machine {
     /// FPCR has been seen to enable traps, or to change what scalar instructions do.
     pub(super) has_odd_float_mode: bool,
     pub(super) may_have_old_thread_pointer: bool,
+    pub(super) traps_on_clock: bool,
     pub(super) has_signed: bool,
     /// What the pointers that the trace has signed have in common, if there are any.
     pub(super) signed: Value,
@@ -116,7 +120,7 @@ impl Machine {
         while step.is_ok() {
             step = self.step(host, out);
         }
-        self.core.outcome()
+        self.core.finish(host)
     }
 
     /// Begins a trace, for a caller that runs the loop of [`Self::trace`] itself. `depth` is
@@ -142,7 +146,9 @@ impl Machine {
         // The thread may have changed this since the kernel saved it.
         self.rounding = Value::UNKNOWN;
         self.cpu = thread.cpu;
-        self.core.start(depth);
+        self.traps_on_clock = thread.traps_on_clock;
+        self.core
+            .start(depth, DeniedKeys::default().and_any_but_the_default());
     }
 
     /// Does what needs the host between [`Self::start`] and the first step.

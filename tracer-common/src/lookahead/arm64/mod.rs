@@ -16,5 +16,5 @@ mod tests;
 mod thread_pointer;
 mod word;
 
-pub use host::{GUARDED_BY_BTI, Host, Routine, TAGGED_BY_MTE};
+pub use host::{Host, Routine};
 pub use machine::{Cpu, Machine, Thread};

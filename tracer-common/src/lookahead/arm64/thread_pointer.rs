@@ -7,6 +7,7 @@
 
 use super::host::Host;
 use super::machine::Machine;
+use crate::lookahead::core::trace::Core;
 use crate::lookahead::core::value::Value;
 
 /// In glibc the first word at the thread pointer leads to a table, whose second entry holds the
@@ -18,23 +19,20 @@ const MUSL_BLOCK_SIZE: u64 = 200;
 
 /// The word at `address`, or 0 if it cannot be read. This is no access of the thread's.
 #[inline(always)]
-fn peek(host: &mut impl Host, address: u64) -> u64 {
-    let mut word = [0];
-    match address.is_multiple_of(8) && host.read(address, &mut word) {
-        true => word[0],
-        false => 0,
-    }
+fn peek(core: &mut Core, host: &mut impl Host, address: u64) -> u64 {
+    core.load(host, Value::known(address), 8)
+        .map_or(0, Value::ones)
 }
 
 #[inline(always)]
-fn is_control_block(host: &mut impl Host, pointer: u64) -> bool {
-    let table = peek(host, pointer);
-    let variables = peek(host, table.wrapping_add(GLIBC_FIRST_MODULE));
+fn is_control_block(core: &mut Core, host: &mut impl Host, pointer: u64) -> bool {
+    let table = peek(core, host, pointer);
+    let variables = peek(core, host, table.wrapping_add(GLIBC_FIRST_MODULE));
     // They are further on if they have a larger alignment.
     let gap = variables.wrapping_sub(pointer);
     let musl_block = pointer.wrapping_sub(MUSL_BLOCK_SIZE);
     (GLIBC_BLOCK_SIZE..=4096).contains(&gap) && gap & (gap - 1) == 0
-        || musl_block != 0 && peek(host, musl_block) == musl_block
+        || musl_block != 0 && peek(core, host, musl_block) == musl_block
 }
 
 impl Machine {
@@ -43,7 +41,7 @@ impl Machine {
         if self.may_have_old_thread_pointer {
             self.may_have_old_thread_pointer = false;
             self.core.spend(4);
-            if !is_control_block(host, self.thread_pointer.bits) {
+            if !is_control_block(&mut self.core, host, self.thread_pointer.bits) {
                 self.thread_pointer = Value::UNKNOWN;
             }
         }

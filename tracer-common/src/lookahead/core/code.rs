@@ -6,13 +6,12 @@
 use bytemuck::Zeroable;
 
 use super::host::MemoryHost;
-use super::memory::LINE;
-use super::regions::Region;
+use super::memory::line_bit;
+use super::pages::{PAGE, Page};
 use super::stop::StopReason;
 use super::trace::{Core, Step};
 use super::value::opaque;
 
-const PAGE: u64 = 4096;
 pub const WINDOW_WORDS: usize = 6;
 pub const WINDOW_BYTES: u64 = WINDOW_WORDS as u64 * 8;
 
@@ -31,11 +30,6 @@ pub struct Code {
     /// `end`.
     pub next: u64,
     pub end: u64,
-    /// The addresses that were last found to be executable.
-    executable_start: u64,
-    executable_size: u64,
-    /// Not zero once the trace has stored into an executable mapping.
-    may_have_changed: u64,
     /// How many bytes of `window` were read. The others are zero.
     pub readable: u64,
     /// The code from a multiple of eight on. The spare words let a decoder read past the end.
@@ -43,24 +37,11 @@ pub struct Code {
 }
 
 impl Code {
-    #[inline(always)]
-    pub fn clear(&mut self) {
-        self.distrust();
-        self.may_have_changed = 0;
-    }
-
     /// Makes every block be checked again, the current one included.
     #[inline(always)]
     pub fn distrust(&mut self) {
         self.stamp += 1;
-        (self.end, self.executable_size) = (0, 0);
-    }
-
-    /// Call this when the trace stores into an executable mapping.
-    #[inline(always)]
-    pub fn note_store(&mut self) {
-        self.distrust();
-        self.may_have_changed = 1;
+        self.end = 0;
     }
 }
 
@@ -70,61 +51,57 @@ impl Core {
     pub(crate) fn read_window(&mut self, host: &mut impl MemoryHost) -> Step {
         let start = self.ip & !7;
         self.code.readable = readable_from(start);
-        self.check_code(host, start)?;
-        let is_present = if self.code.readable == WINDOW_BYTES {
-            host.read(start, &mut self.code.window[..WINDOW_WORDS])
-        } else {
-            self.code.window[..WINDOW_WORDS].fill(opaque(0));
-            let words = opaque(self.code.readable / 8) as usize % 8;
-            host.read(start, &mut self.code.window[..words])
-        };
-        if !is_present {
-            return self.stop(StopReason::PageNotPresent);
+        if self.code.readable == WINDOW_BYTES {
+            return self.read_whole_window(host);
         }
-        if self.code.may_have_changed != 0 {
-            self.check_unchanged(start)?;
-            self.check_unchanged(start.wrapping_add(WINDOW_BYTES - 1))?;
+        let at = self.find_code(host, start, self.code.readable)?;
+        self.code.window[..WINDOW_WORDS].fill(opaque(0));
+        for (index, offset) in (0..WINDOW_WORDS - 1).zip((0..).step_by(8)) {
+            if offset < self.code.readable
+                && !host.read(
+                    at.wrapping_add(offset),
+                    &mut self.code.window[index..=index],
+                )
+            {
+                return self.stop(StopReason::PageNotPresent);
+            }
         }
         Ok(())
+    }
+
+    /// Likewise, for a window that lies in one page.
+    #[inline(always)]
+    pub(crate) fn read_whole_window(&mut self, host: &mut impl MemoryHost) -> Step {
+        let at = self.find_code(host, self.ip & !7, WINDOW_BYTES)?;
+        match host.read(at, &mut self.code.window[..WINDOW_WORDS]) {
+            true => Ok(()),
+            false => self.stop(StopReason::PageNotPresent),
+        }
     }
 
     /// Adds two words of the next page to a window that ends with its own. That page is touched only
     /// once the thread is known to need it.
     #[inline(always)]
     pub(crate) fn extend_window(&mut self, host: &mut impl MemoryHost) -> Step {
-        let (page, words) = (
-            self.ip.wrapping_add(PAGE) & !(PAGE - 1),
-            opaque(self.code.readable / 8) as usize % 8,
-        );
-        self.check_code(host, page)?;
+        let at = self.find_code(host, self.ip.wrapping_add(PAGE) & !(PAGE - 1), 16)?;
+        let words = opaque(self.code.readable / 8) as usize % 8;
         self.code.readable += 16;
-        match host.read(page, &mut self.code.window[words..words + 2]) {
+        match host.read(at, &mut self.code.window[words..words + 2]) {
             true => Ok(()),
             false => self.stop(StopReason::PageNotPresent),
         }
     }
 
-    /// Ends the trace unless the page of `address` can be executed, and is no alias.
+    /// Where the host reads the `size` bytes of code at `start`, which lie in one page. Ends the
+    /// trace unless they can run, and are as the trace found them.
     #[inline(always)]
-    fn check_code(&mut self, host: &mut impl MemoryHost, address: u64) -> Step {
-        if address.wrapping_sub(self.code.executable_start) < self.code.executable_size {
-            return Ok(());
+    fn find_code(&mut self, host: &mut impl MemoryHost, start: u64, size: u64) -> Step<u64> {
+        self.work.reads += 1;
+        let page = self.page_with(host, start, Page::EXECUTABLE)?;
+        let lines = line_bit(start) | line_bit(start.wrapping_add(size).wrapping_sub(1));
+        if self.pages[page].written & lines != 0 || self.memory.is_lost(start, size) {
+            return self.stop(StopReason::StoreIntoCode);
         }
-        self.check_range(host, address, address.wrapping_add(1), Region::EXECUTABLE)?;
-        // An alias can be a part of a mapping, so with those about, only this page is known.
-        let found = self.found_region();
-        (self.code.executable_start, self.code.executable_size) = match self.may_meet_aliases() {
-            true => (address & !(PAGE - 1), PAGE),
-            false => (found.start, found.end.wrapping_sub(found.start)),
-        };
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn check_unchanged(&mut self, address: u64) -> Step {
-        match self.memory.may_have_changed(address & !(LINE - 1)) {
-            true => self.stop(StopReason::StoreIntoCode),
-            false => Ok(()),
-        }
+        Ok(self.pages[page].page.frame | (start % PAGE))
     }
 }

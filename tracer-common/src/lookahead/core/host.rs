@@ -1,13 +1,34 @@
 //! What the shared core needs from the place where it runs.
 
+use super::pages::Page;
 use super::regions::Region;
 use super::trace::{Core, Step};
+use super::value::funnel;
 
 /// Gives access to a thread's memory. It is the kernel, or a test.
 pub trait MemoryHost: Sized {
-    /// Fills `words` from the thread's memory, and says whether it could. The range starts at a
-    /// multiple of eight and lies within one page.
-    fn read(&mut self, address: u64, words: &mut [u64]) -> bool;
+    /// Describes the page that holds `address`, and says whether it is present. `root` is the
+    /// trace's [`Core::page_tables`].
+    fn find_page(&mut self, root: u64, address: u64, page: &mut Page) -> bool;
+
+    /// Whether the thread still has a page that was found earlier in the trace.
+    #[inline]
+    fn is_still_mapped(&mut self, _: &Page) -> bool {
+        true
+    }
+
+    /// Fills `words` from the frame of a page, and says whether it could. The range starts at a
+    /// multiple of eight.
+    fn read(&mut self, at: u64, words: &mut [u64]) -> bool;
+
+    /// Reads any eight bytes of a frame.
+    #[inline]
+    fn read_word(&mut self, at: u64) -> Option<u64> {
+        let mut words = [0; 2];
+        let needed = &mut words[..1 + usize::from(!at.is_multiple_of(8))];
+        self.read(at & !7, needed)
+            .then(|| funnel(words[0], words[1], at))
+    }
 
     /// Describes the mapping that holds `address`, and says whether there is one.
     fn find_region(&mut self, address: u64, region: &mut Region) -> bool;
@@ -16,6 +37,15 @@ pub trait MemoryHost: Sized {
     #[inline]
     fn lists_accesses(&self) -> bool {
         false
+    }
+
+    /// Ask this at the end of a loop's body. The body runs at least as often as `rounds` first
+    /// says, and on some hosts without limit. A verifier checks each round of a loop that has a
+    /// limit, but only one or two of a loop that has none.
+    #[inline(always)]
+    fn may_repeat(&self, rounds: &mut u64) -> bool {
+        *rounds -= 1;
+        *rounds != 0
     }
 
     /// Calls [`MemoryRoutine::run`]. The eBPF program does so through one global function for each
@@ -39,10 +69,10 @@ macro_rules! with_memory_routines {
     ($then:ident, $($first:tt)*) => {
         $then! {
             $($first)*;
-            FindLine, find_line, "Finds or reads a line of data.";
+            FindPage, find_page, "Finds the page that holds an address.";
+            ConfirmPages, confirm_pages, "Withdraws the trace unless its pages are still there.";
+            CopyLine, copy_line, "Prepares for the first store into a cache line.";
             FindRegion, find_region, "Finds the mapping that holds an address.";
-            WatchAliases, watch_aliases, "Prepares for a store into a shared mapping.";
-            CheckAliases, check_aliases, "Ends the trace at an alias of what it has stored into.";
             Load, load, "Loads up to eight bytes.";
             Store, store, "Stores up to eight bytes.";
         }
@@ -71,15 +101,15 @@ impl MemoryRoutine {
     /// Does the routine's work.
     #[cfg_attr(target_arch = "bpf", inline(always))]
     pub fn run(self, host: &mut impl MemoryHost, core: &mut Core, first: u64, second: u64) -> Step {
-        // The checks of mappings are charged only when they have to ask the host.
-        if !matches!(self, Self::FindRegion) {
+        // The others are charged when they have to ask the host.
+        if matches!(self, Self::Load | Self::Store) {
             core.spend_on_call();
         }
         match self {
-            Self::FindLine => core.find_line(host, first, second != 0),
+            Self::FindPage => core.find_page(host, first),
+            Self::ConfirmPages => core.confirm_pages(host),
+            Self::CopyLine => core.copy_line(host, first, second as u8),
             Self::FindRegion => core.find_region(host, first),
-            Self::WatchAliases => core.watch_aliases(),
-            Self::CheckAliases => core.check_aliases(first, second),
             Self::Load => core.load_bytes(host, first, second),
             Self::Store => core.store_bytes(host, first, second),
         }

@@ -1,39 +1,32 @@
-//! The thread's data as the trace sees it: a private copy of each line that it touches, which
-//! serves as both read cache and store buffer.
+//! The thread's data as the trace sees it. A load reads the thread's own page, unless the trace has
+//! stored into that cache line. Stores go to private copies of their lines.
+
+use core::hint::cold_path;
 
 use bytemuck::Zeroable;
 
 use super::host::{MemoryHost, MemoryRoutine};
+use super::pages::{PAGE, Page};
 use super::regions::Region;
 use super::stop::StopReason;
 use super::trace::{Core, Step};
-use super::value::{EACH_BYTE, Value, byte_signs, funnel, low_bytes, nonzero_bytes};
+use super::value::{
+    EACH_BYTE, Value, byte_signs, forget_what_was_read, funnel, low_bytes, nonzero_bytes, opaque,
+};
 
-/// Memory is read a cache line at a time: no more than the thread itself is about to fetch.
+/// The bytes in a cache line.
 pub const LINE: u64 = 64;
 const LINES: usize = 256;
-/// Once this many lines are in use, the rest are saved for stores.
-const LINES_FOR_LOADS: u64 = 160;
-/// The number of the spare line, which serves a single load. This number also marks the end of a
-/// chain.
-const SCRATCH: u8 = u8::MAX;
-const BUCKETS: usize = 1024;
-const LONGEST_CHAIN: usize = 4;
 
 #[derive(Zeroable)]
+#[repr(C)]
 struct Line {
-    /// The line's address, plus [`Line::WRITTEN`] or [`Line::FORGOTTEN`].
-    tag: u64,
     /// One bit for each byte.
     unknown: u64,
     words: [u64; 8],
 }
 
 impl Line {
-    const WRITTEN: u64 = 1;
-    /// A line with this bit stays in its chain, but matches no address.
-    const FORGOTTEN: u64 = 2;
-
     /// The `size` bytes at `address`, which do not go past the line's end.
     #[inline(always)]
     fn get(&self, address: u64, size: u64) -> Value {
@@ -60,27 +53,32 @@ impl Line {
         let unknown = byte_signs(nonzero_bytes(value.unknown)) << (address % LINE);
         self.unknown ^= (self.unknown ^ unknown) & bytes;
     }
+
+    /// The word that holds all of an operand, if there is one and the line is wholly known.
+    #[inline(always)]
+    fn plain_word(&mut self, address: u64, size: u64) -> Option<&mut u64> {
+        let overhang = (address % 8 + size).wrapping_sub(1) / 8;
+        (overhang | self.unknown == 0).then_some(&mut self.words[(address / 8) as usize % 8])
+    }
 }
 
-/// A hash table of lines. Its buckets are never cleared: one counts only if it names a line that
-/// is in use and belongs there.
+/// The bit of a page's `written` that stands for the line of `address`.
+#[inline(always)]
+pub(super) fn line_bit(address: u64) -> u64 {
+    1 << (address / LINE % (PAGE / LINE))
+}
+
+/// The trace's stores.
 #[derive(Zeroable)]
 #[repr(C)]
 pub struct Memory {
     used: u64,
-    /// The line that [`Core::find_line`] found.
-    found: u8,
     /// A range that stores too long to follow have overwritten.
     lost_start: u64,
     lost_end: u64,
-    buckets: [u8; BUCKETS],
-    next_in_chain: [u8; LINES],
     lines: [Line; LINES],
-}
-
-#[inline(always)]
-fn bucket(address: u64) -> usize {
-    ((address / LINE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize % BUCKETS
+    /// For each line of each page, which of `lines` is its copy. It counts only for written lines.
+    copies: [[u8; (PAGE / LINE) as usize]; 256],
 }
 
 impl Memory {
@@ -92,76 +90,19 @@ impl Memory {
     }
 
     #[inline(always)]
-    fn line(&mut self, number: u8) -> &mut Line {
+    fn copy_number(&mut self, page: u8, address: u64) -> &mut u8 {
+        &mut self.copies[usize::from(page)][(address / LINE % (PAGE / LINE)) as usize]
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, page: u8, address: u64) -> &mut Line {
+        let number = *self.copy_number(page, address);
         &mut self.lines[usize::from(number)]
     }
 
     #[inline(always)]
-    fn chain(&mut self, address: u64) -> u8 {
-        let head = self.buckets[bucket(address)];
-        let valid = u64::from(head) < self.used && bucket(self.line(head).tag) == bucket(address);
-        if valid { head } else { SCRATCH }
-    }
-
-    /// Looks for the line that starts at `start`. The error says whether its chain has room.
-    #[inline(always)]
-    fn search(&mut self, start: u64) -> Result<u8, bool> {
-        let mut number = self.chain(start);
-        for _ in 0..LONGEST_CHAIN {
-            if number == SCRATCH {
-                return Err(true);
-            }
-            if self.line(number).tag & !Line::WRITTEN == start {
-                return Ok(number);
-            }
-            number = self.next_in_chain[usize::from(number)];
-        }
-        Err(false)
-    }
-
-    #[inline(always)]
-    fn is_lost(&self, address: u64, size: u64) -> bool {
+    pub(super) fn is_lost(&self, address: u64, size: u64) -> bool {
         address < self.lost_end && address.wrapping_add(size) > self.lost_start
-    }
-
-    /// The word that holds all of an operand, if its line is first in its chain, wholly known, and
-    /// written before. `waived` is [`Line::WRITTEN`] if the last does not matter.
-    #[inline(always)]
-    fn plain_word(&mut self, address: Value, size: u64, waived: u64) -> Option<&mut u64> {
-        let number = self.buckets[bucket(address.bits)];
-        let (in_use, lost) = (u64::from(number) < self.used, self.lost_end);
-        let line = self.line(number);
-        let mismatch = (line.tag | waived) ^ (address.bits & !(LINE - 1) | Line::WRITTEN);
-        let overhang = (address.bits % 8 + size).wrapping_sub(1) / 8;
-        let plain = in_use && mismatch | overhang | line.unknown | address.unknown | lost == 0;
-        plain.then_some(&mut line.words[(address.bits / 8) as usize % 8])
-    }
-
-    /// Makes the trace read again each line that it has not stored into.
-    #[inline(always)]
-    pub fn forget_unwritten_lines(&mut self) {
-        for (line, number) in self.lines.iter_mut().zip(0..) {
-            if number >= self.used {
-                break;
-            }
-            line.tag |= (!line.tag & Line::WRITTEN) * Line::FORGOTTEN;
-        }
-    }
-
-    #[cfg(all(test, target_arch = "x86_64"))]
-    pub fn written_lines(&self) -> impl Iterator<Item = u64> {
-        let tags = self.lines[..self.used as usize].iter().map(|line| line.tag);
-        tags.filter(|tag| tag & Line::WRITTEN != 0)
-            .map(|tag| tag - Line::WRITTEN)
-    }
-
-    /// Whether the trace may have stored into the line that starts at `start`.
-    #[inline(always)]
-    pub fn may_have_changed(&mut self, start: u64) -> bool {
-        self.is_lost(start, LINE)
-            || self
-                .search(start)
-                .is_ok_and(|number| self.line(number).tag & Line::WRITTEN != 0)
     }
 }
 
@@ -197,21 +138,27 @@ impl Core {
         host.call_memory(MemoryRoutine::Store, self, address.bits, size)
     }
 
-    /// [`Self::load`], with the commonest case in line. Where returns are guarded against
+    /// [`Self::load`], with the commonest cases in line. Where returns are guarded against
     /// speculation, a call costs as much as the rest of an instruction.
     #[inline(always)]
     pub(crate) fn load_quickly(
         &mut self,
         host: &mut impl MemoryHost,
-        address: Value,
+        address: u64,
         size: u64,
     ) -> Step<Value> {
-        if let Some(word) = self.memory.plain_word(address, size, Line::WRITTEN) {
-            return Ok(Value::known(
-                *word >> (address.bits % 8 * 8) & low_bytes(size),
-            ));
+        let page = self.page_with(host, address, Page::READABLE)?;
+        let crosses_line = (address % LINE + size).wrapping_sub(1) / LINE;
+        if crosses_line | self.memory.lost_end == 0 {
+            if self.pages[page].written & line_bit(address) == 0 {
+                return self.read(host, page, address, size);
+            }
+            if let Some(word) = self.memory.copy(page, address).plain_word(address, size) {
+                return Ok(Value::known(*word >> (address % 8 * 8) & low_bytes(size)));
+            }
         }
-        self.load(host, address, size)
+        cold_path();
+        self.load(host, Value::known(address), size)
     }
 
     /// Likewise for [`Self::store`].
@@ -219,28 +166,76 @@ impl Core {
     pub(crate) fn store_quickly(
         &mut self,
         host: &mut impl MemoryHost,
-        address: Value,
+        address: u64,
         size: u64,
         value: Value,
     ) -> Step {
+        let page = self.page_to_write(host, address)?;
         if value.is_known()
-            && let Some(word) = self.memory.plain_word(address, size, 0)
+            && let Some(word) = self.memory.copy(page, address).plain_word(address, size)
         {
-            let shift = address.bits % 8 * 8;
+            let shift = address % 8 * 8;
             *word ^= (*word ^ value.bits << shift) & low_bytes(size) << shift;
             return Ok(());
         }
-        self.store(host, address, size, value)
+        cold_path();
+        self.store(host, Value::known(address), size, value)
     }
 
     /// Stores unknown bytes into a range of any length.
     #[inline(always)]
     pub(crate) fn lose_memory(&mut self, host: &mut impl MemoryHost, start: u64, end: u64) -> Step {
-        self.check_store(host, start, end)?;
+        self.check_range(host, start, end, Region::WRITABLE)?;
+        if self.region.has(Region::EXECUTABLE) {
+            self.code.distrust();
+        }
+        // Only the pages tell which other addresses show a shared range.
+        if self.region.has(Region::SHARED) {
+            if end.wrapping_sub(start) > 2 * PAGE {
+                return self.stop(StopReason::Aliased);
+            }
+            for address in [start, start.midpoint(end), end.wrapping_sub(1)] {
+                self.page_to_write(host, address)?;
+            }
+        }
         self.memory.lost_start = self.memory.lost_start.min(start);
         self.memory.lost_end = self.memory.lost_end.max(end);
-
         Ok(())
+    }
+
+    /// Whether the trace may have stored into the line of `address`.
+    #[inline(always)]
+    pub fn may_have_stored_into(&mut self, address: u64) -> bool {
+        let page = self.pages.number_of(address);
+        self.memory.is_lost(address, 1)
+            || page.is_none_or(|page| self.pages[page].written & line_bit(address) != 0)
+    }
+
+    #[cfg(all(test, target_arch = "x86_64"))]
+    pub fn written_lines(&self) -> impl Iterator<Item = u64> {
+        self.pages.iter().flat_map(|(start, visit)| {
+            let lines = (start..=start | (PAGE - 1)).step_by(LINE as usize);
+            lines.filter(|line| visit.written & line_bit(*line) != 0)
+        })
+    }
+
+    /// Reads bytes of one line from the thread's own page.
+    #[inline(always)]
+    fn read(
+        &mut self,
+        host: &mut impl MemoryHost,
+        page: u8,
+        address: u64,
+        size: u64,
+    ) -> Step<Value> {
+        self.work.reads += 1;
+        // The host reads a whole word. Near a line's end, that is the word that ends with the bytes.
+        let before = (address % LINE + 7) / LINE * 8_u64.wrapping_sub(size) % 8;
+        let at = self.pages[page].page.frame | (address % PAGE);
+        match host.read_word(at.wrapping_sub(before)) {
+            Some(word) => Ok(Value::known(word >> (before * 8) & low_bytes(size))),
+            None => self.stop(StopReason::PageNotPresent),
+        }
     }
 
     #[inline(always)]
@@ -250,20 +245,28 @@ impl Core {
         address: u64,
         size: u64,
     ) -> Step {
-        self.transfer = self.first_line(host, address, false)?.get(address, size);
         let room = LINE - address % LINE;
+        self.transfer = self.load_in_line(host, address, size.min(room))?;
         if size > room {
-            let rest = self
-                .line(host, address.wrapping_add(room), false)?
-                .get(0, size - room);
-            let loaded = &mut self.transfer;
-            *loaded = rest.shift_left(room * 8).merge(low_bytes(room), *loaded);
+            let rest = self.load_in_line(host, address.wrapping_add(room), size - room)?;
+            self.transfer = rest
+                .shift_left(room * 8)
+                .merge(low_bytes(room), self.transfer);
         }
-        // The line was read all the same, since the lost range can span pages that would fault.
+        // The bytes were read all the same, since the lost range can span pages that would fault.
         if self.memory.is_lost(address, size) {
             self.transfer = Value::UNKNOWN;
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn load_in_line(&mut self, host: &mut impl MemoryHost, address: u64, size: u64) -> Step<Value> {
+        let page = self.page_with(host, address, Page::READABLE)?;
+        match self.pages[page].written & line_bit(address) {
+            0 => self.read(host, page, address, size),
+            _ => Ok(self.memory.copy(page, address).get(address, size)),
+        }
     }
 
     #[inline(always)]
@@ -273,98 +276,63 @@ impl Core {
         address: u64,
         size: u64,
     ) -> Step {
-        let value = self.transfer;
-        let room = LINE - address % LINE;
-        self.first_line(host, address, true)?
-            .set(address, size.min(room), value);
-        if size > room {
-            let rest = value.shift_right(room * 8);
-            self.line(host, address.wrapping_add(room), true)?
-                .set(0, size - room, rest);
+        let (mut address, mut size) = (address, size);
+        for _line in 0..2 {
+            let page = self.page_to_write(host, address)?;
+            let here = opaque(size.min(LINE - opaque(address) % LINE));
+            self.memory
+                .copy(page, address)
+                .set(address, here, self.transfer);
+            if here == size {
+                break;
+            }
+            forget_what_was_read();
+            self.transfer = self.transfer.shift_right(here * 8);
+            (address, size) = (address.wrapping_add(here), size.wrapping_sub(here));
         }
         Ok(())
     }
 
-    /// The line of an access's first byte. The search is in line, since it is needed in most calls.
+    /// The page that holds `address`, once the trace has a copy of that line.
     #[inline(always)]
-    fn first_line(
-        &mut self,
-        host: &mut impl MemoryHost,
-        address: u64,
-        writing: bool,
-    ) -> Step<&mut Line> {
-        let start = address & !(LINE - 1);
-        let mut number = self.memory.buckets[bucket(address)];
-        let tag = self.memory.line(number).tag | if writing { 0 } else { Line::WRITTEN };
-        if tag != start | Line::WRITTEN || u64::from(number) >= self.memory.used {
-            self.find_line(host, start, writing)?;
-            number = self.memory.found;
+    fn page_to_write(&mut self, host: &mut impl MemoryHost, address: u64) -> Step<u8> {
+        let page = self.page(host, address)?;
+        if self.pages[page].written & line_bit(address) == 0 {
+            cold_path();
+            host.call_memory(MemoryRoutine::CopyLine, self, address, page.into())?;
         }
-        Ok(self.memory.line(number))
+        Ok(page)
     }
 
-    /// The line that an access runs on into. `start` is its address.
+    /// Prepares for the first store into the line that holds `address`, which is in `page`.
     #[inline(always)]
-    fn line(&mut self, host: &mut impl MemoryHost, start: u64, writing: bool) -> Step<&mut Line> {
-        host.call_memory(MemoryRoutine::FindLine, self, start, writing.into())?;
-        Ok(self.memory.line(self.memory.found))
-    }
-
-    /// Finds a line by searching its chain, or else reads it from the thread's memory.
-    #[inline(always)]
-    pub(super) fn find_line(
-        &mut self,
-        host: &mut impl MemoryHost,
-        start: u64,
-        writing: bool,
-    ) -> Step {
-        if writing {
-            self.check_store(host, start, start.wrapping_add(LINE))?;
-        } else if self.may_meet_aliases() {
-            self.check_range(host, start, start.wrapping_add(LINE), Region::READABLE)?;
+    pub(super) fn copy_line(&mut self, host: &mut impl MemoryHost, address: u64, page: u8) -> Step {
+        if !self.pages[page].page.has(Page::CLAIMED) {
+            self.claim_page(host, address, page)?;
+            forget_what_was_read();
         }
-        match self.memory.search(start) {
-            Ok(number) => self.memory.found = number,
-            Err(chain_has_room) => self.read_line(host, start, writing, chain_has_room)?,
+        if self.pages[page].page.has(Page::EXECUTABLE) {
+            self.code.distrust();
         }
-        if writing {
-            self.memory.line(self.memory.found).tag |= Line::WRITTEN;
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn read_line(
-        &mut self,
-        host: &mut impl MemoryHost,
-        start: u64,
-        writing: bool,
-        chain_has_room: bool,
-    ) -> Step {
-        self.spend(2);
-        let memory = &mut self.memory;
-        let limit = if writing {
-            SCRATCH.into()
-        } else {
-            LINES_FOR_LOADS
-        };
-        if chain_has_room && memory.used < limit {
-            memory.found = memory.used as u8;
-            memory.next_in_chain[usize::from(memory.found)] = memory.chain(start);
-            memory.buckets[bucket(start)] = memory.found;
-            memory.used += 1;
-        } else if writing {
+        let Ok(number) = u8::try_from(self.memory.used) else {
             return self.stop(StopReason::StoreBufferFull);
-        } else {
-            memory.found = SCRATCH;
-        }
-        let line = memory.line(memory.found);
-        line.tag = start;
+        };
+        self.spend(1);
+        self.work.reads += 1;
+        self.memory.used += 1;
+        *self.memory.copy_number(page, address) = number;
+        let (visit, line) = (
+            &mut self.pages[page],
+            &mut self.memory.lines[usize::from(number)],
+        );
+        visit.written |= line_bit(address);
         line.unknown = 0;
-        if host.read(start, &mut line.words) {
-            Ok(())
-        } else {
-            self.stop(StopReason::PageNotPresent)
+        match host.read(
+            visit.page.frame | (address % PAGE / LINE * LINE),
+            &mut line.words,
+        ) {
+            true => Ok(()),
+            false => self.stop(StopReason::PageNotPresent),
         }
     }
 }

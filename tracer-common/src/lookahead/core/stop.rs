@@ -55,6 +55,7 @@ stop_reasons! {
     Aliased, "aliased", "memory that was changed through another address";
     FloatTrap, "float_trap", "possible floating-point trap";
     CostCap, "cost_cap", "sampled faster than the cost cap";
+    Device, "device", "memory of a device";
 }
 
 impl StopReason {

@@ -1,14 +1,19 @@
 //! The state of one trace that every architecture has: its memory, its budget and its branches.
 
+use core::hint::cold_path;
+
 use bytemuck::Zeroable;
 
 use super::accesses::{Accesses, PackedAccess};
 use super::code::Code;
+use super::host::{MemoryHost, MemoryRoutine};
 use super::limits::instruction_budget;
 use super::memory::Memory;
-use super::regions::Regions;
+use super::pages::{DeniedKeys, Pages};
+use super::regions::Region;
 use super::stop::StopReason;
 use super::value::Value;
+use super::work::Work;
 use crate::branch::{Branch, BranchFlags, BranchKind, MAX_DEPTH, RuntimeAddr};
 
 const CALLS_PER_INSTRUCTION: i64 = 2;
@@ -34,24 +39,32 @@ pub struct Core {
     pub(crate) ip: u64,
     /// A retrace sets this to what the first trace left.
     pub budget: Budget,
+    /// The number by which the host knows the thread's page tables, if it needs one.
+    pub page_tables: u64,
     depth: u64,
     branches: u64,
     /// What a load has read, or what a store is to write.
     pub(super) transfer: Value,
     reason: StopReason,
-    pub(super) regions: Regions,
+    /// What the trace has cost so far.
+    pub work: Work,
+    /// The mapping that was looked up last.
+    pub(super) region: Region,
     pub(crate) code: Code,
-    pub(crate) memory: Memory,
     pub(crate) accesses: Accesses,
+    pub(crate) pages: Pages,
+    pub(super) memory: Memory,
 }
 
 impl Core {
     /// Begins a trace. `depth` is brought within 1 and [`MAX_DEPTH`].
     #[inline(always)]
-    pub(crate) fn start(&mut self, depth: u32) {
-        self.code.clear();
+    pub(crate) fn start(&mut self, depth: u32, denied_keys: DeniedKeys) {
+        self.code.distrust();
+        self.pages.clear(denied_keys);
         self.memory.clear();
-        self.regions.clear();
+        self.work.clear();
+        self.region.end = self.region.start;
         self.accesses.clear();
         let depth = depth.clamp(1, MAX_DEPTH as u32);
         self.budget = Budget(i64::from(instruction_budget(depth)) * CALLS_PER_INSTRUCTION);
@@ -71,6 +84,20 @@ impl Core {
         Ok(())
     }
 
+    /// Call this once the trace has ended. Returns its [outcome](Self::outcome).
+    #[inline(always)]
+    pub fn finish(&mut self, host: &mut impl MemoryHost) -> (u32, StopReason) {
+        let _ = host.call_memory(MemoryRoutine::ConfirmPages, self, 0, 0);
+        self.outcome()
+    }
+
+    /// Drops all that the trace has found.
+    #[inline(always)]
+    pub(super) fn withdraw(&mut self) {
+        self.branches = 0;
+        self.accesses.clear();
+    }
+
     /// How many branches the trace has, and why it ended.
     #[inline(always)]
     pub fn outcome(&self) -> (u32, StopReason) {
@@ -86,6 +113,7 @@ impl Core {
 
     #[inline(always)]
     pub(crate) fn stop<T>(&mut self, reason: StopReason) -> Step<T> {
+        cold_path();
         self.reason = reason;
         Err(Stopped)
     }

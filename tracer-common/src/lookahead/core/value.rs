@@ -17,6 +17,17 @@ pub fn opaque(bits: u64) -> u64 {
     bits
 }
 
+/// Makes the eBPF compiler read everything from memory again. A verifier knows nothing of what is
+/// read so. It then checks the code that follows once, and not for each path that leads here.
+#[inline(always)]
+pub fn forget_what_was_read() {
+    #[cfg(target_arch = "bpf")]
+    // SAFETY: it changes nothing.
+    unsafe {
+        core::arch::asm!("{0} = 0", out(reg) _, options(nostack));
+    }
+}
+
 /// The bits of a word above its lowest `size` bytes, counted. `size` is 1 to 8.
 #[inline(always)]
 pub const fn spare_bits(size: u64) -> u64 {

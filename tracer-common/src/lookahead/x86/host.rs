@@ -19,11 +19,8 @@ macro_rules! with_routines {
     ($then:ident, $($first:tt)*) => {
         $then! {
             $($first)*;
-            FindBlock, find_block, "Finds a block, and compares it with the thread's code.";
-            DecodeInWindow, decode_in_window, "Decodes an instruction near the end of a page.";
-            Translate, translate, "Translates more of a block.";
-            Decode, decode, "Decodes one instruction of a block.";
-            AppendMicroOps, append_micro_ops, "Translates one instruction.";
+            Translate, translate, "Finds a block, and translates more of it.";
+            Decode, decode, "Decodes one instruction.";
             FindStack, find_stack, "Finds where the thread's stack ends.";
             ListOperand, list_operand, "Lists the accesses to the memory operand.";
             Shift, shift, "Runs a shift or rotation.";
@@ -31,21 +28,18 @@ macro_rules! with_routines {
             Bits, bits, "Runs an instruction that counts, tests or picks bits.";
             String, string, "Runs a string instruction.";
             Rare, rare, "Runs one of the remaining integer instructions.";
-            Vector, vector, "Runs a vector or floating-point instruction.";
-            RefreshVectors, refresh_vectors, "Marks vector registers as unknown at their first use.";
-            LoadVector, load_vector, "Loads a vector operand.";
-            WriteVector, write_vector, "Writes a vector result.";
-            Lane, lane, "Computes one lane of element-wise arithmetic.";
+            Vector, vector, "Runs one of the remaining vector instructions.";
+            LoadVector, load_vector, "Prepares the operands of a vector instruction.";
+            WriteVector, write_vector, "Writes a vector result through a mask, or to memory.";
+            Lanes, lanes, "Computes lanes of element-wise arithmetic.";
             MaskLane, mask_lane, "Applies a write mask to one lane.";
-            Shuffle, shuffle, "Computes one element of a shuffle.";
-            EachElement, each_element, "Computes one element of packed integer arithmetic.";
+            Shuffle, shuffle, "Computes elements of a shuffle.";
+            EachElement, each_element, "Computes elements of packed integer arithmetic.";
             Text, text, "Runs a string comparison of SSE4.2.";
             TextElement, text_element, "Looks for one element of a pattern.";
             Element, element, "Moves one element.";
-            Float, float, "Runs a floating-point instruction.";
-            FloatOperands, float_operands, "Picks the operands of one floating-point element.";
-            FloatResult, float_result, "Delivers a floating-point result.";
-            FloatBound, float_bound, "Computes one bound of a floating-point result.";
+            Float, float, "Computes one element of floating-point arithmetic.";
+            FloatResult, float_result, "Delivers a floating-point result that is no vector.";
         }
     };
 }
@@ -62,23 +56,12 @@ impl Routine {
     #[cfg_attr(target_arch = "bpf", inline(always))]
     pub fn run(self, host: &mut impl Host, machine: &mut Machine, first: u64, second: u64) -> Step {
         // Where a trace ends must not depend on the cache of blocks, or on listing accesses.
-        if !matches!(
-            self,
-            Self::FindBlock
-                | Self::DecodeInWindow
-                | Self::Translate
-                | Self::Decode
-                | Self::AppendMicroOps
-                | Self::ListOperand
-        ) {
+        if !matches!(self, Self::Translate | Self::Decode | Self::ListOperand) {
             machine.core.spend_on_call();
         }
         match self {
-            Self::FindBlock => machine.find_block(host, first),
-            Self::DecodeInWindow => machine.decode_in_window(),
             Self::Translate => machine.translate(host),
-            Self::Decode => machine.decode_in_block(first),
-            Self::AppendMicroOps => machine.append_micro_ops(first),
+            Self::Decode => machine.decode(first),
             Self::FindStack => machine.find_stack(host),
             Self::ListOperand => machine.list_operand(host),
             Self::Shift => machine.execute_shift(),
@@ -87,18 +70,15 @@ impl Routine {
             Self::String => machine.execute_string(host),
             Self::Rare => machine.execute_rare(host),
             Self::Vector => machine.execute_vector(host),
-            Self::RefreshVectors => machine.refresh_vectors(),
             Self::LoadVector => machine.load_vector(host),
             Self::WriteVector => machine.write_vector(host),
-            Self::Lane => machine.compute_lane(first),
+            Self::Lanes => machine.for_parts_left(host, Machine::compute_lane),
             Self::MaskLane => machine.mask_lane(first),
-            Self::Shuffle => machine.shuffle_element(first, second),
+            Self::Shuffle => machine.for_parts_left(host, Machine::shuffle_element),
             Self::Element => machine.execute_element(),
-            Self::Float => machine.execute_float(host),
-            Self::FloatOperands => machine.pick_float_operands(first),
-            Self::FloatBound => machine.compute_bound(first, second),
+            Self::Float => machine.compute_float(),
             Self::FloatResult => machine.deliver_float(first),
-            Self::EachElement => machine.compute_element(second),
+            Self::EachElement => machine.for_parts_left(host, Machine::compute_element),
             Self::Text => machine.compare_text(host),
             Self::TextElement => machine.match_text_element(first, second),
         }

@@ -12,6 +12,7 @@ use super::host::{Host, Routine};
 use super::registers::{Register, Registers, Vector, Vectors};
 use crate::branch::{Branch, BranchKind, MAX_DEPTH};
 use crate::lookahead::core::limits::instruction_budget;
+use crate::lookahead::core::pages::DeniedKeys;
 use crate::lookahead::core::stop::StopReason;
 use crate::lookahead::core::trace::Core;
 pub(super) use crate::lookahead::core::trace::Step;
@@ -30,12 +31,18 @@ pub struct Thread {
     pub fs_base: u64,
     /// It has been seen to unmask floating-point exceptions.
     pub may_trap_on_floats: bool,
+    /// It has asked for a signal whenever it reads the clock.
+    pub traps_on_clock: bool,
+    /// The protection keys that it may have disabled.
+    pub denied_keys: DeniedKeys,
 }
 
 /// A private copy of a thread. It starts out zeroed and serves any number of traces.
 #[derive(Zeroable)]
 #[repr(C)]
 pub struct Machine {
+    /// First, so that the inner loop needs no second pointer for them.
+    pub(super) registers: Registers,
     pub(super) flags: Flags,
     pub(super) instruction: Instruction,
     /// The address of its memory operand.
@@ -44,6 +51,9 @@ pub struct Machine {
     pub(super) stack_end: u64,
     /// The direction flag.
     pub(super) strings_descend: bool,
+    pub(super) traps_on_clock: bool,
+    /// The trace has reached an instruction that replaces the base of `fs`.
+    pub has_met_write_of_fs_base: bool,
     /// One bit for each of `vectors` that still holds what an earlier trace left.
     pub(super) stale_vectors: u64,
     /// The current instruction has a `result` that is yet to be written.
@@ -52,9 +62,10 @@ pub struct Machine {
     pub(super) doubts: Doubts,
     /// How many more elements of wide instructions may be computed one by one.
     pub(super) spare_elements: i64,
+    /// How many lanes or elements of the current instruction are yet to be computed.
+    pub(super) parts_left: u64,
     pub(super) float: FloatWork,
     pub(super) text: TextWork,
-    pub(super) registers: Registers,
     /// A vector result, kept apart until the operands have all been read.
     pub(super) result: Vector,
     pub(super) vectors: Vectors,
@@ -91,7 +102,7 @@ impl Machine {
         while step.is_ok() {
             step = self.step(host, out);
         }
-        self.core.outcome()
+        self.core.finish(host)
     }
 
     /// Begins a trace, for a caller that runs the loop of [`Self::trace`] itself. `depth` is
@@ -119,7 +130,8 @@ impl Machine {
         self.registers[Register::GS_BASE] = Value::UNKNOWN;
         self.flags = Flags::from_rflags(Value::known(thread.flags));
         self.strings_descend = thread.flags & DIRECTION != 0;
-        self.core.start(depth);
+        (self.traps_on_clock, self.has_met_write_of_fs_base) = (thread.traps_on_clock, false);
+        self.core.start(depth, thread.denied_keys);
         self.core.code.next = 0;
     }
 
@@ -137,11 +149,14 @@ impl Machine {
         Ok(())
     }
 
-    /// Whether the trace that has ended might get further with the thread's vector registers.
+    /// Whether the trace that has ended might get further with all that the kernel saves at a
+    /// context switch: the vector registers, the base of `fs` and the protection keys.
     #[inline(always)]
-    pub fn needs_vectors(&self) -> bool {
+    pub fn needs_retrace(&self) -> bool {
         let (_, reason) = self.core.outcome();
-        reason.lacked_a_value() & self.doubts.from_vectors & !self.doubts.from_elsewhere
+        let had_doubts = self.doubts.from_vectors | !self.registers[Register::FS_BASE].is_known();
+        reason.lacked_a_value() & had_doubts & !self.doubts.from_elsewhere
+            | self.core.pages.ended_at_key
     }
 
     #[inline(always)]

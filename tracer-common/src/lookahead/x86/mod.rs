@@ -1,6 +1,6 @@
 //! The interpreter of x86-64.
 
-mod blocks;
+pub mod blocks;
 mod data;
 mod decode;
 mod execute;

@@ -15,7 +15,7 @@ impl Machine {
     ) -> Step {
         let value =
             self.core
-                .load_quickly(host, self.piece_address(index), self.piece_size(index))?;
+                .load_quickly(host, self.piece_address(index).bits, self.piece_size(index))?;
         let (size, layout) = (self.piece_size(index), self.transfer.layout);
         if layout == Layout::General {
             let register = self.first_or_second(index);
@@ -61,7 +61,7 @@ impl Machine {
             }
         };
         self.core
-            .store_quickly(host, self.piece_address(index), size, value)
+            .store_quickly(host, self.piece_address(index).bits, size, value)
     }
 
     #[inline(always)]

@@ -34,6 +34,8 @@ impl Machine {
                 self.general
                     .set(register, 8, Value::known(self.cpu.zeroing));
             }
+            // The clock is among these registers.
+            SystemOp::ReadUnknown if self.traps_on_clock => return self.stop(StopReason::Fault),
             SystemOp::ReadUnknown => self.general.set(register, 8, Value::UNKNOWN),
             SystemOp::WriteThreadPointer => {
                 self.thread_pointer = self.general.get(register);

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use crate::lookahead::arm64::decode::{Addressing, AtomicOp, Op};
-use crate::lookahead::arm64::host::{Host, Routine, TAGGED_BY_MTE};
+use crate::lookahead::arm64::host::{Host, Routine};
 use crate::lookahead::arm64::machine::{Machine, Step};
 use crate::lookahead::arm64::registers::{Register, Vectors};
 use crate::lookahead::core::accesses::AccessKind;
@@ -308,13 +308,8 @@ impl Machine {
         if is_misaligned || transfer.is_through_sp && !self.general.sp().bits.is_multiple_of(16) {
             return self.stop(StopReason::Fault);
         }
-        if transfer.address.bits & TAG != 0 {
-            transfer.address.bits &= !TAG;
-            let address = transfer.address.bits;
-            if self.core.region(host, address)?.has(TAGGED_BY_MTE) {
-                return self.stop(StopReason::Protected);
-            }
-        }
+        // No page whose tags are checked counts as readable, so the tag cannot matter.
+        transfer.address.bits &= !TAG;
         let transfer = &self.transfer;
         if host.lists_accesses() && !transfer.is_through_sp {
             let kind = match self.op {

@@ -1,28 +1,36 @@
 //! What must hold whatever bytes are run. The fuzz target shares this file.
 
 use tracer_common::branch::{Branch, MAX_DEPTH};
-use tracer_common::lookahead::arm64::{Cpu, GUARDED_BY_BTI, Host, Machine, TAGGED_BY_MTE, Thread};
-use tracer_common::lookahead::{MemoryHost, Region, StopReason, instruction_budget};
+use tracer_common::lookahead::arm64::{Cpu, Host, Machine, Thread};
+use tracer_common::lookahead::{MemoryHost, Page, Region, StopReason, instruction_budget};
 
 /// A memory that repeats these bytes without end.
 struct Repeated<'a> {
     bytes: &'a [u8],
-    reads: u32,
+    /// The walks of page tables and of mappings, which are the slowest work of a trace.
+    walks: u32,
 }
 
 impl Host for Repeated<'_> {}
 
 impl MemoryHost for Repeated<'_> {
-    /// Each megabyte is a mapping. Its number decides whether it is shared, guarded or tagged.
+    /// Each megabyte is a mapping, and its number decides which rights its pages have. Some of them
+    /// share frames.
+    fn find_page(&mut self, _: u64, address: u64, page: &mut Page) -> bool {
+        self.walks += 1;
+        let optional = Page::WRITABLE | Page::GUARDED_BY_BTI;
+        let flags = Page::READABLE | Page::EXECUTABLE | !(address >> 20) & optional;
+        *page = Page::in_place(address % (1 << 22), flags);
+        true
+    }
+
     fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
+        self.walks += 1;
         let number = address >> 20;
-        let optional = Region::SHARED | GUARDED_BY_BTI | TAGGED_BY_MTE;
         *region = Region {
             start: number << 20,
             end: (number << 20).saturating_add(1 << 20),
-            flags: Region::READABLE | Region::WRITABLE | Region::EXECUTABLE | number & optional,
-            file: number % 3,
-            file_offset: 0,
+            flags: Region::READABLE | Region::WRITABLE | number & Region::SHARED,
         };
         true
     }
@@ -33,7 +41,6 @@ impl MemoryHost for Repeated<'_> {
 
     fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
         assert!(address.is_multiple_of(8) && address % 4096 + size_of_val(words) as u64 <= 4096);
-        self.reads += 1;
         for (offset, byte) in bytemuck::cast_slice_mut(words).iter_mut().enumerate() {
             *byte = self.bytes[(address as usize + offset) % self.bytes.len()];
         }
@@ -48,7 +55,7 @@ pub fn check(bytes: &[u8]) {
     if bytes.is_empty() {
         return;
     }
-    let mut memory = Repeated { bytes, reads: 0 };
+    let mut memory = Repeated { bytes, walks: 0 };
     let mut registers = [0; 34];
     memory.read(64, &mut registers);
     registers[31] &= !15;
@@ -59,6 +66,7 @@ pub fn check(bytes: &[u8]) {
         may_have_old_thread_pointer: registers[1] % 2 == 1,
         saved_float_control: 0,
         vector_length: registers[4] % 4 * 16,
+        traps_on_clock: false,
         cpu: Cpu {
             signature_mask: (registers[2] % 2) * (0x7f << 48),
             zeroing: registers[3] % 32,
@@ -67,10 +75,10 @@ pub fn check(bytes: &[u8]) {
     let mut machine: Machine = bytemuck::Zeroable::zeroed();
     let [first, second] = [(); 2].map(|()| {
         let mut branches = [Branch::default(); MAX_DEPTH];
-        memory.reads = 0;
+        memory.walks = 0;
         let (count, reason) = machine.trace(&mut memory, &thread, DEPTH, &mut branches);
         assert!(count <= DEPTH && (count == DEPTH) == (reason == StopReason::Depth));
-        assert!(memory.reads <= instruction_budget(DEPTH));
+        assert!(memory.walks <= instruction_budget(DEPTH) / 2);
         (branches, reason, machine.core.accesses().to_vec())
     });
     assert_eq!(first, second);

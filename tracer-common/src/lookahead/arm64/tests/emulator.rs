@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use tempfile::TempDir;
 
 use crate::lookahead::arm64::{Cpu, Host};
-use crate::lookahead::{MemoryHost, Region};
+use crate::lookahead::{MemoryHost, Page, Region};
 
 const COMPILER: &str = "aarch64-linux-gnu-gcc";
 /// The bytes in an SVE vector.
@@ -50,6 +50,16 @@ impl MemoryHost for State {
         let data = self.data.get((address.wrapping_sub(DATA) / 8) as usize..);
         let data = data.and_then(|rest| rest.get(..words.len()));
         data.map(|data| words.copy_from_slice(data)).is_some()
+    }
+
+    fn find_page(&mut self, _: u64, address: u64, page: &mut Page) -> bool {
+        let right = if address >= CODE {
+            Page::EXECUTABLE
+        } else {
+            Page::WRITABLE
+        };
+        *page = Page::in_place(address, Page::READABLE | right);
+        self.find_region(address, &mut Region::default())
     }
 
     fn find_region(&mut self, address: u64, region: &mut Region) -> bool {

@@ -312,6 +312,7 @@ fn interpret(machine: &mut Machine, cpu: Cpu, (state, seed): &Case) -> Result<()
         may_have_old_thread_pointer: false,
         saved_float_control: 0,
         vector_length: VECTOR_LENGTH,
+        traps_on_clock: false,
         cpu,
     };
     machine.start(&thread, 2);

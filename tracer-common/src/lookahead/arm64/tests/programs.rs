@@ -102,6 +102,7 @@ fn compare(name: &str, folder: &Path, wanted: usize, depth: u32) {
             saved_float_control: 0,
             // SAFETY: the request takes no pointer. A child starts with the same length.
             vector_length: unsafe { libc::prctl(PR_SVE_GET_VL) }.max(0) as u64 & 0xffff,
+            traps_on_clock: false,
             cpu: Cpu::current().unwrap(),
         };
         let (count, reason) = machine.trace(&mut tracee, &thread, depth, &mut predicted);

@@ -6,8 +6,8 @@ use std::process::Command;
 use crate::branch::{Branch, MAX_DEPTH};
 use crate::lookahead::StopReason::{self, *};
 use crate::lookahead::arm64::decode::all_forms;
-use crate::lookahead::arm64::{Cpu, GUARDED_BY_BTI, Host, TAGGED_BY_MTE, Thread};
-use crate::lookahead::{AccessKind, MemoryHost, Region};
+use crate::lookahead::arm64::{Cpu, Host, Thread};
+use crate::lookahead::{AccessKind, MemoryHost, Page, Region};
 
 const TOOLS: [&str; 2] = ["aarch64-linux-gnu-as", "aarch64-linux-gnu-objcopy"];
 const PAGE: u64 = 4096;
@@ -23,6 +23,7 @@ struct Process {
     data_flags: u64,
     status: u64,
     may_have_old_thread_pointer: bool,
+    traps_on_clock: bool,
     saved_float_control: u64,
     signature_mask: u64,
 }
@@ -39,15 +40,21 @@ impl MemoryHost for Process {
         found.map(|found| words.copy_from_slice(found)).is_some()
     }
 
+    fn find_page(&mut self, _: u64, address: u64, page: &mut Page) -> bool {
+        let flags = match address / PAGE * PAGE {
+            CODE => self.code_flags | Page::READABLE | Page::EXECUTABLE,
+            DATA => self.data_flags,
+            STACK => Page::READABLE | Page::WRITABLE,
+            _ => return false,
+        };
+        *page = Page::in_place(address, flags);
+        true
+    }
+
     fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
         region.start = address / PAGE * PAGE;
         region.end = region.start.saturating_add(PAGE);
-        region.flags = match region.start {
-            CODE => self.code_flags | Region::EXECUTABLE,
-            DATA => self.data_flags | Region::WRITABLE,
-            STACK => Region::WRITABLE | Region::GROWS_DOWN,
-            _ => return false,
-        };
+        region.flags = Region::GROWS_DOWN * u64::from(region.start == STACK);
         true
     }
 
@@ -76,9 +83,10 @@ impl Process {
         Self {
             words,
             code_flags: 0,
-            data_flags: 0,
+            data_flags: Page::READABLE | Page::WRITABLE,
             status: 0,
             may_have_old_thread_pointer: false,
+            traps_on_clock: false,
             saved_float_control: 0,
             signature_mask: 0x7f << 48,
         }
@@ -95,6 +103,7 @@ impl Process {
             may_have_old_thread_pointer: self.may_have_old_thread_pointer,
             saved_float_control: self.saved_float_control,
             vector_length: 16,
+            traps_on_clock: self.traps_on_clock,
             cpu: Cpu {
                 signature_mask: self.signature_mask,
                 zeroing: 4,
@@ -168,7 +177,7 @@ fn a_trace_ends_before_a_signal() {
         &[("fcmp d0, d1", FloatTrap)],
     );
     let patches_itself = ("adr x1, 1f; str wzr, [x1]; 1: nop", StoreIntoCode);
-    check(|it| it.code_flags = Region::WRITABLE, &[patches_itself]);
+    check(|it| it.code_flags = Page::WRITABLE, &[patches_itself]);
 }
 
 #[test]
@@ -205,9 +214,10 @@ fn an_indirect_branch_into_a_guarded_page_needs_its_landing_pad() {
         ("adr x1, 1f; blr x1; 1: bti j", Fault),
         ("adr x1, 1f; br x1; 1: bti c", Fault),
     ];
-    check(|it| it.code_flags = GUARDED_BY_BTI, &cases);
+    check(|it| it.code_flags = Page::GUARDED_BY_BTI, &cases);
     check(|_| {}, &cases.map(|(source, _)| (source, Syscall)));
-    let just_called = |it: &mut Process| (it.code_flags, it.status) = (GUARDED_BY_BTI, 2 << 10);
+    let just_called =
+        |it: &mut Process| (it.code_flags, it.status) = (Page::GUARDED_BY_BTI, 2 << 10);
     check(just_called, &[("bti c", Syscall), ("bti j", Fault)]);
 }
 
@@ -215,7 +225,22 @@ fn an_indirect_branch_into_a_guarded_page_needs_its_landing_pad() {
 fn a_tag_is_ignored_unless_the_memory_checks_it() {
     let source = "movk x0, 0x500, lsl 48; ldr x1, [x0]";
     check(|_| {}, &[(source, Syscall)]);
-    check(|it| it.data_flags = TAGGED_BY_MTE, &[(source, Protected)]);
+    // A page whose tags are checked does not count as readable.
+    let cases = [
+        (source, Protected),
+        ("ldr x1, [x0]", Protected),
+        ("str x1, [x0]", Protected),
+    ];
+    check(|it| it.data_flags = Page::WRITABLE, &cases);
+}
+
+#[test]
+fn a_trace_ends_at_a_read_of_the_clock_that_traps() {
+    check(|_| {}, &[("mrs x1, cntvct_el0", Syscall)]);
+    check(
+        |it| it.traps_on_clock = true,
+        &[("mrs x1, cntvct_el0", Fault)],
+    );
 }
 
 #[test]

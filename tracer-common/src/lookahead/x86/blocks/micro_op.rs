@@ -2,13 +2,18 @@
 
 use bytemuck::Zeroable;
 
+use crate::lookahead::core::value::opaque;
+use crate::lookahead::x86::flags::carries;
 use crate::lookahead::x86::registers::Register;
 
 /// What a micro-operation does. Its operands are the register `a`, and `b`, which stands for
-/// `base + constant`. A load or a store is at `b + (index << detail)`.
+/// `base + constant + (index << detail)`. Only an address has an index, so the others can use the
+/// detail for something else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]
 #[repr(u8)]
 pub enum Kind {
+    /// The thread goes on in the block at [`Register::IP`].
+    Enter,
     /// The code from here on has not run yet.
     Untranslated,
     /// The block has no more room, and the next one starts at `b`.
@@ -17,24 +22,18 @@ pub enum Kind {
     Interpret,
     /// Copies `b`.
     Copy,
-    LoadAddress,
+    /// Loads from `b`, and puts the address of the next word into `a`, as `pop` needs.
     Load,
-    /// Stores `a`.
+    /// Stores `a` at `b`, and puts that address into the destination, as `push` needs.
     Store,
-    /// Pushes `b`.
-    Push,
-    Pop,
+    /// Computes and sets the flags. The detail is an [`Arithmetic`].
+    Arithmetic,
     /// Puts `b` into the low bytes of the destination, and keeps the others.
     Merge,
     /// The detail is the size of `b`.
     SignExtend,
-    Add,
-    Subtract,
     /// `inc` and `dec`.
     AddKeepingCarry,
-    And,
-    Or,
-    Xor,
     Multiply,
     /// For this and the next four, the detail is 1 if the flags stay as they are.
     ShiftLeft,
@@ -51,6 +50,34 @@ pub enum Kind {
     /// Its size is the instruction's length.
     Call,
     Return,
+}
+
+/// The commonest operations. Each is a set of bits that choose terms, so that all of them run
+/// without a branch that the CPU could mispredict.
+#[derive(Clone, Copy)]
+pub struct Arithmetic(pub u8);
+
+impl Arithmetic {
+    pub const ADD: Self = Self(1);
+    const NEGATES: Self = Self(2);
+    pub const SUBTRACT: Self = Self(Self::ADD.0 | Self::NEGATES.0);
+    pub const AND: Self = Self(4);
+    pub const XOR: Self = Self(8);
+    pub const OR: Self = Self(Self::AND.0 | Self::XOR.0);
+
+    /// The result, and the carry or borrow out of each bit.
+    #[inline(always)]
+    pub fn apply(self, a: u64, b: u64) -> (u64, u64) {
+        let ones_if = |term: Self| opaque(u64::from(self.0 / term.0 % 2)).wrapping_neg();
+        let (adds, negates) = (ones_if(Self::ADD), ones_if(Self::NEGATES));
+        // A difference is the complement of `!a + b`.
+        let sum = (a ^ negates).wrapping_add(b);
+        let logical = a & b & ones_if(Self::AND) | (a ^ b) & ones_if(Self::XOR);
+        (
+            (sum ^ negates) & adds | logical,
+            carries(a ^ negates, b, sum) & adds,
+        )
+    }
 }
 
 /// Where a micro-operation's instruction is in its block's window.
@@ -102,16 +129,16 @@ pub struct MicroOp {
 }
 
 impl MicroOp {
-    /// The number of the block that a branch last led to, which is only a guess. A branch has no use
-    /// for `a` and `index`, so those hold it.
+    /// The number of the block that a direct branch last led to, which is only a guess. A branch has
+    /// no use for `destination` and `a`, so those hold it.
     #[inline(always)]
     pub fn link(&self) -> u64 {
-        u16::from_le_bytes([self.a.0, self.index.0]).into()
+        u16::from_le_bytes([self.destination.0, self.a.0]).into()
     }
 
     #[inline(always)]
     pub fn set_link(&mut self, block: u64) {
-        [self.a.0, self.index.0] = (block as u16).to_le_bytes();
+        [self.destination.0, self.a.0] = (block as u16).to_le_bytes();
     }
 
     /// One with no operands.

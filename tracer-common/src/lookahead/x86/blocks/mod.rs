@@ -9,57 +9,28 @@ mod micro_op;
 mod run;
 mod translate;
 
-use self::cache::BLOCK_LENGTH;
 pub use self::cache::Cache;
-use self::run::Pause;
+pub use self::run::Pause;
 use super::host::{Host, Routine};
 use super::machine::{Machine, Step};
 use super::registers::Register;
 use crate::branch::{Branch, MAX_DEPTH};
 
 impl Machine {
-    /// Runs a few micro-operations, and then at most one instruction in the full interpreter.
+    /// Runs micro-operations, and then does what they paused for.
     pub fn step(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
-        if self.run_quickly(host, out)? {
-            self.interpret_next(host, out)?;
-        }
-        Ok(())
-    }
-
-    /// The first half of [`Self::step`]. It says whether [`Self::interpret_next`] has to follow.
-    #[inline(always)]
-    pub fn run_quickly(
-        &mut self,
-        host: &mut impl Host,
-        out: &mut [Branch; MAX_DEPTH],
-    ) -> Step<bool> {
-        if self.core.code.end == 0 {
-            self.enter_block(host)?;
-        }
         match self.run_micro_ops(host, out)? {
-            Pause::Nothing => Ok(false),
-            Pause::Translate => host.call(Routine::Translate, self, 0, 0).map(|()| false),
-            Pause::Interpret => Ok(true),
+            Pause::Nothing => Ok(()),
+            Pause::Translate => host.call(Routine::Translate, self, 0, 0),
+            Pause::Interpret => self.interpret_next(host, out),
         }
-    }
-
-    /// Goes on at [`Register::IP`], to which no micro-operation has a link.
-    #[inline(always)]
-    fn enter_block(&mut self, host: &mut impl Host) -> Step {
-        if host.lists_accesses() {
-            self.core.accesses.complete();
-        }
-        let index = self.core.code.next;
-        self.core.spend_on_micro_ops(index % BLOCK_LENGTH);
-        self.core
-            .begin_instruction(self.registers[Register::IP].bits)?;
-        host.call(Routine::FindBlock, self, index - index % BLOCK_LENGTH, 0)
     }
 
     /// Runs the whole instruction that the next micro-operation belongs to.
     #[inline(always)]
     pub fn interpret_next(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
         self.core.accesses.take_back_latest();
+        self.core.work.interpretations += 1;
         self.core
             .begin_instruction(self.blocks.address_of(self.core.code.next))?;
         self.fetch(host)?;
@@ -77,6 +48,13 @@ impl Machine {
 
 #[cfg(all(test, target_arch = "x86_64"))]
 impl Machine {
+    fn enter_block(&mut self, host: &mut impl Host) -> Step {
+        self.core.accesses.complete();
+        self.core
+            .begin_instruction(self.registers[Register::IP].bits)?;
+        self.find_block(host)
+    }
+
     /// Runs one instruction in the full interpreter.
     pub(super) fn interpret_one(
         &mut self,
@@ -84,7 +62,7 @@ impl Machine {
         out: &mut [Branch; MAX_DEPTH],
     ) -> Step {
         self.enter_block(host)?;
-        self.decode_in_block(self.core.ip % 8)?;
+        self.decode_in_block(self.core.ip % 8);
         self.interpret(host, out)
     }
 
@@ -92,8 +70,8 @@ impl Machine {
     pub(super) fn run_one(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
         self.enter_block(host)?;
         self.blocks.start_over(self.core.code.next, self.core.ip);
-        self.decode_in_block(self.core.ip % 8)?;
-        self.append_micro_ops(self.core.ip % 8)?;
+        self.decode_in_block(self.core.ip % 8);
+        self.append_micro_ops(self.core.ip % 8);
         let decoded = self.instruction;
         // With no budget left, a branch ends the run before it looks at its target.
         let budget = core::mem::replace(&mut self.core.budget, bytemuck::Zeroable::zeroed());

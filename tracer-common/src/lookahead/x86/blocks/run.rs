@@ -1,27 +1,29 @@
 //! Runs micro-operations. This is the inner loop of look-ahead.
 
-use super::cache::Cache;
-use super::micro_op::{Kind, MicroOp};
+use super::cache::{BLOCK_LENGTH, Cache, ENTRANCE};
+use super::micro_op::{Arithmetic, Kind, MicroOp, Position};
 use crate::branch::{Branch, BranchKind, MAX_DEPTH, RuntimeAddr};
 use crate::lookahead::core::accesses::{AccessKind, PackedAccess};
 use crate::lookahead::core::trace::{Core, Stopped};
-use crate::lookahead::core::value::{Value, low_bytes, opaque, sign_extend};
+use crate::lookahead::core::value::{Value, forget_what_was_read, low_bytes, opaque, sign_extend};
 use crate::lookahead::x86::data::is_on_stack;
 use crate::lookahead::x86::decode::op::ShiftOp;
 use crate::lookahead::x86::execute::product::multiply_and_truncate;
 use crate::lookahead::x86::execute::shift::{Shift, count_mask};
-use crate::lookahead::x86::flags::{Flag, Flags, borrows, carries};
+use crate::lookahead::x86::flags::{Flag, Flags};
 use crate::lookahead::x86::host::Host;
 use crate::lookahead::x86::machine::{Machine, Step};
 use crate::lookahead::x86::registers::{Register, Registers};
 
-/// How many micro-operations one call runs at most. The verifier checks each round separately.
-const ROUNDS: u64 = 16;
+/// How many micro-operations one call runs, on a host that limits its loops.
+const ROUNDS: u64 = 10;
 
 /// What has to happen before more micro-operations can run.
 #[derive(Clone, Copy)]
 pub enum Pause {
+    /// Only the host's limit on loops ended the run.
     Nothing,
+    /// The next block or micro-operation is not in the cache.
     Translate,
     /// The next micro-operation's instruction needs the full interpreter.
     Interpret,
@@ -31,8 +33,10 @@ pub enum Pause {
 /// eBPF's few registers from the loop.
 #[derive(Clone, Copy)]
 enum End {
-    /// The thread goes on in the block at [`Register::IP`].
+    /// The thread goes on in the block at [`Register::IP`], to which it may have a link.
     Left,
+    /// Likewise, but that address can be another each time.
+    LeftIndirectly,
     /// Its instruction is done, but may have changed the code behind it.
     Recheck,
     /// It has had no effect, and its instruction needs the full interpreter.
@@ -42,10 +46,10 @@ enum End {
 }
 
 impl End {
-    /// Keeps the compiler from preparing this value on the path that does not need it.
+    /// Keeps the path to this value out of the way of the usual one.
     #[inline(always)]
     fn rarely(self) -> Self {
-        opaque(0);
+        core::hint::cold_path();
         self
     }
 }
@@ -71,13 +75,19 @@ struct Runner<'a> {
 impl Machine {
     /// Runs micro-operations from `code.next` on, and leaves that at the first one that has not run.
     #[inline(always)]
-    pub(super) fn run_micro_ops(
+    pub fn run_micro_ops(
         &mut self,
         host: &mut impl Host,
         out: &mut [Branch; MAX_DEPTH],
     ) -> Step<Pause> {
         let (mut index, lists_accesses) = (self.core.code.next, host.lists_accesses());
-        for _ in 0..ROUNDS {
+        if self.core.code.end == 0 {
+            self.core.spend_on_micro_ops(index % BLOCK_LENGTH);
+            index = ENTRANCE;
+            *self.blocks.micro_op_mut(index) = MicroOp::bare(Kind::Enter, Position::first(0));
+        }
+        let mut rounds = ROUNDS;
+        loop {
             let op = self.blocks.micro_op(index);
             if lists_accesses && op.position.is_first() {
                 self.core.accesses.complete();
@@ -93,11 +103,16 @@ impl Machine {
             };
             match runner.run(host, op, out) {
                 Ok(()) => index += 1,
-                Err(End::Left) => {
-                    if host.lists_accesses() {
+                Err(end @ (End::Left | End::LeftIndirectly)) => {
+                    if lists_accesses {
                         self.core.accesses.complete();
                     }
-                    index = self.follow_link(host, index)?;
+                    self.follow(host, index, matches!(end, End::Left))?;
+                    forget_what_was_read();
+                    if self.core.code.end == 0 {
+                        return Ok(Pause::Translate);
+                    }
+                    index = self.core.code.next;
                 }
                 Err(End::Recheck) => {
                     self.core.code.next = index + 1;
@@ -114,9 +129,11 @@ impl Machine {
                 }
                 Err(End::Stopped) => return Err(Stopped),
             }
+            if !host.may_repeat(&mut rounds) {
+                self.core.code.next = index;
+                return Ok(Pause::Nothing);
+            }
         }
-        self.core.code.next = index;
-        Ok(Pause::Nothing)
     }
 }
 
@@ -135,71 +152,50 @@ impl Runner<'_> {
             kind = opaque(kind);
             kind == wanted as u64
         };
-        let (size, b) = (
-            op.size.into(),
-            self.known(op.base)?.wrapping_add(op.constant),
-        );
+        let (size, b) = (op.size.into(), self.operand(op)?);
         let result = if is(Kind::Load) {
-            let address = self.indexed(op, b)?;
-            let value = self.core.load_quickly(host, Value::known(address), size)?;
-            self.list(op, address, AccessKind::Load);
+            let value = self.core.load_quickly(host, b, size)?;
+            self.list(op, b, AccessKind::Load);
+            *self.registers.plain(op.a) = Value::known(b.wrapping_add(8));
             *self.registers.plain(op.destination) = value;
             return Ok(());
+        } else if is(Kind::Arithmetic) {
+            let (result, carries) = Arithmetic(op.detail).apply(self.known(op.a)?, b);
+            *self.flags = Flags::of_sum(result, carries, size);
+            result
         } else if is(Kind::Copy) {
             b
         } else if is(Kind::JumpIf) {
-            return match self
-                .flags
-                .satisfy(op.detail)
-                .ok_or_else(|| End::Interpret.rarely())?
-            {
-                true => self.branch(BranchKind::Cond, op, b, out),
-                false => Ok(()),
-            };
-        } else if is(Kind::Subtract) {
-            let a = self.known(op.a)?;
-            let difference = a.wrapping_sub(b);
-            *self.flags = Flags::of_sum(difference, borrows(a, b, difference), size);
-            difference
+            if self.condition(op)? == 0 {
+                return Ok(());
+            }
+            self.branch(BranchKind::Cond, op, b, out)?;
+            return Err(End::Left);
         } else if is(Kind::Store) {
-            let (address, value) = (self.indexed(op, b)?, *self.registers.plain(op.a));
-            self.core
-                .store_quickly(host, Value::known(address), size, value)?;
-            self.list(op, address, AccessKind::Store);
-            return self.after_store();
-        } else if is(Kind::And) {
-            self.logical(op, |a| a & b)?
-        } else if is(Kind::Add) {
-            self.add(op, b)?
-        } else if is(Kind::Push) {
-            self.push(host, b)?;
-            return self.after_store();
-        } else if is(Kind::Pop) {
-            self.pop(host)?
-        } else if is(Kind::LoadAddress) {
-            self.indexed(op, b)?
+            let value = *self.registers.plain(op.a);
+            self.core.store_quickly(host, b, size, value)?;
+            self.list(op, b, AccessKind::Store);
+            *self.registers.plain(op.destination) = Value::known(b);
+            return match self.core.code.end {
+                0 => Err(End::Recheck.rarely()),
+                _ => Ok(()),
+            };
         } else if is(Kind::Jump) {
-            return match op.detail {
-                0 => self.branch(BranchKind::Jump, op, b, out),
-                _ => self.branch(BranchKind::IndJump, op, b, out),
-            };
+            return self.jump([BranchKind::Jump, BranchKind::IndJump], op, b, out);
         } else if is(Kind::Call) {
-            self.push(
-                host,
-                self.blocks
-                    .head(self.index)
-                    .address_of(op.position)
-                    .wrapping_add(size),
-            )?;
-            return match op.detail {
-                0 => self.branch(BranchKind::Call, op, b, out),
-                _ => self.branch(BranchKind::IndCall, op, b, out),
-            };
+            let top = self.known(Register::SP)?.wrapping_sub(8);
+            let next = self.address_of(op).wrapping_add(size);
+            self.core.store_quickly(host, top, 8, Value::known(next))?;
+            self.registers[Register::SP].bits = top;
+            return self.jump([BranchKind::Call, BranchKind::IndCall], op, b, out);
         } else if is(Kind::Return) {
-            let target = self.pop(host)?;
-            return self.branch(BranchKind::Ret, op, target, out);
-        } else if is(Kind::Xor) {
-            self.logical(op, |a| a ^ b)?
+            let target = self.core.load_quickly(host, b, 8)?;
+            if !target.is_known() {
+                return Err(End::Interpret);
+            }
+            self.registers[Register::SP].bits = b.wrapping_add(8);
+            self.branch(BranchKind::Ret, op, target.bits, out)?;
+            return Err(End::LeftIndirectly);
         } else if is(Kind::Interpret) {
             return Err(End::Interpret);
         } else if is(Kind::Continue) {
@@ -207,22 +203,22 @@ impl Runner<'_> {
             return Err(End::Left);
         } else if is(Kind::Untranslated) {
             return Err(End::Untranslated);
+        } else if is(Kind::Enter) {
+            return Err(End::LeftIndirectly);
         } else if is(Kind::SignExtend) {
             sign_extend(b, op.detail.into())
         } else if is(Kind::ShiftLeft) {
             self.shift(ShiftOp::Left, op, b)?
         } else if is(Kind::ShiftRight) {
             self.shift(ShiftOp::Right, op, b)?
-        } else if is(Kind::Or) {
-            self.logical(op, |a| a | b)?
         } else if is(Kind::Merge) {
             let register = self.registers.plain(op.destination);
             *register = register.merge(low_bytes(size), Value::known(b));
             return Ok(());
         } else if is(Kind::AddKeepingCarry) {
-            let carry = self.flags.get(Flag::Carry);
-            let sum = self.add(op, b)?;
-            *self.flags = self.flags.with(Flag::Carry, carry);
+            let (sum, carries) = Arithmetic::ADD.apply(self.known(op.a)?, b);
+            let flags = Flags::of_sum(sum, carries, size);
+            *self.flags = flags.with(Flag::Carry, self.flags.get(Flag::Carry));
             sum
         } else if is(Kind::MoveIf) {
             let a = self.known(op.a)?;
@@ -245,17 +241,38 @@ impl Runner<'_> {
     }
 
     #[inline(always)]
+    fn address_of(&self, op: &MicroOp) -> u64 {
+        self.blocks.head(self.index).address_of(op.position)
+    }
+
+    /// Takes a branch of the first of these kinds, or of the second if it is indirect.
+    #[inline(always)]
+    fn jump(
+        &mut self,
+        [direct, indirect]: [BranchKind; 2],
+        op: &MicroOp,
+        target: u64,
+        out: &mut [Branch; MAX_DEPTH],
+    ) -> Result<(), End> {
+        let (kind, end) = match op.detail {
+            0 => (direct, End::Left),
+            _ => (indirect, End::LeftIndirectly),
+        };
+        self.branch(kind, op, target, out)?;
+        Err(end)
+    }
+
+    #[inline(always)]
     fn branch(
         &mut self,
         kind: BranchKind,
         op: &MicroOp,
         target: u64,
         out: &mut [Branch; MAX_DEPTH],
-    ) -> Result<(), End> {
-        self.core.ip = self.blocks.head(self.index).address_of(op.position);
+    ) -> Step {
+        self.core.ip = self.address_of(op);
         self.registers[Register::IP].bits = target;
-        self.core.branch(kind, Value::known(target), out)?;
-        Err(End::Left)
+        self.core.branch(kind, Value::known(target), out)
     }
 
     #[inline(always)]
@@ -267,10 +284,18 @@ impl Runner<'_> {
             .ok_or_else(|| End::Interpret.rarely())
     }
 
-    /// Completes an address.
+    /// The operand `b`.
     #[inline(always)]
-    fn indexed(&mut self, op: &MicroOp, start: u64) -> Result<u64, End> {
-        Ok(start.wrapping_add(self.known(op.index)?.wrapping_shl(op.detail.into())))
+    fn operand(&mut self, op: &MicroOp) -> Result<u64, End> {
+        let (base, index) = (
+            *self.registers.plain(op.base),
+            *self.registers.plain(op.index),
+        );
+        if base.unknown | index.unknown != 0 {
+            return Err(End::Interpret.rarely());
+        }
+        let scaled = index.bits.wrapping_shl(op.detail.into());
+        Ok(base.bits.wrapping_add(op.constant).wrapping_add(scaled))
     }
 
     /// One if the condition holds, and else zero.
@@ -281,21 +306,6 @@ impl Runner<'_> {
             .satisfy(op.detail)
             .ok_or_else(|| End::Interpret.rarely())?;
         Ok(opaque(holds.into()))
-    }
-
-    #[inline(always)]
-    fn logical(&mut self, op: &MicroOp, compute: impl Fn(u64) -> u64) -> Result<u64, End> {
-        let result = compute(self.known(op.a)?);
-        *self.flags = Flags::of_result(Value::known(result), op.size.into());
-        Ok(result)
-    }
-
-    #[inline(always)]
-    fn add(&mut self, op: &MicroOp, b: u64) -> Result<u64, End> {
-        let a = self.known(op.a)?;
-        let sum = a.wrapping_add(b);
-        *self.flags = Flags::of_sum(sum, carries(a, b, sum), op.size.into());
-        Ok(sum)
     }
 
     #[inline(always)]
@@ -319,40 +329,12 @@ impl Runner<'_> {
     }
 
     #[inline(always)]
-    fn push(&mut self, host: &mut impl Host, value: u64) -> Result<(), End> {
-        let top = self.known(Register::SP)?.wrapping_sub(8);
-        self.registers[Register::SP].bits = top;
-        Ok(self
-            .core
-            .store_quickly(host, Value::known(top), 8, Value::known(value))?)
-    }
-
-    #[inline(always)]
-    fn pop(&mut self, host: &mut impl Host) -> Result<u64, End> {
-        let top = self.known(Register::SP)?;
-        let value = self.core.load_quickly(host, Value::known(top), 8)?;
-        if !value.is_known() {
-            return Err(End::Interpret);
-        }
-        self.registers[Register::SP].bits = top.wrapping_add(8);
-        Ok(value.bits)
-    }
-
-    #[inline(always)]
-    fn after_store(&self) -> Result<(), End> {
-        match self.core.code.end {
-            0 => Err(End::Recheck.rarely()),
-            _ => Ok(()),
-        }
-    }
-
-    #[inline(always)]
     fn list(&mut self, op: &MicroOp, address: u64, kind: AccessKind) {
         if self.lists_accesses
             && op.base != Register::SP
             && !is_on_stack(address, self.registers, *self.stack_end)
         {
-            let ip = RuntimeAddr(self.blocks.head(self.index).address_of(op.position));
+            let ip = RuntimeAddr(self.address_of(op));
             let access = PackedAccess::new(ip, RuntimeAddr(address), op.size.into(), kind);
             self.core.accesses.push(access);
         }

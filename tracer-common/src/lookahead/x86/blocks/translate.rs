@@ -1,25 +1,40 @@
 //! Turns instructions into micro-operations.
 
-use super::cache::BLOCK_LENGTH;
-use super::micro_op::{Kind, MicroOp, Position};
+use super::cache::{BLOCK_LENGTH, ENTRANCE};
+use super::micro_op::{Arithmetic, Kind, MicroOp, Position};
+use crate::lookahead::core::value::forget_what_was_read;
 use crate::lookahead::x86::decode::op::{Op, ProductOp, RareOp, ShiftOp};
 use crate::lookahead::x86::decode::{Access, Encoding, Instruction};
-use crate::lookahead::x86::host::{Host, Routine};
+use crate::lookahead::x86::host::Host;
 use crate::lookahead::x86::machine::{Machine, Step};
 use crate::lookahead::x86::registers::Register;
 
 /// An instruction is at most a load, an operation, and a store or a merge.
 const MOST_PARTS: u64 = 3;
 
+/// How many instructions one call translates, on a host that limits its loops.
+const ROUNDS: u64 = 1;
+
 impl Machine {
-    /// Translates on from the next micro-operation, which is [`Kind::Untranslated`]. It ends after
-    /// a branch, since the code behind that may never run.
+    /// Enters the block at the core's `ip` if there is no current one. Then translates on from the
+    /// next micro-operation, if that is [`Kind::Untranslated`]. It ends after a branch, since the code
+    /// behind that may never run.
     #[inline(always)]
     pub(in crate::lookahead::x86) fn translate(&mut self, host: &mut impl Host) -> Step {
+        if self.core.code.end == 0 {
+            self.find_block(host)?;
+        }
+        forget_what_was_read();
         self.blocks.free = self.core.code.next;
-        for _ in 0..BLOCK_LENGTH {
+        if self.free_micro_op().kind != Kind::Untranslated {
+            return Ok(());
+        }
+        let mut rounds = ROUNDS;
+        loop {
             let offset = self.free_micro_op().position.offset();
-            host.call(Routine::Decode, self, offset, 0)?;
+            self.decode_in_block(offset);
+            forget_what_was_read();
+            let offset = self.free_micro_op().position.offset();
             // An opcode may look unknown only because the window ends behind it.
             let (head, used) = (
                 self.blocks.head(self.blocks.free),
@@ -32,14 +47,16 @@ impl Machine {
                 let address = self.blocks.address_of(self.blocks.free);
                 let last = self.free_micro_op();
                 (last.kind, last.constant) = (Kind::Continue, address);
-                break;
+                last.set_link(ENTRANCE);
+                return Ok(());
             }
-            host.call(Routine::AppendMicroOps, self, offset, 0)?;
-            if may_branch(self.instruction.op) {
-                break;
+            forget_what_was_read();
+            self.append_micro_ops(offset);
+            forget_what_was_read();
+            if may_branch(self.instruction.op) || !host.may_repeat(&mut rounds) {
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     #[inline(always)]
@@ -61,7 +78,8 @@ impl Machine {
 
     /// Appends the parts of `self.instruction`, which is at `offset` in the block's window.
     #[inline(always)]
-    pub(in crate::lookahead::x86) fn append_micro_ops(&mut self, offset: u64) -> Step {
+    pub(super) fn append_micro_ops(&mut self, offset: u64) {
+        self.core.work.translations += 1;
         let end = Position::first(offset + u64::from(self.instruction.length));
         let is_short_nop = matches!(self.instruction.op, Op::Rare(RareOp::ExchangeUnlessSame))
             && self.instruction.a == self.instruction.b;
@@ -75,7 +93,6 @@ impl Machine {
             kind => self.append_parts(kind, self.blocks.head(self.blocks.free).address_of(end)),
         }
         *self.free_micro_op() = MicroOp::bare(Kind::Untranslated, end);
-        Ok(())
     }
 
     /// `next` is the address of the next instruction.
@@ -91,11 +108,15 @@ impl Machine {
         } = self.instruction;
         let is_narrow = size < 4 && destination.is_general();
         if access.has(Access::LOAD) {
+            let load = self.append_access(Kind::Load, next);
+            (load.a, load.destination) = (Register::DISCARD, Register::MEMORY);
             if matches!(op, Op::Move) && !is_narrow {
-                self.append_access(Kind::Load, next).destination = destination;
+                load.destination = destination;
                 return;
             }
-            self.append_access(Kind::Load, next).destination = Register::MEMORY;
+        }
+        if matches!(op, Op::Push | Op::Pop | Op::Return) {
+            return self.append_stack_access(kind);
         }
         if access.has(Access::STORE) && matches!(op, Op::Move) && b.is_general() {
             self.append_access(Kind::Store, next).a = b;
@@ -106,7 +127,9 @@ impl Machine {
             _ => self.append_operation(kind, next),
         };
         operation.destination = destination;
-        if kind == Kind::LoadAddress {
+        if may_branch(op) {
+            operation.set_link(ENTRANCE);
+        } else if matches!(op, Op::LoadAddress) {
             operation.size = size;
         }
         if is_narrow {
@@ -115,6 +138,23 @@ impl Machine {
             (merge.destination, merge.base, merge.size) = (destination, Register::MEMORY, size);
         } else if access.has(Access::STORE) {
             self.append_access(Kind::Store, next).a = Register::MEMORY;
+        }
+    }
+
+    /// Appends the push, pop or return that `kind` stands for.
+    #[inline(always)]
+    fn append_stack_access(&mut self, kind: Kind) {
+        let (mut value, destination) = (self.instruction.b, self.instruction.destination);
+        if kind == Kind::Store && value == Register::IMMEDIATE {
+            let constant = self.instruction.immediate;
+            let copy = self.append(Kind::Copy);
+            (copy.destination, copy.constant, value) =
+                (Register::MEMORY, constant, Register::MEMORY);
+        }
+        let op = self.append(kind);
+        (op.base, op.a, op.destination) = (Register::SP, Register::SP, destination);
+        if kind == Kind::Store {
+            (op.a, op.destination, op.constant) = (value, Register::SP, 8_u64.wrapping_neg());
         }
     }
 
@@ -159,10 +199,15 @@ impl Machine {
             Op::Rare(RareOp::WidenAccumulator) => (op.base, op.detail) = (op.a, op.size / 2),
             Op::Rare(RareOp::Increment) => op.constant = 1,
             Op::Rare(RareOp::Decrement) => op.constant = u64::MAX,
+            Op::Add => op.detail = Arithmetic::ADD.0,
+            Op::And => op.detail = Arithmetic::AND.0,
+            Op::Or => op.detail = Arithmetic::OR.0,
             // The result does not depend on a register that is both operands.
             Op::Subtract | Op::Xor if instruction.a == instruction.b => {
                 (op.a, op.base) = (Register::ZERO, Register::ZERO);
             }
+            Op::Subtract => op.detail = Arithmetic::SUBTRACT.0,
+            Op::Xor => op.detail = Arithmetic::XOR.0,
             Op::Shift(_) => op.detail = (instruction.encoding != Encoding::Legacy).into(),
             Op::MoveIf | Op::SetIf => op.detail = instruction.opcode,
             Op::JumpIf => {
@@ -207,15 +252,10 @@ fn kind_of(instruction: &Instruction) -> Kind {
         return Kind::Interpret;
     }
     match instruction.op {
-        Op::Move | Op::Nothing => Kind::Copy,
-        Op::LoadAddress => Kind::LoadAddress,
+        Op::Move | Op::Nothing | Op::LoadAddress => Kind::Copy,
         Op::MoveSigned | Op::Rare(RareOp::WidenAccumulator) => Kind::SignExtend,
-        Op::Add => Kind::Add,
-        Op::Subtract => Kind::Subtract,
+        Op::Add | Op::Subtract | Op::And | Op::Or | Op::Xor => Kind::Arithmetic,
         Op::Rare(RareOp::Increment | RareOp::Decrement) => Kind::AddKeepingCarry,
-        Op::And => Kind::And,
-        Op::Or => Kind::Or,
-        Op::Xor => Kind::Xor,
         Op::Product(ProductOp::Multiply) => Kind::Multiply,
         Op::Shift(ShiftOp::Left) => Kind::ShiftLeft,
         Op::Shift(ShiftOp::Right) => Kind::ShiftRight,
@@ -224,8 +264,8 @@ fn kind_of(instruction: &Instruction) -> Kind {
         Op::Shift(ShiftOp::RotateRight) => Kind::RotateRight,
         Op::MoveIf => Kind::MoveIf,
         Op::SetIf => Kind::SetIf,
-        Op::Push => Kind::Push,
-        Op::Pop if !has_memory => Kind::Pop,
+        Op::Push => Kind::Store,
+        Op::Pop if !has_memory => Kind::Load,
         Op::JumpIf => Kind::JumpIf,
         Op::Jump | Op::JumpIndirect => Kind::Jump,
         Op::Call | Op::CallIndirect => Kind::Call,

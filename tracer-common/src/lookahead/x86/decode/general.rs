@@ -290,6 +290,8 @@ pub const RULES: &[Rule] = rules! {
     "sse vex np 0F: /3 mem AE"                Rare(StoreMxcsr),                     Ed;
     "sse vex np 0F: /2 mem AE"                Rare(LoadMxcsr),                      __ __ Ed;
 
+    "pF3 0F: /2 reg AE"                       Rare(WriteFsBase),                    __ __ Ey;
+
     // x87. Its registers are not tracked, so only its stores and its flags matter.
     "9B"                                      Rare(SkipX87),                        __;
     "np D8-DF"                                Rare(SkipX87),                        __ __ Mx;

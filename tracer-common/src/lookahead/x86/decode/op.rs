@@ -168,6 +168,8 @@ pub enum RareOp {
     ReadCounter,
     /// `rdtscp`: so does cx.
     ReadCounterAndCpu,
+    /// `wrfsbase`.
+    WriteFsBase,
     /// An x87 instruction that changes nothing that is tracked.
     SkipX87,
     /// `fldcw`.

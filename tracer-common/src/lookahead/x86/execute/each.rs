@@ -30,13 +30,14 @@ fn carryless_product(a: u64, mut b: u64, wants_high: bool) -> u64 {
 }
 
 impl Machine {
-    /// Computes the element of the result that lies at byte `offset`.
+    /// Computes element `index` of the result.
     #[inline(always)]
-    pub(in crate::lookahead::x86) fn compute_element(&mut self, offset: u64) -> Step {
+    pub(in crate::lookahead::x86) fn compute_element(&mut self, index: u64) -> Step {
         let Op::Each(op, _) = self.instruction.op else {
             return Ok(());
         };
         let size = self.instruction.element_size();
+        let offset = index.wrapping_mul(size);
         let (a, b) = self.sources_of_element(op, offset, size);
         let value = if op >= EachOp::Encrypt {
             self.core.spend(1);

@@ -6,7 +6,7 @@ use core::cmp::Ordering;
 use bytemuck::Zeroable;
 
 use crate::lookahead::core::softfloat::Format;
-use crate::lookahead::core::value::Value;
+use crate::lookahead::core::value::{Value, forget_what_was_read};
 use crate::lookahead::x86::decode::Encoding;
 use crate::lookahead::x86::decode::op::{FloatOp, Op};
 use crate::lookahead::x86::flags::{Flag, Flags};
@@ -26,9 +26,6 @@ enum Relation {
 /// Four bits for each of `cmpsd`'s predicates: the relations under which it holds.
 const PREDICATES: u64 = 0xf465_0b9a_7ced_8312;
 
-/// A ZMM register holds this many single-precision numbers.
-const MOST_ELEMENTS: u64 = 16;
-
 /// The element that is being computed.
 #[derive(Zeroable)]
 #[repr(C)]
@@ -45,11 +42,13 @@ pub struct FloatWork {
     /// How many bounds have to be computed: none if the result is there already, or one if the
     /// operands are known.
     pub bounds: u64,
+    /// Which of those bounds comes next.
+    next_end: u64,
 }
 
 impl Machine {
     #[inline(always)]
-    pub(in crate::lookahead::x86) fn execute_float(&mut self, host: &mut impl Host) -> Step {
+    pub(super) fn execute_float(&mut self, host: &mut impl Host) -> Step {
         let (Op::Float(op, _) | Op::Floats(op, _)) = self.instruction.op else {
             return Ok(());
         };
@@ -58,18 +57,38 @@ impl Machine {
             self.result.forget();
             self.check_skipped_float()?;
         } else {
-            for index in 0..MOST_ELEMENTS {
-                if index >= count {
-                    break;
-                }
-                host.call(Routine::FloatOperands, self, index, 0)?;
-                host.call(Routine::FloatBound, self, index, 0)?;
-                if self.float.bounds == 2 {
-                    host.call(Routine::FloatBound, self, index, 1)?;
-                }
-            }
+            self.float.next_end = 0;
+            self.compute_parts(host, Routine::Float, count)?;
         }
-        host.call(Routine::FloatResult, self, count, 0)
+        forget_what_was_read();
+        let (Op::Float(op, _) | Op::Floats(op, _)) = self.instruction.op else {
+            return Ok(());
+        };
+        match op {
+            FloatOp::CompareToFlags
+            | FloatOp::CompareToMask
+            | FloatOp::Truncate
+            | FloatOp::ToInteger => host.call(Routine::FloatResult, self, count, 0),
+            _ => self.finish_result(),
+        }
+    }
+
+    /// Computes the last element that is left, at one end of its operands' ranges. No element takes
+    /// more than two calls.
+    #[inline(always)]
+    pub(in crate::lookahead::x86) fn compute_float(&mut self) -> Step {
+        if self.float.next_end == 0 {
+            self.pick_float_operands(self.parts_left.wrapping_sub(1))?;
+        }
+        forget_what_was_read();
+        let (index, end) = (self.parts_left.wrapping_sub(1), self.float.next_end);
+        let is_last = u64::from(end + 1 >= self.float.bounds);
+        (self.parts_left, self.float.next_end) =
+            (self.parts_left.wrapping_sub(is_last), 1 - is_last);
+        match self.float.bounds {
+            0 => Ok(()),
+            _ => self.compute_bound(index, end),
+        }
     }
 
     /// Sets the sizes, and the parts of the result that are not computed. Returns how many are.
@@ -101,7 +120,7 @@ impl Machine {
             .unwrap_or(0)
     }
 
-    /// Hands the result to wherever it goes.
+    /// Hands the result of a comparison or a conversion to wherever it goes.
     #[inline(always)]
     pub(in crate::lookahead::x86) fn deliver_float(&mut self, count: u64) -> Step {
         let first = self.result.lane(0).truncate(self.float.result_size);
@@ -135,7 +154,7 @@ impl Machine {
 
     /// Picks the operands of element `index`, and finishes it if that takes no arithmetic.
     #[inline(always)]
-    pub(in crate::lookahead::x86) fn pick_float_operands(&mut self, index: u64) -> Step {
+    fn pick_float_operands(&mut self, index: u64) -> Step {
         let (Op::Float(op, _) | Op::Floats(op, _)) = self.instruction.op else {
             return Ok(());
         };

@@ -11,13 +11,10 @@ impl Machine {
     /// `end` is 0 for the least magnitude of the first operand, and 1 for its greatest. The other
     /// operands are at whichever end pushes the result the same way.
     #[inline(always)]
-    pub(in crate::lookahead::x86) fn compute_bound(&mut self, index: u64, end: u64) -> Step {
+    pub(super) fn compute_bound(&mut self, index: u64, end: u64) -> Step {
         let (Op::Float(op, _) | Op::Floats(op, _)) = self.instruction.op else {
             return Ok(());
         };
-        if self.float.bounds == 0 {
-            return Ok(());
-        }
         self.core.spend(if op == FloatOp::Root { 4 } else { 1 });
         let bound = self.bound(op, end.wrapping_neg()).unwrap_or(Value::UNKNOWN);
         if end == 0 {

@@ -17,14 +17,17 @@ pub mod text;
 mod vector;
 
 use super::decode::Access;
-use super::decode::op::Op;
+use super::decode::op::{LaneOp, Op};
 use super::flags::{Flag, Flags, borrows, carries};
 use super::host::{Host, Routine};
 use super::machine::{Machine, Step};
 use super::registers::Register;
 use crate::branch::{Branch, BranchKind, MAX_DEPTH};
 use crate::lookahead::core::stop::StopReason;
-use crate::lookahead::core::value::{Value, low_bytes};
+use crate::lookahead::core::value::{Value, forget_what_was_read, low_bytes};
+
+/// How many lanes or elements one call computes, on a host that limits its loops.
+const PARTS_A_CALL: u64 = 2;
 
 impl Machine {
     /// Runs `self.instruction`. [`Register::IP`] is already past it.
@@ -41,6 +44,7 @@ impl Machine {
                 host.call(Routine::ListOperand, self, 0, 0)?;
             }
         }
+        forget_what_was_read();
         match self.instruction.op {
             Op::Unknown => return self.stop(StopReason::UnknownInstruction),
             Op::Nothing => {}
@@ -107,6 +111,7 @@ impl Machine {
             Op::Rare(_) => host.call(Routine::Rare, self, 0, 0)?,
             _ => self.run_on_vectors(host)?,
         }
+        forget_what_was_read();
         if self.instruction.access.has(Access::STORE) {
             let value = self.registers[Register::MEMORY];
             self.core.store(host, self.address, self.rm_size(), value)?;
@@ -115,20 +120,75 @@ impl Machine {
     }
 
     /// The operand is loaded and the result written from here, and not by the instruction's routine. That
-    /// keeps the deepest chain of calls within eBPF's stack.
+    /// keeps the deepest chain of calls within eBPF's stack. The commonest cases take no call at all.
     #[inline(always)]
     fn run_on_vectors(&mut self, host: &mut impl Host) -> Step {
-        host.call(Routine::LoadVector, self, 0, 0)?;
+        self.has_result = false;
+        if !self.has_operands_in_registers() {
+            host.call(Routine::LoadVector, self, 0, 0)?;
+        }
+        forget_what_was_read();
         match self.instruction.op {
+            Op::Float(..) | Op::Floats(..) => self.execute_float(host)?,
+            Op::Lanes(op, _) if !self.instruction.evex.rounds() => {
+                match op {
+                    LaneOp::Same => self.copy_lanes(),
+                    _ => self.compute_lanes(host)?,
+                }
+                self.has_result = true;
+            }
             Op::Element(..) => host.call(Routine::Element, self, 0, 0)?,
-            Op::Float(..) | Op::Floats(..) => host.call(Routine::Float, self, 0, 0)?,
             Op::Text => host.call(Routine::Text, self, 0, 0)?,
             _ => host.call(Routine::Vector, self, 0, 0)?,
         }
-        if self.has_result {
+        forget_what_was_read();
+        if !self.has_result {
+            return Ok(());
+        }
+        if self.instruction.evex.mask().is_some()
+            || self.instruction.destination == Register::MEMORY
+        {
             host.call(Routine::WriteVector, self, 0, 0)?;
         }
+        if self.instruction.destination != Register::MEMORY {
+            self.write_vector_register();
+        }
         Ok(())
+    }
+
+    /// Has `routine` compute `count` lanes or elements, through [`Self::for_parts_left`].
+    #[inline(always)]
+    fn compute_parts(&mut self, host: &mut impl Host, routine: Routine, count: u64) -> Step {
+        self.parts_left = count;
+        // No instruction has more than 64 elements, or 16 of floating point.
+        let mut calls = 64 / PARTS_A_CALL;
+        loop {
+            host.call(routine, self, 0, 0)?;
+            if self.parts_left == 0 || !host.may_repeat(&mut calls) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Calls `compute` with the numbers of some or all of the parts that are left, the last first.
+    #[inline(always)]
+    pub(super) fn for_parts_left(
+        &mut self,
+        host: &impl Host,
+        compute: impl Fn(&mut Self, u64) -> Step,
+    ) -> Step {
+        let mut rounds = PARTS_A_CALL;
+        loop {
+            let Some(index) = self.parts_left.checked_sub(1) else {
+                return Ok(());
+            };
+            self.parts_left = index;
+            self.core.spend_on_call();
+            compute(self, index)?;
+            if self.parts_left == 0 || !host.may_repeat(&mut rounds) {
+                return Ok(());
+            }
+        }
     }
 
     /// Ends a vector routine that has filled [`Machine::result`].

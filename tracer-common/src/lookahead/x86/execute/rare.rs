@@ -109,6 +109,9 @@ impl Machine {
             RareOp::ReadCounterAndCpu if self.instruction.b != Register::CX => {
                 return self.stop(StopReason::UnknownInstruction);
             }
+            RareOp::ReadCounter | RareOp::ReadCounterAndCpu if self.traps_on_clock => {
+                return self.stop(StopReason::Fault);
+            }
             RareOp::ReadCounter | RareOp::ReadCounterAndCpu => {
                 self.doubts.from_elsewhere = true;
                 self.registers.write(Register::AX, 4, Value::UNKNOWN);
@@ -116,6 +119,11 @@ impl Machine {
                 if op == RareOp::ReadCounterAndCpu {
                     self.registers.write(Register::CX, 4, Value::UNKNOWN);
                 }
+            }
+            // Whether it faults depends on the kernel, so it is only noted.
+            RareOp::WriteFsBase => {
+                self.has_met_write_of_fs_base = true;
+                return self.stop(StopReason::UnknownInstruction);
             }
             RareOp::SkipX87 => return self.check_skipped(host),
             RareOp::LoadControlWord => self.set_control_word(self.b()),

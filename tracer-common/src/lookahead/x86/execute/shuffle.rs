@@ -6,13 +6,14 @@ use crate::lookahead::x86::machine::{Machine, Step};
 use crate::lookahead::x86::registers::Register;
 
 impl Machine {
-    /// Computes element `index` of the result, which lies at byte `offset`.
+    /// Computes element `index` of the result.
     #[inline(always)]
-    pub(in crate::lookahead::x86) fn shuffle_element(&mut self, index: u64, offset: u64) -> Step {
+    pub(in crate::lookahead::x86) fn shuffle_element(&mut self, index: u64) -> Step {
         let Op::Shuffle(op, _) = self.instruction.op else {
             return Ok(());
         };
         let size = self.instruction.element_size();
+        let offset = index.wrapping_mul(size);
         let value = match op {
             ShuffleOp::Widen | ShuffleOp::WidenSigned => {
                 let narrow = (size * self.rm_size())

@@ -28,8 +28,6 @@ impl Machine {
 
             Op::Vector(VectorOp::TestAll) => return self.test_all(),
             Op::Vector(VectorOp::ZeroUpper) => return self.zero_upper(),
-            Op::Lanes(LaneOp::Same, _) => self.copy_lanes(),
-            Op::Lanes(..) => self.compute_lanes(host)?,
             Op::LanesToMask(..) => {
                 self.compute_lanes(host)?;
                 let signs = self.elements().signs_of(&self.result, self.rm_size());
@@ -74,14 +72,25 @@ impl Machine {
         }
     }
 
-    /// Does that for each register that the current instruction can read.
+    /// The registers that the current instruction can read.
     #[inline(always)]
-    pub(in crate::lookahead::x86) fn refresh_vectors(&mut self) -> Step {
-        self.refresh_vector(self.instruction.destination);
-        self.refresh_vector(self.instruction.a);
-        self.refresh_vector(self.instruction.b);
-        self.refresh_vector(self.implied_vector());
-        Ok(())
+    fn vector_operands(&self) -> [Register; 4] {
+        let instruction = &self.instruction;
+        [
+            instruction.destination,
+            instruction.a,
+            instruction.b,
+            self.implied_vector(),
+        ]
+    }
+
+    /// Whether [`Self::load_vector`] has nothing to do.
+    #[inline(always)]
+    pub(super) fn has_operands_in_registers(&self) -> bool {
+        let stale = |all, register: Register| all | self.stale_vectors >> (register.0 % 64);
+        self.instruction.access == Access::NONE
+            && (self.stale_vectors == 0
+                || self.vector_operands().into_iter().fold(0, stale) & 1 == 0)
     }
 
     /// The mask of `blendv`, or the result of `pcmpistrm`. Other instructions do not use it.
@@ -126,7 +135,7 @@ impl Machine {
     }
 
     #[inline(always)]
-    fn copy_lanes(&mut self) {
+    pub(super) fn copy_lanes(&mut self) {
         let source = &self.vectors[self.instruction.b];
         for lane in 0..LANES {
             if lane * 8 >= self.size() {
@@ -137,14 +146,9 @@ impl Machine {
     }
 
     #[inline(always)]
-    fn compute_lanes(&mut self, host: &mut impl Host) -> Step {
-        for lane in 0..LANES {
-            if lane * 8 >= self.size().max(self.rm_size()) {
-                break;
-            }
-            host.call(Routine::Lane, self, lane, 0)?;
-        }
-        Ok(())
+    pub(super) fn compute_lanes(&mut self, host: &mut impl Host) -> Step {
+        let lanes = self.size().max(self.rm_size()).div_ceil(8);
+        self.compute_parts(host, Routine::Lanes, lanes)
     }
 
     /// Whether to compute so many elements one by one. Most wide arithmetic decides no branch, and
@@ -162,17 +166,11 @@ impl Machine {
     fn compute_elements(&mut self, host: &mut impl Host, routine: Routine) -> Step {
         self.result.forget();
         let size = self.instruction.element_size();
-        if !self.can_afford(self.size().checked_div(size).unwrap_or(0)) {
-            return Ok(());
+        let count = self.size().checked_div(size).unwrap_or(0);
+        match self.can_afford(count) {
+            true => self.compute_parts(host, routine, count),
+            false => Ok(()),
         }
-        for index in 0..64 {
-            let offset = index * size;
-            if offset >= self.size() {
-                break;
-            }
-            host.call(routine, self, index, offset)?;
-        }
-        Ok(())
     }
 
     #[inline(always)]
@@ -214,23 +212,13 @@ impl Machine {
             .map_or(!Value::ZERO, |mask| self.registers[mask])
     }
 
-    /// Begins every vector instruction. A memory operand is loaded into [`Register::MEMORY`].
+    /// Begins a vector instruction. A memory operand is loaded into [`Register::MEMORY`].
     #[inline(always)]
     pub(in crate::lookahead::x86) fn load_vector(&mut self, host: &mut impl Host) -> Step {
-        self.has_result = false;
-        let operands = [
-            self.instruction.destination,
-            self.instruction.a,
-            self.instruction.b,
-            self.implied_vector(),
-        ];
-        if operands
-            .iter()
-            .fold(0, |all, it| all | self.stale_vectors >> (it.0 % 64))
-            & 1
-            != 0
-        {
-            host.call(Routine::RefreshVectors, self, 0, 0)?;
+        if self.stale_vectors != 0 {
+            for register in self.vector_operands() {
+                self.refresh_vector(register);
+            }
         }
         let (access, evex) = (self.instruction.access, self.instruction.evex);
         let is_in_memory = access.has(Access::LOAD_VECTOR) | access.has(Access::STORE_VECTOR);
@@ -240,6 +228,8 @@ impl Machine {
         let merges = access.has(Access::STORE_VECTOR) && evex.mask().is_some();
         if !(access.has(Access::LOAD_VECTOR) || merges) {
             return Ok(());
+        } else if !self.address.is_known() {
+            return self.stop(StopReason::UnknownLoad);
         } else if self.instruction.broadcast != 0 {
             let size = self.instruction.broadcast.into();
             let value = self.core.load(host, self.address, size)?;
@@ -253,7 +243,7 @@ impl Machine {
             }
             let value = self.core.load_quickly(
                 host,
-                self.address.offset(lane * 8),
+                self.address.bits.wrapping_add(lane * 8),
                 self.lane_size(lane),
             )?;
             self.vectors[Register::MEMORY].set_lane(lane, value);
@@ -268,18 +258,24 @@ impl Machine {
         self.rm_size().wrapping_sub(lane * 8).min(8)
     }
 
-    /// Writes [`Machine::result`] to the destination.
+    /// Applies the write mask to [`Machine::result`], and stores that if the destination is memory.
     #[inline(always)]
     pub(in crate::lookahead::x86) fn write_vector(&mut self, host: &mut impl Host) -> Step {
-        let destination = self.instruction.destination;
         if self.instruction.evex.mask().is_some() {
             for lane in 0..LANES {
                 host.call(Routine::MaskLane, self, lane, 0)?;
             }
         }
-        if destination == Register::MEMORY {
-            return self.store_vector(host);
+        match self.instruction.destination {
+            Register::MEMORY => self.store_vector(host),
+            _ => Ok(()),
         }
+    }
+
+    /// Writes [`Machine::result`] to the destination, which is a register.
+    #[inline(always)]
+    pub(super) fn write_vector_register(&mut self) {
+        let destination = self.instruction.destination;
         let is_tainted = u64::from(self.is_skipped() | self.reads_skipped_result());
         let (skipped, place) = (&mut self.doubts.skipped_vectors, destination.0 % 32);
         *skipped = *skipped & !(1 << place) | is_tainted << place;
@@ -300,11 +296,13 @@ impl Machine {
             }
             register.set_lane(lane, self.result.lane(lane));
         }
-        Ok(())
     }
 
     #[inline(always)]
     fn store_vector(&mut self, host: &mut impl Host) -> Step {
+        if !self.address.is_known() {
+            return self.stop(StopReason::UnknownStore);
+        }
         self.core.spend(self.rm_size() as i64 / 16);
         if !self.is_skipped() {
             let last = self.result.lane(self.rm_size().wrapping_sub(1) / 8);
@@ -314,7 +312,10 @@ impl Machine {
             if lane * 8 >= self.rm_size() {
                 break;
             }
-            let (address, value) = (self.address.offset(lane * 8), self.result.lane(lane));
+            let (address, value) = (
+                self.address.bits.wrapping_add(lane * 8),
+                self.result.lane(lane),
+            );
             self.core
                 .store_quickly(host, address, self.lane_size(lane), value)?;
         }

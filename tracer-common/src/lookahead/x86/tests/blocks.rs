@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::branch::{Branch, MAX_DEPTH};
-use crate::lookahead::{Host, Machine, MemoryHost, Region, StopReason, Thread};
+use crate::lookahead::{Host, Machine, MemoryHost, Page, Region, StopReason, Thread};
 
 const CODE: u64 = 0x1000;
 const CODE_SIZE: usize = 0x2000;
@@ -70,13 +70,17 @@ impl Program {
 impl Host for Program {}
 
 impl MemoryHost for Program {
-    fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
-        region.start = address & !0xfff;
-        region.end = region.start.saturating_add(0x1000);
-        region.flags = match Self::holds_code(address) {
-            true => Region::READABLE | Region::EXECUTABLE,
-            false => Region::READABLE | Region::WRITABLE,
+    fn find_page(&mut self, _: u64, address: u64, page: &mut Page) -> bool {
+        let right = match Self::holds_code(address) {
+            true => Page::EXECUTABLE,
+            false => Page::WRITABLE,
         };
+        *page = Page::in_place(address, Page::READABLE | right);
+        true
+    }
+
+    fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
+        (region.start, region.end) = (address, address.saturating_add(1));
         true
     }
 

@@ -10,7 +10,7 @@ use crate::branch::{Branch, MAX_DEPTH};
 use crate::lookahead::core::value::Value;
 use crate::lookahead::x86::decode::op::{Op, VectorOp};
 use crate::lookahead::x86::registers::Register;
-use crate::lookahead::{Host, Machine, MemoryHost, Region, Thread};
+use crate::lookahead::{Host, Machine, MemoryHost, Page, Region, Thread};
 
 #[test]
 fn libc_decodes_as_in_iced() {
@@ -68,6 +68,11 @@ impl Alone<'_> {
 impl Host for Alone<'_> {}
 
 impl MemoryHost for Alone<'_> {
+    fn find_page(&mut self, _: u64, address: u64, page: &mut Page) -> bool {
+        *page = Page::in_place(address, Page::READABLE | Page::WRITABLE | Page::EXECUTABLE);
+        true
+    }
+
     fn find_region(&mut self, _: u64, region: &mut Region) -> bool {
         (region.start, region.end) = (0, u64::MAX);
         region.flags = Region::READABLE | Region::WRITABLE | Region::EXECUTABLE;
@@ -97,7 +102,7 @@ fn compare_writes(machine: &mut Machine, bytes: &[u8]) -> Result<(), String> {
         ip: IP,
         flags: 0,
         fs_base: 1 << 32,
-        may_trap_on_floats: false,
+        ..Thread::default()
     };
     machine.start(&thread, 2);
     if machine
@@ -160,7 +165,7 @@ fn compare_writes(machine: &mut Machine, bytes: &[u8]) -> Result<(), String> {
             address.unwrap().wrapping_add(size.max(1) - 1) & !63,
         ]);
     }
-    let stored: BTreeSet<u64> = machine.core.memory.written_lines().collect();
+    let stored: BTreeSet<u64> = machine.core.written_lines().collect();
     if stored != lines {
         return Err(format!(
             "it stores into the lines {lines:x?}, not {stored:x?}"

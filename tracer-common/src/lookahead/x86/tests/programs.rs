@@ -20,10 +20,10 @@ fn no_branch_is_false() {
 }
 
 #[test]
-#[ignore = "takes minutes; the benchmark runs it"]
-fn no_branch_in_a_million_is_false() {
+#[ignore = "takes long; the benchmark runs it"]
+fn no_branch_in_ten_million_is_false() {
     compare_programs(
-        1_000_000_usize.div_ceil(PROGRAMS.len()),
+        10_000_000_usize.div_ceil(PROGRAMS.len()),
         128,
         Duration::from_millis(2),
     );
@@ -103,17 +103,18 @@ fn follow(
     name: &str,
 ) -> usize {
     let mut code = HashMap::new();
-    let start = tracee.regs().rip;
-    let mut ip = start;
+    let mut regs = tracee.regs();
+    let (start, mut ip) = (regs.rip, regs.rip);
     for (index, branch) in predicted.iter().enumerate() {
         let expected = (branch.from.0, branch.to.0, branch.flags.kind());
         loop {
             let instruction = *code.entry(ip).or_insert_with(|| instruction_at(tracee, ip));
-            accesses.compare(&instruction, tracee.regs(), name);
+            accesses.compare(&instruction, regs, name);
             if !tracee.step() {
                 return index;
             }
-            ip = tracee.regs().rip;
+            regs = tracee.regs();
+            ip = regs.rip;
             let taken = (instruction.ip(), ip, kind(&instruction));
             // A condition that leads to the next instruction either way cannot be observed.
             let fell_through = taken.2 == Some(BranchKind::Cond) && ip == instruction.next_ip();

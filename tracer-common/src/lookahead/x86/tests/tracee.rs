@@ -23,7 +23,7 @@ pub fn thread(mut regs: user_regs_struct) -> Thread {
         ip: regs.rip,
         flags: regs.eflags,
         fs_base: regs.fs_base,
-        may_trap_on_floats: false,
+        ..Thread::default()
     }
 }
 
@@ -41,6 +41,7 @@ impl Tracee {
             pid: tid,
             ended: false,
             is_borrowed: true,
+            regions: Vec::new(),
         })?;
         match tracee.wait()? {
             libc::SIGTRAP => Some(tracee),

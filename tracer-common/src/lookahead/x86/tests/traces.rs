@@ -4,53 +4,75 @@ use std::process::Command;
 
 use crate::branch::{Branch, MAX_DEPTH};
 use crate::lookahead::StopReason::{self, *};
-use crate::lookahead::{Host, Machine, MemoryHost, Region, Thread};
+use crate::lookahead::{DeniedKeys, Host, Machine, MemoryHost, Page, Region, Thread};
 
 const CODE: u64 = 0x1000;
 const DATA: u64 = 0x10_0000;
 
-const ANY: u64 = Region::READABLE | Region::WRITABLE | Region::EXECUTABLE;
-const SHARED: u64 = Region::READABLE | Region::WRITABLE | Region::SHARED;
+const PLAIN: u64 = Page::READABLE | Page::WRITABLE;
+const PRIVATE: u64 = Region::READABLE | Region::WRITABLE;
+const SHARED: u64 = PRIVATE | Region::SHARED;
+const ZERO_PAGE: u64 = 0xa000;
+const DEVICE: u64 = 0xd000;
+/// This page is unmapped once the trace has read it.
+const FLEETING: u64 = 0xf000;
 
-/// Each mapping's start, size, flags, file and offset in the file.
-const MAPPINGS: [[u64; 5]; 7] = [
-    [CODE, 0x1000, ANY, 1, 0],
-    [0x3000, 0x1000, SHARED, 1, 0],
-    [0x4000, 0x1000, Region::READABLE, 0, 0],
-    [0x5000, 0x2000, SHARED, 2, 0],
-    [0x7000, 0x1000, SHARED, 2, 0x1000],
-    [0x8000, 0x1000, SHARED, 2, 0x2000],
-    [DATA, DATA, Region::READABLE | Region::WRITABLE, 0, 0],
+/// Each mapping's start, size and flags, and its pages' flags and first frame.
+const MAPPINGS: [[u64; 5]; 14] = [
+    [CODE, 0x1000, PRIVATE, PLAIN | Page::EXECUTABLE, CODE],
+    [0x3000, 0x1000, SHARED, PLAIN, CODE],
+    [0x4000, 0x1000, Region::READABLE, Page::READABLE, 0x4000],
+    [0x5000, 0x2000, SHARED, PLAIN, 0x5000],
+    [0x7000, 0x1000, SHARED, PLAIN, 0x6000],
+    [0x8000, 0x1000, SHARED, PLAIN, 0x8000],
+    [0x9000, 0x1000, Region::READABLE, Page::READABLE, 0x9000],
+    // The first two are copied at the first store, and the third is then marked as dirty.
+    [0xa000, 0x1000, PRIVATE, Page::READABLE, ZERO_PAGE],
+    [0xb000, 0x1000, PRIVATE, Page::READABLE, ZERO_PAGE],
+    [0xc000, 0x1000, SHARED, Page::READABLE, 0x5000],
+    [DEVICE, 0x1000, SHARED, Page::DEVICE, DEVICE],
+    [0xe000, 0x1000, 0, PLAIN | 3 << Page::KEY_SHIFT, 0xe000],
+    [FLEETING, 0x1000, PRIVATE, PLAIN, FLEETING],
+    [DATA, DATA, PRIVATE, PLAIN, DATA],
 ];
 
-/// A page of code. The other mappings hold zeros.
+fn mapping(address: u64) -> Option<[u64; 5]> {
+    let holds = |[start, size, ..]: &[u64; 5]| (*start..start + size).contains(&address);
+    MAPPINGS.into_iter().find(holds)
+}
+
+/// A page of code. The other frames hold zeros.
 struct Program(Vec<u8>);
 
 impl Host for Program {}
 
 impl MemoryHost for Program {
-    fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
-        MAPPINGS
-            .into_iter()
-            .any(|[start, size, flags, file, file_offset]| {
-                *region = Region {
-                    start,
-                    end: start + size,
-                    flags,
-                    file,
-                    file_offset,
-                };
-                region.contains(address)
-            })
+    fn find_page(&mut self, _: u64, address: u64, page: &mut Page) -> bool {
+        let describe = |[start, _, _, flags, frame]: [u64; 5]| {
+            *page = Page::in_place(frame + (address - start), flags);
+        };
+        mapping(address).map(describe).is_some()
     }
 
-    fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
+    fn is_still_mapped(&mut self, page: &Page) -> bool {
+        page.frame != FLEETING
+    }
+
+    fn find_region(&mut self, address: u64, region: &mut Region) -> bool {
+        let describe = |[start, size, flags, ..]: [u64; 5]| {
+            (region.start, region.end, region.flags) = (start, start + size, flags);
+        };
+        mapping(address).map(describe).is_some()
+    }
+
+    fn read(&mut self, at: u64, words: &mut [u64]) -> bool {
+        assert_ne!(at & !0xfff, DEVICE);
         words.fill(0);
-        if (CODE..CODE + 4096).contains(&address) {
-            let code = &self.0[(address - CODE) as usize..][..size_of_val(words)];
+        if (CODE..CODE + 4096).contains(&at) {
+            let code = &self.0[(at - CODE) as usize..][..size_of_val(words)];
             bytemuck::cast_slice_mut(words).copy_from_slice(code);
         }
-        self.find_region(address, &mut Region::default())
+        true
     }
 }
 
@@ -58,6 +80,17 @@ impl MemoryHost for Program {
 /// the label `wrong` leads to a trap.
 #[track_caller]
 fn ends(source: &str, branches: u32, reason: StopReason) -> Box<Machine> {
+    ends_if(|_| {}, source, branches, reason)
+}
+
+/// Likewise, for a thread that is changed first.
+#[track_caller]
+fn ends_if(
+    change: impl Fn(&mut Thread),
+    source: &str,
+    branches: u32,
+    reason: StopReason,
+) -> Box<Machine> {
     let folder = tempfile::tempdir().unwrap();
     let text = format!(".intel_syntax noprefix\n{source}\nsyscall\nwrong: ud2\n");
     std::fs::write(folder.path().join("s"), text).unwrap();
@@ -74,6 +107,7 @@ fn ends(source: &str, branches: u32, reason: StopReason) -> Box<Machine> {
         ..Thread::default()
     };
     (thread.registers[7], thread.registers[4]) = (DATA, 2 * DATA);
+    change(&mut thread);
     let out = &mut [Branch::default(); MAX_DEPTH];
     let mut machine = super::machine();
     let outcome = machine.trace(&mut Program(code), &thread, 32, out);
@@ -182,7 +216,7 @@ fn the_unknown_spreads_no_further_than_it_must() {
 fn no_trace_passes_an_instruction_that_may_fault() {
     ends("mov eax, ds:[0x4000]", 0, Syscall);
     ends("mov ds:[0x4000], eax", 0, Protected);
-    ends("mov ds:[0x3ffe], eax", 0, Protected);
+    ends("mov ds:[0x8ffe], eax", 0, Protected);
     ends("jmp rdi", 1, Protected);
     ends("mov edi, 0x3800; mov ecx, 0x900; rep stosb", 0, Protected);
     ends("mov esi, 0x8800; mov ecx, 0x900; rep movsb", 0, Protected);
@@ -225,6 +259,61 @@ fn no_trace_reads_what_it_changed_through_another_address() {
         0,
         Syscall,
     );
+}
+
+#[test]
+fn a_page_that_is_copied_at_a_store_has_no_alias() {
+    let read_back = "cmp ds:[0xa000], edi; jne wrong; cmp dword ptr ds:[0xb000], 0; jne wrong";
+    ends(
+        &format!("mov eax, ds:[0xb000]; mov ds:[0xa000], edi; {read_back}"),
+        0,
+        Syscall,
+    );
+    ends("mov ds:[0xc000], edi; mov eax, ds:[0x5000]", 0, Aliased);
+}
+
+#[test]
+fn a_device_is_never_read() {
+    for access in [
+        "mov eax, [rbx]",
+        "mov [rbx], eax",
+        "mov rax, [rbx - 4]",
+        "fld qword ptr [rbx]",
+    ] {
+        ends(&format!("mov ebx, {DEVICE}; {access}"), 0, Device);
+    }
+    ends(&format!("mov ebx, {DEVICE}; jmp rbx"), 1, Device);
+    ends_if(|it| it.fs_base = DEVICE, "mov rax, fs:[0]", 0, Device);
+}
+
+#[test]
+fn a_trace_is_withdrawn_if_a_page_went_away_meanwhile() {
+    ends(
+        &format!("jmp 1f; 1: mov eax, ds:[{FLEETING}]"),
+        0,
+        PageNotPresent,
+    );
+}
+
+#[test]
+fn state_that_stays_in_the_cpu_is_not_guessed() {
+    let in_interrupt = |it: &mut Thread| it.denied_keys = DeniedKeys(0).and_any_but_the_default();
+    assert!(ends_if(in_interrupt, "mov eax, ds:[0xe000]", 0, Protected).needs_retrace());
+    ends("mov ds:[0xe000], eax", 0, Syscall);
+    let only_reads = |it: &mut Thread| it.denied_keys = DeniedKeys(2 << 6);
+    ends_if(
+        only_reads,
+        "mov eax, ds:[0xe000]; jmp 1f; 1: mov ds:[0xe000], eax",
+        1,
+        Protected,
+    );
+
+    assert!(ends_if(|it| it.fs_base = 0, "mov rax, fs:[0]", 0, UnknownLoad).needs_retrace());
+    assert!(ends("wrfsbase rdi", 0, UnknownInstruction).has_met_write_of_fs_base);
+    for read in ["rdtsc", "rdtscp"] {
+        ends(read, 0, Syscall);
+        ends_if(|it| it.traps_on_clock = true, read, 0, Fault);
+    }
 }
 
 #[test]
@@ -276,7 +365,7 @@ fn only_doubt_from_a_vector_register_asks_for_a_retrace() {
             0,
             UnknownCondition,
         );
-        assert_eq!(machine.needs_vectors(), needs_vectors, "{source}");
+        assert_eq!(machine.needs_retrace(), needs_vectors, "{source}");
     }
 }
 
