@@ -163,14 +163,15 @@ def merge(store: Store, script: str) -> None:
         store.read(table, store.files_of(table, new)).createTempView(f"new_{table}")
     run(spark, script)
 
-    own = uuid.uuid4().hex
-    for table in TABLES:
-        merged.add(table, spark.table(f"merged_{table}").cache(), own)
-    merged.add("ledger", ledger, own)
-    # A hold keeps --keep from removing a binary that the sums need.
+    sums = {table: spark.table(f"merged_{table}").cache() for table in TABLES}
+    # A hold keeps --keep from removing a binary that the sums need. The holds come first, so a
+    # merge that cannot read a window or write a hold leaves no sums behind.
     for binary in names_in(spark.sql(BINARIES)):
         if re.fullmatch(r"\w[\w.-]*", binary):
             store.touch(f"holds/build_id={binary}/merged")
+    own = uuid.uuid4().hex
+    for table, rows in [*sums.items(), ("ledger", ledger)]:
+        merged.add(table, rows, own)
     if merged.list_merges() != merged.merges:
         sys.exit("another merge finished first, so this one does not count: run it again")
     parent = merged.merges[0] if merged.merges else "none"

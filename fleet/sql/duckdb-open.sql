@@ -26,10 +26,15 @@ CREATE TEMPORARY TABLE files AS FROM files_in(getenv('STORE'), (SELECT list(id) 
 
 -- DuckDB cannot read an empty list of files, so then this reads any one file and takes no row of it.
 -- The condition is a subquery, since DuckDB would otherwise copy the whole list for each file.
-SET VARIABLE any_file = (SELECT map(list(kind), list(file)) FROM (SELECT kind, min(file) AS file FROM files GROUP BY kind));
+SET VARIABLE any_file = (
+    SELECT coalesce(map(list(kind), list(file)), error('there is no finished window in "' || getenv('STORE') || '", or that path has a ['))
+    FROM (SELECT kind, min(file) AS file FROM files GROUP BY kind)
+);
+-- With Hive partitioning, a folder above the store such as source=prod would replace that column.
 CREATE TEMPORARY MACRO rows_of(paths, kind) AS TABLE
+SELECT COLUMNS(lambda it: it != 'date'), try_cast(regexp_extract(filename, '/date=([^/]+)/[^/]+$', 1) AS DATE) AS date
 FROM read_parquet(coalesce(paths[kind], [coalesce(getvariable('any_file')[kind], getvariable('any_file')['windows'])]),
-                  union_by_name = true, hive_partitioning = true, filename = true)
+                  union_by_name = true, hive_partitioning = false, filename = true)
 WHERE (SELECT paths[kind] IS NOT NULL)
 UNION ALL BY NAME SELECT NULL::VARCHAR AS counted_in, NULL::VARCHAR AS name WHERE false;
 

@@ -4,7 +4,6 @@
 
 SET VARIABLE merged = getenv('STORE') || '/merged';
 SET VARIABLE merge_id = replace(uuid()::VARCHAR, '-', '');
-SET VARIABLE file_name = 'merge-' || getvariable('merge_id') || '-{i}';
 
 -- The ledger names the windows that are merged already.
 CREATE TEMPORARY TABLE earlier_merges AS FROM merges_in(getvariable('merged'));
@@ -55,6 +54,15 @@ WHERE regexp_full_match(build_id, '\w[\w.-]*')
   AND 'build_id=' || build_id NOT IN (SELECT parse_path(file)[-2] FROM glob(getenv('STORE') || '/holds/*/merged*'));
 COPY missing_holds TO (getenv('STORE') || '/holds') (FORMAT parquet, PARTITION_BY build_id, FILENAME_PATTERN 'merged-{i}', OVERWRITE_OR_IGNORE);
 
+-- DuckDB cannot remove files, so no sums are written unless all were added up and are held.
+SET VARIABLE file_name = CASE
+    WHEN (SELECT count(*) FROM new_ledger) * 4 != (SELECT count(*) FROM unlisted_files)
+      OR (SELECT coalesce(sum(count), 0) FROM saved_windows) * 4 != (SELECT count(*) FROM new_files)
+        THEN error('merge.sql must add up the views new_windows, new_samples, new_ranges and new_branches')
+    WHEN EXISTS (FROM missing_holds)
+        THEN error('the merge must be able to write in ' || getenv('STORE') || '/holds')
+    ELSE 'merge-' || getvariable('merge_id') || '-{i}'
+END;
 COPY saved_branches TO (getvariable('merged') || '/branches') (FORMAT parquet, PARTITION_BY date, FILENAME_PATTERN getvariable('file_name'), OVERWRITE_OR_IGNORE);
 COPY saved_ranges TO (getvariable('merged') || '/ranges') (FORMAT parquet, PARTITION_BY date, FILENAME_PATTERN getvariable('file_name'), OVERWRITE_OR_IGNORE);
 COPY saved_samples TO (getvariable('merged') || '/samples') (FORMAT parquet, PARTITION_BY date, FILENAME_PATTERN getvariable('file_name'), OVERWRITE_OR_IGNORE);
@@ -64,10 +72,7 @@ COPY new_ledger TO (getvariable('merged') || '/ledger') (FORMAT parquet, PARTITI
 -- The merge counts only if all its rows can be read back, and no other has finished meanwhile.
 SET VARIABLE written = (SELECT list(file) FROM files_in(getvariable('merged'), [getvariable('merge_id')]) WHERE merge_id IS NOT NULL);
 SET VARIABLE merges_folder = CASE
-    WHEN (SELECT count(*) FROM new_ledger) * 4 != (SELECT count(*) FROM unlisted_files)
-      OR (SELECT coalesce(sum(count), 0) FROM saved_windows) * 4 != (SELECT count(*) FROM new_files)
-        THEN error('merge.sql must add up the views new_windows, new_samples, new_ranges and new_branches')
-    WHEN EXISTS (FROM missing_holds)
+    WHEN getvariable('file_name') IS NULL
       OR (SELECT coalesce(sum(num_rows), 0)
           FROM parquet_file_metadata(coalesce(getvariable('written'), [getvariable('any_file')['windows']]))
           WHERE getvariable('written') IS NOT NULL)

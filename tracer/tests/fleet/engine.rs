@@ -70,6 +70,50 @@ fn a_merge_goes_on_from_one_that_kept_no_ledger() {
 }
 
 #[test]
+fn the_folders_above_a_store_are_not_taken_for_its_columns() {
+    if !has_duckdb() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let store = folder.path().join("event=other/count=3");
+    fs::create_dir(store.parent().unwrap()).unwrap();
+    crate::copy_released_store(&store);
+    fs::remove_dir_all(store.join("merged")).unwrap();
+    merge(&store);
+    assert_eq!(samples("-e cpu-clock", &store.join("merged")), 36);
+}
+
+#[test]
+fn a_merge_that_cannot_succeed_names_the_cause_and_leaves_no_sums() {
+    if !has_duckdb() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let [script, store] = ["script", "store"].map(|it| folder.path().join(it));
+    let offline = "SET autoinstall_known_extensions = false;".to_owned();
+    let parts = ["duckdb-open", "merge", "duckdb-save"].map(shipped);
+    fs::write(&script, offline + &parts.concat()).unwrap();
+    let check = |cause: &str| {
+        // From its standard input, as in the manual, DuckDB goes on after an error.
+        let mut duckdb = Command::new("sh");
+        duckdb.args(["-c", r#""$TRACER_TEST_DUCKDB" <"$0""#]);
+        let said = fail(duckdb.arg(&script).env("STORE", &store));
+        assert!(said.contains(cause), "{said}");
+        assert_eq!(files_in(&store.join("merged")).len(), 0, "{cause}");
+    };
+    check("no finished window");
+    crate::copy_released_store(&store);
+    fs::remove_dir_all(store.join("merged")).unwrap();
+    fs::create_dir(store.join("merged")).unwrap();
+    fs::write(store.join("holds"), "").unwrap();
+    check("must be able to write");
+    fs::remove_file(store.join("holds")).unwrap();
+    let damaged = &files_in(&store.join("ranges"))[1];
+    fs::write(damaged, "cut short").unwrap();
+    check(damaged.to_str().unwrap());
+}
+
+#[test]
 fn the_merge_is_a_store_with_the_same_answers() {
     if !has_duckdb() {
         return;
