@@ -1,5 +1,6 @@
 //! The arguments that name recordings, which every command that reads them shares.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -23,9 +24,11 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// The recordings that were named, or else `perf.data`.
+    /// The recordings that were named, each once, or else `perf.data`.
     pub fn paths(&self) -> Vec<PathBuf> {
-        match [&self.input[..], &self.files].concat() {
+        let (mut named, mut seen) = ([&self.input[..], &self.files].concat(), HashSet::new());
+        named.retain(|it| it.canonicalize().map_or(true, |real| seen.insert(real)));
+        match named {
             named if named.is_empty() => vec![DEFAULT_INPUT.into()],
             named => named,
         }

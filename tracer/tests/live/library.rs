@@ -156,8 +156,9 @@ fn the_examples_are_short_and_work() {
     );
 
     succeed(&mut stage.tracer("run --lbr -o a.data -- ./busy spin 200"));
-    let report = succeed(report.args([stage.path("a.data"), stage.path("a.data")]));
-    let rows = succeed(&mut stage.tracer("report a.data a.data --json")).json_lines();
+    std::fs::copy(stage.path("a.data"), stage.path("b.data")).unwrap();
+    let report = succeed(report.args([stage.path("a.data"), stage.path("b.data")]));
+    let rows = succeed(&mut stage.tracer("report a.data b.data --json")).json_lines();
     let first_count = report.stdout.split_whitespace().next().unwrap();
     assert_eq!(first_count, rows[0]["count"].to_string());
 }

@@ -45,9 +45,13 @@ fn every_command_takes_dash_i_and_defaults_to_perf_data() {
         assert_eq!(stdout(&scene, command), expected);
         fs::remove_file(&default).unwrap();
     }
-    let merged = stdout(&scene, "report a.data a.data");
-    assert_eq!(stdout(&scene, "report -i a.data --input=a.data"), merged);
-    assert_eq!(stdout(&scene, "report a.data -i a.data"), merged);
+    fs::copy(scene.path("a.data"), scene.path("b.data")).unwrap();
+    let [one, merged] =
+        ["a.data", "a.data b.data"].map(|it| stdout(&scene, &format!("report {it}")));
+    assert_ne!(one, merged);
+    assert_eq!(stdout(&scene, "report a.data ./a.data"), one);
+    assert_eq!(stdout(&scene, "report -i a.data --input=b.data"), merged);
+    assert_eq!(stdout(&scene, "report a.data -i b.data"), merged);
     assert_eq!(run(&scene, "script a.data -i a.data").code, Some(2));
 }
 
