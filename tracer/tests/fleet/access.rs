@@ -123,8 +123,15 @@ fn a_profile_is_refused_with_the_cure_unless_keys_come_first() {
     let report = || report_without_keys(&bucket, &service);
     let named = fail(report().env("AWS_PROFILE", "work"));
     let disabled = fail(report().env("AWS_EC2_METADATA_DISABLED", "True"));
-    std::fs::write(bucket.stage.path("credentials"), "[default]\n").unwrap();
-    for said in [named, disabled, fail(&mut report())] {
+    let write = |name, text| std::fs::write(bucket.stage.path(name), text).unwrap();
+    write("config", "[default]\r\nsso_session = work\r\n");
+    let signed_on = fail(&mut report());
+    write(
+        "config",
+        "[default]\nregion = eu-west-1\n# role_arn = old\n",
+    );
+    write("credentials", "[default]\n");
+    for said in [named, disabled, signed_on, fail(&mut report())] {
         assert!(said.contains("aws configure export-credentials"), "{said}");
     }
     assert_eq!(service.take_requests(), [""; 0]);

@@ -52,6 +52,7 @@ impl Bucket {
                 "AWS_SHARED_CREDENTIALS_FILE",
                 self.stage.path("credentials"),
             )
+            .env("AWS_CONFIG_FILE", self.stage.path("config"))
             .env("XDG_CACHE_HOME", self.stage.path("cache"));
         command
     }

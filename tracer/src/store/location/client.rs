@@ -1,8 +1,8 @@
 //! Makes a bucket's clients from the `AWS_` variables, and keeps keys out of their errors.
 
-use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
@@ -22,6 +22,14 @@ const SECRETS: [&str; 4] = [
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
     "AWS_TOKEN",
+];
+/// How the settings start that give a profile in `~/.aws/config` its keys.
+const KEY_SETTINGS: [&str; 5] = [
+    "aws_access_key_id",
+    "credential_process",
+    "login_session",
+    "role_arn",
+    "sso_",
 ];
 
 #[derive(Clone)]
@@ -119,15 +127,24 @@ fn check_source_of_keys() -> Result<()> {
     if is_set("AWS_WEB_IDENTITY_TOKEN_FILE") {
         return Ok(());
     }
-    let file = setting("AWS_SHARED_CREDENTIALS_FILE").map(PathBuf::from);
-    if let Some(file) = file.or_else(|| Some(env::home_dir()?.join(".aws/credentials")))
-        && file.metadata().is_ok_and(|it| it.len() > 0)
-    {
-        bail!(
-            "tracer does not read AWS's profiles, such as those in {}: {SET_KEYS}. To use this \
-             host's role, set AWS_SHARED_CREDENTIALS_FILE=/dev/null",
-            file.display()
-        );
+    let has_content: fn(&Path) -> bool = |file| file.metadata().is_ok_and(|it| it.len() > 0);
+    for (name, usual, has_keys) in [
+        (
+            "AWS_SHARED_CREDENTIALS_FILE",
+            ".aws/credentials",
+            has_content,
+        ),
+        ("AWS_CONFIG_FILE", ".aws/config", names_source_of_keys),
+    ] {
+        let file = setting(name).map(PathBuf::from);
+        let file = file.or_else(|| Some(env::home_dir()?.join(usual)));
+        if let Some(file) = file.filter(|it| has_keys(it)) {
+            bail!(
+                "tracer does not read AWS's profiles, such as those in {}: {SET_KEYS}. To use this \
+                 host's role, set {name}=/dev/null",
+                file.display()
+            );
+        }
     }
     ensure!(
         !is_on("AWS_EC2_METADATA_DISABLED")
@@ -136,6 +153,17 @@ fn check_source_of_keys() -> Result<()> {
         "there are no keys, and AWS_EC2_METADATA_DISABLED is set: {SET_KEYS}"
     );
     Ok(())
+}
+
+/// A host that uses its role often has a config file too, with only a region in it.
+fn names_source_of_keys(config: &Path) -> bool {
+    let text = fs::read_to_string(config).unwrap_or_default();
+    let is_source = |line: &str| {
+        KEY_SETTINGS
+            .iter()
+            .any(|it| line.trim_start().starts_with(it))
+    };
+    text.to_ascii_lowercase().lines().any(is_source)
 }
 
 pub fn without_secrets(error: Error) -> anyhow::Error {
