@@ -13,6 +13,7 @@ use crate::{conda, debian, ebpf, folders, guest, install, minio};
 
 /// The Debian packages that the tests run, or build their programs with.
 const PACKAGES: &[&str] = &[
+    "acl",
     "autofdo",
     "binutils",
     "bolt-19",

@@ -42,6 +42,41 @@ fn a_private_program_leaves_only_its_names_unless_it_is_asked_for() {
 }
 
 #[test]
+fn an_access_list_closes_a_program_whose_mode_is_open() {
+    let Some(lab) = Lab::live(&["gcc", "setfacl"]) else {
+        return;
+    };
+    lab.run(&format!(
+        "{BUILD}; mkdir -m 755 closed; cp app closed; setfacl -m u:54321:- app closed
+         {AGENT} -- ./app left; {AGENT} -- closed/app left"
+    ));
+    assert!(!leaks(&lab, "store"));
+    lab.run(&format!("setfacl -b closed; {AGENT} -- closed/app left"));
+    assert!(leaks(&lab, "store"));
+}
+
+#[test]
+fn an_agent_in_a_container_copies_the_programs_of_the_host_and_not_of_other_containers() {
+    let Some(lab) = Lab::live(&["gcc", "unshare"]) else {
+        return;
+    };
+    // This script is process 1, so its mounts are the host's. The agent's own hide the program.
+    let host = r#"$1 sh -c "$2 touch ready; while :; do bin/app left; done" &
+        until test -e ready; do sleep 0.01; done; rm ready
+        unshare -m sh -c "mount -t tmpfs none bin; $TRACER agent -F 499 -n 100 --store store -p $!""#;
+    std::fs::write(lab.path("host"), host).unwrap();
+    let run = "unshare -pf --mount-proc sh -e host";
+    lab.run(&format!(
+        "{BUILD}; mkdir -m 755 bin; cp app bin
+         {run} 'unshare -m' 'mount -t tmpfs -o mode=755 none bin; cp app bin;'"
+    ));
+    assert!(!leaks(&lab, "store"));
+    assert_eq!(sides(&lab, "store"), ["left"]);
+    lab.run(run);
+    assert!(leaks(&lab, "store"));
+}
+
+#[test]
 fn a_private_debug_file_of_a_public_program_leaves_only_its_names() {
     let Some(lab) = Lab::live(&["gcc"]) else {
         return;
