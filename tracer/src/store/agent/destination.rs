@@ -55,8 +55,8 @@ impl Destination {
     pub fn room(&self, limit: u64) -> Room {
         match self {
             Self::Folder(folder) => {
-                let cure = "binaries have filled their part of the store; --keep frees it in \
-                            time, and --binaries-size makes it larger";
+                let cure = "binaries have filled their part of the store; those stored under \
+                            --keep go in time, and --binaries-size makes it larger";
                 Room::new(folder, limit, cure)
             }
             Self::Spool(spool) => spool.room(),
