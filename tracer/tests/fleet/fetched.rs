@@ -10,11 +10,12 @@ fn the_binary_that_was_used_longest_ago_makes_room() {
         return;
     };
     let shell = |script: &str| succeed(&mut bucket.stage.script("", script)).stdout;
+    // A stray sample in a library or in the kernel would fetch that too, and take room.
     for id in ["aaaa", "bbbb", "cccc"] {
-        let compiler = format!("gcc -O1 -Wl,--build-id=0x{id}");
+        let compiler = format!("gcc -O1 -static -Wl,--build-id=0x{id}");
         compile(&compiler, "either.c", bucket.stage.path(id));
         shell(&format!("head -c 2M /dev/urandom >> {id}"));
-        succeed(&mut bucket.agent(&format!("-n 20 -- ./{id} left")));
+        succeed(&mut bucket.agent(&format!("-e cpu-clock:u -n 20 -- ./{id} left")));
         shell(&format!("rm {id}"));
     }
     let report = |id, limit| {
@@ -23,7 +24,7 @@ fn the_binary_that_was_used_longest_ago_makes_room() {
     };
     assert!(report("aaaa", "1M").stderr.contains("TRACER_CACHE_SIZE"));
     for id in ["aaaa", "bbbb", "aaaa", "cccc"] {
-        assert!(report(id, "5M").stdout.contains("left"));
+        assert!(report(id, "7M").stdout.contains("left"));
     }
     let kept = shell("ls cache/tracer/*/binaries | grep -oE '^(aaaa|bbbb|cccc)-'");
     assert_eq!(kept, "aaaa-\ncccc-\n");
