@@ -61,6 +61,7 @@ impl Records {
         }
         self.last_read = start;
         self.recent.sort_by_key(Event::time);
+        self.recent.dedup_by(|next, kept| repeats(kept, next));
         let settled = self.recent.partition_point(|it| it.time() <= start);
         let first_new = self.sorted.len();
         self.sorted.extend(self.recent.drain(..settled));
@@ -71,4 +72,16 @@ impl Records {
     pub fn take(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.sorted)
     }
+}
+
+/// Whether `next` only says again that some memory is anonymous code. A JIT compiler causes such a
+/// record whenever it makes its code executable after a change.
+fn repeats(first: &Event, next: &Event) -> bool {
+    let (Event::Mapping(first), Event::Mapping(next)) = (first, next) else {
+        return false;
+    };
+    (first.task, &first.range) == (next.task, &next.range)
+        && [first, next]
+            .iter()
+            .all(|it| it.path.as_os_str() == "//anon")
 }

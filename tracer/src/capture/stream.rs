@@ -5,7 +5,7 @@
 //! can be sorted and handed on. A retrace carries the time of its sample, so where retraces are
 //! possible the stream waits longer by their window.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ use super::scope::{Scope, with_record_ids};
 use super::thread_pointers::ThreadPointers;
 use super::{Limitation, RingDecoder, Target, kernel_mappings, snapshot};
 use crate::abi::Decoder;
-use crate::model::{Event, EventInfo, Item, Loss, LossCause, Timestamp};
+use crate::model::{Event, EventInfo, Item, Loss, LossCause, Source, Timestamp};
 use crate::pmu::Plan;
 
 const IN_FLIGHT: Duration = Duration::from_millis(10);
@@ -63,7 +63,8 @@ pub struct Stream {
     pub has_records: Arc<Notify>,
     retraces: Retraces,
     processes: Processes,
-    thread_pointers: ThreadPointers,
+    /// Only look-ahead has these.
+    thread_pointers: Option<ThreadPointers>,
     /// The items that have not been handed on yet, in no order.
     waiting: Vec<Item>,
     /// How many samples have reached user space.
@@ -98,7 +99,12 @@ impl Stream {
                 limitations,
             )?,
             has_records,
-            thread_pointers: ThreadPointers::new(programs.take_map("MOVES_THREAD_POINTER")?),
+            thread_pointers: match plan.info.source {
+                Some(Source::Lookahead) => Some(ThreadPointers::new(
+                    programs.take_map("MOVES_THREAD_POINTER")?,
+                )),
+                _ => None,
+            },
             retraces: Retraces::new(programs.preempter_wakeups.take()),
             waiting: kernel_mappings::all().into_iter().map(Item::from).collect(),
             received: 0,
@@ -277,14 +283,24 @@ impl Stream {
             self.waiting
                 .partition_point(|item| item.event.time() <= safe),
         );
-        Ok((self.hand_on_all_but(later), has_more))
+        Ok((self.hand_on_all_but(later, has_more), has_more))
     }
 
     /// Takes the waiting items, which must be in time order, and leaves `later` in their place.
-    fn hand_on_all_but(&mut self, later: Vec<Item>) -> Vec<Item> {
+    fn hand_on_all_but(&mut self, later: Vec<Item>, ring_has_more: bool) -> Vec<Item> {
         let mut items = std::mem::replace(&mut self.waiting, later);
-        for item in &mut items {
-            self.thread_pointers.check(item);
+        let Some(pointers) = &mut self.thread_pointers else {
+            return items;
+        };
+        items.iter_mut().for_each(|item| pointers.check(item));
+        if !ring_has_more {
+            // The samples of a process that has just ended are still to come.
+            let exit = |item: &Item| match item.event {
+                Event::Exit { task, .. } => Some(task.pid),
+                _ => None,
+            };
+            let ending = BTreeSet::from_iter(self.waiting.iter().filter_map(exit));
+            pointers.retain(|pid| self.processes.knows(pid) || ending.contains(&pid));
         }
         items
     }
@@ -309,10 +325,12 @@ impl Stream {
     pub fn finish(mut self) -> Result<(Vec<Item>, Counts)> {
         self.counts.unreadable_processes = self.processes.unreadable;
         self.waiting.sort_by_key(|item| item.event.time());
-        let mut last = self.hand_on_all_but(Vec::new());
+        let mut last = self.hand_on_all_but(Vec::new(), false);
         let mut tally = self.programs.tally()?;
         log::debug!("look-ahead did {:?}", tally.work);
-        tally.add(&self.thread_pointers.corrections);
+        if let Some(pointers) = &self.thread_pointers {
+            tally.add(&pointers.corrections);
+        }
         self.counts.retraces = std::mem::take(&mut self.retraces.counts);
         tally.filtered -= self.counts.retraces.revived;
         tally.sent += self.counts.retraces.revived;

@@ -5,8 +5,7 @@
 //! process's files are searched for that instruction when it is first sampled. If it has one, the
 //! eBPF program stops trusting the copy, and the traces that it took until then are withdrawn.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -17,7 +16,7 @@ use tracer_common::lookahead::StopReason;
 use tracer_common::tally::Tally;
 
 use super::clock;
-use crate::model::{Arch, Event, Item, Origin, Pid, Task, Tid, Timestamp, Trace};
+use crate::model::{Arch, Event, Item, Origin, Pid, Timestamp, Trace};
 
 /// A file is read in pieces of this size.
 const PIECE: usize = 256 << 10;
@@ -40,7 +39,6 @@ pub struct ThreadPointers {
 
 #[derive(Clone, Default)]
 struct Process {
-    threads: HashSet<Tid>,
     unsearched: Vec<Code>,
     /// How many of the instructions its other code has.
     writes: usize,
@@ -87,24 +85,10 @@ impl ThreadPointers {
             }
             Event::Fork { parent, child, .. } if parent.pid != child.pid => {
                 let mut process = self.processes.get(&parent.pid).cloned().unwrap_or_default();
-                (process.distrusted_from, process.threads) = (None, HashSet::from([child.tid]));
+                process.distrusted_from = None;
                 self.processes.insert(child.pid, process);
             }
-            Event::Fork { child, .. } => self.add_thread(*child),
-            Event::Name(name) => {
-                if name.by_exec {
-                    self.processes.remove(&name.task.pid);
-                }
-                self.add_thread(name.task);
-            }
-            Event::Exit { task, .. } => {
-                if let Entry::Occupied(mut process) = self.processes.entry(task.pid) {
-                    process.get_mut().threads.remove(&task.tid);
-                    if process.get().threads.is_empty() {
-                        process.remove();
-                    }
-                }
-            }
+            Event::Name(name) if name.by_exec => drop(self.processes.remove(&name.task.pid)),
             Event::Sample(sample) => {
                 if let (Some(task), Some(trace)) = (sample.task, &mut item.trace)
                     && sample.time < self.distrusted_from(task.pid)
@@ -117,9 +101,9 @@ impl ThreadPointers {
         }
     }
 
-    fn add_thread(&mut self, task: Task) {
-        let process = self.processes.entry(task.pid).or_default();
-        process.threads.insert(task.tid);
+    /// Forgets the processes that have ended.
+    pub fn retain(&mut self, lives: impl Fn(Pid) -> bool) {
+        self.processes.retain(|pid, _| lives(*pid));
     }
 
     fn distrusted_from(&mut self, pid: Pid) -> Option<Timestamp> {

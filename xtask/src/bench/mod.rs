@@ -37,6 +37,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("listing", listing::run),
     ("lookahead", lookahead::run),
     ("slowdown", lookahead::slowdown::run),
+    ("startup", lookahead::startup::run),
     ("census", lookahead::census),
     ("exactness", exactness::run),
     ("arm64", arm64::run),

@@ -58,7 +58,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         add("`perf record -e cpu-clock`", usual, median(perf)?);
         for (tool, tracer, rate, depth) in [
             ("defaults", tracer, usual, "32"),
-            ("first release", released, usual, "32"),
+            ("release", released, usual, "32"),
             ("`--depth 128`", tracer, usual, "128"),
             ("at the cap", tracer, cap, "32"),
         ] {

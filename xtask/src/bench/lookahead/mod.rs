@@ -3,6 +3,7 @@
 mod cost;
 mod reach;
 pub mod slowdown;
+pub mod startup;
 
 use anyhow::{Context, Result};
 use serde_json::Value;

@@ -39,16 +39,17 @@ pub fn prepare(bench: &Bench) -> Result<PathBuf> {
 pub fn run(bench: &Bench) -> Result<()> {
     let (sh, workloads, released) = (bench.sh, prepare(bench)?, bench.released()?);
     let _timing = enable_stats(Stats::RunTime)?;
-    let mut rows = Vec::new();
+    let (mut rows, mut work_rows) = (Vec::new(), Vec::new());
     for name in PROGRAMS.split_whitespace() {
         let trace = |tracer: &Path, option: &str| -> Result<Traces> {
             let command = cmd!(
                 sh,
                 "{tracer} run --lbr --source lookahead --json --keep-root"
             )
-            .args([option, "--", "sh", "-c", WRAPPER]);
+            .args([option, "--", "sh", "-c", WRAPPER])
+            .env("TRACER_LOG", "tracer::capture=debug");
             let stderr = measure::once(command.arg(&workloads).arg(name))?.stderr;
-            Traces::of(&super::summary(&stderr)?, &sh.read_file("programs")?)
+            Traces::of(&stderr, &sh.read_file("programs")?)
         };
         let pair = |option| anyhow::Ok((trace(&bench.tracer, option)?, trace(&released, option)?));
         let ((deep, deep_before), (usual, usual_before)) =
@@ -69,18 +70,29 @@ pub fn run(bench: &Bench) -> Result<()> {
             ratio(&deep, &deep_before),
             ratio(&with_accesses, &usual),
         ]);
+        work_rows.push(deep.work_row(name)?);
     }
     let headings = [
-        "Program (first release)",
+        "Program (release)",
         "Traces",
         "Reach 32",
         "Reach 128",
         "eBPF time at 32",
         "ns a branch at 128",
-        "Of the first release's",
+        "Of the release's",
         "With `--mem`, of without",
     ];
     table::print(headings, &rows);
+    let headings = [
+        "For each branch at 128",
+        "Reads",
+        "Walks of page tables",
+        "Walks of mappings",
+        "Blocks not in the cache",
+        "Translations",
+        "Fully interpreted",
+    ];
+    table::print(headings, &work_rows);
     Ok(())
 }
 
@@ -122,10 +134,14 @@ struct Traces {
     branches: u64,
     /// The time of all of tracer's programs. It includes the little that they spend on other tasks.
     nanoseconds: u64,
+    /// The counts of [`tracer_common::lookahead::Work`], in the order of its fields.
+    work: Vec<f64>,
 }
 
 impl Traces {
-    fn of(summary: &serde_json::Value, fdinfo: &str) -> Result<Self> {
+    fn of(stderr: &str, fdinfo: &str) -> Result<Self> {
+        let summary = super::summary(stderr)?;
+        let work = stderr.lines().filter_map(|line| line.split_once("Work {"));
         let stops = summary["stops"]
             .as_object()
             .context("there were no traces")?;
@@ -143,7 +159,17 @@ impl Traces {
             nanoseconds: times
                 .filter_map(|time| time.trim().parse::<u64>().ok())
                 .sum(),
+            work: work
+                .flat_map(|(_, counts)| counts.split([' ', ',']).flat_map(str::parse))
+                .collect(),
         })
+    }
+
+    fn work_row(&self, name: &str) -> Result<[String; 7]> {
+        let each = |count: &f64| format!("{:.2}", count / self.branches as f64);
+        let cells = [name.into()].into_iter().chain(self.work.iter().map(each));
+        let row = Vec::from_iter(cells).try_into().ok();
+        row.context("tracer did not log its work")
     }
 
     /// Traces that end at a system call are not counted.

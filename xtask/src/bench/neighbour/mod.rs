@@ -16,6 +16,9 @@ const OUTER_TURNS: usize = 7;
 const SECONDS: &str = "0.2";
 const FREQUENCY: &str = "499";
 
+const RECORDERS_CPU: &str = "0";
+const OTHER_CPU: &str = "1";
+
 /// What `churn` can do, and its argument for that.
 const KINDS: [(&str, &str); 4] = [
     ("maps code", "map"),
@@ -58,7 +61,7 @@ pub fn run(Bench { sh, tracer, .. }: &Bench) -> Result<()> {
     ];
     let mut rows = Vec::new();
     for (label, kind) in KINDS {
-        let [by_pid, by_cgroup, perf] = speeds(sh, kind, &recorders)?;
+        let [by_pid, by_cgroup, perf] = speeds(sh, kind, OTHER_CPU, &recorders)?;
         rows.push([label.into(), by_pid, by_cgroup, perf]);
     }
     table::print(
@@ -74,24 +77,34 @@ pub fn run(Bench { sh, tracer, .. }: &Bench) -> Result<()> {
 
     let mut rows = Vec::new();
     for (label, kind) in KINDS {
-        let [ours, perf] = speeds(sh, kind, &[with(&ours, &[]), with(&perf, &[])])?;
-        rows.push([label.into(), ours, perf]);
+        let recorders = [with(&ours, &[]), with(&perf, &[])];
+        let [ours, perf] = speeds(sh, kind, OTHER_CPU, &recorders)?;
+        let [ours_on_one, perf_on_one] = speeds(sh, kind, RECORDERS_CPU, &recorders)?;
+        rows.push([label.into(), ours, perf, ours_on_one, perf_on_one]);
     }
-    table::print(["Speed of a traced command that", "tracer", "perf"], &rows);
+    let headings = [
+        "Speed of a traced command that",
+        "tracer",
+        "perf",
+        "tracer, on one CPU",
+        "perf, on one CPU",
+    ];
+    table::print(headings, &rows);
     Ok(())
 }
 
-/// The median speed of `churn` under each recorder, as a share of its speed alone in the same turn.
+/// The median speed of `churn` on `cpu` under each recorder, as a share of its speed alone in the same turn.
 fn speeds<const N: usize>(
     sh: &Shell,
     kind: &str,
+    cpu: &str,
     recorders: &[Vec<String>; N],
 ) -> Result<[String; N]> {
     let rate = |recorder: &[String]| -> Result<f64> {
         sh.remove_path("churn.data")?;
         let churn = cmd!(
             sh,
-            "taskset -c 0 {recorder...} taskset -c 1 ./churn {kind} {SECONDS}"
+            "taskset -c {RECORDERS_CPU} {recorder...} taskset -c {cpu} ./churn {kind} {SECONDS}"
         );
         Ok(churn.ignore_stderr().read()?.parse()?)
     };

@@ -30,7 +30,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             format!("{:.2}", now.peak_mib / before.peak_mib),
         ]);
     }
-    let of_release = "Of the first release's";
+    let of_release = "Of the release's";
     table::print(
         ["libjvm", "Time", of_release, "Peak memory", of_release],
         &rows,

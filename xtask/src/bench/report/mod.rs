@@ -128,11 +128,11 @@ fn figures(
         ("`perf report`: time (CPU time)", time(&perf_report)),
         ("`tracer report`", time(&report)),
         ("Speed-up; the target is 25x", speed(&report, &perf_report)),
-        ("Of the first release's time", report_of_release),
+        ("Of the release's time", report_of_release),
         ("`perf script`: time (CPU time)", time(&perf_script)),
         ("`tracer script`", time(&script)),
         ("Speed-up; the target is 5x", speed(&script, &perf_script)),
-        ("Of the first release's time", script_of_release),
+        ("Of the release's time", script_of_release),
         ("`perf report`: peak memory", peak(&perf_report)),
         (
             "`tracer report`; the target is under 25%",
