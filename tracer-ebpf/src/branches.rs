@@ -15,6 +15,7 @@ use crate::kernel::{Pointer, repeat_quickly};
 use crate::lookahead::{self, Ending};
 use crate::maps::{UNWANTED, Workspace};
 use crate::settings::enabled;
+use crate::tasks;
 
 /// Where a sample's branches come from.
 pub trait Source {
@@ -80,13 +81,15 @@ impl Source for Lookahead {
             return 0;
         }
         let Header { time, pid, .. } = work.record.header;
-        let (found, ending) =
-            match is_within_cost_cap(time, setting!(trace_interval), &mut scratch.next_trace) {
-                true => {
-                    lookahead::first_trace(&scratch.regs, pid, &mut scratch.branches, work.tally)
-                }
-                false => (0, Ending::at_once(StopReason::CostCap)),
-            };
+        let may_trace = is_within_cost_cap(time, setting!(trace_interval), &mut scratch.next_trace);
+        let (regs, out) = (&scratch.regs, &mut scratch.branches);
+        let (found, ending) = match may_trace {
+            true => lookahead::first_trace(regs, tasks::moves_thread_pointer(pid), out, work.tally),
+            false => (0, Ending::at_once(StopReason::CostCap)),
+        };
+        if ending.moves_thread_pointer {
+            tasks::distrust_thread_pointer(pid);
+        }
         #[cfg(bpf_target_arch = "x86_64")]
         {
             scratch.attempt.ending = ending;

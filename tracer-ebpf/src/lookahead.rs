@@ -56,6 +56,8 @@ pub struct Ending {
     pub reason: StopReason,
     /// A retrace might get further.
     pub needs_retrace: bool,
+    /// The trace ended at an instruction that replaces the thread pointer.
+    pub moves_thread_pointer: bool,
 }
 
 impl Ending {
@@ -66,6 +68,7 @@ impl Ending {
             budget: bytemuck::zeroed(),
             reason,
             needs_retrace: false,
+            moves_thread_pointer: false,
         }
     }
 

@@ -9,9 +9,11 @@
 //! calibration
 //! page_tables
 //! regions, restartable
-//! maps, attempt, lookahead and tasks
-//! branches, stacks, ring
-//! context
+//! lookahead
+//! attempt
+//! maps
+//! tasks, stacks, ring
+//! branches, context
 //! sample
 //! retrace
 //! ```

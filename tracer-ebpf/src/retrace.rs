@@ -90,15 +90,9 @@ pub fn take(context: &RawTracePointContext, fpu: Pointer) {
         xsave: Pointer(state.0.wrapping_add(setting!(offsets.state_xsave).into())),
         budget: scratch.attempt.ending.budget,
     };
-    let pid = scratch.attempt.header.pid;
     let ending;
-    (scratch.depth, ending) = lookahead::trace(
-        &scratch.regs,
-        pid,
-        Some(retrace),
-        &mut scratch.branches,
-        work.tally,
-    );
+    (scratch.depth, ending) =
+        lookahead::retrace(&scratch.regs, retrace, &mut scratch.branches, work.tally);
     // Other threads may have run since the first trace, or this one may be on another CPU. So the
     // retrace counts even if it is no longer, unless it merely had less of the budget.
     if scratch.depth <= scratch.attempt.found && ending.reason == StopReason::Budget

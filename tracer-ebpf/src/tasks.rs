@@ -50,6 +50,12 @@ pub fn moves_thread_pointer(pid: u32) -> bool {
     MOVES_THREAD_POINTER.get_ptr(pid).is_some()
 }
 
+/// Makes [`moves_thread_pointer`] true of this process until it calls `exec`.
+#[inline(always)]
+pub fn distrust_thread_pointer(pid: u32) {
+    let _ = MOVES_THREAD_POINTER.insert(pid, 0, 0);
+}
+
 #[inline(always)]
 fn in_cgroup() -> bool {
     // SAFETY: the helper has no requirements. It gives 0 below the task's own level.

@@ -9,14 +9,14 @@ use tracer_common::tally::Tally;
 use super::{BranchRoom, Ending, Kernel, MachineRoom, own_machine, status};
 use crate::arch::{self, Regs};
 use crate::kernel::{Task, repeat_quickly};
-use crate::{calibration, page_tables, tasks};
+use crate::{calibration, page_tables};
 
 /// Fills `out` with the running thread's next taken branches, oldest first. Returns their number
-/// and why there are no more. The thread belongs to the process `pid`.
+/// and why there are no more.
 #[inline(always)]
 pub fn first_trace(
     regs: &Regs,
-    pid: u32,
+    moves_thread_pointer: bool,
     out: &mut [Branch; MAX_DEPTH],
     tally: &mut Tally,
 ) -> (usize, Ending) {
@@ -31,7 +31,7 @@ pub fn first_trace(
     // SAFETY: a machine starts out zeroed, as a map does. No trace interrupts another on its CPU,
     // since a sample that interrupts the kernel gets none.
     unsafe {
-        lookahead_start(room, regs, tasks::moves_thread_pointer(pid).into());
+        lookahead_start(room, regs, moves_thread_pointer.into());
         if (*machine).prepare(&mut Kernel).is_ok() {
             repeat_quickly(steps, move || lookahead_step(room, out) == 0);
         }
@@ -41,6 +41,7 @@ pub fn first_trace(
             budget: (*machine).core.budget,
             reason,
             needs_retrace: false,
+            moves_thread_pointer: false,
         };
         (found as usize, ending)
     }

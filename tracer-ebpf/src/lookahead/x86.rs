@@ -11,8 +11,7 @@ use tracer_common::tally::Tally;
 
 use super::{BranchRoom, Ending, Kernel, MachineRoom, own_machine, status};
 use crate::kernel::{Pointer, Task, repeat_quickly};
-use crate::maps::MOVES_THREAD_POINTER;
-use crate::{calibration, page_tables, tasks};
+use crate::{calibration, page_tables};
 
 /// The code segment of 64-bit user code.
 const USER_CS: u64 = 0x33;
@@ -39,23 +38,38 @@ enum SavedState {
     OldWithMovingBase,
 }
 
-/// A [`trace`] in the interrupt. The running thread belongs to the process `pid`.
+/// A [`trace`] in the interrupt.
 #[inline(always)]
 pub fn first_trace(
     regs: &pt_regs,
-    pid: u32,
+    moves_thread_pointer: bool,
     out: &mut [Branch; MAX_DEPTH],
     tally: &mut Tally,
 ) -> (usize, Ending) {
-    trace(regs, pid, None, out, tally)
+    let saved = match moves_thread_pointer {
+        true => SavedState::OldWithMovingBase,
+        false => SavedState::Old,
+    };
+    trace(regs, saved, None, out, tally)
+}
+
+/// A [`trace`] just before a preempted thread resumes.
+#[inline(always)]
+pub fn retrace(
+    regs: &pt_regs,
+    retrace: Retrace,
+    out: &mut [Branch; MAX_DEPTH],
+    tally: &mut Tally,
+) -> (usize, Ending) {
+    trace(regs, SavedState::Fresh, Some(retrace), out, tally)
 }
 
 /// Fills `out` with the running thread's next taken branches, oldest first. Returns their number
 /// and why there are no more.
 #[inline(always)]
-pub fn trace(
+fn trace(
     regs: &pt_regs,
-    pid: u32,
+    saved: SavedState,
     retrace: Option<Retrace>,
     out: &mut [Branch; MAX_DEPTH],
     tally: &mut Tally,
@@ -68,11 +82,6 @@ pub fn trace(
     };
     let (machine, out) = (room.cast::<Machine>(), core::ptr::from_mut(out).cast());
     let steps = STEPS_PER_INSTRUCTION * instruction_budget(setting!(depth));
-    let saved = match retrace {
-        Some(_) => SavedState::Fresh,
-        None if tasks::moves_thread_pointer(pid) => SavedState::OldWithMovingBase,
-        None => SavedState::Old,
-    };
     // SAFETY: a machine starts out zeroed, as a map does. No trace interrupts another on its CPU,
     // since a sample that interrupts the kernel gets none.
     unsafe {
@@ -90,13 +99,11 @@ pub fn trace(
         }
         let (found, reason) = (*machine).core.finish(&mut Kernel);
         tally.work.add(&(*machine).core.work);
-        if (*machine).has_met_write_of_fs_base {
-            let _ = MOVES_THREAD_POINTER.insert(pid, 0, 0);
-        }
         let ending = Ending {
             budget: (*machine).core.budget,
             reason,
             needs_retrace: (*machine).needs_retrace(),
+            moves_thread_pointer: (*machine).has_met_write_of_fs_base,
         };
         (found as usize, ending)
     }

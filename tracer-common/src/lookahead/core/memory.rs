@@ -212,7 +212,7 @@ impl Core {
     }
 
     #[cfg(all(test, target_arch = "x86_64"))]
-    pub fn written_lines(&self) -> impl Iterator<Item = u64> {
+    pub(crate) fn written_lines(&self) -> impl Iterator<Item = u64> {
         self.pages.iter().flat_map(|(start, visit)| {
             let lines = (start..=start | (PAGE - 1)).step_by(LINE as usize);
             lines.filter(|line| visit.written & line_bit(*line) != 0)
