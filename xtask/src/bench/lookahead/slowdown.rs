@@ -1,6 +1,9 @@
 //! The whole cost of a capture to real programs: eBPF, the interrupt, retraces and lost cache lines.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
+use tracer_common::lookahead::DEFAULT_FREQUENCY;
 
 use super::reach::prepare;
 use crate::bench::race::{self, Entrant};
@@ -8,7 +11,7 @@ use crate::bench::{Bench, table};
 
 /// The defaults, and the fewest of the deepest traces that give 30,000 branches a CPU second.
 const SETTINGS: [&str; 2] = ["", "--depth 128 -F 239"];
-/// Each runs 21 times. These span the range of the eBPF times that `reach` gives for all programs.
+/// Each runs 35 times. These span the range of the eBPF times that `reach` gives for all programs.
 const PROGRAMS: [&str; 8] = [
     "gzip", "sqlite3", "python3", "cc1", "hashmap", "perl", "go", "libm",
 ];
@@ -19,32 +22,48 @@ pub fn run(bench: &Bench) -> Result<()> {
         "this kernel does not count interrupts in a process's CPU time"
     );
     let workloads = prepare(bench)?.display().to_string();
-    let mut rows = Vec::new();
+    let (mut rows, released) = (Vec::new(), bench.released()?);
     for name in PROGRAMS {
         let entrant = |launcher| Entrant {
             launcher,
             program: vec![workloads.clone(), name.into()],
         };
-        let traced = |settings| {
-            let options =
-                format!("run --lbr --source lookahead --keep-root -N -o /dev/null {settings} --");
-            let tracer = bench.tracer.display().to_string();
+        let under = |recorder: &Path, options: &str| {
             let words = options.split_whitespace().map(String::from);
-            entrant([tracer].into_iter().chain(words).collect())
+            entrant(
+                [recorder.display().to_string()]
+                    .into_iter()
+                    .chain(words)
+                    .collect(),
+            )
         };
+        let traced = |tracer, settings| {
+            let options = "run --lbr --source lookahead --keep-root -N -o /dev/null";
+            under(tracer, &format!("{options} {settings} --"))
+        };
+        let perf = format!("record -q -N -e cpu-clock -F {DEFAULT_FREQUENCY} -o /dev/null --");
         let entrants = [
             entrant(Vec::new()),
-            traced(SETTINGS[0]),
-            traced(SETTINGS[1]),
+            traced(&bench.tracer, SETTINGS[0]),
+            traced(&bench.tracer, SETTINGS[1]),
+            traced(&released, SETTINGS[0]),
+            under(Path::new("perf"), &perf),
         ];
         let times = race::run(&bench.folder, &entrants)?;
-        let [usual, deep] = [1, 2].map(|index| {
+        let [usual, deep, before, perf] = [1, 2, 3, 4].map(|index| {
             let (ratio, margin) = times[index].ratio_to(&times[0]);
             format!("{:.1}% ± {:.1}", 100.0 * (ratio - 1.0), 100.0 * margin)
         });
-        rows.push([name.into(), usual, deep]);
+        rows.push([name.into(), usual, deep, before, perf]);
     }
-    table::print(["More CPU time", "Defaults", "`--depth 128 -F 239`"], &rows);
+    let headings = [
+        "More CPU time",
+        "Defaults",
+        "`--depth 128 -F 239`",
+        "The release's defaults",
+        "perf, with no branches",
+    ];
+    table::print(headings, &rows);
     Ok(())
 }
 
