@@ -28,11 +28,14 @@ const MOST_FILES: usize = 4096;
 /// The map in which the eBPF program looks such processes up.
 pub type Movers = aya::maps::HashMap<MapData, u32, u32>;
 
+/// The address of a file's shared handle.
+type FileKey = usize;
+
 pub struct ThreadPointers {
     movers: Movers,
     processes: HashMap<Pid, Process>,
     /// How many of the instructions each piece of code has. The weak handle keeps its key unique.
-    searched: HashMap<(usize, Range<u64>), (Weak<File>, usize)>,
+    searched: HashMap<(FileKey, Range<u64>), (Weak<File>, usize)>,
     /// What the withdrawn traces change in the eBPF program's counts.
     pub corrections: Tally,
 }
@@ -40,8 +43,9 @@ pub struct ThreadPointers {
 #[derive(Clone, Default)]
 struct Process {
     unsearched: Vec<Code>,
-    /// How many of the instructions its other code has.
-    writes: usize,
+    /// For each of its other files that has the instruction, how often. A file can be reported as
+    /// mapped many times, and must count once.
+    writes: HashMap<FileKey, usize>,
     /// When the eBPF program stopped trusting it.
     distrusted_from: Option<Timestamp>,
 }
@@ -112,13 +116,17 @@ impl ThreadPointers {
             if self.searched.len() >= MOST_FILES {
                 self.searched.clear();
             }
-            let known = self
-                .searched
-                .entry((Arc::as_ptr(&file).addr(), bytes.clone()));
+            let key = Arc::as_ptr(&file).addr();
+            let known = self.searched.entry((key, bytes.clone()));
             let search = || (Arc::downgrade(&file), count_writes(&file, bytes));
-            process.writes += known.or_insert_with(search).1;
+            if let found @ 1.. = known.or_insert_with(search).1 {
+                let writes = process.writes.entry(key).or_default();
+                *writes = found.max(*writes);
+            }
         }
-        if process.writes > writes_at_start() && process.distrusted_from.is_none() {
+        if process.writes.values().sum::<usize>() > writes_at_start()
+            && process.distrusted_from.is_none()
+        {
             let is_known = self.movers.insert(pid.0 as u32, 0, 0).is_ok();
             process.distrusted_from = Some(if is_known {
                 clock::now()
