@@ -9,9 +9,9 @@ use super::record::{Header, misc};
 use super::{Decoder, Fields, Malformed};
 use crate::model::{Branch, Registers, Sample, Timestamp, VectorRegisters};
 
-/// The parts of a sample record that [`Sample`] has no field for.
+/// The parts of a sample record that only the reader of a recording can interpret.
 #[derive(Debug, Default)]
-pub(crate) struct Extras<'a> {
+pub(crate) struct Unparsed<'a> {
     /// The `PERF_SAMPLE_RAW` field.
     pub raw: &'a [u8],
     /// Stands for the user frames of the call chain, if they come in a later record.
@@ -21,17 +21,13 @@ pub(crate) struct Extras<'a> {
 impl Decoder {
     /// Overwrites `sample` with a sample record. Its buffers are used again, so in a loop this does
     /// not allocate. Fields past those that tracer knows are ignored.
-    pub fn decode_sample(&self, record: &[u8], sample: &mut Sample) -> Result<(), Malformed> {
-        self.decode_sample_and_extras(record, sample).map(drop)
-    }
-
-    pub(crate) fn decode_sample_and_extras<'a>(
+    pub(crate) fn decode_sample<'a>(
         &self,
         record: &'a [u8],
         sample: &mut Sample,
-    ) -> Result<Extras<'a>, Malformed> {
+    ) -> Result<Unparsed<'a>, Malformed> {
         use SampleType as S;
-        let mut extras = Extras::default();
+        let mut unparsed = Unparsed::default();
         let attr = &self.attr;
         let has = |field| attr.sample_type.intersects(field);
         let words = |fields: S| (attr.sample_type & fields).bits().count_ones().into();
@@ -41,6 +37,7 @@ impl Decoder {
         if !Arc::ptr_eq(&sample.event, &self.event) {
             sample.event = self.event.clone();
         }
+        (sample.trace, sample.landed_outside_filters) = (None, false);
         sample.mode = header.mode();
         sample.exact_ip = header.has(misc::EXACT_IP);
         fields.skip_words(words(S::IDENTIFIER))?;
@@ -59,10 +56,10 @@ impl Decoder {
 
         sample.call_chain.clear();
         if has(S::CALLCHAIN) {
-            extras.cookie = read_frames(fields, &mut sample.call_chain)?;
+            unparsed.cookie = read_frames(fields, &mut sample.call_chain)?;
         }
         if let Some(len) = fields.read_if::<u32>(has(S::RAW))? {
-            extras.raw = fields.bytes(len.into())?;
+            unparsed.raw = fields.bytes(len.into())?;
         }
         sample.branch_counters.clear();
         match fields.read_if(has(S::BRANCH_STACK))? {
@@ -84,7 +81,7 @@ impl Decoder {
         let abi = fields.read_if(has(S::REGS_INTR))?;
         let masks = attr.interrupt_register_masks();
         registers(fields, abi, masks, &mut sample.regs)?;
-        Ok(extras)
+        Ok(unparsed)
     }
 
     fn branches(

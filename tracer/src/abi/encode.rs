@@ -146,7 +146,7 @@ impl Encoder {
         };
         match loss.cause {
             LossCause::Samples => record(kind::LOST_SAMPLES, &[loss.count]),
-            LossCause::Records => record(kind::LOST, &[0, loss.count]),
+            LossCause::Records | LossCause::Sideband => record(kind::LOST, &[0, loss.count]),
             LossCause::Throttled => {
                 (0..loss.count).try_for_each(|_| record(kind::THROTTLE, &[loss.time.0, 0, 0]))
             }

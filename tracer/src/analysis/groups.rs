@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::binary::BinaryId;
-use crate::model::{Event, EventInfo, Item, Mode, Task};
+use crate::model::{Event, EventInfo, Mode, Sample, Task};
 use crate::process::{Place, Symbolizer};
 use crate::profile::{Profile, Weight};
 
@@ -86,9 +86,15 @@ impl GroupCounts {
         Self { grouping, events }
     }
 
-    /// Counts the item that `symbolizer` has just observed.
-    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        let (Event::Sample(sample), false) = (&item.event, item.landed_outside_filters) else {
+    /// Counts the event that `symbolizer` has just observed.
+    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        let Event::Sample(
+            sample @ Sample {
+                landed_outside_filters: false,
+                ..
+            },
+        ) = event
+        else {
             return;
         };
         let found = match self.grouping {

@@ -1,6 +1,5 @@
 //! Source lines and inlined frames, from DWARF.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,10 +16,6 @@ use crate::model::{Mapping, Vaddr};
 
 /// DWARF that is read as it is needed.
 pub(crate) type PagedDwarf = gimli::Dwarf<PagedReader>;
-/// A section of DWARF that is held in memory.
-pub type DwarfReader = gimli::EndianRcSlice<gimli::LittleEndian>;
-/// All of a binary's DWARF, in memory.
-pub type Dwarf = gimli::Dwarf<DwarfReader>;
 
 /// A place in the source. All of its text is untrusted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -36,7 +31,6 @@ pub struct Frame {
 /// A binary's DWARF, with an index by address.
 pub struct DebugInfo {
     pub dwarf: Arc<PagedDwarf>,
-    in_memory: OnceCell<Dwarf>,
     split: SplitUnits,
     pub index: addr2line::Context<PagedReader>,
 }
@@ -52,21 +46,8 @@ impl DebugInfo {
         Ok(Self {
             index: addr2line::Context::from_arc_dwarf(dwarf.clone())?,
             dwarf,
-            in_memory: OnceCell::new(),
             split: SplitUnits::new(elf, mapping),
         })
-    }
-
-    /// Reads all sections. One that can no longer be read is empty.
-    pub fn in_memory(&self) -> &Dwarf {
-        let whole = |it: &PagedReader| {
-            DwarfReader::new(
-                it.to_slice().unwrap_or_default().into(),
-                gimli::LittleEndian,
-            )
-        };
-        #[expect(deprecated, reason = "`Dwarf` has no other way to change its reader")]
-        self.in_memory.get_or_init(|| self.dwarf.borrow(whole))
     }
 
     fn look_up(&self, vaddr: Vaddr, finder: &Finder) -> Option<FrameIter<'_, PagedReader>> {

@@ -34,7 +34,7 @@ pub struct InlineStacks<'a> {
 impl<'a> InlineStacks<'a> {
     /// Reads the binary's DWARF. Without any, every stack is empty.
     pub fn new(binary: &'a Binary) -> Self {
-        let mut headers = binary.paged_dwarf().map(PagedDwarf::units).ok();
+        let mut headers = binary.dwarf().map(PagedDwarf::units).ok();
         Self {
             binary,
             units: std::iter::from_fn(|| headers.as_mut()?.next().ok()?).collect(),
@@ -68,7 +68,7 @@ impl<'a> InlineStacks<'a> {
     }
 
     fn declared_line(&mut self, mut entry: DebugInfoOffset) -> Option<u32> {
-        let dwarf = self.binary.paged_dwarf().ok()?;
+        let dwarf = self.binary.dwarf().ok()?;
         for _ in 0..MAX_REFERENCES {
             let start = |unit: &UnitHeader<_>| UnitOffset(0).to_debug_info_offset(unit);
             let after = self.units.partition_point(|it| start(it) <= Some(entry));

@@ -63,8 +63,8 @@ pub use cache::CacheFile;
 pub use cache_layout::CachePaths;
 pub(crate) use catalog::Catalog;
 pub use debuginfod::{Debuginfod, Download};
+pub use dwarf::Frame;
 pub(crate) use dwarf::PagedDwarf;
-pub use dwarf::{Dwarf, DwarfReader, Frame};
 pub use elf::Segment;
 pub use files::open as open_regular;
 pub use identify::identify;
@@ -397,13 +397,8 @@ impl Binary {
         frames().unwrap_or_default()
     }
 
-    /// Its DWARF, from the file itself or a separate one.
-    pub fn dwarf(&self) -> Result<&Dwarf, Miss> {
-        Ok(self.image()?.debug_info(&self.finder)?.in_memory())
-    }
-
-    /// Like [`Self::dwarf`], but reads only the parts that are used.
-    pub(crate) fn paged_dwarf(&self) -> Result<&PagedDwarf, Miss> {
+    /// Its DWARF, from the file itself or a separate one. Only the parts that are used are read.
+    pub(crate) fn dwarf(&self) -> Result<&PagedDwarf, Miss> {
         Ok(&self.image()?.debug_info(&self.finder)?.dwarf)
     }
 

@@ -15,7 +15,7 @@ use super::perf_buffer::page_size;
 use super::stream::Stream;
 use super::worker::{self, Worker};
 use super::{CodeFilter, Ending, Limitation, Outcome, StopHandle, Target};
-use crate::model::{Event, EventInfo, Item, Source};
+use crate::model::{Event, EventInfo, Source};
 use crate::pmu::{Plan, online_cpus};
 
 const QUEUED_BATCHES: usize = 4;
@@ -32,14 +32,6 @@ pub struct Options {
     pub buffer_size: Option<u32>,
     /// When to stop.
     pub duration: Option<Duration>,
-}
-
-/// More about how a capture runs. [`Options`] can gain no fields.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Extras {
-    /// Ends the capture from another thread.
-    pub stop: StopHandle,
     /// Each look-ahead trace also lists its loads and stores.
     pub lists_accesses: bool,
 }
@@ -49,7 +41,7 @@ pub struct Extras {
 pub struct Capture {
     event: Arc<EventInfo>,
     code_filter: Option<CodeFilter>,
-    batches: mpsc::Receiver<Vec<Item>>,
+    batches: mpsc::Receiver<Vec<Event>>,
     limitations: std::sync::mpsc::Receiver<Limitation>,
     stop: StopHandle,
     /// What [`Self::start`] moves to the thread.
@@ -58,19 +50,11 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Does all the set-up that can fail, so that a command is not started in vain.
-    pub fn prepare(plan: &Plan, options: Options) -> Result<Self> {
-        Self::prepare_with(plan, options, Extras::default())
-    }
-
-    /// Like [`Self::prepare`], with more options.
-    pub fn prepare_with(plan: &Plan, options: Options, extras: Extras) -> Result<Self> {
-        let Extras {
-            stop,
-            lists_accesses,
-        } = extras;
+    /// Does all the set-up that can fail, so that a command is not started in vain. `stop` ends the
+    /// capture from another thread.
+    pub fn prepare(plan: &Plan, options: Options, stop: StopHandle) -> Result<Self> {
         ensure!(
-            !lists_accesses || plan.info.source == Some(Source::Lookahead),
+            !options.lists_accesses || plan.info.source == Some(Source::Lookahead),
             "only look-ahead sees memory accesses: use --source lookahead"
         );
         let runtime = OwnRuntime::new()?;
@@ -92,7 +76,7 @@ impl Capture {
             Arc::clone(&event),
             options.target,
             ring_size,
-            lists_accesses,
+            options.lists_accesses,
             found_limitations,
         )?;
         let tables = plan
@@ -152,12 +136,6 @@ impl Capture {
 
     /// Waits for the next events, which come many times a second until the capture has ended.
     pub fn next_batch(&mut self) -> Option<Vec<Event>> {
-        let items = self.next_items()?;
-        Some(items.into_iter().map(|item| item.event).collect())
-    }
-
-    /// Like [`Self::next_batch`], with what look-ahead knows about each sample's trace.
-    pub fn next_items(&mut self) -> Option<Vec<Item>> {
         self.thread.as_ref()?;
         // tokio's own blocking calls panic on a thread that runs async tasks.
         pollster::block_on(unconstrained(self.batches.recv()))

@@ -63,7 +63,7 @@ mod turnover;
 mod worker;
 
 pub use code_filter::CodeFilter;
-pub use handle::{Capture, Extras, Options};
+pub use handle::{Capture, Options};
 pub use limitation::Limitation;
 pub use privileges::check_privileges;
 pub use programs::check_ebpf;

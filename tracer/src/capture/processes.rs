@@ -9,7 +9,7 @@ use super::mapped_files::MappedFiles;
 use super::programs::Programs;
 use super::scope::Scope;
 use super::{Limitation, Target, clock, snapshot};
-use crate::model::{Event, Item, LossCause, Pid, Task, TaskName, Timestamp};
+use crate::model::{Event, LossCause, Pid, Task, TaskName, Timestamp};
 
 /// The name of a process while its records are missing.
 const UNKNOWN_NAME: &str = "[unknown]";
@@ -56,23 +56,20 @@ impl Processes {
     }
 
     /// Adds an event of the target to `stream`, unless a lost record may have outdated it.
-    pub fn pass_on(&mut self, mut event: Event, stream: &mut Vec<Item>) {
+    pub fn pass_on(&mut self, mut event: Event, stream: &mut Vec<Event>) {
         let is_trusted = event.time() >= self.trusted_from;
         match &mut event {
             Event::Mapping(_) | Event::Name(_) if !is_trusted => return,
             Event::Mapping(mapping) => self.files.attach(mapping, clock::now()),
-            Event::Loss(loss) if loss.cause == LossCause::Records => {
+            Event::Loss(loss) if loss.cause == LossCause::Sideband => {
                 self.begin_gap(loss.time, stream)
             }
             _ => {}
         }
-        stream.push(Item {
-            counts_lost_samples_apart: true,
-            ..event.into()
-        });
+        stream.push(event);
     }
 
-    fn admit(&mut self, events: impl IntoIterator<Item = Event>, stream: &mut Vec<Item>) {
+    fn admit(&mut self, events: impl IntoIterator<Item = Event>, stream: &mut Vec<Event>) {
         for event in events {
             if self.follow(&event) == Relevance::Target {
                 self.pass_on(event, stream);
@@ -82,13 +79,13 @@ impl Processes {
 
     /// Any process may have mapped other code while records were lost. So each is made to forget
     /// its mappings, and its samples get no names until /proc has been read again.
-    pub fn begin_gap(&mut self, start: Timestamp, stream: &mut Vec<Item>) {
+    pub fn begin_gap(&mut self, start: Timestamp, stream: &mut Vec<Event>) {
         if self.is_in_gap() {
             return;
         }
         // A gap that began while /proc was being read also outdates what that reading found.
         for time in BTreeSet::from([start, start.max(self.last_rereading)]) {
-            stream.extend(self.family.pids().map(|pid| forget(pid, time).into()));
+            stream.extend(self.family.pids().map(|pid| forget(pid, time)));
         }
         (self.trusted_from, self.needs_rereading) = (NEVER, true);
     }
@@ -107,13 +104,13 @@ impl Processes {
     }
 
     /// Describes the processes that run at the start of the capture.
-    pub fn read_first(&mut self, running: &Running, stream: &mut Vec<Item>) {
+    pub fn read_first(&mut self, running: &Running, stream: &mut Vec<Event>) {
         self.describe_all(running, || Timestamp(0), stream);
     }
 
     /// Describes the running processes anew, which ends a gap. The perf buffers must just have
     /// been emptied, at `drained`.
-    pub fn read_again(&mut self, running: &Running, drained: Timestamp, stream: &mut Vec<Item>) {
+    pub fn read_again(&mut self, running: &Running, drained: Timestamp, stream: &mut Vec<Event>) {
         if self.is_in_gap() {
             self.family.retain(|pid| running.pids.contains(&pid));
             self.trusted_from = drained;
@@ -124,7 +121,12 @@ impl Processes {
         (self.last_rereading, self.needs_rereading) = (end, false);
     }
 
-    fn describe_all(&mut self, running: &Running, time: fn() -> Timestamp, stream: &mut Vec<Item>) {
+    fn describe_all(
+        &mut self,
+        running: &Running,
+        time: fn() -> Timestamp,
+        stream: &mut Vec<Event>,
+    ) {
         let mut unreadable = 0;
         for &pid in &running.pids {
             self.family
@@ -141,7 +143,7 @@ impl Processes {
     }
 
     /// Adds a process that has moved into the traced cgroup, with the `events` that describe it.
-    pub fn add_newcomer(&mut self, pid: Pid, events: Vec<Event>, stream: &mut Vec<Item>) {
+    pub fn add_newcomer(&mut self, pid: Pid, events: Vec<Event>, stream: &mut Vec<Event>) {
         self.family.add(pid, true);
         // Without mappings it has ended, and what the stream has said of it must stand.
         let Some(mapping) = events.iter().find(|it| matches!(it, Event::Mapping(_))) else {

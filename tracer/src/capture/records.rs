@@ -55,7 +55,7 @@ impl Records {
                 self.recent.push(Event::Loss(Loss {
                     time: complete_to,
                     count,
-                    cause: LossCause::Records,
+                    cause: LossCause::Sideband,
                 }));
             }
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tracer_common::record::Header;
 
 use super::preempter::{Preempter, Preempters, Wakeups};
-use crate::model::{Event, Item};
+use crate::model::Event;
 use crate::pmu::Cpu;
 
 /// What became of retraces.
@@ -56,7 +56,7 @@ impl Retraces {
     }
 
     /// Returns `sample` if it is new. A retrace replaces its first trace in `waiting` instead.
-    pub fn merge(&mut self, sample: Item, flags: u16, waiting: &mut [Item]) -> Option<Item> {
+    pub fn merge(&mut self, sample: Event, flags: u16, waiting: &mut [Event]) -> Option<Event> {
         let lengthens = u64::from(flags & Header::LENGTHENS != 0);
         if flags & Header::REVIVES != 0 {
             self.counts.lengthened += lengthens;
@@ -65,7 +65,7 @@ impl Retraces {
         if flags & Header::REPLACES == 0 {
             return Some(sample);
         }
-        let identity = |item: &Item| match &item.event {
+        let identity = |event: &Event| match event {
             Event::Sample(it) => Some((it.time, it.task)),
             _ => None,
         };

@@ -9,8 +9,8 @@ use tracer_common::record::{Header, XMM_BYTES};
 use crate::abi::attr::{Attr, AttrFlags, SampleType};
 use crate::abi::record::context;
 use crate::model::{
-    Arch, Event, EventInfo, Item, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample,
-    StackTop, Task, Tid, Timestamp, Trace,
+    Arch, EventInfo, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, StackTop, Task, Tid,
+    Timestamp, Trace,
 };
 
 /// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.
@@ -63,22 +63,7 @@ impl RingDecoder {
     }
 
     /// The sample in a record, unless that is shorter than its header says.
-    pub fn decode(&self, record: &[u8]) -> Option<Sample> {
-        self.decode_parts(record).map(|(sample, ..)| sample)
-    }
-
-    /// Like [`Self::decode`], with what look-ahead knows about the sample's trace.
-    pub fn decode_item(&self, record: &[u8]) -> Option<Item> {
-        let (sample, trace, stack_top) = self.decode_parts(record)?;
-        let event = Event::Sample(sample);
-        Some(Item {
-            trace,
-            stack_top: stack_top.map(Box::new),
-            ..event.into()
-        })
-    }
-
-    fn decode_parts(&self, mut record: &[u8]) -> Option<(Sample, Option<Trace>, Option<StackTop>)> {
+    pub fn decode(&self, mut record: &[u8]) -> Option<Sample> {
         let rest = &mut record;
         let header: Header = bytemuck::pod_read_unaligned(rest.split_off(..size_of::<Header>())?);
         let has = |flag| header.flags & flag != 0;
@@ -108,11 +93,11 @@ impl RingDecoder {
                 sample.branch_counters.push(unpack_counters(rest)?);
             }
         }
-        let mut trace = header.stop_reason().map(Trace::new);
+        sample.trace = header.stop_reason().map(Trace::new);
         if has(Header::ACCESSES) {
             let count: usize = bytemuck::pod_read_unaligned(rest.split_off(..8)?);
             let packed = rest.split_off(..count.checked_mul(size_of::<PackedAccess>())?)?;
-            trace.as_mut()?.accesses = Some(MemoryAccess::unpack(packed).rev().collect());
+            sample.trace.as_mut()?.accesses = Some(MemoryAccess::unpack(packed).rev().collect());
         }
         let mut words = |present, count: usize| -> Option<Vec<u64>> {
             Some(bytemuck::pod_collect_to_vec(
@@ -135,18 +120,17 @@ impl RingDecoder {
             .into_iter()
             .filter(is_frame);
         sample.call_chain = calls.map(RuntimeAddr).collect();
-        let mut stack_top = None;
         if takes_stack_top(&self.attr) {
             let (registers, bytes) = (
                 self.registers(GENERAL_REGISTERS, &user_regs, &[]),
                 rest.to_vec(),
             );
-            stack_top = registers.map(|registers| StackTop { registers, bytes });
+            sample.stack_top = registers.map(|registers| Box::new(StackTop { registers, bytes }));
             sample.user_regs.take_if(|it| it.mask == 0);
         } else {
             sample.user_stack = rest.to_vec();
         }
-        Some((sample, trace, stack_top))
+        Some(sample)
     }
 
     /// Those of the `wanted` registers that came.

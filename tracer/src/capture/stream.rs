@@ -26,7 +26,7 @@ use super::scope::{Scope, with_record_ids};
 use super::thread_pointers::ThreadPointers;
 use super::{Limitation, RingDecoder, Target, kernel_mappings, snapshot};
 use crate::abi::Decoder;
-use crate::model::{Event, EventInfo, Item, Loss, LossCause, Source, Timestamp};
+use crate::model::{Event, EventInfo, Loss, LossCause, Source, Timestamp};
 use crate::pmu::Plan;
 
 const IN_FLIGHT: Duration = Duration::from_millis(10);
@@ -65,8 +65,8 @@ pub struct Stream {
     processes: Processes,
     /// Only look-ahead has these.
     thread_pointers: Option<ThreadPointers>,
-    /// The items that have not been handed on yet, in no order.
-    waiting: Vec<Item>,
+    /// The events that have not been handed on yet, in no order.
+    waiting: Vec<Event>,
     /// How many samples have reached user space.
     received: u64,
     counts: Counts,
@@ -106,7 +106,7 @@ impl Stream {
                 _ => None,
             },
             retraces: Retraces::new(programs.preempter_wakeups.take()),
-            waiting: kernel_mappings::all().into_iter().map(Item::from).collect(),
+            waiting: kernel_mappings::all(),
             received: 0,
             counts: Counts::default(),
             target,
@@ -223,15 +223,15 @@ impl Stream {
     /// from /proc when it is first seen to be sampled or to fork, as of just before that.
     fn describe_newcomers(&mut self) -> Result<()> {
         let mut first_seen = BTreeMap::new();
-        for item in &self.waiting {
-            let task = match &item.event {
+        for event in &self.waiting {
+            let task = match event {
                 Event::Sample(sample) => sample.task,
                 Event::Fork { parent, .. } => Some(*parent),
                 _ => None,
             };
             if let Some(task) = task.filter(|task| !self.processes.knows(task.pid)) {
-                let time = first_seen.entry(task.pid).or_insert(item.event.time());
-                *time = item.event.time().min(*time);
+                let time = first_seen.entry(task.pid).or_insert(event.time());
+                *time = event.time().min(*time);
             }
         }
         for (pid, time) in first_seen {
@@ -246,19 +246,20 @@ impl Stream {
         Ok(())
     }
 
-    /// The next items, and whether the ring buffer holds more already.
-    pub fn next_batch(&mut self) -> Result<(Vec<Item>, bool)> {
+    /// The next events, and whether the ring buffer holds more already.
+    pub fn next_batch(&mut self) -> Result<(Vec<Event>, bool)> {
         let (mut complete_to, limit) = (now(), self.counts.ring_bytes + BATCH_BYTES);
         let mut has_more = false;
         while !has_more && let Some(record) = self.ring.next() {
             let sample = self
                 .ring_decoder
-                .decode_item(&record)
+                .decode(&record)
+                .map(Event::Sample)
                 .context("a ring record is cut short")?;
             self.counts.ring_bytes += record.len() as u64;
             has_more = self.counts.ring_bytes >= limit;
             if has_more {
-                complete_to = complete_to.min(sample.event.time());
+                complete_to = complete_to.min(sample.time());
             }
             let flags = RingDecoder::flags(&record);
             if let Some(sample) = self.retraces.merge(sample, flags, &mut self.waiting) {
@@ -278,41 +279,40 @@ impl Stream {
         let wait =
             IN_FLIGHT.as_nanos() as u64 + RETRACE_WINDOW_NS * u64::from(self.retraces.can_come());
         let safe = Timestamp(complete_to.0.saturating_sub(wait));
-        self.waiting.sort_by_key(|item| item.event.time());
-        let later = self.waiting.split_off(
-            self.waiting
-                .partition_point(|item| item.event.time() <= safe),
-        );
+        self.waiting.sort_by_key(Event::time);
+        let later = self
+            .waiting
+            .split_off(self.waiting.partition_point(|event| event.time() <= safe));
         Ok((self.hand_on_all_but(later, has_more), has_more))
     }
 
-    /// Takes the waiting items, which must be in time order, and leaves `later` in their place.
-    fn hand_on_all_but(&mut self, later: Vec<Item>, ring_has_more: bool) -> Vec<Item> {
-        let mut items = std::mem::replace(&mut self.waiting, later);
+    /// Takes the waiting events, which must be in time order, and leaves `later` in their place.
+    fn hand_on_all_but(&mut self, later: Vec<Event>, ring_has_more: bool) -> Vec<Event> {
+        let mut events = std::mem::replace(&mut self.waiting, later);
         let Some(pointers) = &mut self.thread_pointers else {
-            return items;
+            return events;
         };
-        items.iter_mut().for_each(|item| pointers.check(item));
+        events.iter_mut().for_each(|event| pointers.check(event));
         if !ring_has_more {
             // The samples of a process that has just ended are still to come.
-            let exit = |item: &Item| match item.event {
+            let exit = |event: &Event| match event {
                 Event::Exit { task, .. } => Some(task.pid),
                 _ => None,
             };
             let ending = BTreeSet::from_iter(self.waiting.iter().filter_map(exit));
             pointers.retain(|pid| self.processes.knows(pid) || ending.contains(&pid));
         }
-        items
+        events
     }
 
     fn note_losses(&mut self, tally: Tally) {
         let count = tally.lost - std::mem::replace(&mut self.counts.kernel, tally).lost;
         if count > 0 {
-            self.waiting.push(Item::from(Event::Loss(Loss {
+            self.waiting.push(Event::Loss(Loss {
                 time: now(),
                 count,
                 cause: LossCause::Samples,
-            })));
+            }));
         }
     }
 
@@ -322,9 +322,9 @@ impl Stream {
     }
 
     /// The events that were held back and the final counts, once the ring is empty.
-    pub fn finish(mut self) -> Result<(Vec<Item>, Counts)> {
+    pub fn finish(mut self) -> Result<(Vec<Event>, Counts)> {
         self.counts.unreadable_processes = self.processes.unreadable;
-        self.waiting.sort_by_key(|item| item.event.time());
+        self.waiting.sort_by_key(Event::time);
         let mut last = self.hand_on_all_but(Vec::new(), false);
         let mut tally = self.programs.tally()?;
         log::debug!("look-ahead did {:?}", tally.work);

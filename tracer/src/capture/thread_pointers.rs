@@ -16,7 +16,7 @@ use tracer_common::lookahead::StopReason;
 use tracer_common::tally::Tally;
 
 use super::clock;
-use crate::model::{Arch, Event, Item, Origin, Pid, Timestamp, Trace};
+use crate::model::{Arch, Event, Origin, Pid, Timestamp, Trace};
 
 /// A file is read in pieces of this size.
 const PIECE: usize = 256 << 10;
@@ -67,10 +67,10 @@ impl ThreadPointers {
         }
     }
 
-    /// Takes note of an item, and withdraws its trace if that may rest on a stale thread pointer.
+    /// Takes note of an event, and withdraws its trace if that may rest on a stale thread pointer.
     /// Items must come in time order.
-    pub fn check(&mut self, item: &mut Item) {
-        match &mut item.event {
+    pub fn check(&mut self, event: &mut Event) {
+        match event {
             Event::Mapping(mapping) if mapping.executable => {
                 let Origin::Opened(file) = &mapping.origin else {
                     return;
@@ -94,7 +94,7 @@ impl ThreadPointers {
             }
             Event::Name(name) if name.by_exec => drop(self.processes.remove(&name.task.pid)),
             Event::Sample(sample) => {
-                if let (Some(task), Some(trace)) = (sample.task, &mut item.trace)
+                if let (Some(task), Some(trace)) = (sample.task, &mut sample.trace)
                     && sample.time < self.distrusted_from(task.pid)
                 {
                     sample.branches.clear();

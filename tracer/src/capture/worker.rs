@@ -15,7 +15,7 @@ use super::command::RunningCommand;
 use super::stream::Stream;
 use super::{Counts, StopHandle, readiness};
 use crate::abi::attr::AttrFlags;
-use crate::model::{Item, Pid};
+use crate::model::{Event, Pid};
 use crate::pmu::Plan;
 
 /// How often a batch is handed on, even an empty one.
@@ -54,7 +54,7 @@ pub struct Outcome {
 /// What the capture's thread owns.
 pub struct Worker {
     pub stream: Stream,
-    pub sender: mpsc::Sender<Vec<Item>>,
+    pub sender: mpsc::Sender<Vec<Event>>,
     pub stop: StopHandle,
     pub duration: Option<Duration>,
     pub tick: Duration,

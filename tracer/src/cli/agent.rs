@@ -128,7 +128,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
 
 fn capture(session: &mut OpenSession, agent: &mut Agent) -> Result<()> {
     while session.pump(|item, symbolizer| {
-        agent.add(item, symbolizer);
+        agent.add(item.event, symbolizer);
         anyhow::Ok(())
     })? {
         agent.tick(session.symbolizer())?;

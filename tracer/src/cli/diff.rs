@@ -19,7 +19,7 @@ use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice};
 use crate::analysis::diff::{BranchChange, Diff, FunctionChange, Side};
 use crate::analysis::report::{Sort, Summary};
-use crate::model::{Item, Quantity};
+use crate::model::{Event, Quantity};
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Batches, Unit};
 use crate::refine::FilterTarget;
@@ -90,8 +90,8 @@ struct Noise {
 }
 
 impl Observer for Noise {
-    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        self.batches.add(item, symbolizer);
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        self.batches.add(event, symbolizer);
     }
 
     fn observe_store(&mut self, stored: &StoredProfile, _: &Symbolizer) {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::plan::{Outline, print_lines};
-use crate::capture::{Capture, Options, Target, check_ebpf, check_privileges};
+use crate::capture::{Capture, Options, StopHandle, Target, check_ebpf, check_privileges};
 use crate::model::{Arch, Event, Source};
 use crate::pmu::{
     BranchHardware, BranchRequest, CounterFields, Kernel, Machine, Missing, Plan, Pmu, Quirk,
@@ -241,9 +241,10 @@ fn try_capture(plan: &Plan) -> Result<String> {
         plan,
         Options {
             target,
-            buffer_size: None,
             duration: Some(TRIAL_TIME),
+            ..Options::default()
         },
+        StopHandle::default(),
     )?;
     let mut busy = Command::new("/bin/sh");
     busy.args(["-c", "while :; do :; done"]);

@@ -115,10 +115,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
         Format::Gcc => args.export_branches(&loaded, given, gcc::write),
         Format::Gcov => args.export_branches(&loaded, given, autofdo::write_gcov),
         Format::Folded => args.export_stacks(&loaded, given, |namer, out| {
-            folded::write_measured(profile, namer, args.folded_measure(profile, &extras), out)
+            folded::write(profile, namer, args.folded_measure(profile, &extras), out)
         }),
         Format::Pprof => args.export_stacks(&loaded, given, |namer, out| {
-            pprof::write_with_span(profile, namer, given, extras.span(), out)
+            pprof::write(profile, namer, given, extras.span(), out)
         }),
     };
     loaded.tell_of_binaries();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::recordings::Observer;
 use crate::export::llvm_context::Contexts;
 use crate::export::pprof::Span;
-use crate::model::{Event, Item, Timestamp};
+use crate::model::{Event, Timestamp};
 use crate::perfdata::{ClockReference, Host};
 use crate::process::Symbolizer;
 use crate::session::OpenSession;
@@ -44,11 +44,11 @@ impl Extras {
 }
 
 impl Observer for Extras {
-    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
         if self.wants_contexts {
-            self.contexts.add_item(item, symbolizer);
+            self.contexts.add(event, symbolizer);
         }
-        if let Event::Sample(sample) = &item.event
+        if let Event::Sample(sample) = event
             && let Some(time) = sample.time
         {
             widen(self.batch.get_or_insert((time, time)), (time, time));

@@ -11,7 +11,7 @@ use super::source_options::SourceOptions;
 use super::{notice, output_file};
 use crate::analysis::diff::Diff;
 use crate::analysis::report::Sort;
-use crate::model::Item;
+use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::render::html::{Page, SampleCounts};
 
@@ -41,10 +41,10 @@ pub struct Request<'a> {
 impl Observer for SampleCounts {
     const NEEDS_KINDS: bool = true;
 
-    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        self.paths.add(&item.event, symbolizer);
-        self.cache_lines.add(item, symbolizer);
-        self.accesses.add(item, symbolizer);
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        self.paths.add(event, symbolizer);
+        self.cache_lines.add(event, symbolizer);
+        self.accesses.add(event, symbolizer);
     }
 }
 
@@ -77,10 +77,7 @@ impl HtmlArgs {
     ) -> Result<()> {
         let title = title(request.files);
         let page = request.page(&title, loaded);
-        self.save(
-            path,
-            &page.render_with(counts, &mut self.source.annotator()?)?,
-        )
+        self.save(path, &page.render(counts, &mut self.source.annotator()?)?)
     }
 
     /// Writes the page of a diff. The request's files are the old and the new one.

@@ -11,7 +11,7 @@ use super::{json_notice, limits, notice, stores};
 use crate::analysis::Trust;
 use crate::analysis::report::Summary;
 use crate::binary::Search;
-use crate::model::Item;
+use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, OwnedProfile, Profile, TrustCounts};
 use crate::refine::FilterTarget;
@@ -62,17 +62,17 @@ pub trait Observer {
     /// Whether each branch must already have its kind, which makes the pass slower.
     const NEEDS_KINDS: bool = false;
 
-    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer);
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer);
 
-    /// The items since the last call came from the recording that `session` is reading.
+    /// The events since the last call came from the recording that `session` is reading.
     fn end_batch(&mut self, _session: &OpenSession) {}
 
-    /// A store has no items, only what they added up to.
+    /// A store has no events, only what they added up to.
     fn observe_store(&mut self, _stored: &StoredProfile, _symbolizer: &Symbolizer) {}
 }
 
 impl Observer for () {
-    fn observe(&mut self, _: &Item, _: &Symbolizer) {}
+    fn observe(&mut self, _: &Event, _: &Symbolizer) {}
 }
 
 impl Loading {
@@ -83,7 +83,7 @@ impl Loading {
     }
 
     /// Reads the inputs in one pass. A profile without samples is an error.
-    /// Each item is shown to `observer` as well.
+    /// Each event is shown to `observer` as well.
     pub fn load_observed<O: Observer>(
         &self,
         inputs: &[PathBuf],
@@ -173,8 +173,8 @@ fn read_recordings<O: Observer>(
     let progress = Progress::new(files)?;
     let mut session = session.bulk(!O::NEEDS_KINDS).open()?;
     while session.pump(|item, symbolizer| {
-        aggregator.add_item(item, symbolizer);
-        observer.observe(item, symbolizer);
+        aggregator.add(item.event, symbolizer);
+        observer.observe(item.event, symbolizer);
         anyhow::Ok(())
     })? {
         observer.end_batch(&session);

@@ -5,15 +5,15 @@ use anyhow::Result;
 use super::recordings::Observer;
 use super::report::Args;
 use crate::analysis::groups::{GroupCounts, GroupRow, Grouping};
-use crate::model::Item;
+use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::profile::Aggregator;
 use crate::refine::FilterTarget;
 use crate::store::StoredProfile;
 
 impl Observer for GroupCounts {
-    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        self.add(item, symbolizer);
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        self.add(event, symbolizer);
     }
 
     fn observe_store(&mut self, stored: &StoredProfile, symbolizer: &Symbolizer) {

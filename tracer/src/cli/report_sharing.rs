@@ -6,7 +6,7 @@ use super::notice;
 use super::recordings::Observer;
 use super::report::Args;
 use crate::analysis::sharing::{self, SharingRow};
-use crate::model::Item;
+use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::profile::{AccessCounts, Aggregator, CacheLines};
 use crate::refine::FilterTarget;
@@ -18,9 +18,9 @@ struct Counts {
 }
 
 impl Observer for Counts {
-    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        self.lines.add(item, symbolizer);
-        self.accesses.add(item, symbolizer);
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        self.lines.add(event, symbolizer);
+        self.accesses.add(event, symbolizer);
     }
 }
 

@@ -7,7 +7,7 @@ use super::recordings::Observer;
 use super::report::Args;
 use super::{json_notice, notice};
 use crate::analysis::report::{Sort, Summary, TypeRow, TypeSummary};
-use crate::model::Item;
+use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::profile::{AccessCounts, Aggregator, TypeProfile};
 use crate::refine::FilterTarget;
@@ -20,8 +20,8 @@ struct JsonSummary<'a> {
 }
 
 impl Observer for AccessCounts {
-    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        self.add(item, symbolizer);
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        self.add(event, symbolizer);
     }
 }
 

@@ -6,7 +6,7 @@ use super::notice;
 use super::recordings::Observer;
 use super::report::Args;
 use crate::analysis::predictability::{EstimateRow, MIN_EXECUTIONS, MIN_SAMPLES, Predictability};
-use crate::model::{Item, Quantity};
+use crate::model::{Event, Quantity};
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, PathCounts, Profile};
 use crate::refine::FilterTarget;
@@ -14,8 +14,8 @@ use crate::refine::FilterTarget;
 impl Observer for PathCounts {
     const NEEDS_KINDS: bool = true;
 
-    fn observe(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        self.add(&item.event, symbolizer);
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        self.add(event, symbolizer);
     }
 }
 

@@ -13,7 +13,7 @@ use super::live::{Live, LiveArgs};
 use super::output_file::{self, Change, Content};
 use super::symbol_options::SymbolOptions;
 use super::{CANNOT_PRINT, is_closed_pipe, notice, plan, usage_error};
-use crate::model::{Event, Sink, StackKind};
+use crate::model::{Event, StackKind};
 use crate::perfdata::{Host, WriteOptions, Writer};
 use crate::pmu::{Kernel, Machine, Plan, offered_registers};
 use crate::render::samples::Printer;
@@ -141,12 +141,16 @@ fn deliver(
     mut saver: Option<&mut Saver>,
 ) -> Result<()> {
     while session.pump(|item, symbolizer| {
-        writer.iter_mut().try_for_each(|writer| writer.item(item))?;
-        if let Some(printer) = &mut printer {
-            printer.print_item(item, symbolizer).context(CANNOT_PRINT)?;
-        }
-        if let (Some(saver), Event::Sample(sample)) = (&mut saver, &item.event) {
-            saver.add(sample, symbolizer);
+        writer
+            .iter_mut()
+            .try_for_each(|writer| writer.event(item.event))?;
+        if let Event::Sample(sample) = item.event {
+            if let Some(printer) = &mut printer {
+                printer.print(sample, symbolizer).context(CANNOT_PRINT)?;
+            }
+            if let Some(saver) = &mut saver {
+                saver.add(sample, symbolizer);
+            }
         }
         anyhow::Ok(())
     })? {
@@ -186,8 +190,8 @@ fn start_recording(
     (options.compress, options.host) = (compress, Host::current());
     let (attr, event) = (plan.recorded, live.event());
     let writer = match file.metadata()?.is_file() && !is_stdout {
-        true => Writer::file_with(file, attr, event, options)?,
-        false => Writer::pipe_with(file, attr, event, options)?,
+        true => Writer::file(file, attr, event, options)?,
+        false => Writer::pipe(file, attr, event, options)?,
     };
     if plan.info.stack == StackKind::Filtered {
         notice(

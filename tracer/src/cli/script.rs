@@ -12,7 +12,7 @@ use super::live::values;
 use super::selection::SampleArgs;
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, limits, notice};
-use crate::model::Quantity;
+use crate::model::{Event, Quantity};
 use crate::render::samples::Printer;
 use crate::session::{Counts, Filter, OpenSession, Session};
 
@@ -92,7 +92,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 fn print_all(session: &mut OpenSession, printer: &mut Printer<impl io::Write>) -> Result<()> {
-    while session.pump(|item, symbolizer| anyhow::Ok(printer.print_item(item, symbolizer)?))? {}
+    while session.pump(|item, symbolizer| match item.event {
+        Event::Sample(sample) => anyhow::Ok(printer.print(sample, symbolizer)?),
+        _ => Ok(()),
+    })? {}
     Ok(())
 }
 

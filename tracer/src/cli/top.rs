@@ -98,7 +98,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let closed = watch(&mut live.session, &mut top, console, &mut notices)?;
     if closed == Closed::CaptureEnded {
         let colour = args.symbols.style(false).colour;
-        let table = top.into_fitted_table(live.session.symbolizer(), LAST_ROWS);
+        let table = top.into_table(live.session.symbolizer(), LAST_ROWS);
         table.write(&mut io::BufWriter::new(io::stdout()), colour)?;
     }
     // The last table has read the same files as the view, and has the same to say of them.
@@ -123,7 +123,7 @@ fn watch(
         top.tick(session.symbolizer(), session.counts().lost);
         if is_capturing {
             is_capturing = session.pump(|item, symbolizer| {
-                top.add(&item.event, symbolizer);
+                top.add(item.event, symbolizer);
                 anyhow::Ok(())
             })?;
             if !is_capturing && !top.end(session.symbolizer()) && !console.is_interrupted() {

@@ -45,7 +45,7 @@ impl Program {
             Arch::Arm64 => &arm64::MACHINE,
             Arch::X86 | Arch::Unknown => return Err(Unknown::OtherArchitecture),
         };
-        let dwarf = binary.paged_dwarf().map_err(|miss| match miss {
+        let dwarf = binary.dwarf().map_err(|miss| match miss {
             Miss::NoDebugInfo => Unknown::NoDebugInfo,
             _ => Unknown::BadDebugInfo,
         })?;

@@ -9,13 +9,8 @@ use crate::analysis::{Label, StackNamer};
 use crate::model::Printable;
 use crate::profile::{Measure, Profile};
 
-/// Writes one line for each distinct series of names, in order. Its value is its number of samples.
-pub fn write(profile: &Profile, namer: &mut StackNamer, out: &mut impl Write) -> io::Result<()> {
-    write_measured(profile, namer, Measure::Samples, out)
-}
-
-/// Like [`write()`], with values in the given measure.
-pub fn write_measured(
+/// Writes one line for each distinct series of names, in order, with its value in `measure`.
+pub fn write(
     profile: &Profile,
     namer: &mut StackNamer,
     measure: Measure,

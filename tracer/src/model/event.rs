@@ -1,4 +1,4 @@
-//! What a stream can say, and who listens to it.
+//! What a stream can say.
 
 use std::fmt;
 
@@ -127,17 +127,9 @@ pub enum LossCause {
     Samples,
     /// A perf buffer was full and dropped records of any kind (`PERF_RECORD_LOST`).
     Records,
+    /// Records of mappings and tasks were dropped, but no samples. tracer's own captures tell the
+    /// two apart, and perf's do not.
+    Sideband,
     /// The kernel paused an event that fired too often (`PERF_RECORD_THROTTLE`).
     Throttled,
-}
-
-/// A consumer of the stream. Events arrive in time order.
-pub trait Sink {
-    /// Takes the next event.
-    fn event(&mut self, event: &Event) -> anyhow::Result<()>;
-
-    /// Makes what was taken so far visible. A live capture calls this several times a second.
-    fn flush(&mut self) -> anyhow::Result<()> {
-        Ok(())
-    }
 }

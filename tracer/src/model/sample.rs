@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Arch, Branch, Registers, RuntimeAddr, Task, Timestamp};
+use super::{Arch, Branch, MemoryAccess, Registers, RuntimeAddr, StackTop, Task, Timestamp, Trace};
 
 /// One moment of one task. What the stream does not say is `None` or empty.
 #[derive(Clone, Debug)]
@@ -36,6 +36,13 @@ pub struct Sample {
     pub call_chain: Vec<RuntimeAddr>,
     /// A copy of the user stack from the stack pointer up, for unwinding.
     pub user_stack: Vec<u8>,
+    /// The top of the user stack, until the session has used it to complete `call_chain`.
+    pub stack_top: Option<Box<StackTop>>,
+    /// For a look-ahead sample, what else its trace found.
+    pub trace: Option<Trace>,
+    /// The filters kept this sample for its branches, but it landed outside the code that they name.
+    /// It must not be counted as time in that code.
+    pub landed_outside_filters: bool,
 }
 
 impl Sample {
@@ -56,7 +63,15 @@ impl Sample {
             user_regs: None,
             call_chain: Vec::new(),
             user_stack: Vec::new(),
+            stack_top: None,
+            trace: None,
+            landed_outside_filters: false,
         }
+    }
+
+    /// Its trace's loads and stores, if they were captured.
+    pub fn accesses(&self) -> Option<&[MemoryAccess]> {
+        self.trace.as_ref()?.accesses.as_deref()
     }
 
     /// Drops the branches that `keep` refuses, and their counters with them.

@@ -1,12 +1,14 @@
-//! The little of a user stack that completes a walk of frame pointers.
+//! The top of a user stack, which completes a walk of frame pointers.
 
 use super::Registers;
 
 /// A task's user registers and the bytes at its stack pointer. A capture with `-g` takes them, to
 /// find the callers that frame pointers skip. They are not recorded.
 #[derive(Clone, Debug)]
-pub(crate) struct StackTop {
+pub struct StackTop {
+    /// The general registers.
     pub registers: Registers,
+    /// The stack, from its pointer up.
     pub bytes: Vec<u8>,
 }
 

@@ -179,7 +179,7 @@ impl Job {
         );
         let mut namer = StackNamer::new(profiles.symbolizer, true);
         folder.write("profile", |out| {
-            pprof::write_with_span(profile, &mut namer, Some(&self.binary), span, out)
+            pprof::write(profile, &mut namer, Some(&self.binary), span, out)
         })
     }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Reader;
 use super::footprint::footprint;
-use crate::model::{Event, Item, Task, Timestamp};
+use crate::model::{Event, Task, Timestamp};
 use crate::threads::elsewhere;
 
 /// A batch is large enough that handing it over costs little, and small enough for the CPU's cache.
@@ -23,19 +23,19 @@ const PATIENCE: Duration = Duration::from_millis(50);
 /// suit a live view of a pipe.
 pub struct ReadAhead {
     /// Each batch comes with the number of bytes read so far.
-    full: Receiver<(Vec<Item>, u64)>,
-    spare: Sender<Vec<Item>>,
+    full: Receiver<(Vec<Event>, u64)>,
+    spare: Sender<Vec<Event>>,
     /// The batches that the caller has had, and the reading thread has not yet got back.
-    taken: Vec<Vec<Item>>,
+    taken: Vec<Vec<Event>>,
     bytes_read: u64,
     thread: Option<JoinHandle<(Result<()>, Vec<String>)>>,
     notices: Vec<String>,
 }
 
 impl ReadAhead {
-    /// The next items, which may be none if they are slow to come. As with [`Reader::next_item`], a
-    /// damaged record fails after the items before it.
-    pub fn next_batch(&mut self) -> Result<Option<&mut [Item]>> {
+    /// The next events, which may be none if they are slow to come. As with [`Reader::next_event`], a
+    /// damaged record fails after the events before it.
+    pub fn next_batch(&mut self) -> Result<Option<&mut [Event]>> {
         // Waking the reading thread is slow in a VM, so it gets several batches back at once.
         if self.taken.len() == BATCHES / 2 {
             // Sending fails once that thread has reached the end, and then it needs no more.
@@ -95,33 +95,12 @@ impl Reader {
         })
     }
 
-    /// [Reads ahead](Self::read_ahead), and hands all events to `take` in batches, each with the
-    /// number of bytes read so far. Adds to `notices`, on an error too.
-    pub fn read_all(
-        self,
-        notices: &mut Vec<String>,
-        mut take: impl FnMut(&mut [Event], u64) -> Result<()>,
-    ) -> Result<()> {
-        let (mut ahead, mut events) = (self.read_ahead()?, Vec::new());
-        let outcome = loop {
-            let items = match ahead.next_batch() {
-                Ok(Some([])) => continue,
-                Ok(Some(items)) => items,
-                end => break end.map(drop),
-            };
-            let len = items.len();
-            events.resize_with(len.max(events.len()), placeholder);
-            for (item, event) in items.iter_mut().zip(&mut events) {
-                mem::swap(&mut item.event, event);
-            }
-            take(&mut events[..len], ahead.bytes_read())?;
-        };
-        notices.extend(ahead.take_notices());
-        outcome
-    }
-
     /// Fills and sends batches until the recording ends or the caller stops taking them.
-    fn fill(&mut self, spare: &Receiver<Vec<Item>>, full: &Sender<(Vec<Item>, u64)>) -> Result<()> {
+    fn fill(
+        &mut self,
+        spare: &Receiver<Vec<Event>>,
+        full: &Sender<(Vec<Event>, u64)>,
+    ) -> Result<()> {
         for mut batch in spare {
             let has_more = self.refill(&mut batch);
             if full.send((batch, self.progress().0)).is_err() || !has_more? {
@@ -131,21 +110,21 @@ impl Reader {
         Ok(())
     }
 
-    /// Replaces the contents of `batch` with the next items, and returns whether it is full. After
-    /// an error, the batch holds the items that came before the error.
-    fn refill(&mut self, batch: &mut Vec<Item>) -> Result<bool> {
+    /// Replaces the contents of `batch` with the next events, and returns whether it is full. After
+    /// an error, the batch holds the events that came before the error.
+    fn refill(&mut self, batch: &mut Vec<Event>) -> Result<bool> {
         let (mut len, mut bytes) = (0, 0);
         let is_full = loop {
-            let item = match self.next_item() {
-                Ok(Some(item)) => item,
+            let event = match self.next_event() {
+                Ok(Some(event)) => event,
                 end => break end.map(|_| false),
             };
-            bytes += footprint(item);
+            bytes += footprint(event);
             if len == batch.len() {
-                batch.push(placeholder().into());
+                batch.push(placeholder());
             }
-            // The reader gets the old item's buffers to reuse.
-            mem::swap(&mut batch[len], item);
+            // The reader gets the old event's buffers to reuse.
+            mem::swap(&mut batch[len], event);
             len += 1;
             if bytes >= BATCH_BYTES {
                 break Ok(true);
@@ -164,9 +143,9 @@ fn placeholder() -> Event {
 
 /// Touches each cache line of the batch's branches. They are in the other CPU's cache, and loading
 /// them all at once is faster than waiting for each when it is needed.
-fn prefetch(batch: &[Item]) {
-    for item in batch {
-        if let Event::Sample(sample) = &item.event {
+fn prefetch(batch: &[Event]) {
+    for event in batch {
+        if let Event::Sample(sample) = event {
             let each_line = sample.branches.iter().step_by(2);
             std::hint::black_box(each_line.fold(0, |all, branch| all | branch.from.0));
         }

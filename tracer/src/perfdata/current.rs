@@ -1,4 +1,4 @@
-//! Turns a recording's records, once they are in time order, into items.
+//! Turns a recording's records, once they are in time order, into events.
 
 use super::catalog::Catalog;
 use super::deferred::DeferredChains;
@@ -7,13 +7,13 @@ use super::readings::Readings;
 use super::trace::Stored;
 use crate::abi::Malformed;
 use crate::abi::record::{Header, kind};
-use crate::model::{Event, Item, Sample};
+use crate::model::{Event, LossCause, Sample};
 
-/// The item that is being handed out, and those that are due before the next record.
+/// The event that is being handed out, and those that are due before the next record.
 #[derive(Default)]
 pub struct Current {
     /// A sample's buffers are reused for the next sample.
-    pub item: Option<Item>,
+    pub event: Option<Event>,
     /// The samples of a group's members, which follow their leader's.
     readings: Readings,
     deferred: DeferredChains,
@@ -23,7 +23,7 @@ pub struct Current {
 }
 
 impl Current {
-    /// Decodes a record of the event `index`, and returns whether that put a new item in `item`.
+    /// Decodes a record of the attr `index`, and returns whether that changed `event`.
     pub fn decode(
         &mut self,
         catalog: &Catalog,
@@ -46,13 +46,17 @@ impl Current {
                 {
                     mapping.build_id = catalog.features.build_id(mapping);
                 }
-                if let Event::Loss(loss) = &mut event
-                    && !catalog.is_tracers()
-                    && !self.losses.keep_new(loss)
-                {
-                    return Ok(false);
+                if let Event::Loss(loss) = &mut event {
+                    if !catalog.is_tracers() {
+                        if !self.losses.keep_new(loss) {
+                            return Ok(false);
+                        }
+                    } else if loss.cause == LossCause::Records {
+                        // tracer writes its lost samples as records of their own.
+                        loss.cause = LossCause::Sideband;
+                    }
                 }
-                self.item = Some(event.into());
+                self.event = Some(event);
                 None
             }
         };
@@ -60,19 +64,19 @@ impl Current {
             return Ok(true);
         }
         let members = std::iter::from_fn(|| self.readings.pop(catalog));
-        let members = members.map(|sample| Event::Sample(sample).into());
-        for item in self.item.take().into_iter().chain(members) {
-            self.deferred.push(item, cookie);
+        let members = members.map(Event::Sample);
+        for event in self.event.take().into_iter().chain(members) {
+            self.deferred.push(event, cookie);
         }
         Ok(self.advance(catalog))
     }
 
-    /// Moves on to an item that needs no further record, and returns whether there was one.
+    /// Moves on to an event that needs no further record, and returns whether there was one.
     pub fn advance(&mut self, catalog: &Catalog) -> bool {
         if self.deferred.is_ready() {
-            self.item = self.deferred.pop();
+            self.event = self.deferred.pop();
         } else if let Some(sample) = self.readings.pop(catalog) {
-            self.item = Some(Event::Sample(sample).into());
+            self.event = Some(Event::Sample(sample));
         } else {
             return false;
         }
@@ -85,7 +89,8 @@ impl Current {
         self.advance(catalog)
     }
 
-    /// What was left out of the samples so far. Each text continues the recording's name.
+    /// What was left out of the samples so far. The caller puts the recording's name before
+    /// each warning.
     pub fn take_warnings(&mut self) -> Vec<String> {
         let mut warnings = Vec::new();
         if let count @ 1.. = std::mem::take(&mut self.deferred.missing) {
@@ -111,21 +116,16 @@ impl Current {
         record: &[u8],
     ) -> Result<Option<u64>, Malformed> {
         let decoder = &catalog.decoders()[index];
-        let (sample, trace) = loop {
-            match &mut self.item {
-                Some(Item {
-                    event: Event::Sample(sample),
-                    trace,
-                    ..
-                }) => break (sample, trace),
-                other => *other = Some(Event::Sample(Sample::new(decoder.event().clone())).into()),
+        let sample = loop {
+            match &mut self.event {
+                Some(Event::Sample(sample)) => break sample,
+                other => *other = Some(Event::Sample(Sample::new(decoder.event().clone()))),
             }
         };
-        let extras = decoder.decode_sample_and_extras(record, sample)?;
-        *trace = None;
+        let unparsed = decoder.decode_sample(record, sample)?;
         if let Some(traces) = catalog.trace_decoder() {
-            match traces.decode(extras.raw)? {
-                Stored::Trace(stored) => *trace = Some(stored),
+            match traces.decode(unparsed.raw)? {
+                Stored::Trace(stored) => sample.trace = Some(stored),
                 Stored::UnknownReason => self.unknown_reasons += 1,
                 Stored::Nothing => {}
             }
@@ -133,6 +133,6 @@ impl Current {
         if decoder.reads_counters() {
             self.readings.take(catalog, index, record, sample)?;
         }
-        Ok(extras.cookie)
+        Ok(unparsed.cookie)
     }
 }

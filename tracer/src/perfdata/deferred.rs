@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::footprint::footprint;
 use crate::abi::UserChain;
-use crate::model::{Event, Item, RuntimeAddr, Tid};
+use crate::model::{Event, RuntimeAddr, Tid};
 
 /// When more than this is waiting, the oldest sample goes on without its user frames.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -29,7 +29,7 @@ enum UserFrames {
 }
 
 struct Queued {
-    item: Item,
+    event: Event,
     frames: UserFrames,
     bytes: usize,
 }
@@ -38,7 +38,7 @@ struct Queued {
 pub struct DeferredChains {
     queue: VecDeque<Queued>,
     queued_bytes: usize,
-    /// How many items have left the queue, which is the serial number of its first item.
+    /// How many events have left the queue, which is the serial number of its first event.
     popped: usize,
     /// The serial numbers of the samples that wait for each chain.
     awaiting: BTreeMap<Key, Vec<usize>>,
@@ -52,9 +52,9 @@ impl DeferredChains {
         self.queue.is_empty()
     }
 
-    /// Queues an item. `cookie` is given for a sample whose user frames were deferred.
-    pub fn push(&mut self, item: Item, cookie: Option<u64>) {
-        let frames = match (&item.event, cookie) {
+    /// Queues an event. `cookie` is given for a sample whose user frames were deferred.
+    pub fn push(&mut self, event: Event, cookie: Option<u64>) {
+        let frames = match (&event, cookie) {
             (Event::Sample(sample), Some(cookie)) => {
                 self.find_or_await((sample.task.map(|task| task.tid), cookie))
             }
@@ -64,10 +64,10 @@ impl DeferredChains {
             }
             _ => UserFrames::NotDeferred,
         };
-        let bytes = footprint(&item);
+        let bytes = footprint(&event);
         self.queued_bytes += bytes;
         self.queue.push_back(Queued {
-            item,
+            event,
             frames,
             bytes,
         });
@@ -84,15 +84,15 @@ impl DeferredChains {
         self.recent.push_front((key, frames));
     }
 
-    /// Whether [`Self::pop`] has an item to give.
+    /// Whether [`Self::pop`] has an event to give.
     pub fn is_ready(&self) -> bool {
         self.queue.front().is_some_and(|first| {
             !matches!(first.frames, UserFrames::Awaited(_)) || self.queued_bytes > MAX_QUEUED_BYTES
         })
     }
 
-    /// The next item, unless it still waits for its user frames.
-    pub fn pop(&mut self) -> Option<Item> {
+    /// The next event, unless it still waits for its user frames.
+    pub fn pop(&mut self) -> Option<Event> {
         if !self.is_ready() {
             return None;
         }
@@ -102,14 +102,14 @@ impl DeferredChains {
         let mut first = self.queue.pop_front()?;
         self.popped += 1;
         self.queued_bytes -= first.bytes;
-        match (first.frames, &mut first.item.event) {
+        match (first.frames, &mut first.event) {
             (UserFrames::Arrived(frames), Event::Sample(sample)) => {
                 sample.call_chain.extend_from_slice(&frames);
             }
             (UserFrames::Missing, _) => self.missing += 1,
             _ => {}
         }
-        Some(first.item)
+        Some(first.event)
     }
 
     /// Stops waiting, because the recording has ended.

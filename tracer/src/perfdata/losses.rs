@@ -21,7 +21,7 @@ impl Losses {
             LossCause::Records => &mut self.by_kernel,
             LossCause::Samples if loss.time == Timestamp(0) => &mut self.by_perf,
             // Hardware dropped these samples, so they never reached a buffer.
-            LossCause::Samples | LossCause::Throttled => return true,
+            LossCause::Samples | LossCause::Sideband | LossCause::Throttled => return true,
         };
         *sum = sum.saturating_add(loss.count);
         loss.count = sum.saturating_sub(before);

@@ -17,7 +17,7 @@ use super::parts::{Parts, open_folder};
 use super::sorter::{PendingRecord, Sorter};
 use crate::abi::Fields;
 use crate::abi::record::{Header, kind};
-use crate::model::{Event, EventInfo, Item};
+use crate::model::{Event, EventInfo};
 
 /// A recording that is being read. Every error names it.
 pub struct Reader {
@@ -28,8 +28,8 @@ pub struct Reader {
     current: Current,
     ending: Ending,
     end: Option<u64>,
-    /// `current` holds the first item, which was decoded on opening and has not been handed out.
-    has_first_item: bool,
+    /// `current` holds the first event, which was decoded on opening and has not been handed out.
+    has_first_event: bool,
     /// No record is left but those in the sorter.
     drained: bool,
     /// The error that stopped the reading. It is returned after the records that came before it.
@@ -85,15 +85,15 @@ impl Reader {
             sorter: Sorter::default(),
             current: Current::default(),
             ending,
-            has_first_item: false,
+            has_first_event: false,
             drained: false,
             failure: None,
             has_raw_trace: false,
             unlisted_samples: 0,
             notices: Vec::new(),
         };
-        // In pipe mode the events are only known once the records before the first item are read.
-        reader.has_first_item = reader.advance()?;
+        // In pipe mode the attrs are only known once the records before the first event are read.
+        reader.has_first_event = reader.advance()?;
         let described = !reader.catalog.decoders().is_empty();
         ensure!(
             described,
@@ -128,23 +128,14 @@ impl Reader {
         std::mem::take(&mut self.notices)
     }
 
-    /// The next item, which the caller may change. A damaged record is an error, which comes after
-    /// the items that were stored before it.
-    pub fn next_item(&mut self) -> Result<Option<&mut Item>> {
-        let found = std::mem::take(&mut self.has_first_item) || self.advance()?;
-        let mut item = self.current.item.as_mut().filter(|_| found);
-        if let Some(item) = &mut item {
-            item.counts_lost_samples_apart = self.catalog.is_tracers();
-        }
-        Ok(item)
-    }
-
-    /// Like [`Self::next_item`], but gives only the event.
+    /// The next event, which the caller may change. A damaged record is an error, which comes after
+    /// the events that were stored before it.
     pub fn next_event(&mut self) -> Result<Option<&mut Event>> {
-        Ok(self.next_item()?.map(|item| &mut item.event))
+        let found = std::mem::take(&mut self.has_first_event) || self.advance()?;
+        Ok(self.current.event.as_mut().filter(|_| found))
     }
 
-    /// Puts the next item in `current`, and returns whether there was one.
+    /// Puts the next event in `current`, and returns whether there was one.
     fn advance(&mut self) -> Result<bool> {
         if self.current.advance(&self.catalog) {
             return Ok(true);

@@ -18,7 +18,7 @@ use super::{description, trace};
 use crate::abi::attr::{Attr, SampleType};
 use crate::abi::record::append;
 use crate::abi::{Encoder, Put};
-use crate::model::{Event, EventInfo, Item, Sink, Timestamp, Trace};
+use crate::model::{Event, EventInfo, Timestamp};
 
 /// The ID of a recording's one event.
 const EVENT_ID: u64 = 1;
@@ -80,21 +80,7 @@ pub struct Writer {
 
 impl Writer {
     /// Starts a recording in an empty file. `attr` says which fields of a sample to keep.
-    pub fn file(file: File, attr: Attr, event: Arc<EventInfo>) -> Result<Self> {
-        Self::file_with(file, attr, event, WriteOptions::default())
-    }
-
-    /// Starts a recording in pipe mode, which never seeks.
-    pub fn pipe(
-        pipe: impl Write + Send + 'static,
-        attr: Attr,
-        event: Arc<EventInfo>,
-    ) -> Result<Self> {
-        Self::pipe_with(pipe, attr, event, WriteOptions::default())
-    }
-
-    /// Like [`Self::file`], with options.
-    pub fn file_with(
+    pub fn file(
         file: File,
         attr: Attr,
         event: Arc<EventInfo>,
@@ -135,8 +121,8 @@ impl Writer {
         Self::start(output, encoder, event, options, Vec::new())
     }
 
-    /// Like [`Self::pipe`], with options.
-    pub fn pipe_with(
+    /// Starts a recording in pipe mode, which never seeks.
+    pub fn pipe(
         pipe: impl Write + Send + 'static,
         attr: Attr,
         event: Arc<EventInfo>,
@@ -191,12 +177,9 @@ impl Writer {
         })
     }
 
-    /// Records an item. Unlike [`Sink::event`], this keeps a look-ahead sample's trace too.
-    pub fn item(&mut self, item: &Item) -> Result<()> {
-        self.record(&item.event, item.trace.as_ref())
-    }
-
-    fn record(&mut self, event: &Event, trace: Option<&Trace>) -> Result<()> {
+    /// Records the next event. Events must come in time order.
+    pub fn event(&mut self, event: &Event) -> Result<()> {
+        self.raw.clear();
         match event {
             Event::Mapping(mapping) => self.build_ids.add(mapping),
             Event::Sample(sample) => {
@@ -204,16 +187,15 @@ impl Writer {
                     sample.event.stack == self.event.stack,
                     "a sample has another kind of branch stack than its recording"
                 );
+                if let Some(trace) = &sample.trace {
+                    trace::encode(trace, &mut self.raw);
+                }
                 if let Some(time) = sample.time {
                     let [first, last] = self.sample_times.unwrap_or([time; 2]);
                     self.sample_times = Some([first.min(time), last.max(time)]);
                 }
             }
             _ => {}
-        }
-        self.raw.clear();
-        if let Some(trace) = trace {
-            trace::encode(trace, &mut self.raw);
         }
         self.encoder.encode(event, &self.raw, &mut self.pending)?;
         if self.pending.len() >= BATCH_BYTES {
@@ -269,14 +251,9 @@ impl Writer {
         }
         Ok(features)
     }
-}
 
-impl Sink for Writer {
-    fn event(&mut self, event: &Event) -> Result<()> {
-        self.record(event, None)
-    }
-
-    fn flush(&mut self) -> Result<()> {
+    /// Writes out the events so far. A live capture calls this several times a second.
+    pub fn flush(&mut self) -> Result<()> {
         if self.pending.is_empty() {
             return Ok(());
         }

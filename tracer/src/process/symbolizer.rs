@@ -40,14 +40,9 @@ impl Symbolizer {
         }
     }
 
-    /// Forgets all processes before another recording is read. Binaries and their IDs stay.
-    pub fn start_recording(&mut self) {
-        self.start_dated_recording(None);
-    }
-
-    /// Like [`Self::start_recording`], for a recording that was last written at `end`. A binary
-    /// without a build ID then gets no names from a file that was written later.
-    pub fn start_dated_recording(&mut self, end: Option<SystemTime>) {
+    /// Forgets all processes before another recording is read. Binaries and their IDs stay. `end` is
+    /// when the recording was last written: a binary without a build ID gets no names from a later file.
+    pub fn start_recording(&mut self, end: Option<SystemTime>) {
         self.tasks.clear();
         self.kernel.code = AddressMap::default();
         self.kernel.version += 1;

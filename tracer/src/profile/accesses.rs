@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::Site;
 use super::packed_site::RetainedBinaries;
 use crate::datatypes::{Access, DataTypes, Unknown};
-use crate::model::{AccessKind, Event, Item, MemoryAccess, Sample, Vaddr};
+use crate::model::{AccessKind, Event, MemoryAccess, Sample, Vaddr};
 use crate::process::{Place, Symbolizer};
 
 /// How often some memory was read and written. An atomic operation counts as a write.
@@ -92,18 +92,18 @@ pub struct TypeTraffic {
     pub unknown: BTreeMap<Unknown, u64>,
 }
 
-/// An item's sample and its accesses, if it was recorded with them.
-pub(super) fn accesses_of(item: &Item) -> Option<(&Sample, &[MemoryAccess])> {
-    match (&item.event, item.trace.as_ref()?.accesses.as_deref()?) {
-        (Event::Sample(sample), accesses) => Some((sample, accesses)),
+/// An event's sample and its accesses, if it was recorded with them.
+pub(super) fn accesses_of(event: &Event) -> Option<(&Sample, &[MemoryAccess])> {
+    match event {
+        Event::Sample(sample) => Some((sample, sample.accesses()?)),
         _ => None,
     }
 }
 
 impl AccessCounts {
-    /// Counts the item that `symbolizer` has just observed.
-    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        let Some((sample, accesses)) = accesses_of(item) else {
+    /// Counts the event that `symbolizer` has just observed.
+    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        let Some((sample, accesses)) = accesses_of(event) else {
             return;
         };
         self.samples += 1;

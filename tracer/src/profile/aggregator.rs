@@ -10,7 +10,7 @@ use super::resolve::Resolver;
 use super::step_counter::StepCounter;
 use super::step_table::StepCount;
 use super::{Edge, Hit, Profile, Site, Stack, Totals, Weight};
-use crate::model::{Event, Item, Mode, Sample, StackKind};
+use crate::model::{Event, Mode, Sample, StackKind};
 use crate::process::Symbolizer;
 
 /// A hit's site, event, mode and exactness.
@@ -85,25 +85,13 @@ impl Aggregator {
         }
     }
 
-    /// Counts the event that `symbolizer` has just observed.
+    /// Counts the event that `symbolizer` has just observed. A sample that
+    /// [landed outside the filters](Sample::landed_outside_filters) gives only its branches.
     pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         match event {
-            Event::Sample(sample) => self.add_sample(sample, true, symbolizer),
+            Event::Sample(sample) => self.add_sample(sample, symbolizer),
             Event::Loss(loss) => self.totals.add_loss(loss),
             _ => {}
-        }
-    }
-
-    /// Counts the item that `symbolizer` has just observed. A sample that
-    /// [landed outside the filters](Item::landed_outside_filters) gives only its branches.
-    pub fn add_item(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        match &item.event {
-            Event::Sample(sample) => {
-                self.add_sample(sample, !item.landed_outside_filters, symbolizer)
-            }
-            // These took no sample with them. `TrustCounts` has their number.
-            _ if item.lost_sideband_records().is_some() => {}
-            event => self.add(event, symbolizer),
         }
     }
 
@@ -205,7 +193,7 @@ impl Aggregator {
         }
     }
 
-    fn add_sample(&mut self, sample: &Sample, counts_hit: bool, symbolizer: &Symbolizer) {
+    fn add_sample(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
         let event = self.totals.event_index(&sample.event);
         let weight = Weight::of(sample);
         self.totals.events[event].weight += weight;
@@ -222,7 +210,7 @@ impl Aggregator {
                 (self.hit_counting, self.hits) = (HitCounting::Stopped, HashMap::default());
             }
         }
-        if counts_hit && self.hit_counting != HitCounting::Stopped {
+        if !sample.landed_outside_filters && self.hit_counting != HitCounting::Stopped {
             self.add_hit(sample, event, weight, symbolizer);
         }
     }

@@ -1,7 +1,7 @@
 //! Deals samples out into batches, whose differences show how much chance there is in a figure.
 
 use super::{Aggregator, Profile};
-use crate::model::{Event, Item};
+use crate::model::Event;
 use crate::process::Symbolizer;
 
 /// A prime, so that threads that are sampled in turn do not each fill batches of their own.
@@ -24,10 +24,10 @@ impl Default for Batches {
 }
 
 impl Batches {
-    /// Counts the item that `symbolizer` has just observed, if it is a sample with branches.
-    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        if matches!(&item.event, Event::Sample(sample) if !sample.branches.is_empty()) {
-            self.aggregators[self.next].add_item(item, symbolizer);
+    /// Counts the event that `symbolizer` has just observed, if it is a sample with branches.
+    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        if matches!(event, Event::Sample(sample) if !sample.branches.is_empty()) {
+            self.aggregators[self.next].add(event, symbolizer);
             self.next = (self.next + 1) % BATCHES;
         }
     }

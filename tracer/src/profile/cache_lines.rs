@@ -14,7 +14,7 @@ use super::Site;
 use super::accesses::accesses_of;
 use super::coldest::forget_coldest;
 use crate::datatypes::CACHE_LINE;
-use crate::model::{AccessKind, Item, MemoryAccess, Pid, RuntimeAddr, Tid};
+use crate::model::{AccessKind, Event, MemoryAccess, Pid, RuntimeAddr, Tid};
 use crate::process::Symbolizer;
 
 const MILLISECOND: u64 = 1_000_000;
@@ -100,9 +100,9 @@ struct Line {
 }
 
 impl CacheLines {
-    /// Counts the item that `symbolizer` has just observed. Items must come in order of time.
-    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        let Some((sample, accesses)) = accesses_of(item) else {
+    /// Counts the event that `symbolizer` has just observed. Items must come in order of time.
+    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        let Some((sample, accesses)) = accesses_of(event) else {
             return;
         };
         let (Some(task), Some(time)) = (sample.task, sample.time) else {
@@ -304,17 +304,17 @@ mod tests {
             )
         };
         for round in 1..=420 {
-            let mut item = Item::from(Event::Sample(Sample {
+            let mut sample = Sample {
                 time: Some(Timestamp(round * MILLISECOND)),
                 task: Some(Task {
                     pid: Pid(1),
                     tid: Tid(round as i32 % 2),
                 }),
                 ..Sample::new(event.clone())
-            }));
+            };
             let stores = (round * 1000..(round + 1) * 1000).chain([7]).map(store);
-            item.trace.insert(Trace::new(StopReason::Depth)).accesses = Some(stores.collect());
-            lines.add(&item, &symbolizer);
+            sample.trace.insert(Trace::new(StopReason::Depth)).accesses = Some(stores.collect());
+            lines.add(&Event::Sample(sample), &symbolizer);
         }
         assert!(lines.lines.len().max(lines.accesses.len()) <= MAX_ENTRIES);
         let shared = Vec::from_iter(

@@ -27,6 +27,8 @@ pub struct Totals {
     pub lost_samples: u64,
     /// Records of any kind that were lost.
     pub lost_records: u64,
+    /// Records of mappings and tasks that were lost, with no sample among them.
+    pub lost_sideband: u64,
     /// How often the kernel paused an event.
     pub throttled: u64,
 }
@@ -70,6 +72,7 @@ impl Totals {
         }
         self.lost_samples = self.lost_samples.saturating_add(other.lost_samples);
         self.lost_records = self.lost_records.saturating_add(other.lost_records);
+        self.lost_sideband = self.lost_sideband.saturating_add(other.lost_sideband);
         self.throttled = self.throttled.saturating_add(other.throttled);
         (events, counters)
     }
@@ -102,6 +105,7 @@ impl Totals {
         let sum = match loss.cause {
             LossCause::Samples => &mut self.lost_samples,
             LossCause::Records => &mut self.lost_records,
+            LossCause::Sideband => &mut self.lost_sideband,
             LossCause::Throttled => &mut self.throttled,
         };
         *sum = sum.saturating_add(loss.count);

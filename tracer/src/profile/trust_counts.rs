@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::coldest::forget_coldest;
 use super::packed_site::RetainedBinaries;
 use super::{Site, Weight};
-use crate::model::{Event, EventInfo, Item, Mode, Sample, Source, StackKind, StopReason};
+use crate::model::{Event, EventInfo, LossCause, Mode, Sample, Source, StackKind, StopReason};
 use crate::process::Symbolizer;
 
 /// [`TrustCounts::trim`] keeps at most this many sums of traces.
@@ -20,7 +20,7 @@ const BATCH: usize = 512;
 
 /// The counts that [`Trust`](crate::analysis::Trust) is made from.
 ///
-/// Give it each item before any filter has changed or dropped it. Counting reads no file, and takes
+/// Give it each event before any filter has changed or dropped it. Counting reads no file, and takes
 /// one table look-up for each look-ahead sample.
 #[derive(Debug, Default)]
 pub struct TrustCounts {
@@ -129,10 +129,14 @@ impl TrustCounts {
         self.lost_records
     }
 
-    /// Counts an item. `symbolizer` must have observed all items before it.
-    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        let Event::Sample(sample) = &item.event else {
-            return self.add_lost_records(item.lost_sideband_records().unwrap_or(0));
+    /// Counts an event. `symbolizer` must have observed all events before it.
+    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        let sample = match event {
+            Event::Sample(sample) => sample,
+            Event::Loss(loss) if loss.cause == LossCause::Sideband => {
+                return self.add_lost_records(loss.count);
+            }
+            _ => return,
         };
         let is_lookahead = sample.event.source == Some(Source::Lookahead);
         let site = is_lookahead.then(|| Site::of_sample(sample, &symbolizer.space(sample)));
@@ -143,7 +147,7 @@ impl TrustCounts {
             site,
             mode: sample.mode,
             has_branches: has_branches_where_it_landed(sample),
-            stop: item.trace.as_ref().map(|trace| trace.stop),
+            stop: sample.trace.as_ref().map(|trace| trace.stop),
             sum: TraceSum::of(sample),
         });
     }

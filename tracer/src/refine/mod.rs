@@ -9,8 +9,7 @@ use std::sync::Arc;
 use tracer_common::filter::BranchFilter;
 
 use crate::model::{
-    Branch, Event, EventInfo, Item, Mapping, Origin, RuntimeAddr, Sample, Selection, StackKind,
-    StackTop,
+    Branch, Event, EventInfo, Mapping, Origin, RuntimeAddr, Sample, Selection, StackKind,
 };
 use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
@@ -34,7 +33,7 @@ pub struct Refiner {
     filtered_events: Vec<(Arc<EventInfo>, Arc<EventInfo>)>,
 }
 
-/// What the filters decide about an event.
+/// What the filters decide about a sample.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verdict {
     Dropped,
@@ -90,17 +89,6 @@ impl Refiner {
 
     /// Takes the next event of the stream, and says whether it stays. Only samples are dropped.
     pub fn refine(&mut self, event: &mut Event) -> bool {
-        self.judge(event, None) != Verdict::Dropped
-    }
-
-    /// Like [`Self::refine`], but also marks a sample that stays only for its branches.
-    pub fn refine_item(&mut self, item: &mut Item) -> bool {
-        let verdict = self.judge(&mut item.event, item.stack_top.take().as_deref());
-        item.landed_outside_filters = verdict == Verdict::KeptForBranches;
-        verdict != Verdict::Dropped
-    }
-
-    fn judge(&mut self, event: &mut Event, stack_top: Option<&StackTop>) -> Verdict {
         // Only a live capture can check a copy against memory, so its recording gets the original.
         if let Event::Mapping(mapping) = event
             && !matches!(mapping.origin, Origin::Recorded)
@@ -114,16 +102,18 @@ impl Refiner {
                 if self.classifies {
                     self.classify(sample);
                 }
-                self.unwind(sample, stack_top);
-                self.select(sample)
+                self.unwind(sample);
+                let verdict = self.select(sample);
+                sample.landed_outside_filters = verdict == Verdict::KeptForBranches;
+                verdict != Verdict::Dropped
             }
             Event::Mapping(mapping) if !self.names.is_empty() => {
                 if let Some((_, mapped)) = self.symbolizer.code_of(mapping) {
                     self.names.look_for_names(&mapped);
                 }
-                Verdict::Kept
+                true
             }
-            _ => Verdict::Kept,
+            _ => true,
         }
     }
 
@@ -160,7 +150,8 @@ impl Refiner {
         }
     }
 
-    fn unwind(&mut self, sample: &mut Sample, stack_top: Option<&StackTop>) {
+    fn unwind(&mut self, sample: &mut Sample) {
+        let stack_top = sample.stack_top.take();
         if sample.event.stack == StackKind::CallStack && !sample.branches.is_empty() {
             let space = self.symbolizer.space(sample);
             unwind::from_call_records(sample, &space, &mut self.sources);
@@ -170,7 +161,8 @@ impl Refiner {
                 .unwind(sample, &space, self.symbolizer.notices());
         } else if !sample.call_chain.is_empty() {
             let (space, notices) = (self.symbolizer.space(sample), self.symbolizer.notices());
-            self.unwinder.complete(sample, stack_top, &space, notices);
+            self.unwinder
+                .complete(sample, stack_top.as_deref(), &space, notices);
         }
     }
 

@@ -14,7 +14,7 @@ pub enum FilterTarget {
     /// A sample stays if it landed in that code. It keeps all of its branches.
     Samples,
     /// Branches are filtered as for `Branches`, and a sample stays by either rule. One that stays
-    /// only for its branches is [marked](crate::model::Item::landed_outside_filters).
+    /// only for its branches is [marked](crate::model::Sample::landed_outside_filters).
     Both,
 }
 

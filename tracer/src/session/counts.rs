@@ -37,6 +37,7 @@ impl Counts {
                 let total = match cause {
                     LossCause::Samples | LossCause::Records => &mut self.lost,
                     LossCause::Throttled => &mut self.throttled,
+                    LossCause::Sideband => return,
                 };
                 *total = total.saturating_add(count);
             }

@@ -4,10 +4,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::capture::{
-    Capture, CodeFilter, Extras, Options, Outcome, StopHandle, Target, check_privileges,
-};
-use crate::model::{EventInfo, Item};
+use crate::capture::{Capture, CodeFilter, Options, Outcome, StopHandle, Target, check_privileges};
+use crate::model::{Event, EventInfo};
 use crate::pmu::{Kernel, Machine, Plan, Request};
 use crate::{Error, Notice};
 
@@ -29,7 +27,6 @@ pub struct Settings {
     pub plan: Plan,
     pub options: Options,
     pub command: Option<Command>,
-    pub lists_accesses: bool,
 }
 
 /// A capture that is ready or running. Dropping it ends the capture and the command.
@@ -51,17 +48,9 @@ impl Live {
             plan,
             options,
             command,
-            lists_accesses,
         } = settings;
         let remark = options.target.remark();
-        let capture = Capture::prepare_with(
-            &plan,
-            options,
-            Extras {
-                stop,
-                lists_accesses,
-            },
-        );
+        let capture = Capture::prepare(&plan, options, stop);
         let capture = capture.map_err(Error::wrapping(Error::Capture))?;
         notices.extend(plan.caveats(&Kernel).into_iter().map(Notice::Caveat));
         if let (Some(source), Some(reason)) = (plan.info.source, plan.reason) {
@@ -89,10 +78,10 @@ impl Live {
         started.map_err(Error::wrapping(Error::Command))
     }
 
-    /// Waits some milliseconds for the next items. The batch can be empty.
-    pub fn next_batch(&mut self) -> Result<Option<Vec<Item>>, Error> {
+    /// Waits some milliseconds for the next events. The batch can be empty.
+    pub fn next_batch(&mut self) -> Result<Option<Vec<Event>>, Error> {
         self.start()?;
-        Ok(self.capture.next_items())
+        Ok(self.capture.next_batch())
     }
 
     pub fn code_filter(&mut self) -> Option<&mut CodeFilter> {

@@ -38,7 +38,7 @@ pub use counts::Counts;
 pub use filter::Filter;
 pub use finished::Finished;
 pub use live::plan;
-pub use open::OpenSession;
+pub use open::{Item, OpenSession};
 pub use profiler::{Profiled, Profiler};
 pub use time_selection::{BadTime, TimeSelection};
 
@@ -74,7 +74,6 @@ impl Session {
             plan,
             options,
             command,
-            lists_accesses: false,
         };
         Self::new(Source::Live(Box::new(settings)), filter)
     }
@@ -99,15 +98,6 @@ impl Session {
     /// Sets where to look for binaries, besides their recorded paths.
     pub fn search(self, search: Search) -> Self {
         Self { search, ..self }
-    }
-
-    /// Has a look-ahead capture list each trace's loads and stores too, in
-    /// [`Trace::accesses`](crate::model::Trace::accesses). A recording has them or not.
-    pub fn listing_accesses(mut self, lists_accesses: bool) -> Self {
-        if let Source::Live(settings) = &mut self.source {
-            settings.lists_accesses = lists_accesses;
-        }
-        self
     }
 
     /// Ends the session once the sink has had this many samples.

@@ -9,7 +9,7 @@ use super::recordings::{ReadingAhead, Recordings};
 use super::{Counts, Filter, Finished, Session, Source, StopHandle};
 use crate::binary::digest_of_mapped;
 use crate::capture::CodeFilter;
-use crate::model::{Event, EventInfo, Item, Sample, Timestamp};
+use crate::model::{Event, EventInfo, Sample, Timestamp};
 use crate::perfdata::ClockReference;
 use crate::process::Symbolizer;
 use crate::profile::TrustCounts;
@@ -24,12 +24,20 @@ pub struct OpenSession {
     notices: Vec<Notice>,
 }
 
+/// What [`OpenSession::pump`] hands to its sink.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Item<'a> {
+    /// The next event of the stream.
+    pub event: &'a Event,
+}
+
 enum OpenSource {
     Live(Box<Live>),
     Recordings(Box<Recordings>),
 }
 
-/// What each item goes through on its way to the sink.
+/// What each event goes through on its way to the sink.
 struct Stages {
     filter: Filter,
     /// The filter's times, as they fall in the recording that is being read.
@@ -65,7 +73,7 @@ impl OpenSession {
         let mut wanted_times = None;
         if let OpenSource::Recordings(recordings) = &source {
             wanted_times.clone_from(&recordings.wanted_times);
-            symbolizer.start_dated_recording(recordings.modified);
+            symbolizer.start_recording(recordings.modified);
         }
         let refiner = Refiner::new(symbolizer, filter.branches.clone()).filtering(filter.target);
         let stages = Stages {
@@ -141,10 +149,10 @@ impl OpenSession {
         }
     }
 
-    /// Hands the next batch of items to `sink`, and returns whether more will come. A capture
+    /// Hands the next batch of events to `sink`, and returns whether more will come. A capture
     /// returns many times a second, even with nothing to hand over.
     ///
-    /// The symbolizer knows each process as it was at the time of the item.
+    /// The symbolizer knows each process as it was at the time of the event.
     pub fn pump<E: From<Error>>(
         &mut self,
         mut sink: impl FnMut(&Item, &Symbolizer) -> Result<(), E>,
@@ -156,8 +164,8 @@ impl OpenSession {
                     return Ok(false);
                 };
                 // This can read a large file, so the thread that empties the buffers does not do it.
-                for item in &mut batch {
-                    if let Event::Mapping(mapping) = &mut item.event {
+                for event in &mut batch {
+                    if let Event::Mapping(mapping) = event {
                         mapping.digest = digest_of_mapped(mapping);
                     }
                 }
@@ -181,7 +189,7 @@ impl OpenSession {
                     stages
                         .refiner
                         .symbolizer_mut()
-                        .start_dated_recording(recordings.modified);
+                        .start_recording(recordings.modified);
                 }
             }
         }
@@ -237,25 +245,25 @@ impl Stages {
     /// Leads a batch to the sink, and keeps a capture's in-kernel code filter up to date.
     fn pass<E>(
         &mut self,
-        batch: &mut [Item],
+        batch: &mut [Event],
         mut code_filter: Option<&mut CodeFilter>,
         sink: &mut impl FnMut(&Item, &Symbolizer) -> Result<(), E>,
     ) -> Result<(), E> {
-        for item in batch {
-            if self.admit(item) {
+        for event in batch {
+            if self.admit(event) {
                 if let Some(filter) = &mut code_filter {
-                    filter.observe(&item.event, |it| self.refiner.selected_ranges(it));
+                    filter.observe(event, |it| self.refiner.selected_ranges(it));
                 }
-                sink(item, self.refiner.symbolizer())?;
+                sink(&Item { event }, self.refiner.symbolizer())?;
             }
         }
         code_filter.into_iter().for_each(CodeFilter::publish);
         Ok(())
     }
 
-    /// Refines and counts an item, and returns whether the sink gets it.
-    fn admit(&mut self, item: &mut Item) -> bool {
-        if let Event::Sample(sample) = &item.event {
+    /// Refines and counts an event, and returns whether the sink gets it.
+    fn admit(&mut self, event: &mut Event) -> bool {
+        if let Event::Sample(sample) = event {
             if self.is_at_limit() {
                 self.surplus += 1;
                 return false;
@@ -265,11 +273,9 @@ impl Stages {
                 return false;
             }
         }
-        self.trust_counts.add(item, self.refiner.symbolizer());
-        let stays = self.refiner.refine_item(item);
-        if item.lost_sideband_records().is_none() {
-            self.counts.add(&item.event, stays);
-        }
+        self.trust_counts.add(event, self.refiner.symbolizer());
+        let stays = self.refiner.refine(event);
+        self.counts.add(event, stays);
         stays
     }
 

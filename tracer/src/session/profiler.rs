@@ -34,7 +34,6 @@ pub struct Profiler {
     time: Option<RangeInclusive<Timestamp>>,
     /// The filtered samples that earlier profiles have accounted for.
     filtered_before: u64,
-    lost_records: u64,
 }
 
 /// A profile, and how its session went. It is `Send`.
@@ -60,7 +59,6 @@ impl Profiler {
             aggregator: new_aggregator(),
             time: None,
             filtered_before: 0,
-            lost_records: 0,
         }
     }
 
@@ -72,13 +70,12 @@ impl Profiler {
     /// Counts the next batch, and returns whether more will come.
     pub fn pump(&mut self) -> Result<bool, Error> {
         self.session.pump(|item, symbolizer| {
-            if let Event::Sample(sample) = &item.event
+            if let Event::Sample(sample) = item.event
                 && let Some(time) = sample.time
             {
                 cover(&mut self.time, time);
             }
-            self.lost_records += item.lost_sideband_records().unwrap_or(0);
-            self.aggregator.add_item(item, symbolizer);
+            self.aggregator.add(item.event, symbolizer);
             Ok(())
         })
     }
@@ -90,7 +87,7 @@ impl Profiler {
         // The aggregator keeps its binaries loaded, so it must live until they are taken over.
         let mut profile = OwnedProfile::new(aggregator.profile(symbolizer), symbolizer);
         profile.time = self.time.take();
-        profile.lost_records = std::mem::take(&mut self.lost_records);
+        profile.lost_records = profile.totals().lost_sideband;
         profile.filtered = self.session.counts().filtered - self.filtered_before;
         self.filtered_before += profile.filtered;
         profile

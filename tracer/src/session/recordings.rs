@@ -7,12 +7,12 @@ use std::time::SystemTime;
 use std::{slice, vec};
 
 use super::Filter;
-use crate::model::{Event, EventInfo, Item, Timestamp};
+use crate::model::{Event, EventInfo, Timestamp};
 use crate::perfdata::{ClockReference, ReadAhead, Reader};
 use crate::profile::cover;
 use crate::{Error, Notice};
 
-/// When to read on a second thread. That is faster, but holds items back until a batch is full, and
+/// When to read on a second thread. That is faster, but holds events back until a batch is full, and
 /// reads on past the point where the session ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ReadingAhead {
@@ -102,10 +102,10 @@ impl Recordings {
         Ok(true)
     }
 
-    /// The next items of the current recording, until it ends.
-    pub fn next_batch(&mut self) -> Result<Option<&mut [Item]>, Error> {
+    /// The next events of the current recording, until it ends.
+    pub fn next_batch(&mut self) -> Result<Option<&mut [Event]>, Error> {
         let batch = match &mut self.current {
-            Some(Current::InStep(reader)) => reader.next_item().map(|it| it.map(slice::from_mut)),
+            Some(Current::InStep(reader)) => reader.next_event().map(|it| it.map(slice::from_mut)),
             Some(Current::Ahead(ahead)) => ahead.next_batch(),
             None => Ok(None),
         };
@@ -157,8 +157,8 @@ fn sample_span(path: &Path, name: &str) -> Result<Option<RangeInclusive<Timestam
     }
     let read = || {
         let (mut reader, mut span) = (Reader::open(path)?, None);
-        while let Some(item) = reader.next_item()? {
-            if let Event::Sample(sample) = &item.event
+        while let Some(event) = reader.next_event()? {
+            if let Event::Sample(sample) = event
                 && let Some(time) = sample.time
             {
                 cover(&mut span, time);

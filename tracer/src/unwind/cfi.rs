@@ -14,8 +14,11 @@ use gimli::{
 };
 
 use super::cursor::{Cursor, Framehop, Numbers, Stop, Walker};
-use crate::binary::{Binary, DwarfReader};
+use crate::binary::Binary;
 use crate::model::{Arch, Vaddr};
+
+/// A section that is held in memory.
+type DwarfReader = gimli::EndianRcSlice<LittleEndian>;
 
 const MAX_RULES: usize = 100_000;
 const MAX_EXPRESSION_STEPS: u32 = 256;

@@ -35,7 +35,7 @@ pub fn replay(recording: &Path, store: &Path, host: &str, version: &str, period:
     let mut agent = Agent::start(&Store::open(store).unwrap(), options, &plan).unwrap();
     while session
         .pump(|item, symbolizer| {
-            agent.add(item, symbolizer);
+            agent.add(item.event, symbolizer);
             Ok::<_, tracer::Error>(())
         })
         .unwrap()

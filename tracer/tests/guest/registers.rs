@@ -114,6 +114,7 @@ fn the_kernels_own_samples_can_stand_in_for_the_ring() {
             ..plan
         },
         options,
+        Default::default(),
     )
     .unwrap();
     capture.start(None).unwrap();

@@ -25,14 +25,20 @@ fn the_samples_reasons_add_up_to_the_kernels_counts() {
         },
         ..Options::default()
     };
-    let mut capture = Capture::prepare(&plan, options).unwrap();
+    let mut capture = Capture::prepare(&plan, options, Default::default()).unwrap();
     capture.start(None).unwrap();
     let mut stops = [0; StopReason::COUNT];
-    while let Some(items) = capture.next_items() {
-        for item in items {
-            let is_traced = matches!(&item.event, Event::Sample(it) if it.mode == Some(Mode::User));
-            assert_eq!(item.trace.is_some(), is_traced, "{item:?}");
-            if let Some(trace) = item.trace {
+    while let Some(events) = capture.next_batch() {
+        for event in events {
+            let Event::Sample(sample) = event else {
+                continue;
+            };
+            assert_eq!(
+                sample.trace.is_some(),
+                sample.mode == Some(Mode::User),
+                "{sample:?}"
+            );
+            if let Some(trace) = sample.trace {
                 stops[trace.stop as usize] += 1;
             }
         }

@@ -187,9 +187,9 @@ fn arm64_samples_from_an_emulator() {
                 &calls[8..][..8 * usize::from(calls[0])],
                 stack,
             ];
-            let mut item = decoder.decode_item(&record.concat()).unwrap();
-            refiner.refine_item(&mut item);
-            let (Event::Sample(sample), symbolizer) = (&item.event, refiner.symbolizer()) else {
+            let mut event = Event::Sample(decoder.decode(&record.concat()).unwrap());
+            refiner.refine(&mut event);
+            let (Event::Sample(sample), symbolizer) = (&event, refiner.symbolizer()) else {
                 unreachable!()
             };
             let name = |place: tracer::process::Place| {

@@ -135,8 +135,8 @@ fn what_tracer_compresses_reads_back_in_tracer_and_in_perf() {
         let (path, mut options) = (scene.path(name), WriteOptions::default());
         options.compress = true;
         let start = match name {
-            "pipe" => Writer::pipe_with,
-            _ => Writer::file_with,
+            "pipe" => Writer::pipe,
+            _ => Writer::file,
         };
         let mut writer = start(File::create(&path).unwrap(), attr, event.clone(), options).unwrap();
         events.iter().for_each(|event| writer.event(event).unwrap());

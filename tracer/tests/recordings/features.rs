@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tracer::model::{BranchCounters, EventInfo, Sink, StackKind};
+use tracer::model::{BranchCounters, EventInfo, StackKind};
 use tracer::perfdata::{Host, Reader, WriteOptions, Writer};
 
 use crate::craft::*;
@@ -37,8 +37,8 @@ fn perf_and_tracer_read_the_host_the_clock_and_the_counters_layout() {
     for name in ["finished", "pipe", "killed"] {
         let path = folder.path().join(name);
         let start = match name {
-            "pipe" => Writer::pipe_with,
-            _ => Writer::file_with,
+            "pipe" => Writer::pipe,
+            _ => Writer::file,
         };
         let file = File::create(&path).unwrap();
         let mut writer = start(file, scene::attr(), event.clone(), options.clone()).unwrap();
@@ -70,7 +70,7 @@ fn a_command_line_too_long_for_a_record_loses_only_its_end() {
     let (file, mut options) = (crate::saved(&[]), WriteOptions::default());
     options.host.command_line = vec!["argument".into(); 20_000];
     let event = scene::event(StackKind::Consecutive);
-    let writer = Writer::pipe_with(file.reopen().unwrap(), scene::attr(), event, options);
+    let writer = Writer::pipe(file.reopen().unwrap(), scene::attr(), event, options);
     writer.unwrap().finish().unwrap();
     let reader = Reader::open(file.path()).unwrap();
     let arguments = &reader.host().command_line;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use tracer::model::{BranchCounters, BranchFlags, EventInfo, Sink, StackKind};
+use tracer::model::{BranchCounters, BranchFlags, EventInfo, StackKind};
 use tracer::perfdata::Writer;
 
 use crate::read;
@@ -48,6 +48,7 @@ fn recordings(scene: &Scene) -> [PathBuf; 4] {
             File::create(scene.path(name)).unwrap(),
             scene::attr(),
             event.clone(),
+            Default::default(),
         )
         .unwrap();
         let stack = scene.stack(&[scene::CALL, scene::RETURN], |_| BranchFlags::PREDICTED);

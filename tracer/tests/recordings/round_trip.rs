@@ -99,7 +99,7 @@ fn stream(len: u64, mut number: impl FnMut() -> u64) -> Vec<Event> {
             },
             4 => Event::Exit { time, task: child },
             5 => loss(a, LossCause::Samples),
-            6 => loss(b, LossCause::Records),
+            6 => loss(b, LossCause::Sideband),
             7 => loss(1, LossCause::Throttled),
             _ => {
                 let modes = [
@@ -169,9 +169,18 @@ fn assert_same(found: &Contents, expected: &[Event]) {
 #[test]
 fn every_field_survives_a_file_and_a_pipe() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    for (seed, start) in [(1, Writer::file as fn(File, _, _) -> _), (2, Writer::pipe)] {
+    for (seed, start) in [
+        (1, Writer::file as fn(File, _, _, _) -> _),
+        (2, Writer::pipe),
+    ] {
         let events = random_stream(3000, seed);
-        let mut writer = start(File::create(&file).unwrap(), rich_attr(), rich_event()).unwrap();
+        let mut writer = start(
+            File::create(&file).unwrap(),
+            rich_attr(),
+            rich_event(),
+            Default::default(),
+        )
+        .unwrap();
         events.iter().for_each(|event| writer.event(event).unwrap());
         writer.finish().unwrap();
         let contents = read(file.path()).unwrap();
@@ -186,7 +195,13 @@ fn a_file_that_was_never_finished_has_all_that_was_flushed() {
         tempfile::NamedTempFile::new().unwrap(),
         random_stream(60, 3),
     );
-    let mut writer = Writer::file(File::create(&file).unwrap(), rich_attr(), rich_event()).unwrap();
+    let mut writer = Writer::file(
+        File::create(&file).unwrap(),
+        rich_attr(),
+        rich_event(),
+        Default::default(),
+    )
+    .unwrap();
     assert_same(&read(file.path()).unwrap(), &[]);
     for (index, event) in events.iter().enumerate() {
         writer.event(event).unwrap();

@@ -41,7 +41,13 @@ pub fn attr() -> Attr {
 }
 
 pub fn write(path: &Path, attr: Attr, event: &Arc<EventInfo>, events: &[Event]) {
-    let mut writer = Writer::file(File::create(path).unwrap(), attr, event.clone()).unwrap();
+    let mut writer = Writer::file(
+        File::create(path).unwrap(),
+        attr,
+        event.clone(),
+        Default::default(),
+    )
+    .unwrap();
     events.iter().for_each(|event| writer.event(event).unwrap());
     writer.finish().unwrap();
 }

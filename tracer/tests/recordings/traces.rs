@@ -27,22 +27,24 @@ fn reasons() -> impl Iterator<Item = Option<StopReason>> {
 
 fn write(mut writer: Writer, events: Vec<Event>) {
     let mut reasons = reasons();
-    for event in events {
-        let mut item = Item::from(event);
-        if let Event::Sample(_) = item.event {
-            item.trace = reasons.next().unwrap().map(Trace::new);
+    for mut event in events {
+        if let Event::Sample(sample) = &mut event {
+            sample.trace = reasons.next().unwrap().map(Trace::new);
         }
-        writer.item(&item).unwrap();
+        writer.event(&event).unwrap();
     }
     writer.finish().unwrap();
 }
 
-/// The reason of each item, and the notices.
+/// The reason of each event, and the notices.
 fn read_reasons(path: &Path) -> (Vec<Option<StopReason>>, Vec<String>) {
     let mut ahead = Reader::open(path).unwrap().read_ahead().unwrap();
     let mut found = Vec::new();
-    while let Some(items) = ahead.next_batch().unwrap() {
-        found.extend(items.iter().map(|it| it.trace.as_ref().map(|it| it.stop)));
+    while let Some(events) = ahead.next_batch().unwrap() {
+        found.extend(events.iter().map(|it| match it {
+            Event::Sample(sample) => sample.trace.as_ref().map(|it| it.stop),
+            _ => None,
+        }));
     }
     (found, ahead.take_notices())
 }
@@ -51,8 +53,13 @@ fn read_reasons(path: &Path) -> (Vec<Option<StopReason>>, Vec<String>) {
 fn every_reason_survives_a_file_and_a_pipe() {
     let (file, event) = (saved(&[]), lookahead_event());
     let sample = |time| Event::Sample(scene::sample(&event, time, RuntimeAddr(1), Vec::new()));
-    for start in [Writer::file as fn(File, _, _) -> _, Writer::pipe] {
-        let writer = start(File::create(&file).unwrap(), scene::attr(), event.clone());
+    for start in [Writer::file as fn(File, _, _, _) -> _, Writer::pipe] {
+        let writer = start(
+            File::create(&file).unwrap(),
+            scene::attr(),
+            event.clone(),
+            Default::default(),
+        );
         // These fill more batches than the reader has, so that each is reused.
         write(writer.unwrap(), (1..=10_000).map(sample).collect());
         let expected = reasons().take(10_000).collect();
@@ -89,7 +96,12 @@ fn perf_prints_the_same_with_reasons_and_without() {
     let stack = scene.stack(&[scene::CALL, scene::RETURN], |_| 0);
     let outputs = [lookahead_event(), scene::event(StackKind::Consecutive)].map(|event| {
         let path = scene.path("recording");
-        let writer = Writer::file(File::create(&path).unwrap(), scene::attr(), event.clone());
+        let writer = Writer::file(
+            File::create(&path).unwrap(),
+            scene::attr(),
+            event.clone(),
+            Default::default(),
+        );
         write(
             writer.unwrap(),
             scene.events(&event, vec![stack.clone(); 20]),

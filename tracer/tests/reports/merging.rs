@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
 use tracer::binary::Search;
-use tracer::model::{Branch, BuildId, Event, Mapping, RuntimeAddr, Sink, StackKind};
+use tracer::model::{Branch, BuildId, Event, Mapping, RuntimeAddr, StackKind};
 use tracer::perfdata::Writer;
 use tracer::process::Symbolizer;
 use tracer::profile::Aggregator;
@@ -158,6 +158,7 @@ fn standard_input_takes_either_mode_from_a_pipe_or_a_file() {
         File::create(scene.path("pipe")).unwrap(),
         scene::attr(),
         event.clone(),
+        Default::default(),
     )
     .unwrap();
     scene

@@ -19,19 +19,19 @@ struct Script<'a> {
     scene: &'a Scene,
     event: Arc<EventInfo>,
     period: u64,
-    items: Vec<Item>,
+    events: Vec<Event>,
 }
 
 impl<'a> Script<'a> {
     fn new(scene: &'a Scene, source: Source) -> Self {
         let mut event = scene::event(StackKind::Consecutive);
         Arc::make_mut(&mut event).source = Some(source);
-        let start = scene.events(&event, []).into_iter();
+        let start = scene.events(&event, []);
         Self {
             scene,
             event,
             period: 1000,
-            items: start.map(Item::from).collect(),
+            events: start,
         }
     }
 
@@ -44,15 +44,17 @@ impl<'a> Script<'a> {
         let branches = vec![self.scene.branch(REPEAT, 0); length];
         let mut sample = scene::sample(&self.event, 1000, ip, branches);
         (sample.mode, sample.period) = (Some(mode), Some(self.period));
-        self.items.extend(vec![Event::Sample(sample).into(); count]);
+        self.events.extend(vec![Event::Sample(sample); count]);
         self
     }
 
     /// Gives a stop reason to the user samples that have none yet.
     fn ending(mut self, reason: StopReason) -> Self {
-        for item in &mut self.items {
-            if matches!(&item.event, Event::Sample(it) if it.mode == Some(Mode::User)) {
-                item.trace.get_or_insert(Trace::new(reason));
+        for event in &mut self.events {
+            if let Event::Sample(sample) = event
+                && sample.mode == Some(Mode::User)
+            {
+                sample.trace.get_or_insert(Trace::new(reason));
             }
         }
         self
@@ -61,8 +63,8 @@ impl<'a> Script<'a> {
     fn write(self, name: &str) -> PathBuf {
         let path = self.scene.path(name);
         let file = File::create(&path).unwrap();
-        let mut writer = Writer::file(file, scene::attr(), self.event).unwrap();
-        self.items.iter().for_each(|it| writer.item(it).unwrap());
+        let mut writer = Writer::file(file, scene::attr(), self.event, Default::default()).unwrap();
+        self.events.iter().for_each(|it| writer.event(it).unwrap());
         writer.finish().unwrap();
         path
     }
@@ -163,11 +165,11 @@ fn merged_recordings_are_weighted_by_period_and_losses_are_told() {
     let fast = Script::new(&scene, Source::Lookahead).add(9, "spin", 8);
     let mut slow = Script::new(&scene, Source::Lookahead);
     slow.period = 27_000;
-    slow.items.push(Item::from(Event::Loss(Loss {
+    slow.events.push(Event::Loss(Loss {
         time: Timestamp(500),
         count: 10,
         cause: LossCause::Samples,
-    })));
+    }));
     let slow = slow.add(1, "kernel", 0).write("slow");
     let told = succeed(report_command(&fast.write("fast"), "").arg(slow)).stderr;
     let line = "branches explain 25.0% of the time, but not the 75.0% in the kernel; 50.0% of the \

@@ -150,7 +150,7 @@ fn one_build_is_one_binary_across_recordings() {
         .space(&sample(PID, &[]))
         .locate(RuntimeAddr(0x1010))
         .unwrap();
-    symbolizer.start_recording();
+    symbolizer.start_recording(None);
     symbolizer.observe(&Event::Mapping(build("/b", 0x9000)));
     let space = symbolizer.space(&sample(PID, &[]));
     assert_eq!(space.locate(RuntimeAddr(0x9010)), Ok(first));

@@ -82,7 +82,7 @@ fn recordings_share_a_perf_map_and_live_processes_do_not() {
     let id = symbolizer.adopt(&reference(&search, named("//anon")));
     assert_eq!(symbolizer.binary(id).kind(), BinaryKind::Generated);
     for _ in 0..3 {
-        symbolizer.start_recording();
+        symbolizer.start_recording(None);
         symbolizer.observe(&Event::Mapping(named("//anon")));
         assert_eq!(
             lookup(&symbolizer, PID, RuntimeAddr(BASE)).as_deref(),

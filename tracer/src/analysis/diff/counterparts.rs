@@ -129,7 +129,7 @@ fn by_name(binaries: [Option<&Binary>; 2], sources: &[Sources; 2]) -> Vec<Counte
             }
         }
     }
-    let with_lines = binaries.iter().flatten().all(|it| it.paged_dwarf().is_ok());
+    let with_lines = binaries.iter().flatten().all(|it| it.dwarf().is_ok());
     let outline = |side: usize, symbol: &Symbol| {
         Outline::read(binaries[side]?, symbol.range.clone(), with_lines)
     };

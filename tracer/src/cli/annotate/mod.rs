@@ -104,8 +104,8 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     layout.only = copy.as_ref();
     let mut out = BufWriter::new(io::stdout().lock());
     match args.json {
-        true => listing.write_json_laid_out(&mut out, layout)?,
-        false => listing.write_laid_out(&mut out, layout, args.symbols.style(false).colour)?,
+        true => listing.write_json(&mut out, layout)?,
+        false => listing.write_text(&mut out, layout, args.symbols.style(false).colour)?,
     }
     out.flush()?;
     if let Some(copy) = copy.filter(|copy| !copy.ran()) {

@@ -61,6 +61,7 @@ impl LiveArgs {
             target: self.target.target(self.command.is_given()),
             buffer_size: self.buffer_size,
             duration: self.duration,
+            lists_accesses: self.sampling.mem,
         }
     }
 }

@@ -26,9 +26,7 @@ pub struct Live {
 impl LiveArgs {
     /// The session that these flags ask for.
     pub fn session(&self, plan: &Plan, command: Option<Command>) -> Session {
-        Session::live(plan.clone(), self.options(), command)
-            .listing_accesses(self.sampling.mem)
-            .limit(self.samples)
+        Session::live(plan.clone(), self.options(), command).limit(self.samples)
     }
 
     /// Does all the set-up that can fail, and tells the user what was chosen.

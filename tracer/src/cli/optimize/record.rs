@@ -35,7 +35,7 @@ impl Args {
                 cgroup: None,
             },
             duration: self.duration,
-            buffer_size: None,
+            ..Options::default()
         };
         let sampling = Sampling {
             event: filter.events.first().map(|it| it.parse()).transpose()?,
@@ -63,8 +63,8 @@ impl Args {
         }
         let mut aggregator = self.aggregator();
         while session.pump(|item, symbolizer| {
-            aggregator.add_item(item, symbolizer);
-            extras.observe(item, symbolizer);
+            aggregator.add(item.event, symbolizer);
+            extras.observe(item.event, symbolizer);
             anyhow::Ok(())
         })? {
             extras.end_batch(&session);

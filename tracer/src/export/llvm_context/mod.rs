@@ -23,8 +23,7 @@ use super::BinaryCounts;
 use crate::binary::Binary;
 use crate::isa::disassemble;
 use crate::model::{
-    Branch, BranchKind, Event, FileOffset, Item, Printable, RuntimeAddr, Sample, Source, StackKind,
-    Vaddr,
+    Branch, BranchKind, Event, FileOffset, Printable, RuntimeAddr, Sample, Source, StackKind, Vaddr,
 };
 use crate::process::{BranchSources, Place, Space, Symbolizer};
 use replay::{CallStack, Effect};
@@ -58,9 +57,9 @@ pub struct Contexts {
 }
 
 impl Contexts {
-    /// Counts the item that `symbolizer` has just observed.
-    pub fn add_item(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        if let Event::Sample(sample) = &item.event
+    /// Counts the event that `symbolizer` has just observed.
+    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        if let Event::Sample(sample) = event
             && sample.event.stack == StackKind::Consecutive
             && !sample.branches.is_empty()
         {

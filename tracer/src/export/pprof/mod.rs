@@ -24,19 +24,9 @@ use crate::process::Place;
 use crate::profile::{Profile, Site, Stack, Totals, Unit};
 pub use span::Span;
 
-/// Writes every stack with its thread's name. pprof's main binary is `main`, or else the first
-/// program that was mapped and has samples.
+/// Writes every stack with its thread's name, and the `span` in which they were sampled. pprof's
+/// main binary is `main`, or else the first program that was mapped and has samples.
 pub fn write(
-    profile: &Profile,
-    namer: &mut StackNamer,
-    main: Option<&GivenBinary>,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    write_with_span(profile, namer, main, Span::default(), out)
-}
-
-/// Like [`write()`], and also says when the samples were taken.
-pub fn write_with_span(
     profile: &Profile,
     namer: &mut StackNamer,
     main: Option<&GivenBinary>,

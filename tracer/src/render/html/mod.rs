@@ -65,14 +65,9 @@ pub struct SampleCounts {
 }
 
 impl Page<'_> {
-    /// The page's text. It is an error to sort by what the profile has no data on.
-    pub fn render(&self, annotator: &mut Annotator) -> Result<String> {
-        self.render_with(&SampleCounts::default(), annotator)
-    }
-
-    /// Like [`Self::render`], with the views that `counts` give. They must have been given the same
-    /// samples as the profile.
-    pub fn render_with(&self, counts: &SampleCounts, annotator: &mut Annotator) -> Result<String> {
+    /// The page's text. `counts` must have been given the same samples as the profile. It is an
+    /// error to sort by what the profile has no data on.
+    pub fn render(&self, counts: &SampleCounts, annotator: &mut Annotator) -> Result<String> {
         let by_branch = Options {
             sort: self.sort,
             ..Options::default()

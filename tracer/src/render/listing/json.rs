@@ -41,13 +41,9 @@ struct EstimatedBranch {
 }
 
 impl Listing {
-    /// Writes one line of JSON for each instruction.
-    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
-        write_json_lines(out, &self.instructions)
-    }
-
-    /// Like [`Self::write_json`], with the estimates, the own lines and the part that `layout` has.
-    pub fn write_json_laid_out(&self, out: &mut impl Write, layout: Layout) -> io::Result<()> {
+    /// Writes one line of JSON for each instruction that `layout` shows, with its estimate and
+    /// its own line.
+    pub fn write_json(&self, out: &mut impl Write, layout: Layout) -> io::Result<()> {
         let shown = self.instructions.iter().enumerate();
         let shown = shown.filter(|(_, it)| layout.shows(it));
         let rows = shown.map(|(index, original)| {

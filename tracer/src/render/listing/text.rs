@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Detail, Layout, Role, Sheet};
+use super::{Layout, Role, Sheet};
 use crate::analysis::annotate::Listing;
 use crate::model::Printable;
 
@@ -23,18 +23,8 @@ fn style(role: Role) -> Style {
 }
 
 impl Listing {
-    /// Writes a title, the headings and the lines.
-    pub fn write_text(&self, out: &mut impl Write, detail: Detail, colour: bool) -> io::Result<()> {
-        self.write_laid_out(out, Layout::new(detail), colour)
-    }
-
-    /// Like [`Self::write_text`], as `layout` says.
-    pub fn write_laid_out(
-        &self,
-        out: &mut impl Write,
-        layout: Layout,
-        colour: bool,
-    ) -> io::Result<()> {
+    /// Writes a title, the headings and the lines, as `layout` says.
+    pub fn write_text(&self, out: &mut impl Write, layout: Layout, colour: bool) -> io::Result<()> {
         let shown = |style| if colour { style } else { Style::new() };
         let sheet = Sheet::laid_out(self, layout);
         let bold = shown(Style::new().bold());

@@ -8,7 +8,7 @@ mod words;
 
 use std::io::{self, Write};
 
-use crate::model::{Event, Item, MemoryAccess, Sample};
+use crate::model::Sample;
 use crate::process::Symbolizer;
 use forms::Forms;
 use words::Words;
@@ -48,24 +48,7 @@ impl<W: Write> Printer<W> {
 
     /// Prints the sample that `symbolizer` has just observed.
     pub fn print(&mut self, sample: &Sample, symbolizer: &Symbolizer) -> io::Result<()> {
-        self.print_with(sample, None, symbolizer)
-    }
-
-    /// Prints an item if it is a sample, with its memory accesses if it has any.
-    pub fn print_item(&mut self, item: &Item, symbolizer: &Symbolizer) -> io::Result<()> {
-        let accesses = item.trace.as_ref().and_then(|it| it.accesses.as_deref());
-        match &item.event {
-            Event::Sample(sample) => self.print_with(sample, accesses, symbolizer),
-            _ => Ok(()),
-        }
-    }
-
-    fn print_with(
-        &mut self,
-        sample: &Sample,
-        accesses: Option<&[MemoryAccess]>,
-        symbolizer: &Symbolizer,
-    ) -> io::Result<()> {
+        let accesses = sample.accesses();
         self.forms.trim();
         if self.forms.style.json {
             json::sample(

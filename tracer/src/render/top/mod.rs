@@ -144,18 +144,12 @@ impl Top {
         view.is_being_read()
     }
 
-    /// The hottest rows of the current pane. This does wait for their names.
+    /// The hottest rows of the current pane, no wider than the screen was. This waits for their names.
     pub fn into_table(self, symbolizer: &Symbolizer, limit: usize) -> Table {
         let view = self.view.lock();
         let (snapshot, question) = (&view.snapshot, view.ranking.question(&view.settings));
         let rows = question.rows(&snapshot.profile(), &snapshot.estimates, symbolizer, limit);
-        rows.unwrap_or_default().table
-    }
-
-    /// Like [`Self::into_table`], but no wider than the screen was.
-    pub fn into_fitted_table(self, symbolizer: &Symbolizer, limit: usize) -> Table {
-        let width = self.view.lock().width.max(LEAST_WIDTH);
-        columns::fitted_table(&self.into_table(symbolizer, limit), width)
+        columns::fitted_table(&rows.unwrap_or_default().table, view.width.max(LEAST_WIDTH))
     }
 
     fn refresh(&mut self, symbolizer: &Symbolizer) {

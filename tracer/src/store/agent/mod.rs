@@ -37,7 +37,7 @@ use serde::Serialize;
 use super::Store;
 use super::format::layout::EscapedHost;
 use super::location::{Folder, Location};
-use crate::model::Item;
+use crate::model::Event;
 use crate::pmu::{Cpu, Plan};
 use crate::process::Symbolizer;
 use claims::Claims;
@@ -121,7 +121,7 @@ pub struct AgentTotals {
     pub dropped: u64,
 }
 
-/// The sink that writes a capture to a store. Give it every item, and [tick](Self::tick) it often.
+/// The sink that writes a capture to a store. Give it every event, and [tick](Self::tick) it often.
 pub struct Agent {
     origin: Origin,
     window: Window,
@@ -191,10 +191,10 @@ impl Agent {
         Ok(agent)
     }
 
-    /// Counts the item that `symbolizer` has just observed.
-    pub fn add(&mut self, item: &Item, symbolizer: &Symbolizer) {
-        let counted_in = self.claims.as_mut().and_then(|it| it.observe(&item.event));
-        self.window.add(item, counted_in, symbolizer, |binary| {
+    /// Counts the event that `symbolizer` has just observed.
+    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        let counted_in = self.claims.as_mut().and_then(|it| it.observe(event));
+        self.window.add(event, counted_in, symbolizer, |binary| {
             if let Some(copier) = &self.copier {
                 copier.offer(binary, self.hold.clone());
             }

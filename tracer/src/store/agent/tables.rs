@@ -107,7 +107,7 @@ impl Origin {
         let in_edges = edges.iter().map(|(_, (edge, _))| edge.tally.wrong_path);
         let only_wrong_path = totals.branches.wrong_path.saturating_sub(in_edges.sum());
         let others = [
-            ("lost_records", window.lost_records),
+            ("lost_records", totals.lost_sideband),
             ("dropped_windows", earlier_drops),
             ("only_wrong_path", only_wrong_path),
         ];

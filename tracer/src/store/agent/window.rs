@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::cgroups::Cgroups;
 use crate::binary::{Binary, BinaryId};
-use crate::model::{Event, Item, Mode, Sample, StopReason, Task};
+use crate::model::{Event, Mode, Sample, StopReason, Task};
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Site, Totals, TraceSum, has_branches_where_it_landed};
 
@@ -52,8 +52,6 @@ pub struct Window {
     /// Holding them keeps them loaded after their processes have ended.
     pub binaries: HashMap<BinaryId, Rc<Binary>>,
     pub losses: Totals,
-    /// The records of mappings and tasks that were lost.
-    pub lost_records: u64,
     /// The most branches in one sample.
     pub longest_stack: usize,
     entries: usize,
@@ -67,7 +65,6 @@ impl Window {
             processes: BTreeMap::new(),
             binaries: HashMap::default(),
             losses: Totals::default(),
-            lost_records: 0,
             longest_stack: 0,
             entries: 0,
             cgroups: Cgroups::new(),
@@ -81,30 +78,29 @@ impl Window {
     /// `on_new` is called for each binary that the window has not seen before.
     pub fn add(
         &mut self,
-        item: &Item,
+        event: &Event,
         counted_in: Option<Rc<str>>,
         symbolizer: &Symbolizer,
         mut on_new: impl FnMut(&Binary),
     ) {
-        match (&item.event, item.lost_sideband_records()) {
-            (_, Some(lost)) => self.lost_records = self.lost_records.saturating_add(lost),
-            (Event::Loss(loss), _) => self.losses.add_loss(loss),
-            (Event::Sample(sample), _) => {
+        match event {
+            Event::Loss(loss) => self.losses.add_loss(loss),
+            Event::Sample(sample) => {
                 for binary in symbolizer.space(sample).binaries_in(sample) {
                     self.binaries.entry(binary.id()).or_insert_with(|| {
                         on_new(binary);
                         binary.clone()
                     });
                 }
-                self.add_sample(item, sample, counted_in, symbolizer);
+                self.add_sample(event, sample, counted_in, symbolizer);
             }
-            (event, _) => self.cgroups.observe(event),
+            _ => self.cgroups.observe(event),
         }
     }
 
     fn add_sample(
         &mut self,
-        item: &Item,
+        event: &Event,
         sample: &Sample,
         counted_in: Option<Rc<str>>,
         symbolizer: &Symbolizer,
@@ -121,7 +117,7 @@ impl Window {
             samples: HashMap::default(),
         });
         let steps_before = counts.branches.distinct_steps();
-        counts.branches.add_item(item, symbolizer);
+        counts.branches.add(event, symbolizer);
         self.entries += counts.branches.distinct_steps() - steps_before;
         self.longest_stack = self.longest_stack.max(sample.branches.len());
 
@@ -132,7 +128,7 @@ impl Window {
             mode: sample.mode,
             is_exact: sample.exact_ip,
             has_branches: has_branches_where_it_landed(sample),
-            stop: item.trace.as_ref().map(|trace| trace.stop),
+            stop: sample.trace.as_ref().map(|trace| trace.stop),
             frames: Site::frames_of(sample, &space).collect(),
         };
         let sum = counts.samples.entry(landing).or_insert_with_key(|landing| {

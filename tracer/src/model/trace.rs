@@ -1,51 +1,8 @@
-//! An event together with the data that [`Event`] has no field for.
+//! What look-ahead finds besides a sample's branches.
 
 use tracer_common::lookahead::PackedAccess;
 
-use super::{AccessKind, Event, Loss, LossCause, RuntimeAddr, StopReason};
-
-/// One element of the stream.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Item {
-    /// What happened.
-    pub event: Event,
-    /// For a look-ahead sample, what else its trace found.
-    pub trace: Option<Trace>,
-    /// The filters kept this sample for its branches, but it landed outside the code that they name.
-    /// It must not be counted as time in that code.
-    pub landed_outside_filters: bool,
-    /// The source counts its lost samples apart, as tracer does. Among perf's lost records there can
-    /// be samples too.
-    pub(crate) counts_lost_samples_apart: bool,
-    pub(crate) stack_top: Option<Box<super::StackTop>>,
-}
-
-impl From<Event> for Item {
-    fn from(event: Event) -> Self {
-        Self {
-            event,
-            trace: None,
-            landed_outside_filters: false,
-            counts_lost_samples_apart: false,
-            stack_top: None,
-        }
-    }
-}
-
-impl Item {
-    /// If this is a loss that holds no samples, the number of mapping and task records in it.
-    pub fn lost_sideband_records(&self) -> Option<u64> {
-        match self.event {
-            Event::Loss(Loss {
-                count,
-                cause: LossCause::Records,
-                ..
-            }) if self.counts_lost_samples_apart => Some(count),
-            _ => None,
-        }
-    }
-}
+use super::{AccessKind, RuntimeAddr, StopReason};
 
 /// What look-ahead knows about one sample besides its branches.
 #[derive(Clone, Debug, PartialEq, Eq)]
