@@ -28,6 +28,9 @@ pub enum Error {
     /// A recording cannot be opened, or is damaged.
     #[error(transparent)]
     Recording(Cause),
+    /// A store cannot be read or written, or holds nothing of what was asked for.
+    #[error(transparent)]
+    Store(Cause),
     /// The thread that was to run the session could not be started, or panicked.
     #[error("the session's thread failed")]
     Thread(#[source] Cause),

@@ -7,7 +7,6 @@
 //! use tracer::binary::Search;
 //! use tracer::capture::Options;
 //! use tracer::pmu::{BranchRequest, Request};
-//! use tracer::process::Symbolizer;
 //! use tracer::session::{self, Session};
 //!
 //! fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -18,10 +17,9 @@
 //!
 //!     let mut command = Command::new("gzip");
 //!     command.args(["-9", "-k", "big.tar"]);
-//!     let profiled = Session::live(plan, options, Some(command)).profile()?;
+//!     let mut profile = Session::live(plan, options, Some(command)).profile()?.profile;
 //!
-//!     let mut symbolizer = Symbolizer::new(Search::default());
-//!     let profile = profiled.profile.to_profile(&mut symbolizer);
+//!     let symbolizer = profile.symbolizer(Search::default());
 //!     for row in Report::new(&profile, &symbolizer, report::Options::default())?.hottest(10) {
 //!         if let (Some(from), Some(to)) = (row.from, row.to) {
 //!             println!("{:8} {from} -> {to}", row.count);

@@ -30,6 +30,8 @@ pub enum Notice {
     LostRecords(u64),
     /// A part of a recording was damaged or passed over.
     Recording(String),
+    /// A part of a store is missing, or was damaged and passed over.
+    Store(String),
     /// A binary or its debug information could not be used, so names are missing.
     Symbols(String),
     /// A binary or a function that the filter names was never seen.
@@ -54,6 +56,7 @@ impl fmt::Display for Notice {
             ),
             Self::Target(text)
             | Self::Recording(text)
+            | Self::Store(text)
             | Self::Symbols(text)
             | Self::UnmatchedName(text) => f.write_str(text),
         }

@@ -1,5 +1,6 @@
 //! Gives each binary one ID, and unloads the binaries that a live capture no longer needs.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::slice;
 use std::sync::Arc;
@@ -178,7 +179,7 @@ impl Catalog {
 
     /// Takes binaries under the IDs that another catalog gave them. Those that are no longer among
     /// them are unloaded in time. A catalog that does this must not give out IDs of its own.
-    pub fn mirror(&mut self, binaries: &[(BinaryId, BinaryRef)]) {
+    pub fn mirror(&mut self, binaries: &BTreeMap<BinaryId, BinaryRef>) {
         self.mappings_seen += 1;
         let (now, mut in_use) = (self.mappings_seen, Vec::new());
         for (id, reference) in binaries {

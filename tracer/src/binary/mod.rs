@@ -85,14 +85,16 @@ pub use table::Symbol;
 /// How many different paths to one build are tried.
 const MAX_PATHS: usize = 16;
 
-/// Names a [`Binary`] within one [`Symbolizer`](crate::process::Symbolizer). Never used for another.
+/// Names a [`Binary`] within one [`Symbolizer`](crate::process::Symbolizer) and its profiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BinaryId(u32);
 
 impl BinaryId {
-    /// The ID with this number, for a table of binaries that stands in for a symbolizer.
-    pub(crate) fn from_index(index: usize) -> Self {
-        Self(index as u32)
+    /// The ID of the first binary. The one before it stands for unloaded binaries.
+    pub(crate) const FIRST: Self = Self(1);
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
     }
 
     /// Its number, in the order of the IDs.

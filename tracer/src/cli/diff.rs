@@ -13,7 +13,7 @@ use tracer_common::branch::MAX_DEPTH;
 use super::diff_sides::SideArgs;
 use super::html::{HtmlArgs, Request};
 use super::live::values;
-use super::recordings::{Loaded, Loading, Observer};
+use super::loading::{Loaded, Loading};
 use super::selection::SampleArgs;
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice};
@@ -24,6 +24,7 @@ use crate::process::Symbolizer;
 use crate::profile::{Aggregator, Batches, Unit};
 use crate::refine::FilterTarget;
 use crate::render::{Table, write_json_lines};
+use crate::session::Observer;
 use crate::store::StoredProfile;
 
 const EXAMPLES: &str = "\
@@ -149,12 +150,11 @@ impl Args {
     fn load(&self, path: &Path, samples: SampleArgs) -> Result<(Loaded, Noise)> {
         let (files, search) = ([path.to_owned()], self.symbols.search()?);
         let aggregator = match self.page.html {
-            Some(_) => Aggregator::with_stacks(),
-            None => Aggregator::default(),
+            Some(_) => Aggregator::with_stacks,
+            None => Aggregator::default,
         };
         let (loading, mut noise) = (Loading::of_samples(samples), Noise::default());
-        let loaded =
-            loading.load_observed(&files, search, aggregator, FilterTarget::Both, &mut noise)?;
+        let loaded = loading.load(&files, search, aggregator, FilterTarget::Both, &mut noise)?;
         Ok((loaded, noise))
     }
 

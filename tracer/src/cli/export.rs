@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use super::export_extras::Extras;
 use super::inputs::Inputs;
 use super::invoker::OwnerArgs;
-use super::recordings::{Loaded, Loading};
+use super::loading::{Loaded, Loading, NewAggregator};
 use super::symbol_options::SymbolOptions;
 use super::{json_notice, notice, output_file};
 use crate::analysis::StackNamer;
@@ -95,18 +95,18 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let paths = given.iter().flat_map(|it| [&it.path, &it.real_path]);
     let mut search = args.symbols.search()?;
     search.files.extend(paths.cloned());
-    let (aggregator, target) = match args.format {
+    let (aggregator, target): (NewAggregator, _) = match args.format {
         Format::Bolt | Format::Llvm | Format::LlvmContext | Format::Gcc | Format::Gcov => {
-            (Aggregator::for_optimizers(), FilterTarget::Branches)
+            (Aggregator::default, FilterTarget::Branches)
         }
-        Format::Folded | Format::Pprof => (Aggregator::with_stacks(), FilterTarget::Samples),
+        Format::Folded | Format::Pprof => (Aggregator::with_stacks, FilterTarget::Samples),
     };
     let (files, loading) = (args.inputs.existing_paths()?, &args.loading);
     if args.format == Format::LlvmContext {
-        super::stores::refuse(&files, "the call stack of each branch")?;
+        super::inputs::refuse_stores(&files, "the call stack of each branch")?;
     }
     let mut extras = Extras::new(args.format == Format::LlvmContext);
-    let loaded = loading.load_observed(&files, search, aggregator, target, &mut extras)?;
+    let loaded = loading.load(&files, search, aggregator, target, &mut extras)?;
     let profile = &loaded.profile;
     let written = match args.format {
         Format::Bolt => args.export_branches(&loaded, given, bolt::write),

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::recordings::Observer;
 use crate::export::llvm_context::Contexts;
 use crate::export::pprof::Span;
 use crate::model::{Event, Timestamp};
 use crate::perfdata::{ClockReference, Host};
 use crate::process::Symbolizer;
+use crate::session::Observer;
 use crate::session::OpenSession;
 use crate::store::StoredProfile;
 

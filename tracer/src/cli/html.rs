@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::invoker::OwnerArgs;
-use super::recordings::{Loaded, Observer};
+use super::loading::Loaded;
 use super::source_options::SourceOptions;
 use super::{notice, output_file};
 use crate::analysis::diff::Diff;
@@ -14,6 +14,7 @@ use crate::analysis::report::Sort;
 use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::render::html::{Page, SampleCounts};
+use crate::session::Observer;
 
 /// How many rows a table gets unless `--limit` says otherwise.
 const PAGE_ROWS: usize = 20_000;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::usage_error;
 use crate::perfdata::looks_like_recording;
@@ -76,5 +76,17 @@ impl Inputs {
     /// How many recordings were named.
     pub fn count(&self) -> usize {
         self.files.len() + self.input.len()
+    }
+}
+
+/// Refuses any store among the inputs, for an answer that `needs` something of single samples.
+pub fn refuse_stores(inputs: &[PathBuf], needs: &str) -> Result<()> {
+    match inputs.iter().find(|it| Store::is_at(it)) {
+        Some(name) => bail!(
+            "{} is a store, which holds only sums, and this needs {needs}: record with \
+             `tracer run -o FILE`",
+            Store::open(name)?
+        ),
+        None => Ok(()),
     }
 }

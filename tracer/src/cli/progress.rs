@@ -1,4 +1,4 @@
-//! Shows how far the reading of recordings has come.
+//! Shows how far the reading of recordings and stores has come.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,56 +8,70 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::notice;
 use crate::Notice;
+use crate::session::Listener;
 
 /// Work that ends sooner than this shows no progress bar.
 pub const PATIENCE: Duration = Duration::from_millis(300);
 
-/// A bar on a terminal's stderr, which is wiped when it is dropped.
-pub struct Progress(ProgressBar);
+/// Bars on a terminal's stderr, one after the other. They are wiped when this is dropped.
+pub struct Progress {
+    of_recordings: ProgressBar,
+    of_stores: ProgressBar,
+}
 
 impl Progress {
-    pub fn new(files: &[PathBuf]) -> Result<Self> {
-        let len = |path: &PathBuf| {
-            path.metadata()
-                .ok()
-                .filter(|it| it.is_file())
-                .map(|it| it.len())
-        };
-        let total: Option<u64> = files.iter().map(len).sum();
+    pub fn new(recordings: &[&PathBuf]) -> Result<Self> {
+        let len = |path: &&PathBuf| Some(path.metadata().ok().filter(|it| it.is_file())?.len());
+        let total: Option<u64> = recordings.iter().map(len).sum();
         let template = match total {
             Some(_) => "reading {wide_bar} {bytes} of {total_bytes}, {eta} left",
             None => "reading {spinner} {bytes}",
         };
-        Self::styled(template, total)
+        Ok(Self {
+            of_recordings: hidden_bar(template, total)?,
+            of_stores: hidden_bar("reading {wide_bar} {pos} of {len}, {eta} left", None)?,
+        })
+    }
+}
+
+impl Listener for Progress {
+    /// Puts the notice on a line of its own, above the bar.
+    fn tell(&self, told: Notice) {
+        self.of_recordings
+            .suspend(|| self.of_stores.suspend(|| notice(told)));
     }
 
-    /// A bar for the files of a store.
-    pub fn of_files() -> Result<Self> {
-        Self::styled("reading {wide_bar} {pos} of {len}, {eta} left", None)
+    fn read_bytes(&self, done: u64) {
+        advance(&self.of_recordings, done);
     }
 
-    fn styled(template: &str, total: Option<u64>) -> Result<Self> {
-        let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
-        let bar = bar.with_style(ProgressStyle::with_template(template)?);
-        Ok(Self(bar.with_finish(ProgressFinish::AndClear)))
-    }
-
-    pub fn advance_to(&self, position: u64) {
-        if self.0.is_hidden() && self.0.elapsed() > PATIENCE {
-            self.0.set_draw_target(ProgressDrawTarget::stderr());
+    fn read_parts(&self, done: usize, all: usize) {
+        if !self.of_recordings.is_finished() {
+            self.of_recordings.finish_and_clear();
         }
-        self.0.set_position(position);
+        self.of_stores.set_length(all as u64);
+        advance(&self.of_stores, done as u64);
     }
+}
 
-    pub fn advance_within(&self, done: usize, all: usize) {
-        self.0.set_length(all as u64);
-        self.advance_to(done as u64);
+fn hidden_bar(template: &str, total: Option<u64>) -> Result<ProgressBar> {
+    let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
+    let bar = bar.with_style(ProgressStyle::with_template(template)?);
+    Ok(bar.with_finish(ProgressFinish::AndClear))
+}
+
+fn advance(bar: &ProgressBar, position: u64) {
+    if bar.is_hidden() && bar.elapsed() > PATIENCE {
+        bar.set_draw_target(ProgressDrawTarget::stderr());
     }
+    bar.set_position(position);
+}
 
-    /// Tells notices on lines of their own, above the bar.
-    pub fn tell(&self, notices: &[Notice]) {
-        if !notices.is_empty() {
-            self.0.suspend(|| notices.iter().for_each(notice));
-        }
+/// Tells each notice at once, and shows no progress.
+pub struct OnlyNotices;
+
+impl Listener for OnlyNotices {
+    fn tell(&self, told: Notice) {
+        notice(told);
     }
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::html::{HtmlArgs, Request};
 use super::inputs::Inputs;
 use super::live::values;
-use super::recordings::{Loaded, Loading, Observer};
+use super::loading::{Loaded, Loading, NewAggregator};
 use super::symbol_options::SymbolOptions;
 use super::{notice, report_groups, report_sharing, report_types, report_unpredictable};
 use crate::analysis::groups::Grouping;
@@ -21,6 +21,7 @@ use crate::profile::{Aggregator, Profile};
 use crate::refine::FilterTarget;
 use crate::render::html::SampleCounts;
 use crate::render::{Table, write_json_lines};
+use crate::session::Observer;
 
 /// How many rows a terminal gets unless `--limit` says otherwise.
 const TERMINAL_ROWS: usize = 40;
@@ -95,18 +96,18 @@ impl Args {
     /// Reads the recordings.
     pub(super) fn load(
         &self,
-        aggregator: Aggregator,
+        aggregator: NewAggregator,
         target: FilterTarget,
         observer: &mut impl Observer,
     ) -> Result<Loaded> {
         let (search, files) = (self.symbols.search()?, self.inputs.existing_paths()?);
         self.loading
-            .load_observed(&files, search, aggregator, target, observer)
+            .load(&files, search, aggregator, target, observer)
     }
 
     /// Refuses a store, for a view that `needs` more than sums.
     pub(super) fn refuse_stores(&self, needs: &str) -> Result<()> {
-        super::stores::refuse(&self.inputs.paths(), needs)
+        super::inputs::refuse_stores(&self.inputs.paths(), needs)
     }
 
     /// Refuses `--sort` for a view that has only one order.
@@ -171,9 +172,9 @@ fn report(args: &Args, view: View) -> Result<()> {
     if let Some(path) = &args.page.html {
         return write_page(args, path);
     }
-    let (aggregator, target) = match view {
-        View::Flat => (Aggregator::default(), FilterTarget::Samples),
-        _ => (Aggregator::for_branches(), FilterTarget::Branches),
+    let (aggregator, target): (NewAggregator, _) = match view {
+        View::Flat => (Aggregator::default, FilterTarget::Samples),
+        _ => (Aggregator::for_branches, FilterTarget::Branches),
     };
     let loaded = args.load(aggregator, target, &mut ())?;
     print(args, view, &loaded).inspect_err(|_| loaded.tell_of_binaries())?;
@@ -185,7 +186,7 @@ fn report(args: &Args, view: View) -> Result<()> {
 
 fn write_page(args: &Args, path: &Path) -> Result<()> {
     let mut counts = SampleCounts::default();
-    let loaded = args.load(Aggregator::with_stacks(), FilterTarget::Both, &mut counts)?;
+    let loaded = args.load(Aggregator::with_stacks, FilterTarget::Both, &mut counts)?;
     let request = Request {
         files: &args.inputs.paths(),
         sort: args.sort,

@@ -1,14 +1,14 @@
-//! `tracer report --by binary`, `thread` and `mode`: where the samples landed, in large.
+//! `tracer report --by binary`, `thread` and `mode`: sample totals for each group.
 
 use anyhow::Result;
 
-use super::recordings::Observer;
 use super::report::Args;
 use crate::analysis::groups::{GroupCounts, GroupRow, Grouping};
 use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::profile::Aggregator;
 use crate::refine::FilterTarget;
+use crate::session::Observer;
 use crate::store::StoredProfile;
 
 impl Observer for GroupCounts {
@@ -27,11 +27,7 @@ pub fn report(args: &Args, grouping: Grouping) -> Result<()> {
         args.refuse_stores("the IDs of threads")?;
     }
     let mut counts = GroupCounts::new(grouping);
-    let loaded = args.load(
-        Aggregator::for_branches(),
-        FilterTarget::Samples,
-        &mut counts,
-    )?;
+    let loaded = args.load(Aggregator::for_branches, FilterTarget::Samples, &mut counts)?;
     let events = counts.rows(&loaded.symbolizer);
     let shown = events
         .iter()

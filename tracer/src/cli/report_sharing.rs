@@ -3,13 +3,13 @@
 use anyhow::{Result, ensure};
 
 use super::notice;
-use super::recordings::Observer;
 use super::report::Args;
 use crate::analysis::sharing::{self, SharingRow};
 use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::profile::{AccessCounts, Aggregator, CacheLines};
 use crate::refine::FilterTarget;
+use crate::session::Observer;
 
 #[derive(Default)]
 struct Counts {
@@ -28,7 +28,7 @@ pub fn report(args: &Args) -> Result<()> {
     args.refuse_sort("samples")?;
     args.refuse_stores("each load and store")?;
     let mut counts = Counts::default();
-    let loaded = args.load(Aggregator::default(), FilterTarget::Samples, &mut counts)?;
+    let loaded = args.load(Aggregator::default, FilterTarget::Samples, &mut counts)?;
     ensure!(
         counts.accesses.samples() != 0,
         "no loads and stores were recorded: record with `tracer run --mem`"

@@ -3,7 +3,6 @@
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::recordings::Observer;
 use super::report::Args;
 use super::{json_notice, notice};
 use crate::analysis::report::{Sort, Summary, TypeRow, TypeSummary};
@@ -11,6 +10,7 @@ use crate::model::Event;
 use crate::process::Symbolizer;
 use crate::profile::{AccessCounts, Aggregator, TypeProfile};
 use crate::refine::FilterTarget;
+use crate::session::Observer;
 
 #[derive(Serialize)]
 struct JsonSummary<'a> {
@@ -32,7 +32,7 @@ pub fn report(args: &Args) -> Result<()> {
         "--by type counts samples, which have no mispredicts or cycles to sort by; leave out --sort"
     );
     let mut accesses = AccessCounts::default();
-    let loaded = args.load(Aggregator::default(), FilterTarget::Samples, &mut accesses)?;
+    let loaded = args.load(Aggregator::default, FilterTarget::Samples, &mut accesses)?;
     let totals = &loaded.profile.totals;
     let profile = TypeProfile::new(&loaded.profile, &loaded.symbolizer);
     let traffic = (accesses.samples() != 0).then(|| accesses.by_type(&loaded.symbolizer));

@@ -3,13 +3,13 @@
 use anyhow::{Result, bail};
 
 use super::notice;
-use super::recordings::Observer;
 use super::report::Args;
 use crate::analysis::predictability::{EstimateRow, MIN_EXECUTIONS, MIN_SAMPLES, Predictability};
 use crate::model::{Event, Quantity};
 use crate::process::Symbolizer;
 use crate::profile::{Aggregator, PathCounts, Profile};
 use crate::refine::FilterTarget;
+use crate::session::Observer;
 
 impl Observer for PathCounts {
     const NEEDS_KINDS: bool = true;
@@ -23,11 +23,7 @@ pub fn report(args: &Args) -> Result<()> {
     args.refuse_sort("estimated misses")?;
     args.refuse_stores("the order of the branches")?;
     let mut paths = PathCounts::default();
-    let loaded = args.load(
-        Aggregator::for_branches(),
-        FilterTarget::Branches,
-        &mut paths,
-    )?;
+    let loaded = args.load(Aggregator::for_branches, FilterTarget::Branches, &mut paths)?;
     if !paths.has_paths() {
         bail!(
             "cannot tell which branches are unpredictable: {}",

@@ -59,7 +59,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let mut filter = args.filters.filter();
     args.origin.narrow(&mut filter);
     let path = [args.inputs.only_path()?];
-    super::stores::refuse(&path, "each sample")?;
+    super::inputs::refuse_stores(&path, "each sample")?;
     let session = Session::recordings(path, filter.clone()).search(args.symbols.search()?);
     let mut session = session.limit(args.samples).open()?;
     check_events(&session, &filter)?;

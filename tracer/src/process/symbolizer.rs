@@ -1,5 +1,6 @@
 //! Watches the stream, so that it knows each sample's address space and thread name.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::SystemTime;
@@ -185,7 +186,7 @@ impl Symbolizer {
 
     /// Takes another symbolizer's binaries with the IDs that they have there, so that its profiles
     /// can be named on this thread. This one must neither observe events nor adopt binaries.
-    pub fn mirror(&mut self, binaries: &[(BinaryId, BinaryRef)]) {
+    pub fn mirror(&mut self, binaries: &BTreeMap<BinaryId, BinaryRef>) {
         self.catalog.mirror(binaries);
     }
 

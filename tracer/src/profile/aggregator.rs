@@ -1,6 +1,6 @@
 //! Counts samples as they come, without reading any file.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -16,8 +16,8 @@ use crate::process::Symbolizer;
 /// A hit's site, event, mode and exactness.
 type HitKey = (Site, usize, Option<Mode>, bool);
 /// A thread name and an event.
-type StackOwner = (Option<Rc<str>>, usize);
-type Stacks = HashMap<Rc<[Site]>, Weight>;
+type StackOwner = (Option<Arc<str>>, usize);
+type Stacks = HashMap<Arc<[Site]>, Weight>;
 
 /// Whether to count where samples land. A report of branches needs that only as a fallback, for a
 /// recording that turns out to have no branches.
@@ -49,18 +49,10 @@ impl Aggregator {
         }
     }
 
-    /// An aggregator for BOLT and compilers. Skylake can record its newest entry twice, and like
-    /// their own converters this drops the copy. The others count every entry, as perf does.
-    pub fn for_optimizers() -> Self {
-        let mut aggregator = Self::default();
-        aggregator.steps.drops_repeats = true;
-        aggregator
-    }
-
-    /// Like [`Self::for_optimizers`], for a caller that has many and counts hits by itself.
+    /// An aggregator of branches alone, which starts small. It suits a caller that has many.
     #[cfg(feature = "store")]
-    pub(crate) fn small_for_optimizers() -> Self {
-        let mut aggregator = Self::for_optimizers();
+    pub(crate) fn small() -> Self {
+        let mut aggregator = Self::default();
         aggregator.steps.table = super::step_table::StepTable::with_room_for(16);
         aggregator.hit_counting = HitCounting::Stopped;
         aggregator
@@ -70,11 +62,6 @@ impl Aggregator {
     #[cfg(feature = "store")]
     pub(crate) fn distinct_steps(&self) -> usize {
         self.steps.table.entries().len()
-    }
-
-    /// Whether it drops an entry that was recorded twice, as [`Self::for_optimizers`] does.
-    pub fn drops_repeats(&self) -> bool {
-        self.steps.drops_repeats
     }
 
     /// A quicker aggregator, whose profile has hits only if it has no edges.
@@ -108,10 +95,7 @@ impl Aggregator {
     }
 
     /// Also gives the entries that were dropped because the hardware recorded them twice.
-    pub(crate) fn into_profile_and_repeats(
-        mut self,
-        symbolizer: &Symbolizer,
-    ) -> (Profile, Vec<Edge>) {
+    pub fn into_profile_and_repeats(mut self, symbolizer: &Symbolizer) -> (Profile, Vec<Edge>) {
         let steps = std::mem::take(&mut self.steps.table).into_entries();
         self.resolve(steps, symbolizer)
     }
@@ -119,6 +103,7 @@ impl Aggregator {
     fn resolve(&self, steps: Vec<StepCount>, symbolizer: &Symbolizer) -> (Profile, Vec<Edge>) {
         let mut profile = Profile {
             totals: self.totals.clone(),
+            binaries: self.binaries.references().collect(),
             ..Profile::default()
         };
         let repeats = Resolver {
@@ -227,11 +212,11 @@ impl Aggregator {
         }
         if let Some(stacks) = &mut self.stacks {
             let only_frame = ip.filter(|_| sample.call_chain.is_empty());
-            let frames: Rc<[Site]> = Site::frames_of(sample, &space).chain(only_frame).collect();
+            let frames: Arc<[Site]> = Site::frames_of(sample, &space).chain(only_frame).collect();
             let comm = sample
                 .task
                 .and_then(|task| symbolizer.comm(task))
-                .map(Rc::from);
+                .map(Arc::from);
             let stack = stacks.entry((comm, event)).or_default().entry(frames);
             *stack.or_insert_with_key(|frames| {
                 self.binaries.retain(frames, symbolizer);

@@ -17,8 +17,9 @@ mod coverage;
 mod data_types;
 mod locator;
 mod measure;
+mod merge;
+#[cfg(feature = "store")]
 mod narrow;
-mod owned;
 mod packed_site;
 mod paths;
 mod ranges;
@@ -31,7 +32,9 @@ mod tally;
 mod totals;
 mod trust_counts;
 
-use std::rc::Rc;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 pub use accesses::{AccessCounts, Traffic, TypeTraffic};
 pub use aggregator::Aggregator;
@@ -41,9 +44,7 @@ pub(crate) use cache_lines::{LineAccess, SharedLine};
 pub use coverage::Coverage;
 pub use data_types::TypeProfile;
 pub use measure::{Measure, Unit};
-pub use narrow::Narrowed;
-pub(crate) use owned::cover;
-pub use owned::{OwnedProfile, OwnedStack};
+pub(crate) use merge::cover;
 pub use paths::PathCounts;
 pub(crate) use paths::{EdgeId, PathEdge, PathNode};
 pub use ranges::Impossible;
@@ -54,13 +55,23 @@ pub use totals::{EventTotal, Totals};
 pub(crate) use trust_counts::{SampleGroup, has_branches_where_it_landed};
 pub use trust_counts::{Series, TraceEnding, TraceSum, TrustCounts};
 
-use crate::binary::BinaryId;
-use crate::model::{BranchKind, FileOffset, Mode};
+use crate::binary::{BinaryId, BinaryRef};
+use crate::model::{BranchKind, FileOffset, Mode, Timestamp};
 use crate::process::Place;
 
-/// What a stream of samples adds up to.
+/// What a stream of samples adds up to. It owns its binaries, so it can be kept after its session,
+/// sent to another thread, and [merged](Self::merge) with others.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Profile {
+    /// The caller's own notes, such as a host or a version.
+    pub labels: BTreeMap<String, String>,
+    /// The times of the first and the last sample, on the clock of their source. A store has none.
+    pub time: Option<RangeInclusive<Timestamp>>,
+    /// The samples that the filters dropped. [`Self::totals`] has those that were lost.
+    pub filtered: u64,
+    /// The binaries that its sites lie in.
+    pub binaries: BTreeMap<BinaryId, BinaryRef>,
     /// The branches that were executed, in order of source and then target.
     pub edges: Vec<Edge>,
     /// The stretches of code that ran straight through, in order of start and then end.
@@ -146,12 +157,12 @@ impl Hit {
 #[derive(Clone, Debug)]
 pub struct Stack {
     /// The thread's name. Untrusted.
-    pub comm: Option<Rc<str>>,
+    pub comm: Option<Arc<str>>,
     /// An index into [`Totals::events`].
     pub event: usize,
     /// The frames, innermost first. A caller's site lies within its call instruction. A sample that
     /// has no call stack gives one frame, its `ip`.
-    pub frames: Rc<[Site]>,
+    pub frames: Arc<[Site]>,
     /// How many samples there were.
     pub weight: Weight,
 }

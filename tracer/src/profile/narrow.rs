@@ -8,19 +8,9 @@ use crate::model::{Branch, BranchFlags, Mode, RuntimeAddr, Selection};
 use crate::process::{Mapped, Symbolizer};
 use crate::refine::{FilterTarget, NameFilter};
 
-/// What [`Profile::narrow`] did.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Narrowed {
-    /// The samples that were taken out of the totals.
-    pub filtered: u64,
-    /// A message for each `--dso` or `--symbol` that matched nothing.
-    pub unmatched_names: Vec<String>,
-}
-
 impl Profile {
     /// Fails, with the reason, if only single samples can tell what `selection` keeps.
-    pub fn check_narrowing(selection: &Selection, target: FilterTarget) -> Result<()> {
+    pub(crate) fn check_narrowing(selection: &Selection, target: FilterTarget) -> Result<()> {
         let filter = selection.filter;
         ensure!(
             filter.range_end.0 == 0,
@@ -39,15 +29,16 @@ impl Profile {
     }
 
     /// Keeps what `selection` asks for. Branches and samples are filtered each on their own.
-    pub fn narrow(
+    /// Returns a message for each `--dso` or `--symbol` that matched nothing.
+    pub(crate) fn narrow(
         &mut self,
         selection: &Selection,
         target: FilterTarget,
         symbolizer: &Symbolizer,
-    ) -> Result<Narrowed> {
+    ) -> Result<Vec<String>> {
         Self::check_narrowing(selection, target)?;
         if selection.is_empty() {
-            return Ok(Narrowed::default());
+            return Ok(Vec::new());
         }
         let mut judge = Judge {
             filter: selection.filter,
@@ -66,10 +57,8 @@ impl Profile {
         if target != FilterTarget::Branches {
             self.narrow_samples(&mut judge, target == FilterTarget::Samples);
         }
-        Ok(Narrowed {
-            filtered: before - self.totals.samples(),
-            unmatched_names: judge.names.unmatched(),
-        })
+        self.filtered += before - self.totals.samples();
+        Ok(judge.names.unmatched())
     }
 
     fn narrow_branches(&mut self, judge: &mut Judge, breaks_ranges: bool) {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::Site;
-use crate::binary::Binary;
+use crate::binary::{Binary, BinaryId, BinaryRef};
 use crate::model::{FileOffset, RuntimeAddr};
 use crate::process::Symbolizer;
 
@@ -51,6 +51,10 @@ pub(super) struct RetainedBinaries(HashMap<u32, Rc<Binary>>);
 impl RetainedBinaries {
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    pub fn references(&self) -> impl Iterator<Item = (BinaryId, BinaryRef)> {
+        self.0.values().map(|binary| (binary.id(), binary.to_ref()))
     }
 
     /// Keeps the binaries of these sites loaded.

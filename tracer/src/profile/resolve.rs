@@ -36,6 +36,7 @@ impl Resolver<'_> {
         steps.sort_unstable_by_key(|it| it.step.ends());
         let checker = RangeChecker::new(self.executed_sources(&steps), self.symbolizer);
         let duplicates = self.drop_duplicates(&mut steps, &checker, &mut profile.totals);
+        profile.totals.repeated = duplicates.iter().map(|it| it.count).sum();
         self.add_edges(&steps, profile);
         steps.retain(|it| it.step.range_start().is_some());
         steps.sort_unstable_by_key(StepCount::range);

@@ -14,8 +14,6 @@ use crate::process::{Space, Symbolizer};
 
 #[derive(Debug, Default)]
 pub(super) struct StepCounter {
-    /// Leave out a newest entry that the hardware recorded twice.
-    pub drops_repeats: bool,
     pub table: StepTable,
     pub side_tables: SideTables,
     /// The steps of the current sample, in the order of its branches.
@@ -41,7 +39,7 @@ impl StepCounter {
         binaries: &mut RetainedBinaries,
     ) {
         self.fill_batch(sample, symbolizer.space(sample), totals);
-        if self.drops_repeats && repeats_newest_entry(sample) {
+        if repeats_newest_entry(sample) {
             self.mark_newest_step();
         }
         self.table.prefetch(&self.batch);
@@ -105,10 +103,8 @@ impl StepCounter {
         let Self {
             table,
             side_tables: mut old,
-            drops_repeats,
             ..
         } = std::mem::take(self);
-        self.drops_repeats = drops_repeats;
         let new = &mut self.side_tables;
         for mut entry in table.into_entries().into_iter().filter(|it| keep(it.count)) {
             if let Some(sums) = old.counters.get_mut(entry.counters as usize) {

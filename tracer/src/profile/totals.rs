@@ -15,6 +15,8 @@ pub struct Totals {
     pub counters: Vec<String>,
     /// The sum over all edges. It includes the wrong-path entries of branches that have no edge.
     pub branches: Tally,
+    /// Entries that the hardware recorded twice. The copies never ran, and are in no edge.
+    pub repeated: u64,
     /// Samples whose stacks were filtered, and so gave no blocks.
     pub filtered_stacks: u64,
     /// Samples whose entries were a call stack, and so gave neither edges nor blocks.
@@ -64,6 +66,7 @@ impl Totals {
         let names = other.counters.iter();
         let counters = names.map(|name| self.counter_index(name)).collect();
         self.branches += other.branches;
+        self.repeated += other.repeated;
         self.filtered_stacks += other.filtered_stacks;
         self.call_stack_mode += other.call_stack_mode;
         self.with_call_stack += other.with_call_stack;

@@ -46,6 +46,18 @@ impl Counts {
         self.seen = (self.samples + self.filtered).saturating_add(self.lost);
     }
 
+    /// Adds the samples of a store, which come as sums.
+    #[cfg(feature = "store")]
+    pub(super) fn add_profile(&mut self, profile: &crate::profile::Profile) {
+        let totals = &profile.totals;
+        self.samples = self.samples.saturating_add(totals.samples());
+        self.filtered = self.filtered.saturating_add(profile.filtered);
+        self.branches = self.branches.saturating_add(totals.branches.count);
+        self.lost = self.lost.saturating_add(totals.lost());
+        self.throttled = self.throttled.saturating_add(totals.throttled);
+        self.seen = (self.samples.saturating_add(self.filtered)).saturating_add(self.lost);
+    }
+
     /// Adds what only the kernel counted. The `surplus` samples came after the session's limit, and
     /// so do not count as seen.
     pub(super) fn with_kernel(self, capture: &capture::Counts, surplus: u64) -> Self {

@@ -1,11 +1,11 @@
-//! Leads the items of a capture or of recordings through selection and refining to a sink.
+//! Leads the events of a capture or of recordings through selection and refining to a sink.
 //!
 //! ```text
 //! capture or recordings -> select samples -> name, classify, unwind -> filter branches -> sink
 //! ```
 //!
 //! A [`Session`] describes the work, and can be sent to another thread. [`Session::profile`] does
-//! all of it in one call. To see each item, [open](Session::open) the session and pump it:
+//! all of it in one call. To see each event, [open](Session::open) the session and pump it:
 //!
 //! ```no_run
 //! use tracer::model::Event;
@@ -26,9 +26,12 @@ mod counts;
 mod filter;
 mod finished;
 mod live;
+mod observer;
 mod open;
 mod profiler;
 mod recordings;
+#[cfg(feature = "store")]
+mod stores;
 mod time_selection;
 
 use std::path::PathBuf;
@@ -38,7 +41,9 @@ pub use counts::Counts;
 pub use filter::Filter;
 pub use finished::Finished;
 pub use live::plan;
+pub(crate) use observer::{Listener, Observer};
 pub use open::{Item, OpenSession};
+pub(crate) use profiler::Loaded;
 pub use profiler::{Profiled, Profiler};
 pub use time_selection::{BadTime, TimeSelection};
 
@@ -79,6 +84,9 @@ impl Session {
     }
 
     /// Recordings, one after another. The path `-` stands for standard input.
+    ///
+    /// For [`Self::profile`], a path can also name a store: a folder, or `s3://BUCKET/PREFIX`. A store
+    /// holds only sums, so such a session cannot be [opened](Self::open).
     pub fn recordings(paths: impl IntoIterator<Item: Into<PathBuf>>, filter: Filter) -> Self {
         let paths = paths.into_iter().map(Into::into).collect();
         Self::new(Source::Recordings(paths), filter)
@@ -108,7 +116,7 @@ impl Session {
         }
     }
 
-    /// Says that the sink only counts or stores items, which allows two savings. Branches are left
+    /// Says that the sink only counts or stores events, which allows two savings. Branches are left
     /// unclassified unless the filter needs their kinds, and a pipe is read ahead in batches.
     pub fn bulk(self, is_bulk: bool) -> Self {
         Self { is_bulk, ..self }

@@ -12,7 +12,7 @@
 //!
 //! use tracer::binary::Search;
 //! use tracer::process::Symbolizer;
-//! use tracer::store::{Query, Repeats, Store};
+//! use tracer::store::{Query, Store};
 //!
 //! let mut query = Query::default();
 //! query.since = Some(SystemTime::now() - Duration::from_secs(24 * 3600));
@@ -20,7 +20,7 @@
 //! let counts = Store::read(&[Store::open("profiles".as_ref())?], &query, |_, _| {})?;
 //!
 //! let mut symbolizer = Symbolizer::new(Search::default());
-//! let stored = counts.to_profile(&mut symbolizer, Repeats::Keep)?;
+//! let stored = counts.to_profile(&mut symbolizer)?;
 //! println!("{} branches", stored.profile.totals.branches.count);
 //! # anyhow::Ok(())
 //! ```
@@ -32,4 +32,4 @@ mod reader;
 
 pub use agent::{Agent, AgentOptions, AgentTotals};
 pub use location::Store;
-pub use reader::{Query, Repeats, StoredCounts, StoredProfile};
+pub use reader::{Query, StoredCounts, StoredProfile};

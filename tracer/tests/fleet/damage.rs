@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tracer::binary::Search;
 use tracer::process::Symbolizer;
-use tracer::store::{Query, Repeats, Store};
+use tracer::store::{Query, Store};
 
 use crate::replay::TwoHosts;
 use crate::support::{fail, succeed};
@@ -51,7 +51,7 @@ fn a_window_with_a_damaged_or_missing_file_is_passed_over() {
 fn read(store: &Path) -> (String, bool) {
     let stores = [Store::open(store).unwrap()];
     let counts = Store::read(&stores, &Query::default(), |_, _| {}).unwrap();
-    let stored = counts.to_profile(&mut Symbolizer::new(Search::default()), Repeats::Keep);
+    let stored = counts.to_profile(&mut Symbolizer::new(Search::default()));
     let edges = format!("{:?}", stored.unwrap().profile.edges);
     (edges, !counts.notices().is_empty())
 }

@@ -7,12 +7,11 @@ use tracer::binary::Search;
 use tracer::capture::Options;
 use tracer::model::Pid;
 use tracer::pmu::{BranchRequest, Rate, Request};
-use tracer::process::Symbolizer;
-use tracer::profile::{Aggregator, OwnedProfile};
+use tracer::profile::{Aggregator, Profile};
 use tracer::session::{self, Filter, Profiler, Session};
 
 use crate::stage::{Running, Stage};
-use crate::support::{available, succeed};
+use crate::support::{available, succeed, tracer};
 
 fn session_on(target: &Running) -> Session {
     let (mut request, mut options) = (Request::default(), Options::default());
@@ -46,7 +45,7 @@ fn rotated_profiles_merge_into_the_whole_and_outlive_their_session_and_binary() 
         let mut parts = Vec::new();
         while profiler.pump().unwrap() {
             parts.push(profiler.rotate());
-            if parts.iter().filter(|it| !it.edges().is_empty()).count() >= 3 {
+            if parts.iter().filter(|it| !it.edges.is_empty()).count() >= 3 {
                 stop.stop();
             }
         }
@@ -62,15 +61,14 @@ fn rotated_profiles_merge_into_the_whole_and_outlive_their_session_and_binary() 
     let mut whole = last.profile;
     parts.into_iter().for_each(|part| whole.merge(part));
     assert_eq!(whole.time.as_ref().unwrap().start(), times[0].start());
-    assert_eq!(whole.totals().samples(), last.counts.samples);
+    assert_eq!(whole.totals.samples(), last.counts.samples);
     assert_eq!(
-        whole.edges().iter().map(|it| it.tally.count).sum::<u64>(),
+        whole.edges.iter().map(|it| it.tally.count).sum::<u64>(),
         last.counts.branches
     );
 
-    let mut symbolizer = Symbolizer::new(Search::default());
-    let profile = whole.to_profile(&mut symbolizer);
-    let hottest = profile
+    let symbolizer = whole.symbolizer(Search::default());
+    let hottest = whole
         .edges
         .iter()
         .max_by_key(|it| it.tally.count)
@@ -96,21 +94,41 @@ fn a_merge_keeps_the_labels_that_agree_and_doubles_equal_counts() {
             .into();
         profile
     };
-    let (one, mut both) = (labelled("a"), OwnedProfile::default());
+    let (mut one, mut both) = (Profile::default(), Profile::default());
+    one.merge(labelled("a"));
     both.merge(labelled("a"));
     both.merge(labelled("b"));
     assert_eq!(Vec::from_iter(both.labels.keys()), ["version"]);
-    assert_eq!(both.binaries(), one.binaries());
-    let counts = |profile: &OwnedProfile, factor| {
+    assert!(both.binaries.values().eq(one.binaries.values()));
+    let counts = |profile: &Profile, factor| {
         Vec::from_iter(
             profile
-                .edges()
+                .edges
                 .iter()
                 .map(|it| (it.from, it.to, factor * it.tally.count)),
         )
     };
-    assert!(!one.edges().is_empty());
+    assert!(!one.edges.is_empty());
     assert_eq!(counts(&both, 1), counts(&one, 2));
+}
+
+#[test]
+fn a_store_gives_the_same_profile_as_in_a_report() {
+    let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released");
+    let inputs = [released.join("store"), released.join("recording.data")];
+    for inputs in [&inputs[..1], &inputs] {
+        let profiled = Session::recordings(inputs, Filter::default())
+            .profile()
+            .unwrap();
+        let summary = succeed(tracer().args(["report", "--json"]).args(inputs)).summary();
+        let edges = profiled.profile.edges.iter();
+        assert!(edges.len() > 0);
+        assert_eq!(
+            summary["branches"],
+            edges.map(|it| it.tally.count).sum::<u64>()
+        );
+        assert_eq!(summary["samples"], profiled.counts.samples);
+    }
 }
 
 #[tokio::test]

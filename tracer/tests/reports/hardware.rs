@@ -197,19 +197,25 @@ fn impossible_ranges_are_summed_up_by_reason() {
 
 #[test]
 #[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
-fn exports_drop_a_repeated_newest_entry_only_if_it_cannot_have_run_twice() {
+fn a_repeated_newest_entry_is_dropped_only_if_it_cannot_have_run_twice() {
     let scene = Scene::new();
     let count = |source, path: &[[scene::Spot; 2]]| {
         let mut event = scene::event(StackKind::Consecutive);
         Arc::make_mut(&mut event).source = Some(source);
         let recording = scene.record("run", &event, [scene.stack(path, |_| 0)]);
-        let counted = report(&recording, "--json").summary()["branches"].take();
-        assert_eq!(counted, path.len(), "reports count as perf does");
+        let summary = report(&recording, "--json").summary();
+        let counted = summary["branches"].as_u64().unwrap();
+        let repeated = summary["repeated"].as_u64().unwrap_or(0);
+        assert_eq!(counted + repeated, path.len() as u64);
         let mut export = crate::support::tracer();
         export
             .args(["export", "--json", "--format", "bolt", "-o", "-"])
             .arg(recording);
-        crate::support::succeed(&mut export).summary()["branches"].take()
+        assert_eq!(
+            crate::support::succeed(&mut export).summary()["branches"],
+            counted
+        );
+        counted
     };
     // The ranges between these pairs run backwards, and from one function into another.
     assert_eq!(count(Source::Hardware, &[REPEAT, SKIP, SKIP]), 2);

@@ -31,7 +31,7 @@ fn every_recording_adds_up_to_its_known_totals() {
             .sum();
         let wrong_path = finished.summary()["wrong_path"].as_u64().unwrap();
         assert_eq!(
-            counted + wrong_path,
+            counted + wrong_path + finished.summary()["repeated"].as_u64().unwrap_or(0),
             if branches == 0 { samples } else { branches },
             "{}",
             fields[0]

@@ -6,7 +6,6 @@ use tracer::analysis::annotate::{Found, callers, find};
 use tracer::analysis::report::End;
 use tracer::binary::Search;
 use tracer::model::StackKind;
-use tracer::process::Symbolizer;
 use tracer::session::{Filter, Session};
 
 use crate::fixtures::{Program, spinning};
@@ -15,8 +14,8 @@ use crate::scene::Scene;
 /// Each caller's call site, calls and samples.
 fn callers_of(recording: &Path, name: &str) -> Vec<(String, u64, u64)> {
     let profiled = Session::recordings([recording], Filter::default()).profile();
-    let mut symbolizer = Symbolizer::new(Search::default());
-    let profile = profiled.unwrap().profile.to_profile(&mut symbolizer);
+    let mut profile = profiled.unwrap().profile;
+    let symbolizer = profile.symbolizer(Search::default());
     let Found::Exact(found) = find(&profile, &symbolizer, name, None) else {
         panic!("no function is called {name}");
     };

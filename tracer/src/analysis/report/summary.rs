@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::num::NonZeroU64;
 
 use serde::Serialize;
 
@@ -19,6 +20,8 @@ pub struct Summary {
     lost: u64,
     throttled: u64,
     wrong_path: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repeated: Option<NonZeroU64>,
     events: BTreeSet<String>,
     sources: BTreeSet<&'static str>,
     impossible_ranges: BTreeMap<&'static str, u64>,
@@ -44,6 +47,7 @@ impl Summary {
             lost: totals.lost(),
             throttled: totals.throttled,
             wrong_path: totals.branches.wrong_path,
+            repeated: NonZeroU64::new(totals.repeated),
             events: events().map(|event| event.name.clone()).collect(),
             sources: events()
                 .filter_map(|event| event.source)
@@ -89,6 +93,7 @@ impl fmt::Display for Summary {
             let sources = Vec::from_iter(self.sources.iter().copied()).join(" and ");
             write!(f, "; {} from {sources}", Quantity(self.branches, "branch"))?;
         }
+        let repeated = self.repeated.map_or(0, NonZeroU64::get);
         for (count, text) in [
             (
                 self.wrong_path,
@@ -96,6 +101,10 @@ impl fmt::Display for Summary {
                     "{} not counted",
                     Quantity(self.wrong_path, "wrong-path entry")
                 ),
+            ),
+            (
+                repeated,
+                format!("{} not counted", Quantity(repeated, "repeated entry")),
             ),
             (
                 self.filtered,

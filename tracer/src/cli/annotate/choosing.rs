@@ -10,8 +10,8 @@ use crate::analysis::annotate::{
     rank_functions,
 };
 use crate::analysis::report::Sort;
+use crate::cli::loading::Loaded;
 use crate::cli::notice;
-use crate::cli::recordings::Loaded;
 use crate::model::Quantity;
 use crate::refine::names_binary;
 use crate::render::{Column, Table};

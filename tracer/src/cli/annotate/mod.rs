@@ -11,8 +11,8 @@ use ratatui::crossterm::terminal;
 
 use super::inputs::Inputs;
 use super::live::values;
+use super::loading::Loading;
 use super::notice;
-use super::recordings::Loading;
 use super::selection::SampleArgs;
 use super::source_options::SourceOptions;
 use super::symbol_options::SymbolOptions;
@@ -82,9 +82,9 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let mut annotator = args.source.annotator()?;
     let search = args.symbols.search()?;
     let loading = Loading::of_samples(args.samples.clone());
-    let (aggregator, mut paths) = (Aggregator::default(), PathCounts::default());
+    let (aggregator, mut paths) = (Aggregator::default, PathCounts::default());
     let target = FilterTarget::Branches;
-    let loaded = loading.load_observed(&files, search, aggregator, target, &mut paths)?;
+    let loaded = loading.load(&files, search, aggregator, target, &mut paths)?;
     let estimates = Predictability::new(&paths);
     let wanted = Wanted {
         name: name.as_deref(),

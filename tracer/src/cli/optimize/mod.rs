@@ -17,7 +17,7 @@ use super::export_extras::Extras;
 use super::inputs::Inputs;
 use super::invoker::{Launcher, OwnerArgs};
 use super::live::{Signals, SourceChoice, values};
-use super::recordings::{Loaded, Loading};
+use super::loading::{Loaded, Loading, NewAggregator};
 use super::selection::SampleArgs;
 use super::symbol_options::SymbolOptions;
 use super::{notice, usage_error};
@@ -236,13 +236,13 @@ impl Args {
     fn load(&self, files: &[PathBuf], job: Option<&Job>, extras: &mut Extras) -> Result<Loaded> {
         let loading = Loading::of_samples(self.samples.clone());
         let (search, aggregator) = (search(job)?, self.aggregator());
-        loading.load_observed(files, search, aggregator, FilterTarget::Branches, extras)
+        loading.load(files, search, aggregator, FilterTarget::Branches, extras)
     }
 
-    fn aggregator(&self) -> Aggregator {
+    fn aggregator(&self) -> NewAggregator {
         match self.optimizer() {
-            Optimizer::Go => Aggregator::with_stacks(),
-            _ => Aggregator::for_optimizers(),
+            Optimizer::Go => Aggregator::with_stacks,
+            _ => Aggregator::default,
         }
     }
 }

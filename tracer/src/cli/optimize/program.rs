@@ -9,8 +9,8 @@ use tempfile::TempDir;
 
 use crate::binary::Binary;
 use crate::cli::invoker::{Invoker, audience_of};
+use crate::cli::loading::Loaded;
 use crate::cli::notice;
-use crate::cli::recordings::Loaded;
 use crate::export::{self, BinaryCounts, GivenBinary};
 use crate::optimize::Optimizer;
 use crate::refine::names_binary;

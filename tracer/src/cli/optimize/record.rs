@@ -3,18 +3,17 @@
 use anyhow::{Result, ensure};
 
 use super::{Args, search};
-use crate::analysis::Trust;
-use crate::analysis::report::Summary;
 use crate::capture::{Ending, Options, Target};
 use crate::cli::export_extras::Extras;
 use crate::cli::invoker::Launcher;
 use crate::cli::live::Signals;
-use crate::cli::recordings::{Loaded, Observer};
+use crate::cli::loading::Loaded;
+use crate::cli::progress::OnlyNotices;
 use crate::cli::{limits, notice};
 use crate::model::Source;
 use crate::optimize::{Job, Sampling};
 use crate::pmu::Rate;
-use crate::session::{Filter, Session};
+use crate::session::{Filter, Profiler, Session};
 
 impl Args {
     /// Ctrl-C ends the recording, and what has been recorded is used.
@@ -56,22 +55,13 @@ impl Args {
         let session = Session::live(plan, options, command);
         limits::raise_open_files()?;
         let signals = Signals::listen(session.stop_handle())?;
-        let mut session = session.search(search(Some(job))?).bulk(true).open()?;
+        let session = session.search(search(Some(job))?).bulk(true).open()?;
         match self.command.is_empty() && self.duration.is_none() {
             true => notice(format_args!("{announcement}, until Ctrl-C")),
             false => notice(announcement),
         }
-        let mut aggregator = self.aggregator();
-        while session.pump(|item, symbolizer| {
-            aggregator.add(item.event, symbolizer);
-            extras.observe(item.event, symbolizer);
-            anyhow::Ok(())
-        })? {
-            extras.end_batch(&session);
-            session.take_notices().iter().for_each(notice);
-        }
-        let finished = session.finish()?;
-        finished.notices.iter().for_each(notice);
+        let loaded = Profiler::new(session, self.aggregator()).run(extras, &OnlyNotices)?;
+        let finished = &loaded.finished;
         if let Some(outcome) = &finished.capture {
             if let Ending::Command(status) = outcome.ending
                 && !status.success()
@@ -95,15 +85,6 @@ impl Args {
             !uses_hardware || finished.counts.branches > 0,
             "every branch stack was empty, as in VMs that hide the LBR: try --source lookahead"
         );
-        let symbolizer = finished.symbolizer;
-        let profile = aggregator.into_profile(&symbolizer);
-        let trust = Trust::new(&finished.trust_counts, finished.counts.lost, &symbolizer);
-        let summary = Summary::new(&profile.totals, finished.counts.filtered).with_trust(trust);
-        let loaded = Loaded {
-            profile,
-            symbolizer,
-            summary,
-        };
-        Ok((loaded, signals))
+        Ok((Loaded::new(loaded), signals))
     }
 }

@@ -1,7 +1,7 @@
 //! Call stacks as a tree, one for each event.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -65,7 +65,7 @@ pub fn all(profile: &Profile, directory: &mut Directory) -> Vec<Flame> {
     flames.collect()
 }
 
-fn thread(comm: &Option<Rc<str>>) -> Label {
+fn thread(comm: &Option<Arc<str>>) -> Label {
     let name = comm.as_deref().map(str::trim).filter(|it| !it.is_empty());
     Label::Thread(name.unwrap_or("[unknown]").into())
 }

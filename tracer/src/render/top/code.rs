@@ -46,7 +46,7 @@ pub fn worker(sources: Sources) -> Worker<Site, Result<Annotated>> {
             if before.is_some_and(|before| before.id() != binary.id()) {
                 annotator.forget_types();
             }
-            let mut listing = annotator.listing(&mirror.profile, symbolizer, function)?;
+            let mut listing = annotator.listing(&mirror.snapshot.profile, symbolizer, function)?;
             listing.name.mark_namesakes(symbolizer, function.start);
             Ok(Annotated {
                 own_lines: annotator.own_lines(&listing),

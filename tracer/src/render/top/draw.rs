@@ -55,7 +55,7 @@ impl View {
     }
 
     fn status(&self) -> Line<'_> {
-        let totals = &self.snapshot.totals;
+        let totals = &self.snapshot.profile.totals;
         let state = match (self.paused, self.ended) {
             (true, _) => " PAUSED ".black().on_yellow(),
             (_, true) => " ENDED ".black().on_yellow(),

@@ -150,7 +150,7 @@ impl View {
 
     /// The next order that the profile has data for.
     fn next_order(&self) -> Order {
-        let branches = self.snapshot.totals.branches;
+        let branches = self.snapshot.profile.totals.branches;
         let orders = [
             (Order::By(Sort::Count), true),
             (

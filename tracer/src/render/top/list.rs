@@ -150,7 +150,7 @@ impl Question {
     }
 
     fn answer(&self, mirror: &Mirror) -> Ranked {
-        let (profile, symbolizer) = (&mirror.profile, &mirror.symbolizer);
+        let (profile, symbolizer) = (&mirror.snapshot.profile, &mirror.symbolizer);
         let rows = self.rows(profile, &mirror.snapshot.estimates, symbolizer, MAX_ROWS);
         let callee = match self.topic {
             Topic::Callers(site) => Some(End::marked(symbolizer, site.function(symbolizer))),

@@ -148,14 +148,14 @@ impl Top {
     pub fn into_table(self, symbolizer: &Symbolizer, limit: usize) -> Table {
         let view = self.view.lock();
         let (snapshot, question) = (&view.snapshot, view.ranking.question(&view.settings));
-        let rows = question.rows(&snapshot.profile(), &snapshot.estimates, symbolizer, limit);
+        let rows = question.rows(&snapshot.profile, &snapshot.estimates, symbolizer, limit);
         columns::fitted_table(&rows.unwrap_or_default().table, view.width.max(LEAST_WIDTH))
     }
 
     fn refresh(&mut self, symbolizer: &Symbolizer) {
         let start = Instant::now();
         let snapshot = self.recent.snapshot(symbolizer);
-        let interval = REFRESH[usize::from(snapshot.totals.samples() != 0)];
+        let interval = REFRESH[usize::from(snapshot.profile.totals.samples() != 0)];
         self.next_refresh = start + interval.max(start.elapsed() * DUTY);
         self.view.lock().take_snapshot(snapshot);
     }

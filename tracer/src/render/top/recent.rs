@@ -1,15 +1,12 @@
 //! Counts the recent part of an endless stream, in bounded memory.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::analysis::predictability::Predictability;
-use crate::binary::{BinaryId, BinaryRef, Search};
+use crate::binary::Search;
 use crate::model::Event;
 use crate::process::Symbolizer;
-use crate::profile::{
-    Aggregator, Block, Edge, Hit, PathCounts, Profile, Site, Stack, Totals, Weight,
-};
+use crate::profile::{Aggregator, PathCounts, Profile};
 
 /// Past this many distinct branches or addresses, the coldest are forgotten.
 const MAX_ENTRIES: usize = 50_000;
@@ -40,40 +37,17 @@ impl Count {
     }
 }
 
-/// The profile at one moment, in a form that other threads can share.
+/// The profile at one moment. It holds its binaries, so a paused view keeps the names of processes
+/// that have ended.
 #[derive(Default)]
 pub struct Snapshot {
-    edges: Vec<Edge>,
-    blocks: Vec<Block>,
-    hits: Vec<Hit>,
-    /// The frames, the event and the weight of each call stack that has a caller.
-    stacks: Vec<(Vec<Site>, usize, Weight)>,
-    pub totals: Totals,
+    /// It has only the call stacks that have a caller.
+    pub profile: Profile,
     pub estimates: Predictability,
     /// How much time it covers.
     pub span: Duration,
-    /// Holding the binaries lets a paused view keep the names of processes that have ended.
-    pub binaries: Vec<(BinaryId, BinaryRef)>,
-    /// Where to look for their files.
+    /// Where to look for the files of the binaries.
     pub search: Search,
-}
-
-impl Snapshot {
-    pub fn profile(&self) -> Profile {
-        let stacks = self.stacks.iter().map(|(frames, event, weight)| Stack {
-            comm: None,
-            event: *event,
-            frames: frames.as_slice().into(),
-            weight: *weight,
-        });
-        Profile {
-            edges: self.edges.clone(),
-            blocks: self.blocks.clone(),
-            hits: self.hits.clone(),
-            stacks: stacks.collect(),
-            totals: self.totals.clone(),
-        }
-    }
 }
 
 impl Recent {
@@ -120,31 +94,23 @@ impl Recent {
 
     pub fn snapshot(&self, symbolizer: &Symbolizer) -> Snapshot {
         // Hardware's ranges are checked against the bounds of functions, which `.eh_frame` has too.
-        let profile = symbolizer.deferring_names(|| self.older.aggregator.profile(symbolizer));
-        let ends = profile.edges.iter().map(|edge| [edge.from, edge.to]);
-        let ends = ends.chain(self.older.paths.edges().iter().map(|it| [it.from, it.to]));
-        let frames = profile
-            .stacks
+        let mut profile = symbolizer.deferring_names(|| self.older.aggregator.profile(symbolizer));
+        profile.stacks.retain(|it| it.frames.len() > 1);
+        let ends = self
+            .older
+            .paths
+            .edges()
             .iter()
-            .flat_map(|it| it.frames.iter().copied());
-        let hits = profile.hits.iter().map(|hit| hit.site);
-        let sites = ends.flatten().chain(frames).chain(hits);
-        let ids = BTreeSet::from_iter(sites.filter_map(|site| Some(site.place()?.binary)));
-        let binaries = ids
-            .into_iter()
-            .map(|id| (id, symbolizer.binary(id).to_ref()));
-        let stacks = profile.stacks.iter().filter(|it| it.frames.len() > 1);
-        let stacks = stacks.map(|it| (it.frames.to_vec(), it.event, it.weight));
+            .flat_map(|it| [it.from, it.to]);
+        for id in ends.filter_map(|site| Some(site.place()?.binary)) {
+            let reference = || symbolizer.binary(id).to_ref();
+            profile.binaries.entry(id).or_insert_with(reference);
+        }
         Snapshot {
-            binaries: binaries.collect(),
             search: symbolizer.search().clone(),
             span: self.older.since.elapsed(),
             estimates: Predictability::new(&self.older.paths),
-            stacks: stacks.collect(),
-            edges: profile.edges,
-            blocks: profile.blocks,
-            hits: profile.hits,
-            totals: profile.totals,
+            profile,
         }
     }
 }
@@ -183,7 +149,7 @@ mod tests {
             recent.add(&sample(new.chain([7])), &symbolizer);
             recent.age(&symbolizer);
         }
-        let edges = recent.snapshot(&symbolizer).edges;
+        let edges = recent.snapshot(&symbolizer).profile.edges;
         assert!(edges.len() <= MAX_ENTRIES);
         assert_eq!(edges[0].tally.count, 150);
     }
@@ -195,7 +161,7 @@ mod tests {
         recent.add(&sample(7..8), &symbolizer);
         for expected in [1, 0] {
             recent.age(&symbolizer);
-            assert_eq!(recent.snapshot(&symbolizer).edges.len(), expected);
+            assert_eq!(recent.snapshot(&symbolizer).profile.edges.len(), expected);
         }
     }
 }

@@ -6,12 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::recent::Snapshot;
 use crate::process::Symbolizer;
-use crate::profile::Profile;
 
 /// What a worker answers from.
 pub struct Mirror {
     pub snapshot: Arc<Snapshot>,
-    pub profile: Profile,
     pub symbolizer: Symbolizer,
 }
 
@@ -84,9 +82,8 @@ impl Mirror {
             // Only a snapshot with binaries is sure to say where to look for them.
             _ => Symbolizer::new(snapshot.search.clone()),
         };
-        symbolizer.mirror(&snapshot.binaries);
+        symbolizer.mirror(&snapshot.profile.binaries);
         Self {
-            profile: snapshot.profile(),
             snapshot,
             symbolizer,
         }

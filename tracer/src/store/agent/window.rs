@@ -113,7 +113,7 @@ impl Window {
         });
         let counts = self.processes.entry(process.unwrap_or_default());
         let counts = counts.or_insert_with(|| ProcessCounts {
-            branches: Aggregator::small_for_optimizers(),
+            branches: Aggregator::small(),
             samples: HashMap::default(),
         });
         let steps_before = counts.branches.distinct_steps();

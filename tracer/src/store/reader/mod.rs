@@ -31,7 +31,7 @@ use crate::model::Quantity;
 use inventory::Part;
 use names::{Names, SharedNames};
 use overlap::Contents;
-pub use profile::{Repeats, StoredProfile};
+pub use profile::StoredProfile;
 pub use query::Query;
 use rows::{Failure, RowReader};
 use sums::Sums;

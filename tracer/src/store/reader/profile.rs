@@ -16,19 +16,8 @@ use super::weights::Weights;
 use crate::binary::{BinaryId, BinaryRef};
 use crate::model::{Arch, EventInfo, FileOffset, RuntimeAddr, StackKind};
 use crate::process::Symbolizer;
-use crate::profile::{
-    Block, Edge, Hit, OwnedProfile, Profile, SampleGroup, Site, Stack, TraceSum, TrustCounts,
-};
+use crate::profile::{Block, Edge, Hit, Profile, SampleGroup, Site, Stack, TraceSum, TrustCounts};
 use crate::store::format::values::{self, IMPOSSIBLE};
-
-/// What to do with the branch entries that Skylake recorded twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Repeats {
-    /// Count them, as perf and tracer's reports do.
-    Keep,
-    /// Leave them out, as the converters of BOLT and AutoFDO do.
-    Drop,
-}
 
 /// The profile of a selection from stores.
 #[non_exhaustive]
@@ -62,11 +51,7 @@ struct Builder {
 
 impl StoredCounts {
     /// `symbolizer` learns of the binaries, and of where the stores keep their files.
-    pub fn to_profile(
-        &self,
-        symbolizer: &mut Symbolizer,
-        repeats: Repeats,
-    ) -> Result<StoredProfile> {
+    pub fn to_profile(&self, symbolizer: &mut Symbolizer) -> Result<StoredProfile> {
         // A merged store can lie within the store that it was made from, and use its binaries.
         let parents = self.stores.iter().filter_map(|store| store.parent());
         for store in self.stores.iter().cloned().chain(parents) {
@@ -88,8 +73,10 @@ impl StoredCounts {
         let sampled = sums.samples.keys().map(|it| it.sampling);
         builder.list_events(sampled.chain(with_branches));
         for (key, &tally) in &sums.edges {
-            if !(key.is_repeat && repeats == Repeats::Drop) {
-                let tally = weights.scale(key.sampling, tally);
+            let tally = weights.scale(key.sampling, tally);
+            if key.is_repeat {
+                builder.profile.totals.repeated += tally.count;
+            } else {
                 builder.profile.totals.branches += tally;
                 builder.profile.edges.push(Edge {
                     from: builder.site(key.from),
@@ -118,6 +105,7 @@ impl StoredCounts {
         }
         let (totals, windows) = (&mut builder.profile.totals, sums.windows);
         (totals.lost_samples, totals.throttled) = (windows.lost, windows.throttled);
+        totals.lost_sideband = windows.lost_records;
         totals.branches.wrong_path += windows.only_wrong_path;
         let impossible = IMPOSSIBLE
             .map(|it| it.1)
@@ -125,9 +113,17 @@ impl StoredCounts {
             .zip(windows.impossible);
         totals.impossible = impossible.filter(|it| it.1 != 0).collect();
         builder.trust_counts.add_lost_records(windows.lost_records);
+        for base in &builder.bases {
+            if let Base::Binary(id) = *base {
+                builder
+                    .profile
+                    .binaries
+                    .insert(id, symbolizer.binary(id).to_ref());
+            }
+        }
+        builder.profile.sort_and_combine();
         Ok(StoredProfile {
-            // The way through an owned profile sorts the entries, and adds up the equal ones.
-            profile: OwnedProfile::new(builder.profile, symbolizer).to_profile(symbolizer),
+            profile: builder.profile,
             trust_counts: builder.trust_counts,
             span: sums.span.clone().map(|it| it.start.into()..it.end.into()),
             is_weighted: weights.largest > 1.0,
@@ -227,7 +223,7 @@ impl Builder {
             weight,
         }));
         self.profile.stacks.push(Stack {
-            comm: key.thread.as_deref().map(Rc::from),
+            comm: key.thread.as_deref().map(Arc::from),
             event,
             frames,
             weight,

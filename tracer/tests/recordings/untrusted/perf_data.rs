@@ -49,16 +49,16 @@ pub fn check(data: &[u8]) -> bool {
     }
     printer.flush().unwrap();
 
-    let profile = aggregator.into_profile(refiner.symbolizer());
+    let (profile, repeats) = aggregator.into_profile_and_repeats(refiner.symbolizer());
     // The aggregator's shortcuts must agree with looking up each address by itself.
     let mut counted = BTreeMap::new();
-    for edge in &profile.edges {
+    for edge in profile.edges.iter().chain(&repeats) {
         let ends = [edge.from.place(), edge.to.place()];
         *counted.entry(ends).or_insert(0) += edge.tally.count;
     }
     assert_eq!(counted, executed);
     assert_eq!(
-        profile.totals.branches.count,
+        profile.totals.branches.count + profile.totals.repeated,
         executed.values().sum::<u64>()
     );
     assert!(

@@ -11,7 +11,7 @@ use crate::store::agent::tables::WindowFiles;
 use crate::store::format::encode::Columns;
 use crate::store::format::layout::{self, BINARIES, EscapedHost, SET_ASIDE, Table, WindowName};
 use crate::store::location::Folder;
-use crate::store::{Query, Repeats, Store};
+use crate::store::{Query, Store};
 
 pub const BINARY_FILES: [&str; 2] = ["elf", "debug"];
 
@@ -210,6 +210,6 @@ fn is_whole(place: &Path, window: &WindowName) -> bool {
 fn read(places: &[&PathBuf]) -> u64 {
     let stores = Vec::from_iter(places.iter().map(|it| Store::open(it).unwrap()));
     let counts = Store::read(&stores, &Query::default(), |_, _| {}).unwrap();
-    let stored = counts.to_profile(&mut Symbolizer::new(Search::default()), Repeats::Keep);
+    let stored = counts.to_profile(&mut Symbolizer::new(Search::default()));
     stored.unwrap().profile.totals.samples()
 }
