@@ -1,5 +1,6 @@
 //! Lays samples, reports and listings out as text, JSON, HTML or a live view.
 
+mod figures;
 mod fit;
 pub mod html;
 mod json;
@@ -13,4 +14,4 @@ pub mod top;
 
 pub use json::{write_json, write_json_lines};
 pub use report::ranking_table;
-pub use table::{Align, Column, Table};
+pub use table::{Column, Role, Table};

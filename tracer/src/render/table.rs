@@ -13,57 +13,61 @@ const MAX_WIDTH: usize = 56;
 const GAP: usize = 2;
 const SPACES: [u8; 64] = [b' '; 64];
 
-/// Which side of its column a cell keeps to.
+/// What a column holds, which decides how it looks and how it gives way on a narrow screen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Align {
-    /// The left side, for text.
-    Left,
-    /// The right side, for numbers.
-    Right,
+pub enum Role {
+    /// Plain text.
+    Text,
+    /// Numbers keep to the right.
+    Number,
+    /// The names of code stand out.
+    Name,
+    /// An aside matters less than the rest of its row.
+    Aside,
 }
 
-/// A column's heading and looks.
+impl Role {
+    fn style(self) -> Style {
+        match self {
+            Self::Text | Self::Number => Style::new(),
+            Self::Name => AnsiColor::Cyan.on_default(),
+            Self::Aside => Style::new().dimmed(),
+        }
+    }
+}
+
+/// A column's heading and role.
 #[derive(Clone, Copy, Debug)]
 pub struct Column<'a> {
     /// The heading.
     pub title: &'a str,
-    /// The side that cells keep to.
-    pub align: Align,
-    style: Style,
+    /// What it holds.
+    pub role: Role,
 }
 
 impl<'a> Column<'a> {
     /// A column of plain text.
     pub fn text(title: &'a str) -> Self {
-        Self {
-            title,
-            align: Align::Left,
-            style: Style::new(),
-        }
+        let role = Role::Text;
+        Self { title, role }
     }
 
     /// A column of numbers.
     pub fn number(title: &'a str) -> Self {
-        Self {
-            align: Align::Right,
-            ..Self::text(title)
-        }
+        let role = Role::Number;
+        Self { title, role }
     }
 
-    /// A column of names, which stand out.
+    /// A column of names.
     pub fn name(title: &'a str) -> Self {
-        Self {
-            style: AnsiColor::Cyan.on_default(),
-            ..Self::text(title)
-        }
+        let role = Role::Name;
+        Self { title, role }
     }
 
     /// A column that matters less.
     pub fn aside(title: &'a str) -> Self {
-        Self {
-            style: Style::new().dimmed(),
-            ..Self::text(title)
-        }
+        let role = Role::Aside;
+        Self { title, role }
     }
 }
 
@@ -71,8 +75,7 @@ impl<'a> Column<'a> {
 #[derive(Debug)]
 struct Cells {
     title: String,
-    align: Align,
-    style: Style,
+    role: Role,
     width: usize,
     is_shown: bool,
     text: String,
@@ -84,8 +87,7 @@ impl Cells {
     fn column(&self) -> Column<'_> {
         Column {
             title: &self.title,
-            align: self.align,
-            style: self.style,
+            role: self.role,
         }
     }
 
@@ -143,8 +145,7 @@ impl Table {
             width: title.width(),
             is_shown: false,
             title,
-            align: column.align,
-            style: column.style,
+            role: column.role,
             text: String::new(),
             ends: Vec::new(),
         });
@@ -196,7 +197,7 @@ impl Table {
     pub fn write_rows(&self, out: &mut impl Write, colour: bool) -> io::Result<()> {
         let shown = Vec::from_iter(self.shown());
         (0..self.rows).try_for_each(|row| {
-            let cells = shown.iter().map(|&it| (it, it.get(row), it.style));
+            let cells = shown.iter().map(|&it| (it, it.get(row), it.role.style()));
             write_line(out, colour, cells)
         })
     }
@@ -212,9 +213,9 @@ fn write_line<'a>(
     let (mut start, mut written) = (0, 0);
     for (column, text, style) in cells {
         if !text.is_empty() {
-            let indent = match column.align {
-                Align::Left => 0,
-                Align::Right => column.width.saturating_sub(width(text)),
+            let indent = match column.role {
+                Role::Number => column.width.saturating_sub(width(text)),
+                _ => 0,
             };
             let least = if written == 0 { 0 } else { GAP };
             let padding = (start + indent).saturating_sub(written).max(least);

@@ -10,16 +10,14 @@ use super::table::{Filler, Table, share, some};
 use crate::analysis::predictability::{MIN_EXECUTIONS, MIN_SAMPLES};
 use crate::analysis::report::{End, Options, Report, Row, Sort, TypeRow, View};
 use crate::analysis::sharing;
-use crate::model::{Quantity, Speculation};
+use crate::model::Quantity;
 use crate::profile::TypeProfile;
+use crate::render::figures::{self, Figure, MISPREDICTS, TAKEN, Value};
 use crate::render::listing::own_position;
 
 /// A cache line takes a row for each of its accesses, so the page holds fewer of them, unless
 /// it has no limit.
 const MAX_CACHE_LINES: usize = 500;
-
-const TAKEN: &str = "How often the branch was taken, out of the times that it ran";
-const MISPREDICTS: &str = "Counted by the hardware, which sees only taken branches";
 
 pub fn all(run: &mut RunBuilder) -> Vec<Table> {
     let (page, directory) = (run.page, &mut run.directory);
@@ -97,26 +95,21 @@ fn ranked(page: Page, view: View, table: &mut Table) -> Option<Vec<Row>> {
 }
 
 /// Adds the columns of the figures that every view of branches has.
-fn add_figures<'a, R>(columns: &mut Filler<'a, R>, row: fn(&'a R) -> &'a Row) {
+fn add_figures<'a, R>(columns: &mut Filler<'a, R>, view: View, row: fn(&'a R) -> &'a Row) {
     columns
         .column("Share", Share, |it| row(it).share)
         .column("Count", Count, |it| row(it).count)
-        .column("Kind", Word, |it| row(it).kind)
-        .column("Taken", Rate, |it| row(it).taken_rate)
-        .hint(TAKEN)
-        .column("Mispredicts", Count, |it| row(it).mispredicts)
-        .hint(MISPREDICTS)
-        .column("Mispredict rate", Rate, |it| row(it).mispredict_rate)
-        .column("Mean cycles", Mean, |it| row(it).mean_cycles)
-        .hint("The cycles since the taken branch before")
-        .column("In tx", Count, |it| row(it).in_tx)
-        .column("Aborts", Count, |it| row(it).aborts);
-    for (title, outcome) in [
-        ("Speculative", Speculation::CorrectPath),
-        ("Non-speculative", Speculation::NonSpeculative),
-        ("Wrong path", Speculation::WrongPath),
-    ] {
-        columns.column(title, Count, |it| row(it).spec.get(outcome.name()));
+        .column("Kind", Word, |it| row(it).kind);
+    for figure in Figure::of(view) {
+        match figure.value {
+            Value::Count(of) => columns.column(figure.title, Count, |it| of(row(it))),
+            Value::Rate(of) => columns.column(figure.title, Rate, |it| of(row(it))),
+            Value::Share(of) => columns.column(figure.title, Share, |it| of(row(it))),
+            Value::Mean(of) => columns.column(figure.title, Mean, |it| of(row(it))),
+        };
+        if let Some(hint) = figure.hint {
+            columns.hint(hint);
+        }
     }
 }
 
@@ -135,19 +128,15 @@ fn add_ends<'a, R>(
         .column("To line", Text, |it| own_position(ends(it)[1]?));
 }
 
-fn binaries([from, to]: [Option<&End>; 2]) -> Option<String> {
-    let from = from?.binary();
-    Some(match to.map(End::binary).filter(|&to| to != from) {
-        Some(to) => format!("{from} → {to}"),
-        None => from.into(),
-    })
+fn binaries(ends: [Option<&End>; 2]) -> Option<String> {
+    Some(figures::binaries(ends, "→")?.to_string())
 }
 
 fn branches(page: Page, directory: &mut Directory) -> Option<Table> {
     let mut table = Table::new("branches", "Branches", "branches");
     let rows = ranked(page, View::Branch, &mut table)?;
     let mut columns = table.fill(&rows);
-    add_figures(&mut columns, |row| row);
+    add_figures(&mut columns, View::Branch, |row| row);
     add_ends(&mut columns, directory, ["Source", "Target"], |row| {
         [row.from.as_ref(), row.to.as_ref()]
     });
@@ -162,7 +151,7 @@ fn targets(page: Page, directory: &mut Directory) -> Option<Table> {
         .flat_map(|row| row.targets.iter().map(move |it| (row, it)));
     let lines = Vec::from_iter(lines);
     let mut columns = table.fill(&lines);
-    add_figures(&mut columns, |line| line.0);
+    add_figures(&mut columns, View::Target, |line| line.0);
     columns
         .column("Source", Site, |(row, _)| {
             Some(directory.link(row.from.as_ref()?.site))
@@ -194,7 +183,7 @@ fn pairs(page: Page, directory: &mut Directory) -> Option<Table> {
         &mut table,
     )?;
     let mut columns = table.fill(&rows);
-    add_figures(&mut columns, |row| row);
+    add_figures(&mut columns, View::Function, |row| row);
     let mut index = |end: &Option<End>| Some(directory.index(end.as_ref()?.site));
     columns
         .column("Source", Function, |row| index(&row.from))
@@ -209,8 +198,7 @@ fn blocks(page: Page, directory: &mut Directory) -> Option<Table> {
     let mut table = Table::new("blocks", "Blocks", "blocks");
     let rows = ranked(page, View::Block, &mut table)?;
     let mut columns = table.fill(&rows);
-    add_figures(&mut columns, |row| row);
-    columns.column("Of all cycles", Share, |row| row.cycles_share);
+    add_figures(&mut columns, View::Block, |row| row);
     for name in &page.profile.totals.counters {
         columns
             .column(name, Mean, |row| Some(row.counters.get(name)?.mean))

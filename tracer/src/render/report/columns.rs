@@ -1,13 +1,12 @@
 //! Lays the rows of a report out as the columns of a table.
 
 use std::borrow::Borrow;
-use std::fmt::{self, Display};
 
 use crate::analysis::report::{End, Row, Target, View};
-use crate::model::Speculation;
 use crate::profile::Totals;
+use crate::render::figures::{Figure, binaries};
 use crate::render::listing::source_cell;
-use crate::render::number::{Decimal, Percent};
+use crate::render::number::Percent;
 use crate::render::{Column, Table};
 
 /// A line of the table. A row with targets takes a line for each.
@@ -30,25 +29,6 @@ impl Line<'_> {
             .map(|target| &target.to)
             .or(to.as_ref())
             .or(end.as_ref())
-    }
-
-    fn spec(&self, outcome: Speculation) -> Option<u64> {
-        self.row.spec.get(outcome.name()).copied()
-    }
-
-    /// The binary of both ends, or of each.
-    fn binaries(&self) -> Option<impl Display> {
-        let mut names = self
-            .first()
-            .into_iter()
-            .chain(self.second())
-            .map(End::binary);
-        let first = names.next()?;
-        let other = names.find(|&name| name != first);
-        Some(fmt::from_fn(move |f| match other {
-            Some(other) => write!(f, "{first} -> {other}"),
-            None => f.write_str(first),
-        }))
     }
 }
 
@@ -87,28 +67,11 @@ fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {
     );
     table.cell(text("Mode"), row.mode);
     table.cell(text("Kind"), row.kind);
-    table.cell(number("Taken"), row.taken_rate.map(|rate| Percent(rate, 1)));
-    table.cell(
-        number("Mispredicted"),
-        row.mispredict_rate.map(|rate| Percent(rate, 1)),
-    );
-    table.cell(
-        number("Mean cycles"),
-        row.mean_cycles.map(|mean| Decimal(mean, 1)),
-    );
-    let cycles_share = row.cycles_share.filter(|_| view == View::Block);
-    table.cell(
-        number("Of all cycles"),
-        cycles_share.map(|share| Percent(share, 2)),
-    );
-    table.cell(number("Speculative"), line.spec(Speculation::CorrectPath));
-    table.cell(
-        number("Non-speculative"),
-        line.spec(Speculation::NonSpeculative),
-    );
-    table.cell(number("Wrong path"), line.spec(Speculation::WrongPath));
-    table.cell(number("In tx"), row.in_tx);
-    table.cell(number("Aborts"), row.aborts);
+    for figure in Figure::of(view) {
+        if let Some(title) = figure.terminal_title {
+            table.cell(number(title), figure.value.cell(row));
+        }
+    }
     for name in &totals.counters {
         let shown = row.counters.get(name).map(|counter| {
             format!(
@@ -125,7 +88,10 @@ fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {
         line.target.map(|target| Percent(target.share, 1)),
     );
     table.cell(Column::name(second), line.second());
-    table.cell(Column::aside("Binary"), line.binaries());
+    table.cell(
+        Column::aside("Binary"),
+        binaries([line.first(), line.second()], "->"),
+    );
     let source = |end: Option<&End>| source_cell(end?);
     table.cell(
         Column::aside(if view == View::Flat {

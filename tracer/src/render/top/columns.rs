@@ -3,14 +3,12 @@
 use unicode_width::UnicodeWidthStr;
 
 use crate::render::fit::{brief_name, cut_end, fit_name, split_offset};
-use crate::render::{Align, Column, Table};
+use crate::render::{Column, Role, Table};
 
 pub const GAP: &str = "  ";
 /// Other columns are hidden until each column of names has this much room, or all that it needs.
 const NAME_WIDTH: usize = 24;
 
-const NAMES: [&str; 6] = ["Source", "Target", "Start", "End", "Function", "Caller"];
-const SOURCE_LINES: [&str; 2] = ["From line", "To line"];
 /// The columns that are hidden first, in this order. The rest go from the right.
 const EXPENDABLE: [&str; 8] = [
     "To line",
@@ -31,11 +29,11 @@ pub struct Fitted<'a> {
 
 impl Fitted<'_> {
     pub fn has_names(&self) -> bool {
-        NAMES.contains(&self.column.title)
+        self.column.role == Role::Name
     }
 
     pub fn is_aside(&self) -> bool {
-        self.column.title == "Binary" || SOURCE_LINES.contains(&self.column.title)
+        self.column.role == Role::Aside
     }
 
     fn least_width(&self) -> usize {
@@ -52,9 +50,9 @@ impl Fitted<'_> {
             false => cut_end(text, width),
         };
         let padding = " ".repeat(width.saturating_sub(text.width()));
-        match self.column.align {
-            Align::Left => text + &padding,
-            Align::Right => padding + &text,
+        match self.column.role {
+            Role::Number => padding + &text,
+            _ => text + &padding,
         }
     }
 }
