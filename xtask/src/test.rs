@@ -1,6 +1,6 @@
 //! Every check and test of the project, as steps that can also run alone.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Instant;
 
@@ -57,6 +57,10 @@ const PACKAGES: &[&str] = &[
 /// NumPy is here for its type annotations.
 const PYTHON_TOOLS: [&str; 3] = ["ruff==0.12.*", "mypy==1.17.*", "numpy==2.2.*"];
 
+/// It formats and lints the JavaScript of the HTML page.
+const BIOME: &str = "@biomejs/biome@2.6.12";
+const PAGE_SCRIPT: &str = "tracer/src/render/html/script";
+
 /// The fuzz targets are a workspace of their own.
 const FUZZ: &str = "tracer/fuzz/Cargo.toml";
 
@@ -71,9 +75,9 @@ pub struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Step {
-    /// rustfmt
+    /// rustfmt, and Biome on the JavaScript
     Format,
-    /// cargo check, clippy with warnings denied, and ruff and mypy on the Python files
+    /// cargo check, clippy with warnings denied, ruff and mypy on Python, and Biome on JavaScript
     Lint,
     /// clippy on the eBPF code, and whether the committed objects are fresh
     Ebpf,
@@ -178,7 +182,9 @@ fn host(sh: &Shell, arguments: &[String]) -> Result<()> {
 fn format(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo fmt --check --manifest-path {FUZZ}").run()?;
-    Ok(())
+    let biome = biome(sh)?;
+    let _inside = sh.push_dir(PAGE_SCRIPT);
+    Ok(cmd!(sh, "{biome} format .").run()?)
 }
 
 fn lint(sh: &Shell) -> Result<()> {
@@ -207,7 +213,41 @@ fn lint(sh: &Shell) -> Result<()> {
     )
     .env("CARGO_TARGET_DIR", folders::target())
     .run()?;
-    lint_python(sh)
+    lint_python(sh)?;
+    lint_javascript(sh)
+}
+
+fn biome(sh: &Shell) -> Result<PathBuf> {
+    let folder = folders::cached(&BIOME.replace('/', "-"), |folder| {
+        // Node.js from its makers includes npm, and conflicts with Debian's package of it.
+        if cmd!(sh, "npm --version").read().is_err() {
+            debian::install(sh, &["npm"])?;
+        }
+        Ok(cmd!(
+            sh,
+            "npm install --silent --no-save --ignore-scripts --prefix {folder} {BIOME}"
+        )
+        .run()?)
+    })?;
+    Ok(folder.join("node_modules/.bin/biome"))
+}
+
+fn lint_javascript(sh: &Shell) -> Result<()> {
+    let biome = biome(sh)?;
+    let _inside = sh.push_dir(PAGE_SCRIPT);
+    cmd!(sh, "{biome} lint --error-on-warnings .").run()?;
+
+    // The files share one scope, so only all of them together show a misspelled or unused name.
+    let mut files = sh.read_dir(".")?;
+    files.retain(|path| path.extension().is_some_and(|it| it == "js"));
+    let folder = sh.create_temp_dir()?;
+    let _inside = sh.push_dir(folder.path());
+    sh.write_file("page.js", cmd!(sh, "cat {files...}").read()?)?;
+    let rules = [
+        "--only=correctness/noUndeclaredVariables",
+        "--only=correctness/noUnusedVariables",
+    ];
+    Ok(cmd!(sh, "{biome} lint --error-on-warnings {rules...} page.js").run()?)
 }
 
 fn lint_python(sh: &Shell) -> Result<()> {

@@ -4,11 +4,19 @@
 /** What can tell functions of one name apart. Those that outlast a new build come first. */
 const QUALIFIERS = ["binary", "signature", "path", "start", "build", "offset"];
 
-const encode = (text) => encodeURIComponent(text.toWellFormed?.() ?? text).replace(/%(3A|2C|40|5B|5D)/g, decodeURIComponent);
+const encode = (text) =>
+  encodeURIComponent(text.toWellFormed?.() ?? text).replace(
+    /%(3A|2C|40|5B|5D)/g,
+    decodeURIComponent,
+  );
 
 function address(view, parameters = {}) {
   const pairs = Object.entries(parameters).flatMap(([key, values]) =>
-    [values].flat().filter((it) => !isAbsent(it) && it !== "").map((it) => `${key}=${encode(String(it))}`));
+    [values]
+      .flat()
+      .filter((it) => !isAbsent(it) && it !== "")
+      .map((it) => `${key}=${encode(String(it))}`),
+  );
   return `#${view}${pairs.length ? "?" : ""}${pairs.join("&")}`;
 }
 
@@ -29,12 +37,19 @@ function parseAddress(hash) {
 
 /** The functions that a name can mean. With an offset, a binary's name means its nameless code. */
 function functionsCalled(run, name, at) {
-  const named = run.byName.get(name) ?? run.byName.get(name.trim()) ?? run.functions.filter((fn) => fn.signature === name);
+  const named =
+    run.byName.get(name) ??
+    run.byName.get(name.trim()) ??
+    run.functions.filter((fn) => fn.signature === name);
   if (!at) return named;
   const [nameless, number] = [run.namelessByBinary.get(name) ?? [], BigInt(at)];
   const holders = nameless.filter((fn) => holds(fn, number));
   const isHeld = (rest) => holders.some((it) => it.path === rest.path && it.build === rest.build);
-  return [...named.filter((fn) => !fn.nameless), ...holders, ...nameless.filter((fn) => !fn.start && !isHeld(fn))];
+  return [
+    ...named.filter((fn) => !fn.nameless),
+    ...holders,
+    ...nameless.filter((fn) => !fn.start && !isHeld(fn)),
+  ];
 }
 
 const qualifierOf = (fn, key) => fn[key] ?? "none";

@@ -8,7 +8,7 @@ const { title: pageTitle, runs, changes } = JSON.parse(document.getElementById("
 const toSite = (run, [index, at]) => ({ fn: run.functions[index], at });
 const isSameSite = (a, b) => a?.fn === b?.fn && a?.at === b?.at;
 const columnOf = (table, title) => table?.columns.find((it) => it.title === title);
-const valueOf = (table, title, row) => columnOf(table, title)?.values[row] ?? null;
+const cellOf = (table, title, row) => columnOf(table, title)?.values[row] ?? null;
 const tableOf = (owner, id) => owner.tables.find((it) => it.id === id);
 const allRows = (table) => [...(table?.columns[0]?.values.keys() ?? [])];
 
@@ -18,8 +18,10 @@ function prepareTable(table, run) {
   for (const column of table.columns) {
     const owner = run ?? runs[column.run];
     column.id = column.title.toLowerCase().replaceAll(" ", "-");
-    if (column.format === "site") column.values = column.values.map((it) => it && toSite(owner, it));
-    if (column.format === "function") column.values = column.values.map((it) => owner.functions[it] ?? null);
+    if (column.format === "site")
+      column.values = column.values.map((it) => it && toSite(owner, it));
+    if (column.format === "function")
+      column.values = column.values.map((it) => owner.functions[it] ?? null);
   }
 }
 
@@ -42,15 +44,20 @@ runs.forEach((run, number) => {
     fn.end = fn.start && fn.first + BigInt(fn.size);
   }
   run.byName = groupBy(run.functions, (fn) => fn.name);
-  run.namelessByBinary = groupBy(run.functions.filter((fn) => fn.nameless), (fn) => fn.binary);
+  run.namelessByBinary = groupBy(
+    run.functions.filter((fn) => fn.nameless),
+    (fn) => fn.binary,
+  );
   for (const table of run.tables) prepareTable(table, run);
   // A function that has a row here is one that ran.
   run.ranking = tableOf(run, "functions");
-  columnOf(run.ranking, "Function")?.values.forEach((fn, row) => (fn.row = row));
+  columnOf(run.ranking, "Function")?.values.forEach((fn, row) => {
+    fn.row = row;
+  });
 });
 for (const table of changes?.tables ?? []) prepareTable(table, null);
 
-const figureOf = (fn, title) => valueOf(fn.run.ranking, title, fn.row);
+const figureOf = (fn, title) => cellOf(fn.run.ranking, title, fn.row);
 const holds = (fn, at) => fn.start != null && fn.first <= at && at < fn.end;
 
 /** The block that holds a site, if the page has its function's code. */
@@ -71,7 +78,9 @@ function codeOf(fn) {
   const { code } = fn;
   if (code.isJoined) return code;
   code.isJoined = true;
-  code.blocks.forEach((block, number) => Object.assign(block, { fn, number, entries: [], ran: block.heat != null }));
+  code.blocks.forEach((block, number) => {
+    Object.assign(block, { fn, number, entries: [], ran: block.heat != null });
+  });
   for (const block of code.blocks) {
     block.exits = (block.exits ?? []).map(([link, way, count]) => {
       const to = toSite(fn.run, link);
@@ -91,14 +100,16 @@ const lastSite = (block) => ({ fn: block.fn, at: block.lines?.at(-1).at ?? block
 
 /** The blocks from this one on that control was only ever seen to fall through, and the one after them. */
 function straightRun(block) {
-  const fallsThrough = ({ exits }) => exits.length === 1 && exits[0].way === "fall" && exits[0].block?.ran;
+  const fallsThrough = ({ exits }) =>
+    exits.length === 1 && exits[0].way === "fall" && exits[0].block?.ran;
   const blocks = [block];
   while (fallsThrough(blocks.at(-1))) blocks.push(blocks.at(-1).exits[0].block);
   return blocks;
 }
 
 /** The most frequent of some sorted exits. Without all of their counts, that is not known. */
-const mostFrequent = (exits) => (exits.length === 1 || exits.every((it) => it.count != null) ? exits[0] : undefined);
+const mostFrequent = (exits) =>
+  exits.length === 1 || exits.every((it) => it.count != null) ? exits[0] : undefined;
 
 /** The ways on from the next branch at or after a block. Calls are stepped over. */
 function waysOn(block) {

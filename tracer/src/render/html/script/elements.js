@@ -17,13 +17,16 @@ function setChildren(element, ...children) {
   return element;
 }
 
-const el = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const el = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const joined = (items, separator) => items.filter((it) => !isAbsent(it)).flatMap((it, index) => (index ? [separator, it] : [it]));
+const joined = (items, separator) =>
+  items.filter((it) => !isAbsent(it)).flatMap((it, index) => (index ? [separator, it] : [it]));
 const sum = (items, figure) => items.reduce((total, it) => total + (figure(it) ?? 0), 0);
-const largest = (items, figure) => items.reduce((best, it) => (figure(it) > figure(best) ? it : best), items[0]);
+const largest = (items, figure) =>
+  items.reduce((best, it) => (figure(it) > figure(best) ? it : best), items[0]);
 
 const COUNT_FORMAT = new Intl.NumberFormat("en-US");
 const count = (number) => COUNT_FORMAT.format(number);
@@ -44,12 +47,24 @@ const card = (title, ...content) => el("section", {}, el("h3", {}, title), conte
 
 /** A link that a key follows too. Without an address it is shown disabled, so that nothing moves. */
 function action(key, text, href) {
-  const attributes = { class: "action", href, "data-key": href && key, "aria-keyshortcuts": key, "aria-disabled": !href && "true" };
+  const attributes = {
+    class: "action",
+    href,
+    "data-key": href && key,
+    "aria-keyshortcuts": key,
+    "aria-disabled": !href && "true",
+  };
   return el("a", attributes, text, " ", el("kbd", {}, key === "Escape" ? "Esc" : key));
 }
 
 function searchBox(label, oninput) {
-  return el("input", { type: "search", placeholder: `${label} ( / )`, "aria-label": label, spellcheck: "false", oninput });
+  return el("input", {
+    type: "search",
+    placeholder: `${label} ( / )`,
+    "aria-label": label,
+    spellcheck: "false",
+    oninput,
+  });
 }
 
 const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
@@ -57,8 +72,13 @@ const isPlainClick = (event) => !hasModifier(event) && !event.shiftKey && event.
 
 /** Every word of the query must be in the text, in any letter case. A `…` stands for anything. */
 function matcher(query) {
-  const words = query.toLowerCase().split(/[\s,…]+/).filter(Boolean);
-  return words.length ? (lowerCaseText) => words.every((word) => lowerCaseText.includes(word)) : null;
+  const words = query
+    .toLowerCase()
+    .split(/[\s,…]+/)
+    .filter(Boolean);
+  return words.length
+    ? (lowerCaseText) => words.every((word) => lowerCaseText.includes(word))
+    : null;
 }
 
 /** Scrolls a pane only if the element is not in view, so that nothing moves under the pointer. */

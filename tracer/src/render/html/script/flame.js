@@ -10,9 +10,18 @@ function treeOf(flame, run) {
   const path = [];
   flame.nodes = flame.frames.map(([depth, label, period, samples]) => {
     const fn = typeof label === "number" ? run.functions[label] : null;
-    const node = { depth, fn, name: fn ? functionLabel(fn) : label, period, samples, caller: path[depth - 1], callees: [] };
+    const node = {
+      depth,
+      fn,
+      name: fn ? functionLabel(fn) : label,
+      period,
+      samples,
+      caller: path[depth - 1],
+      callees: [],
+    };
     node.caller?.callees.push(node);
-    return (path[depth] = node);
+    path[depth] = node;
+    return node;
   });
   for (const node of flame.nodes) node.callees.sort((a, b) => b.period - a.period);
   return flame.nodes[0];
@@ -22,8 +31,9 @@ const ancestry = (node) => (node.caller ? [...ancestry(node.caller), node] : [no
 
 /** A frame's name in an address. Only a namesake from another binary needs more than its label. */
 function frameKey(node) {
-  const isShared = node.fn && node.fn.run.byName.get(node.fn.name).some((it) => it.binary !== node.fn.binary);
-  return (node.key ??= isShared ? `${node.name}@${node.fn.binary}` : node.name);
+  const isShared = node.fn?.run.byName.get(node.fn.name).some((it) => it.binary !== node.fn.binary);
+  node.key ??= isShared ? `${node.name}@${node.fn.binary}` : node.name;
+  return node.key;
 }
 
 /** Marks the frames that match. Returns their period in all and for each name, counting no stack twice. */
@@ -38,7 +48,10 @@ function markMatches(root, matches) {
     if (isOutermost) {
       if (!above.size) total += node.period;
       const { period, widest } = byName.get(key) ?? { period: 0, widest: node };
-      byName.set(key, { period: period + node.period, widest: widest.period < node.period ? node : widest });
+      byName.set(key, {
+        period: period + node.period,
+        widest: widest.period < node.period ? node : widest,
+      });
       above.add(key);
     }
     node.holdsMatch = node.callees.map(visit).includes(true) || node.isMatch;
@@ -52,7 +65,13 @@ function markMatches(root, matches) {
 function flameView(run) {
   const view = `${run.prefix}flame`;
   const graph = el("div", { class: "flame", role: "group", "aria-label": "Call stacks" });
-  const [events, reset, detail, results, notices] = [el("span"), el("span"), el("div", { class: "bar detail" }), el("div", { role: "status" }), el("div")];
+  const [events, reset, detail, results, notices] = [
+    el("span"),
+    el("span"),
+    el("div", { class: "bar detail" }),
+    el("div", { role: "status" }),
+    el("div"),
+  ];
   const box = searchBox("Search frames", () => {
     replaceAddress(addressOf(zoomed));
     draw();
@@ -61,51 +80,91 @@ function flameView(run) {
 
   const eventParameter = (it) => it !== run.flames[0] && it.event;
   const addressOf = (node, search = box.value) =>
-    address(view, { event: eventParameter(flame), search, zoom: ancestry(node).slice(1).map(frameKey) });
+    address(view, {
+      event: eventParameter(flame),
+      search,
+      zoom: ancestry(node).slice(1).map(frameKey),
+    });
   const shareOf = (period) => percent(period / (root.period || 1), 2);
   const describe = (node) => `${shareOf(node.period)}, ${quantity(node.samples, "sample")}`;
-  const placed = (depth, left, width) => `--depth:${depth};left:${100 * left}%;width:${100 * width}%`;
+  const placed = (depth, left, width) =>
+    `--depth:${depth};left:${100 * left}%;width:${100 * width}%`;
 
   function choose(node) {
     if (current?.element) current.element.tabIndex = -1;
     current = node;
     node.element.tabIndex = 0;
-    setChildren(detail, node.fn ? codeLink({ fn: node.fn }) : el("b", {}, node.name), el("span", { class: "faint" }, describe(node)),
-      action("c", "Open its code", node.fn && codeAddress({ fn: node.fn })));
+    setChildren(
+      detail,
+      node.fn ? codeLink({ fn: node.fn }) : el("b", {}, node.name),
+      el("span", { class: "faint" }, describe(node)),
+      action("c", "Open its code", node.fn && codeAddress({ fn: node.fn })),
+    );
   }
 
   function drawFrame(node, left, width) {
     const kind = !node.fn ? "thread" : node.fn.kernel ? "kernel" : "user";
-    const shade = [...node.name.slice(-24)].reduce((hash, it) => (hash * 31 + it.codePointAt(0)) % 997, 0) % 36;
-    node.element = el("a", {
-      class: `${kind}${node.isMatch ? " match" : ""}${node.depth < zoomed.depth ? " caller" : ""}`,
-      href: addressOf(node), tabindex: -1, title: `${node.name}: ${describe(node)}`,
-      style: `${placed(node.depth, left, width)};--shade:${shade}`, onfocus: () => choose(node),
-    }, dropScopes(abbreviate(node.name), (width * pixels) / FRAME_CHARACTER));
+    const shade =
+      [...node.name.slice(-24)].reduce((hash, it) => (hash * 31 + it.codePointAt(0)) % 997, 0) % 36;
+    node.element = el(
+      "a",
+      {
+        class: `${kind}${node.isMatch ? " match" : ""}${node.depth < zoomed.depth ? " caller" : ""}`,
+        href: addressOf(node),
+        tabindex: -1,
+        title: `${node.name}: ${describe(node)}`,
+        style: `${placed(node.depth, left, width)};--shade:${shade}`,
+        onfocus: () => choose(node),
+      },
+      dropScopes(abbreviate(node.name), (width * pixels) / FRAME_CHARACTER),
+    );
     drawn.push(node);
     return node.element;
   }
 
   function drawCallees(node, left, narrowest) {
     const widthOf = (period) => period / (zoomed.period || 1);
-    const boxes = node.callees.filter((it) => widthOf(it.period) >= narrowest).map((callee) => {
-      const start = left;
-      left += widthOf(callee.period);
-      return [drawFrame(callee, start, widthOf(callee.period)), drawCallees(callee, start, narrowest)];
-    });
+    const boxes = node.callees
+      .filter((it) => widthOf(it.period) >= narrowest)
+      .map((callee) => {
+        const start = left;
+        left += widthOf(callee.period);
+        return [
+          drawFrame(callee, start, widthOf(callee.period)),
+          drawCallees(callee, start, narrowest),
+        ];
+      });
     const rest = node.callees.slice(boxes.length);
-    return [boxes, rest.length > 0 && el("span", {
-      class: `rest${rest.some((it) => it.holdsMatch) ? " match" : ""}`,
-      title: `${quantity(rest.length, "frame")} too narrow to draw: zoom in, or search`,
-      style: placed(node.depth + 1, left, widthOf(sum(rest, (it) => it.period))),
-    })];
+    return [
+      boxes,
+      rest.length > 0 &&
+        el("span", {
+          class: `rest${rest.some((it) => it.holdsMatch) ? " match" : ""}`,
+          title: `${quantity(rest.length, "frame")} too narrow to draw: zoom in, or search`,
+          style: placed(node.depth + 1, left, widthOf(sum(rest, (it) => it.period))),
+        }),
+    ];
   }
 
   function describeMatches(matches, { total, found }) {
     if (!found.length) return [aside("No frame matches."), foundElsewhere([run], matches)];
-    const items = found.slice(0, 5).map(({ period, widest }) => el("li", {}, el("b", {}, shareOf(period)),
-      widest.fn ? codeLink({ fn: widest.fn }) : widest.name, el("a", { class: "action", href: addressOf(widest) }, "Zoom to it")));
-    return [aside(`${shareOf(total)} of the call stacks hold a match, in ${quantity(found.length, "name")}${found.length > 5 ? ". The largest" : ""}:`), el("ul", { class: "names" }, items)];
+    const items = found
+      .slice(0, 5)
+      .map(({ period, widest }) =>
+        el(
+          "li",
+          {},
+          el("b", {}, shareOf(period)),
+          widest.fn ? codeLink({ fn: widest.fn }) : widest.name,
+          el("a", { class: "action", href: addressOf(widest) }, "Zoom to it"),
+        ),
+      );
+    return [
+      aside(
+        `${shareOf(total)} of the call stacks hold a match, in ${quantity(found.length, "name")}${found.length > 5 ? ". The largest" : ""}:`,
+      ),
+      el("ul", { class: "names" }, items),
+    ];
   }
 
   function draw() {
@@ -113,10 +172,17 @@ function flameView(run) {
     const marked = markMatches(root, matches);
     setChildren(results, matches && describeMatches(matches, marked));
     [drawn, pixels] = [[], graph.clientWidth];
-    setChildren(graph, ancestry(zoomed).map((it) => drawFrame(it, 0, 1)), drawCallees(zoomed, 0, NARROWEST_FRAME / pixels));
+    setChildren(
+      graph,
+      ancestry(zoomed).map((it) => drawFrame(it, 0, 1)),
+      drawCallees(zoomed, 0, NARROWEST_FRAME / pixels),
+    );
     graph.style.setProperty("--rows", largest(drawn, (it) => it.depth).depth + 2);
     graph.classList.toggle("searched", Boolean(matches));
-    setChildren(reset, action("Escape", "Reset", (zoomed !== root || box.value !== "") && addressOf(root, "")));
+    setChildren(
+      reset,
+      action("Escape", "Reset", (zoomed !== root || box.value !== "") && addressOf(root, "")),
+    );
     choose(zoomed);
   }
 
@@ -137,21 +203,45 @@ function flameView(run) {
   const title = joined([run.side, "Flame graph"], ": ").join("");
   return {
     title,
-    element: el("section", {}, el("div", { class: "bar" }, heading(title), events, reset, box), notices, results, detail, graph,
-      aside("Callers are above their callees. A click or Enter zooms, and the arrow keys move. Hatched boxes hold frames that are too narrow to draw.")),
+    element: el(
+      "section",
+      {},
+      el("div", { class: "bar" }, heading(title), events, reset, box),
+      notices,
+      results,
+      detail,
+      graph,
+      aside(
+        "Callers are above their callees. A click or Enter zooms, and the arrow keys move. Hatched boxes hold frames that are too narrow to draw.",
+      ),
+    ),
     update({ parameters }) {
       flame = run.flames.find((it) => it.event === parameters.get("event")) ?? run.flames[0];
       zoomed = root = treeOf(flame, run);
       const isFound = parameters.getAll("zoom").every((key) => {
         const callee = zoomed.callees.find((it) => frameKey(it) === key || it.name === key);
-        return callee && (zoomed = callee);
+        zoomed = callee ?? zoomed;
+        return callee;
       });
       box.value = parameters.get("search") ?? "";
-      setChildren(events, joined(run.flames.map((it) =>
-        it === flame ? el("span", { class: "faint" }, it.event) : el("a", { href: address(view, { event: eventParameter(it) }) }, it.event)), " · "));
-      setChildren(notices,
-        !isFound && notice("this profile does not have the whole call stack that the address names"),
-        flame.is_cut && notice("the narrowest or deepest frames are not in this page, so a search can miss them"));
+      setChildren(
+        events,
+        joined(
+          run.flames.map((it) =>
+            it === flame
+              ? el("span", { class: "faint" }, it.event)
+              : el("a", { href: address(view, { event: eventParameter(it) }) }, it.event),
+          ),
+          " · ",
+        ),
+      );
+      setChildren(
+        notices,
+        !isFound &&
+          notice("this profile does not have the whole call stack that the address names"),
+        flame.is_cut &&
+          notice("the narrowest or deepest frames are not in this page, so a search can miss them"),
+      );
       draw();
       return zoomed.element;
     },

@@ -2,7 +2,8 @@
 
 const [ENTRIES_SHOWN, EXITS_SHOWN] = [3, 5];
 
-const listingRow = (kind, ...content) => el("div", { class: `row ${kind}` }, el("span", { class: "text" }, content));
+const listingRow = (kind, ...content) =>
+  el("div", { class: `row ${kind}` }, el("span", { class: "text" }, content));
 
 /** The first few items, and a button that puts the others in its place. */
 function firstFew(items, most, draw, wrap = (it) => it) {
@@ -30,21 +31,43 @@ function instructionRow(block, line, isFirst, isQuoted) {
   const { fn } = block;
   const [, mnemonic, operands] = /^(\S*) ?(.*)$/s.exec(line.text);
   const vaddr = BigInt(line.at) - fn.first + BigInt(fn.start);
-  const taken = !block.count && line.to && block.exits.find((it) => it.way === "jump" || it.way === "call")?.count;
-  return el("div", { class: "row instruction", "data-at": line.at, tabindex: -1 },
+  const taken =
+    !block.count &&
+    line.to &&
+    block.exits.find((it) => it.way === "jump" || it.way === "call")?.count;
+  return el(
+    "div",
+    { class: "row instruction", "data-at": line.at, tabindex: -1 },
     el("span", { class: "runs" }, isFirst && block.count != null && count(block.count)),
-    el("span", { class: `samples${line.samples >= fn.code.samples / 20 ? " hot" : ""}` }, line.samples && percent(line.samples / fn.code.samples)),
+    el(
+      "span",
+      { class: `samples${line.samples >= fn.code.samples / 20 ? " hot" : ""}` },
+      line.samples && percent(line.samples / fn.code.samples),
+    ),
     el("a", { class: "at", href: codeAddress({ fn, at: line.at }), tabindex: -1 }, `+${line.at}`),
     el("span", { class: "vaddr" }, vaddr.toString(16)),
-    el("span", { class: "text" }, `${mnemonic.padEnd(6)} `,
-      line.to ? [operands.replace(/#?0x[0-9a-f]+$/, ""), nearLink(toSite(fn.run, line.to), fn)] : operands,
-      taken > 0 && el("span", { class: "figures" }, `taken ${count(taken)}×`), branchFigures(line),
+    el(
+      "span",
+      { class: "text" },
+      `${mnemonic.padEnd(6)} `,
+      line.to
+        ? [operands.replace(/#?0x[0-9a-f]+$/, ""), nearLink(toSite(fn.run, line.to), fn)]
+        : operands,
+      taken > 0 && el("span", { class: "figures" }, `taken ${count(taken)}×`),
+      branchFigures(line),
       line.data && el("span", { class: "type", title: line.data }, abbreviate(line.data)),
-      line.source && !isQuoted && sourcePosition(line.source)));
+      line.source && !isQuoted && sourcePosition(line.source),
+    ),
+  );
 }
 
 function sourcePosition({ position, within }) {
-  return el("span", { class: "position", title: within }, position, within && ` in ${abbreviate(within)}`);
+  return el(
+    "span",
+    { class: "position", title: within },
+    position,
+    within && ` in ${abbreviate(within)}`,
+  );
 }
 
 /** Optimized code alternates between source lines, so a block quotes each only once. */
@@ -54,37 +77,66 @@ function lineRows(block) {
     const { text, position } = line.source ?? {};
     const isQuoted = Boolean(text) && !quoted.has(position);
     quoted.add(position);
-    return [isQuoted && listingRow("source", text, sourcePosition(line.source)), instructionRow(block, line, index === 0, isQuoted)];
+    return [
+      isQuoted && listingRow("source", text, sourcePosition(line.source)),
+      instructionRow(block, line, index === 0, isQuoted),
+    ];
   });
 }
 
 function drawBlock(block) {
   const { fn, lines } = block;
-  const times = (exit) => exit.count != null && el("span", { class: "faint" }, ` ${count(exit.count)}×`);
+  const times = (exit) =>
+    exit.count != null && el("span", { class: "faint" }, ` ${count(exit.count)}×`);
   const entries = block.entries.filter((it) => it.way === "jump");
-  const entryLink = (exit) => el("span", { class: "entry" }, nearLink(lastSite(exit.from), fn), times(exit));
+  const entryLink = (exit) =>
+    el("span", { class: "entry" }, nearLink(lastSite(exit.from), fn), times(exit));
   // The instruction itself links to the target of a direct branch.
-  const exits = lines.at(-1).to ? [] : block.exits.filter((it) => ["jump", "call", "return"].includes(it.way));
+  const exits = lines.at(-1).to
+    ? []
+    : block.exits.filter((it) => ["jump", "call", "return"].includes(it.way));
   const total = sum(exits, (it) => it.count);
-  const exitRow = (exit) => listingRow("exit", `→ ${percent(exit.count / total).padStart(6)} `, nearLink(exit.to, fn), times(exit));
+  const exitRow = (exit) =>
+    listingRow(
+      "exit",
+      `→ ${percent(exit.count / total).padStart(6)} `,
+      nearLink(exit.to, fn),
+      times(exit),
+    );
   // Back should return to the branch that was followed, and not to where the reader was before.
   const onclick = (event) => {
     if (!isPlainClick(event) || !event.target.closest("a:not(.at)")) return;
     const row = event.target.closest(".row");
-    replaceAddress(codeAddress(row.matches(".entries") ? block : { fn, at: row.dataset.at ?? lastSite(block).at }));
+    replaceAddress(
+      codeAddress(
+        row.matches(".entries") ? block : { fn, at: row.dataset.at ?? lastSite(block).at },
+      ),
+    );
   };
-  return el("div", { class: `block${block.ran ? "" : " cold"}`, style: `--heat:${100 * (block.heat ?? 0)}%`, onclick },
-    entries.length > 0 && listingRow("entries", "from ", firstFew(entries, ENTRIES_SHOWN, entryLink)),
+  return el(
+    "div",
+    {
+      class: `block${block.ran ? "" : " cold"}`,
+      style: `--heat:${100 * (block.heat ?? 0)}%`,
+      onclick,
+    },
+    entries.length > 0 &&
+      listingRow("entries", "from ", firstFew(entries, ENTRIES_SHOWN, entryLink)),
     lineRows(block),
-    firstFew(exits, EXITS_SHOWN, exitRow, (button) => listingRow("exit", "→ ", button)));
+    firstFew(exits, EXITS_SHOWN, exitRow, (button) => listingRow("exit", "→ ", button)),
+  );
 }
 
 function describeFold(blocks) {
   const ran = blocks.filter((it) => it.ran);
-  const cold = sum(blocks.filter((it) => !it.ran), (it) => it.length);
+  const cold = sum(
+    blocks.filter((it) => !it.ran),
+    (it) => it.length,
+  );
   const most = largest(ran, (it) => it.count ?? 0)?.count;
   const parts = [
-    ran.length > 0 && `${quantity(ran.length, "block")} that ran${most ? `, up to ${count(most)}×` : ""}`,
+    ran.length > 0 &&
+      `${quantity(ran.length, "block")} that ran${most ? `, up to ${count(most)}×` : ""}`,
     cold > 0 && `${quantity(cold, "instruction")} not seen to run`,
   ];
   return `⋯ ${parts.filter(Boolean).join("; ")}`;
@@ -94,7 +146,12 @@ function describeFold(blocks) {
 function contextOf(block) {
   const { blocks, graphs } = block.fn.code;
   const [above, below] = [blocks.slice(0, block.number), blocks.slice(block.number + 1)];
-  const cold = [block, above.findLast((it) => it.lines), below.find((it) => it.lines), ...(graphs[0]?.blocks ?? [])];
+  const cold = [
+    block,
+    above.findLast((it) => it.lines),
+    below.find((it) => it.lines),
+    ...(graphs[0]?.blocks ?? []),
+  ];
   return (block.graph?.blocks ?? cold.filter(Boolean)).flatMap(straightRun);
 }
 
@@ -105,25 +162,41 @@ function listingPane(fn) {
     at: blocks.at(-1).at.length + 1,
     vaddr: fn.start.length - 2,
   };
-  const style = Object.entries(widths).map(([name, width]) => `--${name}:${Math.max(width, 6) + 1}ch`).join(";");
+  const style = Object.entries(widths)
+    .map(([name, width]) => `--${name}:${Math.max(width, 6) + 1}ch`)
+    .join(";");
   const pane = el("div", { class: "listing pane", style });
   const titles = { runs: "Count", samples: "Samples", at: "Offset", vaddr: "Addr" };
-  const columns = el("div", { class: "row columns" }, Object.entries(titles).map(([kind, title]) => el("span", { class: kind }, title)));
+  const columns = el(
+    "div",
+    { class: "row columns" },
+    Object.entries(titles).map(([kind, title]) => el("span", { class: kind }, title)),
+  );
   // Blocks are only ever added, so what the reader has seen stays where it was.
   const unfolded = new Map();
   let folds = new Map();
 
   function unfold(wanted) {
-    for (const block of wanted) if (block.lines && !unfolded.has(block)) unfolded.set(block, drawBlock(block));
+    for (const block of wanted)
+      if (block.lines && !unfolded.has(block)) unfolded.set(block, drawBlock(block));
     const stretches = [];
     for (const block of blocks) {
-      const continuesFold = block.number > 0 && !unfolded.has(block) && !unfolded.has(blocks[block.number - 1]);
+      const continuesFold =
+        block.number > 0 && !unfolded.has(block) && !unfolded.has(blocks[block.number - 1]);
       if (continuesFold) stretches.at(-1).push(block);
       else stretches.push([block]);
     }
     const top = pane.scrollTop;
     folds = new Map();
-    setChildren(pane, el("div", {}, columns, stretches.map((it) => unfolded.get(it[0]) ?? drawFold(it))));
+    setChildren(
+      pane,
+      el(
+        "div",
+        {},
+        columns,
+        stretches.map((it) => unfolded.get(it[0]) ?? drawFold(it)),
+      ),
+    );
     pane.scrollTop = top;
   }
 
@@ -134,7 +207,10 @@ function listingPane(fn) {
       unfolded.get(first).querySelector(".instruction").focus({ preventScroll: true });
     };
     const text = describeFold(stretch);
-    const row = listingRow("fold", first ? el("button", { onclick: open }, text) : `${text}, and not in this page`);
+    const row = listingRow(
+      "fold",
+      first ? el("button", { onclick: open }, text) : `${text}, and not in this page`,
+    );
     row.tabIndex = -1;
     for (const block of stretch) folds.set(block, row);
     return row;

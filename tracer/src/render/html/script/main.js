@@ -2,40 +2,73 @@
 
 const main = document.querySelector("main");
 
-const tableTab = (table) => ({ view: table.view, title: table.title, make: () => tableView(table) });
+const tableTab = (table) => ({
+  view: table.view,
+  title: table.title,
+  make: () => tableView(table),
+});
 
 function tabsOf(run) {
   const tabs = run.tables.map(tableTab);
-  if (run.flames.length) tabs.splice(1, 0, { view: `${run.prefix}flame`, title: "Flame graph", make: () => flameView(run) });
+  if (run.flames.length)
+    tabs.splice(1, 0, {
+      view: `${run.prefix}flame`,
+      title: "Flame graph",
+      make: () => flameView(run),
+    });
   return tabs;
 }
 
 const overviewTab = { view: "overview", title: "Overview", make: overviewView };
-const tabGroups = [{ tabs: [overviewTab, ...(changes?.tables.map(tableTab) ?? [])] }, ...runs.map((run) => ({ side: run.side, tabs: tabsOf(run) }))];
+const tabGroups = [
+  { tabs: [overviewTab, ...(changes?.tables.map(tableTab) ?? [])] },
+  ...runs.map((run) => ({ side: run.side, tabs: tabsOf(run) })),
+];
 const tabs = tabGroups.flatMap((it) => it.tabs);
-setChildren(document.querySelector("nav"), tabGroups.map(({ side, tabs }) =>
-  el("div", { class: side && "side" }, side && el("b", {}, side), tabs.map((tab) => (tab.link = el("a", { href: address(tab.view) }, tab.title))))));
+setChildren(
+  document.querySelector("nav"),
+  tabGroups.map(({ side, tabs }) =>
+    el(
+      "div",
+      { class: side && "side" },
+      side && el("b", {}, side),
+      tabs.map((tab) => (tab.link = el("a", { href: address(tab.view) }, tab.title))),
+    ),
+  ),
+);
 
 /** What to show: a key that stays the same while the view can be kept, and how to make the view. */
 function destination(route) {
-  const run = runs.find((it) => route.view === `${it.prefix}code`) ?? (route.view === "code" && runs.at(-1));
+  const run =
+    runs.find((it) => route.view === `${it.prefix}code`) ?? (route.view === "code" && runs.at(-1));
   if (run) {
-    const found = functionsCalled(run, route.name, route.at).filter((fn) => isQualified(fn, route.parameters));
+    const found = functionsCalled(run, route.name, route.at).filter((fn) =>
+      isQualified(fn, route.parameters),
+    );
     if (found.length === 1) return { key: found[0], make: () => functionView(found[0]) };
     return { key: route, make: () => choiceView(run, route) };
   }
   const tab = tabs.find((it) => it.view === (route.view || "overview"));
   if (tab) return { key: tab, make: tab.make };
-  const unknown = el("section", {}, el("div", { class: "about" }, heading("No such view")), aside(`This page has no view called “${route.view}”.`));
+  const unknown = el(
+    "section",
+    {},
+    el("div", { class: "about" }, heading("No such view")),
+    aside(`This page has no view called “${route.view}”.`),
+  );
   return { key: route, make: () => ({ title: "No such view", element: unknown }) };
 }
 
-const linksTo = (href) => [...main.querySelectorAll("a[href]")].filter((it) => it.getAttribute("href") === href);
+const linksTo = (href) =>
+  [...main.querySelectorAll("a[href]")].filter((it) => it.getAttribute("href") === href);
 
 /** Keeps the reader's place in the history, for Back and reload. */
 function savePlace() {
   const href = main.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  history.replaceState({ top: scrollY, href, nth: href && linksTo(href).indexOf(document.activeElement) }, "");
+  history.replaceState(
+    { top: scrollY, href, nth: href && linksTo(href).indexOf(document.activeElement) },
+    "",
+  );
 }
 
 function replaceAddress(href) {
@@ -51,7 +84,8 @@ function show({ isFirst } = {}) {
   if (isNew) {
     shown = { key, ...make() };
     setChildren(main, shown.element);
-    document.title = key === overviewTab ? `${pageTitle} · tracer` : `${shown.title} · ${pageTitle}`;
+    document.title =
+      key === overviewTab ? `${pageTitle} · tracer` : `${shown.title} · ${pageTitle}`;
     for (const tab of tabs) tab.link.ariaCurrent = tab === key ? "page" : null;
     scrollTo(0, 0);
   }
@@ -60,7 +94,9 @@ function show({ isFirst } = {}) {
   const place = history.state;
   const left = place?.href && linksTo(place.href)[place.nth];
   // In code, the chosen instruction tells more than the link that was followed from it.
-  const focused = (left && !left.closest(".pane, .path, .bar") ? left : target) ?? (!isFirst && main.querySelector("h2"));
+  const focused =
+    (left && !left.closest(".pane, .path, .bar") ? left : target) ??
+    (!isFirst && main.querySelector("h2"));
   if (focused) focused.focus({ preventScroll: true });
   if (place) scrollTo(0, place.top);
   else if (focused) focused.scrollIntoView({ block: "nearest", inline: "start" });
@@ -88,7 +124,9 @@ addEventListener("keydown", (event) => {
     if (box) box.select();
     else findFunction();
   } else {
-    const control = [...main.querySelectorAll("[data-key]")].find((it) => it.dataset.key === event.key);
+    const control = [...main.querySelectorAll("[data-key]")].find(
+      (it) => it.dataset.key === event.key,
+    );
     if (!control) return;
     control.click();
   }

@@ -7,9 +7,13 @@ function functionLabel(fn) {
   if (fn.label) return fn.label;
   const namesakes = fn.run.byName.get(fn.name).filter((it) => it.binary === fn.binary);
   const { signature, path, start, offset } = qualifiers(fn, namesakes);
-  const hasOtherBuild = fn.build && namesakes.some((it) => it.path === fn.path && it.build !== fn.build);
-  const details = [path, start, hasOtherBuild && `@${fn.build.slice(0, 8)}`, offset].filter(Boolean).join(" ");
-  return (fn.label = ((signature && fn.signature) || fn.name) + (details && ` [${details}]`));
+  const hasOtherBuild =
+    fn.build && namesakes.some((it) => it.path === fn.path && it.build !== fn.build);
+  const details = [path, start, hasOtherBuild && `@${fn.build.slice(0, 8)}`, offset]
+    .filter(Boolean)
+    .join(" ");
+  fn.label = ((signature && fn.signature) || fn.name) + (details && ` [${details}]`);
+  return fn.label;
 }
 
 /** The name of a site or a function in two pieces, of which the second is the offset. */
@@ -23,7 +27,7 @@ const fullName = (site) => nameParts(site).join("");
 /** Drops the module paths inside angle brackets, and then the innermost brackets' contents. */
 function abbreviate(name) {
   if (name.length <= LONG_NAME) return name;
-  const tokens = name.match(/operator *(?:<=>|<<|>>|->|[<>])=?|->|[<>]|\w+::|\w+|[^]/g);
+  const tokens = name.match(/operator *(?:<=>|<<|>>|->|[<>])=?|->|[<>]|\w+::|\w+|./gs);
   const upTo = (deepest) => {
     let depth = 0;
     const shown = tokens.map((token) => {
@@ -64,17 +68,24 @@ function dropScopes(name, room) {
 function codeLink(site) {
   const [name, offset] = nameParts(site);
   const [scope, last] = splitScope(abbreviate(name));
-  return el("a", { class: "name", href: codeAddress(site), title: `${name}${offset} in ${site.fn.binary}` },
-    scope && el("span", { class: "scope" }, scope), el("span", { class: "last" }, last), offset && el("span", {}, offset));
+  return el(
+    "a",
+    { class: "name", href: codeAddress(site), title: `${name}${offset} in ${site.fn.binary}` },
+    scope && el("span", { class: "scope" }, scope),
+    el("span", { class: "last" }, last),
+    offset && el("span", {}, offset),
+  );
 }
 
 /** Within the function that is shown, the offset alone names a site. */
-const nearLink = (site, fn) => (site.fn === fn ? el("a", { href: codeAddress(site) }, `+${site.at}`) : codeLink(site));
+const nearLink = (site, fn) =>
+  site.fn === fn ? el("a", { href: codeAddress(site) }, `+${site.at}`) : codeLink(site);
 
 /** A name as people type it: `Var::eval` for `<Var as Node>::eval`, and `map::find` for `map<K, V>::find`. */
 function plainName(name) {
   let plain = name.replace(/^<([\w:]+).* as .*?>::/, "$1::");
-  for (let before; plain !== before; ) [before, plain] = [plain, plain.replace(/(?:::)?<[^<>]*>/g, "")];
+  for (let before; plain !== before; )
+    [before, plain] = [plain, plain.replace(/(?:::)?<[^<>]*>/g, "")];
   return plain;
 }
 
@@ -87,7 +98,9 @@ function searchText(site) {
 
 /** The functions that ran and match, in the order of their table. */
 function functionsMatching(run, matches) {
-  return (columnOf(run.ranking, "Function")?.values ?? []).filter((fn) => matches(searchText({ fn })));
+  return (columnOf(run.ranking, "Function")?.values ?? []).filter((fn) =>
+    matches(searchText({ fn })),
+  );
 }
 
 /** For each function whose code the page holds, the hottest place where matching code was inlined. */
@@ -95,20 +108,34 @@ function inlinedMatching(run, matches) {
   const withCode = run.functions.filter((fn) => fn.code);
   return withCode.flatMap((fn) => {
     const ran = fn.code.blocks.filter((it) => it.heat != null).sort((a, b) => b.heat - a.heat);
-    const line = ran.flatMap((it) => it.lines).find(({ source }) => source?.within && matches(nameText(source.within)));
+    const line = ran
+      .flatMap((it) => it.lines)
+      .find(({ source }) => source?.within && matches(nameText(source.within)));
     return line ? { fn, at: line.at, remark: `has ${abbreviate(line.source.within)} inlined` } : [];
   });
 }
 
 function siteList(sites, most = 8) {
   const remarkOn = ({ fn, remark }) => joined([fn.run.side, remark ?? fn.binary], ": ");
-  const items = sites.slice(0, most).map((site) => el("li", {}, codeLink(site), el("span", { class: "faint" }, remarkOn(site))));
-  return el("ul", { class: "names" }, items, sites.length > most && el("li", {}, `and ${count(sites.length - most)} more`));
+  const items = sites
+    .slice(0, most)
+    .map((site) => el("li", {}, codeLink(site), el("span", { class: "faint" }, remarkOn(site))));
+  return el(
+    "ul",
+    { class: "names" },
+    items,
+    sites.length > most && el("li", {}, `and ${count(sites.length - most)} more`),
+  );
 }
 
 /** Follows the news that a search found nothing, since code can have run and yet not be in a view. */
 function foundElsewhere(searchedRuns, matches) {
-  const sites = searchedRuns.flatMap((run) => [...functionsMatching(run, matches).map((fn) => ({ fn })), ...inlinedMatching(run, matches)]);
+  const sites = searchedRuns.flatMap((run) => [
+    ...functionsMatching(run, matches).map((fn) => ({ fn })),
+    ...inlinedMatching(run, matches),
+  ]);
   if (sites.length) return [aside("This code matches, and was seen to run:"), siteList(sites)];
-  return aside("No function's name in this profile matches. Code can still have run between samples, without a symbol, or inlined into another function.");
+  return aside(
+    "No function's name in this profile matches. Code can still have run between samples, without a symbol, or inlined into another function.",
+  );
 }

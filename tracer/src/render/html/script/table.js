@@ -4,7 +4,9 @@ const ROWS_AT_ONCE = 200;
 
 const COLLATOR = new Intl.Collator("en");
 const byNumber = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
-const bySite = (a, b) => COLLATOR.compare(nameParts(a)[0], nameParts(b)[0]) || byNumber(BigInt(a.at ?? 0), BigInt(b.at ?? 0));
+const bySite = (a, b) =>
+  COLLATOR.compare(nameParts(a)[0], nameParts(b)[0]) ||
+  byNumber(BigInt(a.at ?? 0), BigInt(b.at ?? 0));
 const lowerCase = (value) => String(value).toLowerCase();
 
 function byteStrip([offset, size]) {
@@ -20,12 +22,22 @@ const FORMATS = {
   integer: { ...NUMBER, show: String, search: String },
   share: { ...NUMBER, show: (it) => percent(it, 2), width: 9 },
   rate: { ...NUMBER, show: percent, width: 6 },
-  change: { ...NUMBER, show: (it) => `${it < 0 ? "−" : "+"}${Math.abs(100 * it).toFixed(2)}`, width: 7 },
+  change: {
+    ...NUMBER,
+    show: (it) => `${it < 0 ? "−" : "+"}${Math.abs(100 * it).toFixed(2)}`,
+    width: 7,
+  },
   mean: { ...NUMBER, show: (it) => it.toFixed(it < 10 ? 2 : 1), width: 7 },
   word: TEXT,
   text: { ...TEXT, show: abbreviate, grows: true, width: 14 },
   sentence: { ...TEXT, grows: true, width: 24 },
-  function: { compare: (a, b) => bySite({ fn: a }, { fn: b }), search: (fn) => searchText({ fn }), show: (fn) => codeLink({ fn }), grows: true, width: 22 },
+  function: {
+    compare: (a, b) => bySite({ fn: a }, { fn: b }),
+    search: (fn) => searchText({ fn }),
+    show: (fn) => codeLink({ fn }),
+    grows: true,
+    width: 22,
+  },
   site: { compare: bySite, search: searchText, show: codeLink, grows: true, width: 22 },
   bytes: { compare: (a, b) => a[0] - b[0] || a[1] - b[1], show: byteStrip, width: 15 },
 };
@@ -35,13 +47,20 @@ const [CHARACTER, PADDING] = [7.4, 18];
 
 function columnWidth(column) {
   const { width, show } = FORMATS[column.format];
-  const widest = () => column.values.reduce((most, it) => Math.max(most, it == null ? 0 : show(it).length), 0);
-  column.width ??= Math.max(width ?? Math.min(widest(), WIDEST_WORD), ...column.title.split(" ").map((it) => it.length + 1));
+  const widest = () =>
+    column.values.reduce((most, it) => Math.max(most, it == null ? 0 : show(it).length), 0);
+  column.width ??= Math.max(
+    width ?? Math.min(widest(), WIDEST_WORD),
+    ...column.title.split(" ").map((it) => it.length + 1),
+  );
   return Math.ceil(column.width * CHARACTER + PADDING);
 }
 
 function cell(column, row, isRepeated) {
-  const [value, { isNumber, show }] = [isRepeated ? null : column.values[row], FORMATS[column.format]];
+  const [value, { isNumber, show }] = [
+    isRepeated ? null : column.values[row],
+    FORMATS[column.format],
+  ];
   const attributes = {
     class: `${column.format}${isNumber ? " number" : ""}`,
     "data-title": column.title,
@@ -52,20 +71,43 @@ function cell(column, row, isRepeated) {
 }
 
 /** Some rows of a table. In too little room, each row's cells wrap below its names. */
-function drawTable(table, rows, { columns = table.columns, headingOf = (it) => it.title, order } = {}) {
-  const shared = table.columns.slice(0, table.columns.findIndex((it) => it.title === table.grouped_by) + 1);
+function drawTable(
+  table,
+  rows,
+  { columns = table.columns, headingOf = (it) => it.title, order } = {},
+) {
+  const shared = table.columns.slice(
+    0,
+    table.columns.findIndex((it) => it.title === table.grouped_by) + 1,
+  );
   const isSame = (a, b) => a === b || (a?.fn && isSameSite(a, b));
   const lines = rows.map((row, index) => {
-    const continues = index > 0 && shared.length > 0 && shared.every(({ values }) => isSame(values[row], values[rows[index - 1]]));
-    return el("tr", { class: continues && "continued" }, columns.map((it) => cell(it, row, continues && shared.includes(it))));
+    const continues =
+      index > 0 &&
+      shared.length > 0 &&
+      shared.every(({ values }) => isSame(values[row], values[rows[index - 1]]));
+    return el(
+      "tr",
+      { class: continues && "continued" },
+      columns.map((it) => cell(it, row, continues && shared.includes(it))),
+    );
   });
   const headings = columns.map((column) => {
     const { isNumber, grows } = FORMATS[column.format];
     const sorted = order?.column === column && (order.isDescending ? "descending" : "ascending");
     const style = !grows && `width:${columnWidth(column)}px`;
-    return el("th", { scope: "col", class: isNumber && "number", title: column.hint, "aria-sort": sorted, style }, headingOf(column));
+    return el(
+      "th",
+      { scope: "col", class: isNumber && "number", title: column.hint, "aria-sort": sorted, style },
+      headingOf(column),
+    );
   });
-  return el("table", { "data-needs": sum(columns, columnWidth) }, el("thead", {}, el("tr", {}, headings)), el("tbody", {}, lines));
+  return el(
+    "table",
+    { "data-needs": sum(columns, columnWidth) },
+    el("thead", {}, el("tr", {}, headings)),
+    el("tbody", {}, lines),
+  );
 }
 
 function fitTables() {
@@ -85,29 +127,45 @@ function excerpt(table, rows, { titles, most = 10, isFinal } = {}) {
       fitTables();
       element.querySelector("tbody").rows[shown].querySelector("a")?.focus();
     };
-    return setChildren(element, drawTable(table, rows.slice(0, shown), { columns }),
-      !isFinal && rows.length > shown && aside(el("button", { onclick: more }, `Show more of the ${count(rows.length)} rows`)));
+    return setChildren(
+      element,
+      drawTable(table, rows.slice(0, shown), { columns }),
+      !isFinal &&
+        rows.length > shown &&
+        aside(el("button", { onclick: more }, `Show more of the ${count(rows.length)} rows`)),
+    );
   };
   return draw(most);
 }
 
 function leftOutNotice(table) {
-  return table.held < table.total && notice(
-    `This page holds only the first ${count(table.held)} of ${count(table.total)} ${table.noun}. `,
-    "The others ran too, but cannot be found or sorted here. ", el("code", {}, "--limit 0"), " keeps all.");
+  return (
+    table.held < table.total &&
+    notice(
+      `This page holds only the first ${count(table.held)} of ${count(table.total)} ${table.noun}. `,
+      "The others ran too, but cannot be found or sorted here. ",
+      el("code", {}, "--limit 0"),
+      " keeps all.",
+    )
+  );
 }
 
 function rowsMatching(table, matches) {
   const searched = table.columns.filter((it) => FORMATS[it.format].search);
   table.texts ??= allRows(table).map((row) =>
-    searched.map(({ values, format }) => (values[row] == null ? "" : FORMATS[format].search(values[row]))).join(" "));
+    searched
+      .map(({ values, format }) => (values[row] == null ? "" : FORMATS[format].search(values[row])))
+      .join(" "),
+  );
   return allRows(table).filter((row) => matches(table.texts[row]));
 }
 
 /** Empty cells come last in either direction, and equal ones stay in the order of the report. */
 function sortRows(rows, { column: { values, format }, isDescending }) {
   const [{ compare }, sign] = [FORMATS[format], isDescending ? -1 : 1];
-  const full = rows.filter((row) => values[row] != null).sort((a, b) => sign * compare(values[a], values[b]));
+  const full = rows
+    .filter((row) => values[row] != null)
+    .sort((a, b) => sign * compare(values[a], values[b]));
   return full.concat(rows.filter((row) => values[row] == null));
 }
 
@@ -115,7 +173,8 @@ function tableView(table) {
   const [results, status] = [el("div"), el("span", { class: "faint", role: "status" })];
   let state;
   const change = (news) => {
-    replaceAddress(address(table.view, (state = { ...state, ...news })));
+    state = { ...state, ...news };
+    replaceAddress(address(table.view, state));
     draw();
   };
   const box = searchBox("Filter rows", () => change({ filter: box.value, rows: null }));
@@ -129,7 +188,10 @@ function tableView(table) {
     const shown = Math.min(rows.length, Math.max(Number(state.rows) || 0, ROWS_AT_ONCE));
     const headingOf = (it) => {
       const isDescending = it === column ? !order.isDescending : FORMATS[it.format].isNumber;
-      const href = address(table.view, { filter: state.filter, sort: (isDescending ? "-" : "") + it.id });
+      const href = address(table.view, {
+        filter: state.filter,
+        sort: (isDescending ? "-" : "") + it.id,
+      });
       return el("a", { href, "data-column": it.id }, it.title);
     };
     const more = () => {
@@ -138,19 +200,38 @@ function tableView(table) {
     };
     const all = quantity(allRows(table).length, "row");
     status.textContent = matches ? `${count(rows.length)} of ${all} match` : all;
-    setChildren(results,
-      rows.length ? drawTable(table, rows.slice(0, shown), { headingOf, order }) : matches && [aside("No row here matches."), foundElsewhere(table.runs, matches)],
-      shown < rows.length && aside(`These are the first ${count(shown)} of ${count(rows.length)} rows. `, el("button", { onclick: more }, "Show more")));
+    setChildren(
+      results,
+      rows.length
+        ? drawTable(table, rows.slice(0, shown), { headingOf, order })
+        : matches && [aside("No row here matches."), foundElsewhere(table.runs, matches)],
+      shown < rows.length &&
+        aside(
+          `These are the first ${count(shown)} of ${count(rows.length)} rows. `,
+          el("button", { onclick: more }, "Show more"),
+        ),
+    );
     fitTables();
   }
 
   const title = joined([table.runs.length === 1 && table.runs[0].side, table.title], ": ").join("");
   return {
     title,
-    element: el("section", {}, el("div", { class: "bar" }, heading(title), status, box), table.notes.length > 0 && notice(table.notes.join("; ")), leftOutNotice(table), results),
+    element: el(
+      "section",
+      {},
+      el("div", { class: "bar" }, heading(title), status, box),
+      table.notes.length > 0 && notice(table.notes.join("; ")),
+      leftOutNotice(table),
+      results,
+    ),
     update({ parameters }) {
       const focused = document.activeElement?.dataset.column;
-      state = { filter: parameters.get("filter") ?? "", sort: parameters.get("sort")?.toLowerCase(), rows: parameters.get("rows") };
+      state = {
+        filter: parameters.get("filter") ?? "",
+        sort: parameters.get("sort")?.toLowerCase(),
+        rows: parameters.get("rows"),
+      };
       box.value = state.filter;
       draw();
       return [...results.querySelectorAll("th a")].find((it) => it.dataset.column === focused);
