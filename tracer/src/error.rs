@@ -1,11 +1,11 @@
-//! The ways in which a session fails.
+//! The ways in which the library fails.
 
 use crate::model::Quantity;
 
 /// The underlying error, whose message names the cause and often the cure.
-pub type Cause = Box<dyn std::error::Error + Send + Sync>;
+type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a session could not do its job. Messages can quote untrusted text, so show them through
+/// Why the library could not do its job. Messages can quote untrusted text, so show them through
 /// [`Printable`](crate::model::Printable).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -25,12 +25,18 @@ pub enum Error {
     /// The capture could not be set up, or broke off.
     #[error(transparent)]
     Capture(Cause),
-    /// A recording cannot be opened, or is damaged.
+    /// A recording cannot be opened or written, or is damaged.
     #[error(transparent)]
     Recording(Cause),
     /// A store cannot be read or written, or holds nothing of what was asked for.
     #[error(transparent)]
     Store(Cause),
+    /// The text of an event, a filter or another setting cannot be understood.
+    #[error(transparent)]
+    Setting(Cause),
+    /// A report was asked for that the profile has no data for.
+    #[error(transparent)]
+    NoData(Cause),
     /// The thread that was to run the session could not be started, or panicked.
     #[error("the session's thread failed")]
     Thread(#[source] Cause),

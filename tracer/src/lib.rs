@@ -35,7 +35,21 @@
 //! Each module uses only those that are declared before it. `store`, `render` and `cli` need the
 //! Cargo features of the same names, which are on by default.
 
+#![warn(unnameable_types)]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the commands are all that uses some of the stages"
+    )
+)]
+
 pub mod model;
+
+mod error;
+
+pub use error::Error;
 
 #[cfg(feature = "store")]
 mod cache_limit;
@@ -51,22 +65,20 @@ mod build_id;
 pub mod capture;
 pub mod perfdata;
 
-mod error;
 mod notice;
 
-pub use error::{Cause, Error};
 pub use notice::Notice;
 
-pub mod isa;
+mod isa;
 
 pub mod binary;
 
 pub mod process;
 
-pub mod datatypes;
+mod datatypes;
 mod unwind;
 
-pub mod refine;
+mod refine;
 
 pub mod profile;
 
@@ -77,12 +89,23 @@ pub mod session;
 
 pub mod analysis;
 
-pub mod export;
+mod export;
 
-pub mod optimize;
+mod optimize;
 
 #[cfg(feature = "render")]
 pub mod render;
 
 #[cfg(feature = "cli")]
 pub mod cli;
+
+#[cfg(any(all(test, feature = "cli"), feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
+
+#[cfg(all(test, feature = "cli"))]
+extern crate self as tracer;
+#[cfg(all(test, feature = "cli"))]
+mod tests;
+#[cfg(all(test, feature = "cli"))]
+use tests::helpers::*;

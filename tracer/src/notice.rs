@@ -65,7 +65,7 @@ impl fmt::Display for Notice {
 
 impl EventInfo {
     /// What may be the cause, and the cure, when a capture gets no sample of this event.
-    pub fn why_no_samples(&self) -> String {
+    pub(crate) fn why_no_samples(&self) -> String {
         let idle = "the target may have slept, or run for less than one sampling period";
         if self.name.contains("clock") {
             return idle.into();

@@ -9,6 +9,7 @@ mod folders;
 mod guest;
 mod install;
 mod minio;
+mod public_api;
 mod test;
 mod toolchain;
 

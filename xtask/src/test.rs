@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
 use crate::toolchain::Toolchain;
-use crate::{conda, debian, ebpf, folders, guest, install, minio};
+use crate::{conda, debian, ebpf, folders, guest, install, minio, public_api};
 
 /// The Debian packages that the tests run, or build their programs with.
 const PACKAGES: &[&str] = &[
@@ -77,7 +77,7 @@ pub struct Options {
 enum Step {
     /// rustfmt, and Biome on the JavaScript
     Format,
-    /// cargo check, clippy with warnings denied, ruff and mypy on Python, and Biome on JavaScript
+    /// cargo check, clippy with warnings denied, the list of public items, ruff and mypy on Python, and Biome on JavaScript
     Lint,
     /// clippy on the eBPF code, and whether the committed objects are fresh
     Ebpf,
@@ -213,6 +213,7 @@ fn lint(sh: &Shell) -> Result<()> {
     )
     .env("CARGO_TARGET_DIR", folders::target())
     .run()?;
+    public_api::check(sh)?;
     lint_python(sh)?;
     lint_javascript(sh)
 }

@@ -2,9 +2,6 @@
 
 #![no_main]
 
-#[path = "../../tests/recordings/untrusted/elf_file.rs"]
-mod parser;
-
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    parser::check(data);
+    tracer::fuzz::elf_file::check(data);
 });

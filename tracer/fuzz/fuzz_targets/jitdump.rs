@@ -2,9 +2,6 @@
 
 #![no_main]
 
-#[path = "../../tests/recordings/untrusted/jitdump.rs"]
-mod parser;
-
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    parser::check(data);
+    tracer::fuzz::jitdump::check(data);
 });

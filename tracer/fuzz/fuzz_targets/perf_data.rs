@@ -2,9 +2,6 @@
 
 #![no_main]
 
-#[path = "../../tests/recordings/untrusted/perf_data.rs"]
-mod parser;
-
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    parser::check(data);
+    tracer::fuzz::perf_data::check(data);
 });

@@ -2,9 +2,6 @@
 
 #![no_main]
 
-#[path = "../../tests/recordings/untrusted/ring_record.rs"]
-mod parser;
-
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    parser::check(data);
+    tracer::fuzz::ring_record::check(data);
 });

@@ -4,15 +4,15 @@ use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
 
 /// `PERF_TYPE_HARDWARE`
-pub const TYPE_HARDWARE: u32 = 0;
+pub(crate) const TYPE_HARDWARE: u32 = 0;
 /// `PERF_TYPE_SOFTWARE`
-pub const TYPE_SOFTWARE: u32 = 1;
+pub(crate) const TYPE_SOFTWARE: u32 = 1;
 /// `PERF_TYPE_TRACEPOINT`
-pub const TYPE_TRACEPOINT: u32 = 2;
+pub(crate) const TYPE_TRACEPOINT: u32 = 2;
 /// `PERF_TYPE_HW_CACHE`
-pub const TYPE_HW_CACHE: u32 = 3;
+pub(crate) const TYPE_HW_CACHE: u32 = 3;
 /// `PERF_TYPE_RAW`
-pub const TYPE_RAW: u32 = 4;
+pub(crate) const TYPE_RAW: u32 = 4;
 
 /// What to count and what to put in a sample. Fields have the kernel's names; for a union, that of
 /// the member that tracer uses.
@@ -62,12 +62,12 @@ impl Attr {
     const PRECISE_IP_SHIFT: u32 = 15;
 
     /// How little skid is asked for, from 0 to 3.
-    pub fn precise_ip(&self) -> u8 {
+    pub(crate) fn precise_ip(&self) -> u8 {
         (self.flags.bits() >> Self::PRECISE_IP_SHIFT & 3) as u8
     }
 
     /// Asks for this little skid, from 0 to 3.
-    pub fn set_precise_ip(&mut self, level: u8) {
+    pub(crate) fn set_precise_ip(&mut self, level: u8) {
         let rest = self.flags.bits() & !(3 << Self::PRECISE_IP_SHIFT);
         self.flags =
             AttrFlags::from_bits_retain(rest | u64::from(level & 3) << Self::PRECISE_IP_SHIFT);

@@ -7,11 +7,11 @@ mod decode;
 mod decode_sample;
 mod encode;
 mod fields;
-pub mod names;
-pub mod record;
+pub(crate) mod names;
+pub(crate) mod record;
 
 pub(crate) use call_chain::UserChain;
-pub use decode::Decoder;
+pub(crate) use decode::Decoder;
 pub(crate) use encode::Encoder;
-pub use fields::Malformed;
+pub(crate) use fields::Malformed;
 pub(crate) use fields::{Fields, Put};

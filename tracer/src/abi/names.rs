@@ -32,7 +32,7 @@ pub const SOFTWARE: [&[&str]; 10] = [
 
 impl Attr {
     /// A name for an event that has not been given one.
-    pub fn event_name(&self) -> String {
+    pub(crate) fn event_name(&self) -> String {
         let Self { type_, config, .. } = *self;
         // On a hybrid CPU, the upper half of a hardware event's config says which PMU it is on.
         let names = match type_ {

@@ -70,7 +70,12 @@ impl Location {
     }
 
     /// Describes `offset` by the instruction that holds `inside`. They differ for a return address.
-    pub fn within(binary: &Binary, offset: FileOffset, inside: FileOffset, lines: bool) -> Self {
+    pub(crate) fn within(
+        binary: &Binary,
+        offset: FileOffset,
+        inside: FileOffset,
+        lines: bool,
+    ) -> Self {
         Self::in_symbol(binary, binary.symbol(inside).ok(), offset, inside, lines)
     }
 
@@ -111,7 +116,7 @@ impl Location {
 
     /// Adds to its names what tells them from others of the same name, as in `app@1f0c93ab` and
     /// `fib#2`. `place` is the one that it describes.
-    pub fn mark_namesakes(&mut self, symbolizer: &Symbolizer, place: Place) {
+    pub(crate) fn mark_namesakes(&mut self, symbolizer: &Symbolizer, place: Place) {
         let binary = symbolizer.binary(place.binary);
         self.dso += &binary.build_mark();
         if let (Some(name), Some(number)) = (&mut self.sym, binary.compilation(place.offset)) {
@@ -120,7 +125,7 @@ impl Location {
     }
 
     /// The last part of the binary's path. Untrusted.
-    pub fn short_dso(&self) -> &str {
+    pub(crate) fn short_dso(&self) -> &str {
         file_name(&self.dso)
     }
 

@@ -2,18 +2,18 @@
 //!
 //! The results are plain data. [`crate::render`] lays them out for people.
 
-pub mod annotate;
-pub mod diff;
-pub mod groups;
+pub(crate) mod annotate;
+pub(crate) mod diff;
+pub(crate) mod groups;
 mod location;
-pub mod predictability;
+pub(crate) mod predictability;
 pub mod report;
-pub mod sharing;
+pub(crate) mod sharing;
 mod stacks;
 mod trust;
 
 #[cfg(feature = "render")]
 pub(crate) use location::file_name;
 pub use location::{Hex, Inlined, Location};
-pub use stacks::{FoldedStack, Label, LabelKind, StackNamer};
-pub use trust::{BranchShares, EarlyFunction, Trust};
+pub(crate) use stacks::{Label, StackNamer};
+pub(crate) use trust::Trust;

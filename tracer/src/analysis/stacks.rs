@@ -38,8 +38,6 @@ pub enum LabelKind {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FoldedStack {
-    /// An index into [`Totals::events`](crate::profile::Totals::events).
-    pub event: usize,
     /// The thread, and then the functions from the outermost to the innermost.
     pub labels: Vec<Label>,
     /// How many samples there were.
@@ -78,11 +76,7 @@ impl<'a> StackNamer<'a> {
             }
             *sums.entry((stack.event, labels)).or_default() += stack.weight;
         }
-        let folded = |((event, labels), weight)| FoldedStack {
-            event,
-            labels,
-            weight,
-        };
+        let folded = |((_, labels), weight)| FoldedStack { labels, weight };
         sums.into_iter().map(folded).collect()
     }
 

@@ -97,7 +97,7 @@ fn read(id: BinaryId, reference: &BinaryRef, search: Search) -> Names {
 
 impl Binary {
     /// Whether its symbols were asked for while they were deferred, and have not come yet.
-    pub fn awaits_names(&self) -> bool {
+    pub(crate) fn awaits_names(&self) -> bool {
         self.deferral.get() == Deferral::Wanted && self.table.get().is_none()
     }
 

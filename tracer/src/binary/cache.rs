@@ -123,7 +123,7 @@ impl CacheFile {
 impl Binary {
     /// The files that give this binary of a live capture its names, lines and code. In place of
     /// those that `audience` could not read, there is a list of names.
-    pub fn cache_files(&self, audience: &Audience) -> Vec<CacheFile> {
+    pub(crate) fn cache_files(&self, audience: &Audience) -> Vec<CacheFile> {
         let found = self
             .mapping()
             .and_then(|mapping| self.cache_files_of(&mapping, audience));
@@ -131,7 +131,7 @@ impl Binary {
     }
 
     /// Whether its code is read from the very file that is at `path`.
-    pub fn is_file_at(&self, path: &Path) -> bool {
+    pub(crate) fn is_file_at(&self, path: &Path) -> bool {
         let identity = |it: Metadata| (it.dev(), it.ino());
         let own = self.image().ok().and_then(|it| match &it.elf.contents {
             Contents::File(file) => file.metadata().ok(),
@@ -141,13 +141,13 @@ impl Binary {
     }
 
     /// Whether `audience` could read its file, wherever that was found.
-    pub fn is_open_to(&self, audience: &Audience) -> bool {
+    pub(crate) fn is_open_to(&self, audience: &Audience) -> bool {
         let file = self.image().ok().and_then(|it| it.elf.contents.file());
         file.is_none_or(|file| audience.may_read(file))
     }
 
     /// Writes its file, wherever that was found.
-    pub fn copy_to(&self, copy: &mut File) -> anyhow::Result<()> {
+    pub(crate) fn copy_to(&self, copy: &mut File) -> anyhow::Result<()> {
         Ok(copy_sparsely(&self.image()?.elf.contents, copy)?)
     }
 

@@ -12,7 +12,7 @@ use crate::model::{Arch, FileOffset, Vaddr};
 
 impl Binary {
     /// The code of the function that holds `offset`, if a symbol or `.eh_frame` gives its bounds.
-    pub fn function(&self, offset: FileOffset) -> Option<Range<FileOffset>> {
+    pub(crate) fn function(&self, offset: FileOffset) -> Option<Range<FileOffset>> {
         if let Ok(symbol) = self.symbol(offset) {
             return Some(symbol.range.clone());
         }
@@ -30,7 +30,7 @@ impl Binary {
 
     /// The name of the function that holds `offset`. A function without a symbol is called
     /// `BINARY+0xADDRESS`, with the address that objdump shows for its start. Untrusted.
-    pub fn function_name(&self, offset: FileOffset) -> Option<String> {
+    pub(crate) fn function_name(&self, offset: FileOffset) -> Option<String> {
         if let Ok(symbol) = self.symbol(offset) {
             return Some(symbol.name.clone());
         }

@@ -57,19 +57,20 @@ use reference::Description;
 use search::Finder;
 use table::SymbolTable;
 
-pub use audience::Audience;
-pub use background::NameReader;
-pub use cache::CacheFile;
-pub use cache_layout::CachePaths;
+pub(crate) use audience::Audience;
+pub(crate) use background::NameReader;
+pub(crate) use cache::CacheFile;
+pub(crate) use cache_layout::CachePaths;
 pub(crate) use catalog::Catalog;
-pub use debuginfod::{Debuginfod, Download};
+pub use debuginfod::Debuginfod;
+pub(crate) use debuginfod::Download;
 pub use dwarf::Frame;
 pub(crate) use dwarf::PagedDwarf;
-pub use elf::Segment;
-pub use files::open as open_regular;
+pub(crate) use elf::Segment;
+pub(crate) use files::open as open_regular;
 pub use identify::identify;
 pub(crate) use identify::{digest_at, digest_of_mapped, give_own_id, segments_of};
-pub use inline_stack::{InlineFrame, InlineStacks};
+pub(crate) use inline_stack::InlineStacks;
 pub use miss::Miss;
 pub(crate) use name_path::{NamePattern, plain_parts};
 pub(crate) use namesakes::split_compilation;
@@ -223,17 +224,17 @@ impl Binary {
     }
 
     /// False for generated code without a jitdump, whose places are runtime addresses and whose names can change.
-    pub fn has_file_offsets(&self) -> bool {
+    pub(crate) fn has_file_offsets(&self) -> bool {
         self.kind() != BinaryKind::Generated
     }
 
     /// Whether a JIT made it. It then has no ELF file, and can gain functions at any time.
-    pub fn is_generated(&self) -> bool {
+    pub(crate) fn is_generated(&self) -> bool {
         matches!(self.kind(), BinaryKind::Generated | BinaryKind::JitDump)
     }
 
     /// Whether this is the kernel or one of its modules.
-    pub fn is_kernel(&self) -> bool {
+    pub(crate) fn is_kernel(&self) -> bool {
         matches!(self.kind(), BinaryKind::Kernel | BinaryKind::Module)
     }
 
@@ -281,7 +282,7 @@ impl Binary {
     }
 
     /// The loadable segments of its file.
-    pub fn segments(&self) -> Result<&[Segment], Miss> {
+    pub(crate) fn segments(&self) -> Result<&[Segment], Miss> {
         Ok(&self.image()?.elf.segments)
     }
 
@@ -301,7 +302,11 @@ impl Binary {
 
     /// The place of an address that the instruction at `from` names. Unlike [`Self::offset`], this
     /// tells apart the functions that a JIT put at one address in turn.
-    pub fn offset_seen_from(&self, vaddr: Vaddr, from: FileOffset) -> Result<FileOffset, Miss> {
+    pub(crate) fn offset_seen_from(
+        &self,
+        vaddr: Vaddr,
+        from: FileOffset,
+    ) -> Result<FileOffset, Miss> {
         let offset = match self.jit_dump() {
             Some(dump) => dump.offset(vaddr, from),
             None => self.image()?.offset(vaddr),
@@ -331,7 +336,7 @@ impl Binary {
     }
 
     /// Like [`Self::symbol`], for a caller that keeps what it needs and will not ask again.
-    pub fn symbol_once(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
+    pub(crate) fn symbol_once(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
         match self.kind() {
             BinaryKind::Generated | BinaryKind::JitDump => self.symbol(offset),
             _ => self
@@ -350,7 +355,7 @@ impl Binary {
 
     /// The places around `offset` that share its symbol and segment, or its lack of them. It is
     /// empty in generated code, whose names can change at any time.
-    pub fn stretch(&self, offset: FileOffset) -> Range<FileOffset> {
+    pub(crate) fn stretch(&self, offset: FileOffset) -> Range<FileOffset> {
         match self.kind() {
             BinaryKind::Generated => return offset..offset,
             BinaryKind::JitDump => {
@@ -405,7 +410,7 @@ impl Binary {
     }
 
     /// The address and bytes of a section of its file, such as `.eh_frame`.
-    pub fn section(&self, name: &str) -> Option<(Vaddr, Vec<u8>)> {
+    pub(crate) fn section(&self, name: &str) -> Option<(Vaddr, Vec<u8>)> {
         let elf = &self.image().ok()?.elf;
         let section = elf.section(name)?;
         Some((section.vaddr, elf.read(section).ok()?))

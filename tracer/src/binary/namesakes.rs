@@ -73,7 +73,7 @@ pub fn split_compilation(text: &str) -> (&str, Option<u32>) {
 impl Binary {
     /// If another binary has the same file name, this one's build ID, digest or number: the first
     /// that tells them apart.
-    pub fn build(&self) -> Option<String> {
+    pub(crate) fn build(&self) -> Option<String> {
         let Namesake {
             count,
             number,
@@ -89,7 +89,7 @@ impl Binary {
     }
 
     /// What to put after its name to tell it from its namesakes, as `@1f0c93ab`. It may be empty.
-    pub fn build_mark(&self) -> String {
+    pub(crate) fn build_mark(&self) -> String {
         let mark = |build| format!("@{build:.SHOWN_DIGITS$}");
         self.build().map(mark).unwrap_or_default()
     }
@@ -107,7 +107,7 @@ impl Binary {
 
     /// If a JIT compiled several functions with the name of the one at `offset`, its number among
     /// them, from 1. A jitdump gives the order of time, and a perf map that of addresses.
-    pub fn compilation(&self, offset: FileOffset) -> Option<u32> {
+    pub(crate) fn compilation(&self, offset: FileOffset) -> Option<u32> {
         let symbol = self.is_generated().then(|| self.symbol(offset).ok())??;
         let mut known = self.compilations.borrow_mut();
         if !known.contains_key(&symbol.range) {

@@ -30,7 +30,7 @@ pub struct Symbol {
 
 impl Symbol {
     /// The name with the parameters that tell C++ overloads apart.
-    pub fn signature(&self) -> String {
+    pub(crate) fn signature(&self) -> String {
         demangle::signature(&self.linkage_name)
     }
 

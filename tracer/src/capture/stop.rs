@@ -31,13 +31,13 @@ impl StopHandle {
     }
 
     /// Whether a stop or an interruption was asked for.
-    pub fn is_requested(&self) -> bool {
+    pub(crate) fn is_requested(&self) -> bool {
         self.requested().is_some()
     }
 
     /// How long a capture that has ended its command has waited for its reader to take the last
     /// samples. A long time means that the reader is stuck.
-    pub fn draining_for(&self) -> Option<Duration> {
+    pub(crate) fn draining_for(&self) -> Option<Duration> {
         self.0.borrow().draining_since.map(|since| since.elapsed())
     }
 

@@ -49,7 +49,7 @@ pub struct Counts {
     /// How many processes' mappings could not be read, for lack of permission.
     pub unreadable_processes: usize,
     /// What became of look-ahead's retraces.
-    pub retraces: RetraceCounts,
+    pub(crate) retraces: RetraceCounts,
 }
 
 pub struct Stream {

@@ -38,7 +38,7 @@ pub struct Target {
 
 impl Target {
     /// Says what is wrong if a part of the target does not exist.
-    pub fn check(&self, machine: &Machine) -> Result<()> {
+    pub(crate) fn check(&self, machine: &Machine) -> Result<()> {
         let own = std::fs::read_link("/proc/self").ok();
         ensure!(
             own.as_deref() == Some(Path::new(&std::process::id().to_string())),
@@ -69,7 +69,7 @@ impl Target {
     }
 
     /// Warns of a name that no running task has. That is no error, since one may yet start.
-    pub fn remark(&self) -> Option<String> {
+    pub(crate) fn remark(&self) -> Option<String> {
         let name = self.comm.as_deref()?;
         let kept = String::from_utf8_lossy(&name.as_bytes()[..name.len().min(MAX_NAME_LEN)]);
         let names = snapshot::all_processes()

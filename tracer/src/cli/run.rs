@@ -117,7 +117,7 @@ fn capture(args: &Args, plan: &Plan) -> Result<ExitCode> {
     );
     let summary = live.finish();
     // A closed stdout must not cost the recording its end.
-    let recorded = recording.map_or(Ok(()), Writer::finish);
+    let recorded = recording.map_or(Ok(()), |writer| anyhow::Ok(writer.finish()?));
     drop(saver);
     let summary = match (recorded.and(delivered), summary) {
         (Err(error), Ok(summary)) if is_closed_pipe(&error) => {

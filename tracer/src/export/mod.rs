@@ -12,5 +12,5 @@ pub mod gcc;
 pub mod llvm_context;
 pub mod pprof;
 
-pub use choice::{Choice, GivenBinary, choose};
+pub use choice::{GivenBinary, choose};
 pub use counts::BinaryCounts;

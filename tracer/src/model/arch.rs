@@ -15,7 +15,7 @@ pub enum Arch {
 
 impl Arch {
     /// The architecture that this program was built for.
-    pub const HOST: Self = if cfg!(target_arch = "x86_64") {
+    pub(crate) const HOST: Self = if cfg!(target_arch = "x86_64") {
         Self::X86_64
     } else if cfg!(target_arch = "aarch64") {
         Self::Arm64

@@ -14,7 +14,7 @@ pub const KERNEL_DSO: &str = "[kernel.kallsyms]";
 /// A mapping as the kernel reports it.
 ///
 /// The kernel and its modules follow perf's convention: they belong to [`Pid::KERNEL`](super::Pid),
-/// and the kernel's path is [`KERNEL_DSO`] followed by a symbol (`_text`) whose address is `offset`.
+/// and the kernel's path is `[kernel.kallsyms]` followed by a symbol (`_text`) whose address is `offset`.
 #[derive(Clone, Debug)]
 pub struct Mapping {
     /// When it was made.
@@ -46,15 +46,6 @@ impl Mapping {
     /// Whether the file is known to be ELF, whatever its path suggests.
     pub(crate) fn is_elf(&self) -> bool {
         self.build_id.is_some() || self.digest.is_some()
-    }
-
-    /// Where `addr`, which must lie in this mapping, is in the file.
-    pub fn file_offset(&self, addr: RuntimeAddr) -> FileOffset {
-        FileOffset(
-            addr.0
-                .wrapping_sub(self.range.start.0)
-                .wrapping_add(self.offset.0),
-        )
     }
 }
 
@@ -94,7 +85,7 @@ pub struct BuildId {
 
 impl BuildId {
     /// The longest ID that is kept whole.
-    pub const MAX_LEN: usize = 20;
+    pub(crate) const MAX_LEN: usize = 20;
 
     /// An ID from its bytes. One of only zeros is perf's way to say that there is none.
     pub fn new(id: &[u8]) -> Option<Self> {

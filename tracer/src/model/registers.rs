@@ -55,7 +55,7 @@ impl Register {
     }
 
     /// x86 vector register `number`, named by its width in 64-bit words.
-    pub fn x86_vector(number: u16, words: usize) -> Self {
+    pub(crate) fn x86_vector(number: u16, words: usize) -> Self {
         let prefix = match words {
             ..=2 => "xmm",
             3..=4 => "ymm",
@@ -70,7 +70,7 @@ impl Register {
     }
 
     /// x86 opmask register `number`.
-    pub fn x86_opmask(number: u16) -> Self {
+    pub(crate) fn x86_opmask(number: u16) -> Self {
         Self::new(format!("k{number}"), (number < 8).then(|| 118 + number))
     }
 }
@@ -157,7 +157,7 @@ impl Registers {
     pub const ABI_SIMD: u64 = 4;
 
     /// What this sample's mask bits mean.
-    pub fn layout(&self, arch: Arch) -> RegisterLayout {
+    pub(crate) fn layout(&self, arch: Arch) -> RegisterLayout {
         match arch {
             Arch::X86_64 | Arch::X86 if self.abi & Self::ABI_SIMD != 0 => RegisterLayout::X86Simd,
             Arch::X86_64 | Arch::X86 => RegisterLayout::X86,

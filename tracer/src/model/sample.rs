@@ -75,7 +75,7 @@ impl Sample {
     }
 
     /// Drops the branches that `keep` refuses, and their counters with them.
-    pub fn retain_branches(&mut self, mut keep: impl FnMut(&Branch) -> bool) {
+    pub(crate) fn retain_branches(&mut self, mut keep: impl FnMut(&Branch) -> bool) {
         let mut kept = 0;
         for index in 0..self.branches.len() {
             if keep(&self.branches[index]) {

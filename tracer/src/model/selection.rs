@@ -26,13 +26,13 @@ impl Selection {
     }
 
     /// Whether files or symbols are named.
-    pub fn names_code(&self) -> bool {
+    pub(crate) fn names_code(&self) -> bool {
         !self.dsos.is_empty() || !self.symbols.is_empty()
     }
 
     /// Whether the branches that stay may not have been neighbours. Choosing user or kernel
     /// branches does not count: the code on the chosen side still ran straight between them.
-    pub fn breaks_ranges(&self) -> bool {
+    pub(crate) fn breaks_ranges(&self) -> bool {
         let conditions = self.filter.conditions & !(BranchFilter::USER | BranchFilter::KERNEL);
         !BranchFilter {
             conditions,

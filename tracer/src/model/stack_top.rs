@@ -14,5 +14,5 @@ pub struct StackTop {
 
 impl StackTop {
     /// How many bytes are copied.
-    pub const LEN: u32 = 512;
+    pub(crate) const LEN: u32 = 512;
 }

@@ -13,9 +13,9 @@ mod tool;
 use std::ffi::OsStr;
 use std::process::Command;
 
-pub use compare::{Comparison, Speedup, compare};
+pub use compare::compare;
 pub use flags::BuildFlags;
-pub use job::{Job, Product, Profiles};
+pub use job::{Job, Profiles};
 pub use sampling::Sampling;
 pub use suitability::is_from_bolt;
 pub use tool::{Tool, find_on_path};
@@ -43,18 +43,4 @@ pub trait User {
 
     /// Lets this user read and write a file that was just made.
     fn share(&self, file: &std::fs::File) -> std::io::Result<()>;
-}
-
-/// The user that this process runs as.
-#[derive(Clone, Copy, Debug)]
-pub struct CurrentUser;
-
-impl User for CurrentUser {
-    fn command(&self, program: &OsStr) -> Command {
-        Command::new(program)
-    }
-
-    fn share(&self, _: &std::fs::File) -> std::io::Result<()> {
-        Ok(())
-    }
 }

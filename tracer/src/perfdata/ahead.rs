@@ -5,10 +5,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{mem, panic, thread};
 
-use anyhow::{Context, Result};
-
 use super::Reader;
 use super::footprint::footprint;
+use crate::Error;
 use crate::model::{Event, Task, Timestamp};
 use crate::threads::elsewhere;
 
@@ -28,14 +27,14 @@ pub struct ReadAhead {
     /// The batches that the caller has had, and the reading thread has not yet got back.
     taken: Vec<Vec<Event>>,
     bytes_read: u64,
-    thread: Option<JoinHandle<(Result<()>, Vec<String>)>>,
+    thread: Option<JoinHandle<(Result<(), Error>, Vec<String>)>>,
     notices: Vec<String>,
 }
 
 impl ReadAhead {
     /// The next events, which may be none if they are slow to come. As with [`Reader::next_event`], a
     /// damaged record fails after the events before it.
-    pub fn next_batch(&mut self) -> Result<Option<&mut [Event]>> {
+    pub fn next_batch(&mut self) -> Result<Option<&mut [Event]>, Error> {
         // Waking the reading thread is slow in a VM, so it gets several batches back at once.
         if self.taken.len() == BATCHES / 2 {
             // Sending fails once that thread has reached the end, and then it needs no more.
@@ -62,7 +61,7 @@ impl ReadAhead {
         mem::take(&mut self.notices)
     }
 
-    fn join(&mut self) -> Result<()> {
+    fn join(&mut self) -> Result<(), Error> {
         let Some(thread) = self.thread.take() else {
             return Ok(());
         };
@@ -76,7 +75,7 @@ impl ReadAhead {
 
 impl Reader {
     /// Reads the rest of the recording on a thread of its own.
-    pub fn read_ahead(mut self) -> Result<ReadAhead> {
+    pub(crate) fn read_ahead(mut self) -> Result<ReadAhead, Error> {
         let (send_full, full) = mpsc::channel();
         let (spare, spares) = mpsc::channel();
         for _ in 0..BATCHES {
@@ -90,7 +89,7 @@ impl Reader {
             spare,
             taken: Vec::new(),
             bytes_read: 0,
-            thread: Some(thread.context("cannot start a thread")?),
+            thread: Some(thread.map_err(|error| Error::Thread(error.into()))?),
             notices: Vec::new(),
         })
     }
@@ -100,7 +99,7 @@ impl Reader {
         &mut self,
         spare: &Receiver<Vec<Event>>,
         full: &Sender<(Vec<Event>, u64)>,
-    ) -> Result<()> {
+    ) -> Result<(), Error> {
         for mut batch in spare {
             let has_more = self.refill(&mut batch);
             if full.send((batch, self.progress().0)).is_err() || !has_more? {
@@ -112,7 +111,7 @@ impl Reader {
 
     /// Replaces the contents of `batch` with the next events, and returns whether it is full. After
     /// an error, the batch holds the events that came before the error.
-    fn refill(&mut self, batch: &mut Vec<Event>) -> Result<bool> {
+    fn refill(&mut self, batch: &mut Vec<Event>) -> Result<bool, Error> {
         let (mut len, mut bytes) = (0, 0);
         let is_full = loop {
             let event = match self.next_event() {

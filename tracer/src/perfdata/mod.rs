@@ -89,9 +89,9 @@ mod tracepoints;
 mod window;
 mod writer;
 
-pub use ahead::ReadAhead;
-pub use format::MAGIC;
-pub use host::{ClockReference, CpuCount, Host};
-pub use open::looks_like_recording;
+pub(crate) use ahead::ReadAhead;
+pub(crate) use format::MAGIC;
+pub(crate) use host::{ClockReference, Host};
+pub(crate) use open::looks_like_recording;
 pub use reader::Reader;
 pub use writer::{WriteOptions, Writer};

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::catalog::Catalog;
 use super::current::Current;
@@ -15,6 +15,7 @@ use super::host::Host;
 use super::open::{Ending, Opened, open};
 use super::parts::{Parts, open_folder};
 use super::sorter::{PendingRecord, Sorter};
+use crate::Error;
 use crate::abi::Fields;
 use crate::abi::record::{Header, kind};
 use crate::model::{Event, EventInfo};
@@ -33,7 +34,7 @@ pub struct Reader {
     /// No record is left but those in the sorter.
     drained: bool,
     /// The error that stopped the reading. It is returned after the records that came before it.
-    failure: Option<Error>,
+    failure: Option<anyhow::Error>,
     has_raw_trace: bool,
     /// How many samples were of events that the recording does not list.
     unlisted_samples: u64,
@@ -43,26 +44,34 @@ pub struct Reader {
 impl Reader {
     /// Opens a recording in file or pipe mode, or a folder of perf's. The path `-` stands for
     /// standard input. A file that was compressed with gzip or zstd is unpacked.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::of_path(path).map_err(Error::wrapping(Error::Recording))
+    }
+
+    fn of_path(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
             let stdin = io::stdin();
             ensure!(
                 !stdin.is_terminal(),
                 "standard input is a terminal, not a recording"
             );
-            return Self::new(stdin.as_fd().try_clone_to_owned()?.into(), "standard input");
+            return Self::with_parts(
+                stdin.as_fd().try_clone_to_owned()?.into(),
+                Vec::new(),
+                "standard input",
+            );
         }
         if path.is_dir() {
             let (header, others) = open_folder(path)?;
             return Self::with_parts(header, others, &path.to_string_lossy());
         }
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        Self::new(file, &path.to_string_lossy())
+        Self::with_parts(file, Vec::new(), &path.to_string_lossy())
     }
 
     /// Reads from an open file or pipe, which messages call `name`.
-    pub fn new(file: File, name: &str) -> Result<Self> {
-        Self::with_parts(file, Vec::new(), name)
+    pub fn new(file: File, name: &str) -> Result<Self, Error> {
+        Self::with_parts(file, Vec::new(), name).map_err(Error::wrapping(Error::Recording))
     }
 
     fn with_parts(file: File, others: Vec<File>, name: &str) -> Result<Self> {
@@ -114,12 +123,12 @@ impl Reader {
     }
 
     /// The machine and the command that made the recording, as far as it says.
-    pub fn host(&self) -> &Host {
+    pub(crate) fn host(&self) -> &Host {
         &self.catalog.features.host
     }
 
     /// How many bytes have been read, and how many there are if this is one file.
-    pub fn progress(&self) -> (u64, Option<u64>) {
+    pub(crate) fn progress(&self) -> (u64, Option<u64>) {
         (self.parts.bytes_read(), self.end)
     }
 
@@ -130,8 +139,9 @@ impl Reader {
 
     /// The next event, which the caller may change. A damaged record is an error, which comes after
     /// the events that were stored before it.
-    pub fn next_event(&mut self) -> Result<Option<&mut Event>> {
-        let found = std::mem::take(&mut self.has_first_event) || self.advance()?;
+    pub fn next_event(&mut self) -> Result<Option<&mut Event>, Error> {
+        let found = std::mem::take(&mut self.has_first_event)
+            || self.advance().map_err(Error::wrapping(Error::Recording))?;
         Ok(self.current.event.as_mut().filter(|_| found))
     }
 
@@ -150,7 +160,7 @@ impl Reader {
                     Ok(false) => {}
                     Err(error) => {
                         let place = format!("cannot read {}", self.name);
-                        self.failure = Some(Error::new(error).context(place));
+                        self.failure = Some(anyhow::Error::new(error).context(place));
                         self.sorter = Sorter::default();
                         self.stop();
                     }

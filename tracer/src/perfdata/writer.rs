@@ -15,6 +15,7 @@ use super::encode_features::{self, BuildIdTable, Sections};
 use super::format::{FileHeader, MAGIC, PIPE_HEADER_LEN, Section, feature, update, user_kind};
 use super::host::Host;
 use super::{description, trace};
+use crate::Error;
 use crate::abi::attr::{Attr, SampleType};
 use crate::abi::record::append;
 use crate::abi::{Encoder, Put};
@@ -36,7 +37,7 @@ pub struct WriteOptions {
     /// Compress the records with zstd, as `perf record -z` does.
     pub compress: bool,
     /// The machine and command to describe; for a live capture, [`Host::current`].
-    pub host: Host,
+    pub(crate) host: Host,
 }
 
 enum Output {
@@ -85,6 +86,15 @@ impl Writer {
         attr: Attr,
         event: Arc<EventInfo>,
         options: WriteOptions,
+    ) -> Result<Self, Error> {
+        Self::start_file(file, attr, event, options).map_err(Error::wrapping(Error::Recording))
+    }
+
+    fn start_file(
+        file: File,
+        attr: Attr,
+        event: Arc<EventInfo>,
+        options: WriteOptions,
     ) -> Result<Self> {
         let encoder = Encoder::new(attr, &event, description::has_traces(&event));
         let attr = attr_bytes(encoder.attr());
@@ -123,6 +133,15 @@ impl Writer {
 
     /// Starts a recording in pipe mode, which never seeks.
     pub fn pipe(
+        pipe: impl Write + Send + 'static,
+        attr: Attr,
+        event: Arc<EventInfo>,
+        options: WriteOptions,
+    ) -> Result<Self, Error> {
+        Self::start_pipe(pipe, attr, event, options).map_err(Error::wrapping(Error::Recording))
+    }
+
+    fn start_pipe(
         pipe: impl Write + Send + 'static,
         attr: Attr,
         event: Arc<EventInfo>,
@@ -178,7 +197,12 @@ impl Writer {
     }
 
     /// Records the next event. Events must come in time order.
-    pub fn event(&mut self, event: &Event) -> Result<()> {
+    pub fn event(&mut self, event: &Event) -> Result<(), Error> {
+        self.encode(event)
+            .map_err(Error::wrapping(Error::Recording))
+    }
+
+    fn encode(&mut self, event: &Event) -> Result<()> {
         self.raw.clear();
         match event {
             Event::Mapping(mapping) => self.build_ids.add(mapping),
@@ -199,14 +223,19 @@ impl Writer {
         }
         self.encoder.encode(event, &self.raw, &mut self.pending)?;
         if self.pending.len() >= BATCH_BYTES {
-            self.flush()?;
+            self.write_pending()?;
         }
         Ok(())
     }
 
     /// Writes what is left, and marks a file as complete.
-    pub fn finish(mut self) -> Result<()> {
-        self.flush()?;
+    pub fn finish(self) -> Result<(), Error> {
+        self.write_trailer()
+            .map_err(Error::wrapping(Error::Recording))
+    }
+
+    fn write_trailer(mut self) -> Result<()> {
+        self.write_pending()?;
         let features = self.features()?;
         let Output::File(file, header) = &mut self.output else {
             return Ok(());
@@ -253,7 +282,12 @@ impl Writer {
     }
 
     /// Writes out the events so far. A live capture calls this several times a second.
-    pub fn flush(&mut self) -> Result<()> {
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.write_pending()
+            .map_err(Error::wrapping(Error::Recording))
+    }
+
+    fn write_pending(&mut self) -> Result<()> {
         if self.pending.is_empty() {
             return Ok(());
         }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, ensure};
 use tracer_common::filter::{BranchFilter, KindSet};
 
+use crate::Error;
 use crate::abi::attr::BranchSampleType as Bits;
 use crate::model::BranchKind::{self, *};
 
@@ -111,7 +112,7 @@ impl BranchTypes {
     }
 
     /// Each name in the list, with its bit.
-    pub fn names(self) -> impl Iterator<Item = (&'static str, Bits)> {
+    pub(crate) fn names(self) -> impl Iterator<Item = (&'static str, Bits)> {
         NAMES
             .into_iter()
             .filter(move |(_, bit)| self.0.contains(*bit))
@@ -119,9 +120,15 @@ impl BranchTypes {
 }
 
 impl FromStr for BranchTypes {
-    type Err = anyhow::Error;
+    type Err = Error;
 
-    fn from_str(list: &str) -> anyhow::Result<Self> {
+    fn from_str(list: &str) -> Result<Self, Error> {
+        Self::parse(list).map_err(Error::wrapping(Error::Setting))
+    }
+}
+
+impl BranchTypes {
+    fn parse(list: &str) -> anyhow::Result<Self> {
         let mut bits = Bits::empty();
         for word in list
             .split(',')

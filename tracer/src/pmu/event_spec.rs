@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Machine, Pmu};
+use crate::Error;
 use crate::abi::attr::{Attr, AttrFlags, TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_SOFTWARE};
 use crate::abi::names::{HARDWARE, SOFTWARE};
 
@@ -44,9 +45,15 @@ enum Selector {
 }
 
 impl FromStr for EventSpec {
-    type Err = anyhow::Error;
+    type Err = Error;
 
-    fn from_str(typed: &str) -> Result<Self> {
+    fn from_str(typed: &str) -> Result<Self, Error> {
+        Self::parse(typed).map_err(Error::wrapping(Error::Setting))
+    }
+}
+
+impl EventSpec {
+    fn parse(typed: &str) -> Result<Self> {
         let text = typed
             .split_whitespace()
             .collect::<String>()
@@ -132,7 +139,7 @@ impl EventSpec {
 
     /// Parses a comma-separated list of events. A comma between slashes, as in
     /// `cpu/event=1,umask=2/`, belongs to its event.
-    pub fn parse_list(list: &str) -> Result<Vec<Self>> {
+    pub(crate) fn parse_list(list: &str) -> Result<Vec<Self>> {
         let mut in_terms = false;
         let events = list.split(|c| {
             in_terms ^= c == '/';
@@ -140,7 +147,7 @@ impl EventSpec {
         });
         let events = events
             .filter(|event| !event.trim().is_empty())
-            .map(str::parse);
+            .map(EventSpec::parse);
         let events = events.collect::<Result<Vec<_>>>()?;
         ensure!(!events.is_empty(), "the list names no event");
         Ok(events)
@@ -203,7 +210,7 @@ impl EventSpec {
     }
 
     /// The attr that counts this event on one of its [`pmus`](Self::pmus).
-    pub fn attr(&self, pmu: Option<&Pmu>, machine: &Machine) -> Result<Attr> {
+    pub(crate) fn attr(&self, pmu: Option<&Pmu>, machine: &Machine) -> Result<Attr> {
         let mut attr = Attr {
             flags: self.excluded,
             ..Attr::default()

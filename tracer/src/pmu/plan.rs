@@ -76,7 +76,7 @@ impl Stage {
 
 impl Plan {
     /// Meets the request in full, or says why this machine cannot.
-    pub fn new(request: &Request, machine: &Machine, trials: &dyn Trials) -> Result<Self> {
+    pub(crate) fn new(request: &Request, machine: &Machine, trials: &dyn Trials) -> Result<Self> {
         check_perf_events(machine, trials)?;
         let mut plan = match &request.branches {
             Some(branches) => with_branches(request, branches, machine, trials)?,
@@ -190,7 +190,7 @@ impl Plan {
     }
 
     /// What the capture will lack because of this machine's [quirks](Quirk), as sentences.
-    pub fn caveats(&self, trials: &dyn Trials) -> Vec<&'static str> {
+    pub(crate) fn caveats(&self, trials: &dyn Trials) -> Vec<&'static str> {
         let samples_kernel = !self.recorded.flags.contains(AttrFlags::EXCLUDE_KERNEL);
         let caveats = [(
             self.info.source == Some(Source::Hardware) && samples_kernel,
@@ -232,7 +232,7 @@ impl Plan {
     }
 
     /// Updates each group's CPUs after one has come online. sysfs lists only a PMU's online CPUs.
-    pub fn follow_cpus(&mut self, machine: &Machine) {
+    pub(crate) fn follow_cpus(&mut self, machine: &Machine) {
         for group in &mut self.groups {
             if let Some(pmu) = machine.pmus.iter().find(|pmu| pmu.name == group.pmu) {
                 group.cpus.clone_from(&pmu.cpus);
@@ -290,7 +290,7 @@ impl Plan {
 
 impl Group {
     /// Whether these are the events for `cpu`.
-    pub fn serves(&self, cpu: Cpu) -> bool {
+    pub(crate) fn serves(&self, cpu: Cpu) -> bool {
         self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
     }
 }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 
 use super::{CallGraph, Machine, Plan, Request, Trials};
+use crate::Error;
 use crate::abi::attr::{Attr, SampleType};
 use crate::model::{Arch, Register, RegisterLayout};
 
@@ -27,9 +28,15 @@ pub enum RegisterList {
 }
 
 impl FromStr for RegisterList {
-    type Err = anyhow::Error;
+    type Err = Error;
 
-    fn from_str(list: &str) -> Result<Self> {
+    fn from_str(list: &str) -> Result<Self, Error> {
+        Self::parse(list).map_err(Error::wrapping(Error::Setting))
+    }
+}
+
+impl RegisterList {
+    fn parse(list: &str) -> Result<Self> {
         let names = list
             .split([',', ' '])
             .map(|name| name.trim().trim_start_matches('%'));

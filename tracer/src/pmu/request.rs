@@ -6,6 +6,7 @@ use anyhow::{Context, bail, ensure};
 use tracer_common::record::MAX_USER_STACK;
 
 use super::{BranchTypes, EventSpec, RegisterList};
+use crate::Error;
 use crate::model::{Selection, Source};
 
 /// The size of a stack copy is rounded up to a multiple of this.
@@ -66,9 +67,15 @@ pub enum CallGraph {
 }
 
 impl FromStr for CallGraph {
-    type Err = anyhow::Error;
+    type Err = Error;
 
-    fn from_str(text: &str) -> anyhow::Result<Self> {
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::parse(text).map_err(Error::wrapping(Error::Setting))
+    }
+}
+
+impl CallGraph {
+    fn parse(text: &str) -> anyhow::Result<Self> {
         let text = text.to_ascii_lowercase();
         Ok(
             match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {

@@ -21,13 +21,12 @@ impl JitCode {
         Self { dump, applied: 0 }
     }
 
-    /// Applies the loads and moves up to `now`, and returns whether there were any.
-    pub fn advance(&mut self, now: Timestamp, layout: &mut Rc<Layout>) -> bool {
+    /// Applies the loads and moves up to `now`.
+    pub fn advance(&mut self, now: Timestamp, layout: &mut Rc<Layout>) {
         let Some(dump) = self.dump.binary().jit_dump() else {
-            return false;
+            return;
         };
-        let before = self.applied;
-        for placed in dump.placements()[before..]
+        for placed in dump.placements()[self.applied..]
             .iter()
             .take_while(|it| it.time <= now)
         {
@@ -42,7 +41,6 @@ impl JitCode {
                     .insert(placed.addresses.clone(), mapped);
             }
         }
-        self.applied != before
     }
 }
 

@@ -12,7 +12,8 @@ mod space;
 mod symbolizer;
 mod tasks;
 
-pub use branch_source::Classified;
+pub(crate) use branch_source::Classified;
 pub(crate) use branch_source::{BranchSource, BranchSources};
-pub use space::{Mapped, Place, Space, SpaceVersion};
+pub(crate) use space::Mapped;
+pub use space::{Place, Space};
 pub use symbolizer::Symbolizer;

@@ -132,13 +132,7 @@ impl Mapped {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layout {
     pub code: AddressMap<Mapped>,
-    /// No other layout has had this number, unless both are empty.
-    pub version: u64,
 }
-
-/// Two spaces of equal version put every address in the same place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SpaceVersion(u64);
 
 /// The memory that one sample could see: its process's and the kernel's.
 #[derive(Debug)]
@@ -164,18 +158,9 @@ impl<'a> Space<'a> {
         !matches!(self.mode, None | Some(Mode::User | Mode::Kernel))
     }
 
-    /// Changes whenever [`Self::locate`] may give another answer.
-    pub fn version(&self) -> SpaceVersion {
-        if self.is_foreign() {
-            return SpaceVersion(u64::MAX);
-        }
-        // The kernel's layout changes seldom, so its count needs few bits.
-        SpaceVersion(self.kernel.version << 40 ^ self.user.map_or(0, |user| user.version))
-    }
-
     /// The mapping that holds an end of a branch, which goes by its address alone.
     #[inline]
-    pub fn mapping(&self, addr: RuntimeAddr) -> Result<&'a Mapped, Miss> {
+    pub(crate) fn mapping(&self, addr: RuntimeAddr) -> Result<&'a Mapped, Miss> {
         match self.last.get() {
             Some((range, mapped)) if range.contains(&addr) => Ok(mapped),
             _ => self.search(addr),
@@ -195,7 +180,7 @@ impl<'a> Space<'a> {
     }
 
     /// The mapping that holds the sample's `ip`, which goes by the sample's mode.
-    pub fn mapping_of_ip(&self, ip: RuntimeAddr) -> Result<&'a Mapped, Miss> {
+    pub(crate) fn mapping_of_ip(&self, ip: RuntimeAddr) -> Result<&'a Mapped, Miss> {
         let layout = match self.mode {
             Some(Mode::User) => self.user,
             Some(Mode::Kernel) => Some(self.kernel),
@@ -213,7 +198,10 @@ impl<'a> Space<'a> {
     }
 
     /// Like [`Self::mapping`], with addresses around `addr` that have the same answer.
-    pub fn extent(&self, addr: RuntimeAddr) -> Result<(Range<RuntimeAddr>, &'a Mapped), Miss> {
+    pub(crate) fn extent(
+        &self,
+        addr: RuntimeAddr,
+    ) -> Result<(Range<RuntimeAddr>, &'a Mapped), Miss> {
         let mapped = self.mapping(addr)?;
         let in_user = self.last.get().filter(|(range, _)| range.contains(&addr));
         let in_kernel = || {
@@ -250,7 +238,7 @@ impl<'a> Space<'a> {
     }
 
     /// The binaries that a sample has an address in. One can come more than once.
-    pub fn binaries_in(&self, sample: &Sample) -> impl Iterator<Item = &'a Rc<Binary>> {
+    pub(crate) fn binaries_in(&self, sample: &Sample) -> impl Iterator<Item = &'a Rc<Binary>> {
         let ends = sample.branches.iter().flat_map(|it| [it.from, it.to]);
         let frames = self.frames(sample).map(|(_, within)| within);
         let mapped = ends.chain(frames).map(|addr| self.mapping(addr));
@@ -258,14 +246,5 @@ impl<'a> Space<'a> {
         let mut last = None;
         (mapped.filter_map(|it| Some(it.ok()?.binary())))
             .filter(move |binary| last.replace(binary.id()) != Some(binary.id()))
-    }
-
-    /// Each entry of the sample's call stack, and the place that the frame is at.
-    pub fn call_stack(
-        &self,
-        sample: &Sample,
-    ) -> impl Iterator<Item = (RuntimeAddr, Result<Place, Miss>)> {
-        self.frames(sample)
-            .map(|(addr, within)| (addr, self.locate(within)))
     }
 }

@@ -25,8 +25,6 @@ pub struct Symbolizer {
     kernel: Layout,
     catalog: Catalog,
     neighbours: Neighbours,
-    /// How many times any process's layout has changed.
-    changes: u64,
 }
 
 impl Symbolizer {
@@ -37,7 +35,6 @@ impl Symbolizer {
             kernel: Layout::default(),
             catalog: Catalog::new(search),
             neighbours: Neighbours::default(),
-            changes: 0,
         }
     }
 
@@ -46,7 +43,6 @@ impl Symbolizer {
     pub fn start_recording(&mut self, end: Option<SystemTime>) {
         self.tasks.clear();
         self.kernel.code = AddressMap::default();
-        self.kernel.version += 1;
         self.catalog.set_recording_end(end);
     }
 
@@ -77,10 +73,8 @@ impl Symbolizer {
     fn sight(&mut self, task: Task, time: Option<Timestamp>) {
         if let Some(process) = self.tasks.sight(task)
             && let (Some(code), Some(time)) = (&mut process.jit_code, time)
-            && code.advance(time, &mut process.layout)
         {
-            self.changes += 1;
-            Rc::make_mut(&mut process.layout).version = self.changes;
+            code.advance(time, &mut process.layout);
         }
     }
 
@@ -139,8 +133,6 @@ impl Symbolizer {
                     Some((range, mapped)) => layout.code.insert(range, mapped),
                     None => layout.code.remove(&mapping.range),
                 }
-                self.changes += 1;
-                layout.version = self.changes;
             }
         }
     }
@@ -157,7 +149,6 @@ impl Symbolizer {
         for (range, module) in modules {
             self.kernel.code.insert(range, module);
         }
-        self.kernel.version += 1;
     }
 
     /// The memory that a sample could see.
@@ -186,18 +177,18 @@ impl Symbolizer {
 
     /// Takes another symbolizer's binaries with the IDs that they have there, so that its profiles
     /// can be named on this thread. This one must neither observe events nor adopt binaries.
-    pub fn mirror(&mut self, binaries: &BTreeMap<BinaryId, BinaryRef>) {
+    pub(crate) fn mirror(&mut self, binaries: &BTreeMap<BinaryId, BinaryRef>) {
         self.catalog.mirror(binaries);
     }
 
     /// Where it looks for binaries.
-    pub fn search(&self) -> &Search {
+    pub(crate) fn search(&self) -> &Search {
         self.catalog.search()
     }
 
     /// Does `work` without reading any symbol table: a binary whose table is not loaded yet has no
     /// names meanwhile. A [`NameReader`](crate::binary::NameReader) can then load those that were missed.
-    pub fn deferring_names<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn deferring_names<T>(&self, work: impl FnOnce() -> T) -> T {
         let before = self.catalog.defer_names(true);
         let result = work();
         self.catalog.defer_names(before);
@@ -210,7 +201,7 @@ impl Symbolizer {
     }
 
     /// Tells a branch's kind from its instruction, which is at `from`.
-    pub fn classify(&self, from: Place, branch: &Branch) -> Option<Classified> {
+    pub(crate) fn classify(&self, from: Place, branch: &Branch) -> Option<Classified> {
         BranchSource::read(self.binary(from.binary), from.offset)?.classify(branch)
     }
 

@@ -90,12 +90,15 @@ impl Aggregator {
     }
 
     /// Like [`Self::profile`], but needs less memory because it does not copy the counts.
-    pub fn into_profile(self, symbolizer: &Symbolizer) -> Profile {
+    pub(crate) fn into_profile(self, symbolizer: &Symbolizer) -> Profile {
         self.into_profile_and_repeats(symbolizer).0
     }
 
     /// Also gives the entries that were dropped because the hardware recorded them twice.
-    pub fn into_profile_and_repeats(mut self, symbolizer: &Symbolizer) -> (Profile, Vec<Edge>) {
+    pub(crate) fn into_profile_and_repeats(
+        mut self,
+        symbolizer: &Symbolizer,
+    ) -> (Profile, Vec<Edge>) {
         let steps = std::mem::take(&mut self.steps.table).into_entries();
         self.resolve(steps, symbolizer)
     }

@@ -36,24 +36,25 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-pub use accesses::{AccessCounts, Traffic, TypeTraffic};
+pub(crate) use accesses::{AccessCounts, Traffic, TypeTraffic};
 pub use aggregator::Aggregator;
-pub use batches::Batches;
-pub use cache_lines::CacheLines;
+pub(crate) use batches::Batches;
+pub(crate) use cache_lines::CacheLines;
 pub(crate) use cache_lines::{LineAccess, SharedLine};
-pub use coverage::Coverage;
-pub use data_types::TypeProfile;
-pub use measure::{Measure, Unit};
+pub(crate) use coverage::Coverage;
+pub(crate) use data_types::TypeProfile;
+pub(crate) use measure::{Measure, Unit};
 pub(crate) use merge::cover;
-pub use paths::PathCounts;
+pub(crate) use paths::PathCounts;
 pub(crate) use paths::{EdgeId, PathEdge, PathNode};
-pub use ranges::Impossible;
+pub(crate) use ranges::Impossible;
 pub use site::Site;
-pub use tally::{CounterSum, Tally, Weight};
+pub(crate) use tally::CounterSum;
+pub use tally::{Tally, Weight};
 pub use totals::{EventTotal, Totals};
 #[cfg(feature = "store")]
 pub(crate) use trust_counts::{SampleGroup, has_branches_where_it_landed};
-pub use trust_counts::{Series, TraceEnding, TraceSum, TrustCounts};
+pub(crate) use trust_counts::{Series, TraceEnding, TraceSum, TrustCounts};
 
 use crate::binary::{BinaryId, BinaryRef};
 use crate::model::{BranchKind, FileOffset, Mode, Timestamp};
@@ -110,7 +111,7 @@ pub struct Block {
     /// mispredictions, are those of the branch that left it.
     pub tally: Tally,
     /// What the branch counters counted while it ran.
-    pub counters: Vec<CounterSum>,
+    pub(crate) counters: Vec<CounterSum>,
 }
 
 impl Block {
@@ -169,18 +170,13 @@ pub struct Stack {
 
 impl Profile {
     /// The edges whose source lies in `from..to` of one binary.
-    pub fn edges_from(&self, from: Place, to: FileOffset) -> &[Edge] {
+    pub(crate) fn edges_from(&self, from: Place, to: FileOffset) -> &[Edge] {
         within(&self.edges, from, to, |edge| edge.from)
-    }
-
-    /// The blocks that start in `from..to` of one binary.
-    pub fn blocks_from(&self, from: Place, to: FileOffset) -> &[Block] {
-        within(&self.blocks, from, to, |block| block.first().into())
     }
 
     /// For each of [`Totals::events`], the sum of the periods of its hits. This is the whole that a
     /// share of the time is taken of.
-    pub fn hit_periods(&self) -> Vec<u64> {
+    pub(crate) fn hit_periods(&self) -> Vec<u64> {
         let mut periods = vec![0_u64; self.totals.events.len()];
         for hit in &self.hits {
             periods[hit.event] = periods[hit.event].saturating_add(hit.weight.period);
@@ -189,7 +185,7 @@ impl Profile {
     }
 
     /// The hits in `from..to` of one binary.
-    pub fn hits_from(&self, from: Place, to: FileOffset) -> &[Hit] {
+    pub(crate) fn hits_from(&self, from: Place, to: FileOffset) -> &[Hit] {
         within(&self.hits, from, to, |hit| hit.site)
     }
 }

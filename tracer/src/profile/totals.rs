@@ -24,7 +24,7 @@ pub struct Totals {
     /// Samples that had a call stack.
     pub with_call_stack: u64,
     /// The ranges that were dropped.
-    pub impossible: BTreeMap<Impossible, u64>,
+    pub(crate) impossible: BTreeMap<Impossible, u64>,
     /// Samples that were lost before they reached the stream.
     pub lost_samples: u64,
     /// Records of any kind that were lost.

@@ -14,7 +14,7 @@ use crate::model::{
 use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
 pub(crate) use names::NameFilter;
-pub use names::{names_binary, names_file};
+pub use names::names_binary;
 pub use target::FilterTarget;
 
 /// Completes each sample and applies the user's filters, alike for live capture and recordings.

@@ -2,16 +2,16 @@
 
 mod figures;
 mod fit;
-pub mod html;
+pub(crate) mod html;
 mod json;
-pub mod listing;
+pub(crate) mod listing;
 mod number;
-pub mod pane;
+pub(crate) mod pane;
 mod report;
 pub mod samples;
 mod table;
-pub mod top;
+pub(crate) mod top;
 
-pub use json::{write_json, write_json_lines};
-pub use report::ranking_table;
-pub use table::{Column, Role, Table};
+pub(crate) use json::{write_json, write_json_lines};
+pub(crate) use report::ranking_table;
+pub(crate) use table::{Column, Role, Table};

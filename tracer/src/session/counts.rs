@@ -26,7 +26,7 @@ pub struct Counts {
 
 impl Counts {
     /// Counts an event, which the filters kept or did not.
-    pub fn add(&mut self, event: &Event, kept: bool) {
+    pub(crate) fn add(&mut self, event: &Event, kept: bool) {
         match *event {
             Event::Sample(ref sample) if kept => {
                 self.samples += 1;

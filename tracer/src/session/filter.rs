@@ -39,14 +39,14 @@ pub struct Filter {
     /// The branches to keep. A sample that is left with none is filtered out.
     pub branches: Selection,
     /// Whether `branches` goes by each branch, or by where a sample landed.
-    pub target: FilterTarget,
+    pub(crate) target: FilterTarget,
     /// Refuse a recording whose branch hardware was not in call-stack mode.
     pub needs_call_stack_mode: bool,
 }
 
 impl Filter {
     /// Keeps these branches, of any sample.
-    pub fn of_branches(branches: Selection) -> Self {
+    pub(crate) fn of_branches(branches: Selection) -> Self {
         Self {
             branches,
             ..Self::default()
@@ -54,7 +54,7 @@ impl Filter {
     }
 
     /// Whether the samples of `event` are wanted.
-    pub fn has_event(&self, event: &EventInfo) -> bool {
+    pub(crate) fn has_event(&self, event: &EventInfo) -> bool {
         let mut names = self.events.iter();
         self.events.is_empty() || names.any(|name| names_event(name, &event.name))
     }

@@ -12,7 +12,7 @@ pub struct Finished {
     /// What became of the samples. For a capture, this includes what happened in the kernel.
     pub counts: Counts,
     /// The counts that [`Trust`](crate::analysis::Trust) is made from.
-    pub trust_counts: TrustCounts,
+    pub(crate) trust_counts: TrustCounts,
     /// The samples of other tasks, CPUs, events and times. They are not in `counts`, just as a capture
     /// does not count the tasks outside its target.
     pub passed_over: u64,

@@ -50,7 +50,7 @@ pub use time_selection::{BadTime, TimeSelection};
 use crate::Error;
 use crate::binary::Search;
 use crate::capture::Options;
-pub use crate::capture::StopHandle;
+use crate::capture::StopHandle;
 use crate::pmu::Plan;
 
 /// A source of samples, and what to do with them. Nothing happens until it is opened.

@@ -108,7 +108,7 @@ impl OpenSession {
     }
 
     /// What messages call the recording that is being read.
-    pub fn recording_name(&self) -> Option<&str> {
+    pub(crate) fn recording_name(&self) -> Option<&str> {
         match &self.source {
             OpenSource::Live(_) => None,
             OpenSource::Recordings(recordings) => Some(&recordings.name),
@@ -116,7 +116,7 @@ impl OpenSession {
     }
 
     /// How the times of the recording that is being read relate to the wall clock, if it says.
-    pub fn recording_clock(&self) -> Option<ClockReference> {
+    pub(crate) fn recording_clock(&self) -> Option<ClockReference> {
         match &self.source {
             OpenSource::Live(_) => None,
             OpenSource::Recordings(recordings) => recordings.clock,
@@ -124,7 +124,7 @@ impl OpenSession {
     }
 
     /// How much of the recordings has been read.
-    pub fn bytes_read(&self) -> u64 {
+    pub(crate) fn bytes_read(&self) -> u64 {
         match &self.source {
             OpenSource::Live(_) => 0,
             OpenSource::Recordings(recordings) => recordings.bytes_read(),

@@ -75,7 +75,7 @@ impl Recordings {
         let Some(path) = self.unopened.next() else {
             return Ok(false);
         };
-        let reader = Reader::open(&path).map_err(Error::wrapping(Error::Recording))?;
+        let reader = Reader::open(&path)?;
         (self.name, self.events) = (reader.name().into(), reader.events());
         self.clock = reader.host().clock;
         let file = path.metadata().ok().filter(|it| it.is_file());
@@ -94,8 +94,7 @@ impl Recordings {
         let is_file = reader.progress().1.is_some();
         self.current = Some(match (self.reading_ahead, is_file) {
             (ReadingAhead::Always, _) | (ReadingAhead::OfFiles, true) => {
-                let ahead = reader.read_ahead();
-                Current::Ahead(ahead.map_err(Error::wrapping(Error::Recording))?)
+                Current::Ahead(reader.read_ahead()?)
             }
             _ => Current::InStep(Box::new(reader)),
         });
@@ -104,12 +103,11 @@ impl Recordings {
 
     /// The next events of the current recording, until it ends.
     pub fn next_batch(&mut self) -> Result<Option<&mut [Event]>, Error> {
-        let batch = match &mut self.current {
+        match &mut self.current {
             Some(Current::InStep(reader)) => reader.next_event().map(|it| it.map(slice::from_mut)),
             Some(Current::Ahead(ahead)) => ahead.next_batch(),
             None => Ok(None),
-        };
-        batch.map_err(Error::wrapping(Error::Recording))
+        }
     }
 
     pub fn bytes_read(&self) -> u64 {
@@ -155,16 +153,13 @@ fn sample_span(path: &Path, name: &str) -> Result<Option<RangeInclusive<Timestam
         let recording = name.to_owned();
         return Err(Error::PartOfPipe { recording });
     }
-    let read = || {
-        let (mut reader, mut span) = (Reader::open(path)?, None);
-        while let Some(event) = reader.next_event()? {
-            if let Event::Sample(sample) = event
-                && let Some(time) = sample.time
-            {
-                cover(&mut span, time);
-            }
+    let (mut reader, mut span) = (Reader::open(path)?, None);
+    while let Some(event) = reader.next_event()? {
+        if let Event::Sample(sample) = event
+            && let Some(time) = sample.time
+        {
+            cover(&mut span, time);
         }
-        Ok(span)
-    };
-    read().map_err(Error::wrapping(Error::Recording))
+    }
+    Ok(span)
 }

@@ -22,8 +22,9 @@ impl Stores {
             return Ok((None, session));
         };
         let stores = paths.extract_if(.., |path| Store::is_at(path));
-        let stores: Result<Vec<_>> = stores.map(|path| Store::open(&path)).collect();
-        let stores = stores.map_err(Error::wrapping(Error::Store))?;
+        let stores: Vec<_> = stores
+            .map(|path| Store::open(&path))
+            .collect::<Result<_, _>>()?;
         if stores.is_empty() {
             return Ok((None, session));
         }

@@ -10,19 +10,14 @@
 //! ```no_run
 //! use std::time::{Duration, SystemTime};
 //!
-//! use tracer::binary::Search;
-//! use tracer::process::Symbolizer;
-//! use tracer::store::{Query, Store};
+//! use tracer::session::{Filter, Session};
 //!
-//! let mut query = Query::default();
-//! query.since = Some(SystemTime::now() - Duration::from_secs(24 * 3600));
-//! query.conditions.push(("version".into(), "1.4".into()));
-//! let counts = Store::read(&[Store::open("profiles".as_ref())?], &query, |_, _| {})?;
-//!
-//! let mut symbolizer = Symbolizer::new(Search::default());
-//! let stored = counts.to_profile(&mut symbolizer)?;
-//! println!("{} branches", stored.profile.totals.branches.count);
-//! # anyhow::Ok(())
+//! let mut filter = Filter::default();
+//! filter.since = Some(SystemTime::now() - Duration::from_secs(24 * 3600));
+//! filter.conditions.push(("version".into(), "1.4".into()));
+//! let profile = Session::recordings(["profiles"], filter).profile()?.profile;
+//! println!("{} branches", profile.totals.branches.count);
+//! # Ok::<_, tracer::Error>(())
 //! ```
 
 mod agent;
@@ -32,4 +27,4 @@ mod reader;
 
 pub use agent::{Agent, AgentOptions, AgentTotals};
 pub use location::Store;
-pub use reader::{Query, StoredCounts, StoredProfile};
+pub(crate) use reader::{Query, StoredProfile};

@@ -5,11 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::Value;
-use tracer::analysis::predictability::Predictability;
-use tracer::binary::Search;
 use tracer::model::*;
-use tracer::process::Symbolizer;
-use tracer::profile::{PathCounts, Site};
 
 use crate::scene::{self, CALL, REPEAT, RETURN, SKIP, Scene};
 use crate::support::{self, fail, public_recordings};
@@ -123,34 +119,6 @@ fn thin_evidence_gives_no_estimate_and_filtered_stacks_are_refused() {
     );
     let refusal = fail(&mut tracer(&format!("{REPORT} -j cond"), &[&recording]));
     assert!(refusal.contains("not consecutive"), "{refusal}");
-}
-
-#[test]
-fn a_random_switch_is_found_without_kinds_even_in_little_memory() {
-    let (symbolizer, event) = (
-        Symbolizer::new(Search::default()),
-        scene::event(StackKind::Consecutive),
-    );
-    let (mut counts, mut random) = (PathCounts::with_limit(200), fastrand::Rng::with_seed(2));
-    let branch = |from, to| Branch {
-        from: RuntimeAddr(from),
-        to: RuntimeAddr(to),
-        ..Branch::default()
-    };
-    for time in 0..1000 {
-        // Each case starts just after the jump that ends the one before, as after a call.
-        let cases = (0..16).map(|_| 0x200 + 0x10 * random.u64(..4));
-        let stack = cases.flat_map(|case| [branch(case + 0xb, 0x100), branch(0x110, case)]);
-        let sample = scene::sample(&event, time, RuntimeAddr(0x100), stack.collect());
-        counts.add(&Event::Sample(sample), &symbolizer);
-    }
-    let estimates = Predictability::new(&counts);
-    let switch = estimates.at(Site::Unmapped(RuntimeAddr(0x110))).unwrap();
-    assert!(
-        (0.73..0.77).contains(&switch.estimated_miss_rate),
-        "{switch:?}"
-    );
-    assert_eq!(switch.executions, 15 * 1000);
 }
 
 #[test]

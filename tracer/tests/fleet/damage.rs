@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use tracer::binary::Search;
-use tracer::process::Symbolizer;
-use tracer::store::{Query, Store};
+use tracer::session::{Filter, Session};
 
 use crate::replay::TwoHosts;
 use crate::support::{fail, succeed};
@@ -49,11 +47,13 @@ fn a_window_with_a_damaged_or_missing_file_is_passed_over() {
 
 /// The edges, and whether there was a notice.
 fn read(store: &Path) -> (String, bool) {
-    let stores = [Store::open(store).unwrap()];
-    let counts = Store::read(&stores, &Query::default(), |_, _| {}).unwrap();
-    let stored = counts.to_profile(&mut Symbolizer::new(Search::default()));
-    let edges = format!("{:?}", stored.unwrap().profile.edges);
-    (edges, !counts.notices().is_empty())
+    let profiled = Session::recordings([store], Filter::default())
+        .profile()
+        .unwrap();
+    (
+        format!("{:?}", profiled.profile.edges),
+        !profiled.notices.is_empty(),
+    )
 }
 
 #[test]

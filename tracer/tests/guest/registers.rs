@@ -1,8 +1,9 @@
 //! Registers, which the player fills with known values.
 
-use tracer::capture::{Capture, Options, Target};
+use tracer::capture::{Options, Target};
 use tracer::model::{Event, Pid};
-use tracer::pmu::{BranchRequest, Kernel, Machine, Plan, Request};
+use tracer::pmu::{BranchRequest, Request};
+use tracer::session::{self, Session};
 
 use crate::player::{PLAYER, Player, address};
 use crate::rig::{self, assert_refused};
@@ -98,7 +99,8 @@ fn the_kernels_own_samples_can_stand_in_for_the_ring() {
         regs: Some("r12".parse().unwrap()),
         ..Request::default()
     };
-    let plan = Plan::new(&request, &Machine::detect().unwrap(), &Kernel).unwrap();
+    let mut plan = session::plan(&request, &Target::default()).unwrap();
+    plan.pass_through = true;
     let mut player = Player::start();
     let target = Target {
         pids: vec![Pid(player.pid() as i32)],
@@ -108,25 +110,22 @@ fn the_kernels_own_samples_can_stand_in_for_the_ring() {
         target,
         ..Options::default()
     };
-    let mut capture = Capture::prepare(
-        &Plan {
-            pass_through: true,
-            ..plan
-        },
-        options,
-        Default::default(),
-    )
-    .unwrap();
-    capture.start(None).unwrap();
+    let mut session = Session::live(plan, options, None).open().unwrap();
+    session.start().unwrap();
     player.play(&Script::of(
         &[[1, 2, 3].map(|from| branch("cond", from, 9)); 5],
     ));
     drop(player);
 
-    let events: Vec<_> = std::iter::from_fn(|| capture.next_batch())
-        .flatten()
-        .collect();
-    let counts = capture.finish().unwrap().counts;
+    let mut events = Vec::new();
+    while session
+        .pump(|item, _| {
+            events.push(item.event.clone());
+            Ok::<_, tracer::Error>(())
+        })
+        .unwrap()
+    {}
+    let counts = session.finish().unwrap().capture.unwrap().counts;
     let facts = |event| {
         let Event::Sample(sample) = event else {
             return None;

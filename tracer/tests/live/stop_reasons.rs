@@ -1,8 +1,9 @@
 //! Each look-ahead sample reaches the library's user with the reason why its trace ended.
 
-use tracer::capture::{Capture, Options, Target};
+use tracer::capture::{Options, Target};
 use tracer::model::{Event, Mode, Pid, Source, StopReason};
-use tracer::pmu::{BranchRequest, Kernel, Machine, Plan, Request};
+use tracer::pmu::{BranchRequest, Request};
+use tracer::session::{self, Session};
 
 use crate::stage::Stage;
 
@@ -17,7 +18,6 @@ fn the_samples_reasons_add_up_to_the_kernels_counts() {
         }),
         ..Request::default()
     };
-    let plan = Plan::new(&request, &Machine::detect().unwrap(), &Kernel).unwrap();
     let options = Options {
         target: Target {
             pids: vec![Pid(busy.id() as i32)],
@@ -25,26 +25,31 @@ fn the_samples_reasons_add_up_to_the_kernels_counts() {
         },
         ..Options::default()
     };
-    let mut capture = Capture::prepare(&plan, options, Default::default()).unwrap();
-    capture.start(None).unwrap();
+    let plan = session::plan(&request, &options.target).unwrap();
+    let session = Session::live(plan, options, None);
+    let (stop, mut session) = (session.stop_handle(), session.open().unwrap());
     let mut stops = [0; StopReason::COUNT];
-    while let Some(events) = capture.next_batch() {
-        for event in events {
-            let Event::Sample(sample) = event else {
-                continue;
-            };
-            assert_eq!(
-                sample.trace.is_some(),
-                sample.mode == Some(Mode::User),
-                "{sample:?}"
-            );
-            if let Some(trace) = sample.trace {
-                stops[trace.stop as usize] += 1;
-            }
+    let mut count = |event: &Event| {
+        let Event::Sample(sample) = event else { return };
+        assert_eq!(
+            sample.trace.is_some(),
+            sample.mode == Some(Mode::User),
+            "{sample:?}"
+        );
+        if let Some(trace) = &sample.trace {
+            stops[trace.stop as usize] += 1;
         }
         if stops[StopReason::Depth as usize] >= 20 {
-            capture.stop();
+            stop.stop();
         }
-    }
-    assert_eq!(capture.finish().unwrap().counts.kernel.stops, stops);
+    };
+    while session
+        .pump(|item, _| {
+            count(item.event);
+            Ok::<_, tracer::Error>(())
+        })
+        .unwrap()
+    {}
+    let outcome = session.finish().unwrap().capture.unwrap();
+    assert_eq!(outcome.counts.kernel.stops, stops);
 }

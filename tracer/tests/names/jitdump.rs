@@ -157,7 +157,7 @@ fn a_branch_without_a_kind_gets_it_from_the_dumped_code() {
         time: Some(Timestamp(u64::MAX)),
         ..crate::world::sample(crate::world::PID, &[])
     };
-    symbolizer.observe(&Event::Sample(sample.clone()));
+    symbolizer.observe(&Event::Sample(sample));
     let dump = symbolizer.binaries().next().unwrap();
     let page = dump
         .vaddr(dump.symbols().next().unwrap().range.start)
@@ -168,12 +168,7 @@ fn a_branch_without_a_kind_gets_it_from_the_dumped_code() {
         (9, BranchKind::Jump),
         (256 + 9, BranchKind::Ret),
     ] {
-        let branch = Branch {
-            from: RuntimeAddr(page + offset),
-            to: RuntimeAddr(page + 5),
-            flags: BranchFlags(0),
-        };
-        let place = symbolizer.space(&sample).locate(branch.from).unwrap();
-        assert_eq!(symbolizer.classify(place, &branch).unwrap().kind, kind);
+        let (from, to) = (RuntimeAddr(page + offset), RuntimeAddr(page + 5));
+        assert_eq!(crate::world::kind_of(&symbolizer, from, to), Some(kind));
     }
 }

@@ -17,5 +17,6 @@ mod lab;
 mod moved_code;
 mod packaging;
 mod private;
+mod short_frames;
 mod stacks;
 mod twins;

@@ -1,43 +1,13 @@
 //! `-g` in leaves, prologues and epilogues.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
-use tracer::abi::attr::{Attr, SampleType};
-use tracer::capture::RingDecoder;
-use tracer::model::*;
-use tracer::refine::Refiner;
-use tracer_common::record::Header;
 
 use crate::go::GO_BUILD;
 use crate::lab::{Lab, assert_says};
+use crate::short_frames::{STACKS, below};
 use crate::stage::set;
-use crate::world::{PID, observing, whole_file};
-
-const STACKS: [&str; 4] = [
-    "leaf middle outer main",
-    "middle outer main",
-    "outer main",
-    "roomy middle outer main",
-];
-
-/// The stacks below `main`, as far as that function.
-fn below<'a>(
-    main: &str,
-    stacks: impl Iterator<Item = Vec<&'a str>>,
-    tops: &[&str],
-) -> BTreeSet<String> {
-    let wanted = stacks.filter(|it| it.first().is_some_and(|top| tops.contains(top)));
-    wanted
-        .map(|it| {
-            it.split_inclusive(|name| *name == main)
-                .next()
-                .unwrap()
-                .join(" ")
-        })
-        .collect()
-}
 
 fn frames<'a>(sample: &'a Value, key: &str) -> Vec<&'a str> {
     let frames = sample["call_stack"].as_array().into_iter().flatten();
@@ -138,84 +108,5 @@ fn code_without_frame_pointers_gets_a_hint() {
         "perf record -q -N --no-bpf-event -g -e cpu-clock:u -o perf.data ./app; tracer export perf.data --format folded -o -",
     ] {
         assert_says(&lab.run(script).stderr, "--call-graph dwarf");
-    }
-}
-
-/// The emulated program samples itself, and each sample becomes the record that eBPF would send.
-#[test]
-fn arm64_samples_from_an_emulator() {
-    let Some(lab) = Lab::with(&["aarch64-linux-gnu-gcc", "qemu-aarch64"]) else {
-        return;
-    };
-    for flags in ["-O0", "-O2", "-O2 -mbranch-protection=pac-ret"] {
-        lab.run(&format!(
-            "aarch64-linux-gnu-gcc {flags} -static -DSELF_SAMPLING $SRC/short_frames.c -o app
-             qemu-aarch64 -singlestep app > samples"
-        ));
-        let mapping = Mapping {
-            range: RuntimeAddr(0x40_0000)..RuntimeAddr(0x80_0000),
-            ..whole_file(&lab.path("app"))
-        };
-        let mut refiner = Refiner::new(
-            observing(Default::default(), [mapping]),
-            Selection::default(),
-        );
-        let event = EventInfo {
-            arch: Arch::Arm64,
-            ..EventInfo::clone(&crate::world::sample(PID, &[]).event)
-        };
-        let decoder = RingDecoder::new(
-            Attr {
-                sample_type: SampleType::CALLCHAIN,
-                ..Attr::default()
-            },
-            Arc::new(event),
-        );
-        let mut stacks = Vec::new();
-        for written in std::fs::read(lab.path("samples"))
-            .unwrap()
-            .chunks_exact(34 * 8 + 17 * 8 + 512)
-        {
-            let (registers, rest) = written.split_at(34 * 8);
-            let (calls, stack) = rest.split_at(17 * 8);
-            let mut header = Header::default();
-            (header.pid, header.tid) = (PID.0 as u32, PID.0 as u32);
-            (header.flags, header.calls) = (Header::USER_MODE | Header::USER_REGS, calls[0]);
-            let record = [
-                bytemuck::bytes_of(&header),
-                registers,
-                &calls[8..][..8 * usize::from(calls[0])],
-                stack,
-            ];
-            let mut event = Event::Sample(decoder.decode(&record.concat()).unwrap());
-            refiner.refine(&mut event);
-            let (Event::Sample(sample), symbolizer) = (&event, refiner.symbolizer()) else {
-                unreachable!()
-            };
-            let name = |place: tracer::process::Place| {
-                Some(
-                    symbolizer
-                        .binary(place.binary)
-                        .symbol(place.offset)
-                        .ok()?
-                        .name
-                        .clone(),
-                )
-            };
-            stacks.push(Vec::from_iter(
-                symbolizer
-                    .space(sample)
-                    .call_stack(sample)
-                    .map(|(_, place)| place.ok().and_then(name).unwrap_or_default()),
-            ));
-        }
-        let stacks = stacks
-            .iter()
-            .map(|it| it.iter().map(String::as_str).collect());
-        assert_eq!(
-            below("main", stacks, &["leaf", "roomy", "middle", "outer"]),
-            set(STACKS),
-            "{flags}"
-        );
     }
 }

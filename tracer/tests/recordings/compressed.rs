@@ -10,7 +10,7 @@ use tracer::model::*;
 use tracer::perfdata::{WriteOptions, Writer};
 
 use crate::craft::*;
-use crate::other_tools::perf;
+use crate::reading::perf;
 use crate::scene::{self, Scene};
 use crate::support::{finish, installed, succeed, tracer};
 use crate::{read, read_bytes, saved};

@@ -2,27 +2,16 @@
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
 use tracer::model::{BranchCounters, BranchFlags, EventInfo, StackKind};
 use tracer::perfdata::Writer;
 
-use crate::read;
+use crate::reading::{perf, read};
 use crate::scene::{self, Scene};
-use crate::support::{Finished, installed, succeed};
-
-pub fn perf(arguments: &str, recording: &Path) -> Finished {
-    let home = recording.parent().unwrap();
-    succeed(
-        Command::new("perf")
-            .args(arguments.split(' '))
-            .arg("-i")
-            .arg(recording)
-            .env("HOME", home),
-    )
-}
+use crate::support::{installed, succeed};
 
 /// Ten samples of one call and its return: finished, killed, in pipe mode and with counters.
 fn recordings(scene: &Scene) -> [PathBuf; 4] {

@@ -11,13 +11,15 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSegment, ObjectSymbol};
 use tempfile::TempDir;
-use tracer::abi::attr::{Attr, BranchSampleType, SampleType, TYPE_SOFTWARE};
+use tracer::abi::attr::{Attr, BranchSampleType, SampleType};
 use tracer::model::*;
 use tracer::perfdata::Writer;
 
 use crate::support;
 
 pub const TASK: Task = Task::leader(Pid(41));
+
+const PERF_TYPE_SOFTWARE: u32 = 1;
 
 pub fn event(stack: StackKind) -> Arc<EventInfo> {
     Arc::new(EventInfo {
@@ -32,7 +34,7 @@ pub fn event(stack: StackKind) -> Arc<EventInfo> {
 pub fn attr() -> Attr {
     use SampleType as S;
     Attr {
-        type_: TYPE_SOFTWARE,
+        type_: PERF_TYPE_SOFTWARE,
         sample_period: 1000,
         sample_type: S::IP | S::TID | S::TIME | S::CPU | S::PERIOD | S::BRANCH_STACK,
         branch_sample_type: BranchSampleType::ANY | BranchSampleType::USER,

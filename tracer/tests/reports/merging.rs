@@ -100,7 +100,7 @@ fn another_build_at_the_same_path_is_neither_merged_nor_used() {
     fs::copy(&new.binary, &old.binary).unwrap();
     new.binary = old.binary.clone();
     let event = scene::event(StackKind::Consecutive);
-    let first = old.record("run", &event, [old.stack(&[CALL, CALL], |_| 0)]);
+    let first = old.record("run", &event, vec![old.stack(&[CALL], |_| 0); 2]);
     let second = new.record("run", &event, [new.stack(&[CALL], |_| 0)]);
     let finished = succeed(report_command(&first, "--json").arg(second));
     assert_eq!(

@@ -21,7 +21,7 @@ fn record(scene: &Scene) -> PathBuf {
         mode: Mode::Kernel,
         range: RuntimeAddr(KERNEL_TEXT)..RuntimeAddr(KERNEL_TEXT + 0x10_0000),
         offset: FileOffset(KERNEL_TEXT),
-        path: format!("{KERNEL_DSO}_text").into(),
+        path: "[kernel.kallsyms]_text".into(),
         build_id: BuildId::new(&[7; 20]),
         ..scene.mapping()
     }));

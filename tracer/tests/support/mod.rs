@@ -19,7 +19,10 @@ pub const ISOLATION: [(&str, &str); 3] = [
 
 /// The built `tracer`.
 pub fn tracer() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tracer"));
+    let Some(program) = option_env!("CARGO_BIN_EXE_tracer") else {
+        panic!("Cargo builds the program only for the tests outside the library");
+    };
+    let mut command = Command::new(program);
     command.envs(ISOLATION);
     command
 }

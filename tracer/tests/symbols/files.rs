@@ -312,7 +312,7 @@ fn damaged_files_give_misses_and_no_panic() {
             let _ = symbolizer.binary(place.binary).arch();
             fs::write(&program, &bytes[..random.usize(..bytes.len())]).unwrap();
         }
-        symbolizer.classify(place, &Branch::default());
+        kind_of(&symbolizer, first, first);
         named_right += usize::from(Location::of(&symbolizer, place, true).to_string() == "first");
     }
     assert!((500..1500).contains(&named_right), "{named_right}");

@@ -128,7 +128,7 @@ fn ip_goes_by_the_mode_and_a_branch_end_by_its_address() {
         )
     };
     let (all, none) = (
-        [Ok("app"), Ok(KERNEL_DSO), Ok("xfs.ko")],
+        [Ok("app"), Ok("[kernel.kallsyms]"), Ok("xfs.ko")],
         Err(Miss::Unmapped),
     );
     assert_eq!(names(Mode::User), ([all[0], none, none], all));

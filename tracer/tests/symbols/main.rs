@@ -8,15 +8,12 @@ mod stage;
 #[path = "../support/mod.rs"]
 mod support;
 
-mod classifier;
 mod files;
-mod filters;
 mod hard_targets;
 mod jit;
 mod kernel;
 mod live;
 mod printing;
-mod processes;
 mod references;
 mod script;
 mod site;

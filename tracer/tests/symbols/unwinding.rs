@@ -5,9 +5,6 @@ use std::process::Command;
 
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
-use tracer::binary::Search;
-use tracer::model::*;
-use tracer::refine::Refiner;
 
 use crate::support::{compile, installed, privileged, succeed};
 use crate::world::*;
@@ -84,62 +81,4 @@ fn a_register_that_was_not_sampled_is_named_once() {
     }
     let warnings = printed.stderr.matches("needs register r12,").count();
     assert_eq!(warnings, 1, "{}", printed.stderr);
-}
-
-#[test]
-#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
-fn apx_and_vector_registers_are_used_if_sampled_and_named_if_not() {
-    let folder = tempdir().unwrap();
-    let program = compile(
-        "gcc -nostdlib -static",
-        "kept_in_registers.S",
-        folder.path().join("kept"),
-    );
-    let returned = address_of(&program, "returned");
-    let unwound = |function, abi, extra: u64| {
-        let ip = address_of(&program, function);
-        let mut values = vec![0x7000, ip.0];
-        values.resize(2 + extra.count_ones() as usize, returned.0);
-        let mut event = Event::Sample(Sample {
-            user_regs: Some(Registers {
-                abi,
-                mask: 3 << 7 | extra,
-                values,
-                ..Registers::default()
-            }),
-            user_stack: vec![0; 64],
-            ..sample(PID, &[])
-        });
-        let symbolizer = observing(Search::default(), [whole_file(&program)]);
-        let mut refiner = Refiner::new(symbolizer, Selection::default());
-        refiner.refine(&mut event);
-        let Event::Sample(sample) = event else {
-            unreachable!()
-        };
-        (
-            sample.call_chain[1..].to_vec(),
-            refiner.symbolizer().take_notices().concat(),
-        )
-    };
-    let (legacy, simd) = (Registers::ABI_64, Registers::ABI_64 | Registers::ABI_SIMD);
-    assert_eq!(
-        unwound("in_r24", simd, 1 << 32),
-        (vec![returned], String::new())
-    );
-    assert_eq!(
-        unwound("in_xmm3", legacy, 3 << 38),
-        (vec![returned], String::new())
-    );
-    // The same mask bits, which in the other layout are other registers.
-    for (function, abi, mask, name) in [
-        ("in_r24", legacy, 3 << 32, "r24"),
-        ("in_xmm3", simd, 3 << 38, "xmm3"),
-    ] {
-        let (callers, notices) = unwound(function, abi, mask);
-        assert_eq!(callers, []);
-        assert!(
-            notices.contains(&format!("needs register {name},")),
-            "{notices}"
-        );
-    }
 }

@@ -11,6 +11,7 @@ use procfs::process::{MMPermissions, MMapPath, Process};
 use tracer::binary::{Miss, Search};
 use tracer::model::*;
 use tracer::process::Symbolizer;
+use tracer::profile::Aggregator;
 
 pub const PID: Pid = Pid(4242);
 /// Where [`whole_file`] puts a file.
@@ -231,4 +232,11 @@ pub fn script_command(recording: &Path, options: &str) -> Command {
 #[track_caller]
 pub fn script(recording: &Path, options: &str) -> crate::support::Finished {
     crate::support::succeed(&mut script_command(recording, options))
+}
+
+/// The kind that a profile gives to a branch of [`PID`], from its instruction.
+pub fn kind_of(symbolizer: &Symbolizer, from: RuntimeAddr, to: RuntimeAddr) -> Option<BranchKind> {
+    let mut aggregator = Aggregator::default();
+    aggregator.add(&Event::Sample(sample(PID, &[(from, to, 0)])), symbolizer);
+    aggregator.profile(symbolizer).edges[0].kind
 }

@@ -1,13 +1,9 @@
-//! Data types: what compiled code is found to touch, and how `report` shows it.
+//! Data types: how `report` shows what compiled code touches.
 
-mod compiled;
-mod damaged;
-mod followed;
+#[allow(dead_code, reason = "the library's own tests use the rest")]
 mod program;
 mod reports;
 #[path = "../recordings/scene.rs"]
 mod scene;
 #[path = "../support/mod.rs"]
 mod support;
-
-const ARM64_GCC: &str = "aarch64-linux-gnu-gcc";

@@ -13,6 +13,7 @@ use tracer::process::Symbolizer;
 
 use crate::{scene, support};
 
+pub const ARM64_GCC: &str = "aarch64-linux-gnu-gcc";
 const BASE: u64 = 0x5555_0000_0000;
 
 pub struct Program {

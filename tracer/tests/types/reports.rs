@@ -5,8 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::ARM64_GCC;
-use crate::program::Program;
+use crate::program::{ARM64_GCC, Program};
 use crate::support::{self, Finished, fail, succeed, tracer, words};
 
 const HITS: [(&str, usize); 5] = [
@@ -166,4 +165,12 @@ fn page_faults_are_exact() {
         let counts = Vec::from_iter(sheets.map(|row| json!([row["member"], row["count"]])));
         assert_eq!(counts, [json!(["middle", 300]), json!(["back", 100])]);
     }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
+fn the_name_of_a_type_stays_text() {
+    let program = Program::build("gcc", "endless_types.S").unwrap();
+    let table = report(&program.record(true, &[("sound", 1)]), &[]).stdout;
+    assert!(table.contains(r"\u{1b}[2Jword"), "{table}");
 }

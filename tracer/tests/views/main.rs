@@ -2,7 +2,6 @@
 
 mod annotate;
 mod browser;
-mod callers;
 mod disassembly;
 mod fixtures;
 mod html;

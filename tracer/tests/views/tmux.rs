@@ -78,3 +78,11 @@ impl Drop for Tmux {
         let _ = self.command().arg("kill-server").output();
     }
 }
+
+#[track_caller]
+pub fn wait_for_exit(tmux: &Tmux, status: u8) -> String {
+    let screen = tmux.wait_for(&format!("restored {status}"));
+    let modes = tmux.run(&["display-message", "-p", "#{alternate_on} #{cursor_flag}"]);
+    assert_eq!(modes.trim(), "0 1");
+    screen
+}

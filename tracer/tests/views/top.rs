@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::support::{self, compile, fail, installed, privileged, succeed};
-use crate::tmux::Tmux;
+use crate::tmux::{Tmux, wait_for_exit};
 
 /// `shapes`, running until this is dropped.
 struct Busy(Child);
@@ -47,14 +47,6 @@ fn start(tmux: &Tmux, arguments: &str) {
 fn pid(tmux: &Tmux) -> Pid {
     let text = fs::read_to_string(tmux.path("pid")).unwrap();
     Pid::from_raw(text.trim().parse().unwrap())
-}
-
-#[track_caller]
-fn wait_for_exit(tmux: &Tmux, status: u8) -> String {
-    let screen = tmux.wait_for(&format!("restored {status}"));
-    let modes = tmux.run(&["display-message", "-p", "#{alternate_on} #{cursor_flag}"]);
-    assert_eq!(modes.trim(), "0 1");
-    screen
 }
 
 /// The lines between the headings and the details of the chosen row.
@@ -255,28 +247,4 @@ fn a_command_that_ends_leaves_its_rows_its_errors_and_its_status() {
 fn a_pipe_is_refused() {
     let message = fail(support::tracer().args(["top", "--", "true"]));
     assert!(message.contains("needs a terminal"), "{message}");
-}
-
-/// Not a test by itself: the next one runs it in tmux.
-#[test]
-#[ignore = "takes the terminal and panics"]
-fn panics_on_the_screen() {
-    let mut screen = tracer::render::top::Screen::take().unwrap();
-    screen.draw(|_| {}).unwrap();
-    screen.draw(|_| panic!("on purpose")).unwrap();
-}
-
-#[test]
-fn a_panic_restores_the_terminal_and_can_be_read() {
-    if !installed(&["tmux"]) {
-        return;
-    }
-    let tmux = Tmux::new();
-    let line = format!(
-        "modes=$(stty -g); RUST_BACKTRACE=0 '{}' --ignored --nocapture panics_on_the_screen; \
-         status=$?; [ $modes = $(stty -g) ] && echo restored $status",
-        std::env::current_exe().unwrap().display()
-    );
-    tmux.press(&[&line, "Enter"]);
-    assert!(wait_for_exit(&tmux, 101).contains("on purpose"));
 }

@@ -28,7 +28,7 @@ mod outline;
 use serde::Serialize;
 
 pub use branches::{BranchChange, BranchSide};
-pub use functions::{FunctionChange, FunctionSide};
+pub use functions::FunctionChange;
 
 use crate::process::Symbolizer;
 use crate::profile::{Batches, Coverage, Profile};

@@ -10,10 +10,11 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail, ensure};
 
-pub use row::{Counter, End, Row, Target};
-pub use summary::Summary;
-pub use types::{TypeRow, TypeSummary};
+pub use row::{End, Row, Target};
+pub(crate) use summary::Summary;
+pub(crate) use types::{TypeRow, TypeSummary};
 
+use crate::Error;
 use crate::process::Symbolizer;
 use crate::profile::{Coverage, Profile, Tally};
 pub(crate) use subject::Subject;
@@ -82,14 +83,18 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     /// Ranks the rows. It is an error to ask for what the profile has no data on.
-    pub fn new(profile: &'a Profile, symbolizer: &'a Symbolizer, options: Options) -> Result<Self> {
+    pub fn new(
+        profile: &'a Profile,
+        symbolizer: &'a Symbolizer,
+        options: Options,
+    ) -> Result<Self, Error> {
         let mut subjects = subject::all(profile, symbolizer, options);
         let (mut count, mut cycles) = (0, 0);
         for tally in subjects.iter().map(Subject::tally) {
             count += tally.count;
             cycles += tally.cycles;
         }
-        check(profile, options)?;
+        check(profile, options).map_err(Error::wrapping(Error::NoData))?;
         // The sort is stable, so equally hot rows stay in order of address.
         // Shares of different events do not compare, so each event's rows stay together.
         subjects.sort_by_cached_key(|it| (it.event(), Reverse(it.heat(options.sort))));

@@ -74,7 +74,7 @@ pub struct Row {
     pub spec: BTreeMap<&'static str, u64>,
     /// A block's branch counters, by event. The names are untrusted.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub counters: BTreeMap<String, Counter>,
+    pub(crate) counters: BTreeMap<String, Counter>,
     /// Where an indirect branch went, most often first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<Target>,
@@ -142,14 +142,14 @@ impl End {
 
     /// Marks its names where they are shared, for people to read: `app@1f0c93ab` is one of several
     /// builds, and `fib#2` one of several compilations by a JIT.
-    pub fn mark_namesakes(&mut self, symbolizer: &Symbolizer) {
+    pub(crate) fn mark_namesakes(&mut self, symbolizer: &Symbolizer) {
         if let (Some(location), Some(place)) = (&mut self.location, self.site.place()) {
             location.mark_namesakes(symbolizer, place);
         }
     }
 
     /// Like [`Self::of`] without the source, and with its [namesakes marked](Self::mark_namesakes).
-    pub fn marked(symbolizer: &Symbolizer, site: Site) -> Self {
+    pub(crate) fn marked(symbolizer: &Symbolizer, site: Site) -> Self {
         let mut end = Self::of(symbolizer, site, false);
         end.mark_namesakes(symbolizer);
         end
@@ -177,7 +177,7 @@ impl fmt::Display for End {
 
 impl Row {
     /// [Marks the namesakes](End::mark_namesakes) in all of its ends.
-    pub fn with_namesakes_marked(mut self, symbolizer: &Symbolizer) -> Self {
+    pub(crate) fn with_namesakes_marked(mut self, symbolizer: &Symbolizer) -> Self {
         let own = [
             &mut self.ip,
             &mut self.from,

@@ -62,7 +62,7 @@ pub struct Debuginfod {
     /// The user and group ID that root writes the cache as.
     pub owner: Option<(u32, u32)>,
     /// Called many times a second during a download, and with `None` when it has ended.
-    pub progress: fn(Option<Download>),
+    pub(crate) progress: fn(Option<Download>),
     history: Mutex<History>,
 }
 

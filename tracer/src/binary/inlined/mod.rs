@@ -19,7 +19,7 @@ impl Binary {
     /// function's name. Only functions whose linkage names pass `is_wanted` are given.
     ///
     /// This reads all of the binary's DWARF, if that is on this machine.
-    pub fn inlined_calls(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Symbol> {
+    pub(crate) fn inlined_calls(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Symbol> {
         let mut found = Vec::new();
         let mut add = |linkage_name: &str, addresses: Range<u64>| {
             // The linker leaves the code that it has discarded at address zero.

@@ -10,11 +10,11 @@ use super::signals::Signals;
 use super::summary::Summary;
 use crate::Notice;
 use crate::analysis::Trust;
-use crate::capture::Ending;
+use crate::capture::{Ending, StopHandle};
 use crate::cli::{limits, notice};
 use crate::model::EventInfo;
 use crate::pmu::Plan;
-use crate::session::{OpenSession, Session, StopHandle};
+use crate::session::{OpenSession, Session};
 
 /// A capture, from its set-up to its summary. Dropping it ends the capture and the command.
 pub struct Live {

@@ -9,7 +9,7 @@ use procfs::process::Process;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 
-use crate::session::StopHandle;
+use crate::capture::StopHandle;
 
 /// `timeout` and `sudo` each send their signal twice. One that comes this soon is such an echo.
 const ECHO_TIME: Duration = Duration::from_secs(1);

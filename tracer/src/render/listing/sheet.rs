@@ -136,13 +136,8 @@ pub(super) fn percent(share: f64) -> String {
 }
 
 impl Sheet {
-    /// Lays a listing out. Columns with no data are left out.
-    pub fn new(listing: &Listing, detail: Detail) -> Self {
-        Self::laid_out(listing, Layout::new(detail))
-    }
-
-    /// Lays a listing out as `layout` says.
-    pub fn laid_out(listing: &Listing, layout: Layout) -> Self {
+    /// Lays a listing out as `layout` says. Columns with no data are left out.
+    pub fn new(listing: &Listing, layout: Layout) -> Self {
         let items = outline::items(listing, layout);
         let mut sheet = Self {
             heading: String::new(),

@@ -26,7 +26,7 @@ impl Listing {
     /// Writes a title, the headings and the lines, as `layout` says.
     pub fn write_text(&self, out: &mut impl Write, layout: Layout, colour: bool) -> io::Result<()> {
         let shown = |style| if colour { style } else { Style::new() };
-        let sheet = Sheet::laid_out(self, layout);
+        let sheet = Sheet::new(self, layout);
         let bold = shown(Style::new().bold());
         let (name, dso, shares) = (&self.name, Printable(&self.name.dso), self.shares());
         if let Some(copy) = layout.only {

@@ -19,7 +19,7 @@ use crate::analysis::report::{Report, Row};
 
 impl Report<'_> {
     /// Some of this report's rows as a table.
-    pub fn table(&self, rows: impl IntoIterator<Item = Row>) -> Table {
+    pub(crate) fn table(&self, rows: impl IntoIterator<Item = Row>) -> Table {
         let mut table = Table::default();
         let rows = rows.into_iter();
         let rows = rows.map(|row| row.with_namesakes_marked(self.symbolizer));

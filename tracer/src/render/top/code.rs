@@ -63,7 +63,7 @@ impl Annotated {
         layout.width = Some(width);
         layout.estimates = Some(&self.snapshot.estimates);
         layout.own_lines = Some(&self.own_lines);
-        Sheet::laid_out(&self.listing, layout)
+        Sheet::new(&self.listing, layout)
     }
 }
 

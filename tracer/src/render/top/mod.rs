@@ -19,12 +19,8 @@ mod screen;
 mod view;
 mod worker;
 
-use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-
-use ratatui::Frame;
-use ratatui::crossterm::event::KeyEvent;
 
 pub use console::Console;
 pub use screen::Screen;
@@ -109,21 +105,6 @@ impl Top {
             }
         }
         self.view.lock().poll()
-    }
-
-    /// Handles a key, and returns `Break` if the user wants to quit.
-    pub fn press(&mut self, key: KeyEvent, _: &Symbolizer) -> ControlFlow<()> {
-        let mut view = self.view.lock();
-        view.press(key);
-        match std::mem::take(&mut view.has_quit) {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        }
-    }
-
-    /// Draws the whole screen.
-    pub fn draw(&mut self, frame: &mut Frame) {
-        self.view.lock().draw(frame);
     }
 
     /// Shows a message for some seconds, or until the next key.

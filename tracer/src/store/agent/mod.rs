@@ -37,6 +37,7 @@ use serde::Serialize;
 use super::Store;
 use super::format::layout::EscapedHost;
 use super::location::{Folder, Location};
+use crate::Error;
 use crate::model::Event;
 use crate::pmu::{Cpu, Plan};
 use crate::process::Symbolizer;
@@ -140,7 +141,11 @@ pub struct Agent {
 
 impl Agent {
     /// Fails if the folder or the spool cannot be written. A bucket need not be up.
-    pub fn start(store: &Store, options: AgentOptions, plan: &Plan) -> Result<Self> {
+    pub fn start(store: &Store, options: AgentOptions, plan: &Plan) -> Result<Self, Error> {
+        Self::set_up(store, options, plan).map_err(Error::wrapping(Error::Store))
+    }
+
+    fn set_up(store: &Store, options: AgentOptions, plan: &Plan) -> Result<Self> {
         ensure!(
             options.window <= AgentOptions::MAX_WINDOW,
             "a window can last a day at most"
@@ -203,9 +208,10 @@ impl Agent {
 
     /// Closes the window if its time is up. It is closed early if it grows large, which bounds
     /// memory and loses nothing.
-    pub fn tick(&mut self, symbolizer: &Symbolizer) -> Result<()> {
+    pub fn tick(&mut self, symbolizer: &Symbolizer) -> Result<(), Error> {
         if self.opened.elapsed() >= self.length || self.window.is_full() {
-            self.close_window(symbolizer)?;
+            self.close_window(symbolizer)
+                .map_err(Error::wrapping(Error::Store))?;
         }
         Ok(())
     }
@@ -239,7 +245,12 @@ impl Agent {
     }
 
     /// Writes the open window. It waits for a bucket only while that makes progress.
-    pub fn finish(mut self, symbolizer: &Symbolizer) -> Result<(AgentTotals, Vec<String>)> {
+    pub fn finish(self, symbolizer: &Symbolizer) -> Result<(AgentTotals, Vec<String>), Error> {
+        self.wind_up(symbolizer)
+            .map_err(Error::wrapping(Error::Store))
+    }
+
+    fn wind_up(mut self, symbolizer: &Symbolizer) -> Result<(AgentTotals, Vec<String>)> {
         self.claims = None;
         self.close_window(symbolizer)?;
         self.keeper.finish();

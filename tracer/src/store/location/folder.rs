@@ -29,7 +29,7 @@ fn interrupt() -> Result<()> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Folder(PathBuf);
+pub(in crate::store) struct Folder(PathBuf);
 
 impl Folder {
     pub fn new(root: &Path) -> Self {

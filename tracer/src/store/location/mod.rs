@@ -14,12 +14,13 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::Error;
 use anyhow::{Result, bail};
 use bytes::Bytes;
 
 use super::format::layout::Table;
 pub use bucket::Bucket;
-pub use folder::Folder;
+pub(super) use folder::Folder;
 pub use stretch::Stretch;
 
 /// The largest Parquet file that is read.
@@ -66,7 +67,11 @@ pub enum ReadError {
 impl Store {
     /// `name` is a folder's path or `s3://BUCKET/PREFIX`. A bucket's keys, region and endpoint come
     /// from the usual `AWS_` variables. Nothing is read or sent yet.
-    pub fn open(name: &Path) -> Result<Self> {
+    pub fn open(name: &Path) -> Result<Self, Error> {
+        Self::locate(name).map_err(Error::wrapping(Error::Store))
+    }
+
+    fn locate(name: &Path) -> Result<Self> {
         Ok(Self(match split_url(name) {
             None => Location::Folder(Folder::new(name)),
             Some((scheme, rest)) if is_s3(scheme) => Location::Bucket(Bucket::open(rest)?.into()),
@@ -84,7 +89,7 @@ impl Store {
     }
 
     /// Its path, unless it is in a bucket.
-    pub fn folder(&self) -> Option<&Path> {
+    pub(crate) fn folder(&self) -> Option<&Path> {
         match &self.0 {
             Location::Folder(folder) => Some(folder.root()),
             Location::Bucket(_) => None,

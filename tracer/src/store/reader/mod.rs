@@ -54,7 +54,7 @@ impl Store {
     /// file is passed over with the rest of its window, and gets a [notice](StoredCounts::notices).
     /// `progress` hears how many parts are done, of how many. While the stores are listed, none is
     /// done and the second number grows.
-    pub fn read(
+    pub(crate) fn read(
         stores: &[Self],
         query: &Query,
         progress: impl Fn(usize, usize) + Sync,

@@ -1,9 +1,9 @@
 //! A mapped file: ELF with Go's table, packed sections or links to other files, perhaps inside
 //! another file.
 
-use tracer::binary::Search;
-use tracer::model::*;
-use tracer::process::Symbolizer;
+use crate::binary::Search;
+use crate::model::*;
+use crate::process::Symbolizer;
 
 /// Returns whether the input held a symbol.
 pub fn check(data: &[u8]) -> bool {

@@ -1,22 +1,13 @@
 //! Each parser of untrusted input, on valid input that has been damaged at random.
 //!
-//! The modules hold what must be true for any input at all. `tracer/fuzz` runs the same checks under
-//! libFuzzer, starting from the seeds that these tests leave in `target/tmp/seeds`.
+//! `tracer/fuzz` starts from the seeds that these tests leave in `target/tmp/seeds`.
 
-mod elf_file;
-mod event_spec;
-mod jitdump;
-mod perf_data;
-mod perf_map;
-mod perf_record;
-mod ring_record;
-
-use std::path::Path;
 use std::{fs, panic};
 
 use fastrand::Rng;
 
 use crate::craft::*;
+use crate::fuzz::{elf_file, event_spec, jitdump, perf_data, perf_map, perf_record, ring_record};
 
 fn damage(bytes: &mut Vec<u8>, random: &mut Rng) {
     let at = random.usize(..bytes.len());
@@ -40,8 +31,13 @@ fn damage(bytes: &mut Vec<u8>, random: &mut Rng) {
 
 /// Runs `check`, which says whether it accepted its input, on damaged copies of the seeds.
 fn withstands(target: &str, check: fn(&[u8]) -> bool, rounds: usize, seeds: &[Vec<u8>]) {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .join("seeds")
+    // The test binary is in `target/debug/deps`.
+    let folder = std::env::current_exe().unwrap();
+    let folder = folder
+        .ancestors()
+        .nth(3)
+        .unwrap()
+        .join("tmp/seeds")
         .join(target);
     fs::create_dir_all(&folder).unwrap();
     for (number, seed) in seeds.iter().enumerate() {
@@ -152,7 +148,7 @@ fn damaged_recordings() {
         record(BUILD_ID, 2, &[&[1; 28][..], b"/a/b\0\0\0\0"].concat()),
     ];
     let seeds = [
-        include_bytes!("../version-1.data").to_vec(),
+        include_bytes!("../../tests/recordings/version-1.data").to_vec(),
         pipe(&attr, &[&described[..], &records, &[round()]].concat()),
         file(&attr, &records),
         file(&attr, &compressed(COMPRESSED2, &records.concat()[..], 50)),

@@ -5,13 +5,13 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tracer::model::{BranchCounters, EventInfo, StackKind};
-use tracer::perfdata::{Host, Reader, WriteOptions, Writer};
+use crate::model::{BranchCounters, EventInfo, StackKind};
+use crate::perfdata::{Host, Reader, WriteOptions, Writer};
 
 use crate::craft::*;
-use crate::other_tools::perf;
+use crate::reading::{perf, read, read_bytes, saved};
+use crate::scene;
 use crate::support::{installed, privileged, succeed};
-use crate::{read, read_bytes, scene};
 
 #[test]
 fn perf_and_tracer_read_the_host_the_clock_and_the_counters_layout() {
@@ -67,7 +67,7 @@ fn perf_and_tracer_read_the_host_the_clock_and_the_counters_layout() {
 
 #[test]
 fn a_command_line_too_long_for_a_record_loses_only_its_end() {
-    let (file, mut options) = (crate::saved(&[]), WriteOptions::default());
+    let (file, mut options) = (saved(&[]), WriteOptions::default());
     options.host.command_line = vec!["argument".into(); 20_000];
     let event = scene::event(StackKind::Consecutive);
     let writer = Writer::pipe(file.reopen().unwrap(), scene::attr(), event, options);

@@ -4,12 +4,11 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use tracer::model::*;
-use tracer::perfdata::{Reader, Writer};
+use crate::model::*;
+use crate::perfdata::{Reader, Writer};
 
 use crate::craft::{self, EVENT_UPDATE, IP_TID_TIME, RawAttr, SAMPLE, TASK, record, words};
-use crate::other_tools::perf;
-use crate::saved;
+use crate::reading::{perf, saved};
 use crate::scene::{self, Scene};
 use crate::support::installed;
 

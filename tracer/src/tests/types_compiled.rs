@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use tracer::datatypes::DataTypes;
+use crate::datatypes::DataTypes;
 
-use crate::program::Program;
-use crate::{ARM64_GCC, support};
+use crate::program::{ARM64_GCC, Program};
+use crate::support;
 
 #[track_caller]
 fn check(compiler: &str, source: &str) {

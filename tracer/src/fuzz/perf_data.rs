@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 
-use tracer::analysis::report::{Options, Report, Summary, View};
-use tracer::binary::Search;
-use tracer::model::{Event, Selection, StackKind};
-use tracer::perfdata::Reader;
-use tracer::process::Symbolizer;
-use tracer::profile::Aggregator;
-use tracer::refine::Refiner;
-use tracer::render::samples::{Printer, Style};
+use crate::analysis::report::{Options, Report, Summary, View};
+use crate::binary::Search;
+use crate::model::{Event, Selection, StackKind};
+use crate::perfdata::Reader;
+use crate::process::Symbolizer;
+use crate::profile::Aggregator;
+use crate::refine::Refiner;
+use crate::render::samples::{Printer, Style};
 
 /// Returns whether the input held a sample.
 pub fn check(data: &[u8]) -> bool {

@@ -3,10 +3,10 @@
 use std::fs;
 use std::rc::Rc;
 
-use tracer::analysis::Location;
-use tracer::binary::{Search, Symbol};
-use tracer::model::*;
-use tracer::process::Symbolizer;
+use crate::analysis::Location;
+use crate::binary::{Search, Symbol};
+use crate::model::*;
+use crate::process::Symbolizer;
 
 /// The symbols of a map that is read each time that it has grown to one of `stages`.
 fn symbols(stages: &[&[u8]]) -> Vec<Rc<Symbol>> {

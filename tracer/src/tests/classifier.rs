@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::process::Command;
 
-use tracer::binary::Search;
-use tracer::model::BranchKind::*;
-use tracer::model::*;
-use tracer::refine::Refiner;
+use crate::binary::Search;
+use crate::model::BranchKind::*;
+use crate::model::*;
+use crate::refine::Refiner;
 
 use crate::support::{compile, installed, succeed};
 use crate::world::*;

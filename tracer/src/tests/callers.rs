@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use tracer::analysis::annotate::{Found, callers, find};
-use tracer::analysis::report::End;
-use tracer::binary::Search;
-use tracer::model::StackKind;
-use tracer::session::{Filter, Session};
+use crate::analysis::annotate::{Found, callers, find};
+use crate::analysis::report::End;
+use crate::binary::Search;
+use crate::model::StackKind;
+use crate::session::{Filter, Session};
 
 use crate::fixtures::{Program, spinning};
 use crate::scene::Scene;

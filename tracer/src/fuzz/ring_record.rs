@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tracer::abi::attr::Attr;
-use tracer::capture::RingDecoder;
-use tracer::model::{Arch, EventInfo, Source, StackKind};
+use crate::abi::attr::Attr;
+use crate::capture::RingDecoder;
+use crate::model::{Arch, EventInfo, Source, StackKind};
 
 /// Returns whether the input held a sample.
 pub fn check(data: &[u8]) -> bool {

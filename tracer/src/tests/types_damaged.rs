@@ -1,10 +1,9 @@
 //! DWARF and code that no compiler would write.
 
+use crate::datatypes::{DataTypes, Unknown};
 use object::{Object, ObjectSection};
-use tracer::datatypes::{DataTypes, Unknown};
 
-use crate::ARM64_GCC;
-use crate::program::Program;
+use crate::program::{ARM64_GCC, Program};
 
 #[test]
 #[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
@@ -17,12 +16,6 @@ fn types_that_hold_themselves_come_to_an_end() {
     assert_eq!(at("own_element"), Err(Unknown::NoMember));
     assert_eq!(at("own_origin"), Err(Unknown::NoVariable));
     assert_eq!(at("sound").unwrap().type_name, "\x1b[2Jword");
-
-    let recording = program.record(true, &[("sound", 1)]);
-    let mut report = crate::support::tracer();
-    let table =
-        crate::support::succeed(report.args(["report", "--by", "type"]).arg(recording)).stdout;
-    assert!(table.contains(r"\u{1b}[2Jword"), "{table}");
 }
 
 #[test]

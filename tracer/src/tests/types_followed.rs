@@ -1,9 +1,9 @@
 //! The rules for each kind of instruction, on sequences that are written out for both architectures.
 
-use tracer::datatypes::DataTypes;
+use crate::datatypes::DataTypes;
 
-use crate::program::Program;
-use crate::{ARM64_GCC, support};
+use crate::program::{ARM64_GCC, Program};
+use crate::support;
 
 const FILES: &str = "struct task.files +0xeb8";
 const FLAGS: &str = "struct task.flags +0xec0";

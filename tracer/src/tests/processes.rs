@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use tracer::binary::{Miss, Search};
-use tracer::model::*;
-use tracer::process::Symbolizer;
+use crate::binary::{Miss, Search};
+use crate::model::*;
+use crate::process::Symbolizer;
 
 use crate::world::*;
 
@@ -55,7 +55,6 @@ fn churn(symbolizer: &mut Symbolizer) {
 #[test]
 fn a_mapping_replaces_only_what_it_covers() {
     let mut symbolizer = observing(Search::default(), [named("/old")]);
-    let before = symbolizer.space(&sample(PID, &[])).version();
     let part = |start, end| RuntimeAddr(BASE + start)..RuntimeAddr(BASE + end);
     symbolizer.observe(&Event::Mapping(Mapping {
         range: part(0x1000, 0x2000),
@@ -71,7 +70,6 @@ fn a_mapping_replaces_only_what_it_covers() {
     assert_eq!(at(&symbolizer, PID, 0x1004), Ok(("/new".into(), 0x7004)));
     assert_eq!(at(&symbolizer, PID, 0x2000), Ok(("/old".into(), 0x2000)));
     assert_eq!(at(&symbolizer, PID, 0x3000), Err(Miss::Unmapped));
-    assert_ne!(symbolizer.space(&sample(PID, &[])).version(), before);
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tracer::binary::Search;
-use tracer::model::*;
-use tracer::process::Symbolizer;
+use crate::binary::Search;
+use crate::model::*;
+use crate::process::Symbolizer;
 
 /// Returns whether the input held a function.
 pub fn check(data: &[u8]) -> bool {

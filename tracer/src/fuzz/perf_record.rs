@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tracer::abi::Decoder;
-use tracer::abi::attr::Attr;
-use tracer::model::{Arch, Event, EventInfo, StackKind};
+use crate::abi::Decoder;
+use crate::abi::attr::Attr;
+use crate::model::{Arch, Event, EventInfo, StackKind};
 
 /// Returns whether the input held an event.
 pub fn check(data: &[u8]) -> bool {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tracer::binary::Search;
-use tracer::model::*;
-use tracer::refine::Refiner;
+use crate::binary::Search;
+use crate::model::*;
+use crate::refine::Refiner;
 use tracer_common::filter::{BranchFilter, KindSet};
 
 use crate::support::compile;

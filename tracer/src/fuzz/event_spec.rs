@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tracer::model::Arch;
-use tracer::pmu::{BranchTypes, CallGraph, EventSpec, Machine, Pmu, RegisterList, parse_cpu_list};
+use crate::model::Arch;
+use crate::pmu::{BranchTypes, CallGraph, EventSpec, Machine, Pmu, RegisterList, parse_cpu_list};
 
 fn machine() -> Machine {
     let table = |pairs: &[(&str, &str)]| {

@@ -1,0 +1,156 @@
+//! Call stacks of samples that no machine here can take.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use tempfile::tempdir;
+use tracer_common::record::Header;
+
+use crate::abi::attr::{Attr, SampleType};
+use crate::binary::Search;
+use crate::capture::RingDecoder;
+use crate::model::*;
+use crate::refine::Refiner;
+use crate::short_frames::{STACKS, below};
+use crate::support::{compile, installed};
+use crate::world::*;
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
+fn apx_and_vector_registers_are_used_if_sampled_and_named_if_not() {
+    let folder = tempdir().unwrap();
+    let program = compile(
+        "gcc -nostdlib -static",
+        "kept_in_registers.S",
+        folder.path().join("kept"),
+    );
+    let returned = address_of(&program, "returned");
+    let unwound = |function, abi, extra: u64| {
+        let ip = address_of(&program, function);
+        let mut values = vec![0x7000, ip.0];
+        values.resize(2 + extra.count_ones() as usize, returned.0);
+        let mut event = Event::Sample(Sample {
+            user_regs: Some(Registers {
+                abi,
+                mask: 3 << 7 | extra,
+                values,
+                ..Registers::default()
+            }),
+            user_stack: vec![0; 64],
+            ..sample(PID, &[])
+        });
+        let symbolizer = observing(Search::default(), [whole_file(&program)]);
+        let mut refiner = Refiner::new(symbolizer, Selection::default());
+        refiner.refine(&mut event);
+        let Event::Sample(sample) = event else {
+            unreachable!()
+        };
+        (
+            sample.call_chain[1..].to_vec(),
+            refiner.symbolizer().take_notices().concat(),
+        )
+    };
+    let (legacy, simd) = (Registers::ABI_64, Registers::ABI_64 | Registers::ABI_SIMD);
+    assert_eq!(
+        unwound("in_r24", simd, 1 << 32),
+        (vec![returned], String::new())
+    );
+    assert_eq!(
+        unwound("in_xmm3", legacy, 3 << 38),
+        (vec![returned], String::new())
+    );
+    // The same mask bits, which in the other layout are other registers.
+    for (function, abi, mask, name) in [
+        ("in_r24", legacy, 3 << 32, "r24"),
+        ("in_xmm3", simd, 3 << 38, "xmm3"),
+    ] {
+        let (callers, notices) = unwound(function, abi, mask);
+        assert_eq!(callers, []);
+        assert!(
+            notices.contains(&format!("needs register {name},")),
+            "{notices}"
+        );
+    }
+}
+
+/// The emulated program samples itself, and each sample becomes the record that eBPF would send.
+#[test]
+fn arm64_samples_from_an_emulator() {
+    if !installed(&["aarch64-linux-gnu-gcc", "qemu-aarch64"]) {
+        return;
+    }
+    let folder = tempdir().unwrap();
+    for flags in ["-O0", "-O2", "-O2 -mbranch-protection=pac-ret"] {
+        let compiler = format!("aarch64-linux-gnu-gcc {flags} -static -DSELF_SAMPLING");
+        let app = compile(&compiler, "short_frames.c", folder.path().join("app"));
+        let mut emulator = Command::new("qemu-aarch64");
+        let samples = emulator.arg("-singlestep").arg(&app).output().unwrap();
+        assert!(samples.status.success(), "{}", samples.status);
+        let mapping = Mapping {
+            range: RuntimeAddr(0x40_0000)..RuntimeAddr(0x80_0000),
+            ..whole_file(&app)
+        };
+        let mut refiner = Refiner::new(
+            observing(Default::default(), [mapping]),
+            Selection::default(),
+        );
+        let event = EventInfo {
+            arch: Arch::Arm64,
+            ..EventInfo::clone(&crate::world::sample(PID, &[]).event)
+        };
+        let decoder = RingDecoder::new(
+            Attr {
+                sample_type: SampleType::CALLCHAIN,
+                ..Attr::default()
+            },
+            Arc::new(event),
+        );
+        let mut stacks = Vec::new();
+        for written in samples.stdout.chunks_exact(34 * 8 + 17 * 8 + 512) {
+            let (registers, rest) = written.split_at(34 * 8);
+            let (calls, stack) = rest.split_at(17 * 8);
+            let mut header = Header::default();
+            (header.pid, header.tid) = (PID.0 as u32, PID.0 as u32);
+            (header.flags, header.calls) = (Header::USER_MODE | Header::USER_REGS, calls[0]);
+            let record = [
+                bytemuck::bytes_of(&header),
+                registers,
+                &calls[8..][..8 * usize::from(calls[0])],
+                stack,
+            ];
+            let mut event = Event::Sample(decoder.decode(&record.concat()).unwrap());
+            refiner.refine(&mut event);
+            let (Event::Sample(sample), symbolizer) = (&event, refiner.symbolizer()) else {
+                unreachable!()
+            };
+            let name = |place: crate::process::Place| {
+                Some(
+                    symbolizer
+                        .binary(place.binary)
+                        .symbol(place.offset)
+                        .ok()?
+                        .name
+                        .clone(),
+                )
+            };
+            stacks.push(Vec::from_iter(symbolizer.space(sample).frames(sample).map(
+                |(_, within)| {
+                    symbolizer
+                        .space(sample)
+                        .locate(within)
+                        .ok()
+                        .and_then(name)
+                        .unwrap_or_default()
+                },
+            )));
+        }
+        let stacks = stacks
+            .iter()
+            .map(|it| it.iter().map(String::as_str).collect());
+        assert_eq!(
+            below("main", stacks, &["leaf", "roomy", "middle", "outer"]),
+            STACKS.map(str::to_owned).into(),
+            "{flags}"
+        );
+    }
+}
