@@ -74,8 +74,15 @@ fn children_that_live_for_less_than_a_period_are_sampled_at_the_full_rate() {
         .iter()
         .filter(|it| it["ip"]["sym"] == "work")
         .count();
-    // A busy machine can add samples, since the clock runs on during interrupts.
-    assert!(at_work > 350, "{at_work} samples");
+    // A busy machine can add samples, since the clock runs on during interrupts. But the children
+    // take turns, so they cannot have many more than there were periods.
+    let time = |sample: Option<&serde_json::Value>| sample.unwrap()["time_ns"].as_f64().unwrap();
+    let periods = 523.0 * (time(samples.last()) - time(samples.first())) / 1e9;
+    let most = (1.33 * periods) as usize;
+    assert!(
+        (350..most).contains(&at_work),
+        "{at_work} samples in {periods} periods"
+    );
 }
 
 #[test]

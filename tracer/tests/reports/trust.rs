@@ -208,10 +208,9 @@ fn the_share_in_perfs_recordings_is_that_of_their_samples() {
         );
     }
     let without_branches = trust(&folder.join("perf_g_fp.data"), "");
-    assert!(
-        without_branches["with_branches"].is_null(),
-        "{without_branches}"
-    );
+    // It has 10 samples, and lost 590.
+    let expected = json!({"lost_share": 590.0 / 600.0}).to_string();
+    assert_eq!(without_branches, support::json(&expected));
 }
 
 #[test]
