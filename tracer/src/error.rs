@@ -28,6 +28,9 @@ pub enum Error {
     /// A recording cannot be opened or written, or is damaged.
     #[error(transparent)]
     Recording(Cause),
+    /// A file cannot be read, or is no executable or library.
+    #[error(transparent)]
+    Binary(Cause),
     /// A store cannot be read or written, or holds nothing of what was asked for.
     #[error(transparent)]
     Store(Cause),

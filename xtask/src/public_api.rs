@@ -15,7 +15,16 @@ pub fn check(sh: &Shell) -> Result<()> {
     )
     .env("RUSTDOCFLAGS", "-D warnings")
     .run()?;
-    let index = sh.read_file(folders::target().join("doc/tracer/all.html"))?;
+    let pages = folders::target().join("doc/tracer");
+    let leaks = cmd!(sh, "grep -rl anyhow:: {pages}")
+        .ignore_status()
+        .read()?;
+    ensure!(
+        leaks.is_empty(),
+        "anyhow is in a public signature:\n{leaks}"
+    );
+
+    let index = sh.read_file(pages.join("all.html"))?;
     let (_, items) = index
         .split_once("main-content\" class")
         .context("rustdoc's index of items has a new form")?;

@@ -10,10 +10,15 @@ use anyhow::{Context, Result, ensure};
 use super::elf::{Elf, Segment, known_digest, own_id_start};
 use super::files::{self, Contents};
 use super::{Binary, BinaryKind, Miss};
+use crate::Error;
 use crate::model::{BuildId, CodeDigest, Mapping, Origin, Stamp};
 
 /// The build ID of an executable or library, if it was linked with one.
-pub fn identify(path: &Path) -> Result<Option<BuildId>> {
+pub fn identify(path: &Path) -> std::result::Result<Option<BuildId>, Error> {
+    build_id_at(path).map_err(Error::wrapping(Error::Binary))
+}
+
+fn build_id_at(path: &Path) -> Result<Option<BuildId>> {
     let elf = Elf::parse(files::open(path)?.into())?;
     ensure!(!elf.segments.is_empty(), "not an executable or library");
     Ok(elf.build_id)

@@ -44,7 +44,7 @@ pub struct Reader {
 impl Reader {
     /// Opens a recording in file or pipe mode, or a folder of perf's. The path `-` stands for
     /// standard input. A file that was compressed with gzip or zstd is unpacked.
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    pub fn open(path: &Path) -> std::result::Result<Self, Error> {
         Self::of_path(path).map_err(Error::wrapping(Error::Recording))
     }
 
@@ -70,7 +70,7 @@ impl Reader {
     }
 
     /// Reads from an open file or pipe, which messages call `name`.
-    pub fn new(file: File, name: &str) -> Result<Self, Error> {
+    pub fn new(file: File, name: &str) -> std::result::Result<Self, Error> {
         Self::with_parts(file, Vec::new(), name).map_err(Error::wrapping(Error::Recording))
     }
 
@@ -139,7 +139,7 @@ impl Reader {
 
     /// The next event, which the caller may change. A damaged record is an error, which comes after
     /// the events that were stored before it.
-    pub fn next_event(&mut self) -> Result<Option<&mut Event>, Error> {
+    pub fn next_event(&mut self) -> std::result::Result<Option<&mut Event>, Error> {
         let found = std::mem::take(&mut self.has_first_event)
             || self.advance().map_err(Error::wrapping(Error::Recording))?;
         Ok(self.current.event.as_mut().filter(|_| found))

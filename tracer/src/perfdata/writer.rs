@@ -86,7 +86,7 @@ impl Writer {
         attr: Attr,
         event: Arc<EventInfo>,
         options: WriteOptions,
-    ) -> Result<Self, Error> {
+    ) -> std::result::Result<Self, Error> {
         Self::start_file(file, attr, event, options).map_err(Error::wrapping(Error::Recording))
     }
 
@@ -137,7 +137,7 @@ impl Writer {
         attr: Attr,
         event: Arc<EventInfo>,
         options: WriteOptions,
-    ) -> Result<Self, Error> {
+    ) -> std::result::Result<Self, Error> {
         Self::start_pipe(pipe, attr, event, options).map_err(Error::wrapping(Error::Recording))
     }
 
@@ -197,7 +197,7 @@ impl Writer {
     }
 
     /// Records the next event. Events must come in time order.
-    pub fn event(&mut self, event: &Event) -> Result<(), Error> {
+    pub fn event(&mut self, event: &Event) -> std::result::Result<(), Error> {
         self.encode(event)
             .map_err(Error::wrapping(Error::Recording))
     }
@@ -229,7 +229,7 @@ impl Writer {
     }
 
     /// Writes what is left, and marks a file as complete.
-    pub fn finish(self) -> Result<(), Error> {
+    pub fn finish(self) -> std::result::Result<(), Error> {
         self.write_trailer()
             .map_err(Error::wrapping(Error::Recording))
     }
@@ -282,7 +282,7 @@ impl Writer {
     }
 
     /// Writes out the events so far. A live capture calls this several times a second.
-    pub fn flush(&mut self) -> Result<(), Error> {
+    pub fn flush(&mut self) -> std::result::Result<(), Error> {
         self.write_pending()
             .map_err(Error::wrapping(Error::Recording))
     }

@@ -47,7 +47,7 @@ enum Selector {
 impl FromStr for EventSpec {
     type Err = Error;
 
-    fn from_str(typed: &str) -> Result<Self, Error> {
+    fn from_str(typed: &str) -> std::result::Result<Self, Error> {
         Self::parse(typed).map_err(Error::wrapping(Error::Setting))
     }
 }

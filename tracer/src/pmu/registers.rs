@@ -30,7 +30,7 @@ pub enum RegisterList {
 impl FromStr for RegisterList {
     type Err = Error;
 
-    fn from_str(list: &str) -> Result<Self, Error> {
+    fn from_str(list: &str) -> std::result::Result<Self, Error> {
         Self::parse(list).map_err(Error::wrapping(Error::Setting))
     }
 }

@@ -87,7 +87,7 @@ impl<'a> Report<'a> {
         profile: &'a Profile,
         symbolizer: &'a Symbolizer,
         options: Options,
-    ) -> Result<Self, Error> {
+    ) -> std::result::Result<Self, Error> {
         let mut subjects = subject::all(profile, symbolizer, options);
         let (mut count, mut cycles) = (0, 0);
         for tally in subjects.iter().map(Subject::tally) {

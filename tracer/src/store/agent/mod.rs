@@ -141,7 +141,11 @@ pub struct Agent {
 
 impl Agent {
     /// Fails if the folder or the spool cannot be written. A bucket need not be up.
-    pub fn start(store: &Store, options: AgentOptions, plan: &Plan) -> Result<Self, Error> {
+    pub fn start(
+        store: &Store,
+        options: AgentOptions,
+        plan: &Plan,
+    ) -> std::result::Result<Self, Error> {
         Self::set_up(store, options, plan).map_err(Error::wrapping(Error::Store))
     }
 
@@ -208,7 +212,7 @@ impl Agent {
 
     /// Closes the window if its time is up. It is closed early if it grows large, which bounds
     /// memory and loses nothing.
-    pub fn tick(&mut self, symbolizer: &Symbolizer) -> Result<(), Error> {
+    pub fn tick(&mut self, symbolizer: &Symbolizer) -> std::result::Result<(), Error> {
         if self.opened.elapsed() >= self.length || self.window.is_full() {
             self.close_window(symbolizer)
                 .map_err(Error::wrapping(Error::Store))?;
@@ -245,7 +249,10 @@ impl Agent {
     }
 
     /// Writes the open window. It waits for a bucket only while that makes progress.
-    pub fn finish(self, symbolizer: &Symbolizer) -> Result<(AgentTotals, Vec<String>), Error> {
+    pub fn finish(
+        self,
+        symbolizer: &Symbolizer,
+    ) -> std::result::Result<(AgentTotals, Vec<String>), Error> {
         self.wind_up(symbolizer)
             .map_err(Error::wrapping(Error::Store))
     }

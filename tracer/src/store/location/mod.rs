@@ -67,7 +67,7 @@ pub enum ReadError {
 impl Store {
     /// `name` is a folder's path or `s3://BUCKET/PREFIX`. A bucket's keys, region and endpoint come
     /// from the usual `AWS_` variables. Nothing is read or sent yet.
-    pub fn open(name: &Path) -> Result<Self, Error> {
+    pub fn open(name: &Path) -> std::result::Result<Self, Error> {
         Self::locate(name).map_err(Error::wrapping(Error::Store))
     }
 
