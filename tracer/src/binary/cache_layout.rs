@@ -24,9 +24,6 @@ pub struct CachePaths {
 }
 
 impl CachePaths {
-    /// The folder of tracer's own links.
-    pub const OWN_LINKS: &str = ".tracer";
-
     /// perf's link for the build ID that one of tracer's own links has.
     pub fn perf_link_beside(own_link: &Path) -> Option<PathBuf> {
         let key = Key::parse(own_link.file_name()?.to_str()?)?;

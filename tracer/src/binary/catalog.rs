@@ -128,7 +128,7 @@ impl Catalog {
                 self.containers
                     .look_inside(&description.identity, mapping, &self.finder)
         {
-            description = description.of_inner(inner);
+            description = description.of_inner(inner.start, inner.build_id);
         }
         let (name, kind) = (description.name.clone(), description.kind);
         let (pid, started) = (mapping.task.pid, self.started);

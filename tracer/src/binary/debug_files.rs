@@ -9,7 +9,8 @@ use gimli::{EndianSlice, LittleEndian, Reader};
 use super::debuginfod::Artifact;
 use super::elf::Elf;
 use super::files::Root;
-use super::search::{DEBUG_FOLDER, Finder, below, by_build_id, without_deleted_mark};
+use super::key::by_build_id;
+use super::search::{DEBUG_FOLDER, Finder, below, without_deleted_mark};
 use crate::model::{BuildId, Mapping, Origin};
 
 /// How a debug file names the file that holds the DWARF which it shares with others.

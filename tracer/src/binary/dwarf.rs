@@ -9,13 +9,10 @@ use gimli::{Reader, UnitRef};
 
 use super::demangle;
 use super::elf::Elf;
-use super::pages::PagedReader;
+use super::pages::{PagedDwarf, PagedReader};
 use super::search::Finder;
 use super::split_dwarf::SplitUnits;
 use crate::model::{Mapping, Vaddr};
-
-/// DWARF that is read as it is needed.
-pub(crate) type PagedDwarf = gimli::Dwarf<PagedReader>;
 
 /// A place in the source. All of its text is untrusted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::CachePaths;
-use super::search::by_build_id;
 use crate::model::{BuildId, CodeDigest, Inode, Mapping, Stamp};
 
+/// The folder of tracer's own links in the build-ID cache.
+pub const OWN_LINKS: &str = ".tracer";
 /// How the key of a file without a build ID starts.
 const STAMP: &str = "stamp-";
 
@@ -55,7 +55,7 @@ impl Key {
 
     /// The link in the build-ID cache that leads to tracer's own copies.
     pub fn own_link(&self) -> PathBuf {
-        Path::new(CachePaths::OWN_LINKS).join(self.to_string())
+        Path::new(OWN_LINKS).join(self.to_string())
     }
 
     /// Where perf, or tracer's first release, has it in the build-ID cache.
@@ -91,6 +91,12 @@ impl fmt::Display for Key {
         }
         self.digest.iter().try_for_each(|it| write!(f, "-{it}"))
     }
+}
+
+/// The path of a build's file in a folder of debug files or a build-ID cache.
+pub fn by_build_id(id: &BuildId, suffix: &str) -> PathBuf {
+    let hex = id.to_string();
+    format!(".build-id/{}/{}{suffix}", &hex[..2], &hex[2..]).into()
 }
 
 fn parse_build_id(hex: &str) -> Option<BuildId> {

@@ -74,7 +74,7 @@ impl Binary {
         let listed = || {
             let mapping = self.mapping().filter(|_| self.kind() == BinaryKind::File)?;
             let is_recorded = matches!(mapping.origin, Origin::Recorded);
-            is_recorded.then(|| name_list::find(&mapping, &self.finder).map(name_list::read))?
+            is_recorded.then(|| self.finder.name_list(&mapping).map(name_list::read))?
         };
         match self.image() {
             Ok(image) => {

@@ -5,9 +5,9 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
-use super::search::Finder;
-use super::table::{Binding, Definition, Name, SymbolTable};
-use crate::model::{FileOffset, Mapping};
+use super::definition::{Binding, Definition, Name};
+use super::table::SymbolTable;
+use crate::model::FileOffset;
 
 /// What the list is called in a cache or a store.
 pub const NAMES: &str = "names";
@@ -34,12 +34,6 @@ pub fn write(table: &SymbolTable, list: impl Write) -> io::Result<()> {
         }
     }
     list.flush()
-}
-
-/// The best list that was saved for a mapping's file.
-pub fn find(mapping: &Mapping, finder: &Finder) -> Option<File> {
-    let mut lists = [NAMES, EXPORTS].into_iter();
-    lists.find_map(|name| finder.saved_exactly(mapping, name).next())
 }
 
 /// Lines that make no sense are passed over.

@@ -13,6 +13,9 @@ use gimli::{LittleEndian, ReaderOffsetId};
 use super::elf::{Elf, Section};
 use super::files::Contents;
 
+/// DWARF that is read as it is needed.
+pub(crate) type PagedDwarf = gimli::Dwarf<PagedReader>;
+
 const PAGE: usize = 16 << 10;
 /// One section keeps this many pages. The page that was read first gives way to a new one.
 const MOST_PAGES: usize = 2048;

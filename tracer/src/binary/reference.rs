@@ -4,7 +4,6 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::embedded::Embedded;
 use super::{jitdump, perf_map};
 use crate::model::{BuildId, CodeDigest, Inode, KERNEL_DSO, Mapping, Origin, Pid, Stamp};
 
@@ -187,8 +186,8 @@ impl Description {
         }
     }
 
-    /// Describes an ELF file that is inside this one.
-    pub fn of_inner(self, Embedded { start, build_id }: Embedded) -> Self {
+    /// Describes an ELF file that is inside this one, at the offset `start`.
+    pub fn of_inner(self, start: u64, build_id: Option<BuildId>) -> Self {
         Self {
             identity: Identity::Inside(self.identity.into(), start),
             build_id,

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use super::debuginfod::{Artifact, Debuginfod};
 use super::elf::Elf;
 use super::files::{self, Contents, Root};
-use super::key::Key;
+use super::key::{Key, by_build_id};
 use super::notices::Notices;
 use super::symfs::BuildIndex;
 use super::versions::{self, Version};
-use super::{BinarySource, Miss, kernel, name_list, stored};
+use super::{BinarySource, Miss, kallsyms, name_list, source};
 use crate::model::{Arch, BuildId, Mapping, Origin, Stamp};
 use crate::pmu::vdso;
 
@@ -43,7 +43,7 @@ pub struct Finder {
     pub search: Search,
     pub sources: RefCell<Vec<Rc<dyn BinarySource>>>,
     pub notices: Notices,
-    pub modules: kernel::Modules,
+    pub modules: kallsyms::Modules,
     pub symfs_index: OnceCell<BuildIndex>,
     /// Symbol tables that are not loaded yet are left to another thread.
     pub defers_names: Cell<bool>,
@@ -76,12 +76,13 @@ fn held_by_process(mapping: &Mapping, path: &Path) -> impl Iterator<Item = Elf> 
         .filter_map(|file| Elf::parse(file.ok()?.into()).ok())
 }
 
-pub fn by_build_id(id: &BuildId, suffix: &str) -> PathBuf {
-    let hex = id.to_string();
-    format!(".build-id/{}/{}{suffix}", &hex[..2], &hex[2..]).into()
-}
-
 impl Finder {
+    /// The best list of names that was saved for a mapping's file.
+    pub fn name_list(&self, mapping: &Mapping) -> Option<std::fs::File> {
+        let mut lists = [name_list::NAMES, name_list::EXPORTS].into_iter();
+        lists.find_map(|name| self.saved_exactly(mapping, name).next())
+    }
+
     /// Where a path of the recorded machine may be here.
     pub fn local_paths(&self, path: &Path) -> Vec<PathBuf> {
         let mut paths = Vec::new();
@@ -104,7 +105,7 @@ impl Finder {
         let (id, links) = (key.to_string(), [Some(key.own_link()), shared]);
         let sources = self.sources.borrow().clone().into_iter();
         let stored = sources.filter_map(move |source| {
-            let file = stored::find(&*source, &id, name);
+            let file = source::find(&*source, &id, name);
             file.inspect_err(|error| self.notices.tell_missing(format!("{error:#}")))
                 .ok()?
         });
@@ -229,7 +230,7 @@ impl Finder {
         };
         found.map_err(|(miss, why)| {
             let path = mapping.path.display();
-            let message = match name_list::find(mapping, self) {
+            let message = match self.name_list(mapping) {
                 Some(_) => format!(
                     "only the names of {path} were saved, since it was private on its host; for \
                      its code and lines, put the file in a folder for --symfs"

@@ -9,8 +9,8 @@ use addr2line::SplitDwarfLoad;
 use anyhow::Result;
 use gimli::{DwarfPackage, DwoId, Reader, Section, SectionId};
 
-use super::dwarf::PagedDwarf;
 use super::elf::Elf;
+use super::pages::PagedDwarf;
 use super::pages::PagedReader;
 use super::search::Finder;
 use crate::model::Mapping;

@@ -1,34 +1,11 @@
-//! How a store names a binary, which files it keeps for it, and how they are found again.
-
-use std::fmt;
-use std::path::PathBuf;
+//! How a store names a binary, and which files it keeps for it.
 
 use super::key::Key;
+use super::source::STRIPPED;
 use super::{Audience, Binary, BinaryKind, BinaryRef, CacheFile};
 use crate::model::{
     FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Task, Timestamp,
 };
-
-/// `strip` keeps the build ID, so a store has this file beside the `elf` that has symbols.
-const STRIPPED: &str = "stripped";
-
-/// A place that has binaries by their IDs.
-pub trait BinarySource: fmt::Debug {
-    /// The path on this machine of one of a binary's files, such as `elf` or `debug`.
-    fn file(&self, id: &str, name: &str) -> anyhow::Result<Option<PathBuf>>;
-}
-
-/// Asks `source` for a file by its name in the build-ID cache.
-pub(super) fn find(
-    source: &dyn BinarySource,
-    id: &str,
-    name: &str,
-) -> anyhow::Result<Option<PathBuf>> {
-    match source.file(id, name)? {
-        None if name == "elf" => source.file(id, STRIPPED),
-        found => Ok(found),
-    }
-}
 
 impl Binary {
     /// Its path. The kernel's ends in the symbol that its places count from, unless that is `_text`.

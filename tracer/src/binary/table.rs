@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::definition::{Binding, Definition, Name};
 use super::demangle;
 use super::elf::Strings;
 use crate::model::FileOffset;
@@ -46,35 +47,6 @@ impl Symbol {
             || self.linkage_name == wanted
             || wanted.starts_with(&self.name) && is_wanted(&self.signature())
     }
-}
-
-/// How a symbol is declared. Of several names for one place, the first in this order is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Binding {
-    Stub,
-    Global,
-    Local,
-    Weak,
-    Label,
-}
-
-/// A symbol's linkage name.
-#[derive(Clone, Copy, Debug)]
-pub enum Name<'a> {
-    Given(&'a [u8]),
-    /// At this offset in [`SymbolTable::listed`].
-    Listed(u32),
-}
-
-/// A symbol as its source states it.
-#[derive(Clone, Copy, Debug)]
-pub struct Definition<'a> {
-    pub name: Name<'a>,
-    pub start: u64,
-    /// Zero if not stated: it then runs to the next symbol, or to `limit`.
-    pub size: u64,
-    pub limit: u64,
-    pub binding: Binding,
 }
 
 #[derive(Debug)]

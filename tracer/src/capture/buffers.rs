@@ -10,12 +10,13 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::perf_buffer::{Drained, PerfBuffer};
-use super::{readiness, scope, sideband};
-use crate::abi::attr::{Attr, AttrFlags};
+use super::{readiness, scope};
+use crate::abi::attr::{Attr, AttrFlags, TYPE_SOFTWARE};
 use crate::model::Tid;
 use crate::pmu::Cpu;
 use crate::pmu::sys::{PerfEvent, Subject};
 
+const SOFTWARE_DUMMY: u64 = 9;
 pub struct Buffers {
     size: usize,
     has_records: Arc<Notify>,
@@ -50,7 +51,7 @@ impl Buffers {
         if self.by_cpu.contains_key(&cpu) {
             return Ok(false);
         }
-        let dummy = sideband::dummy_event();
+        let dummy = dummy_event();
         let attr = Attr {
             flags: dummy.flags | AttrFlags::DISABLED | AttrFlags::WATERMARK,
             wakeup_events: (self.size / 4) as u32,
@@ -102,5 +103,16 @@ fn explain_map_failure(error: std::io::Error) -> anyhow::Error {
             limit >> 10
         ),
         _ => anyhow!(error).context("cannot map a perf buffer"),
+    }
+}
+
+/// An event that counts nothing, and is on the capture's clock.
+pub fn dummy_event() -> Attr {
+    Attr {
+        type_: TYPE_SOFTWARE,
+        config: SOFTWARE_DUMMY,
+        flags: AttrFlags::USE_CLOCKID,
+        clockid: libc::CLOCK_MONOTONIC,
+        ..Attr::default()
     }
 }

@@ -8,7 +8,7 @@ use nix::sys::signal::SigSet;
 use tracer_common::settings::PagingTrial;
 
 use super::clock;
-use super::perf_buffer::page_size;
+use super::page_size::page_size;
 use crate::model::Arch;
 
 const ZONES: &str = "/proc/zoneinfo";

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::coop::unconstrained;
 
 use super::command::RunningCommand;
-use super::perf_buffer::page_size;
+use super::page_size::page_size;
 use super::stream::Stream;
 use super::worker::{self, Worker};
 use super::{CodeFilter, Ending, Limitation, Outcome, StopHandle, Target};

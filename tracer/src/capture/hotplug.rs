@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::{scope, sideband};
+use super::{buffers, scope};
 use crate::abi::attr::Attr;
 use crate::pmu::sys::{PerfEvent, Subject};
 use crate::pmu::{Cpu, online_cpus, parse_cpu_list};
@@ -36,7 +36,7 @@ impl OnlineCpus {
     pub fn add(&mut self, cpu: Cpu) -> Result<()> {
         let attr = Attr {
             read_format: FORMAT_TIME_ENABLED,
-            ..sideband::dummy_event()
+            ..buffers::dummy_event()
         };
         let heartbeat = scope::open(attr, &[], Subject::Cpu(cpu))?.map(|event| Heartbeat {
             event,

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::page_size::page_size;
 use crate::abi::record::Header;
 
 /// Where `data_head` and `data_tail` are in the first page.
@@ -43,11 +44,6 @@ pub struct PerfBuffer {
 
 // SAFETY: the mapping belongs to this value alone, and is valid on any thread.
 unsafe impl Send for PerfBuffer {}
-
-pub fn page_size() -> usize {
-    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
-    size.ok().flatten().map_or(4096, |size| size as usize)
-}
 
 impl PerfBuffer {
     /// Maps a ring of at least `size` bytes.

@@ -15,7 +15,7 @@ use tracer_common::tasks::{TRACED, TaskKey};
 
 use super::btf::Abilities;
 use super::calibration::{self, PhysicalMemory};
-use super::perf_buffer::page_size;
+use super::page_size::page_size;
 use super::preempter::Wakeups;
 use super::ring_record;
 use super::target::own_pid_namespace;

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use tracer_common::lookahead::{MAX_ACCESSES, PackedAccess};
 use tracer_common::record::{Header, MAX_CALLS, XMM_BYTES};
 
-use super::perf_buffer::page_size;
+use super::page_size::page_size;
 use crate::abi::attr::{AttrFlags, SampleType};
 use crate::model::Arch;
 use crate::pmu::Plan;

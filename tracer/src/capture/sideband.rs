@@ -4,25 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::buffers::Buffers;
+use super::buffers::{Buffers, dummy_event};
 use super::scope::{self, Role, Thread};
-use crate::abi::attr::{Attr, AttrFlags, SampleType, TYPE_SOFTWARE};
+use crate::abi::attr::{Attr, AttrFlags, SampleType};
 use crate::pmu::Cpu;
 use crate::pmu::sys::{PerfEvent, Subject};
 
-const SOFTWARE_DUMMY: u64 = 9;
 const FORMAT_LOST: u64 = 1 << 4;
-
-/// An event that counts nothing, and is on the capture's clock.
-pub fn dummy_event() -> Attr {
-    Attr {
-        type_: TYPE_SOFTWARE,
-        config: SOFTWARE_DUMMY,
-        flags: AttrFlags::USE_CLOCKID,
-        clockid: libc::CLOCK_MONOTONIC,
-        ..Attr::default()
-    }
-}
 
 /// The sideband events, by the CPU whose buffer they write to.
 #[derive(Default)]

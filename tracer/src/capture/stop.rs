@@ -1,11 +1,23 @@
 //! Ends a capture or a session from another thread or task.
 
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::Ending;
+/// Why a capture ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The command exited.
+    Command(ExitStatus),
+    /// The tasks that it was attached to are gone.
+    TargetGone,
+    /// [`StopHandle::interrupt`] asked for it, as the command line does on a signal.
+    Interrupted,
+    /// Its time was up, or the reader had had enough.
+    Stopped,
+}
 
 /// Asks a capture or a session to end. Its clones all act on the same one.
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,6 @@
 //! A short queue leads to the reader. When that stalls, the ring buffer fills and the kernel counts
 //! what it drops, so the target never waits and memory stays bounded.
 
-use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use anyhow::Result;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
+use super::Ending;
 use super::command::RunningCommand;
 use super::stream::Stream;
 use super::{Counts, StopHandle, readiness};
@@ -24,19 +24,6 @@ const TICK: Duration = Duration::from_millis(50);
 const SLOW_TICK: Duration = Duration::from_millis(250);
 const MOST_HERTZ_FOR_SLOW_TICK: u64 = 20;
 const MAINTENANCE: Duration = Duration::from_millis(500);
-
-/// Why a capture ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// The command exited.
-    Command(ExitStatus),
-    /// The tasks that it was attached to are gone.
-    TargetGone,
-    /// [`StopHandle::interrupt`] asked for it, as the command line does on a signal.
-    Interrupted,
-    /// Its time was up, or the reader had had enough.
-    Stopped,
-}
 
 /// How a capture went.
 #[derive(Clone, Debug)]

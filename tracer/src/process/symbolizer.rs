@@ -211,7 +211,6 @@ impl Symbolizer {
     }
 
     /// Has binaries looked for in one more place, after the build-ID caches.
-    #[cfg_attr(not(feature = "store"), expect(dead_code))]
     pub(crate) fn add_source(&mut self, source: Rc<dyn crate::binary::BinarySource>) {
         self.catalog.add_source(source);
     }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use rangemap::RangeSet;
 
-use crate::binary::{Binary, BinaryId, NamePattern, Symbol, kernel, split_compilation};
+use crate::binary::{Binary, BinaryId, NamePattern, Symbol, module_name, split_compilation};
 use crate::model::{FileOffset, RuntimeAddr};
 use crate::process::Mapped;
 
@@ -155,7 +155,7 @@ impl NameFilter {
                 let mut is_named = self.dsos.is_empty();
                 for (given, real_path) in &mut self.dsos {
                     let is_module = binary.is_kernel()
-                        && kernel::module_name(mapped.path()) == kernel::module_name(&given.name);
+                        && module_name(mapped.path()) == module_name(&given.name);
                     if is_module
                         || names_mapped(&given.name, mapped.path(), binary)
                         || real_path.as_deref() == Some(mapped.path())

@@ -5,7 +5,7 @@ use object::read::elf::{FileHeader, Sym};
 use object::{LittleEndian, elf};
 
 use super::{Elf, Elf32, Elf64, LE, Section, Strings, entries};
-use crate::binary::table::{Binding, Definition, Name};
+use crate::binary::definition::{Binding, Definition, Name};
 use crate::model::Vaddr;
 
 impl Elf {

@@ -5,9 +5,10 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::Image;
+use crate::binary::definition::{Binding, Definition, Name};
 use crate::binary::elf::Elf;
 use crate::binary::search::Finder;
-use crate::binary::table::{Binding, Definition, Name, SymbolTable};
+use crate::binary::table::SymbolTable;
 use crate::model::Vaddr;
 
 impl Image {

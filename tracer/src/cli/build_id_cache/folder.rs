@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd;
 use tempfile::NamedTempFile;
 
-use crate::binary::{CacheFile, CachePaths, open_regular};
+use crate::binary::{CacheFile, CachePaths, OWN_LINKS, open_regular};
 use crate::cache_limit::{self, Entry};
 use crate::cli::invoker::Invoker;
 use crate::cli::output_file::{self, Missing};
@@ -138,13 +138,13 @@ impl Cache {
             size => size,
         };
         ensure!(size <= largest_file, "it is larger than `ulimit -f` allows");
-        let links = self.open(CachePaths::OWN_LINKS.as_ref(), Missing::Create)?;
+        let links = self.open(OWN_LINKS.as_ref(), Missing::Create)?;
         let mut entries = Vec::new();
         for link in links.path().read_dir()?.flatten() {
             let folder = link.path();
             match folder.metadata().and_then(|it| it.modified()) {
                 Ok(last_used) if !folder.join(MARK_OF_PERF).exists() => entries.push(Entry {
-                    path: Path::new(CachePaths::OWN_LINKS).join(link.file_name()),
+                    path: Path::new(OWN_LINKS).join(link.file_name()),
                     size: cache_limit::size_of_files(&folder),
                     last_used,
                 }),
