@@ -10,9 +10,9 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::task::coop::unconstrained;
 
-use super::command::RunningCommand;
 use super::page_size::page_size;
 use super::stream::Stream;
+use super::target::command::RunningCommand;
 use super::worker::{self, Worker};
 use super::{CodeFilter, Ending, Limitation, Outcome, StopHandle, Target};
 use crate::model::{Event, EventInfo, Source};

@@ -10,10 +10,9 @@ use anyhow::Result;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
-use super::Ending;
-use super::command::RunningCommand;
 use super::stream::Stream;
-use super::{Counts, StopHandle, readiness};
+use super::target::command::RunningCommand;
+use super::{Counts, Ending, StopHandle, readiness};
 use crate::abi::attr::AttrFlags;
 use crate::model::{Event, Pid};
 use crate::pmu::Plan;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::filters::FilterArgs;
-use super::progress::Progress;
-use super::selection::SampleArgs;
+use super::args::filters::FilterArgs;
+use super::args::selection::SampleArgs;
+use super::output::progress::Progress;
 use super::{json_notice, limits, notice};
 use crate::analysis::Trust;
 use crate::analysis::report::Summary;

@@ -1,40 +1,12 @@
 //! The command line: parses it, wires the stages together, and turns errors into exit statuses.
 
-mod agent;
-mod annotate;
-mod build_id_cache;
-mod diff;
-mod diff_sides;
-mod doctor;
-mod downloads;
-mod export;
-mod export_extras;
-mod filters;
-mod html;
-mod inputs;
+mod args;
+mod commands;
 mod invoker;
-mod labels;
 mod limits;
 mod live;
 mod loading;
-mod manual;
-mod moments;
-mod optimize;
-mod output_file;
-mod plan;
-mod progress;
-mod report;
-mod report_groups;
-mod report_sharing;
-mod report_types;
-mod report_unpredictable;
-mod run;
-mod script;
-mod selection;
-mod sort;
-mod source_options;
-mod symbol_options;
-mod top;
+mod output;
 
 use std::io;
 use std::process::ExitCode;
@@ -42,6 +14,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::model::Printable;
+use commands::{agent, annotate, diff, doctor, export, manual, optimize, report, run, script, top};
+use output::downloads;
 
 /// Shows which branches a running program takes, with branch-recording hardware or without it.
 #[derive(Debug, Parser)]

@@ -8,44 +8,35 @@
 //! fall-through range between two branches, a [`Hit`] is where samples landed, and a [`Stack`] is
 //! their call stack.
 
-mod accesses;
-mod aggregator;
-mod batches;
-mod cache_lines;
-mod coldest;
+mod count;
 mod coverage;
-mod data_types;
 mod impossible;
-mod locator;
 mod measure;
+mod memory;
 mod merge;
 #[cfg(feature = "store")]
 mod narrow;
-mod packed_site;
 mod paths;
-mod ranges;
-mod resolve;
 mod site;
-mod step;
-mod step_counter;
-mod step_table;
 mod tally;
 mod totals;
-mod trust_counts;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-pub(crate) use accesses::{AccessCounts, Traffic, TypeTraffic};
-pub use aggregator::Aggregator;
-pub(crate) use batches::Batches;
-pub(crate) use cache_lines::CacheLines;
-pub(crate) use cache_lines::{LineAccess, SharedLine};
+pub use count::aggregator::Aggregator;
+pub(crate) use count::batches::Batches;
+#[cfg(feature = "store")]
+pub(crate) use count::trust_counts::{SampleGroup, has_branches_where_it_landed};
+pub(crate) use count::trust_counts::{Series, TraceEnding, TraceSum, TrustCounts};
 pub(crate) use coverage::Coverage;
-pub(crate) use data_types::TypeProfile;
 pub(crate) use impossible::Impossible;
 pub(crate) use measure::{Measure, Unit};
+pub(crate) use memory::accesses::{AccessCounts, Traffic, TypeTraffic};
+pub(crate) use memory::cache_lines::CacheLines;
+pub(crate) use memory::cache_lines::{LineAccess, SharedLine};
+pub(crate) use memory::data_types::TypeProfile;
 pub(crate) use merge::cover;
 pub(crate) use paths::PathCounts;
 pub(crate) use paths::{EdgeId, PathEdge, PathNode};
@@ -53,9 +44,6 @@ pub use site::Site;
 pub(crate) use tally::CounterSum;
 pub use tally::{Tally, Weight};
 pub use totals::{EventTotal, Totals};
-#[cfg(feature = "store")]
-pub(crate) use trust_counts::{SampleGroup, has_branches_where_it_landed};
-pub(crate) use trust_counts::{Series, TraceEnding, TraceSum, TrustCounts};
 
 use crate::binary::{BinaryId, BinaryRef};
 use crate::model::{BranchKind, FileOffset, Mode, Timestamp};

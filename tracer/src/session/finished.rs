@@ -3,7 +3,7 @@
 use super::Counts;
 use crate::capture::Outcome;
 use crate::process::Symbolizer;
-use crate::profile::TrustCounts;
+use crate::profile::{Profile, TrustCounts};
 use crate::{Error, Notice};
 
 /// How a session went.
@@ -46,4 +46,13 @@ impl Finished {
             },
         })
     }
+}
+
+/// A profile with the symbolizer that made it, which has read some of its files already.
+pub(crate) struct Loaded {
+    pub profile: Profile,
+    pub finished: Finished,
+    pub has_stores: bool,
+    /// A store's hosts sampled at different rates or depths, so its branch counts are estimates.
+    pub is_weighted: bool,
 }

@@ -40,10 +40,10 @@ use std::process::Command;
 pub use counts::Counts;
 pub use filter::Filter;
 pub use finished::Finished;
+pub(crate) use finished::Loaded;
 pub use live::plan;
 pub(crate) use observer::{Listener, Observer};
 pub use open::{Item, OpenSession};
-pub(crate) use profiler::Loaded;
 pub use profiler::{Profiled, Profiler};
 pub use time_selection::{BadTime, TimeSelection};
 

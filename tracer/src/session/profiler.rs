@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use tokio::sync::oneshot;
 
-use super::{Counts, Finished, Item, Listener, Observer, OpenSession, Session, StopHandle};
+use super::{Counts, Item, Listener, Loaded, Observer, OpenSession, Session, StopHandle};
 use crate::capture::Outcome;
 use crate::model::{Event, Timestamp};
 use crate::profile::{Aggregator, Profile, cover};
@@ -65,15 +65,6 @@ impl Profiled {
             notices: finished.notices,
         }
     }
-}
-
-/// A profile with the symbolizer that made it, which has read some of its files already.
-pub(crate) struct Loaded {
-    pub profile: Profile,
-    pub finished: Finished,
-    pub has_stores: bool,
-    /// A store's hosts sampled at different rates or depths, so its branch counts are estimates.
-    pub is_weighted: bool,
 }
 
 impl Profiler {

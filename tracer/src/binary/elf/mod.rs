@@ -2,6 +2,7 @@
 
 mod compression;
 mod data;
+pub(super) mod definition;
 mod digest;
 mod module;
 mod plt;

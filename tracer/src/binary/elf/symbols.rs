@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use object::read::elf::{FileHeader, Sym};
 use object::{LittleEndian, elf};
 
+use super::definition::{Binding, Definition, Name};
 use super::{Elf, Elf32, Elf64, LE, Section, Strings, entries};
-use crate::binary::definition::{Binding, Definition, Name};
 use crate::model::Vaddr;
 
 impl Elf {

@@ -6,13 +6,13 @@ mod session;
 mod signals;
 mod summary;
 mod target;
-pub(super) mod values;
 
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::filters::FilterArgs;
+use super::args::filters::FilterArgs;
+use super::args::values;
 use crate::capture::Options;
 use crate::pmu::Plan;
 pub use command::CommandArgs;

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use tracer_common::branch::MAX_DEPTH;
 
-use super::values;
 use crate::abi::attr::BranchSampleType;
-use crate::cli::filters::FilterArgs;
+use crate::cli::args::filters::FilterArgs;
+use crate::cli::args::values;
 use crate::model::Source;
 use crate::pmu::{BranchRequest, CallGraph, EventSpec, Rate, RegisterList, RegisterSet, Request};
 

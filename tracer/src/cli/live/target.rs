@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::values::{self, Ids};
 use crate::capture::Target;
+use crate::cli::args::values::{self, Ids};
 use crate::model::{Pid, Tid};
 use crate::pmu::Cpu;
 

@@ -8,8 +8,8 @@ mod tree;
 
 use foldhash::HashMap;
 
-use super::locator::Locator;
-use super::packed_site::{PackedSite, RetainedBinaries};
+use super::count::locator::Locator;
+use super::count::packed_site::{PackedSite, RetainedBinaries};
 use super::{Site, Tally};
 use crate::model::{Branch, BranchKind, Event, Sample, Source, StackKind};
 use crate::process::Symbolizer;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::PathCounts;
 use crate::profile::Site;
-use crate::profile::packed_site::PackedSite;
+use crate::profile::count::packed_site::PackedSite;
 
 /// How many bytes a call instruction can have.
 const CALL_BYTES: RangeInclusive<u64> = 2..=7;

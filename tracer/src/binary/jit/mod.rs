@@ -1,0 +1,4 @@
+//! The names and the code that JIT compilers leave in perf maps and jitdumps.
+
+pub(super) mod jitdump;
+pub(super) mod perf_map;

@@ -1,0 +1,168 @@
+//! Decodes the records that the eBPF program sends.
+
+use std::sync::Arc;
+
+use tracer_common::lookahead::PackedAccess;
+use tracer_common::pack::{Packer, unpack_counters};
+use tracer_common::record::{Header, XMM_BYTES};
+
+use crate::abi::attr::{Attr, AttrFlags, SampleType};
+use crate::abi::record::context;
+use crate::model::{
+    Arch, EventInfo, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, StackTop, Task, Tid,
+    Timestamp, Trace,
+};
+
+/// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.
+const X86_WORDS: [usize; 24] = [
+    10, 5, 11, 12, 13, 14, 4, 19, 16, 18, 17, 20, NONE, NONE, NONE, NONE, 9, 8, 7, 6, 3, 2, 1, 0,
+];
+const NONE: usize = usize::MAX;
+const X86_CS_BIT: usize = 10;
+const X86_SS_BIT: usize = 11;
+/// The code segment of 32-bit processes.
+const X86_USER32_CS: u64 = 0x23;
+/// The bit of arm64's `pstate`, the last word of its registers, that says 32-bit.
+const ARM64_MODE32: u64 = 1 << 4;
+
+/// The mask bits of x86's general registers, and of arm64's up to its `pc`.
+const GENERAL_REGISTERS: u64 = (1 << 33) - 1;
+
+/// Whether the samples of `attr` come with a [`StackTop`]: they do if user frame pointers are walked.
+pub(crate) fn takes_stack_top(attr: &Attr) -> bool {
+    attr.sample_type.contains(SampleType::CALLCHAIN)
+        && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+        && attr.sample_stack_user == 0
+}
+
+/// How many bytes of the user stack the eBPF program copies.
+pub(crate) fn stack_bytes(attr: &Attr) -> u32 {
+    match takes_stack_top(attr) {
+        true => StackTop::LEN,
+        false => attr.sample_stack_user,
+    }
+}
+
+/// Turns one event's ring records into samples.
+#[derive(Debug)]
+pub struct RingDecoder {
+    attr: Attr,
+    event: Arc<EventInfo>,
+}
+
+impl RingDecoder {
+    /// `attr` says which of the registers that arrive are kept.
+    pub fn new(attr: Attr, event: Arc<EventInfo>) -> Self {
+        Self { attr, event }
+    }
+
+    /// The flags in a record's [`Header`].
+    pub(crate) fn flags(record: &[u8]) -> u16 {
+        let header = record.get(..size_of::<Header>());
+        header.map_or(0, |it| bytemuck::pod_read_unaligned::<Header>(it).flags)
+    }
+
+    /// The sample in a record, unless that is shorter than its header says.
+    pub fn decode(&self, mut record: &[u8]) -> Option<Sample> {
+        let rest = &mut record;
+        let header: Header = bytemuck::pod_read_unaligned(rest.split_off(..size_of::<Header>())?);
+        let has = |flag| header.flags & flag != 0;
+        let mut sample = Sample {
+            time: Some(Timestamp(header.time)),
+            task: Some(Task {
+                pid: Pid(header.pid as i32),
+                tid: Tid(header.tid as i32),
+            }),
+            cpu: Some(header.cpu),
+            mode: Some(if has(Header::USER_MODE) {
+                Mode::User
+            } else {
+                Mode::Kernel
+            }),
+            ip: Some(header.ip),
+            exact_ip: has(Header::EXACT_IP),
+            period: Some(header.period),
+            branches: Vec::with_capacity(header.branches.into()),
+            ..Sample::new(Arc::clone(&self.event))
+        };
+
+        let mut packer = Packer::new(header.ip);
+        for _ in 0..header.branches {
+            sample.branches.push(packer.unpack(rest)?);
+            if has(Header::COUNTERS) {
+                sample.branch_counters.push(unpack_counters(rest)?);
+            }
+        }
+        sample.trace = header.stop_reason().map(Trace::new);
+        if has(Header::ACCESSES) {
+            let count: usize = bytemuck::pod_read_unaligned(rest.split_off(..8)?);
+            let packed = rest.split_off(..count.checked_mul(size_of::<PackedAccess>())?)?;
+            sample.trace.as_mut()?.accesses = Some(MemoryAccess::unpack(packed).rev().collect());
+        }
+        let mut words = |present, count: usize| -> Option<Vec<u64>> {
+            Some(bytemuck::pod_collect_to_vec(
+                rest.split_off(..if present { count * 8 } else { 0 })?,
+            ))
+        };
+        let pt_regs_words = if self.event.arch == Arch::Arm64 {
+            34
+        } else {
+            21
+        };
+        let regs = words(has(Header::REGS), pt_regs_words)?;
+        let user_regs = words(has(Header::USER_REGS), pt_regs_words)?;
+        let xmm = words(has(Header::XMM), XMM_BYTES / 8)?;
+        sample.regs = self.registers(self.attr.sample_regs_intr, &regs, &xmm);
+        sample.user_regs = self.registers(self.attr.sample_regs_user, &user_regs, &[]);
+        // Markers come with a stack that the kernel walked, and zero where frame pointers end.
+        let is_frame = |entry: &u64| (1..context::LOWEST).contains(entry);
+        let calls = words(true, header.calls.into())?
+            .into_iter()
+            .filter(is_frame);
+        sample.call_chain = calls.map(RuntimeAddr).collect();
+        if takes_stack_top(&self.attr) {
+            let (registers, bytes) = (
+                self.registers(GENERAL_REGISTERS, &user_regs, &[]),
+                rest.to_vec(),
+            );
+            sample.stack_top = registers.map(|registers| Box::new(StackTop { registers, bytes }));
+            sample.user_regs.take_if(|it| it.mask == 0);
+        } else {
+            sample.user_stack = rest.to_vec();
+        }
+        Some(sample)
+    }
+
+    /// Those of the `wanted` registers that came.
+    fn registers(&self, wanted: u64, pt_regs: &[u64], xmm: &[u64]) -> Option<Registers> {
+        let is_arm64 = self.event.arch == Arch::Arm64;
+        let value = |bit: usize| match bit {
+            _ if is_arm64 => pt_regs.get(bit).copied(),
+            32.. => xmm.get(bit - 32).copied(),
+            // With FRED, the kernel keeps other things above a selector.
+            X86_CS_BIT | X86_SS_BIT => Some(pt_regs.get(X86_WORDS[bit])? & 0xffff),
+            _ => pt_regs.get(*X86_WORDS.get(bit)?).copied(),
+        };
+        let is_32_bit = if is_arm64 {
+            pt_regs.last()? & ARM64_MODE32 != 0
+        } else {
+            value(X86_CS_BIT)? == X86_USER32_CS
+        };
+        let abi = if is_32_bit {
+            Registers::ABI_32
+        } else {
+            Registers::ABI_64
+        };
+        let mut registers = Registers {
+            abi,
+            ..Registers::default()
+        };
+        for bit in (0..64).filter(|bit| wanted >> bit & 1 != 0) {
+            if let Some(value) = value(bit) {
+                registers.mask |= 1 << bit;
+                registers.values.push(value);
+            }
+        }
+        Some(registers)
+    }
+}

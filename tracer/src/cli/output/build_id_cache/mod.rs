@@ -1,0 +1,74 @@
+//! Saves the files that a recording's samples touched in perf's build-ID cache.
+//!
+//! A thread copies each file soon after its first sample. Under sudo that thread has the invoking
+//! user's file permissions, since the cache is in a folder that the user controls. It gets only
+//! the files that this user could read.
+
+mod folder;
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+use foldhash::HashSet;
+
+use crate::binary::{Audience, BinaryId, CacheFile};
+use crate::cli::invoker::{Invoker, audience_of};
+use crate::cli::notice;
+use crate::model::Sample;
+use crate::process::Symbolizer;
+use folder::Cache;
+
+/// Dropping it waits for the copies, and tells the user of those that failed.
+pub struct Saver {
+    audience: Audience,
+    seen: HashSet<BinaryId>,
+    /// The files that their programs still write to. They are copied at the end.
+    growing: Vec<CacheFile>,
+    copier: Option<(Sender<CacheFile>, JoinHandle<Option<String>>)>,
+}
+
+impl Saver {
+    pub fn start(folder: PathBuf, owner: Option<Invoker>) -> Result<Self> {
+        let (sender, files) = mpsc::channel();
+        let (audience, cache) = (audience_of(owner.as_ref()), Cache::new(folder, owner));
+        let work = move || cache.save_all(files);
+        let thread = thread::Builder::new()
+            .name("build-id cache".into())
+            .spawn(work);
+        Ok(Self {
+            audience,
+            seen: HashSet::default(),
+            growing: Vec::new(),
+            copier: Some((sender, thread.context("cannot start a thread")?)),
+        })
+    }
+
+    /// Saves the binaries that a sample has an address in.
+    pub fn add(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
+        for binary in symbolizer.space(sample).binaries_in(sample) {
+            if self.seen.insert(binary.id()) {
+                for file in binary.cache_files(&self.audience) {
+                    match &self.copier {
+                        Some((sender, _)) if !file.grows => drop(sender.send(file)),
+                        _ => self.growing.push(file),
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Saver {
+    fn drop(&mut self) {
+        let Some((sender, thread)) = self.copier.take() else {
+            return;
+        };
+        self.growing
+            .drain(..)
+            .for_each(|file| drop(sender.send(file)));
+        drop(sender);
+        thread.join().into_iter().flatten().for_each(notice);
+    }
+}

@@ -1,0 +1,5 @@
+//! Counts loads and stores, by data type and by cache line.
+
+pub(super) mod accesses;
+pub(super) mod cache_lines;
+pub(super) mod data_types;
