@@ -20,7 +20,7 @@ const MAX_NOTE_AREAS: usize = 64;
 type ReadAt<'a> = &'a dyn Fn(u64, usize) -> Option<Vec<u8>>;
 
 /// The build ID of an ELF file.
-pub fn of_file(file: &File) -> Option<BuildId> {
+pub(crate) fn of_file(file: &File) -> Option<BuildId> {
     of_elf(&|offset, size| {
         let mut bytes = vec![0; size];
         file.read_exact_at(&mut bytes, offset).ok()?;
@@ -29,23 +29,23 @@ pub fn of_file(file: &File) -> Option<BuildId> {
 }
 
 /// The build ID of an ELF file that is held in memory.
-pub fn of_image(image: &[u8]) -> Option<BuildId> {
+pub(crate) fn of_image(image: &[u8]) -> Option<BuildId> {
     of_elf(&|offset, size| Some(image.get(offset as usize..)?.get(..size)?.to_vec()))
 }
 
 /// The build ID of the vDSO that the kernel gives to 64-bit processes.
-pub fn of_vdso() -> Option<BuildId> {
+pub(crate) fn of_vdso() -> Option<BuildId> {
     static ID: LazyLock<Option<BuildId>> = LazyLock::new(|| of_image(vdso::own()?));
     *ID
 }
 
 /// The build ID in a file of bare notes, as sysfs has for the kernel and its modules.
-pub fn in_notes_file(path: &str) -> Option<BuildId> {
+pub(crate) fn in_notes_file(path: &str) -> Option<BuildId> {
     in_notes(&std::fs::read(path).ok()?, 4)
 }
 
 /// The build ID of an ELF file that `read` gives pieces of.
-pub fn of_elf(read: ReadAt) -> Option<BuildId> {
+pub(crate) fn of_elf(read: ReadAt) -> Option<BuildId> {
     let header = read(0, size_of::<FileHeader64<LittleEndian>>())?;
     match FileHeader64::parse(&*header) {
         Ok(header) => in_note_areas(header, read),

@@ -10,7 +10,7 @@ const VARIABLE: &str = "TRACER_CACHE_SIZE";
 const DEFAULT_LIMIT: u64 = 5 << 30;
 
 /// The files of one binary.
-pub struct Entry {
+pub(crate) struct Entry {
     pub path: PathBuf,
     pub size: u64,
     pub last_used: SystemTime,
@@ -18,7 +18,7 @@ pub struct Entry {
 
 /// Removes `entries` until they and `size` more bytes take neither more than the limit, nor more
 /// than they leave free on the disk that `folder` is on. Those used since `started` stay.
-pub fn make_room(
+pub(crate) fn make_room(
     size: u64,
     folder: &Path,
     mut entries: Vec<Entry>,
@@ -56,7 +56,7 @@ pub fn make_room(
 }
 
 /// How much of the disk the files in a folder take.
-pub fn size_of_files(folder: &Path) -> u64 {
+pub(crate) fn size_of_files(folder: &Path) -> u64 {
     use std::os::unix::fs::MetadataExt;
     let files = folder.read_dir().into_iter().flatten().flatten();
     let blocks = files.filter_map(|file| Some(file.metadata().ok()?.blocks()));

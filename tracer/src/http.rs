@@ -9,10 +9,10 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, ProxyProtocol};
 
 /// A reader lists a bucket over this many connections.
-pub const MAX_CONNECTIONS: usize = 32;
+pub(crate) const MAX_CONNECTIONS: usize = 32;
 
 /// A client that trusts the system's certificates. Each request names its [proxy](proxy_for).
-pub static AGENT: LazyLock<Agent> = LazyLock::new(|| {
+pub(crate) static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots = Vec::from_iter(roots.iter().map(|it| Certificate::from_der(it).to_owned()));
     #[expect(deprecated, reason = "the other provider takes minutes to build")]
@@ -32,10 +32,10 @@ pub static AGENT: LazyLock<Agent> = LazyLock::new(|| {
 /// It names the variable and not its value, which can hold a password.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} must be an http:// or https:// proxy: correct it, or list the server in no_proxy")]
-pub struct BadProxy(&'static str);
+pub(crate) struct BadProxy(&'static str);
 
 /// The proxy that curl would use.
-pub fn proxy_for(uri: &Uri) -> Result<Option<Proxy>, BadProxy> {
+pub(crate) fn proxy_for(uri: &Uri) -> Result<Option<Proxy>, BadProxy> {
     choose_proxy(uri, |name| env::var(name).ok())
 }
 

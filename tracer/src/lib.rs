@@ -35,13 +35,13 @@
 //! Each module uses only those that are declared before it. `store`, `render` and `cli` need the
 //! Cargo features of the same names, which are on by default.
 
-#![warn(unnameable_types)]
+#![warn(unnameable_types, unreachable_pub)]
 #![cfg_attr(
     not(feature = "cli"),
     allow(
         dead_code,
         unused_imports,
-        reason = "the commands are all that uses some of the stages"
+        reason = "only the commands use some of the stages"
     )
 )]
 

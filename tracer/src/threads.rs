@@ -15,7 +15,7 @@ const STARVED_AFTER: Duration = Duration::from_millis(50);
 /// Two threads that wake each other otherwise tend to share one CPU, and then gain nothing.
 ///
 /// Real-time threads may hold all the other CPUs. A watchdog then lifts the restriction.
-pub fn elsewhere<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+pub(crate) fn elsewhere<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
     let callers_cpu = sched_getcpu();
     move || {
         let helper = gettid();

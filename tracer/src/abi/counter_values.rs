@@ -6,10 +6,10 @@ use super::{Decoder, Fields, Malformed};
 
 /// `PERF_FORMAT_*`: what the values come with.
 mod format {
-    pub const TIMES: u64 = 0b11;
-    pub const ID: u64 = 1 << 2;
-    pub const GROUP: u64 = 1 << 3;
-    pub const LOST: u64 = 1 << 4;
+    pub(super) const TIMES: u64 = 0b11;
+    pub(super) const ID: u64 = 1 << 2;
+    pub(super) const GROUP: u64 = 1 << 3;
+    pub(super) const LOST: u64 = 1 << 4;
 }
 
 /// What one counter stood at.

@@ -12,7 +12,7 @@ use crate::model::{
 
 /// Decodes the records of one perf event. Each method takes a whole record, header included.
 #[derive(Clone, Debug)]
-pub struct Decoder {
+pub(crate) struct Decoder {
     pub(super) attr: Attr,
     pub(super) event: Arc<EventInfo>,
 }
@@ -20,18 +20,18 @@ pub struct Decoder {
 impl Decoder {
     /// A decoder for the event that was opened with `attr`. Counter words are expected after the
     /// branches if `event` has counters, since any member of a group can ask for them.
-    pub fn new(attr: Attr, event: Arc<EventInfo>) -> Self {
+    pub(crate) fn new(attr: Attr, event: Arc<EventInfo>) -> Self {
         Self { attr, event }
     }
 
     /// What this decoder's samples have in common.
-    pub fn event(&self) -> &Arc<EventInfo> {
+    pub(crate) fn event(&self) -> &Arc<EventInfo> {
         &self.event
     }
 
     /// The event in a record, or `None` for a record that the stream has no use for. A mapping
     /// comes back as [`Origin::Recorded`].
-    pub fn decode(&self, record: &[u8]) -> Result<Option<Event>, Malformed> {
+    pub(crate) fn decode(&self, record: &[u8]) -> Result<Option<Event>, Malformed> {
         let mut fields = Fields(record);
         let header: Header = fields.read()?;
         let time = self.time(record).unwrap_or_default();
@@ -61,7 +61,7 @@ impl Decoder {
     }
 
     /// When a record was made, without decoding the rest of it.
-    pub fn time(&self, record: &[u8]) -> Option<Timestamp> {
+    pub(crate) fn time(&self, record: &[u8]) -> Option<Timestamp> {
         use SampleType as S;
         let before = S::IDENTIFIER | S::IP | S::TID;
         let after = S::ID | S::STREAM_ID | S::CPU | S::IDENTIFIER;

@@ -28,7 +28,7 @@ pub(crate) struct Encoder {
 impl Encoder {
     /// An encoder for the fields of `attr` that a [`Sample`] holds. With `has_raw`, samples also get
     /// a `PERF_SAMPLE_RAW` field.
-    pub fn new(mut attr: Attr, event: &EventInfo, has_raw: bool) -> Self {
+    pub(crate) fn new(mut attr: Attr, event: &EventInfo, has_raw: bool) -> Self {
         use SampleType as S;
         attr.sample_type &= S::IP
             | S::TID
@@ -51,12 +51,12 @@ impl Encoder {
     }
 
     /// The attr that describes what this encoder writes.
-    pub fn attr(&self) -> &Attr {
+    pub(crate) fn attr(&self) -> &Attr {
         &self.attr
     }
 
     /// Appends the records for `event`. A sample gets `raw` as its `PERF_SAMPLE_RAW` field.
-    pub fn encode(&self, event: &Event, raw: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    pub(crate) fn encode(&self, event: &Event, raw: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let time = event.time();
         let mut task_change = |kind, task: Task, parent: Task| {
             self.side_record(out, kind, 0, task, time, |out| {

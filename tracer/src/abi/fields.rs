@@ -9,7 +9,7 @@ use bytemuck::{NoUninit, Pod};
 
 /// A record's fields do not fit in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Malformed;
+pub(crate) struct Malformed;
 
 impl fmt::Display for Malformed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,22 +25,22 @@ impl std::error::Error for Malformed {}
 pub(crate) struct Fields<'a>(pub &'a [u8]);
 
 impl<'a> Fields<'a> {
-    pub fn bytes(&mut self, len: u64) -> Result<&'a [u8], Malformed> {
+    pub(crate) fn bytes(&mut self, len: u64) -> Result<&'a [u8], Malformed> {
         let len = usize::try_from(len).map_err(|_| Malformed)?;
         self.0.split_off(..len).ok_or(Malformed)
     }
 
-    pub fn read<T: Pod>(&mut self) -> Result<T, Malformed> {
+    pub(crate) fn read<T: Pod>(&mut self) -> Result<T, Malformed> {
         let bytes = self.bytes(size_of::<T>() as u64)?;
         Ok(bytemuck::pod_read_unaligned(bytes))
     }
 
     /// Reads a field that is there only if `present`.
-    pub fn read_if<T: Pod>(&mut self, present: bool) -> Result<Option<T>, Malformed> {
+    pub(crate) fn read_if<T: Pod>(&mut self, present: bool) -> Result<Option<T>, Malformed> {
         present.then(|| self.read()).transpose()
     }
 
-    pub fn array<T: Pod>(
+    pub(crate) fn array<T: Pod>(
         &mut self,
         count: u64,
     ) -> Result<impl ExactSizeIterator<Item = T> + use<'a, T>, Malformed> {
@@ -49,27 +49,27 @@ impl<'a> Fields<'a> {
         Ok(items.map(bytemuck::pod_read_unaligned))
     }
 
-    pub fn skip_words(&mut self, count: u64) -> Result<(), Malformed> {
+    pub(crate) fn skip_words(&mut self, count: u64) -> Result<(), Malformed> {
         self.bytes(count.saturating_mul(8)).map(drop)
     }
 
     /// Reads the bytes up to the next NUL, and passes over the NUL.
-    pub fn c_string(&mut self) -> Result<Self, Malformed> {
+    pub(crate) fn c_string(&mut self) -> Result<Self, Malformed> {
         let text = self.until_nul();
         self.bytes(text.len() as u64 + 1).map(|_| Self(text))
     }
 
     /// The rest as text, up to the first NUL.
-    pub fn text(self) -> String {
+    pub(crate) fn text(self) -> String {
         String::from_utf8_lossy(self.until_nul()).into_owned()
     }
 
     /// The rest as a path, up to the first NUL.
-    pub fn path(self) -> PathBuf {
+    pub(crate) fn path(self) -> PathBuf {
         OsStr::from_bytes(self.until_nul()).into()
     }
 
-    pub fn until_nul(self) -> &'a [u8] {
+    pub(crate) fn until_nul(self) -> &'a [u8] {
         self.0.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 }

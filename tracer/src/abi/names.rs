@@ -3,7 +3,7 @@
 use super::attr::{Attr, TYPE_HARDWARE, TYPE_RAW, TYPE_SOFTWARE};
 
 /// The names of the [`TYPE_HARDWARE`] events, by config. The first of each is the usual one.
-pub const HARDWARE: [&[&str]; 10] = [
+pub(crate) const HARDWARE: [&[&str]; 10] = [
     &["cycles", "cpu-cycles"],
     &["instructions"],
     &["cache-references"],
@@ -17,7 +17,7 @@ pub const HARDWARE: [&[&str]; 10] = [
 ];
 
 /// The names of the [`TYPE_SOFTWARE`] events, likewise.
-pub const SOFTWARE: [&[&str]; 10] = [
+pub(crate) const SOFTWARE: [&[&str]; 10] = [
     &["cpu-clock"],
     &["task-clock"],
     &["page-faults", "faults"],

@@ -11,38 +11,38 @@ pub(crate) const DIGEST_MARK: u64 = u64::from_le_bytes(*b"TRDIGEST");
 
 /// The kernel's `PERF_RECORD_*` types that tracer uses.
 #[allow(missing_docs)]
-pub mod kind {
-    pub const MMAP: u32 = 1;
-    pub const LOST: u32 = 2;
-    pub const COMM: u32 = 3;
-    pub const EXIT: u32 = 4;
-    pub const THROTTLE: u32 = 5;
-    pub const FORK: u32 = 7;
-    pub const SAMPLE: u32 = 9;
-    pub const MMAP2: u32 = 10;
-    pub const LOST_SAMPLES: u32 = 13;
-    pub const CALLCHAIN_DEFERRED: u32 = 22;
+pub(crate) mod kind {
+    pub(crate) const MMAP: u32 = 1;
+    pub(crate) const LOST: u32 = 2;
+    pub(crate) const COMM: u32 = 3;
+    pub(crate) const EXIT: u32 = 4;
+    pub(crate) const THROTTLE: u32 = 5;
+    pub(crate) const FORK: u32 = 7;
+    pub(crate) const SAMPLE: u32 = 9;
+    pub(crate) const MMAP2: u32 = 10;
+    pub(crate) const LOST_SAMPLES: u32 = 13;
+    pub(crate) const CALLCHAIN_DEFERRED: u32 = 22;
 }
 
 /// `PERF_RECORD_MISC_*`. What a bit means depends on the record's type.
 pub(crate) mod misc {
-    pub const MMAP_DATA: u16 = 1 << 13;
-    pub const COMM_EXEC: u16 = 1 << 13;
-    pub const FORK_EXEC: u16 = 1 << 13;
-    pub const EXACT_IP: u16 = 1 << 14;
-    pub const MMAP_BUILD_ID: u16 = 1 << 14;
-    pub const BUILD_ID_SIZE: u16 = 1 << 15;
-    pub const LOST_SAMPLES_BPF: u16 = 1 << 15;
+    pub(crate) const MMAP_DATA: u16 = 1 << 13;
+    pub(crate) const COMM_EXEC: u16 = 1 << 13;
+    pub(crate) const FORK_EXEC: u16 = 1 << 13;
+    pub(crate) const EXACT_IP: u16 = 1 << 14;
+    pub(crate) const MMAP_BUILD_ID: u16 = 1 << 14;
+    pub(crate) const BUILD_ID_SIZE: u16 = 1 << 15;
+    pub(crate) const LOST_SAMPLES_BPF: u16 = 1 << 15;
 }
 
 /// `PERF_CONTEXT_*`: entries of a call chain that say whose frames follow.
 pub(crate) mod context {
-    pub const KERNEL: u64 = -128i64 as u64;
-    pub const USER: u64 = -512i64 as u64;
+    pub(crate) const KERNEL: u64 = -128i64 as u64;
+    pub(crate) const USER: u64 = -512i64 as u64;
     /// The next entry is a cookie, which stands for user frames that come in a later record.
-    pub const USER_DEFERRED: u64 = -640i64 as u64;
+    pub(crate) const USER_DEFERRED: u64 = -640i64 as u64;
     /// Every value from this one up is a marker.
-    pub const LOWEST: u64 = -4095i64 as u64;
+    pub(crate) const LOWEST: u64 = -4095i64 as u64;
 }
 
 /// The modes in the order of their numbers in `misc`, from 1.
@@ -57,7 +57,7 @@ const MODES: [Mode; 5] = [
 /// `perf_event_header`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-pub struct Header {
+pub(crate) struct Header {
     /// One of [`kind`], or a type that only perf.data has.
     pub kind: u32,
     /// The privilege mode, and flags.
@@ -68,15 +68,15 @@ pub struct Header {
 
 impl Header {
     /// The length of a header.
-    pub const LEN: usize = size_of::<Self>();
+    pub(crate) const LEN: usize = size_of::<Self>();
 
     /// The header at the start of `bytes`, if there is a whole one.
-    pub fn peek(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn peek(bytes: &[u8]) -> Option<Self> {
         bytes.get(..Self::LEN).map(bytemuck::pod_read_unaligned)
     }
 
     /// The privilege mode that the record belongs to, if it says.
-    pub fn mode(self) -> Option<Mode> {
+    pub(crate) fn mode(self) -> Option<Mode> {
         let index = usize::from(self.misc & 7).checked_sub(1)?;
         MODES.get(index).copied()
     }

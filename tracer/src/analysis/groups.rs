@@ -14,7 +14,7 @@ use crate::profile::{Profile, Weight};
 /// What the samples of one row have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Grouping {
+pub(crate) enum Grouping {
     /// The executable, library or kernel that they landed in.
     Binary,
     /// The thread that was running.
@@ -35,7 +35,7 @@ enum Group {
 /// tell it.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
-pub struct GroupRow {
+pub(crate) struct GroupRow {
     /// How many samples there are.
     pub count: u64,
     /// Their part of the event's total period, from 0 to 1.
@@ -67,7 +67,7 @@ pub struct GroupRow {
 
 /// Counts samples by a [`Grouping`].
 #[derive(Debug)]
-pub struct GroupCounts {
+pub(crate) struct GroupCounts {
     grouping: Grouping,
     events: Vec<EventGroups>,
 }
@@ -81,13 +81,13 @@ struct EventGroups {
 
 impl GroupCounts {
     /// Counts that are still empty.
-    pub fn new(grouping: Grouping) -> Self {
+    pub(crate) fn new(grouping: Grouping) -> Self {
         let events = Vec::new();
         Self { grouping, events }
     }
 
     /// Counts the event that `symbolizer` has just observed.
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         let Event::Sample(
             sample @ Sample {
                 landed_outside_filters: false,
@@ -119,7 +119,7 @@ impl GroupCounts {
     }
 
     /// Counts the samples of a profile. It does not know their threads.
-    pub fn add_hits(&mut self, profile: &Profile, symbolizer: &Symbolizer) {
+    pub(crate) fn add_hits(&mut self, profile: &Profile, symbolizer: &Symbolizer) {
         for hit in &profile.hits {
             let (group, name) = match (self.grouping, hit.site.place(), hit.mode) {
                 (Grouping::Binary, Some(Place { binary, .. }), _) => (
@@ -152,7 +152,7 @@ impl GroupCounts {
     }
 
     /// For each event, its rows with the largest share first.
-    pub fn rows(&self, symbolizer: &Symbolizer) -> Vec<Vec<GroupRow>> {
+    pub(crate) fn rows(&self, symbolizer: &Symbolizer) -> Vec<Vec<GroupRow>> {
         self.events.iter().map(|it| it.rows(symbolizer)).collect()
     }
 }

@@ -17,7 +17,7 @@ use crate::profile::{AccessCounts, CacheLines, LineAccess, Profile, SharedLine, 
 /// Why threads share a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Sharing {
+pub(crate) enum Sharing {
     /// They use different bytes, which only happen to be neighbours.
     False,
     /// One writes bytes that another uses.
@@ -26,7 +26,7 @@ pub enum Sharing {
 
 impl Sharing {
     /// The name in text and JSON.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::False => "false",
             Self::True => "true",
@@ -43,7 +43,7 @@ impl Serialize for Sharing {
 /// A cache line that threads share. The fields are the keys of its JSON.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct SharingRow {
+pub(crate) struct SharingRow {
     /// The address of its first byte.
     pub line: Hex,
     /// The process.
@@ -63,7 +63,7 @@ pub struct SharingRow {
 /// One instruction's use of some bytes of a shared line, in one thread.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct SharedAccess {
+pub(crate) struct SharedAccess {
     /// The thread.
     pub tid: i32,
     /// The first of the bytes, from the start of the line.
@@ -89,7 +89,7 @@ pub struct SharedAccess {
 
 impl SharedAccess {
     /// As `stats.hits` for a global, and else as `struct stats.hits`. Untrusted.
-    pub fn data_name(&self) -> Option<String> {
+    pub(crate) fn data_name(&self) -> Option<String> {
         let holder = self.variable.as_ref().or(self.type_name.as_ref())?;
         Some(match &self.member {
             Some(member) => format!("{holder}.{member}"),
@@ -100,7 +100,7 @@ impl SharedAccess {
 
 /// The shared lines, the costliest first. `lines`, `counts` and `profile` must have been given the
 /// same samples.
-pub fn rows<'a>(
+pub(crate) fn rows<'a>(
     lines: &CacheLines,
     counts: &AccessCounts,
     profile: &'a Profile,

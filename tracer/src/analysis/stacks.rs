@@ -15,7 +15,7 @@ const UNKNOWN: &str = "[unknown]";
 /// One level of a folded stack.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-pub struct Label {
+pub(crate) struct Label {
     /// The name of a thread or a function. Untrusted.
     pub name: Rc<str>,
     /// What the name stands for.
@@ -25,7 +25,7 @@ pub struct Label {
 /// What a [`Label`] stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-pub enum LabelKind {
+pub(crate) enum LabelKind {
     /// The thread, which is the root of every stack.
     Thread,
     /// A function of the kernel or of a module.
@@ -37,7 +37,7 @@ pub enum LabelKind {
 /// The samples of one event whose call stacks have the same names.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct FoldedStack {
+pub(crate) struct FoldedStack {
     /// The thread, and then the functions from the outermost to the innermost.
     pub labels: Vec<Label>,
     /// How many samples there were.
@@ -45,7 +45,7 @@ pub struct FoldedStack {
 }
 
 /// Says which functions a site is in. It looks each site up once.
-pub struct StackNamer<'a> {
+pub(crate) struct StackNamer<'a> {
     symbolizer: &'a Symbolizer,
     lines: bool,
     labels: HashMap<Site, Vec<Label>>,
@@ -53,7 +53,7 @@ pub struct StackNamer<'a> {
 
 impl<'a> StackNamer<'a> {
     /// With `lines`, it reads DWARF for source lines and inlined functions.
-    pub fn new(symbolizer: &'a Symbolizer, lines: bool) -> Self {
+    pub(crate) fn new(symbolizer: &'a Symbolizer, lines: bool) -> Self {
         Self {
             symbolizer,
             lines,
@@ -62,12 +62,12 @@ impl<'a> StackNamer<'a> {
     }
 
     /// The symbolizer that it names sites with.
-    pub fn symbolizer(&self) -> &'a Symbolizer {
+    pub(crate) fn symbolizer(&self) -> &'a Symbolizer {
         self.symbolizer
     }
 
     /// The profile's call stacks, in order of event and then of names.
-    pub fn fold(&mut self, profile: &Profile) -> Vec<FoldedStack> {
+    pub(crate) fn fold(&mut self, profile: &Profile) -> Vec<FoldedStack> {
         let mut sums = BTreeMap::<_, Weight>::new();
         for stack in &profile.stacks {
             let mut labels = vec![thread_label(stack)];
@@ -82,13 +82,13 @@ impl<'a> StackNamer<'a> {
 
     /// The name of the function that holds `site`. A function without a symbol is named by its
     /// start, as `app+0x1120`. Code in no known function is named by its binary, as `[app]`.
-    pub fn function_name(&mut self, site: Site) -> Rc<str> {
+    pub(crate) fn function_name(&mut self, site: Site) -> Rc<str> {
         self.labels(site)[0].name.clone()
     }
 
     /// The frames at `site` that a symbol or DWARF names: the innermost function, and then each that
     /// it was inlined into.
-    pub fn frames(&self, site: Site) -> Vec<Frame> {
+    pub(crate) fn frames(&self, site: Site) -> Vec<Frame> {
         let Some(place) = site.place() else {
             return Vec::new();
         };

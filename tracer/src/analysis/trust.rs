@@ -30,7 +30,7 @@ const RATE_TOLERANCE: f64 = 1.25;
 /// samples as they were recorded, before any filter of a report. Shares run from 0 to 1.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
-pub struct Trust {
+pub(crate) struct Trust {
     /// How the samples divide by whether they have branches. It is unknown if no event records
     /// every taken branch.
     #[serde(flatten)]
@@ -58,7 +58,7 @@ pub struct Trust {
 /// The share of a profile that has branches, and where the rest is. The four add up to 1.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct BranchShares {
+pub(crate) struct BranchShares {
     /// What these are shares of: `time` if the event is a clock or counts cycles, else `samples`.
     pub shares_of: &'static str,
     /// The share that has branches.
@@ -75,7 +75,7 @@ pub struct BranchShares {
 /// in the profile than their time would give them.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct EarlyFunction {
+pub(crate) struct EarlyFunction {
     /// The function that the samples landed in. Untrusted.
     pub function: String,
     /// The path of its binary. Untrusted.
@@ -102,7 +102,7 @@ fn reason_name<S: Serializer>(reason: &Option<StopReason>, out: S) -> Result<S::
 impl Trust {
     /// Judges the counted samples, besides which `lost` samples were dropped. This reads the symbols
     /// of only those binaries in which many traces ended early.
-    pub fn new(counts: &TrustCounts, lost: u64, symbolizer: &Symbolizer) -> Self {
+    pub(crate) fn new(counts: &TrustCounts, lost: u64, symbolizer: &Symbolizer) -> Self {
         let all = counts.series();
         let samples: u64 = all.iter().map(|series| series.all.samples).sum();
         let mut trust = Self {
@@ -120,7 +120,7 @@ impl Trust {
     }
 
     /// The same in words: at most two lines, which can quote untrusted names.
-    pub fn lines(&self) -> Vec<String> {
+    pub(crate) fn lines(&self) -> Vec<String> {
         let lost = || format!("{} of the samples were lost", percent(self.lost_share));
         let filtered = match self.shares {
             Some(_) => "that leaves out the recordings that were made with filters",

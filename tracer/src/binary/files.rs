@@ -21,22 +21,22 @@ use crate::build_id;
 use crate::model::{BuildId, Pid};
 
 /// The most that is read in one piece, and the most that a section may decompress to.
-pub const MAX_PIECE: u64 = 2 << 30;
+pub(super) const MAX_PIECE: u64 = 2 << 30;
 
 /// Opens a regular file. A FIFO or a device is refused without being opened.
-pub fn open(path: &Path) -> io::Result<File> {
+pub(crate) fn open(path: &Path) -> io::Result<File> {
     let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
     open_handle(fcntl::open(path, flags, Mode::empty())?)
 }
 
 /// Like [`open`], but a symlink is refused too.
-pub fn open_unless_link(path: &Path) -> io::Result<File> {
+pub(super) fn open_unless_link(path: &Path) -> io::Result<File> {
     let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW;
     open_handle(fcntl::open(path, flags, Mode::empty())?)
 }
 
 /// Like [`open`], but no part of the path may be a symlink.
-pub fn open_without_links(path: &Path) -> io::Result<File> {
+pub(super) fn open_without_links(path: &Path) -> io::Result<File> {
     let how = OpenHow::new()
         .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
         .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
@@ -56,7 +56,7 @@ fn open_handle(handle: OwnedFd) -> io::Result<File> {
 }
 
 /// This process's limit on file descriptors, if too few are left to open a file.
-pub fn exhausted_descriptor_limit() -> Option<u64> {
+pub(super) fn exhausted_descriptor_limit() -> Option<u64> {
     /// Opening a file takes one for a root folder, one to check the file, and one to read it.
     const NEEDED: usize = 3;
     let spare = || fcntl::open("/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
@@ -68,10 +68,10 @@ pub fn exhausted_descriptor_limit() -> Option<u64> {
 
 /// A running process's root folder.
 #[derive(Debug)]
-pub struct Root(OwnedFd);
+pub(super) struct Root(OwnedFd);
 
 impl Root {
-    pub fn of(pid: Pid) -> io::Result<Self> {
+    pub(super) fn of(pid: Pid) -> io::Result<Self> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
         let path = format!("/proc/{pid}/root");
         Ok(Self(fcntl::open(path.as_str(), flags, Mode::empty())?))
@@ -88,7 +88,7 @@ impl Root {
     }
 
     /// Like [`open`], but neither a symlink nor `..` leads out of this root.
-    pub fn open(&self, path: &Path) -> io::Result<File> {
+    pub(super) fn open(&self, path: &Path) -> io::Result<File> {
         let how = OpenHow::new()
             .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
             .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
@@ -98,7 +98,7 @@ impl Root {
 
 /// The bytes of a binary.
 #[derive(Clone, Debug)]
-pub enum Contents {
+pub(crate) enum Contents {
     File(Arc<File>),
     /// The rest of a file from an offset on.
     Tail(Arc<File>, u64),
@@ -113,7 +113,7 @@ impl From<File> for Contents {
 }
 
 impl Contents {
-    pub fn len(&self) -> io::Result<u64> {
+    pub(crate) fn len(&self) -> io::Result<u64> {
         match self {
             Self::File(file) => Ok(file.metadata()?.len()),
             Self::Tail(file, start) => Ok(file.metadata()?.len().saturating_sub(*start)),
@@ -122,11 +122,11 @@ impl Contents {
         }
     }
 
-    pub fn build_id(&self) -> Option<BuildId> {
+    pub(crate) fn build_id(&self) -> Option<BuildId> {
         build_id::of_elf(&|offset, size| self.read(offset, size as u64).ok())
     }
 
-    pub fn file(&self) -> Option<&File> {
+    pub(crate) fn file(&self) -> Option<&File> {
         match self {
             Self::File(file) | Self::Tail(file, _) => Some(file),
             Self::Memory(_) | Self::Unpacked(_) => None,
@@ -134,17 +134,17 @@ impl Contents {
     }
 
     /// When it was last written.
-    pub fn modified(&self) -> Option<SystemTime> {
+    pub(crate) fn modified(&self) -> Option<SystemTime> {
         self.file()?.metadata().and_then(|it| it.modified()).ok()
     }
 
     /// Where the file is, after all links.
-    pub fn path(&self) -> Option<PathBuf> {
+    pub(crate) fn path(&self) -> Option<PathBuf> {
         std::fs::read_link(format!("/proc/self/fd/{}", self.file()?.as_raw_fd())).ok()
     }
 
     /// Exactly `size` bytes from `offset`.
-    pub fn read(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(&self, offset: u64, size: u64) -> io::Result<Vec<u8>> {
         check_size(size)?;
         // A small read finds the end of the file by itself, and saves a system call.
         let trusted = size <= 4096 && matches!(self, Self::File(_));
@@ -182,7 +182,7 @@ impl Contents {
     }
 
     /// How many bytes it has outside its holes.
-    pub fn len_without_holes(&self) -> u64 {
+    pub(crate) fn len_without_holes(&self) -> u64 {
         let (len, mut sum, mut offset) = (self.len().unwrap_or(0), 0, 0);
         while let data = self.next_data(offset)
             && data.start < len.min(data.end)
@@ -195,7 +195,7 @@ impl Contents {
 
     /// Splits a range into blocks, and calls `each` with the offset and the bytes of those that are
     /// not all zeros. Holes are not read, and make no difference to the calls.
-    pub fn for_each_filled_block(
+    pub(crate) fn for_each_filled_block(
         &self,
         range: Range<u64>,
         mut each: impl FnMut(u64, &[u8]) -> io::Result<()>,
@@ -222,7 +222,7 @@ impl Contents {
     }
 
     /// The checksum that `.gnu_debuglink` holds.
-    pub fn crc32(&self) -> io::Result<u32> {
+    pub(crate) fn crc32(&self) -> io::Result<u32> {
         const STEP: u64 = 1 << 20;
         let len = self.len()?;
         check_size(len)?;
@@ -234,7 +234,7 @@ impl Contents {
     }
 }
 
-pub fn check_size(size: u64) -> io::Result<()> {
+pub(super) fn check_size(size: u64) -> io::Result<()> {
     if size > MAX_PIECE {
         let limit = MAX_PIECE >> 30;
         return Err(io::Error::other(format!(
@@ -245,7 +245,7 @@ pub fn check_size(size: u64) -> io::Result<()> {
 }
 
 /// Reads a file from an offset on. Several threads may share the file, so its cursor is not used.
-pub struct ReadFrom<'a> {
+pub(super) struct ReadFrom<'a> {
     pub file: &'a File,
     pub offset: u64,
 }

@@ -11,14 +11,14 @@ const MAX_PENDING: usize = 256;
 
 /// Messages that wait to be shown.
 #[derive(Debug, Default)]
-pub struct Notices {
+pub(crate) struct Notices {
     pending: RefCell<Vec<String>>,
     missing: Cell<usize>,
     told_of_descriptors: Cell<bool>,
 }
 
 impl Notices {
-    pub fn tell(&self, message: String) {
+    pub(crate) fn tell(&self, message: String) {
         let mut pending = self.pending.borrow_mut();
         if pending.len() < MAX_PENDING && !pending.contains(&message) {
             pending.push(message);
@@ -27,7 +27,7 @@ impl Notices {
 
     /// Call this when a file could not be opened. If the cause is that no file descriptors are
     /// left, it tells the user so, once, and returns true.
-    pub fn blame_descriptor_limit(&self) -> bool {
+    pub(crate) fn blame_descriptor_limit(&self) -> bool {
         let Some(limit) = files::exhausted_descriptor_limit() else {
             return false;
         };
@@ -41,7 +41,7 @@ impl Notices {
     }
 
     /// Tells of a file that was not found, unless many have been named already.
-    pub fn tell_missing(&self, message: String) {
+    pub(crate) fn tell_missing(&self, message: String) {
         if self.blame_descriptor_limit() {
             return;
         }
@@ -52,7 +52,7 @@ impl Notices {
         }
     }
 
-    pub fn take(&self) -> Vec<String> {
+    pub(crate) fn take(&self) -> Vec<String> {
         self.pending.take()
     }
 }

@@ -7,12 +7,12 @@ use nix::time::{ClockId, clock_gettime};
 use crate::model::Timestamp;
 
 /// The time on `CLOCK_MONOTONIC`.
-pub fn now() -> Timestamp {
+pub(super) fn now() -> Timestamp {
     let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
     Timestamp(Duration::from(time).as_nanos() as u64)
 }
 
 /// The time that is `delay` from now.
-pub fn after(delay: Duration) -> Timestamp {
+pub(super) fn after(delay: Duration) -> Timestamp {
     Timestamp(now().0 + delay.as_nanos() as u64)
 }

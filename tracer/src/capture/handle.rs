@@ -38,7 +38,7 @@ pub struct Options {
 
 /// A live capture. It leaves the process's signals and resource limits alone: end it through a
 /// [`StopHandle`], and raise `RLIMIT_NOFILE` first if the target is large.
-pub struct Capture {
+pub(crate) struct Capture {
     event: Arc<EventInfo>,
     code_filter: Option<CodeFilter>,
     batches: mpsc::Receiver<Vec<Event>>,
@@ -52,7 +52,7 @@ pub struct Capture {
 impl Capture {
     /// Does all the set-up that can fail, so that a command is not started in vain. `stop` ends the
     /// capture from another thread.
-    pub fn prepare(plan: &Plan, options: Options, stop: StopHandle) -> Result<Self> {
+    pub(crate) fn prepare(plan: &Plan, options: Options, stop: StopHandle) -> Result<Self> {
         ensure!(
             !options.lists_accesses || plan.info.source == Some(Source::Lookahead),
             "only look-ahead sees memory accesses: use --source lookahead"
@@ -105,17 +105,17 @@ impl Capture {
     }
 
     /// What the samples will have in common.
-    pub fn event(&self) -> &Arc<EventInfo> {
+    pub(crate) fn event(&self) -> &Arc<EventInfo> {
         &self.event
     }
 
     /// The in-kernel filter for named code, if there is one. The reader has to keep it informed.
-    pub fn code_filter(&mut self) -> Option<&mut CodeFilter> {
+    pub(crate) fn code_filter(&mut self) -> Option<&mut CodeFilter> {
         self.code_filter.as_mut()
     }
 
     /// Starts the command, if there is one, and the flow of batches.
-    pub fn start(&mut self, command: Option<Command>) -> Result<()> {
+    pub(crate) fn start(&mut self, command: Option<Command>) -> Result<()> {
         let (runtime, mut worker) = self
             .ready
             .take()
@@ -135,24 +135,24 @@ impl Capture {
     }
 
     /// Waits for the next events, which come many times a second until the capture has ended.
-    pub fn next_batch(&mut self) -> Option<Vec<Event>> {
+    pub(crate) fn next_batch(&mut self) -> Option<Vec<Event>> {
         self.thread.as_ref()?;
         // tokio's own blocking calls panic on a thread that runs async tasks.
         pollster::block_on(unconstrained(self.batches.recv()))
     }
 
     /// The limitations that the capture has run into since the last call.
-    pub fn take_limitations(&self) -> Vec<Limitation> {
+    pub(crate) fn take_limitations(&self) -> Vec<Limitation> {
         self.limitations.try_iter().collect()
     }
 
     /// Stops sampling. What is in the buffers still comes.
-    pub fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.stop.stop();
     }
 
     /// Ends the capture and the command, if they have not ended yet.
-    pub fn finish(mut self) -> Result<Outcome> {
+    pub(crate) fn finish(mut self) -> Result<Outcome> {
         self.join().context("the capture never started")?
     }
 

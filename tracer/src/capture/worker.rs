@@ -38,7 +38,7 @@ pub struct Outcome {
 }
 
 /// What the capture's thread owns.
-pub struct Worker {
+pub(super) struct Worker {
     pub stream: Stream,
     pub sender: mpsc::Sender<Vec<Event>>,
     pub stop: StopHandle,
@@ -46,7 +46,7 @@ pub struct Worker {
     pub tick: Duration,
 }
 
-pub fn tick_for(plan: &Plan) -> Duration {
+pub(super) fn tick_for(plan: &Plan) -> Duration {
     let has_low_rate = plan.recorded.flags.contains(AttrFlags::FREQ)
         && plan.recorded.sample_period <= MOST_HERTZ_FOR_SLOW_TICK;
     match has_low_rate {
@@ -56,7 +56,7 @@ pub fn tick_for(plan: &Plan) -> Duration {
 }
 
 impl Worker {
-    pub async fn run(mut self, mut command: Option<RunningCommand>) -> Result<Outcome> {
+    pub(super) async fn run(mut self, mut command: Option<RunningCommand>) -> Result<Outcome> {
         let start = Instant::now();
         let ending = self.sample(command.as_mut()).await;
         let (stopped, duration) = (self.stream.stop_sampling(), start.elapsed());

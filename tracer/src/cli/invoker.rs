@@ -13,7 +13,7 @@ use crate::binary::Audience;
 
 /// The flag that says whom to work for under sudo.
 #[derive(Debug, clap::Args)]
-pub struct OwnerArgs {
+pub(super) struct OwnerArgs {
     /// Under sudo, make files and run any command as root, not as the user who called sudo
     #[arg(long)]
     keep_root: bool,
@@ -21,14 +21,14 @@ pub struct OwnerArgs {
 
 impl OwnerArgs {
     /// The user that commands run as and that files belong to, if not this process's.
-    pub fn owner(&self) -> Option<Invoker> {
+    pub(super) fn owner(&self) -> Option<Invoker> {
         Invoker::from_sudo().filter(|_| !self.keep_root)
     }
 }
 
 /// The user who called sudo.
 #[derive(Clone, Debug)]
-pub struct Invoker {
+pub(super) struct Invoker {
     pub uid: Uid,
     pub gid: Gid,
     pub groups: Vec<Gid>,
@@ -38,7 +38,7 @@ pub struct Invoker {
 
 impl Invoker {
     /// The user who made this process root through sudo, if one did.
-    pub fn from_sudo() -> Option<Self> {
+    pub(super) fn from_sudo() -> Option<Self> {
         let id = |name| std::env::var(name).ok()?.parse().ok();
         let (uid, gid) = (
             Uid::from_raw(id("SUDO_UID")?),
@@ -61,14 +61,14 @@ impl Invoker {
     }
 
     /// Gives an open file to this user.
-    pub fn adopt(&self, file: &std::fs::File) -> anyhow::Result<()> {
+    pub(super) fn adopt(&self, file: &std::fs::File) -> anyhow::Result<()> {
         unistd::fchown(file, Some(self.uid), Some(self.gid))
             .with_context(|| format!("cannot give the file to user {}", self.uid))
     }
 }
 
 /// Who gets the files that are made for `owner`, or else for this process.
-pub fn audience_of(owner: Option<&Invoker>) -> Audience {
+pub(super) fn audience_of(owner: Option<&Invoker>) -> Audience {
     owner.map_or(Audience::Trusted, |owner| Audience::User {
         uid: owner.uid.as_raw(),
         groups: owner.groups.iter().map(|it| it.as_raw()).collect(),
@@ -76,25 +76,25 @@ pub fn audience_of(owner: Option<&Invoker>) -> Audience {
 }
 
 /// The home folder of `owner`, or else that of this process.
-pub fn home_of(owner: Option<&Invoker>) -> Option<PathBuf> {
+pub(super) fn home_of(owner: Option<&Invoker>) -> Option<PathBuf> {
     let listed = owner.and_then(|it| Some(it.account.as_ref()?.dir.clone()));
     listed.filter(|it| it.is_dir()).or_else(std::env::home_dir)
 }
 
 /// Starts programs as the user would have, with their IDs and their limit on open files.
-pub struct Launcher {
+pub(super) struct Launcher {
     pub owner: Option<Invoker>,
     open_files: (rlim_t, rlim_t),
 }
 
 impl Launcher {
     /// Call this before tracer raises its own limit.
-    pub fn new(owner: Option<Invoker>) -> anyhow::Result<Self> {
+    pub(super) fn new(owner: Option<Invoker>) -> anyhow::Result<Self> {
         let open_files = getrlimit(Resource::RLIMIT_NOFILE)?;
         Ok(Self { owner, open_files })
     }
 
-    pub fn command(&self, program: &OsStr) -> Command {
+    pub(super) fn command(&self, program: &OsStr) -> Command {
         let mut command = Command::new(program);
         let (owner, (soft, hard)) = (self.owner.clone(), self.open_files);
         if let Some(account) = owner.as_ref().and_then(|owner| owner.account.as_ref()) {

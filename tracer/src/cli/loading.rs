@@ -18,11 +18,11 @@ use crate::session::{self, Observer, Session};
 use crate::store::Store;
 
 /// Chooses what is counted.
-pub type NewAggregator = fn() -> Aggregator;
+pub(super) type NewAggregator = fn() -> Aggregator;
 
 /// The flags that say which samples and branches count.
 #[derive(Debug, clap::Args)]
-pub struct Loading {
+pub(super) struct Loading {
     #[command(flatten)]
     samples: SampleArgs,
     #[command(flatten)]
@@ -30,14 +30,14 @@ pub struct Loading {
 }
 
 /// A profile, and the binaries that it refers to.
-pub struct Loaded {
+pub(super) struct Loaded {
     pub profile: Profile,
     pub symbolizer: Symbolizer,
     pub summary: Summary,
 }
 
 impl Loaded {
-    pub fn new(loaded: session::Loaded) -> Self {
+    pub(super) fn new(loaded: session::Loaded) -> Self {
         let session::Loaded {
             profile, finished, ..
         } = loaded;
@@ -53,12 +53,12 @@ impl Loaded {
     }
 
     /// Tells how far the profile can be trusted.
-    pub fn tell_of_trust(&self) {
+    pub(super) fn tell_of_trust(&self) {
         self.summary.trust_lines().iter().for_each(notice);
     }
 
     /// Ends a report: tells of the binaries, of how far to trust it, and of its totals.
-    pub fn tell_summary(&self, json: bool) -> Result<()> {
+    pub(super) fn tell_summary(&self, json: bool) -> Result<()> {
         self.tell_of_binaries();
         if json {
             return Ok(json_notice(&self.summary)?);
@@ -69,21 +69,21 @@ impl Loaded {
     }
 
     /// Tells of the files that could not be used. Symbols are looked up late, so call this last.
-    pub fn tell_of_binaries(&self) {
+    pub(super) fn tell_of_binaries(&self) {
         self.symbolizer.take_notices().iter().for_each(notice);
     }
 }
 
 impl Loading {
     /// These samples, with all of their branches.
-    pub fn of_samples(samples: SampleArgs) -> Self {
+    pub(super) fn of_samples(samples: SampleArgs) -> Self {
         let filters = FilterArgs::default();
         Self { samples, filters }
     }
 
     /// Reads the inputs in one pass, and shows them to `observer` as well. A profile without samples
     /// is an error.
-    pub fn load(
+    pub(super) fn load(
         &self,
         inputs: &[PathBuf],
         search: Search,

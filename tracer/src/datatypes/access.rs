@@ -5,11 +5,11 @@ use std::fmt;
 use serde::Serialize;
 
 /// The bytes in a cache line.
-pub const CACHE_LINE: u64 = 64;
+pub(crate) const CACHE_LINE: u64 = 64;
 
 /// The data that an instruction touches. The fields are the keys of its JSON. All text is untrusted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Access {
+pub(crate) struct Access {
     /// The outermost type that is known to hold the data. An array counts as its element.
     #[serde(rename = "type")]
     pub type_name: String,
@@ -43,7 +43,7 @@ impl fmt::Display for Access {
 /// Why no type is known. If two paths of the code have different reasons, the one that comes later
 /// in this list is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Unknown {
+pub(crate) enum Unknown {
     /// The instruction neither loads nor stores.
     NoAccess,
     /// The code cannot be read.
@@ -78,12 +78,12 @@ pub enum Unknown {
 
 impl Unknown {
     /// The name in JSON.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         self.words().0
     }
 
     /// A few words for people.
-    pub const fn describe(self) -> &'static str {
+    pub(crate) const fn describe(self) -> &'static str {
         self.words().1
     }
 

@@ -12,7 +12,7 @@ type Decoded = yaxpeax_arm::armv8::a64::Instruction;
 /// The encoding of `mrs xN, tpidr_el0`, with the register's bits cleared.
 const READ_THREAD_POINTER: u32 = 0xd53b_d040;
 
-pub const MACHINE: InstructionSet = InstructionSet {
+pub(super) const MACHINE: InstructionSet = InstructionSet {
     decode,
     stack_pointer: Register(31),
     entry_offset: 0,

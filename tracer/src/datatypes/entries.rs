@@ -18,14 +18,14 @@ use crate::binary::{PagedDwarf, PagedReader};
 const BASE_BUDGET: u64 = 20_000_000;
 const BUDGET_PER_BYTE: u64 = 100;
 /// How many references, or levels of nested types, are followed.
-pub const MAX_DEPTH: usize = 32;
+pub(super) const MAX_DEPTH: usize = 32;
 const MAX_NAME_BYTES: usize = 1024;
 
 type Value = AttributeValue<PagedReader>;
 
 /// Identifies a DWARF entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct EntryId {
+pub(super) struct EntryId {
     pub unit: usize,
     pub offset: UnitOffset,
 }
@@ -37,7 +37,7 @@ struct Unit {
 }
 
 /// All entries of a binary, and of the supplement that `dwz` leaves it with.
-pub struct Entries {
+pub(super) struct Entries {
     dwarf: PagedDwarf,
     /// The units of `.debug_info` in order, then the supplement's, then those of `.debug_types`.
     units: Vec<Unit>,
@@ -47,7 +47,7 @@ pub struct Entries {
 }
 
 impl Entries {
-    pub fn new(dwarf: &PagedDwarf) -> Self {
+    pub(super) fn new(dwarf: &PagedDwarf) -> Self {
         let unit = |in_supplement| {
             move |header: gimli::Result<_>| {
                 Some(Unit {
@@ -82,23 +82,23 @@ impl Entries {
     }
 
     /// Takes some steps of work, or bytes of memory, from the budget.
-    pub fn spend(&self, steps: usize) -> Result<()> {
+    pub(super) fn spend(&self, steps: usize) -> Result<()> {
         let left = self.budget.get().checked_sub(steps as u64);
         self.budget.set(left.unwrap_or(0));
         left.map(drop).ok_or(Unknown::BadDebugInfo)
     }
 
     /// The first entry of each unit that can be read.
-    pub fn roots(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub(super) fn roots(&self) -> impl Iterator<Item = Entry<'_>> {
         (0..self.units.len()).filter_map(|unit| self.root(unit).ok())
     }
 
-    pub fn root(&self, unit: usize) -> Result<Entry<'_>> {
+    pub(super) fn root(&self, unit: usize) -> Result<Entry<'_>> {
         let offset = self.units[unit].header.root_offset();
         self.get(EntryId { unit, offset })
     }
 
-    pub fn get(&self, id: EntryId) -> Result<Entry<'_>> {
+    pub(super) fn get(&self, id: EntryId) -> Result<Entry<'_>> {
         let unit = &self.units[id.unit];
         let dwarf = self.dwarf.sup().filter(|_| unit.in_supplement);
         let dwarf = dwarf.unwrap_or(&self.dwarf);
@@ -127,21 +127,21 @@ impl Entries {
 
 /// What is known of an entry without reading its attributes.
 #[derive(Clone, Copy)]
-pub struct Shape<'a>(&'a Abbreviation);
+pub(super) struct Shape<'a>(&'a Abbreviation);
 
 impl Shape<'_> {
-    pub fn tag(self) -> DwTag {
+    pub(super) fn tag(self) -> DwTag {
         self.0.tag()
     }
 
-    pub fn has(self, name: DwAt) -> bool {
+    pub(super) fn has(self, name: DwAt) -> bool {
         self.0.attributes().iter().any(|it| it.name() == name)
     }
 }
 
 /// One entry, with its attributes.
 #[derive(Clone)]
-pub struct Entry<'a> {
+pub(super) struct Entry<'a> {
     pub entries: &'a Entries,
     pub unit: UnitRef<'a, PagedReader>,
     unit_index: usize,
@@ -149,30 +149,30 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn id(&self) -> EntryId {
+    pub(super) fn id(&self) -> EntryId {
         EntryId {
             unit: self.unit_index,
             offset: self.raw.offset,
         }
     }
 
-    pub fn tag(&self) -> DwTag {
+    pub(super) fn tag(&self) -> DwTag {
         self.raw.tag
     }
 
-    pub fn value(&self, name: DwAt) -> Option<Value> {
+    pub(super) fn value(&self, name: DwAt) -> Option<Value> {
         self.raw.attr_value(name)
     }
 
-    pub fn has(&self, name: DwAt) -> bool {
+    pub(super) fn has(&self, name: DwAt) -> bool {
         self.raw.has_attr(name)
     }
 
-    pub fn number(&self, name: DwAt) -> Option<u64> {
+    pub(super) fn number(&self, name: DwAt) -> Option<u64> {
         self.raw.attr(name)?.udata_value()
     }
 
-    pub fn reference(&self, name: DwAt) -> Option<EntryId> {
+    pub(super) fn reference(&self, name: DwAt) -> Option<EntryId> {
         let (entries, unit) = (self.entries, self.unit_index);
         match self.value(name)? {
             Value::UnitRef(offset) => Some(EntryId { unit, offset }),
@@ -183,12 +183,12 @@ impl<'a> Entry<'a> {
         }
     }
 
-    pub fn follow(&self, name: DwAt) -> Option<Self> {
+    pub(super) fn follow(&self, name: DwAt) -> Option<Self> {
         self.entries.get(self.reference(name)?).ok()
     }
 
     /// This entry if it has the attribute, or else the declaration that has it for this entry.
-    pub fn holder_of(&self, name: DwAt) -> Option<Self> {
+    pub(super) fn holder_of(&self, name: DwAt) -> Option<Self> {
         let origin = |entry: &Self| {
             let origin = entry.follow(gimli::DW_AT_abstract_origin);
             origin.or_else(|| entry.follow(gimli::DW_AT_specification))
@@ -204,12 +204,12 @@ impl<'a> Entry<'a> {
     }
 
     /// The type of a variable or member, or what a function returns.
-    pub fn declared_type(&self) -> Option<EntryId> {
+    pub(super) fn declared_type(&self) -> Option<EntryId> {
         self.holder_of(gimli::DW_AT_type)?
             .reference(gimli::DW_AT_type)
     }
 
-    pub fn name(&self) -> Option<String> {
+    pub(super) fn name(&self) -> Option<String> {
         self.entries.spend(1).ok()?;
         let mut name = self.unit.attr_string(self.value(gimli::DW_AT_name)?).ok()?;
         self.entries.spend(name.len() / 8).ok()?;
@@ -218,7 +218,7 @@ impl<'a> Entry<'a> {
     }
 
     /// The addresses of its code.
-    pub fn ranges(&self) -> Result<Vec<Range<u64>>> {
+    pub(super) fn ranges(&self) -> Result<Vec<Range<u64>>> {
         if let Some(list) = self.value(gimli::DW_AT_ranges)
             && let Some(offset) = self.unit.attr_ranges_offset(list)?
         {
@@ -235,7 +235,10 @@ impl<'a> Entry<'a> {
     }
 
     /// Like [`Self::walk`], but shows only which attributes each entry has. That is much faster.
-    pub fn skim(&self, mut visit: impl FnMut(EntryId, Shape, usize) -> Result<()>) -> Result<()> {
+    pub(super) fn skim(
+        &self,
+        mut visit: impl FnMut(EntryId, Shape, usize) -> Result<()>,
+    ) -> Result<()> {
         let mut reader = self.unit.unit.entries_raw(Some(self.raw.offset))?;
         reader.read_entry(&mut self.raw.clone())?;
         while reader.next_depth() > 0 && !reader.is_empty() {
@@ -257,7 +260,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Visits all entries below this one in order, each with its depth from 1.
-    pub fn walk(&self, mut visit: impl FnMut(&Self, usize) -> Result<()>) -> Result<()> {
+    pub(super) fn walk(&self, mut visit: impl FnMut(&Self, usize) -> Result<()>) -> Result<()> {
         let mut reader = self.unit.unit.entries_raw(Some(self.raw.offset))?;
         let mut entry = self.clone();
         reader.read_entry(&mut entry.raw)?;

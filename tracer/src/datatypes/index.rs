@@ -44,7 +44,7 @@ struct Outline {
 
 /// A variable with a fixed address, or a piece of one.
 #[derive(Clone, Copy)]
-pub struct Global {
+pub(super) struct Global {
     pub address: Vaddr,
     pub variable: EntryId,
     pub piece: Piece,
@@ -58,20 +58,20 @@ struct Survey {
     definitions: HashMap<String, Vec<EntryId>>,
 }
 
-pub struct Index {
+pub(super) struct Index {
     pub entries: Entries,
     units: ByAddress<usize>,
     outlines: RefCell<HashMap<usize, Result<Rc<Outline>>>>,
     survey: OnceCell<Survey>,
 }
 
-pub fn is_aggregate(tag: gimli::DwTag) -> bool {
+pub(super) fn is_aggregate(tag: gimli::DwTag) -> bool {
     use gimli::{DW_TAG_class_type, DW_TAG_structure_type, DW_TAG_union_type};
     [DW_TAG_structure_type, DW_TAG_class_type, DW_TAG_union_type].contains(&tag)
 }
 
 impl Index {
-    pub fn new(dwarf: &PagedDwarf) -> Self {
+    pub(super) fn new(dwarf: &PagedDwarf) -> Self {
         let entries = Entries::new(dwarf);
         let mut units = Vec::new();
         for root in entries.roots() {
@@ -87,7 +87,7 @@ impl Index {
     }
 
     /// The function whose code covers an address.
-    pub fn function(&self, address: Vaddr) -> Result<EntryId> {
+    pub(super) fn function(&self, address: Vaddr) -> Result<EntryId> {
         for unit in self.units.at(address) {
             if let Some(function) = self.outline(unit)?.functions.at(address).next() {
                 return Ok(function);
@@ -97,24 +97,24 @@ impl Index {
     }
 
     /// The last global that starts at or before an address.
-    pub fn global_before(&self, address: Vaddr) -> Option<Global> {
+    pub(super) fn global_before(&self, address: Vaddr) -> Option<Global> {
         let globals = &self.survey().globals;
         let before = globals.partition_point(|global| global.address <= address);
         globals[..before].last().copied()
     }
 
     /// Some of the structs, classes and unions with this unqualified name.
-    pub fn definitions(&self, name: &str) -> &[EntryId] {
+    pub(super) fn definitions(&self, name: &str) -> &[EntryId] {
         let found = self.survey().definitions.get(name);
         found.map_or(&[], Vec::as_slice)
     }
 
-    pub fn is_rust(&self, entry: &Entry) -> bool {
+    pub(super) fn is_rust(&self, entry: &Entry) -> bool {
         self.outline(entry.id().unit).is_ok_and(|it| it.is_rust)
     }
 
     /// The name of a type, after those of the namespaces and types around it.
-    pub fn qualified_name(&self, entry: &Entry) -> Option<String> {
+    pub(super) fn qualified_name(&self, entry: &Entry) -> Option<String> {
         let mut names = vec![entry.name()?];
         let declaration = entry.reference(gimli::DW_AT_specification);
         let mut inner = declaration.unwrap_or(entry.id());

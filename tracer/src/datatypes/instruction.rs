@@ -7,20 +7,20 @@ use crate::model::Vaddr;
 
 /// A general register, by its DWARF number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Register(pub u8);
+pub(super) struct Register(pub u8);
 
 impl Register {
     /// A pseudo-register that holds the canonical frame address. No instruction writes it.
-    pub const FRAME: Self = Self(32);
-    pub const COUNT: usize = 33;
+    pub(super) const FRAME: Self = Self(32);
+    pub(super) const COUNT: usize = 33;
 
-    pub fn general(number: u16) -> Option<Self> {
+    pub(super) fn general(number: u16) -> Option<Self> {
         (number < Self::FRAME.0.into()).then_some(Self(number as u8))
     }
 }
 
 /// An instruction set and its calling convention.
-pub struct InstructionSet {
+pub(super) struct InstructionSet {
     /// Decodes all of some code. If it `is_relocatable`, no immediate in it is an address.
     pub decode: fn(code: &[u8], start: Vaddr, is_relocatable: bool) -> Vec<Instruction>,
     pub stack_pointer: Register,
@@ -34,7 +34,7 @@ pub struct InstructionSet {
 
 /// `base + index * scale + displacement`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Address {
+pub(super) struct Address {
     pub base: Option<Register>,
     pub index: Option<(Register, u64)>,
     pub displacement: i64,
@@ -43,7 +43,7 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn at(base: Register, displacement: i64) -> Self {
+    pub(super) fn at(base: Register, displacement: i64) -> Self {
         Self {
             base: Some(base),
             displacement,
@@ -51,7 +51,7 @@ impl Address {
         }
     }
 
-    pub fn indexed(base: Option<Register>, index: Register, scale: u64) -> Self {
+    pub(super) fn indexed(base: Option<Register>, index: Register, scale: u64) -> Self {
         Self {
             base,
             index: Some((index, scale)),
@@ -59,7 +59,7 @@ impl Address {
         }
     }
 
-    pub fn absolute(address: u64) -> Self {
+    pub(super) fn absolute(address: u64) -> Self {
         Self {
             displacement: address as i64,
             can_be_absolute: true,
@@ -70,7 +70,7 @@ impl Address {
 
 /// What sort of memory an instruction reads or writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Memory {
+pub(super) enum Memory {
     Data {
         address: Address,
         size: u64,
@@ -82,7 +82,7 @@ pub enum Memory {
 
 /// One change to a register or to memory. An offset counts from the instruction's [`Memory::Data`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub(super) enum Effect {
     /// A move, or arithmetic that could compute an address.
     Compute(Register, Address),
     /// A conditional move. The first register gets one of the other two, and `None` stands for
@@ -104,7 +104,7 @@ pub enum Effect {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Instruction {
+pub(super) struct Instruction {
     pub start: Vaddr,
     pub length: u8,
     pub control: Control,
@@ -114,7 +114,7 @@ pub struct Instruction {
 }
 
 impl Instruction {
-    pub fn end(&self) -> Vaddr {
+    pub(super) fn end(&self) -> Vaddr {
         Vaddr(self.start.0.wrapping_add(self.length.into()))
     }
 }
@@ -129,4 +129,4 @@ impl Node for Instruction {
     }
 }
 
-pub type Graph = FlowGraph<Instruction>;
+pub(super) type Graph = FlowGraph<Instruction>;

@@ -14,7 +14,7 @@ use crate::isa::Control;
 use crate::model::Vaddr;
 
 /// All that is known of a function before its instructions are followed.
-pub struct Interpreter<'a> {
+pub(super) struct Interpreter<'a> {
     pub isa: &'a InstructionSet,
     pub types: &'a Types,
     pub statics: &'a Statics,
@@ -23,7 +23,7 @@ pub struct Interpreter<'a> {
 
 impl Interpreter<'_> {
     /// Adds what DWARF says just before the instruction at position `at`.
-    pub fn declare(&self, at: usize, state: &mut State) {
+    pub(super) fn declare(&self, at: usize, state: &mut State) {
         for Binding {
             address, object, ..
         } in self.variables.at(at).filter(|it| !it.is_indirect)
@@ -50,7 +50,7 @@ impl Interpreter<'_> {
     }
 
     /// Joins the values from two paths of the code, and keeps only what is true on both.
-    pub fn join(&self, a: Value, b: Value) -> Value {
+    pub(super) fn join(&self, a: Value, b: Value) -> Value {
         // Two globals, or a global and a pointer, can only have their type in common.
         let typed = |value| match value {
             Value::Pointer(it) if it.base == Base::Static => global_at(self.types, it.offset)
@@ -72,7 +72,12 @@ impl Interpreter<'_> {
     }
 
     /// What an instruction touches.
-    pub fn access(&self, at: usize, instruction: &Instruction, state: &State) -> Result<Access> {
+    pub(super) fn access(
+        &self,
+        at: usize,
+        instruction: &Instruction,
+        state: &State,
+    ) -> Result<Access> {
         match instruction.memory.ok_or(Unknown::NoAccess)? {
             Memory::Frame => Err(Unknown::StackTemporary),
             Memory::ThreadLocal => Err(Unknown::ThreadLocal),
@@ -97,7 +102,7 @@ impl Interpreter<'_> {
         }
     }
 
-    pub fn execute(&self, at: usize, instruction: &Instruction, state: &mut State) {
+    pub(super) fn execute(&self, at: usize, instruction: &Instruction, state: &mut State) {
         let (memory, size) = match instruction.memory {
             Some(Memory::Data { address, size }) => (self.evaluate(address, state), size),
             _ => (Value::unknown(Unknown::ThreadLocal), 0),
@@ -239,7 +244,7 @@ impl Interpreter<'_> {
     }
 
     /// The function that an instruction calls, if DWARF describes it.
-    pub fn callee(&self, call: &Instruction) -> Option<Entry<'_>> {
+    pub(super) fn callee(&self, call: &Instruction) -> Option<Entry<'_>> {
         let by_address = || {
             let target = match (call.control, call.memory) {
                 (Control::Call(Some(target)), _) => target,
@@ -285,6 +290,6 @@ fn multiply_add(a: Value, b: Value, addend: Value) -> Value {
 
 /// Stands for a stack pointer that the instruction at `at` has moved by an unknown amount, as
 /// realigning and `alloca` do. It is far from every real offset, and from any other such.
-pub fn detached_offset(at: usize) -> i64 {
+pub(super) fn detached_offset(at: usize) -> i64 {
     -(at as i64 + 1) << 32
 }

@@ -11,25 +11,25 @@ use super::entries::{Entry, EntryId, MAX_DEPTH};
 use super::index::{Index, is_aggregate};
 use super::routes::Routes;
 
-pub const POINTER_SIZE: u64 = 8;
+pub(super) const POINTER_SIZE: u64 = 8;
 
 /// Identifies a [`Type`] within its [`Types`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TypeId(u32);
+pub(super) struct TypeId(u32);
 
 impl TypeId {
     /// Stands for `void`, and for any type that cannot be read.
-    pub const VOID: Self = Self(0);
+    pub(super) const VOID: Self = Self(0);
 }
 
 /// A type, with its typedefs and qualifiers removed.
-pub struct Type {
+pub(super) struct Type {
     pub name: String,
     pub size: u64,
     pub shape: Shape,
 }
 
-pub enum Shape {
+pub(super) enum Shape {
     /// Nothing is known of its contents.
     Opaque,
     Scalar,
@@ -43,7 +43,7 @@ pub enum Shape {
 
 /// A struct, class or union. The variants of a Rust enum are members that overlap.
 #[derive(Default)]
-pub struct Aggregate {
+pub(super) struct Aggregate {
     pub members: Vec<Member>,
     /// The type is a one-word wrapper from Rust's library, such as `NonNull`. Its members are not
     /// shown, since they would tell a reader nothing.
@@ -52,7 +52,7 @@ pub struct Aggregate {
     pub pointee: Option<EntryId>,
 }
 
-pub struct Member {
+pub(super) struct Member {
     /// The member's name. A base class and an anonymous member have none.
     pub name: Option<Rc<str>>,
     pub offset: u64,
@@ -62,7 +62,7 @@ pub struct Member {
 }
 
 /// The types of one binary.
-pub struct Types {
+pub(super) struct Types {
     pub index: Index,
     all: RefCell<Vec<Rc<Type>>>,
     by_entry: RefCell<HashMap<EntryId, TypeId>>,
@@ -70,7 +70,7 @@ pub struct Types {
 }
 
 impl Types {
-    pub fn new(index: Index) -> Self {
+    pub(super) fn new(index: Index) -> Self {
         let void = Type {
             name: "void".into(),
             size: 0,
@@ -84,18 +84,18 @@ impl Types {
         }
     }
 
-    pub fn get(&self, id: TypeId) -> Rc<Type> {
+    pub(super) fn get(&self, id: TypeId) -> Rc<Type> {
         self.all.borrow()[id.0 as usize].clone()
     }
 
     /// Each DWARF unit has its own copy of a type, so equal types are merged here.
-    pub fn are_same(&self, a: TypeId, b: TypeId) -> bool {
+    pub(super) fn are_same(&self, a: TypeId, b: TypeId) -> bool {
         let all = self.all.borrow();
         let [first, second] = [a, b].map(|id| &all[id.0 as usize]);
         a == b || (first.size, &first.name) == (second.size, &second.name)
     }
 
-    pub fn resolve(&self, entry: Option<EntryId>) -> TypeId {
+    pub(super) fn resolve(&self, entry: Option<EntryId>) -> TypeId {
         self.resolve_nested(entry, 0)
     }
 

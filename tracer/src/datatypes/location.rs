@@ -10,11 +10,11 @@ use crate::model::Vaddr;
 
 /// A register's contents plus a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sum(pub Register, pub i64);
+pub(super) struct Sum(pub Register, pub i64);
 
 /// Where a variable is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Storage {
+pub(super) enum Storage {
     /// The variable's value is the register plus the constant.
     Value(Sum),
     /// The variable is in memory, at the register plus the constant.
@@ -26,7 +26,7 @@ pub enum Storage {
 
 /// The location of a variable's bytes from `offset` on.
 #[derive(Clone, Copy, Debug)]
-pub struct Piece {
+pub(super) struct Piece {
     pub location: Storage,
     pub offset: u64,
     /// The size of the piece, or `None` if it is the whole variable.
@@ -34,7 +34,7 @@ pub struct Piece {
 }
 
 /// Reads a location expression of `entry`, and returns the pieces of it that are understood.
-pub fn pieces(
+pub(super) fn pieces(
     entry: &Entry,
     expression: Expression<PagedReader>,
     frame_base: Option<Sum>,

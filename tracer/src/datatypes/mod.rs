@@ -47,7 +47,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 pub(crate) use access::CACHE_LINE;
-pub use access::{Access, Unknown};
+pub(crate) use access::{Access, Unknown};
 
 use crate::binary::{Binary, BinaryId};
 use crate::model::{FileOffset, Vaddr};
@@ -57,25 +57,25 @@ use program::{Finding, Program};
 /// Finds the data types of instructions in any binary of one symbolizer. Each function is analysed
 /// once.
 #[derive(Default)]
-pub struct DataTypes {
+pub(crate) struct DataTypes {
     programs: HashMap<BinaryId, Result<Program>>,
 }
 
 impl DataTypes {
     /// What the instruction at `offset` touches.
-    pub fn at(&mut self, binary: &Binary, offset: FileOffset) -> Result<Access> {
+    pub(crate) fn at(&mut self, binary: &Binary, offset: FileOffset) -> Result<Access> {
         let own = &self.findings_from(binary, offset)?[0].own;
         own.as_deref().cloned().map_err(|why| *why)
     }
 
     /// What was being touched when an imprecise sample landed at `offset`.
-    pub fn before(&mut self, binary: &Binary, offset: FileOffset) -> Result<Access> {
+    pub(crate) fn before(&mut self, binary: &Binary, offset: FileOffset) -> Result<Access> {
         let skidded = &self.findings_from(binary, offset)?[0].skidded;
         skidded.as_deref().cloned().map_err(|why| *why)
     }
 
     /// The loads and stores with a known type in a function, or in a part of one, in order.
-    pub fn accesses(
+    pub(crate) fn accesses(
         &mut self,
         binary: &Binary,
         range: Range<FileOffset>,
@@ -91,7 +91,7 @@ impl DataTypes {
     }
 
     /// What `size` bytes at a static address are, with the name of the global that holds them.
-    pub fn global(&mut self, binary: &Binary, address: Vaddr, size: u64) -> Result<Access> {
+    pub(crate) fn global(&mut self, binary: &Binary, address: Vaddr, size: u64) -> Result<Access> {
         self.program(binary)?.global(address, size)
     }
 

@@ -20,7 +20,7 @@ struct Candidate {
 }
 
 /// Describes `size` bytes at `offset` in `ty`. A `stride` says that a multiple of it is added.
-pub fn describe(
+pub(super) fn describe(
     types: &Types,
     ty: TypeId,
     offset: i64,

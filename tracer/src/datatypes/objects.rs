@@ -10,7 +10,7 @@ use crate::model::Vaddr;
 
 /// A place within a type.
 #[derive(Clone, Copy)]
-pub struct TypeOffset {
+pub(super) struct TypeOffset {
     pub ty: TypeId,
     pub offset: i64,
     stride: Option<u64>,
@@ -19,7 +19,7 @@ pub struct TypeOffset {
 
 impl TypeOffset {
     /// Where `pointer` leads. `on_stack` are the frame's objects with their offsets, smallest first.
-    pub fn of(types: &Types, pointer: Pointer, on_stack: &[(i64, Object)]) -> Result<Self> {
+    pub(super) fn of(types: &Types, pointer: Pointer, on_stack: &[(i64, Object)]) -> Result<Self> {
         let Pointer {
             base,
             offset,
@@ -89,7 +89,7 @@ impl TypeOffset {
     }
 
     /// Describes an access of `size` bytes here.
-    pub fn describe(self, types: &Types, size: u64) -> Result<Access> {
+    pub(super) fn describe(self, types: &Types, size: u64) -> Result<Access> {
         let mut access = naming::describe(types, self.ty, self.offset, size, self.stride)?;
         if access.member.is_none() {
             access.variable = self.variable_name(types);
@@ -97,7 +97,7 @@ impl TypeOffset {
         Ok(access)
     }
 
-    pub fn variable_name(self, types: &Types) -> Option<String> {
+    pub(super) fn variable_name(self, types: &Types) -> Option<String> {
         let variable = types.index.entries.get(self.variable?).ok()?;
         variable.holder_of(gimli::DW_AT_name)?.name()
     }
@@ -129,7 +129,7 @@ fn local_at(types: &Types, offset: i64, on_stack: &[(i64, Object)]) -> Option<(i
 }
 
 /// The global that holds an address, and its own address.
-pub fn global_at(types: &Types, address: i64) -> Option<(i64, Object)> {
+pub(super) fn global_at(types: &Types, address: i64) -> Option<(i64, Object)> {
     let global = types.index.global_before(Vaddr(address as u64))?;
     let variable = types.index.entries.get(global.variable).ok()?;
     let (start, object) = (

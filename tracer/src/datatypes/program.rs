@@ -22,7 +22,7 @@ use crate::model::{Arch, FileOffset, Vaddr};
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 /// What is known of one instruction.
-pub struct Finding {
+pub(super) struct Finding {
     pub start: Vaddr,
     /// What it touches.
     pub own: Result<Rc<Access>>,
@@ -30,7 +30,7 @@ pub struct Finding {
     pub skidded: Result<Rc<Access>>,
 }
 
-pub struct Program {
+pub(super) struct Program {
     isa: &'static InstructionSet,
     types: Types,
     statics: Statics,
@@ -39,7 +39,7 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn open(binary: &Binary) -> Result<Self> {
+    pub(super) fn open(binary: &Binary) -> Result<Self> {
         let isa = match binary.arch().map_err(|_| Unknown::NoCode)? {
             Arch::X86_64 => &x86::MACHINE,
             Arch::Arm64 => &arm64::MACHINE,
@@ -58,7 +58,7 @@ impl Program {
     }
 
     /// The findings from the instruction at `address` to the end of its function.
-    pub fn findings_from(&mut self, binary: &Binary, address: Vaddr) -> Result<&[Finding]> {
+    pub(super) fn findings_from(&mut self, binary: &Binary, address: Vaddr) -> Result<&[Finding]> {
         let function = self.types.index.function(address)?;
         if !self.functions.contains_key(&function) {
             let findings = self.analyse(binary, function);
@@ -69,7 +69,7 @@ impl Program {
         Ok(&findings[first.map_err(|_| Unknown::NoCode)?..])
     }
 
-    pub fn global(&self, address: Vaddr, size: u64) -> Result<Access> {
+    pub(super) fn global(&self, address: Vaddr, size: u64) -> Result<Access> {
         if !self.statics.span.contains(&address.0) {
             return Err(Unknown::NoVariable);
         }

@@ -11,11 +11,11 @@ const MAX_ROUTES: usize = 64;
 const MAX_VISITS: usize = 4096;
 
 /// The chain of parts that contain one byte, from the whole type down to a scalar.
-pub struct Route(pub Vec<Part>);
-pub type Routes = Rc<[Route]>;
+pub(super) struct Route(pub Vec<Part>);
+pub(super) type Routes = Rc<[Route]>;
 
 #[derive(Clone)]
-pub struct Part {
+pub(super) struct Part {
     pub label: Label,
     pub ty: TypeId,
     /// The part's offset from the start of the whole type.
@@ -25,7 +25,7 @@ pub struct Part {
 
 /// How a part relates to the part that contains it.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Label {
+pub(super) enum Label {
     /// The whole type, a base class or an anonymous member.
     Nameless,
     Member(Rc<str>),
@@ -33,12 +33,12 @@ pub enum Label {
 }
 
 impl Route {
-    pub fn leaf(&self) -> &Part {
+    pub(super) fn leaf(&self) -> &Part {
         &self.0[self.0.len() - 1]
     }
 
     /// The array elements on the way.
-    pub fn elements(&self) -> impl Iterator<Item = &Part> {
+    pub(super) fn elements(&self) -> impl Iterator<Item = &Part> {
         let is_element = |part: &&Part| matches!(part.label, Label::Element(_));
         self.0.iter().filter(is_element)
     }
@@ -46,7 +46,7 @@ impl Route {
 
 impl Types {
     /// The routes to the byte at `offset`. Padding has none, and a union or bit field has several.
-    pub fn routes(&self, ty: TypeId, offset: i64) -> Routes {
+    pub(super) fn routes(&self, ty: TypeId, offset: i64) -> Routes {
         let Ok(offset) = u64::try_from(offset) else {
             return Rc::default();
         };
@@ -73,7 +73,7 @@ impl Types {
     }
 
     /// What the pointer at `offset` points to. In a union, all pointers there must agree.
-    pub fn pointee_at(&self, ty: TypeId, offset: i64) -> Option<TypeId> {
+    pub(super) fn pointee_at(&self, ty: TypeId, offset: i64) -> Option<TypeId> {
         let pointee = |route: &Route| {
             let leaf = route.leaf();
             let Shape::Pointer(declared) = self.get(leaf.ty).shape else {
@@ -97,14 +97,14 @@ impl Types {
     }
 
     /// Whether an `inner` starts at `offset` in an `outer`.
-    pub fn embeds(&self, outer: TypeId, offset: i64, inner: TypeId) -> bool {
+    pub(super) fn embeds(&self, outer: TypeId, offset: i64, inner: TypeId) -> bool {
         let is_it = |part: &Part| part.offset == offset as u64 && self.are_same(part.ty, inner);
         let routes = self.routes(outer, offset);
         routes.iter().flat_map(|route| &route.0).any(is_it)
     }
 
     /// `depth` counts the types around this one. Past the limit on depth, an array is assumed.
-    pub fn has_array(&self, ty: TypeId, depth: usize) -> bool {
+    pub(super) fn has_array(&self, ty: TypeId, depth: usize) -> bool {
         match &self.get(ty).shape {
             _ if depth == MAX_DEPTH || self.index.entries.spend(1).is_err() => true,
             Shape::Array { .. } => true,
@@ -117,7 +117,7 @@ impl Types {
     }
 
     /// Whether `offset` is in an array whose elements have a size that `fits`.
-    pub fn is_in_array(&self, ty: TypeId, offset: i64, fits: impl Fn(u64) -> bool) -> bool {
+    pub(super) fn is_in_array(&self, ty: TypeId, offset: i64, fits: impl Fn(u64) -> bool) -> bool {
         let routes = self.routes(ty, offset);
         routes
             .iter()

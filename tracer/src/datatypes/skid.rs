@@ -10,7 +10,11 @@ use super::instruction::Graph;
 use crate::isa::Control;
 
 /// What a sample at `at` stands for, given what each instruction touches.
-pub fn blame(graph: &Graph, at: usize, accesses: &[Result<Rc<Access>>]) -> Result<Rc<Access>> {
+pub(super) fn blame(
+    graph: &Graph,
+    at: usize,
+    accesses: &[Result<Rc<Access>>],
+) -> Result<Rc<Access>> {
     let mut blamed = suspects(graph, at).into_iter().map(|it| &accesses[it]);
     let first = blamed.next().unwrap_or(&Err(Unknown::NoAccess));
     match blamed.all(|other| other == first) {

@@ -12,21 +12,21 @@ use super::value::{Base, Value};
 const MAX_SLOTS: usize = 128;
 
 #[derive(Clone, PartialEq)]
-pub struct State {
+pub(super) struct State {
     registers: [Value; Register::COUNT],
     /// What was stored in the frame, by offset.
     slots: BTreeMap<i64, Value>,
 }
 
 impl State {
-    pub fn on_entry(isa: &InstructionSet) -> Self {
+    pub(super) fn on_entry(isa: &InstructionSet) -> Self {
         let mut state = Self::new(isa, isa.entry_offset);
         state.fill(isa.callee_saved, Value::Saved);
         state
     }
 
     /// Nothing is known but where the stack pointer is in the frame.
-    pub fn new(isa: &InstructionSet, offset: i64) -> Self {
+    pub(super) fn new(isa: &InstructionSet, offset: i64) -> Self {
         let mut state = Self {
             registers: [Value::unknown(Unknown::NoVariable); _],
             slots: BTreeMap::new(),
@@ -37,35 +37,35 @@ impl State {
     }
 
     /// About how much work it is to copy or join.
-    pub fn weight(&self) -> usize {
+    pub(super) fn weight(&self) -> usize {
         Register::COUNT + self.slots.len()
     }
 
-    pub fn fill(&mut self, registers: &[Range<u8>], value: Value) {
+    pub(super) fn fill(&mut self, registers: &[Range<u8>], value: Value) {
         for number in registers.iter().cloned().flatten() {
             self[Register(number)] = value;
         }
     }
 
-    pub fn slot(&self, offset: i64) -> Value {
+    pub(super) fn slot(&self, offset: i64) -> Value {
         let stored = self.slots.get(&offset).copied();
         stored.unwrap_or(Value::unknown(Unknown::NoVariable))
     }
 
-    pub fn store(&mut self, offset: i64, value: Value) {
+    pub(super) fn store(&mut self, offset: i64, value: Value) {
         if self.slots.len() < MAX_SLOTS {
             self.slots.insert(offset, value);
         }
     }
 
-    pub fn overwrite(&mut self, offset: i64, size: u64) {
+    pub(super) fn overwrite(&mut self, offset: i64, size: u64) {
         let first = offset.saturating_sub_unsigned(POINTER_SIZE - 1);
         let touched = first..offset.saturating_add_unsigned(size);
         self.slots.retain(|slot, _| !touched.contains(slot));
     }
 
     /// Keeps what holds in `other` too. Returns whether that changed anything.
-    pub fn join(&mut self, other: &Self, join: impl Fn(Value, Value) -> Value) -> bool {
+    pub(super) fn join(&mut self, other: &Self, join: impl Fn(Value, Value) -> Value) -> bool {
         let mut changed = false;
         let mut update = |ours: &mut Value, theirs| {
             let joined = join(*ours, theirs);

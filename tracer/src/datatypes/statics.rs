@@ -17,14 +17,14 @@ const ADDRESS_RELOCATIONS: [u32; 4] = [
     elf::R_AARCH64_RELATIVE,
 ];
 
-pub struct Statics {
+pub(super) struct Statics {
     /// From the start of the first segment to the end of the last.
     pub span: Range<u64>,
     got: HashMap<Vaddr, Vaddr>,
 }
 
 impl Statics {
-    pub fn read(binary: &Binary) -> Self {
+    pub(super) fn read(binary: &Binary) -> Self {
         let segments = binary.segments().unwrap_or_default().iter();
         let start = segments.clone().map(|it| it.vaddr.0).min();
         let ends = segments.map(|it| it.vaddr.0.saturating_add(it.memory_size));
@@ -35,12 +35,12 @@ impl Statics {
     }
 
     /// Whether it can be loaded anywhere, and so has no addresses in its instructions.
-    pub fn is_relocatable(&self) -> bool {
+    pub(super) fn is_relocatable(&self) -> bool {
         self.span.start == 0
     }
 
     /// What a slot of the GOT points to, if that is in this binary.
-    pub fn through_got(&self, slot: Vaddr) -> Option<Vaddr> {
+    pub(super) fn through_got(&self, slot: Vaddr) -> Option<Vaddr> {
         self.got.get(&slot).copied().filter(|target| target.0 != 0)
     }
 }

@@ -30,7 +30,7 @@ struct Tracker<'a> {
 }
 
 /// What each instruction of a function touches.
-pub fn track(graph: &Graph, interpreter: &Interpreter) -> Result<Vec<Result<Access>>> {
+pub(super) fn track(graph: &Graph, interpreter: &Interpreter) -> Result<Vec<Result<Access>>> {
     let instructions = &graph.instructions;
     let mut accesses = vec![Err(Unknown::NoAccess); instructions.len()];
     let mut tracker = Tracker {

@@ -5,7 +5,7 @@ use super::layout::{Shape, TypeId, Types};
 use super::routes::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value {
+pub(super) enum Value {
     Pointer(Pointer),
     /// A value that is not a typed pointer. It can still serve as an index.
     Number(Number),
@@ -17,7 +17,7 @@ pub enum Value {
 
 /// `addend` plus some multiple of `factor`. With a factor of 0 that is a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Number {
+pub(super) struct Number {
     factor: u64,
     addend: i64,
     /// Why it has no type, should it be used as an address.
@@ -25,7 +25,7 @@ pub struct Number {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pointer {
+pub(super) struct Pointer {
     pub base: Base,
     pub offset: i64,
     /// Some multiple of this is added to the offset.
@@ -34,7 +34,7 @@ pub struct Pointer {
 
 /// What a pointer's offset counts from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Base {
+pub(super) enum Base {
     Object(TypeId),
     /// The function's canonical frame address.
     Frame,
@@ -43,9 +43,9 @@ pub enum Base {
 }
 
 impl Value {
-    pub const ZERO: Self = Self::constant(0);
+    pub(super) const ZERO: Self = Self::constant(0);
 
-    pub const fn constant(addend: i64) -> Self {
+    pub(super) const fn constant(addend: i64) -> Self {
         Self::Number(Number {
             factor: 0,
             addend,
@@ -53,7 +53,7 @@ impl Value {
         })
     }
 
-    pub const fn unknown(why: Unknown) -> Self {
+    pub(super) const fn unknown(why: Unknown) -> Self {
         Self::Number(Number {
             factor: 1,
             addend: 0,
@@ -61,7 +61,7 @@ impl Value {
         })
     }
 
-    pub const fn pointer(base: Base, offset: i64) -> Self {
+    pub(super) const fn pointer(base: Base, offset: i64) -> Self {
         Self::Pointer(Pointer {
             base,
             offset,
@@ -70,7 +70,7 @@ impl Value {
     }
 
     /// Where in the frame it points, if that is fixed.
-    pub fn frame_offset(self) -> Option<i64> {
+    pub(super) fn frame_offset(self) -> Option<i64> {
         match self {
             Self::Pointer(Pointer {
                 base: Base::Frame,
@@ -81,13 +81,13 @@ impl Value {
         }
     }
 
-    pub fn as_constant(self) -> Option<i64> {
+    pub(super) fn as_constant(self) -> Option<i64> {
         let Number { factor, addend, .. } = self.as_number();
         (factor == 0).then_some(addend)
     }
 
     /// If the value is not a pointer, the reason to report for an access through it.
-    pub fn reason(self) -> Unknown {
+    pub(super) fn reason(self) -> Unknown {
         self.as_number().why
     }
 
@@ -105,7 +105,7 @@ impl Value {
         }
     }
 
-    pub fn times(self, scale: u64) -> Self {
+    pub(super) fn times(self, scale: u64) -> Self {
         let Number { factor, addend, .. } = self.as_number();
         match scale {
             1 => self,
@@ -117,7 +117,7 @@ impl Value {
         }
     }
 
-    pub fn plus(self, other: Self) -> Self {
+    pub(super) fn plus(self, other: Self) -> Self {
         match (self, other) {
             (it, Self::ZERO) | (Self::ZERO, it) => it,
             (Self::Pointer(_), Self::Pointer(_)) => Self::unknown(Unknown::ConflictingTypes),
@@ -149,7 +149,7 @@ impl Value {
     }
 
     /// Joins the values from two paths of the code, and keeps only what is true on both.
-    pub fn join(self, other: Self, types: &Types) -> Self {
+    pub(super) fn join(self, other: Self, types: &Types) -> Self {
         match (self, other) {
             _ if self == other => self,
             (Self::Dead, it) | (it, Self::Dead) | (Self::Saved, it) | (it, Self::Saved) => it,
@@ -179,7 +179,7 @@ impl Value {
 
     /// What to believe when DWARF says that this points `offset` bytes into a `ty`. That wins, unless
     /// it is a narrower view of what has been tracked.
-    pub fn declared_as(self, ty: TypeId, offset: i64, types: &Types) -> Self {
+    pub(super) fn declared_as(self, ty: TypeId, offset: i64, types: &Types) -> Self {
         let declared = Self::pointer(Base::Object(ty), offset);
         let Self::Pointer(tracked) = self else {
             return declared;

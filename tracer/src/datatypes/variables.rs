@@ -18,7 +18,7 @@ const MAX_LIVE: usize = 16 << 20;
 
 /// Some or all of an object, in memory.
 #[derive(Clone, Copy, Debug)]
-pub struct Object {
+pub(super) struct Object {
     pub ty: TypeId,
     /// Where in the type this part starts.
     pub offset: i64,
@@ -28,7 +28,7 @@ pub struct Object {
 }
 
 impl Object {
-    pub fn of(types: &Types, variable: &Entry, piece: Piece) -> Self {
+    pub(super) fn of(types: &Types, variable: &Entry, piece: Piece) -> Self {
         let ty = types.resolve(variable.declared_type());
         Self {
             ty,
@@ -38,7 +38,7 @@ impl Object {
         }
     }
 
-    pub fn behind_pointer(types: &Types, ty: TypeId) -> Self {
+    pub(super) fn behind_pointer(types: &Types, ty: TypeId) -> Self {
         Self {
             ty,
             offset: 0,
@@ -47,14 +47,14 @@ impl Object {
         }
     }
 
-    pub fn holds(&self, distance: i64) -> bool {
+    pub(super) fn holds(&self, distance: i64) -> bool {
         u64::try_from(distance).is_ok_and(|distance| distance < self.size)
     }
 }
 
 /// Says that `object` is at an address, or that a pointer to it is.
 #[derive(Clone, Copy, Debug)]
-pub struct Binding {
+pub(super) struct Binding {
     pub address: Sum,
     pub object: Object,
     pub is_indirect: bool,
@@ -62,7 +62,7 @@ pub struct Binding {
 
 /// A function's variables, with those of what was inlined into it.
 #[derive(Default)]
-pub struct Variables {
+pub(super) struct Variables {
     /// The bindings, with the smallest objects first.
     bindings: Vec<(Range<u64>, Binding)>,
     /// For each instruction, its positions in `bindings`.
@@ -73,7 +73,11 @@ pub struct Variables {
 
 impl Variables {
     /// `instructions` are in order of address.
-    pub fn read(types: &Types, function: &Entry, instructions: &[Instruction]) -> Result<Self> {
+    pub(super) fn read(
+        types: &Types,
+        function: &Entry,
+        instructions: &[Instruction],
+    ) -> Result<Self> {
         let mut variables = Self::default();
         let frame_base = frame_base(function);
         // For each enclosing DWARF entry, the code that it covers. The index is the entry's depth.
@@ -105,7 +109,7 @@ impl Variables {
     }
 
     /// The bindings that apply just before an instruction runs, with the smallest objects first.
-    pub fn at(&self, instruction: usize) -> impl ExactSizeIterator<Item = &Binding> {
+    pub(super) fn at(&self, instruction: usize) -> impl ExactSizeIterator<Item = &Binding> {
         let live = self.live.get(instruction).map_or(&[][..], Vec::as_slice);
         live.iter().map(|&index| &self.bindings[index as usize].1)
     }

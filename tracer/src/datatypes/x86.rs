@@ -14,7 +14,7 @@ type Decoded = iced_x86::Instruction;
 const RSP: Register = Register(7);
 const RBP: Register = Register(6);
 
-pub const MACHINE: InstructionSet = InstructionSet {
+pub(super) const MACHINE: InstructionSet = InstructionSet {
     decode,
     stack_pointer: RSP,
     entry_offset: -8,

@@ -15,7 +15,7 @@ const LLVM_OUTSIDE: Vaddr = Vaddr(1);
 
 /// Writes what `llvm-profgen --unsymbolized-profile` reads: ranges, then branches. Addresses count
 /// from the first page of code.
-pub fn write_llvm(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_llvm(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
     let code = counts.segments.iter().find(|segment| segment.executable);
     let base = code.map_or(0, |code| code.vaddr.0 / LLVM_PAGE * LLVM_PAGE);
     let number = |vaddr: Vaddr| vaddr.0.wrapping_sub(base);
@@ -29,7 +29,7 @@ pub fn write_llvm(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()>
 
 /// Writes what `create_gcov --profiler=text` reads: ranges, samples, then branches. Addresses count
 /// from the first loadable segment.
-pub fn write_gcov(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_gcov(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
     let base = gcov_base(counts);
     let number = |vaddr: Vaddr| vaddr.0.wrapping_sub(base);
     let hits = (counts.hits.iter()).map(|(&vaddr, count)| format!("{:x}:{count}", number(vaddr)));
@@ -42,7 +42,7 @@ pub fn write_gcov(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()>
 
 /// Whether the addresses written for `create_gcov` equal the file offsets that its later versions
 /// expect. That holds with GNU ld, which keeps the segments as far apart in memory as in the file.
-pub fn suits_any_gcov(counts: &BinaryCounts) -> bool {
+pub(crate) fn suits_any_gcov(counts: &BinaryCounts) -> bool {
     let mut code = counts.segments.iter().filter(|it| it.executable);
     code.all(|it| it.vaddr.0.wrapping_sub(gcov_base(counts)) == it.offset.0)
 }

@@ -21,7 +21,7 @@ use crate::model::Vaddr;
 const PLT_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
 /// Writes the profile.
-pub fn write(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
     let show = |end: BranchEnd| end.map_or("X:0".into(), |vaddr| format!("{:x}", vaddr.0));
     let mut arrivals = HashMap::<Vaddr, Arrivals>::default();
     for (&(from, to), tally) in &counts.branches {

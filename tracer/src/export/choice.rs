@@ -19,7 +19,7 @@ const MAX_STRAY_SHARE: f64 = 0.1;
 
 /// The file that the user gave to `--binary`.
 #[derive(Debug)]
-pub struct GivenBinary {
+pub(crate) struct GivenBinary {
     /// The path as given.
     pub path: PathBuf,
     /// The path without links, which is what a mapping shows.
@@ -30,7 +30,7 @@ pub struct GivenBinary {
 
 impl GivenBinary {
     /// Reads the file's identity.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let open = || {
             anyhow::Ok(Self {
                 build_id: identify(path)?,
@@ -44,7 +44,7 @@ impl GivenBinary {
 
     /// Whether the file is this recorded binary. It must have the same code, and the same build ID
     /// or, if none was recorded, the same name.
-    pub fn is(&self, binary: &Binary) -> bool {
+    pub(crate) fn is(&self, binary: &Binary) -> bool {
         self.passes_for(binary) && !binary.differs_from(self.digest)
     }
 
@@ -61,7 +61,7 @@ impl GivenBinary {
     }
 
     /// Fails, with the reason, unless the recordings map this file.
-    pub fn ensure_mapped(&self, symbolizer: &Symbolizer) -> Result<()> {
+    pub(crate) fn ensure_mapped(&self, symbolizer: &Symbolizer) -> Result<()> {
         if symbolizer.binaries().any(|binary| self.is(binary)) {
             return Ok(());
         }
@@ -91,7 +91,7 @@ fn describe(id: Option<BuildId>) -> String {
 
 /// The binary to export.
 #[derive(Debug)]
-pub struct Choice<'a> {
+pub(crate) struct Choice<'a> {
     /// The binary. Its file was found, and is the build that was recorded.
     pub binary: &'a Binary,
     /// What the user should know about the binaries that were passed over.
@@ -99,7 +99,7 @@ pub struct Choice<'a> {
 }
 
 /// The given binary or, if there is none, the program or library with the most branches.
-pub fn choose<'a>(
+pub(crate) fn choose<'a>(
     profile: &Profile,
     symbolizer: &'a Symbolizer,
     given: Option<&GivenBinary>,

@@ -14,7 +14,7 @@ pub(super) type BranchEnd = Option<Vaddr>;
 
 /// The branches, ranges and samples of one binary, by the addresses that it was linked at.
 #[derive(Debug)]
-pub struct BinaryCounts<'a> {
+pub(crate) struct BinaryCounts<'a> {
     pub(super) binary: &'a Binary,
     pub(super) segments: &'a [Segment],
     /// The taken branches, by source and target.
@@ -27,7 +27,7 @@ pub struct BinaryCounts<'a> {
 
 impl<'a> BinaryCounts<'a> {
     /// Fails, with the reason, unless the profile has executed branches and none were filtered out.
-    pub fn ensure_usable(profile: &Profile) -> Result<()> {
+    pub(crate) fn ensure_usable(profile: &Profile) -> Result<()> {
         let totals = &profile.totals;
         ensure!(
             totals.filtered_stacks == 0,
@@ -50,7 +50,11 @@ impl<'a> BinaryCounts<'a> {
     }
 
     /// The part of `profile` that lies in `binary`. It is an error if no optimizer could use it.
-    pub fn new(profile: &Profile, symbolizer: &Symbolizer, binary: &'a Binary) -> Result<Self> {
+    pub(crate) fn new(
+        profile: &Profile,
+        symbolizer: &Symbolizer,
+        binary: &'a Binary,
+    ) -> Result<Self> {
         let mut counts = Self {
             binary,
             segments: binary.segments()?,
@@ -87,7 +91,7 @@ impl<'a> BinaryCounts<'a> {
     }
 
     /// How many taken branches there are, and how many distinct ones.
-    pub fn branch_totals(&self) -> (u64, usize) {
+    pub(crate) fn branch_totals(&self) -> (u64, usize) {
         let taken = self.branches.values().map(|tally| tally.count).sum();
         (taken, self.branches.len())
     }

@@ -10,7 +10,7 @@ use crate::model::Printable;
 use crate::profile::{Measure, Profile};
 
 /// Writes one line for each distinct series of names, in order, with its value in `measure`.
-pub fn write(
+pub(crate) fn write(
     profile: &Profile,
     namer: &mut StackNamer,
     measure: Measure,
@@ -27,7 +27,7 @@ pub fn write(
 
 /// The measure for a profile that was merged from several recordings. Counts of samples compare
 /// only if all samples have one period. Otherwise the periods are added, if they have one unit.
-pub fn measure_for_merged(profile: &Profile) -> Measure {
+pub(crate) fn measure_for_merged(profile: &Profile) -> Measure {
     let mut periods = profile.stacks.iter().map(|stack| {
         let weight = stack.weight;
         weight.period as f64 / weight.samples as f64

@@ -51,7 +51,7 @@ struct Builder<'a> {
 }
 
 /// Writes the profile. It fails if none of the executed code has source lines.
-pub fn write(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
     let mut builder = Builder {
         binary: counts.binary,
         stacks: InlineStacks::new(counts.binary),

@@ -3,14 +3,14 @@
 //! Optimizers work on one binary: [`choose`] finds it, and [`BinaryCounts`] is its part of the profile.
 //! Profile viewers take the call stacks of all binaries.
 
-pub mod autofdo;
-pub mod bolt;
+pub(crate) mod autofdo;
+pub(crate) mod bolt;
 mod choice;
 mod counts;
-pub mod folded;
-pub mod gcc;
-pub mod llvm_context;
-pub mod pprof;
+pub(crate) mod folded;
+pub(crate) mod gcc;
+pub(crate) mod llvm_context;
+pub(crate) mod pprof;
 
-pub use choice::{GivenBinary, choose};
-pub use counts::BinaryCounts;
+pub(crate) use choice::{GivenBinary, choose};
+pub(crate) use counts::BinaryCounts;

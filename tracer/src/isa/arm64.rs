@@ -6,7 +6,7 @@ use crate::model::{BranchKind, Vaddr};
 const NOP: u32 = 0xd503_201f;
 
 /// The kind of an arm64 instruction that branches and, if it is direct, how far it leads.
-pub fn arm64_branch(word: u32) -> Option<(BranchKind, Option<i32>)> {
+pub(crate) fn arm64_branch(word: u32) -> Option<(BranchKind, Option<i32>)> {
     let is = |mask: u32, bits: u32| word & mask == bits;
     // The `width` bits from bit `low` hold a signed count of instructions, of 4 bytes each.
     let distance =
@@ -38,7 +38,7 @@ pub fn arm64_branch(word: u32) -> Option<(BranchKind, Option<i32>)> {
 }
 
 /// Where control goes after the instruction `word`, which is at `address`.
-pub fn control(word: u32, address: Vaddr) -> Control {
+pub(crate) fn control(word: u32, address: Vaddr) -> Control {
     // udf, brk and hlt
     let is_trap = word >> 16 == 0 || matches!(word & 0xffe0_001f, 0xd420_0000 | 0xd440_0000);
     match arm64_branch(word) {

@@ -4,11 +4,11 @@ use super::{arm64, x86};
 use crate::model::{Arch, BranchKind, Vaddr};
 
 /// How many bytes of code [`NearbyBranch::find`] can need.
-pub const SOURCE_BYTES: u64 = x86::FUSION_REACH + x86::LONGEST_INSTRUCTION;
+pub(crate) const SOURCE_BYTES: u64 = x86::FUSION_REACH + x86::LONGEST_INSTRUCTION;
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Control {
+pub(crate) enum Control {
     /// To the next instruction.
     #[default]
     Next,
@@ -37,7 +37,7 @@ impl Control {
     }
 
     /// Where a direct branch or call leads.
-    pub fn target(self) -> Option<Vaddr> {
+    pub(crate) fn target(self) -> Option<Vaddr> {
         match self {
             Self::Branch(target) | Self::Jump(target) | Self::Call(Some(target)) => Some(target),
             _ => None,
@@ -48,7 +48,7 @@ impl Control {
 /// The first branch instruction at or just after a recorded branch's source. AMD CPUs fuse a
 /// comparison with the branch after it, and may record the comparison's address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NearbyBranch {
+pub(crate) struct NearbyBranch {
     pub kind: BranchKind,
     /// How many bytes after the source it starts.
     pub shift: u8,
@@ -59,11 +59,11 @@ pub struct NearbyBranch {
 
 /// The bytes are no instruction that tracer knows.
 #[derive(Clone, Copy, Debug)]
-pub struct Undecodable;
+pub(crate) struct Undecodable;
 
 impl NearbyBranch {
     /// Decodes the code at a source. `None` means that there is no branch within reach.
-    pub fn find(arch: Arch, code: &[u8]) -> Result<Option<Self>, Undecodable> {
+    pub(crate) fn find(arch: Arch, code: &[u8]) -> Result<Option<Self>, Undecodable> {
         match arch {
             Arch::X86_64 => x86::nearby_branch(64, code),
             Arch::X86 => x86::nearby_branch(32, code),

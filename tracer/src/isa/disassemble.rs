@@ -10,7 +10,7 @@ use super::{Control, Node, arm64, arm64_branch, x86, x86_kind};
 use crate::model::{Arch, BranchKind, Vaddr};
 
 /// One instruction, or some bytes that do not decode.
-pub struct Decoded {
+pub(crate) struct Decoded {
     /// Where it is in the code that was given.
     pub bytes: Range<usize>,
     pub text: String,
@@ -30,7 +30,7 @@ impl Node for Decoded {
 }
 
 /// Decodes `code`, whose first byte is at `start`. `None` if the architecture is unknown.
-pub fn disassemble(arch: Arch, code: &[u8], start: Vaddr) -> Option<Vec<Decoded>> {
+pub(crate) fn disassemble(arch: Arch, code: &[u8], start: Vaddr) -> Option<Vec<Decoded>> {
     Some(match arch {
         Arch::X86_64 => x86_code(64, code, start),
         Arch::X86 => x86_code(32, code, start),

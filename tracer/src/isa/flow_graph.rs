@@ -6,13 +6,13 @@ use super::Control;
 use crate::model::Vaddr;
 
 /// What a [`FlowGraph`] needs to know of an instruction.
-pub trait Node {
+pub(crate) trait Node {
     fn addresses(&self) -> Range<Vaddr>;
     fn control(&self) -> Control;
 }
 
 /// A function's control flow. Instructions are identified by their indices in `instructions`.
-pub struct FlowGraph<I> {
+pub(crate) struct FlowGraph<I> {
     /// In order of address.
     pub instructions: Vec<I>,
     /// For each instruction, those that jump or fall through to it.
@@ -24,7 +24,7 @@ pub struct FlowGraph<I> {
 
 impl<I: Node> FlowGraph<I> {
     /// `None` if `entry` is in none of the instructions.
-    pub fn new(instructions: Vec<I>, entry: Vaddr) -> Option<Self> {
+    pub(crate) fn new(instructions: Vec<I>, entry: Vaddr) -> Option<Self> {
         let mut graph = Self {
             predecessors: vec![Vec::new(); instructions.len()],
             instructions,
@@ -64,12 +64,12 @@ impl<I: Node> FlowGraph<I> {
             .then_some(index)
     }
 
-    pub fn control(&self, at: usize) -> Control {
+    pub(crate) fn control(&self, at: usize) -> Control {
         self.instructions[at].control()
     }
 
     /// The instruction that `from` falls through to, or that its call returns to.
-    pub fn next(&self, from: usize) -> Option<usize> {
+    pub(crate) fn next(&self, from: usize) -> Option<usize> {
         let (this, next) = (&self.instructions[from], self.instructions.get(from + 1)?);
         let leaves = matches!(
             this.control(),
@@ -79,7 +79,7 @@ impl<I: Node> FlowGraph<I> {
     }
 
     /// The instruction that `from` jumps to, if that is in the function.
-    pub fn target(&self, from: usize) -> Option<usize> {
+    pub(crate) fn target(&self, from: usize) -> Option<usize> {
         match self.control(from) {
             Control::Branch(target) | Control::Jump(target) => self.index_of(target),
             _ => None,
@@ -87,13 +87,13 @@ impl<I: Node> FlowGraph<I> {
     }
 
     /// Whether the only way to this instruction is from the one before it.
-    pub fn only_follows_previous(&self, at: usize) -> bool {
+    pub(crate) fn only_follows_previous(&self, at: usize) -> bool {
         at != self.entry && matches!(self.predecessors[at][..], [from] if from + 1 == at)
     }
 
     /// The basic blocks, in order. `landings` are further instructions that branches were seen to
     /// lead to, such as the targets of a jump table.
-    pub fn basic_blocks(&self, landings: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
+    pub(crate) fn basic_blocks(&self, landings: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
         let mut bounds = vec![0, self.entry, self.instructions.len()];
         bounds.extend(landings);
         for (index, control) in self.instructions.iter().map(I::control).enumerate() {

@@ -9,9 +9,9 @@ mod disassemble;
 mod flow_graph;
 pub(crate) mod x86;
 
-pub use arm64::arm64_branch;
+pub(crate) use arm64::arm64_branch;
 pub(crate) use branch::{Control, NearbyBranch, SOURCE_BYTES};
 pub(crate) use disassemble::{Decoded, disassemble};
 pub(crate) use flow_graph::{FlowGraph, Node};
 pub(crate) use x86::LONGEST_INSTRUCTION;
-pub use x86::x86_kind;
+pub(crate) use x86::x86_kind;

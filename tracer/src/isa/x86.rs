@@ -6,13 +6,13 @@ use super::branch::{Control, NearbyBranch, Undecodable};
 use crate::model::{BranchKind, Vaddr};
 
 /// How many bytes after the first instruction of a fused pair its branch can start.
-pub const FUSION_REACH: u64 = 14;
+pub(crate) const FUSION_REACH: u64 = 14;
 /// No instruction of any architecture that is decoded has more bytes than this.
-pub const LONGEST_INSTRUCTION: u64 = 15;
+pub(crate) const LONGEST_INSTRUCTION: u64 = 15;
 
 /// The kind of branch that an x86 instruction is, as the kernel names it. Unlike the kernel, this
 /// counts a call to the next instruction as a call.
-pub fn x86_kind(instruction: &Instruction) -> Option<BranchKind> {
+pub(crate) fn x86_kind(instruction: &Instruction) -> Option<BranchKind> {
     use Mnemonic::*;
     Some(match (instruction.mnemonic(), instruction.flow_control()) {
         (Syscall | Sysenter, _) | (_, FlowControl::Interrupt) => BranchKind::Syscall,
@@ -29,7 +29,7 @@ pub fn x86_kind(instruction: &Instruction) -> Option<BranchKind> {
 }
 
 /// Where control goes after an instruction.
-pub fn control(instruction: &Instruction) -> Control {
+pub(crate) fn control(instruction: &Instruction) -> Control {
     match (instruction.mnemonic(), x86_kind(instruction)) {
         (Mnemonic::Nop, _) => Control::Padding,
         // Compilers put `int3` where control must never arrive.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{CodeDigest, FileOffset, Mode, RuntimeAddr, Task, Timestamp};
 
 /// The name under which the kernel's own code is shown.
-pub const KERNEL_DSO: &str = "[kernel.kallsyms]";
+pub(crate) const KERNEL_DSO: &str = "[kernel.kallsyms]";
 
 /// A mapping as the kernel reports it.
 ///

@@ -11,7 +11,7 @@ const SEPARATORS: [char; 6] = [',', '_', '\'', ' ', '\u{a0}', '\u{202f}'];
 /// ```
 /// assert_eq!(tracer::model::parse_number("2.5k"), Some(2500));
 /// ```
-pub fn parse_number(text: &str) -> Option<u64> {
+pub(crate) fn parse_number(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     if let Some(digits) = text.strip_prefix("0x") {
         return u64::from_str_radix(&digits.replace('_', ""), 16).ok();
@@ -35,7 +35,7 @@ pub fn parse_number(text: &str) -> Option<u64> {
 
 /// Takes the separators out of a leading number such as `1,000,000`, and keeps what follows it.
 /// Text whose groups do not have three digits is returned as it is.
-pub fn without_digit_groups(text: &str) -> String {
+pub(crate) fn without_digit_groups(text: &str) -> String {
     let is_in_number = |c: char| c.is_ascii_digit() || SEPARATORS.contains(&c);
     let end = text.find(|c| !is_in_number(c)).unwrap_or(text.len());
     let (number, rest) = text.split_at(text[..end].trim_end().len());

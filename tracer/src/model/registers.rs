@@ -6,7 +6,7 @@ use super::Arch;
 
 /// What the bits of a register mask mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RegisterLayout {
+pub(crate) enum RegisterLayout {
     /// x86, with XMM0 to XMM15 in pairs of bits from 32.
     X86,
     /// x86, with R16 to R31 from bit 24, SSP at 40, and vectors after the mask's values.
@@ -78,7 +78,7 @@ impl Register {
 impl RegisterLayout {
     /// The registers of `mask` in order, each with the mask bits that it takes up. Half of an XMM
     /// register, or a bit that this layout does not have, is named by its number.
-    pub fn registers(self, mut mask: u64) -> impl Iterator<Item = (Register, u64)> {
+    pub(crate) fn registers(self, mut mask: u64) -> impl Iterator<Item = (Register, u64)> {
         std::iter::from_fn(move || {
             let bit = (mask != 0).then(|| mask.trailing_zeros() as u16)?;
             let is_xmm = self == Self::X86 && bit >= 32 && bit % 2 == 0 && mask >> bit & 3 == 3;

@@ -44,14 +44,14 @@ impl Selection {
 }
 
 /// Whether a task that the kernel calls `name` is meant by `wanted`, which may be longer.
-pub fn is_task_name(wanted: &str, name: &str) -> bool {
+pub(crate) fn is_task_name(wanted: &str, name: &str) -> bool {
     /// The kernel keeps this many bytes of a task's name.
     const MAX_NAME_LEN: usize = 15;
     name == wanted || name.len() == MAX_NAME_LEN && wanted.starts_with(name)
 }
 
 /// Whether `wanted` is the event's name, or a list that holds a part of it.
-pub fn names_event(wanted: &str, name: &str) -> bool {
+pub(crate) fn names_event(wanted: &str, name: &str) -> bool {
     let is_listed = |part: &str| {
         wanted
             .split(',')

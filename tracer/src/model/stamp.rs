@@ -12,14 +12,14 @@ use super::Inode;
 
 /// A checksum of a file's size and modification time. It is never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Stamp(u32);
+pub(crate) struct Stamp(u32);
 
 impl Stamp {
     /// The stamp of a file that the capture could not open. It matches no file.
-    pub const UNREADABLE: Self = Self(u32::MAX);
+    pub(crate) const UNREADABLE: Self = Self(u32::MAX);
 
     /// The stamp that `file` has now.
-    pub fn of(file: &File) -> Self {
+    pub(crate) fn of(file: &File) -> Self {
         file.metadata().map_or(Self::UNREADABLE, |it| {
             let fields = [it.size() as i64, it.mtime(), it.mtime_nsec()].map(i64::to_le_bytes);
             Self(crc32fast::hash(fields.as_flattened()).clamp(1, u32::MAX - 1))

@@ -38,11 +38,11 @@ impl fmt::Display for Printable<'_> {
 
 /// A number and its noun, which is given in the singular: `1 sample`, `2 branches`, `0 entries`.
 #[derive(Clone, Copy, Debug)]
-pub struct Quantity<'a>(pub u64, pub &'a str);
+pub(crate) struct Quantity<'a>(pub u64, pub &'a str);
 
 impl Quantity<'_> {
     /// The quantity and then the form of a verb that agrees with it: `1 sample was`.
-    pub fn with_verb(self, singular: &str, plural: &str) -> String {
+    pub(crate) fn with_verb(self, singular: &str, plural: &str) -> String {
         format!("{self} {}", if self.0 == 1 { singular } else { plural })
     }
 }

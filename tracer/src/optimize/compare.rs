@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 /// How two programs compare.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Comparison {
+pub(crate) struct Comparison {
     /// How the original ended. The optimized program ended alike.
     pub status: ExitStatus,
     /// The outputs were the same. It is false if the original's own output varies from run to run,
@@ -28,7 +28,7 @@ pub struct Comparison {
 /// The original's time divided by the optimized program's, with its 95% confidence interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Speedup {
+pub(crate) struct Speedup {
     /// The geometric mean over the pairs of runs.
     pub mean: f64,
     /// The lower end of the interval.
@@ -45,7 +45,7 @@ struct Run {
 
 /// Runs each program `pairs` times, at least twice. The closures make the command for one run.
 /// It is an error if the exit statuses or the standard outputs differ.
-pub fn compare(
+pub(crate) fn compare(
     pairs: usize,
     original: &dyn Fn() -> Result<Command>,
     optimized: &dyn Fn() -> Result<Command>,

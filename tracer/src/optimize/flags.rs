@@ -11,7 +11,7 @@ const RUST_LINES: &str = "-Zdebug-info-for-profiling";
 /// How to build a program for a compiler's profile, as lines for a shell.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct BuildFlags {
+pub(crate) struct BuildFlags {
     /// The build to record.
     pub recorded: String,
     /// The build that uses the profile.

@@ -33,7 +33,7 @@ const BOLT_FLAGS: [&str; 3] = [
 
 /// A binary that suits an optimizer whose tools are installed.
 #[derive(Debug)]
-pub struct Job {
+pub(crate) struct Job {
     optimizer: Optimizer,
     binary: GivenBinary,
     build: Build,
@@ -43,7 +43,7 @@ pub struct Job {
 
 /// What was counted in one pass over the samples.
 #[derive(Clone, Copy)]
-pub struct Profiles<'a> {
+pub(crate) struct Profiles<'a> {
     /// The branches and, for Go, the call stacks.
     pub profile: &'a Profile,
     /// The binaries that they refer to.
@@ -57,7 +57,7 @@ pub struct Profiles<'a> {
 /// The optimized binary, or a compiler's profile.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Product {
+pub(crate) struct Product {
     /// A file without a name, to be read from its start.
     pub file: File,
     /// How many samples landed in the binary.
@@ -68,7 +68,7 @@ pub struct Product {
 
 impl Optimizer {
     /// Finds the program that this optimizer needs tracer to run, if it needs one.
-    pub fn find_tool(self, given: Option<&Path>, user: &dyn User) -> Result<Option<Tool>> {
+    pub(crate) fn find_tool(self, given: Option<&Path>, user: &dyn User) -> Result<Option<Tool>> {
         let (name, package) = match self {
             Self::Bolt => ("llvm-bolt", "bolt-19"),
             Self::Clang | Self::Rustc => ("llvm-profgen", "llvm-19"),
@@ -81,7 +81,7 @@ impl Optimizer {
 impl Job {
     /// Fails, naming the flag that is missing, unless the binary suits the optimizer. `tool` is
     /// from [`Optimizer::find_tool`].
-    pub fn new(optimizer: Optimizer, tool: Option<Tool>, binary: &Path) -> Result<Self> {
+    pub(crate) fn new(optimizer: Optimizer, tool: Option<Tool>, binary: &Path) -> Result<Self> {
         let check = || {
             let build = Build::read(binary)?;
             build.ensure_suits(optimizer).map(|()| build)
@@ -97,22 +97,22 @@ impl Job {
     }
 
     /// Passes these flags to the tool, after tracer's own.
-    pub fn with_tool_flags(self, tool_flags: Vec<OsString>) -> Self {
+    pub(crate) fn with_tool_flags(self, tool_flags: Vec<OsString>) -> Self {
         Self { tool_flags, ..self }
     }
 
     /// What makes the faster program.
-    pub fn optimizer(&self) -> Optimizer {
+    pub(crate) fn optimizer(&self) -> Optimizer {
         self.optimizer
     }
 
     /// The file to optimize.
-    pub fn binary(&self) -> &GivenBinary {
+    pub(crate) fn binary(&self) -> &GivenBinary {
         &self.binary
     }
 
     /// Whether the profile is to be context-sensitive, as it is for a binary with pseudo-probes.
-    pub fn needs_contexts(&self) -> bool {
+    pub(crate) fn needs_contexts(&self) -> bool {
         self.optimizer == Optimizer::Clang && self.build.has_probes
     }
 
@@ -121,13 +121,13 @@ impl Job {
     }
 
     /// How to build with a compiler's profile that has been saved at the absolute path `profile`.
-    pub fn build_flags(&self, profile: &Path) -> Option<BuildFlags> {
+    pub(crate) fn build_flags(&self, profile: &Path) -> Option<BuildFlags> {
         let profile = profile.to_string_lossy();
         BuildFlags::new(self.optimizer, self.build.has_probes, &profile)
     }
 
     /// Exports the profile, and runs the tool on it. The binary is only read.
-    pub fn make(&self, profiles: Profiles, user: &dyn User) -> Result<Product> {
+    pub(crate) fn make(&self, profiles: Profiles, user: &dyn User) -> Result<Product> {
         let Profiles {
             profile,
             symbolizer,

@@ -13,17 +13,17 @@ mod tool;
 use std::ffi::OsStr;
 use std::process::Command;
 
-pub use compare::compare;
-pub use flags::BuildFlags;
-pub use job::{Job, Profiles};
-pub use sampling::Sampling;
-pub use suitability::is_from_bolt;
-pub use tool::{Tool, find_on_path};
+pub(crate) use compare::compare;
+pub(crate) use flags::BuildFlags;
+pub(crate) use job::{Job, Profiles};
+pub(crate) use sampling::Sampling;
+pub(crate) use suitability::is_from_bolt;
+pub(crate) use tool::{Tool, find_on_path};
 
 /// What makes the faster program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Optimizer {
+pub(crate) enum Optimizer {
     /// LLVM's BOLT, which rewrites the linked binary.
     Bolt,
     /// clang, for C and C++.
@@ -37,7 +37,7 @@ pub enum Optimizer {
 }
 
 /// On whose behalf tools run. A caller that is root can thereby keep them from being root too.
-pub trait User {
+pub(crate) trait User {
     /// A command that runs `program` as this user.
     fn command(&self, program: &OsStr) -> Command;
 

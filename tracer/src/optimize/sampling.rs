@@ -28,7 +28,7 @@ struct Rates {
 /// What the user insists on. The rest is chosen.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Sampling {
+pub(crate) struct Sampling {
     /// The event to sample on.
     pub event: Option<EventSpec>,
     /// How often to sample.
@@ -39,7 +39,7 @@ pub struct Sampling {
 
 impl Sampling {
     /// The first plan that this machine can carry out, or else the error of the last.
-    pub fn plan(&self, job: &Job, target: &Target) -> Result<Plan, Error> {
+    pub(crate) fn plan(&self, job: &Job, target: &Target) -> Result<Plan, Error> {
         let rates = match target.command {
             true => COMMAND_RATES,
             false => PROCESS_RATES,

@@ -25,12 +25,12 @@ pub(super) struct Build {
 }
 
 /// Whether BOLT wrote the file.
-pub fn is_from_bolt(path: &Path) -> bool {
+pub(crate) fn is_from_bolt(path: &Path) -> bool {
     Build::read(path).is_ok_and(|build| build.is_from_bolt)
 }
 
 impl Build {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(super) fn read(path: &Path) -> Result<Self> {
         let cache = ReadCache::new(open_regular(path)?);
         let file = object::File::parse(&cache).ok();
         let file = file.context("it is not an ELF program or library")?;
@@ -49,7 +49,7 @@ impl Build {
         })
     }
 
-    pub fn ensure_suits(&self, optimizer: Optimizer) -> Result<()> {
+    pub(super) fn ensure_suits(&self, optimizer: Optimizer) -> Result<()> {
         ensure!(
             !self.is_from_bolt,
             "BOLT has already rewritten it: use the original"

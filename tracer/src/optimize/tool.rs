@@ -15,7 +15,7 @@ const QUOTED_LINES: usize = 4;
 
 /// A program of LLVM that is known to start.
 #[derive(Clone, Debug)]
-pub struct Tool {
+pub(crate) struct Tool {
     path: PathBuf,
     version: Option<u32>,
 }
@@ -48,12 +48,12 @@ impl Tool {
     }
 
     /// Where it is.
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
     /// Its major version, if it states one.
-    pub fn version(&self) -> Option<u32> {
+    pub(crate) fn version(&self) -> Option<u32> {
         self.version
     }
 
@@ -85,7 +85,7 @@ fn last_words(said: &str) -> String {
 }
 
 /// The file that a shell would run for `name`.
-pub fn find_on_path(name: &OsStr) -> Option<PathBuf> {
+pub(crate) fn find_on_path(name: &OsStr) -> Option<PathBuf> {
     if name.as_encoded_bytes().contains(&b'/') {
         return Some(name.into());
     }

@@ -18,23 +18,26 @@ const BATCHES: usize = 8;
 /// How long the caller waits for a batch, before it gets an empty one and so a chance to stop.
 const PATIENCE: Duration = Duration::from_millis(50);
 
+/// How the reading ended, and the notices about the recording.
+type Ended = (Result<(), Error>, Vec<String>);
+
 /// A recording that another thread is reading. Items wait for their batch to fill, so this does not
 /// suit a live view of a pipe.
-pub struct ReadAhead {
+pub(crate) struct ReadAhead {
     /// Each batch comes with the number of bytes read so far.
     full: Receiver<(Vec<Event>, u64)>,
     spare: Sender<Vec<Event>>,
     /// The batches that the caller has had, and the reading thread has not yet got back.
     taken: Vec<Vec<Event>>,
     bytes_read: u64,
-    thread: Option<JoinHandle<(Result<(), Error>, Vec<String>)>>,
+    thread: Option<JoinHandle<Ended>>,
     notices: Vec<String>,
 }
 
 impl ReadAhead {
     /// The next events, which may be none if they are slow to come. As with [`Reader::next_event`], a
     /// damaged record fails after the events before it.
-    pub fn next_batch(&mut self) -> Result<Option<&mut [Event]>, Error> {
+    pub(crate) fn next_batch(&mut self) -> Result<Option<&mut [Event]>, Error> {
         // Waking the reading thread is slow in a VM, so it gets several batches back at once.
         if self.taken.len() == BATCHES / 2 {
             // Sending fails once that thread has reached the end, and then it needs no more.
@@ -52,12 +55,12 @@ impl ReadAhead {
     }
 
     /// How many bytes the batches so far were read from.
-    pub fn bytes_read(&self) -> u64 {
+    pub(crate) fn bytes_read(&self) -> u64 {
         self.bytes_read
     }
 
     /// What the user should be told about the recording, once it has ended or failed.
-    pub fn take_notices(&mut self) -> Vec<String> {
+    pub(crate) fn take_notices(&mut self) -> Vec<String> {
         mem::take(&mut self.notices)
     }
 

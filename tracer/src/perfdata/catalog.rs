@@ -16,9 +16,9 @@ use crate::abi::{Decoder, Fields};
 use crate::model::{Arch, BranchCounters, EventInfo, Source, StackKind};
 
 /// The most events in one recording.
-pub const MAX_EVENTS: usize = 4096;
+pub(super) const MAX_EVENTS: usize = 4096;
 /// The most event IDs: there is one for each event on each CPU, and perhaps for each thread.
-pub const MAX_IDS: usize = 1 << 21;
+pub(super) const MAX_IDS: usize = 1 << 21;
 /// The most branch counters that are read. Today's CPUs have four.
 const MAX_BRANCH_COUNTERS: usize = 16;
 
@@ -33,7 +33,7 @@ struct Entry {
 /// In pipe mode the facts about an event trickle in after its attr. They are settled at the first
 /// sample, and what is said about an event after that is ignored.
 #[derive(Debug, Default)]
-pub struct Catalog {
+pub(super) struct Catalog {
     pub features: Features,
     entries: Vec<Entry>,
     decoders: Vec<Decoder>,
@@ -44,7 +44,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// Adds an event from an attr of any size, and the IDs that its records carry.
-    pub fn add_event(&mut self, attr_bytes: &[u8], ids: &[u8]) -> Result<()> {
+    pub(super) fn add_event(&mut self, attr_bytes: &[u8], ids: &[u8]) -> Result<()> {
         let index = self.entries.len();
         ensure!(
             index < MAX_EVENTS,
@@ -71,7 +71,7 @@ impl Catalog {
     }
 
     /// Takes the fields of an `EVENT_UPDATE` record.
-    pub fn update(&mut self, mut fields: Fields) -> Result<()> {
+    pub(super) fn update(&mut self, mut fields: Fields) -> Result<()> {
         let [subject, id] = fields.read()?;
         if let Some(index) = self.event_of(id) {
             let entry = &mut self.entries[index];
@@ -87,7 +87,7 @@ impl Catalog {
         Ok(())
     }
 
-    pub fn settle(&mut self) {
+    pub(super) fn settle(&mut self) {
         if !self.settled {
             self.settled = true;
             self.decoders = (0..self.entries.len())
@@ -96,32 +96,32 @@ impl Catalog {
         }
     }
 
-    pub fn is_settled(&self) -> bool {
+    pub(super) fn is_settled(&self) -> bool {
         self.settled
     }
 
     /// Whether tracer wrote the recording, which is then in time order.
-    pub fn is_tracers(&self) -> bool {
+    pub(super) fn is_tracers(&self) -> bool {
         matches!(&self.entries[..], [only] if only.described.is_some())
     }
 
-    pub fn decoders(&self) -> &[Decoder] {
+    pub(super) fn decoders(&self) -> &[Decoder] {
         &self.decoders
     }
 
     /// Reads the traces in the samples' raw fields, if tracer stored any there.
-    pub fn trace_decoder(&self) -> Option<&TraceDecoder> {
+    pub(super) fn trace_decoder(&self) -> Option<&TraceDecoder> {
         self.trace_decoder.as_ref().filter(|_| self.is_tracers())
     }
 
     /// The index of the decoder for the event that has this ID.
-    pub fn event_of(&self, id: u64) -> Option<usize> {
+    pub(super) fn event_of(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()
     }
 
     /// The index of the decoder for one of the kernel's records, or `None` for a sample of an event
     /// that the recording does not list.
-    pub fn find(&self, header: Header, record: &[u8]) -> Option<usize> {
+    pub(super) fn find(&self, header: Header, record: &[u8]) -> Option<usize> {
         let first = self.decoders.first()?;
         if self.decoders.len() == 1 {
             return Some(0);

@@ -11,7 +11,7 @@ use crate::model::{Event, LossCause, Sample};
 
 /// The event that is being handed out, and those that are due before the next record.
 #[derive(Default)]
-pub struct Current {
+pub(super) struct Current {
     /// A sample's buffers are reused for the next sample.
     pub event: Option<Event>,
     /// The samples of a group's members, which follow their leader's.
@@ -24,7 +24,7 @@ pub struct Current {
 
 impl Current {
     /// Decodes a record of the attr `index`, and returns whether that changed `event`.
-    pub fn decode(
+    pub(super) fn decode(
         &mut self,
         catalog: &Catalog,
         index: usize,
@@ -72,7 +72,7 @@ impl Current {
     }
 
     /// Moves on to an event that needs no further record, and returns whether there was one.
-    pub fn advance(&mut self, catalog: &Catalog) -> bool {
+    pub(super) fn advance(&mut self, catalog: &Catalog) -> bool {
         if self.deferred.is_ready() {
             self.event = self.deferred.pop();
         } else if let Some(sample) = self.readings.pop(catalog) {
@@ -84,14 +84,14 @@ impl Current {
     }
 
     /// Like [`Self::advance`], for when no further record will come.
-    pub fn drain(&mut self, catalog: &Catalog) -> bool {
+    pub(super) fn drain(&mut self, catalog: &Catalog) -> bool {
         self.deferred.give_up();
         self.advance(catalog)
     }
 
     /// What was left out of the samples so far. The caller puts the recording's name before
     /// each warning.
-    pub fn take_warnings(&mut self) -> Vec<String> {
+    pub(super) fn take_warnings(&mut self) -> Vec<String> {
         let mut warnings = Vec::new();
         if let count @ 1.. = std::mem::take(&mut self.deferred.missing) {
             warnings.push(format!(

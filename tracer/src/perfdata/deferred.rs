@@ -35,7 +35,7 @@ struct Queued {
 }
 
 #[derive(Default)]
-pub struct DeferredChains {
+pub(super) struct DeferredChains {
     queue: VecDeque<Queued>,
     queued_bytes: usize,
     /// How many events have left the queue, which is the serial number of its first event.
@@ -48,12 +48,12 @@ pub struct DeferredChains {
 }
 
 impl DeferredChains {
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
 
     /// Queues an event. `cookie` is given for a sample whose user frames were deferred.
-    pub fn push(&mut self, event: Event, cookie: Option<u64>) {
+    pub(super) fn push(&mut self, event: Event, cookie: Option<u64>) {
         let frames = match (&event, cookie) {
             (Event::Sample(sample), Some(cookie)) => {
                 self.find_or_await((sample.task.map(|task| task.tid), cookie))
@@ -73,7 +73,7 @@ impl DeferredChains {
         });
     }
 
-    pub fn add_chain(&mut self, chain: UserChain) {
+    pub(super) fn add_chain(&mut self, chain: UserChain) {
         let (key, frames) = ((chain.thread, chain.cookie), Arc::from(chain.frames));
         if let Some(last) = self.resolve(key, || UserFrames::Arrived(Arc::clone(&frames))) {
             let bytes = size_of_val(&*frames);
@@ -85,14 +85,14 @@ impl DeferredChains {
     }
 
     /// Whether [`Self::pop`] has an event to give.
-    pub fn is_ready(&self) -> bool {
+    pub(super) fn is_ready(&self) -> bool {
         self.queue.front().is_some_and(|first| {
             !matches!(first.frames, UserFrames::Awaited(_)) || self.queued_bytes > MAX_QUEUED_BYTES
         })
     }
 
     /// The next event, unless it still waits for its user frames.
-    pub fn pop(&mut self) -> Option<Event> {
+    pub(super) fn pop(&mut self) -> Option<Event> {
         if !self.is_ready() {
             return None;
         }
@@ -113,7 +113,7 @@ impl DeferredChains {
     }
 
     /// Stops waiting, because the recording has ended.
-    pub fn give_up(&mut self) {
+    pub(super) fn give_up(&mut self) {
         while let Some((&key, _)) = self.awaiting.first_key_value() {
             self.resolve(key, || UserFrames::Missing);
         }

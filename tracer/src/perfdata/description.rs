@@ -54,11 +54,11 @@ struct Counters {
 }
 
 /// Whether the samples of this event are recorded with their traces.
-pub fn has_traces(event: &EventInfo) -> bool {
+pub(super) fn has_traces(event: &EventInfo) -> bool {
     event.source == Some(Source::Lookahead)
 }
 
-pub fn encode(event: &EventInfo) -> Result<Vec<u8>> {
+pub(super) fn encode(event: &EventInfo) -> Result<Vec<u8>> {
     let counters = event.counters.clone();
     Ok(serde_json::to_vec(&Description {
         version: VERSION,
@@ -74,7 +74,7 @@ pub fn encode(event: &EventInfo) -> Result<Vec<u8>> {
     })?)
 }
 
-pub fn decode(json: &[u8]) -> Result<(EventInfo, Option<TraceDecoder>)> {
+pub(super) fn decode(json: &[u8]) -> Result<(EventInfo, Option<TraceDecoder>)> {
     const DAMAGED: &str = "the description of its event is damaged";
     let Versioned { version } = serde_json::from_slice(json).context(DAMAGED)?;
     ensure!(

@@ -18,10 +18,10 @@ use crate::model::{BuildId, EventInfo, KERNEL_DSO, Mapping, Mode, Pid};
 const MAX_COMMAND_LINE_BYTES: usize = 60_000;
 
 /// The contents of sections, by their [`feature`] numbers.
-pub type Sections = BTreeMap<u64, Vec<u8>>;
+pub(super) type Sections = BTreeMap<u64, Vec<u8>>;
 
 /// The sections that describe the machine and the command.
-pub fn of_host(host: &Host, event: &EventInfo) -> Sections {
+pub(super) fn of_host(host: &Host, event: &EventInfo) -> Sections {
     let text = |text: &Option<String>| text.as_ref().map(|text| string(text.as_bytes()));
     let word = |word: u64| word.to_le_bytes().to_vec();
     let cpus = host.cpus.map(|cpus| [cpus.present, cpus.online]);
@@ -66,7 +66,7 @@ fn command_line(arguments: &[OsString]) -> Option<Vec<u8>> {
 
 /// The sections that perf needs to read the records at all. Without them it cannot unpack
 /// compressed records, and perf 6.12 follows a null pointer at the first branch counter.
-pub fn needed_by_perf(event: &EventInfo, deflater: Option<&Deflater>) -> Sections {
+pub(super) fn needed_by_perf(event: &EventInfo, deflater: Option<&Deflater>) -> Sections {
     let mut sections = Sections::new();
     if let Some(counters) = &event.counters {
         let capabilities = [
@@ -90,7 +90,7 @@ pub fn needed_by_perf(event: &EventInfo, deflater: Option<&Deflater>) -> Section
 }
 
 /// The `EVENT_DESC` section of a recording with one event.
-pub fn event_description(attr: &[u8], name: &str, id: u64) -> Vec<u8> {
+pub(super) fn event_description(attr: &[u8], name: &str, id: u64) -> Vec<u8> {
     let (event_count, id_count) = (1, 1u32);
     let mut section = Vec::new();
     section.put([event_count, attr.len() as u32]);
@@ -104,10 +104,10 @@ pub fn event_description(attr: &[u8], name: &str, id: u64) -> Vec<u8> {
 /// The build ID of each mapped path. It is `None` for a path that has held several builds, which
 /// perf's table cannot express.
 #[derive(Default)]
-pub struct BuildIdTable(BTreeMap<PathBuf, Option<(BuildId, Mode)>>);
+pub(super) struct BuildIdTable(BTreeMap<PathBuf, Option<(BuildId, Mode)>>);
 
 impl BuildIdTable {
-    pub fn add(&mut self, mapping: &Mapping) {
+    pub(super) fn add(&mut self, mapping: &Mapping) {
         let Some(id) = mapping.build_id else { return };
         let name = mapping.path.as_os_str().as_bytes();
         let path = match name.starts_with(KERNEL_DSO.as_bytes()) {
@@ -118,7 +118,7 @@ impl BuildIdTable {
         entry.take_if(|(listed, _)| *listed != id);
     }
 
-    pub fn section(&self) -> Result<Option<Vec<u8>>> {
+    pub(super) fn section(&self) -> Result<Option<Vec<u8>>> {
         let mut section = Vec::new();
         for (path, entry) in &self.0 {
             let Some((id, mode)) = entry else { continue };

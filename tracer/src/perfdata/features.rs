@@ -28,7 +28,7 @@ const MAX_NAMES: usize = 1 << 16;
 const MAX_ARGUMENTS: usize = 1 << 16;
 
 #[derive(Debug, Default)]
-pub struct Features {
+pub(super) struct Features {
     pub arch: Option<Arch>,
     pub host: Host,
     /// The events' names, in the order of their attrs.
@@ -49,7 +49,7 @@ pub struct Features {
 
 impl Features {
     /// What a feature is about, if [`Self::add`] has a use for it.
-    pub fn subject(id: u64) -> Option<&'static str> {
+    pub(super) fn subject(id: u64) -> Option<&'static str> {
         Some(match id {
             feature::BUILD_ID => "build IDs",
             feature::ARCH => "architecture",
@@ -71,7 +71,7 @@ impl Features {
     }
 
     /// Takes a feature section. Samples can be read without it, so damage is noted and is no error.
-    pub fn add(&mut self, id: u64, mut fields: Fields) -> Result<()> {
+    pub(super) fn add(&mut self, id: u64, mut fields: Fields) -> Result<()> {
         match self.parse(id, &mut fields) {
             Err(error) if error.is::<Malformed>() => self.damaged.extend(Self::subject(id)),
             outcome => outcome?,
@@ -110,7 +110,7 @@ impl Features {
     }
 
     /// Takes an entry of the table of tracepoint names that perf wrote before version 3.12.
-    pub fn add_event_type(&mut self, mut fields: Fields) -> Result<(), Malformed> {
+    pub(super) fn add_event_type(&mut self, mut fields: Fields) -> Result<(), Malformed> {
         let id = fields.read()?;
         let name = fields.text();
         // The table has the other types of event too, and does not say which is which.
@@ -146,12 +146,12 @@ impl Features {
     }
 
     /// The name that the recording has for events of this attr's type and config.
-    pub fn name_of(&self, attr: &Attr) -> Option<&String> {
+    pub(super) fn name_of(&self, attr: &Attr) -> Option<&String> {
         self.names_by_config.get(&(attr.type_, attr.config))
     }
 
     /// Takes an entry of the build ID table, which in pipe mode is a record of its own.
-    pub fn add_build_id(&mut self, record: &[u8]) -> Result<()> {
+    pub(super) fn add_build_id(&mut self, record: &[u8]) -> Result<()> {
         let mut fields = Fields(record);
         let header: Header = fields.read()?;
         let _pid: i32 = fields.read()?;
@@ -174,7 +174,7 @@ impl Features {
     }
 
     /// The build ID that the table has for a mapping's file.
-    pub fn build_id(&self, mapping: &Mapping) -> Option<BuildId> {
+    pub(super) fn build_id(&self, mapping: &Mapping) -> Option<BuildId> {
         self.build_ids
             .get(&key(&mapping.path, mapping.mode))
             .copied()
@@ -211,7 +211,7 @@ fn key(path: &Path, mode: Mode) -> (PathBuf, bool) {
     )
 }
 
-pub fn shortened(name: &str) -> String {
+pub(super) fn shortened(name: &str) -> String {
     name.chars().take(MAX_NAME_CHARS).collect()
 }
 

@@ -3,7 +3,7 @@
 use crate::model::Event;
 
 /// The memory that an event holds, counting the parts that a record can make large.
-pub fn footprint(event: &Event) -> usize {
+pub(super) fn footprint(event: &Event) -> usize {
     fn heap<T>(list: &Vec<T>) -> usize {
         list.capacity() * size_of::<T>()
     }

@@ -5,24 +5,24 @@ use bytemuck::{Pod, Zeroable};
 use crate::model::Arch;
 
 /// What every recording starts with.
-pub const MAGIC: [u8; 8] = *b"PERFILE2";
+pub(crate) const MAGIC: [u8; 8] = *b"PERFILE2";
 
 /// In pipe mode the header is only the magic and this length.
-pub const PIPE_HEADER_LEN: u64 = 16;
+pub(super) const PIPE_HEADER_LEN: u64 = 16;
 
 /// The largest list of events or feature section that is read.
-pub const MAX_SECTION: u64 = 64 << 20;
+pub(super) const MAX_SECTION: u64 = 64 << 20;
 
 /// A range of bytes in the file.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-pub struct Section {
+pub(super) struct Section {
     pub offset: u64,
     pub size: u64,
 }
 
 impl Section {
-    pub fn end(self) -> u64 {
+    pub(super) fn end(self) -> u64 {
         self.offset.saturating_add(self.size)
     }
 }
@@ -30,7 +30,7 @@ impl Section {
 /// `perf_file_header`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-pub struct FileHeader {
+pub(super) struct FileHeader {
     pub magic: [u8; 8],
     pub size: u64,
     /// The length of an entry in `attrs`: an attr, then the [`Section`] of its IDs.
@@ -43,57 +43,57 @@ pub struct FileHeader {
 }
 
 /// The record types that perf adds to the kernel's.
-pub mod user_kind {
-    pub const ATTR: u32 = 64;
-    pub const EVENT_TYPE: u32 = 65;
-    pub const TRACING_DATA: u32 = 66;
-    pub const BUILD_ID: u32 = 67;
-    pub const FINISHED_ROUND: u32 = 68;
-    pub const AUXTRACE: u32 = 71;
-    pub const EVENT_UPDATE: u32 = 78;
-    pub const FEATURE: u32 = 80;
-    pub const COMPRESSED: u32 = 81;
-    pub const COMPRESSED2: u32 = 83;
-    pub const SIMPLEPERF_TRACING_DATA: u32 = 32777;
+pub(super) mod user_kind {
+    pub(crate) const ATTR: u32 = 64;
+    pub(crate) const EVENT_TYPE: u32 = 65;
+    pub(crate) const TRACING_DATA: u32 = 66;
+    pub(crate) const BUILD_ID: u32 = 67;
+    pub(crate) const FINISHED_ROUND: u32 = 68;
+    pub(crate) const AUXTRACE: u32 = 71;
+    pub(crate) const EVENT_UPDATE: u32 = 78;
+    pub(crate) const FEATURE: u32 = 80;
+    pub(crate) const COMPRESSED: u32 = 81;
+    pub(crate) const COMPRESSED2: u32 = 83;
+    pub(crate) const SIMPLEPERF_TRACING_DATA: u32 = 32777;
 }
 
 /// What an `EVENT_UPDATE` record is about.
-pub mod update {
-    pub const NAME: u64 = 2;
+pub(super) mod update {
+    pub(crate) const NAME: u64 = 2;
     /// tracer's own description of the event. perf passes over updates that it does not know.
-    pub const DESCRIPTION: u64 = u64::from_le_bytes(*b"TRACER\0\0");
+    pub(crate) const DESCRIPTION: u64 = u64::from_le_bytes(*b"TRACER\0\0");
 }
 
 /// `HEADER_*`: the optional sections.
-pub mod feature {
-    pub const TRACING_DATA: u64 = 1;
-    pub const BUILD_ID: u64 = 2;
-    pub const HOSTNAME: u64 = 3;
-    pub const OSRELEASE: u64 = 4;
-    pub const ARCH: u64 = 6;
-    pub const NRCPUS: u64 = 7;
-    pub const CPUDESC: u64 = 8;
-    pub const CPUID: u64 = 9;
-    pub const TOTAL_MEM: u64 = 10;
-    pub const CMDLINE: u64 = 11;
-    pub const EVENT_DESC: u64 = 12;
-    pub const BRANCH_STACK: u64 = 15;
-    pub const GROUP_DESC: u64 = 17;
-    pub const SAMPLE_TIME: u64 = 21;
-    pub const CLOCKID: u64 = 23;
-    pub const DIR_FORMAT: u64 = 24;
-    pub const COMPRESSED: u64 = 27;
-    pub const CPU_PMU_CAPS: u64 = 28;
-    pub const CLOCK_DATA: u64 = 29;
-    pub const PMU_CAPS: u64 = 31;
-    pub const SIMPLEPERF_META_INFO: u64 = 129;
+pub(super) mod feature {
+    pub(crate) const TRACING_DATA: u64 = 1;
+    pub(crate) const BUILD_ID: u64 = 2;
+    pub(crate) const HOSTNAME: u64 = 3;
+    pub(crate) const OSRELEASE: u64 = 4;
+    pub(crate) const ARCH: u64 = 6;
+    pub(crate) const NRCPUS: u64 = 7;
+    pub(crate) const CPUDESC: u64 = 8;
+    pub(crate) const CPUID: u64 = 9;
+    pub(crate) const TOTAL_MEM: u64 = 10;
+    pub(crate) const CMDLINE: u64 = 11;
+    pub(crate) const EVENT_DESC: u64 = 12;
+    pub(crate) const BRANCH_STACK: u64 = 15;
+    pub(crate) const GROUP_DESC: u64 = 17;
+    pub(crate) const SAMPLE_TIME: u64 = 21;
+    pub(crate) const CLOCKID: u64 = 23;
+    pub(crate) const DIR_FORMAT: u64 = 24;
+    pub(crate) const COMPRESSED: u64 = 27;
+    pub(crate) const CPU_PMU_CAPS: u64 = 28;
+    pub(crate) const CLOCK_DATA: u64 = 29;
+    pub(crate) const PMU_CAPS: u64 = 31;
+    pub(crate) const SIMPLEPERF_META_INFO: u64 = 129;
 }
 
 /// The only layout of the `CLOCK_DATA` section so far.
-pub const CLOCK_DATA_VERSION: u32 = 1;
+pub(super) const CLOCK_DATA_VERSION: u32 = 1;
 
 /// An architecture as `uname -m` names it.
-pub fn machine_name(arch: Arch) -> &'static str {
+pub(super) fn machine_name(arch: Arch) -> &'static str {
     match arch {
         Arch::X86_64 => "x86_64",
         Arch::X86 => "i686",
@@ -103,7 +103,7 @@ pub fn machine_name(arch: Arch) -> &'static str {
 }
 
 /// The architecture that `uname -m` calls `name`.
-pub fn machine_arch(name: &str) -> Arch {
+pub(super) fn machine_arch(name: &str) -> Arch {
     match name {
         "x86_64" => Arch::X86_64,
         "i386" | "i486" | "i586" | "i686" | "x86" => Arch::X86,

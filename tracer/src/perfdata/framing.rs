@@ -11,7 +11,7 @@ use super::source::Source;
 use super::window::Window;
 use crate::abi::record::Header;
 
-pub struct Records {
+pub(super) struct Records {
     source: Take<Source>,
     budget: Budget,
     stored: Window,
@@ -24,7 +24,7 @@ pub struct Records {
 
 impl Records {
     /// Reads up to `len` bytes from `source`, of which `position` bytes have been read already.
-    pub fn new(source: Source, budget: Budget, position: u64, len: u64) -> Self {
+    pub(super) fn new(source: Source, budget: Budget, position: u64, len: u64) -> Self {
         Self {
             source: source.take(len),
             budget,
@@ -35,17 +35,17 @@ impl Records {
         }
     }
 
-    pub fn position(&self) -> u64 {
+    pub(super) fn position(&self) -> u64 {
         self.position
     }
 
     /// Passes over the payload that follows some records without counting towards their size.
-    pub fn skip(&mut self, len: u64) {
+    pub(super) fn skip(&mut self, len: u64) {
         self.to_skip = len;
     }
 
     /// Like [`Self::skip`], but returns the first `limit` bytes of the payload, or all that are there.
-    pub fn read_payload(&mut self, len: u64, limit: u64) -> Result<Vec<u8>> {
+    pub(super) fn read_payload(&mut self, len: u64, limit: u64) -> Result<Vec<u8>> {
         let (mut payload, wanted) = (Vec::new(), len.min(limit) as usize);
         loop {
             payload.extend(self.stored.take(wanted - payload.len()));
@@ -63,7 +63,7 @@ impl Records {
     }
 
     /// After the last record, whether part of another was left over.
-    pub fn ended_early(&self) -> bool {
+    pub(super) fn ended_early(&self) -> bool {
         let unpacked = self.inflater.as_ref().map(|inflater| &inflater.records);
         self.to_skip != 0
             || self.source.get_ref().is_cut()
@@ -72,12 +72,12 @@ impl Records {
     }
 
     /// Whether there are zeros where the next record should start.
-    pub fn is_at_zeros(&self) -> bool {
+    pub(super) fn is_at_zeros(&self) -> bool {
         self.stored.unread().starts_with(&[0; Header::LEN])
     }
 
     /// The next whole record, with its header.
-    pub fn next(&mut self) -> Result<Option<(Header, &[u8])>> {
+    pub(super) fn next(&mut self) -> Result<Option<(Header, &[u8])>> {
         loop {
             let unpacked = self.inflater.as_mut().map(Inflater::has_record);
             if let Some(header) = unpacked.transpose()?.flatten() {

@@ -14,7 +14,7 @@ use crate::model::Timestamp;
 /// The text of a recording that was read is untrusted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Host {
+pub(crate) struct Host {
     /// The host name.
     pub name: Option<String>,
     /// The kernel's release, as `uname -r` prints it.
@@ -37,7 +37,7 @@ pub struct Host {
 
 /// The number of a machine's CPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CpuCount {
+pub(crate) struct CpuCount {
     /// All CPUs, including those that are offline.
     pub present: u32,
     /// Those that are online.
@@ -46,7 +46,7 @@ pub struct CpuCount {
 
 /// One moment on both the samples' clock and the wall clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ClockReference {
+pub(crate) struct ClockReference {
     /// The `CLOCK_*` number of the samples' clock.
     pub clock_id: i32,
     /// The moment on that clock.
@@ -57,7 +57,7 @@ pub struct ClockReference {
 
 impl Host {
     /// This machine and this process's command line. The clock is that of tracer's live samples.
-    pub fn current() -> Self {
+    pub(crate) fn current() -> Self {
         let system = uname().ok();
         let cpu = CpuInfo::current().ok();
         let cpu_field = |name| cpu.as_ref()?.get_field(0, name);
@@ -89,7 +89,7 @@ impl ClockReference {
     }
 
     /// The time of day of a sample, unless that would be before 1970.
-    pub fn time_of_day(&self, time: Timestamp) -> Option<SystemTime> {
+    pub(crate) fn time_of_day(&self, time: Timestamp) -> Option<SystemTime> {
         let [time, reference] = [time, self.timestamp].map(|it| Duration::from_nanos(it.0));
         let since_epoch = self.since_epoch.checked_add(time)?.checked_sub(reference)?;
         SystemTime::UNIX_EPOCH.checked_add(since_epoch)

@@ -10,7 +10,7 @@ use super::window::Window;
 use crate::abi::Fields;
 use crate::abi::record::Header;
 
-pub struct Inflater {
+pub(super) struct Inflater {
     pub records: Window,
     decoder: Decoder<'static>,
     input: Vec<u8>,
@@ -21,7 +21,7 @@ pub struct Inflater {
 }
 
 impl Inflater {
-    pub fn new(budget: Budget) -> Result<Self> {
+    pub(super) fn new(budget: Budget) -> Result<Self> {
         let mut decoder = Decoder::new()?;
         decoder.set_parameter(DParameter::WindowLogMax(MAX_ZSTD_WINDOW_LOG))?;
         Ok(Self {
@@ -35,7 +35,7 @@ impl Inflater {
     }
 
     /// Takes the next compressed record, once [`Self::has_record`] has used up the one before.
-    pub fn feed(&mut self, record: &[u8]) -> Result<()> {
+    pub(super) fn feed(&mut self, record: &[u8]) -> Result<()> {
         let mut fields = Fields(record);
         let header: Header = fields.read()?;
         let len = fields.read_if(header.kind == user_kind::COMPRESSED2)?;
@@ -46,7 +46,7 @@ impl Inflater {
     }
 
     /// Unpacks until a whole record is waiting, and returns its header, or until the input runs out.
-    pub fn has_record(&mut self) -> Result<Option<Header>> {
+    pub(super) fn has_record(&mut self) -> Result<Option<Header>> {
         loop {
             let header = self.records.whole_record()?;
             if header.is_some() || !self.may_have_more {

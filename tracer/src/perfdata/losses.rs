@@ -8,14 +8,14 @@ use crate::model::{Loss, LossCause, Timestamp};
 
 /// The sums of the two kinds of record so far.
 #[derive(Default)]
-pub struct Losses {
+pub(super) struct Losses {
     by_kernel: u64,
     by_perf: u64,
 }
 
 impl Losses {
     /// Takes from `loss` what earlier records have told already, and returns whether any is left.
-    pub fn keep_new(&mut self, loss: &mut Loss) -> bool {
+    pub(super) fn keep_new(&mut self, loss: &mut Loss) -> bool {
         let before = self.by_kernel.max(self.by_perf);
         let sum = match loss.cause {
             LossCause::Records => &mut self.by_kernel,

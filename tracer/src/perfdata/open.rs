@@ -26,7 +26,7 @@ const CUT_HEADER: &str = "it is cut short inside its header, so no record can be
 
 /// How the stream of records ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub(super) enum Ending {
     /// The recording is in pipe mode, so its records end with the input.
     Pipe,
     /// The records end where the header says, and the feature sections follow them.
@@ -39,7 +39,7 @@ pub enum Ending {
     Cut,
 }
 
-pub struct Opened {
+pub(super) struct Opened {
     pub records: Records,
     pub catalog: Catalog,
     pub ending: Ending,
@@ -49,7 +49,7 @@ pub struct Opened {
 
 /// Whether `path` is a file or a folder of perf's that starts as a recording does. A compressed file
 /// counts as one. Pipes do not, because looking would consume their bytes.
-pub fn looks_like_recording(path: &Path) -> bool {
+pub(crate) fn looks_like_recording(path: &Path) -> bool {
     let starts_right = |path: &Path| {
         let start = File::open(path).and_then(read_start);
         start.is_ok_and(|start| start.starts_with(&MAGIC) || Compression::of(&start).is_some())
@@ -58,7 +58,7 @@ pub fn looks_like_recording(path: &Path) -> bool {
     files.any(|file| file.is_file() && starts_right(&file))
 }
 
-pub fn open(file: File) -> Result<Opened> {
+pub(super) fn open(file: File) -> Result<Opened> {
     let metadata = file.metadata()?;
     let (mut start, mut budget) = (read_start(&file)?, Budget::new());
     let (source, len) = match Compression::of(&start) {

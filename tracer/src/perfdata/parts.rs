@@ -16,7 +16,7 @@ use crate::model::Timestamp;
 const MAX_PARTS: usize = 4096;
 
 /// Always reads from the file that is furthest behind, which leaves the sorter little to do.
-pub struct Parts {
+pub(super) struct Parts {
     pub current: Records,
     /// The other files, ordered by the time of their last record read. The counter breaks ties.
     waiting: BTreeMap<(Timestamp, u64), Records>,
@@ -28,7 +28,7 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn new(current: Records, others: Vec<File>) -> Self {
+    pub(super) fn new(current: Records, others: Vec<File>) -> Self {
         let others = others
             .into_iter()
             .map(|file| Records::new(Source::Plain(file), Budget::new(), 0, u64::MAX));
@@ -43,12 +43,12 @@ impl Parts {
         }
     }
 
-    pub fn bytes_read(&self) -> u64 {
+    pub(super) fn bytes_read(&self) -> u64 {
         self.read_elsewhere + self.current.position()
     }
 
     /// Notes that the current file has got as far as `time`.
-    pub fn reached(&mut self, time: Timestamp) {
+    pub(super) fn reached(&mut self, time: Timestamp) {
         let oldest = self.waiting.first_key_value();
         if oldest.is_some_and(|(&(oldest, _), _)| oldest < time)
             && let Some(ahead) = self.switch()
@@ -59,7 +59,7 @@ impl Parts {
     }
 
     /// Drops the current file, which has ended, and returns whether another takes its place.
-    pub fn end_current(&mut self) -> bool {
+    pub(super) fn end_current(&mut self) -> bool {
         self.ended_early |= self.current.ended_early();
         self.switch().is_some()
     }
@@ -72,7 +72,7 @@ impl Parts {
 }
 
 /// Opens a folder's `data`, and its `data.N`.
-pub fn open_folder(folder: &Path) -> Result<(File, Vec<File>)> {
+pub(super) fn open_folder(folder: &Path) -> Result<(File, Vec<File>)> {
     let open = |path: PathBuf| {
         File::open(&path).with_context(|| format!("cannot open {}", path.display()))
     };

@@ -10,7 +10,7 @@ use crate::abi::Malformed;
 use crate::model::{Sample, Tid};
 
 #[derive(Debug, Default)]
-pub struct Readings {
+pub(super) struct Readings {
     /// Each counter's last value, by its ID and, if each thread has its own, by thread.
     last: HashMap<(u64, Option<Tid>), u64>,
     /// The members' samples that are still to be handed out, the next one last.
@@ -21,7 +21,7 @@ pub struct Readings {
 
 impl Readings {
     /// Takes the counter values in the record that the decoder `leader` has made `sample` of.
-    pub fn take(
+    pub(super) fn take(
         &mut self,
         catalog: &Catalog,
         leader: usize,
@@ -50,7 +50,7 @@ impl Readings {
     }
 
     /// The next member's sample.
-    pub fn pop(&mut self, catalog: &Catalog) -> Option<Sample> {
+    pub(super) fn pop(&mut self, catalog: &Catalog) -> Option<Sample> {
         let (member, period) = self.waiting.pop()?;
         Some(Sample {
             event: catalog.decoders()[member].event().clone(),

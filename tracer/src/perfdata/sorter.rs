@@ -14,7 +14,7 @@ const LIMIT_WITHOUT_ROUNDS: usize = 32 << 20;
 const LIMIT_WITH_ROUNDS: usize = 256 << 20;
 
 #[derive(Debug)]
-pub struct PendingRecord {
+pub(super) struct PendingRecord {
     pub time: Timestamp,
     pub decoder: usize,
     pub record: Box<[u8]>,
@@ -29,7 +29,7 @@ impl PendingRecord {
 }
 
 #[derive(Debug, Default)]
-pub struct Sorter {
+pub(super) struct Sorter {
     waiting: Vec<PendingRecord>,
     waiting_cost: usize,
     ready: VecDeque<PendingRecord>,
@@ -43,7 +43,7 @@ pub struct Sorter {
 
 impl Sorter {
     /// Adds a record. Those of equal time keep their order, and time zero stands for "at once".
-    pub fn push(&mut self, pending: PendingRecord) {
+    pub(super) fn push(&mut self, pending: PendingRecord) {
         self.newest = self.newest.max(pending.time);
         self.late += u64::from(pending.time.0 != 0 && pending.time < self.forced_out);
         self.waiting_cost += pending.cost();
@@ -57,23 +57,23 @@ impl Sorter {
         }
     }
 
-    pub fn end_round(&mut self) {
+    pub(super) fn end_round(&mut self) {
         let safe = self.newest_at_mark.replace(self.newest).unwrap_or_default();
         self.release(|pending, _| pending.time <= safe);
     }
 
     /// Lets everything go, because nothing more will come.
-    pub fn finish(&mut self) {
+    pub(super) fn finish(&mut self) {
         self.release(|_, _| true);
     }
 
     /// The oldest record that nothing can come before any more.
-    pub fn pop(&mut self) -> Option<PendingRecord> {
+    pub(super) fn pop(&mut self) -> Option<PendingRecord> {
         self.ready.pop_front()
     }
 
     /// How many records came after newer ones had to be let go.
-    pub fn late(&self) -> u64 {
+    pub(super) fn late(&self) -> u64 {
         self.late
     }
 

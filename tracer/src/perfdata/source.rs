@@ -7,14 +7,14 @@ use flate2::read::MultiGzDecoder;
 
 use super::budget::{Budget, MAX_ZSTD_WINDOW_LOG};
 
-pub enum Source {
+pub(super) enum Source {
     Plain(File),
     Compressed(Box<Unpacker>),
 }
 
 impl Source {
     /// Whether the compressed data ended before its end mark.
-    pub fn is_cut(&self) -> bool {
+    pub(super) fn is_cut(&self) -> bool {
         matches!(self, Self::Compressed(unpacker) if unpacker.is_cut)
     }
 }
@@ -29,14 +29,14 @@ impl Read for Source {
 }
 
 #[derive(Clone, Copy)]
-pub enum Compression {
+pub(super) enum Compression {
     Gzip,
     Zstd,
 }
 
 impl Compression {
     /// The compression of a file that starts with these bytes.
-    pub fn of(start: &[u8]) -> Option<Self> {
+    pub(super) fn of(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             // The second form is a skippable frame, which pzstd writes first.
@@ -46,7 +46,7 @@ impl Compression {
     }
 }
 
-pub struct Unpacker {
+pub(super) struct Unpacker {
     decoder: Decoder,
     budget: Budget,
     is_cut: bool,
@@ -59,7 +59,7 @@ enum Decoder {
 
 impl Unpacker {
     /// `start` is what has already been read from `file`.
-    pub fn new(
+    pub(super) fn new(
         compression: Compression,
         start: Vec<u8>,
         file: File,

@@ -11,19 +11,19 @@ use crate::model::{MemoryAccess, StopReason, Trace};
 
 mod tag {
     /// The zeros that pad the field end the list.
-    pub const END: u8 = 0;
+    pub(super) const END: u8 = 0;
     /// One byte: an index into the recording's list of stop reasons.
-    pub const STOP_REASON: u8 = 1;
+    pub(super) const STOP_REASON: u8 = 1;
     /// The memory accesses, newest first and 16 bytes each. It comes after the stop reason.
-    pub const ACCESSES: u8 = 2;
+    pub(super) const ACCESSES: u8 = 2;
 }
 
 /// The list of stop reasons that [`encode`] refers to.
-pub fn stop_reason_names() -> Vec<String> {
+pub(super) fn stop_reason_names() -> Vec<String> {
     StopReason::ALL.map(|it| it.name().to_owned()).into()
 }
 
-pub fn encode(trace: &Trace, out: &mut Vec<u8>) {
+pub(super) fn encode(trace: &Trace, out: &mut Vec<u8>) {
     out.put(tag::STOP_REASON);
     out.put(1u16);
     out.put(trace.stop as u8);
@@ -38,13 +38,13 @@ pub fn encode(trace: &Trace, out: &mut Vec<u8>) {
 /// Reads the traces of one recording. The recording lists its stop reasons by name, so their
 /// numbers are free to differ between releases.
 #[derive(Debug)]
-pub struct TraceDecoder {
+pub(super) struct TraceDecoder {
     /// `None` stands for a reason that this release does not have.
     stop_reasons: Vec<Option<StopReason>>,
 }
 
 /// What the raw field of a sample says about its trace.
-pub enum Stored {
+pub(super) enum Stored {
     Nothing,
     Trace(Trace),
     /// The trace ended for a reason that this release does not have.
@@ -52,14 +52,14 @@ pub enum Stored {
 }
 
 impl TraceDecoder {
-    pub fn new(stop_reason_names: &[String]) -> Self {
+    pub(super) fn new(stop_reason_names: &[String]) -> Self {
         let known = |name: &String| StopReason::ALL.into_iter().find(|it| it.name() == name);
         Self {
             stop_reasons: stop_reason_names.iter().map(known).collect(),
         }
     }
 
-    pub fn decode(&self, raw: &[u8]) -> Result<Stored, Malformed> {
+    pub(super) fn decode(&self, raw: &[u8]) -> Result<Stored, Malformed> {
         let (mut entries, mut stored) = (Fields(raw), Stored::Nothing);
         while let Ok(tag) = entries.read::<u8>()
             && tag != tag::END

@@ -6,7 +6,10 @@ use crate::abi::{Fields, Malformed};
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
 /// Calls `found` with the ID and the `system:name` of each tracepoint.
-pub fn read_names(mut data: Fields, mut found: impl FnMut(u64, String)) -> Result<(), Malformed> {
+pub(super) fn read_names(
+    mut data: Fields,
+    mut found: impl FnMut(u64, String),
+) -> Result<(), Malformed> {
     if data.bytes(MAGIC.len() as u64)? != MAGIC {
         return Err(Malformed);
     }

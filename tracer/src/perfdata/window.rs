@@ -8,14 +8,14 @@ use crate::abi::record::Header;
 const CAPACITY: usize = 256 << 10;
 
 #[derive(Debug)]
-pub struct Window {
+pub(super) struct Window {
     bytes: Box<[u8]>,
     start: usize,
     end: usize,
 }
 
 impl Window {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             bytes: vec![0; CAPACITY].into(),
             start: 0,
@@ -24,12 +24,12 @@ impl Window {
     }
 
     /// What has come in and has not been taken.
-    pub fn unread(&self) -> &[u8] {
+    pub(super) fn unread(&self) -> &[u8] {
         &self.bytes[self.start..self.end]
     }
 
     /// The header of the next record, if all of the record has come in.
-    pub fn whole_record(&self) -> Result<Option<Header>> {
+    pub(super) fn whole_record(&self) -> Result<Option<Header>> {
         let Some(header) = Header::peek(self.unread()) else {
             return Ok(None);
         };
@@ -42,14 +42,17 @@ impl Window {
     }
 
     /// Takes up to `len` bytes.
-    pub fn take(&mut self, len: usize) -> &[u8] {
+    pub(super) fn take(&mut self, len: usize) -> &[u8] {
         let len = len.min(self.end - self.start);
         self.start += len;
         &self.bytes[self.start - len..self.start]
     }
 
     /// Lets `source` write to the free room, and passes on how much it wrote.
-    pub fn fill(&mut self, source: impl FnOnce(&mut [u8]) -> Result<usize>) -> Result<usize> {
+    pub(super) fn fill(
+        &mut self,
+        source: impl FnOnce(&mut [u8]) -> Result<usize>,
+    ) -> Result<usize> {
         if self.start != 0 {
             self.bytes.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);

@@ -14,7 +14,7 @@ const BRS_EVENT: &str = "branch-brs";
 
 /// The designs that tracer knows the limits of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub(crate) enum Family {
     /// Intel's LBR and architectural LBR.
     IntelLbr,
     /// AMD's LBR v2, from Zen 4 on.
@@ -29,7 +29,7 @@ pub enum Family {
 
 impl Family {
     /// The name that messages use.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::IntelLbr => "Intel LBR",
             Self::AmdLbrV2 => "AMD LBR v2",
@@ -42,7 +42,7 @@ impl Family {
 
 /// Why a machine has no branch stacks to give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Missing {
+pub(crate) enum Missing {
     /// There is no PMU.
     Pmu,
     /// The PMU counts, but does not interrupt.
@@ -63,7 +63,7 @@ impl fmt::Display for Missing {
 
 /// One core PMU's branch recorder.
 #[derive(Clone, Debug)]
-pub struct BranchHardware<'a> {
+pub(crate) struct BranchHardware<'a> {
     /// The PMU.
     pub pmu: &'a Pmu,
     /// Its design.
@@ -76,7 +76,10 @@ pub struct BranchHardware<'a> {
 
 impl<'a> BranchHardware<'a> {
     /// The recorder of each core PMU, if they all have one.
-    pub fn probe_all(machine: &'a Machine, trials: &dyn Trials) -> Result<Vec<Self>, Missing> {
+    pub(crate) fn probe_all(
+        machine: &'a Machine,
+        trials: &dyn Trials,
+    ) -> Result<Vec<Self>, Missing> {
         let pmus = machine.core_pmus();
         if pmus.is_empty() {
             return Err(Missing::Pmu);
@@ -87,7 +90,11 @@ impl<'a> BranchHardware<'a> {
     }
 
     /// The recorder of one core PMU.
-    pub fn probe(pmu: &'a Pmu, machine: &Machine, trials: &dyn Trials) -> Result<Self, Missing> {
+    pub(crate) fn probe(
+        pmu: &'a Pmu,
+        machine: &Machine,
+        trials: &dyn Trials,
+    ) -> Result<Self, Missing> {
         let is_brs = pmu.events.contains_key(BRS_EVENT);
         let event = EventSpec::named(if is_brs { BRS_EVENT } else { "cycles" });
         let (plain, cpu) = trial_event(&event, pmu, machine).ok_or(Missing::Sampling)?;

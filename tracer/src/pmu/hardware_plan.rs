@@ -12,7 +12,7 @@ use super::{
 use crate::abi::attr::{Attr, AttrFlags, BranchSampleType as Bits, SampleType};
 use crate::model::{BranchCounters, Source, StackKind};
 
-pub fn plan(
+pub(super) fn plan(
     request: &Request,
     branches: &BranchRequest,
     all: &[BranchHardware],

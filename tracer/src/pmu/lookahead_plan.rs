@@ -12,7 +12,7 @@ use crate::model::{Arch, Source, StackKind};
 
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
-pub fn plan(
+pub(super) fn plan(
     request: &Request,
     branches: &BranchRequest,
     reason: String,

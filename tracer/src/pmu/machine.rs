@@ -23,7 +23,7 @@ impl fmt::Display for Cpu {
 }
 
 /// Reads a list such as `0,4-7`.
-pub fn parse_cpu_list(list: &str) -> Result<BTreeSet<Cpu>> {
+pub(crate) fn parse_cpu_list(list: &str) -> Result<BTreeSet<Cpu>> {
     let number = |text: &str| {
         let number = text.trim().parse().ok().filter(|number| *number < MAX_CPUS);
         number.with_context(|| format!("`{}` is not a CPU number", text.trim()))
@@ -43,14 +43,14 @@ pub fn parse_cpu_list(list: &str) -> Result<BTreeSet<Cpu>> {
 }
 
 /// The CPUs that are online now.
-pub fn online_cpus() -> Result<BTreeSet<Cpu>> {
+pub(crate) fn online_cpus() -> Result<BTreeSet<Cpu>> {
     let path = "/sys/devices/system/cpu/online";
     parse_cpu_list(&fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?)
 }
 
 /// The facts that planning starts from.
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub(crate) struct Machine {
     /// The architecture.
     pub arch: Arch,
     /// The CPUs that are online.
@@ -65,7 +65,7 @@ pub struct Machine {
 
 /// One source of events.
 #[derive(Clone, Debug, Default)]
-pub struct Pmu {
+pub(crate) struct Pmu {
     /// Its name in sysfs.
     pub name: String,
     /// The attr type that selects it.
@@ -86,7 +86,7 @@ pub struct Pmu {
 
 /// The layout of the counters that come with each branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct CounterFields {
+pub(crate) struct CounterFields {
     /// How many events can be counted.
     pub count: u32,
     /// How many bits each counter has.
@@ -95,7 +95,7 @@ pub struct CounterFields {
 
 impl Machine {
     /// Reads this machine.
-    pub fn detect() -> Result<Self> {
+    pub(crate) fn detect() -> Result<Self> {
         let devices = fs::read_dir(DEVICES).with_context(|| {
             format!("cannot list {DEVICES}: the kernel needs CONFIG_PERF_EVENTS, and /sys mounted")
         })?;
@@ -115,7 +115,7 @@ impl Machine {
     }
 
     /// The PMUs in the CPU's cores that have a CPU online: none in most VMs, two in a hybrid CPU.
-    pub fn core_pmus(&self) -> Vec<&Pmu> {
+    pub(crate) fn core_pmus(&self) -> Vec<&Pmu> {
         let mut pmus = self.all_core_pmus();
         pmus.retain(|pmu| self.first_cpu(Some(pmu)).is_some());
         pmus
@@ -123,13 +123,13 @@ impl Machine {
 
     /// Like [`Self::core_pmus`], and also those whose CPUs are all offline. Such a CPU may come
     /// online during a capture.
-    pub fn all_core_pmus(&self) -> Vec<&Pmu> {
+    pub(crate) fn all_core_pmus(&self) -> Vec<&Pmu> {
         let is_core = |pmu: &&Pmu| pmu.name == "cpu" || pmu.cpus.is_some();
         self.pmus.iter().filter(is_core).collect()
     }
 
     /// An online CPU on which to try the events of `pmu`, or software events if that is `None`.
-    pub fn first_cpu(&self, pmu: Option<&Pmu>) -> Option<Cpu> {
+    pub(crate) fn first_cpu(&self, pmu: Option<&Pmu>) -> Option<Cpu> {
         let serves = |cpu: &Cpu| {
             pmu.and_then(|it| it.cpus.as_ref())
                 .is_none_or(|it| it.contains(cpu))

@@ -5,7 +5,7 @@ use procfs::{CpuInfo, Current};
 /// A defect that tracer works around, or explains.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Quirk {
+pub(crate) enum Quirk {
     /// The CPU has AMD's LBR v2, but does not freeze it on an interrupt. If kernel branches are
     /// recorded, those of the interrupt handler push all others off the stack.
     LbrDoesNotFreeze,

@@ -55,7 +55,7 @@ impl RegisterList {
 
 /// The two sets of registers in a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RegisterSet {
+pub(crate) enum RegisterSet {
     /// At the interrupt.
     Interrupt,
     /// The task's user-mode registers.
@@ -203,7 +203,7 @@ fn offer(
 }
 
 /// The names of the registers that the plan's event can sample.
-pub fn offered_registers(
+pub(crate) fn offered_registers(
     plan: &Plan,
     set: RegisterSet,
     machine: &Machine,

@@ -18,7 +18,7 @@ const IOC_SET_BPF: libc::Ioctl = libc::_IOW::<u32>(b'$' as u32, 8);
 
 /// Finds out whether events can be opened. [`Kernel`] asks the running kernel, and tests use a
 /// model of a PMU.
-pub trait Trials {
+pub(crate) trait Trials {
     /// Opens `leader` and its `members` as one group on `cpu`, and closes them again.
     fn open(&self, leader: &Attr, members: &[Attr], cpu: Cpu) -> Result<(), Errno>;
 
@@ -30,7 +30,7 @@ pub trait Trials {
 
 /// The running kernel.
 #[derive(Clone, Copy, Debug)]
-pub struct Kernel;
+pub(crate) struct Kernel;
 
 impl Trials for Kernel {
     fn has_quirk(&self, quirk: Quirk) -> bool {
@@ -44,7 +44,7 @@ impl Trials for Kernel {
 
 /// What an event watches.
 #[derive(Clone, Copy, Debug)]
-pub enum Subject<'a> {
+pub(crate) enum Subject<'a> {
     /// Every task while it runs on this CPU.
     Cpu(Cpu),
     /// The tasks in or below the cgroup with this folder, while they run on this CPU.
@@ -55,13 +55,17 @@ pub enum Subject<'a> {
 
 /// An open event, with the other members of its group.
 #[derive(Debug)]
-pub struct PerfEvent {
+pub(crate) struct PerfEvent {
     leader: File,
     members: Vec<File>,
 }
 
 impl PerfEvent {
-    pub fn open(leader: &Attr, members: &[Attr], subject: Subject<'_>) -> Result<Self, Errno> {
+    pub(crate) fn open(
+        leader: &Attr,
+        members: &[Attr],
+        subject: Subject<'_>,
+    ) -> Result<Self, Errno> {
         let mut event = Self {
             leader: open(leader, subject, -1)?,
             members: Vec::new(),
@@ -74,27 +78,27 @@ impl PerfEvent {
         Ok(event)
     }
 
-    pub fn enable(&self) -> Result<(), Errno> {
+    pub(crate) fn enable(&self) -> Result<(), Errno> {
         self.ioctl(IOC_ENABLE, 0)
     }
 
     /// Returns once no sample is being taken any more.
-    pub fn disable(&self) -> Result<(), Errno> {
+    pub(crate) fn disable(&self) -> Result<(), Errno> {
         self.ioctl(IOC_DISABLE, 0)
     }
 
     /// Has the kernel run `program` on each sample.
-    pub fn attach(&self, program: BorrowedFd<'_>) -> Result<(), Errno> {
+    pub(crate) fn attach(&self, program: BorrowedFd<'_>) -> Result<(), Errno> {
         self.ioctl(IOC_SET_BPF, program.as_raw_fd())
     }
 
     /// Has the kernel write this event's records to the buffer of `other`.
-    pub fn share_buffer(&self, other: &Self) -> Result<(), Errno> {
+    pub(crate) fn share_buffer(&self, other: &Self) -> Result<(), Errno> {
         self.ioctl(IOC_SET_OUTPUT, other.leader.as_raw_fd())
     }
 
     /// The first two words of a read: the count, and what the attr's `read_format` puts next.
-    pub fn read(&self) -> Result<[u64; 2], Errno> {
+    pub(crate) fn read(&self) -> Result<[u64; 2], Errno> {
         let mut words = [0; 2];
         nix::unistd::read(&self.leader, bytemuck::bytes_of_mut(&mut words))?;
         Ok(words)

@@ -3,7 +3,7 @@
 use procfs::process::{MMapPath, Process};
 
 /// The vDSO that the kernel gives to 64-bit processes such as tracer.
-pub fn own() -> Option<&'static [u8]> {
+pub(crate) fn own() -> Option<&'static [u8]> {
     let maps = Process::myself().ok()?.maps().ok()?;
     let (start, end) = maps
         .iter()

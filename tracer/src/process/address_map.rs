@@ -16,7 +16,7 @@ type Span = Range<RuntimeAddr>;
 
 /// Ranges that do not overlap, each with a value. Adjacent ranges with equal values are joined.
 #[derive(Clone, Debug)]
-pub struct AddressMap<T> {
+pub(super) struct AddressMap<T> {
     /// In order of address. No chunk is empty.
     chunks: Vec<Rc<[(Span, T)]>>,
     /// The chunks and the indices in them at which the last two searches ended. They are only guesses.
@@ -35,7 +35,7 @@ impl<T> Default for AddressMap<T> {
 impl<T: Clone + Eq> AddressMap<T> {
     /// The range that holds `addr`, and its value.
     #[inline]
-    pub fn get(&self, addr: RuntimeAddr) -> Option<(&Span, &T)> {
+    pub(super) fn get(&self, addr: RuntimeAddr) -> Option<(&Span, &T)> {
         let holding = |(chunk, index): (usize, usize)| {
             let (range, value) = self.chunks.get(chunk)?.get(index)?;
             range.contains(&addr).then_some((range, value))
@@ -51,7 +51,7 @@ impl<T: Clone + Eq> AddressMap<T> {
     }
 
     /// The ranges that share an address with `span`, in order.
-    pub fn overlapping(&self, span: &Span) -> impl Iterator<Item = &(Span, T)> {
+    pub(super) fn overlapping(&self, span: &Span) -> impl Iterator<Item = &(Span, T)> {
         let chunks = &self.chunks[self.chunk_at(span.start).unwrap_or(0)..];
         chunks
             .iter()
@@ -59,17 +59,17 @@ impl<T: Clone + Eq> AddressMap<T> {
             .take_while(|(range, _)| range.start < span.end)
     }
 
-    pub fn overlaps(&self, span: &Span) -> bool {
+    pub(super) fn overlaps(&self, span: &Span) -> bool {
         self.overlapping(span).next().is_some()
     }
 
     /// Gives all of `span` this value. `span` must not be empty.
-    pub fn insert(&mut self, span: Span, value: T) {
+    pub(super) fn insert(&mut self, span: Span, value: T) {
         self.replace(&span, Some(value));
     }
 
     /// Takes all of `span` out of the map. `span` must not be empty.
-    pub fn remove(&mut self, span: &Span) {
+    pub(super) fn remove(&mut self, span: &Span) {
         self.replace(span, None);
     }
 

@@ -12,7 +12,7 @@ const MAX_CACHED: usize = 400_000;
 
 /// A branch's kind, as its instruction gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Classified {
+pub(crate) struct Classified {
     /// Its kind.
     pub kind: BranchKind,
     /// What to add to `from` to reach the branch instruction. It is not zero where an AMD CPU
@@ -22,18 +22,18 @@ pub struct Classified {
 
 /// The decoded code at one source address. It serves every branch that was taken from there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BranchSource {
+pub(crate) struct BranchSource {
     instruction: Option<NearbyBranch>,
     in_kernel: bool,
 }
 
 /// A cache of decoded sources.
 #[derive(Debug, Default)]
-pub struct BranchSources(HashMap<Place, Option<BranchSource>>);
+pub(crate) struct BranchSources(HashMap<Place, Option<BranchSource>>);
 
 impl BranchSources {
     #[inline(always)]
-    pub fn at(&mut self, space: &Space, from: RuntimeAddr) -> Option<BranchSource> {
+    pub(crate) fn at(&mut self, space: &Space, from: RuntimeAddr) -> Option<BranchSource> {
         let mapped = space.mapping(from).ok()?;
         let place = mapped.place(from);
         match self.0.get(&place) {
@@ -55,7 +55,7 @@ impl BranchSources {
 
 impl BranchSource {
     /// `None` if the code cannot be read or decoded.
-    pub fn read(binary: &Binary, offset: FileOffset) -> Option<Self> {
+    pub(crate) fn read(binary: &Binary, offset: FileOffset) -> Option<Self> {
         let end = FileOffset(offset.0.saturating_add(SOURCE_BYTES));
         let code = binary.code(offset..end).ok()?;
         Some(Self {
@@ -65,13 +65,13 @@ impl BranchSource {
     }
 
     /// The length of the instruction here, if it is a call.
-    pub fn call_length(self) -> Option<u8> {
+    pub(crate) fn call_length(self) -> Option<u8> {
         let call = self.instruction?;
         let is_call = matches!(call.kind, BranchKind::Call | BranchKind::IndCall);
         (is_call && call.shift == 0).then_some(call.length)
     }
 
-    pub fn classify(self, branch: &Branch) -> Option<Classified> {
+    pub(crate) fn classify(self, branch: &Branch) -> Option<Classified> {
         if !self.in_kernel && !branch.from.in_kernel_half() && branch.to.in_kernel_half() {
             let kind = match self.instruction {
                 Some(it) if it.kind == BranchKind::Syscall && it.shift == 0 => BranchKind::Syscall,

@@ -20,7 +20,7 @@ const HUGE_PAGE: u64 = 2 << 20;
 const PROBE: u64 = 256;
 
 /// Whether this could be a copy. libhugetlbfs keeps its copies in deleted files.
-pub fn may_be_copy(mapping: &Mapping) -> bool {
+pub(super) fn may_be_copy(mapping: &Mapping) -> bool {
     let path = mapping.path.to_string_lossy();
     mapping.executable
         && mapping.task.pid != Pid::KERNEL
@@ -29,7 +29,7 @@ pub fn may_be_copy(mapping: &Mapping) -> bool {
 }
 
 /// The file's mapping that `copy` has replaced, as far as both go.
-pub fn replaced(copy: &Mapping, process: &Process) -> Option<Mapping> {
+pub(super) fn replaced(copy: &Mapping, process: &Process) -> Option<Mapping> {
     let mut covered = process.layout.code.overlapping(&copy.range);
     let (first, old) = covered.find(|(_, old)| old.binary().kind() == BinaryKind::File)?;
     let last = covered
@@ -90,13 +90,13 @@ fn holds(
 /// Finds the originals of copies that were made before the capture began. Their mappings are gone,
 /// but those of the same file's other segments are on either side.
 #[derive(Default)]
-pub struct Neighbours {
+pub(super) struct Neighbours {
     /// The file mappings of the process that was asked about last.
     last: Option<(Pid, Vec<MemoryMap>)>,
 }
 
 impl Neighbours {
-    pub fn original(&mut self, copy: &Mapping) -> Option<Mapping> {
+    pub(super) fn original(&mut self, copy: &Mapping) -> Option<Mapping> {
         let pid = copy.task.pid;
         self.last.take_if(|(known, _)| *known != pid);
         let (_, files) = self.last.get_or_insert_with(|| {

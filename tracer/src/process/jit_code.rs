@@ -10,19 +10,19 @@ use crate::model::{RuntimeAddr, Timestamp};
 
 /// A process's jitdump, and how much of it the process's layout shows.
 #[derive(Debug)]
-pub struct JitCode {
+pub(super) struct JitCode {
     /// The mapping by which the process announced the dump.
     pub dump: Mapped,
     applied: usize,
 }
 
 impl JitCode {
-    pub fn new(dump: Mapped) -> Self {
+    pub(super) fn new(dump: Mapped) -> Self {
         Self { dump, applied: 0 }
     }
 
     /// Applies the loads and moves up to `now`.
-    pub fn advance(&mut self, now: Timestamp, layout: &mut Rc<Layout>) {
+    pub(super) fn advance(&mut self, now: Timestamp, layout: &mut Rc<Layout>) {
         let Some(dump) = self.dump.binary().jit_dump() else {
             return;
         };
@@ -46,7 +46,7 @@ impl JitCode {
 
 /// Maps anonymous memory, but not over the functions of a jitdump. A runtime changes the protection
 /// of its code again and again, and the kernel reports each change as a new mapping.
-pub fn map_around_functions(
+pub(super) fn map_around_functions(
     code: &mut AddressMap<Mapped>,
     range: Range<RuntimeAddr>,
     anonymous: &Mapped,

@@ -23,7 +23,7 @@ pub struct Place {
 
 /// A binary as one address space has it mapped.
 #[derive(Clone, Debug)]
-pub struct Mapped {
+pub(crate) struct Mapped {
     binary: Rc<Binary>,
     path: Arc<str>,
     path_hash: u64,
@@ -99,12 +99,12 @@ impl Mapped {
     }
 
     /// The binary.
-    pub fn binary(&self) -> &Rc<Binary> {
+    pub(crate) fn binary(&self) -> &Rc<Binary> {
         &self.binary
     }
 
     /// The path that it was mapped from here. Copies of one build each have their own. Untrusted.
-    pub fn path(&self) -> &str {
+    pub(crate) fn path(&self) -> &str {
         &self.path
     }
 
@@ -115,7 +115,7 @@ impl Mapped {
 
     /// The place of an address in this mapping.
     #[inline]
-    pub fn place(&self, addr: RuntimeAddr) -> Place {
+    pub(crate) fn place(&self, addr: RuntimeAddr) -> Place {
         Place {
             binary: self.binary.id(),
             offset: FileOffset(addr.0.wrapping_add(self.bias)),

@@ -22,7 +22,7 @@ struct Thread {
 }
 
 #[derive(Debug)]
-pub struct Process {
+pub(super) struct Process {
     /// Shared with the parent until either maps something.
     pub layout: Rc<Layout>,
     pub serial: ProcessSerial,
@@ -36,7 +36,7 @@ pub struct Process {
 
 /// The processes that are running, and those that have just ended.
 #[derive(Debug, Default)]
-pub struct Tasks {
+pub(super) struct Tasks {
     processes: HashMap<Pid, Process>,
     ended: VecDeque<(Task, u64)>,
     /// How many exits have been seen.
@@ -44,16 +44,16 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         self.processes.clear();
         self.ended.clear();
     }
 
-    pub fn layout(&self, pid: Pid) -> Option<&Layout> {
+    pub(super) fn layout(&self, pid: Pid) -> Option<&Layout> {
         Some(&self.processes.get(&pid)?.layout)
     }
 
-    pub fn name(&self, task: Task) -> Option<&Rc<str>> {
+    pub(super) fn name(&self, task: Task) -> Option<&Rc<str>> {
         self.processes
             .get(&task.pid)?
             .threads
@@ -62,7 +62,7 @@ impl Tasks {
             .as_ref()
     }
 
-    pub fn process(&mut self, pid: Pid) -> &mut Process {
+    pub(super) fn process(&mut self, pid: Pid) -> &mut Process {
         self.processes.entry(pid).or_insert_with(|| Process {
             layout: Rc::default(),
             serial: ProcessSerial::next(),
@@ -74,13 +74,13 @@ impl Tasks {
     }
 
     /// Notes that a thread exists, so that its process outlasts its other threads.
-    pub fn sight(&mut self, task: Task) -> Option<&mut Process> {
+    pub(super) fn sight(&mut self, task: Task) -> Option<&mut Process> {
         let process = self.processes.get_mut(&task.pid)?;
         process.threads.entry(task.tid).or_default();
         Some(process)
     }
 
-    pub fn rename(
+    pub(super) fn rename(
         &mut self,
         TaskName {
             task,
@@ -100,7 +100,7 @@ impl Tasks {
         self.process(task.pid).threads.insert(task.tid, thread);
     }
 
-    pub fn fork(&mut self, time: Timestamp, parent: Task, child: Task) {
+    pub(super) fn fork(&mut self, time: Timestamp, parent: Task, child: Task) {
         // At time zero this only says that the task was there. What is known of it stands.
         if time == Timestamp(0) && self.processes.contains_key(&child.pid) {
             self.sight(child);
@@ -119,7 +119,7 @@ impl Tasks {
             .insert(child.tid, Thread { name, exit: None });
     }
 
-    pub fn exit(&mut self, task: Task) {
+    pub(super) fn exit(&mut self, task: Task) {
         let Some(process) = self.processes.get_mut(&task.pid) else {
             return;
         };

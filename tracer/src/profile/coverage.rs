@@ -6,7 +6,7 @@ use crate::process::Place;
 
 /// An index of blocks by address. A query takes one binary search, however much the blocks overlap.
 #[derive(Debug)]
-pub struct Coverage {
+pub(crate) struct Coverage {
     /// Where blocks start or end, in order.
     places: Vec<Place>,
     /// For each of those places, how many runs of blocks include it, and how many end at it.
@@ -15,7 +15,7 @@ pub struct Coverage {
 
 impl Coverage {
     /// The coverage that these blocks give.
-    pub fn new(blocks: &[Block]) -> Self {
+    pub(crate) fn new(blocks: &[Block]) -> Self {
         let mut places = Vec::from_iter(blocks.iter().flat_map(|it| [it.first(), it.last()]));
         places.sort_unstable();
         places.dedup();
@@ -45,12 +45,12 @@ impl Coverage {
     }
 
     /// How often the instruction at `place` ran within a block.
-    pub fn executions(&self, place: Place) -> u64 {
+    pub(crate) fn executions(&self, place: Place) -> u64 {
         self.runs_at(place).0
     }
 
     /// How often the branch at `place` ended a block.
-    pub fn times_taken(&self, place: Place) -> u64 {
+    pub(crate) fn times_taken(&self, place: Place) -> u64 {
         self.runs_at(place).1
     }
 
@@ -58,7 +58,7 @@ impl Coverage {
     ///
     /// The oldest branch of a stack ends no block, and is left out. Counting it would add a taken
     /// execution without the untaken ones before it, and so raise every rate.
-    pub fn taken_rate(&self, place: Place) -> Option<f64> {
+    pub(crate) fn taken_rate(&self, place: Place) -> Option<f64> {
         let (through, ending) = self.runs_at(place);
         ratio(ending, through)
     }

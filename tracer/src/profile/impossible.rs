@@ -2,7 +2,7 @@
 
 /// Why a range was dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Impossible {
+pub(crate) enum Impossible {
     /// One of its ends is in no known mapping.
     Unmapped,
     /// Its ends are in different binaries.
@@ -19,7 +19,7 @@ pub enum Impossible {
 
 impl Impossible {
     /// The name in JSON.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::Unmapped => "unmapped",
             Self::SpansBinaries => "spans_binaries",
@@ -31,7 +31,7 @@ impl Impossible {
     }
 
     /// The reason in words, phrased to follow a number of ranges.
-    pub const fn describe(self) -> &'static str {
+    pub(crate) const fn describe(self) -> &'static str {
         match self {
             Self::Unmapped => "outside any known mapping",
             Self::SpansBinaries => "from one binary into another",

@@ -6,7 +6,7 @@ use crate::model::EventInfo;
 /// What the period of an event counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Unit<'a> {
+pub(crate) enum Unit<'a> {
     /// The event is a clock.
     Nanoseconds,
     /// The event counts CPU cycles.
@@ -18,7 +18,7 @@ pub enum Unit<'a> {
 impl<'a> Unit<'a> {
     /// The unit of an event. The PMU and the modifiers in its name make no difference, so `cycles:u`
     /// and `cpu_core/cycles/` have the same unit.
-    pub fn of(event: &'a EventInfo) -> Self {
+    pub(crate) fn of(event: &'a EventInfo) -> Self {
         let name = match event.name.split_once('/') {
             // Terms can follow the event's name, as in `cpu-clock/period=1000/`.
             Some((name, _)) if Self::of_time(name).is_some() => name,
@@ -38,7 +38,7 @@ impl<'a> Unit<'a> {
     }
 
     /// Whether shares in this unit are shares of CPU time.
-    pub fn is_time(self) -> bool {
+    pub(crate) fn is_time(self) -> bool {
         matches!(self, Self::Nanoseconds | Self::Cycles)
     }
 }
@@ -54,7 +54,7 @@ fn without_modifiers(name: &str) -> &str {
 /// Which part of a [`Weight`] to add up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Measure {
+pub(crate) enum Measure {
     /// Every sample counts the same.
     Samples,
     /// A sample counts as much as its period, so that recordings of different rates can be merged.
@@ -63,7 +63,7 @@ pub enum Measure {
 
 impl Measure {
     /// The measure for the samples of these events. Periods are used if they all have one unit.
-    pub fn for_events<'a>(events: impl IntoIterator<Item = &'a EventInfo>) -> Self {
+    pub(crate) fn for_events<'a>(events: impl IntoIterator<Item = &'a EventInfo>) -> Self {
         let mut units = events.into_iter().map(Unit::of);
         let first = units.next();
         match units.all(|unit| Some(unit) == first) {
@@ -73,7 +73,7 @@ impl Measure {
     }
 
     /// The part of `weight` that this measure takes.
-    pub fn of(self, weight: Weight) -> u64 {
+    pub(crate) fn of(self, weight: Weight) -> u64 {
         match self {
             Self::Samples => weight.samples,
             Self::Period => weight.period,

@@ -120,7 +120,7 @@ impl AddAssign for Weight {
 
 /// What one branch counter counted in one block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CounterSum {
+pub(crate) struct CounterSum {
     /// An index into [`Totals::counters`](super::Totals::counters).
     pub counter: usize,
     /// How many runs of the block have a reading of the counter.

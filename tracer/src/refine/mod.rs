@@ -14,11 +14,11 @@ use crate::model::{
 use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
 pub(crate) use names::NameFilter;
-pub use names::names_binary;
-pub use target::FilterTarget;
+pub(crate) use names::names_binary;
+pub(crate) use target::FilterTarget;
 
 /// Completes each sample and applies the user's filters, alike for live capture and recordings.
-pub struct Refiner {
+pub(crate) struct Refiner {
     symbolizer: Symbolizer,
     filter: BranchFilter,
     names: NameFilter,
@@ -43,7 +43,7 @@ enum Verdict {
 
 impl Refiner {
     /// A refiner that keeps what `selection` asks for.
-    pub fn new(symbolizer: Symbolizer, selection: Selection) -> Self {
+    pub(crate) fn new(symbolizer: Symbolizer, selection: Selection) -> Self {
         Self {
             symbolizer,
             filter: selection.filter,
@@ -61,34 +61,34 @@ impl Refiner {
 
     /// Leaves branches unclassified unless a filter needs their kinds, for a caller that counts
     /// them first and then asks [`Symbolizer::classify`] once for each.
-    pub fn deferring_kinds(mut self) -> Self {
+    pub(crate) fn deferring_kinds(mut self) -> Self {
         self.classifies = !self.filter.kinds.is_empty();
         self
     }
 
     /// Sets what the filters apply to.
-    pub fn filtering(self, target: FilterTarget) -> Self {
+    pub(crate) fn filtering(self, target: FilterTarget) -> Self {
         Self { target, ..self }
     }
 
     /// The symbolizer, which has observed every event so far.
-    pub fn symbolizer(&self) -> &Symbolizer {
+    pub(crate) fn symbolizer(&self) -> &Symbolizer {
         &self.symbolizer
     }
 
     /// The symbolizer, for telling it that another recording starts.
-    pub fn symbolizer_mut(&mut self) -> &mut Symbolizer {
+    pub(crate) fn symbolizer_mut(&mut self) -> &mut Symbolizer {
         self.sources = BranchSources::default();
         &mut self.symbolizer
     }
 
     /// The symbolizer, once the stream has ended.
-    pub fn into_symbolizer(self) -> Symbolizer {
+    pub(crate) fn into_symbolizer(self) -> Symbolizer {
         self.symbolizer
     }
 
     /// Takes the next event of the stream, and says whether it stays. Only samples are dropped.
-    pub fn refine(&mut self, event: &mut Event) -> bool {
+    pub(crate) fn refine(&mut self, event: &mut Event) -> bool {
         // Only a live capture can check a copy against memory, so its recording gets the original.
         if let Event::Mapping(mapping) = event
             && !matches!(mapping.origin, Origin::Recorded)
@@ -119,7 +119,7 @@ impl Refiner {
 
     /// The parts of a mapping that `--dso` and `--symbol` ask for, in order. Generated code is
     /// given whole, since its names come later.
-    pub fn selected_ranges(&mut self, mapping: &Mapping) -> Vec<Range<RuntimeAddr>> {
+    pub(crate) fn selected_ranges(&mut self, mapping: &Mapping) -> Vec<Range<RuntimeAddr>> {
         match self.symbolizer.code_of(mapping) {
             Some((range, mapped)) => self.names.ranges(&mapped, range),
             None => Vec::new(),
@@ -127,7 +127,7 @@ impl Refiner {
     }
 
     /// A message for each `--dso` or `--symbol` that has matched nothing so far.
-    pub fn unmatched_names(&self) -> Vec<String> {
+    pub(crate) fn unmatched_names(&self) -> Vec<String> {
         self.names.unmatched()
     }
 

@@ -42,7 +42,7 @@ enum WantedPart {
 
 /// Code is wanted if it is in one of the binaries and one of the symbols. An empty list allows any.
 #[derive(Debug)]
-pub struct NameFilter {
+pub(crate) struct NameFilter {
     /// Each name comes with its canonical path, if it is a file here. Mappings show that path.
     dsos: Vec<(GivenName, Option<String>)>,
     symbols: Vec<GivenFunction>,
@@ -51,7 +51,7 @@ pub struct NameFilter {
 }
 
 impl NameFilter {
-    pub fn new(dsos: &[String], symbols: &[String]) -> Self {
+    pub(crate) fn new(dsos: &[String], symbols: &[String]) -> Self {
         let given = |name: &String| GivenName {
             name: name.clone(),
             matched: false,
@@ -75,11 +75,11 @@ impl NameFilter {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.dsos.is_empty() && self.symbols.is_empty()
     }
 
-    pub fn wants(&mut self, mapped: &Mapped, addr: RuntimeAddr) -> bool {
+    pub(crate) fn wants(&mut self, mapped: &Mapped, addr: RuntimeAddr) -> bool {
         let offset = mapped.place(addr).offset;
         match self.wanted_part(mapped) {
             WantedPart::Nothing => false,
@@ -93,7 +93,11 @@ impl NameFilter {
     }
 
     /// The parts of a mapping that may be wanted, in order.
-    pub fn ranges(&mut self, mapped: &Mapped, all: Range<RuntimeAddr>) -> Vec<Range<RuntimeAddr>> {
+    pub(crate) fn ranges(
+        &mut self,
+        mapped: &Mapped,
+        all: Range<RuntimeAddr>,
+    ) -> Vec<Range<RuntimeAddr>> {
         // A jitdump's functions come to lie in anonymous memory.
         let names_dump = |(given, _): &(GivenName, _)| given.name.ends_with(".dump");
         if !mapped.binary().has_file_offsets() && self.dsos.iter().any(names_dump) {
@@ -115,7 +119,7 @@ impl NameFilter {
 
     /// Looks for the names in a newly mapped binary, so that a name is not reported as unmatched
     /// only because its code was never sampled.
-    pub fn look_for_names(&mut self, mapped: &Mapped) {
+    pub(crate) fn look_for_names(&mut self, mapped: &Mapped) {
         let dsos = self.dsos.iter().map(|(given, _)| given);
         let symbols = self.symbols.iter().map(|it| &it.given);
         if dsos.chain(symbols).any(|given| !given.matched) && !mapped.binary().is_kernel() {
@@ -124,7 +128,7 @@ impl NameFilter {
     }
 
     /// A message for each name that has matched nothing.
-    pub fn unmatched(&self) -> Vec<String> {
+    pub(crate) fn unmatched(&self) -> Vec<String> {
         let dsos = self
             .dsos
             .iter()
@@ -208,7 +212,7 @@ fn original_of(name: &str) -> Option<&str> {
 }
 
 /// Like [`names_file`], where `name` may also end in a build, as `app@1f0c93ab` does.
-pub fn names_binary(name: &str, binary: &Binary) -> bool {
+pub(crate) fn names_binary(name: &str, binary: &Binary) -> bool {
     names_mapped(name, binary.name(), binary)
 }
 
@@ -219,7 +223,7 @@ fn names_mapped(name: &str, path: &str, binary: &Binary) -> bool {
 }
 
 /// Whether `name` is the path, its last part, or a library's name without its version.
-pub fn names_file(name: &str, path: &str) -> bool {
+pub(super) fn names_file(name: &str, path: &str) -> bool {
     let path = path.strip_suffix(" (deleted)").unwrap_or(path);
     let file = path.rsplit('/').next().unwrap_or(path);
     name == path

@@ -7,7 +7,7 @@ use crate::model::{Mode, Sample};
 /// What the filters that name code (`--dso`, `--symbol`, `--range`, `-j u` and `-j k`) apply to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum FilterTarget {
+pub(crate) enum FilterTarget {
     /// A branch stays if one of its ends is in that code. A sample stays if any branch does.
     #[default]
     Branches,
@@ -20,7 +20,7 @@ pub enum FilterTarget {
 
 impl FilterTarget {
     /// Whether a sample needs branches to pass `filter`.
-    pub fn needs_branches(self, filter: &BranchFilter) -> bool {
+    pub(crate) fn needs_branches(self, filter: &BranchFilter) -> bool {
         match self {
             Self::Branches => !filter.is_empty(),
             Self::Samples | Self::Both => !branch_conditions(filter).is_empty(),

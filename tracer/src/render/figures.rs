@@ -7,11 +7,11 @@ use super::number::{Decimal, Percent};
 use crate::analysis::report::{End, Row, View};
 use crate::model::Speculation::{CorrectPath, NonSpeculative, WrongPath};
 
-pub const TAKEN: &str = "How often the branch was taken, out of the times that it ran";
-pub const MISPREDICTS: &str = "Counted by the hardware, which sees only taken branches";
+pub(super) const TAKEN: &str = "How often the branch was taken, out of the times that it ran";
+pub(super) const MISPREDICTS: &str = "Counted by the hardware, which sees only taken branches";
 
 /// One column. A row that has no value for it leaves its cell empty.
-pub struct Figure {
+pub(super) struct Figure {
     /// The heading on the page.
     pub title: &'static str,
     /// The heading in a terminal, if there is room for the column there.
@@ -24,7 +24,7 @@ pub struct Figure {
 
 /// What a figure measures, and how to get it from a row.
 #[derive(Clone, Copy)]
-pub enum Value {
+pub(super) enum Value {
     Count(fn(&Row) -> Option<u64>),
     /// A part of the row's own count.
     Rate(fn(&Row) -> Option<f64>),
@@ -83,7 +83,7 @@ impl Figure {
     }
 
     /// The figures of a view, from left to right.
-    pub fn of(view: View) -> impl Iterator<Item = &'static Self> {
+    pub(super) fn of(view: View) -> impl Iterator<Item = &'static Self> {
         FIGURES
             .iter()
             .filter(move |it| it.only_in.is_none_or(|only| only == view))
@@ -91,14 +91,14 @@ impl Figure {
 }
 
 /// A figure of one row, as a terminal shows it.
-pub enum Cell {
+pub(super) enum Cell {
     Count(u64),
     Percent(Percent),
     Decimal(Decimal),
 }
 
 impl Value {
-    pub fn cell(self, row: &Row) -> Option<Cell> {
+    pub(super) fn cell(self, row: &Row) -> Option<Cell> {
         Some(match self {
             Self::Count(of) => Cell::Count(of(row)?),
             Self::Rate(of) => Cell::Percent(Percent(of(row)?, 1)),
@@ -119,7 +119,10 @@ impl Display for Cell {
 }
 
 /// The binary of both ends of a row, or that of each with `arrow` between them.
-pub fn binaries<'a>(ends: [Option<&'a End>; 2], arrow: &'a str) -> Option<impl Display + 'a> {
+pub(super) fn binaries<'a>(
+    ends: [Option<&'a End>; 2],
+    arrow: &'a str,
+) -> Option<impl Display + 'a> {
     let mut names = ends.into_iter().flatten().map(End::binary);
     let first = names.next()?;
     let other = names.find(|&name| name != first);

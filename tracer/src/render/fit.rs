@@ -8,12 +8,12 @@ use crate::binary::plain_parts;
 const LEAST_OF_SCOPE: usize = 6;
 
 /// Cuts off the end.
-pub fn cut_end(text: &str, width: usize) -> String {
+pub(super) fn cut_end(text: &str, width: usize) -> String {
     cut(text, width, 0)
 }
 
 /// Cuts off the start.
-pub fn cut_start(text: &str, width: usize) -> String {
+pub(super) fn cut_start(text: &str, width: usize) -> String {
     cut(text, width, width)
 }
 
@@ -42,14 +42,14 @@ fn cut(text: &str, width: usize, tail: usize) -> String {
 }
 
 /// Splits `main+0x9` into `main` and `+0x9`.
-pub fn split_offset(name: &str) -> (&str, &str) {
+pub(super) fn split_offset(name: &str) -> (&str, &str) {
     let is_offset = |&at: &usize| name[at + 3..].bytes().all(|it| it.is_ascii_hexdigit());
     name.split_at(name.rfind("+0x").filter(is_offset).unwrap_or(name.len()))
 }
 
 /// Shortens a function's name, which may end in an offset. What says least goes first: generic
 /// arguments and the trait, and then the outer scopes.
-pub fn fit_name(name: &str, width: usize) -> String {
+pub(super) fn fit_name(name: &str, width: usize) -> String {
     match name.width() <= width {
         true => name.to_owned(),
         false => shorten(name, width, usize::MAX),
@@ -57,7 +57,7 @@ pub fn fit_name(name: &str, width: usize) -> String {
 }
 
 /// A function's name with only the type or module that it is in, as `Vec::push`.
-pub fn brief_name(name: &str, width: usize) -> String {
+pub(super) fn brief_name(name: &str, width: usize) -> String {
     shorten(name, width, 2)
 }
 

@@ -8,7 +8,7 @@ use serde_json::ser::{Formatter, Serializer};
 use crate::model::Printable;
 
 /// Writes a value on one line. Beyond what JSON demands, it escapes all that a terminal acts on.
-pub fn write_json<W: Write + ?Sized>(
+pub(crate) fn write_json<W: Write + ?Sized>(
     out: &mut W,
     value: &(impl Serialize + ?Sized),
 ) -> io::Result<()> {
@@ -16,7 +16,7 @@ pub fn write_json<W: Write + ?Sized>(
 }
 
 /// Writes each value as one line of JSON.
-pub fn write_json_lines(
+pub(crate) fn write_json_lines(
     out: &mut impl Write,
     values: impl IntoIterator<Item: Serialize>,
 ) -> io::Result<()> {

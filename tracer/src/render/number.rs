@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 /// A share from 0 to 1, and how many decimals to show of it in percent.
-pub struct Percent(pub f64, pub usize);
+pub(super) struct Percent(pub f64, pub usize);
 
 impl Display for Percent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -13,7 +13,7 @@ impl Display for Percent {
 }
 
 /// A number, and from 1 to 9 decimals. It shows as `{:.N}` does, in a fraction of the time.
-pub struct Decimal(pub f64, pub usize);
+pub(super) struct Decimal(pub f64, pub usize);
 
 impl Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

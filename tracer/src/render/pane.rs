@@ -12,7 +12,7 @@ use crate::render::ranking_table;
 
 /// One way to rank a profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pane {
+pub(crate) enum Pane {
     /// Whole functions, by the branches taken from them.
     Functions,
     /// One of `report`'s views.
@@ -21,7 +21,7 @@ pub enum Pane {
 
 /// The order of a pane's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub(crate) enum Order {
     /// Hottest first.
     By(Sort),
     /// The most frequent rows, in order of symbol and offset. This order holds still in a live view.
@@ -30,7 +30,7 @@ pub enum Order {
 
 /// Which rows are wanted.
 #[derive(Clone, Copy, Debug)]
-pub struct Query<'a> {
+pub(crate) struct Query<'a> {
     /// Their order.
     pub order: Order,
     /// Only those that have this in a name, a binary or their kind, in any letter case.
@@ -43,7 +43,7 @@ pub struct Query<'a> {
 
 /// What a row of a table is about.
 #[derive(Clone, Copy, Debug)]
-pub struct Subject {
+pub(crate) struct Subject {
     /// The code that the row leads to, and the other end of its branch. Together they identify the
     /// row.
     pub ends: [Option<Site>; 2],
@@ -53,7 +53,7 @@ pub struct Subject {
 
 /// A pane's rows.
 #[derive(Debug, Default)]
-pub struct Rows {
+pub(crate) struct Rows {
     /// Their text.
     pub table: Table,
     /// One for each row.
@@ -64,7 +64,7 @@ pub struct Rows {
 
 impl Pane {
     /// Every pane, with its title.
-    pub const ALL: [(Self, &str); 5] = [
+    pub(crate) const ALL: [(Self, &str); 5] = [
         (Self::Report(View::Branch), "Branches"),
         (Self::Functions, "Functions"),
         (Self::Report(View::Function), "Function pairs"),
@@ -73,12 +73,12 @@ impl Pane {
     ];
 
     /// Whether its rows are about single instructions, and not about whole functions.
-    pub fn names_instructions(self) -> bool {
+    pub(crate) fn names_instructions(self) -> bool {
         !matches!(self, Self::Functions | Self::Report(View::Function))
     }
 
     /// Ranks a profile. It is an error to ask for what it has no data on.
-    pub fn rank(
+    pub(crate) fn rank(
         self,
         profile: &Profile,
         symbolizer: &Symbolizer,
@@ -141,7 +141,11 @@ impl Pane {
 
 impl Rows {
     /// The branches with the most estimated misses. They have only this one order.
-    pub fn of_estimates(estimates: &Predictability, symbolizer: &Symbolizer, query: Query) -> Self {
+    pub(crate) fn of_estimates(
+        estimates: &Predictability,
+        symbolizer: &Symbolizer,
+        query: Query,
+    ) -> Self {
         let search = Search::new(query.search);
         let is_wanted =
             |row: &EstimateRow| search.finds_end(&row.from) || search.finds_kind(row.estimate.kind);
@@ -163,7 +167,7 @@ impl Rows {
     }
 
     /// The callers of a function, hottest first. Each row leads to a call instruction.
-    pub fn of_callers(
+    pub(crate) fn of_callers(
         profile: &Profile,
         symbolizer: &Symbolizer,
         function: Function,

@@ -15,7 +15,7 @@ const SPACES: [u8; 64] = [b' '; 64];
 
 /// What a column holds, which decides how it looks and how it gives way on a narrow screen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// Plain text.
     Text,
     /// Numbers keep to the right.
@@ -38,7 +38,7 @@ impl Role {
 
 /// A column's heading and role.
 #[derive(Clone, Copy, Debug)]
-pub struct Column<'a> {
+pub(crate) struct Column<'a> {
     /// The heading.
     pub title: &'a str,
     /// What it holds.
@@ -47,25 +47,25 @@ pub struct Column<'a> {
 
 impl<'a> Column<'a> {
     /// A column of plain text.
-    pub fn text(title: &'a str) -> Self {
+    pub(crate) fn text(title: &'a str) -> Self {
         let role = Role::Text;
         Self { title, role }
     }
 
     /// A column of numbers.
-    pub fn number(title: &'a str) -> Self {
+    pub(crate) fn number(title: &'a str) -> Self {
         let role = Role::Number;
         Self { title, role }
     }
 
     /// A column of names.
-    pub fn name(title: &'a str) -> Self {
+    pub(crate) fn name(title: &'a str) -> Self {
         let role = Role::Name;
         Self { title, role }
     }
 
     /// A column that matters less.
-    pub fn aside(title: &'a str) -> Self {
+    pub(crate) fn aside(title: &'a str) -> Self {
         let role = Role::Aside;
         Self { title, role }
     }
@@ -114,7 +114,7 @@ impl Cells {
 /// Filled row by row: give every row the same columns in the same order. All text is made
 /// [`Printable`] on its way in.
 #[derive(Debug, Default)]
-pub struct Table {
+pub(crate) struct Table {
     columns: Vec<Cells>,
     rows: usize,
     next_column: usize,
@@ -124,7 +124,7 @@ pub struct Table {
 impl Table {
     /// Adds the next cell of the current row. `None` leaves it empty.
     #[inline]
-    pub fn cell(&mut self, column: Column, value: Option<impl Display>) {
+    pub(crate) fn cell(&mut self, column: Column, value: Option<impl Display>) {
         if self.next_column == self.columns.len() {
             self.add_column(column);
         }
@@ -152,7 +152,7 @@ impl Table {
     }
 
     /// Ends the current row.
-    pub fn end_row(&mut self) {
+    pub(crate) fn end_row(&mut self) {
         self.rows += 1;
         self.next_column = 0;
     }
@@ -162,17 +162,17 @@ impl Table {
     }
 
     /// The columns that have data.
-    pub fn columns(&self) -> impl Iterator<Item = Column<'_>> {
+    pub(crate) fn columns(&self) -> impl Iterator<Item = Column<'_>> {
         self.shown().map(Cells::column)
     }
 
     /// Each row's cells in those columns.
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = Vec<&str>> {
+    pub(crate) fn rows(&self) -> impl ExactSizeIterator<Item = Vec<&str>> {
         (0..self.rows).map(|row| self.shown().map(|cells| cells.get(row)).collect())
     }
 
     /// Writes the headings and the rows, or nothing if no column has data.
-    pub fn write(&self, out: &mut impl Write, colour: bool) -> io::Result<()> {
+    pub(crate) fn write(&self, out: &mut impl Write, colour: bool) -> io::Result<()> {
         if self.shown().next().is_none() {
             return Ok(());
         }
@@ -185,7 +185,7 @@ impl Table {
 
     /// Drops the rows. The columns that are shown and their widths stay as they are from now on, so
     /// that a long table can be written in pieces.
-    pub fn start_piece(&mut self) {
+    pub(crate) fn start_piece(&mut self) {
         (self.rows, self.is_laid_out) = (0, true);
         for cells in &mut self.columns {
             cells.text.clear();
@@ -194,7 +194,7 @@ impl Table {
     }
 
     /// Writes the rows without the headings.
-    pub fn write_rows(&self, out: &mut impl Write, colour: bool) -> io::Result<()> {
+    pub(crate) fn write_rows(&self, out: &mut impl Write, colour: bool) -> io::Result<()> {
         let shown = Vec::from_iter(self.shown());
         (0..self.rows).try_for_each(|row| {
             let cells = shown.iter().map(|&it| (it, it.get(row), it.role.style()));

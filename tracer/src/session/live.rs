@@ -23,14 +23,14 @@ pub fn plan(request: &Request, target: &Target) -> Result<Plan, Error> {
 }
 
 #[derive(Debug)]
-pub struct Settings {
+pub(super) struct Settings {
     pub plan: Plan,
     pub options: Options,
     pub command: Option<Command>,
 }
 
 /// A capture that is ready or running. Dropping it ends the capture and the command.
-pub struct Live {
+pub(super) struct Live {
     capture: Capture,
     command: Option<Command>,
     has_started: bool,
@@ -39,7 +39,7 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn open(
+    pub(super) fn open(
         settings: Settings,
         stop: StopHandle,
         notices: &mut Vec<Notice>,
@@ -66,11 +66,11 @@ impl Live {
         })
     }
 
-    pub fn event(&self) -> &Arc<EventInfo> {
+    pub(super) fn event(&self) -> &Arc<EventInfo> {
         self.capture.event()
     }
 
-    pub fn start(&mut self) -> Result<(), Error> {
+    pub(super) fn start(&mut self) -> Result<(), Error> {
         if std::mem::replace(&mut self.has_started, true) {
             return Ok(());
         }
@@ -79,27 +79,27 @@ impl Live {
     }
 
     /// Waits some milliseconds for the next events. The batch can be empty.
-    pub fn next_batch(&mut self) -> Result<Option<Vec<Event>>, Error> {
+    pub(super) fn next_batch(&mut self) -> Result<Option<Vec<Event>>, Error> {
         self.start()?;
         Ok(self.capture.next_batch())
     }
 
-    pub fn code_filter(&mut self) -> Option<&mut CodeFilter> {
+    pub(super) fn code_filter(&mut self) -> Option<&mut CodeFilter> {
         self.capture.code_filter()
     }
 
-    pub fn take_notices(&self) -> impl Iterator<Item = Notice> {
+    pub(super) fn take_notices(&self) -> impl Iterator<Item = Notice> {
         let limitations = self.capture.take_limitations();
         limitations.into_iter().map(Notice::Capture)
     }
 
     /// Gives a notice once, if the capture has had no sample for too long.
-    pub fn remark_on_silence(&mut self) -> Option<Notice> {
+    pub(super) fn remark_on_silence(&mut self) -> Option<Notice> {
         self.impatient_at.take_if(|time| Instant::now() > *time)?;
         Some(Notice::NoSamplesYet(Arc::clone(self.event())))
     }
 
-    pub fn finish(self) -> Result<Outcome, Error> {
+    pub(super) fn finish(self) -> Result<Outcome, Error> {
         let outcome = self.capture.finish();
         outcome.map_err(Error::wrapping(Error::Capture))
     }

@@ -15,13 +15,13 @@ use crate::{Error, Notice};
 /// When to read on a second thread. That is faster, but holds events back until a batch is full, and
 /// reads on past the point where the session ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ReadingAhead {
+pub(super) enum ReadingAhead {
     Never,
     OfFiles,
     Always,
 }
 
-pub struct Recordings {
+pub(super) struct Recordings {
     unopened: vec::IntoIter<PathBuf>,
     reading_ahead: ReadingAhead,
     current: Option<Current>,
@@ -45,7 +45,7 @@ enum Current {
 
 impl Recordings {
     /// Opens the first recording.
-    pub fn open(
+    pub(super) fn open(
         paths: Vec<PathBuf>,
         reading_ahead: ReadingAhead,
         filter: &Filter,
@@ -69,7 +69,7 @@ impl Recordings {
     }
 
     /// Closes the current recording, and returns whether there is another.
-    pub fn open_next(&mut self, filter: &Filter) -> Result<bool, Error> {
+    pub(super) fn open_next(&mut self, filter: &Filter) -> Result<bool, Error> {
         self.bytes_done = self.bytes_read();
         self.current = None;
         let Some(path) = self.unopened.next() else {
@@ -102,7 +102,7 @@ impl Recordings {
     }
 
     /// The next events of the current recording, until it ends.
-    pub fn next_batch(&mut self) -> Result<Option<&mut [Event]>, Error> {
+    pub(super) fn next_batch(&mut self) -> Result<Option<&mut [Event]>, Error> {
         match &mut self.current {
             Some(Current::InStep(reader)) => reader.next_event().map(|it| it.map(slice::from_mut)),
             Some(Current::Ahead(ahead)) => ahead.next_batch(),
@@ -110,7 +110,7 @@ impl Recordings {
         }
     }
 
-    pub fn bytes_read(&self) -> u64 {
+    pub(super) fn bytes_read(&self) -> u64 {
         self.bytes_done
             + match &self.current {
                 Some(Current::InStep(reader)) => reader.progress().0,
@@ -119,7 +119,7 @@ impl Recordings {
             }
     }
 
-    pub fn take_notices(&mut self) -> impl Iterator<Item = Notice> + use<> {
+    pub(super) fn take_notices(&mut self) -> impl Iterator<Item = Notice> + use<> {
         let notices = match &mut self.current {
             Some(Current::InStep(reader)) => reader.take_notices(),
             Some(Current::Ahead(ahead)) => ahead.take_notices(),

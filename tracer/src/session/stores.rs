@@ -17,7 +17,7 @@ pub(super) struct Stores {
 
 impl Stores {
     /// Opens the stores among the session's inputs, if there are any, and leaves it the recordings.
-    pub fn take_from(mut session: Session) -> Result<(Option<Self>, Session), Error> {
+    pub(super) fn take_from(mut session: Session) -> Result<(Option<Self>, Session), Error> {
         let Source::Recordings(paths) = &mut session.source else {
             return Ok((None, session));
         };
@@ -37,7 +37,7 @@ impl Stores {
     }
 
     /// Adds their counts to those of the recordings.
-    pub fn add_to(
+    pub(super) fn add_to(
         &self,
         loaded: &mut Loaded,
         observer: &mut impl Observer,

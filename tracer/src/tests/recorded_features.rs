@@ -26,8 +26,10 @@ fn perf_and_tracer_read_the_host_the_clock_and_the_counters_layout() {
         }),
         ..EventInfo::clone(&scene::event(StackKind::Consecutive))
     });
-    let mut options = WriteOptions::default();
-    options.host = Host::current();
+    let mut options = WriteOptions {
+        host: Host::current(),
+        ..WriteOptions::default()
+    };
     options.host.command_line = ["tracer", "run", "--", "é x"].map(Into::into).into();
     let host = options.host.clone();
     let clock = host.clock.unwrap();

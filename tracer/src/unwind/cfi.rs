@@ -24,7 +24,7 @@ const MAX_RULES: usize = 100_000;
 const MAX_EXPRESSION_STEPS: u32 = 256;
 
 /// How to get from the frame at one address to its caller's.
-pub struct Row {
+pub(super) struct Row {
     cfa: CfaRule<usize>,
     return_address: Option<RegisterRule<usize>>,
     fp: Option<RegisterRule<usize>>,
@@ -51,7 +51,7 @@ impl Row {
     }
 }
 
-pub struct Tables {
+pub(super) struct Tables {
     framehop: Framehop,
     eh_frame: EhFrame<DwarfReader>,
     index: Option<ParsedEhFrameHdr<DwarfReader>>,
@@ -62,7 +62,7 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn load(binary: &Binary) -> Option<Self> {
+    pub(super) fn load(binary: &Binary) -> Option<Self> {
         let base = binary
             .segments()
             .ok()?
@@ -120,7 +120,7 @@ impl Tables {
     }
 
     /// Whether the binary says how to unwind the frame at `vaddr`.
-    pub fn covers(&mut self, vaddr: Vaddr, numbers: Numbers) -> bool {
+    pub(super) fn covers(&mut self, vaddr: Vaddr, numbers: Numbers) -> bool {
         self.remember_rule(vaddr, numbers);
         self.has_debug_frame || self.rules[&vaddr].is_some()
     }
@@ -135,7 +135,7 @@ impl Tables {
     }
 
     /// Moves from the frame at `vaddr` to its caller's.
-    pub fn step(
+    pub(super) fn step(
         &mut self,
         vaddr: Vaddr,
         cursor: &mut Cursor,

@@ -13,7 +13,7 @@ const ARM64_ADDRESS: u64 = (1 << 48) - 1;
 
 /// Why unwinding ends.
 #[derive(Clone, Copy, Debug)]
-pub enum Stop {
+pub(super) enum Stop {
     /// It needs the register with this DWARF number.
     NotSampled(u16),
     /// The stack or its copy ends here, or no unwinding rule covers the frame.
@@ -22,7 +22,7 @@ pub enum Stop {
 
 /// The DWARF numbers of the registers that are followed from frame to frame.
 #[derive(Clone, Copy, Debug)]
-pub struct Numbers {
+pub(super) struct Numbers {
     pub ip: u16,
     pub sp: u16,
     pub fp: u16,
@@ -32,7 +32,7 @@ pub struct Numbers {
 }
 
 /// Where unwinding stands: one frame's registers, and the copy of the stack.
-pub struct Cursor<'a> {
+pub(super) struct Cursor<'a> {
     arch: Arch,
     pub numbers: Numbers,
     /// The registers that are known, by DWARF number. Of a vector, its lowest word.
@@ -47,7 +47,7 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(arch: Arch, registers: &Registers, stack: &'a [u8]) -> Option<Self> {
+    pub(super) fn new(arch: Arch, registers: &Registers, stack: &'a [u8]) -> Option<Self> {
         let numbers = match arch {
             Arch::X86_64 => Numbers {
                 ip: 16,
@@ -82,7 +82,7 @@ impl<'a> Cursor<'a> {
         Some(cursor)
     }
 
-    pub fn get(&self, number: u16) -> Result<u64, Stop> {
+    pub(super) fn get(&self, number: u16) -> Result<u64, Stop> {
         match self.values.iter().find(|(known, _)| *known == number) {
             Some(&(_, value)) => Ok(value),
             None if self.is_innermost || number == self.numbers.fp => Err(Stop::NotSampled(number)),
@@ -93,18 +93,18 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub fn ip(&self) -> Result<RuntimeAddr, Stop> {
+    pub(super) fn ip(&self) -> Result<RuntimeAddr, Stop> {
         self.get(self.numbers.ip).map(RuntimeAddr)
     }
 
     /// An address within the instruction that the frame is at.
-    pub fn inside(&self) -> Result<RuntimeAddr, Stop> {
+    pub(super) fn inside(&self) -> Result<RuntimeAddr, Stop> {
         Ok(RuntimeAddr(
             self.ip()?.0.wrapping_sub((!self.interrupted).into()),
         ))
     }
 
-    pub fn read(&self, addr: u64) -> Result<u64, Stop> {
+    pub(super) fn read(&self, addr: u64) -> Result<u64, Stop> {
         let start = self.stack_start.ok_or(Stop::NotSampled(self.numbers.sp))?;
         let word = addr
             .checked_sub(start)
@@ -113,7 +113,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the caller's frame, of which only these registers are known.
-    pub fn enter_caller(
+    pub(super) fn enter_caller(
         &mut self,
         ip: u64,
         sp: u64,
@@ -138,7 +138,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves to the caller of a Go function whose frame has `size` bytes.
-    pub fn leave_go_frame(&mut self, size: u64) -> Result<(), Stop> {
+    pub(super) fn leave_go_frame(&mut self, size: u64) -> Result<(), Stop> {
         let (sp, fp) = (self.get(self.numbers.sp)?, self.get(self.numbers.fp).ok());
         let end = sp.wrapping_add(size);
         let (slot, caller_sp) = match self.arch {
@@ -157,7 +157,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Adds what was worked out of the caller's other registers, once its frame is entered.
-    pub fn restore(&mut self, registers: &[(u16, Result<u64, Stop>)]) {
+    pub(super) fn restore(&mut self, registers: &[(u16, Result<u64, Stop>)]) {
         for &(number, value) in registers {
             match value {
                 Ok(value) => self.values.push((number, value)),
@@ -168,7 +168,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The name that `--user-regs` has for a DWARF register.
-    pub fn name_of(&self, number: u16) -> String {
+    pub(super) fn name_of(&self, number: u16) -> String {
         let is_x86 = self.arch == Arch::X86_64;
         let layout = if is_x86 {
             RegisterLayout::X86Simd
@@ -189,13 +189,13 @@ impl<'a> Cursor<'a> {
 
 /// framehop's view of one binary, at the addresses that it was linked for. One serves all processes.
 #[derive(Default)]
-pub struct Framehop {
+pub(super) struct Framehop {
     x86: UnwinderX86_64<Rc<[u8]>>,
     arm: UnwinderAarch64<Rc<[u8]>>,
 }
 
 impl Framehop {
-    pub fn new(module: Module<Rc<[u8]>>) -> Self {
+    pub(super) fn new(module: Module<Rc<[u8]>>) -> Self {
         let mut both = Self::default();
         both.x86.add_module(module.clone());
         both.arm.add_module(module);
@@ -205,7 +205,7 @@ impl Framehop {
 
 /// Takes framehop's steps, and keeps the rules that it has worked out.
 #[derive(Default)]
-pub struct Walker {
+pub(super) struct Walker {
     x86: CacheX86_64,
     arm: CacheAarch64,
     /// Knows no binary, and so goes by frame pointers.
@@ -214,7 +214,7 @@ pub struct Walker {
 
 impl Walker {
     /// Moves to the caller of the code at an address in a binary, or else by the frame pointer.
-    pub fn step(
+    pub(super) fn step(
         &mut self,
         cursor: &mut Cursor,
         code: Option<(&Framehop, Vaddr)>,

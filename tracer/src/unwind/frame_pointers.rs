@@ -19,14 +19,14 @@ const MIN_BROKEN: u32 = 40;
 
 /// How the walked stacks have looked so far.
 #[derive(Default)]
-pub struct Health {
+pub(super) struct Health {
     checked: u32,
     broken: u32,
 }
 
 impl Unwinder {
     /// Adds the callers that the walk of frame pointers skipped, as far as `top` shows them.
-    pub fn complete(
+    pub(crate) fn complete(
         &mut self,
         sample: &mut Sample,
         top: Option<&StackTop>,

@@ -18,7 +18,7 @@ use cursor::{Cursor, Stop, Walker};
 const MAX_FRAMES: usize = 1024;
 
 /// Replaces the user part of the call chain by the calls that the hardware kept.
-pub fn from_call_records(sample: &mut Sample, space: &Space, sources: &mut BranchSources) {
+pub(crate) fn from_call_records(sample: &mut Sample, space: &Space, sources: &mut BranchSources) {
     let in_kernel = sample
         .call_chain
         .iter()
@@ -50,7 +50,7 @@ fn keep_kernel_part(sample: &mut Sample, space: &Space) {
 
 /// Unwinds copied stacks by the binaries' call frame information.
 #[derive(Default)]
-pub struct Unwinder {
+pub(crate) struct Unwinder {
     tables: HashMap<BinaryId, (Weak<Binary>, Option<Tables>)>,
     walker: Walker,
     told: HashSet<String>,
@@ -59,7 +59,7 @@ pub struct Unwinder {
 
 impl Unwinder {
     /// Replaces the user part of the call chain. The chain ends where a frame cannot be worked out.
-    pub fn unwind(&mut self, sample: &mut Sample, space: &Space, notices: &Notices) {
+    pub(crate) fn unwind(&mut self, sample: &mut Sample, space: &Space, notices: &Notices) {
         let Some(registers) = &sample.user_regs else {
             return;
         };

@@ -11,7 +11,7 @@ use crate::profile::{Edge, Profile, Site};
 /// One function that calls another.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Caller {
+pub(crate) struct Caller {
     /// Its start, or an address that is in no known function.
     pub function: Site,
     /// A place in the call instruction that it used most.
@@ -24,7 +24,7 @@ pub struct Caller {
 
 /// A count, and its part of the counts of all callers.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Portion {
+pub(crate) struct Portion {
     /// How many.
     pub count: u64,
     /// From 0 to 1.
@@ -35,7 +35,11 @@ pub struct Portion {
 type Counts = (u64, u64);
 
 /// The callers of `function`, hottest first.
-pub fn callers(profile: &Profile, symbolizer: &Symbolizer, function: Function) -> Vec<Caller> {
+pub(crate) fn callers(
+    profile: &Profile,
+    symbolizer: &Symbolizer,
+    function: Function,
+) -> Vec<Caller> {
     let mut sites = BTreeMap::<Site, Counts>::new();
     for edge in calls_to(profile, function) {
         // A stub leads to one function only, so all calls to it are calls to that function.

@@ -11,7 +11,7 @@ use crate::profile::Profile;
 
 /// What a user asks to see.
 #[derive(Clone, Copy, Debug)]
-pub struct Request<'a> {
+pub(crate) struct Request<'a> {
     /// A name or an address, as [`find`] takes it.
     pub name: &'a str,
     /// Only in this binary.
@@ -23,7 +23,7 @@ pub struct Request<'a> {
 /// A function, or the part of one that an inlined function makes up.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Code {
+pub(crate) struct Code {
     /// The function that holds it.
     pub function: Candidate,
     /// The part, unless all of the function is meant.
@@ -32,13 +32,13 @@ pub struct Code {
 
 impl Code {
     /// Whether the profile has seen it run.
-    pub fn ran(&self) -> bool {
+    pub(crate) fn ran(&self) -> bool {
         let inlined = self.inlined.as_ref();
         inlined.map_or(self.function.ran(), InlinedCopy::ran)
     }
 
     /// The branches that were taken from it, and the samples that landed in it.
-    pub fn activity(&self) -> (u64, u64) {
+    pub(crate) fn activity(&self) -> (u64, u64) {
         match &self.inlined {
             Some(copy) => (copy.branches, copy.samples),
             None => (self.function.branches, self.function.samples),
@@ -46,7 +46,7 @@ impl Code {
     }
 
     /// The name of the inlined function, or else of the function. Untrusted.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         let inlined = self.inlined.as_ref();
         inlined.map_or(&self.function.name, |copy| &copy.name)
     }
@@ -54,7 +54,7 @@ impl Code {
 
 /// What a request comes to. Each list is hottest first.
 #[derive(Debug)]
-pub enum Choice {
+pub(crate) enum Choice {
     /// This is the code.
     Made {
         /// The code.
@@ -76,7 +76,7 @@ pub enum Choice {
 }
 
 /// Code that ran is preferred, and then a function of its own to an inlined copy.
-pub fn choose(profile: &Profile, symbolizer: &Symbolizer, request: Request) -> Choice {
+pub(crate) fn choose(profile: &Profile, symbolizer: &Symbolizer, request: Request) -> Choice {
     let whole = |candidates: Vec<Candidate>| {
         Vec::from_iter(candidates.into_iter().map(|function| Code {
             function,

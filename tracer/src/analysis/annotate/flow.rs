@@ -8,7 +8,7 @@ use crate::profile::Profile;
 /// An edge of the control-flow graph: from the end of a basic block to the start of one in the same
 /// function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Flow {
+pub(crate) struct Flow {
     /// An index into [`Listing::blocks`].
     pub from: usize,
     /// The index of the block that it leads to, which may be the same one.
@@ -21,7 +21,7 @@ pub struct Flow {
 
 /// How control gets from one block to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FlowKind {
+pub(crate) enum FlowKind {
     /// By a jump.
     Taken,
     /// By falling through.
@@ -30,7 +30,11 @@ pub enum FlowKind {
     AfterCall,
 }
 
-pub fn split_into_blocks(listing: &mut Listing, graph: &FlowGraph<Decoded>, profile: &Profile) {
+pub(super) fn split_into_blocks(
+    listing: &mut Listing,
+    graph: &FlowGraph<Decoded>,
+    profile: &Profile,
+) {
     // Only the profile knows of jump tables, and of the ways back from a function's cold part.
     let is_jump = |kind| matches!(kind, Some(Cond | Jump | IndJump | Call | IndCall));
     let jumps = profile.edges.iter().filter(|edge| is_jump(edge.kind));
@@ -45,7 +49,7 @@ pub fn split_into_blocks(listing: &mut Listing, graph: &FlowGraph<Decoded>, prof
     }
 }
 
-pub fn flows(listing: &Listing, graph: &FlowGraph<Decoded>) -> Vec<Flow> {
+pub(super) fn flows(listing: &Listing, graph: &FlowGraph<Decoded>) -> Vec<Flow> {
     let mut flows = Vec::new();
     for (from, block) in listing.blocks.iter().enumerate() {
         let at = block.instructions.end - 1;

@@ -13,7 +13,7 @@ use crate::profile::{Profile, Site, Tally};
 
 /// One function of one binary, as [`Binary::function`](crate::binary::Binary::function) bounds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Function {
+pub(crate) struct Function {
     /// Its first instruction.
     pub start: Place,
     /// Just past its last.
@@ -30,18 +30,18 @@ impl Function {
     }
 
     /// The function that holds `place`.
-    pub fn at(symbolizer: &Symbolizer, place: Place) -> Option<Self> {
+    pub(crate) fn at(symbolizer: &Symbolizer, place: Place) -> Option<Self> {
         let range = symbolizer.binary(place.binary).function(place.offset)?;
         Some(Self::new(place.binary, range))
     }
 
     /// Whether `place` lies in it.
-    pub fn contains(&self, place: Place) -> bool {
+    pub(crate) fn contains(&self, place: Place) -> bool {
         place.binary == self.start.binary && (self.start.offset..self.end).contains(&place.offset)
     }
 
     /// The branches that were taken from it, and the samples that landed in it.
-    pub fn activity(&self, profile: &Profile) -> (u64, u64) {
+    pub(crate) fn activity(&self, profile: &Profile) -> (u64, u64) {
         let edges = profile.edges_from(self.start, self.end).iter();
         let hits = profile.hits_from(self.start, self.end).iter();
         (
@@ -53,7 +53,7 @@ impl Function {
 
 /// What happened in one function.
 #[derive(Clone, Copy, Debug)]
-pub struct Ranked {
+pub(crate) struct Ranked {
     /// The function's start, or an address that is in no known function.
     pub site: Site,
     /// The branches that were taken from it.
@@ -63,7 +63,11 @@ pub struct Ranked {
 }
 
 /// Every function that ran, hottest first.
-pub fn rank_functions(profile: &Profile, symbolizer: &Symbolizer, sort: Sort) -> Vec<Ranked> {
+pub(crate) fn rank_functions(
+    profile: &Profile,
+    symbolizer: &Symbolizer,
+    sort: Sort,
+) -> Vec<Ranked> {
     let mut sums = HashMap::<Site, (Tally, u64)>::default();
     for edge in &profile.edges {
         sums.entry(edge.from.function(symbolizer)).or_default().0 += edge.tally;

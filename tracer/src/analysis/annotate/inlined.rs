@@ -14,7 +14,7 @@ use crate::profile::{Coverage, Profile};
 /// All of the code that one inlined function has within one other function, its host.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct InlinedCopy {
+pub(crate) struct InlinedCopy {
     /// The inlined function, with the parameters of a C++ function. Untrusted.
     pub name: String,
     /// The branches that were taken from this code.
@@ -28,19 +28,19 @@ pub struct InlinedCopy {
 
 impl InlinedCopy {
     /// Whether a place in the host belongs to it.
-    pub fn contains(&self, place: Place) -> bool {
+    pub(crate) fn contains(&self, place: Place) -> bool {
         self.code.contains(&place.offset)
     }
 
     /// Whether the profile has seen it run.
-    pub fn ran(&self) -> bool {
+    pub(crate) fn ran(&self) -> bool {
         self.branches != 0 || self.samples != 0 || self.executions != 0
     }
 }
 
 impl Listing {
     /// Makes the listing's shares those of `copy`, whose host it shows.
-    pub fn narrow_to(&mut self, copy: &InlinedCopy) {
+    pub(crate) fn narrow_to(&mut self, copy: &InlinedCopy) {
         (self.branches.0, self.samples.0) = (copy.branches, copy.samples);
     }
 }

@@ -21,7 +21,7 @@ const MAX_BYTES: u64 = 1 << 20;
 
 /// A function's instructions and basic blocks, and how control passed between those.
 #[derive(Clone, Debug)]
-pub struct Listing {
+pub(crate) struct Listing {
     /// Where it is.
     pub function: Function,
     /// Its start, described.
@@ -40,7 +40,7 @@ pub struct Listing {
 
 /// One instruction, and what the profile knows of it.
 #[derive(Clone, Debug, Serialize)]
-pub struct Instruction {
+pub(crate) struct Instruction {
     /// Where it is in its binary.
     #[serde(skip)]
     pub place: Place,
@@ -73,7 +73,7 @@ pub struct Instruction {
 
 /// A branch instruction's figures.
 #[derive(Clone, Debug, Serialize)]
-pub struct BranchFigures {
+pub(crate) struct BranchFigures {
     /// Its kind, by the instruction.
     #[serde(serialize_with = "kind_name")]
     pub kind: BranchKind,
@@ -108,7 +108,7 @@ pub struct BranchFigures {
 
 /// A straight run from one branch's target to the next taken branch: what hardware times.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Run {
+pub(crate) struct Run {
     /// The address of its first instruction.
     pub start: Hex,
     /// How often it ran.
@@ -120,7 +120,7 @@ pub struct Run {
 
 /// Instructions that are entered only at the first, and left only at the last.
 #[derive(Clone, Debug)]
-pub struct BasicBlock {
+pub(crate) struct BasicBlock {
     /// Indices into [`Listing::instructions`].
     pub instructions: Range<usize>,
     /// The samples that landed in it.
@@ -128,7 +128,7 @@ pub struct BasicBlock {
 }
 
 /// What the listings of this profile lack, if anything.
-pub fn caveat(profile: &Profile) -> Option<&'static str> {
+pub(crate) fn caveat(profile: &Profile) -> Option<&'static str> {
     if profile.edges.is_empty() {
         Some("no branches were recorded, so this shows only where the samples landed")
     } else if profile.totals.filtered_stacks != 0 {
@@ -144,26 +144,26 @@ fn kind_name<S: Serializer>(kind: &BranchKind, serializer: S) -> Result<S::Ok, S
 
 impl Instruction {
     /// The address that objdump shows.
-    pub fn address(&self) -> u64 {
+    pub(crate) fn address(&self) -> u64 {
         self.location.vaddr.map_or(self.place.offset.0, |it| it.0)
     }
 
     /// Whether the profile has any sign that it ran.
-    pub fn ran(&self) -> bool {
+    pub(crate) fn ran(&self) -> bool {
         let taken = self.branch.as_ref().and_then(|branch| branch.taken);
         self.samples != 0 || self.count > Some(0) || taken > Some(0)
     }
 }
 
 /// Makes listings, and keeps what it had to read for them.
-pub struct Annotator {
+pub(crate) struct Annotator {
     sources: Sources,
     types: DataTypes,
 }
 
 impl Annotator {
     /// One that takes source lines from `sources`.
-    pub fn new(sources: Sources) -> Self {
+    pub(crate) fn new(sources: Sources) -> Self {
         Self {
             sources,
             types: DataTypes::default(),
@@ -171,22 +171,22 @@ impl Annotator {
     }
 
     /// Lets go of the data types, which would pile up in a long session.
-    pub fn forget_types(&mut self) {
+    pub(crate) fn forget_types(&mut self) {
         self.types = DataTypes::default();
     }
 
     /// Where it takes source lines from. Unlike an annotator, that can be sent to another thread.
-    pub fn into_sources(self) -> Sources {
+    pub(crate) fn into_sources(self) -> Sources {
         self.sources
     }
 
     /// Reads the user's own line for each instruction that was inlined from a library.
-    pub fn own_lines(&mut self, listing: &Listing) -> OwnLines {
+    pub(crate) fn own_lines(&mut self, listing: &Listing) -> OwnLines {
         OwnLines::read(listing, &mut self.sources)
     }
 
     /// Disassembles a function and adds the profile's figures.
-    pub fn listing(
+    pub(crate) fn listing(
         &mut self,
         profile: &Profile,
         symbolizer: &Symbolizer,
@@ -222,13 +222,13 @@ impl Annotator {
 
 impl Listing {
     /// The index of the instruction that holds `place`.
-    pub fn index_of(&self, place: Place) -> Option<usize> {
+    pub(crate) fn index_of(&self, place: Place) -> Option<usize> {
         let after = self.instructions.partition_point(|it| it.place <= place);
         self.function.contains(place).then(|| after - 1)
     }
 
     /// The index of the instruction with the most heat, and among those the most samples.
-    pub fn hottest(&self) -> usize {
+    pub(crate) fn hottest(&self) -> usize {
         let heat = |index: &usize| {
             let it = &self.instructions[*index];
             Reverse((it.heat.to_bits(), it.samples))
@@ -237,7 +237,7 @@ impl Listing {
     }
 
     /// Its part of the profile in words, as `12.5% of 800 branches, 9.0% of 25 samples`.
-    pub fn shares(&self) -> String {
+    pub(crate) fn shares(&self) -> String {
         let share = |((part, whole), unit): ((u64, u64), &str)| {
             let percent = 100.0 * part as f64 / whole as f64;
             (whole != 0).then(|| format!("{percent:.1}% of {}", Quantity(whole, unit)))

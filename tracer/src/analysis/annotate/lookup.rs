@@ -13,7 +13,7 @@ use crate::refine::names_binary;
 
 /// A function that a name may stand for.
 #[derive(Clone, Debug)]
-pub struct Candidate {
+pub(crate) struct Candidate {
     /// Where it is.
     pub function: Function,
     /// Its name, with the parameters of a C++ function. Untrusted.
@@ -55,14 +55,14 @@ impl Candidate {
     }
 
     /// Whether the profile has seen it run.
-    pub fn ran(&self) -> bool {
+    pub(crate) fn ran(&self) -> bool {
         self.branches != 0 || self.samples != 0
     }
 }
 
 /// What a search gave, hottest first.
 #[derive(Debug)]
-pub enum Found {
+pub(crate) enum Found {
     /// The functions of that name or at that address. There is at least one.
     Exact(Vec<Candidate>),
     /// There are none, and these have it in their names, in any letter case.
@@ -91,7 +91,7 @@ pub(super) struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    pub fn new(symbolizer: &'a Symbolizer, text: &'a str, dso: Option<&str>) -> Self {
+    pub(super) fn new(symbolizer: &'a Symbolizer, text: &'a str, dso: Option<&str>) -> Self {
         let (text, home) = split_binary(text.trim(), symbolizer);
         let is_named = |binary: &&Rc<Binary>| {
             let mut names = dso.iter().chain(&home);
@@ -111,7 +111,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    pub fn fit(&self, symbol: &Symbol) -> Option<Fit> {
+    pub(super) fn fit(&self, symbol: &Symbol) -> Option<Fit> {
         let has_fragment = |name: &str| name.to_lowercase().contains(&self.fragment);
         let may_span_parts = self.fragment.contains("::") && symbol.name.contains('<');
         if symbol.is_called(self.name) {
@@ -162,7 +162,12 @@ impl<'a> Query<'a> {
 /// Searches the binaries that `dso` names, or all. `wanted` is a name, or an address in any of the
 /// forms that reports and samples print: `0x1139`, `gzip+0x1139`, `main+0x9`, `main+0x9 (gzip)` or
 /// `main+9`. A name may lack its outer scopes, generic arguments and trait, as `Var::eval` does.
-pub fn find(profile: &Profile, symbolizer: &Symbolizer, wanted: &str, dso: Option<&str>) -> Found {
+pub(crate) fn find(
+    profile: &Profile,
+    symbolizer: &Symbolizer,
+    wanted: &str,
+    dso: Option<&str>,
+) -> Found {
     let query = Query::new(symbolizer, wanted, dso);
     let binaries = query.binaries.iter();
     let mut found = Vec::from_iter(binaries.flat_map(|it| query.functions_in(symbolizer, it)));

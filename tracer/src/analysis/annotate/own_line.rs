@@ -57,7 +57,7 @@ impl Owner {
 
 /// A line in one of the functions at an instruction. Its text is untrusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SourceFrame<'a> {
+pub(crate) struct SourceFrame<'a> {
     /// The function, if it is an inlined one.
     pub function: Option<&'a str>,
     /// The file, as the compiler named it.
@@ -69,7 +69,7 @@ pub struct SourceFrame<'a> {
 
 /// The frames at one instruction.
 #[derive(Clone, Debug)]
-pub struct InlineChain<'a> {
+pub(crate) struct InlineChain<'a> {
     /// Innermost first.
     frames: Vec<SourceFrame<'a>>,
     own: usize,
@@ -77,7 +77,7 @@ pub struct InlineChain<'a> {
 
 impl<'a> InlineChain<'a> {
     /// `None` if the location has no source.
-    pub fn of(location: &'a Location) -> Option<Self> {
+    pub(crate) fn of(location: &'a Location) -> Option<Self> {
         let calls = location.inlined.iter();
         let innermost = (location.file.as_deref(), location.line);
         let positions = calls
@@ -104,18 +104,18 @@ impl<'a> InlineChain<'a> {
 
     /// The innermost frame in the user's code or, failing that, in a dependency. In a function that
     /// is all the toolchain's, it is the outermost frame.
-    pub fn own(&self) -> SourceFrame<'a> {
+    pub(crate) fn own(&self) -> SourceFrame<'a> {
         self.frames[self.own]
     }
 
     /// The library functions that the own line has called, outermost first.
-    pub fn callees(&self) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn callees(&self) -> impl Iterator<Item = &'a str> {
         let inner = self.frames[..self.own].iter().rev();
         inner.filter_map(|frame| frame.function)
     }
 
     /// The calls that led to the own line, innermost first. `None` stands for one or more in a library.
-    pub fn callers(&self) -> Vec<Option<SourceFrame<'a>>> {
+    pub(crate) fn callers(&self) -> Vec<Option<SourceFrame<'a>>> {
         let (mut callers, mut inner) = (Vec::new(), self.own());
         let mut passes_library = false;
         for &frame in &self.frames[self.own + 1..] {
@@ -135,14 +135,14 @@ impl<'a> InlineChain<'a> {
     }
 
     /// Whether the own line is that of the instruction itself.
-    pub fn is_innermost(&self) -> bool {
+    pub(crate) fn is_innermost(&self) -> bool {
         self.own == 0
     }
 }
 
 /// The text of a listing's own lines, where they are not the lines of the instructions themselves.
 #[derive(Clone, Debug, Default)]
-pub struct OwnLines(HashMap<usize, String>);
+pub(crate) struct OwnLines(HashMap<usize, String>);
 
 impl OwnLines {
     pub(super) fn read(listing: &Listing, sources: &mut Sources) -> Self {
@@ -156,7 +156,7 @@ impl OwnLines {
     }
 
     /// The text for the instruction with this index. Untrusted.
-    pub fn get(&self, instruction: usize) -> Option<&str> {
+    pub(crate) fn get(&self, instruction: usize) -> Option<&str> {
         self.0.get(&instruction).map(String::as_str)
     }
 }

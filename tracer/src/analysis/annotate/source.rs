@@ -17,7 +17,7 @@ const MAX_LINE: usize = 200;
 
 /// The source files that have been read.
 #[derive(Debug, Default)]
-pub struct Sources {
+pub(crate) struct Sources {
     /// Where to look before the recorded path.
     folder: Option<PathBuf>,
     hidden: bool,
@@ -28,7 +28,7 @@ pub struct Sources {
 impl Sources {
     /// Looks for each file in `folder` first, dropping one leading part of its recorded path at a
     /// time.
-    pub fn new(folder: Option<PathBuf>) -> Self {
+    pub(crate) fn new(folder: Option<PathBuf>) -> Self {
         Self {
             folder,
             ..Self::default()
@@ -36,7 +36,7 @@ impl Sources {
     }
 
     /// Reads no file at all.
-    pub fn none() -> Self {
+    pub(crate) fn none() -> Self {
         Self {
             hidden: true,
             ..Self::default()
@@ -44,7 +44,7 @@ impl Sources {
     }
 
     /// The text of a line, counted from 1, without its indentation. Untrusted.
-    pub fn line(&mut self, file: &str, line: u32) -> Option<&str> {
+    pub(crate) fn line(&mut self, file: &str, line: u32) -> Option<&str> {
         if !self.hidden && !self.files.contains_key(file) {
             let text = self.read(Path::new(file)).unwrap_or_default();
             self.kept += text.len() as u64;

@@ -17,7 +17,7 @@ const MAX_RARITY: f64 = 100.0;
 
 /// Where a branch went, in terms that hold in both builds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub(super) enum Outcome {
     Taken,
     NotTaken,
     /// To code that leads to the branch with this index in the new build's outline.
@@ -31,13 +31,13 @@ pub enum Outcome {
 }
 
 /// The counts of one branch's outcomes, for each batch.
-pub struct Behaviour {
+pub(super) struct Behaviour {
     batches: Vec<BTreeMap<Outcome, u64>>,
     most_from_one_sample: Option<f64>,
 }
 
 /// The edges that the branch at `place` took. An interrupt can strike there, and is no doing of it.
-pub fn edges_at(profile: &Profile, place: Place) -> impl Iterator<Item = &Edge> {
+pub(super) fn edges_at(profile: &Profile, place: Place) -> impl Iterator<Item = &Edge> {
     let edges = profile.edges_from(place, FileOffset(place.offset.0.saturating_add(1)));
     edges
         .iter()
@@ -52,7 +52,7 @@ impl Behaviour {
         }
     }
 
-    pub fn of_conditional(side: &Side, place: Place) -> Self {
+    pub(super) fn of_conditional(side: &Side, place: Place) -> Self {
         let batches = side.batches.iter().map(|(_, coverage)| {
             let (all, taken) = (coverage.executions(place), coverage.times_taken(place));
             BTreeMap::from([(Outcome::Taken, taken), (Outcome::NotTaken, all - taken)])
@@ -60,7 +60,11 @@ impl Behaviour {
         Self::new(side, batches.collect())
     }
 
-    pub fn of_indirect(side: &Side, place: Place, outcome: impl Fn(Site) -> Outcome) -> Self {
+    pub(super) fn of_indirect(
+        side: &Side,
+        place: Place,
+        outcome: impl Fn(Site) -> Outcome,
+    ) -> Self {
         let batches = side.batches.iter().map(|(profile, _)| {
             let mut counts = BTreeMap::new();
             for edge in edges_at(profile, place) {
@@ -72,7 +76,7 @@ impl Behaviour {
     }
 
     /// Swaps taken and not taken.
-    pub fn invert(&mut self) {
+    pub(super) fn invert(&mut self) {
         for counts in &mut self.batches {
             let swapped = [Outcome::NotTaken, Outcome::Taken].into_iter();
             *counts = swapped.zip(counts.values().copied()).collect();
@@ -83,11 +87,11 @@ impl Behaviour {
         self.batches.iter().map(|counts| counts.values().sum())
     }
 
-    pub fn executions(&self) -> u64 {
+    pub(super) fn executions(&self) -> u64 {
         self.executions_by_batch().sum()
     }
 
-    pub fn rate(&self, outcome: &Outcome) -> Rate {
+    pub(super) fn rate(&self, outcome: &Outcome) -> Rate {
         let parts = self
             .batches
             .iter()
@@ -97,7 +101,7 @@ impl Behaviour {
 
     /// The part of the executions that go another way in `new`, and whether that is significant.
     /// `loop_exit` is the outcome that ends a loop, if the branch controls one.
-    pub fn compare(&self, new: &Self, loop_exit: Option<Outcome>) -> (f64, bool) {
+    pub(super) fn compare(&self, new: &Self, loop_exit: Option<Outcome>) -> (f64, bool) {
         let outcomes = BTreeSet::from_iter(
             self.batches
                 .iter()
@@ -122,7 +126,7 @@ impl Behaviour {
     }
 
     /// Whether it is significant that the branch, which ran in `own`, did not run in `other`.
-    pub fn is_missed_in(&self, own: &Side, other: &Side) -> bool {
+    pub(super) fn is_missed_in(&self, own: &Side, other: &Side) -> bool {
         let wholes = own.batches.iter().map(|it| it.0.totals.branches.count);
         let rate =
             Rate::of(self.executions_by_batch().zip(wholes)).at_worst(self.most_from_one_sample);

@@ -22,7 +22,7 @@ const CLONE_SUFFIXES: [&str; 9] = [
 
 /// How the code of two binaries is matched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comparison {
+pub(super) enum Comparison {
     /// They are one build, so their offsets agree.
     ByOffset,
     ByName,
@@ -31,14 +31,14 @@ pub enum Comparison {
 }
 
 /// A binary and its counterpart, if it has one.
-pub struct Pair {
+pub(super) struct Pair {
     pub ids: [Option<BinaryId>; 2],
     /// The path on the new side, or else on the old.
     pub path: String,
     pub comparison: Comparison,
 }
 
-pub struct Binaries {
+pub(super) struct Binaries {
     pub pairs: Vec<Pair>,
     /// For each side, the index in `pairs` of each binary that ran.
     pub pair_of: [BTreeMap<BinaryId, usize>; 2],
@@ -51,7 +51,7 @@ type PairingRule<'a> = &'a dyn Fn(&Binary, &Binary) -> bool;
 type Activity = BTreeMap<BinaryId, BTreeSet<String>>;
 
 /// A function's name without what changes from build to build: `parse` for `parse.isra.0.cold`.
-pub fn base_name(symbol: &str) -> &str {
+pub(super) fn base_name(symbol: &str) -> &str {
     let suffixes = CLONE_SUFFIXES.iter().filter_map(|it| symbol.find(it));
     &symbol[..suffixes.filter(|&at| at != 0).min().unwrap_or(symbol.len())]
 }
@@ -73,7 +73,7 @@ fn is_same_build(old: &Binary, new: &Binary) -> bool {
 }
 
 impl Binaries {
-    pub fn pair(sides: &[Side; 2]) -> Self {
+    pub(super) fn pair(sides: &[Side; 2]) -> Self {
         let active = sides.each_ref().map(activity);
         let names = |side: usize, binary: &Binary| active[side].get(&binary.id());
         let share_most_functions = |old: &Binary, new: &Binary| {
@@ -142,7 +142,7 @@ impl Binaries {
 
 impl Pair {
     /// The binary to read one side's code from. Of two copies of a build, either will do.
-    pub fn binary<'a>(&self, sides: &[Side<'a>; 2], side: usize) -> Option<&'a Binary> {
+    pub(super) fn binary<'a>(&self, sides: &[Side<'a>; 2], side: usize) -> Option<&'a Binary> {
         let of = |side: usize| Some(&**sides[side].symbolizer.binary(self.ids[side]?));
         match self.comparison {
             Comparison::ByOffset => of(1).filter(|it| it.arch().is_ok()).or_else(|| of(0)),
@@ -151,7 +151,7 @@ impl Pair {
     }
 
     /// The name by which the function at `offset` is matched with the other side's.
-    pub fn function_name(
+    pub(super) fn function_name(
         &self,
         sides: &[Side; 2],
         side: usize,

@@ -17,7 +17,7 @@ use crate::profile::Site;
 /// A branch instruction in both runs. The fields are the keys of its JSON.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct BranchChange {
+pub(crate) struct BranchChange {
     /// The function that it is in. Untrusted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
@@ -48,7 +48,7 @@ pub struct BranchChange {
 /// A branch instruction in one run.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct BranchSide {
+pub(crate) struct BranchSide {
     /// Where it is.
     pub from: End,
     /// How often it ran.
@@ -74,7 +74,7 @@ fn loop_exit(role: LoopRole) -> Outcome {
 impl Diff<'_> {
     /// Every conditional and indirect branch that ran and can be matched. The significant ones come
     /// first, and among those the changed before the new and vanished; then the largest change.
-    pub fn branches(&self) -> Result<Vec<BranchChange>> {
+    pub(crate) fn branches(&self) -> Result<Vec<BranchChange>> {
         ensure!(
             self.sides.iter().all(|it| !it.profile.blocks.is_empty()),
             "branches cannot be compared unless both recordings have unfiltered branch stacks: \

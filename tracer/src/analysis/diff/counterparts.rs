@@ -12,7 +12,7 @@ use crate::model::{BranchKind, FileOffset};
 
 /// One branch, on each side that has it.
 #[derive(Clone, Default)]
-pub struct Counterparts {
+pub(super) struct Counterparts {
     pub offsets: [Option<FileOffset>; 2],
     pub is_indirect: bool,
     pub in_loop: [Option<LoopRole>; 2],
@@ -22,7 +22,7 @@ pub struct Counterparts {
     pub function: Option<Rc<MatchedFunction>>,
 }
 
-pub struct MatchedFunction {
+pub(super) struct MatchedFunction {
     pub outlines: [Outline; 2],
     /// For each matched branch of the old outline, its index in the new one.
     new_indices: BTreeMap<usize, usize>,
@@ -30,7 +30,7 @@ pub struct MatchedFunction {
 
 impl MatchedFunction {
     /// The new index of the first branch that control meets from `offset` on.
-    pub fn landing(&self, side: usize, offset: FileOffset) -> Option<usize> {
+    pub(super) fn landing(&self, side: usize, offset: FileOffset) -> Option<usize> {
         let index = self.outlines[side].landing(offset)?;
         match side {
             0 => self.new_indices.get(&index).copied(),
@@ -49,7 +49,7 @@ fn is_indirect(kind: BranchKind) -> Option<bool> {
 }
 
 /// The branches of the functions that took a branch on either side.
-pub fn all(pair: &Pair, sides: &[Side; 2]) -> Vec<Counterparts> {
+pub(super) fn all(pair: &Pair, sides: &[Side; 2]) -> Vec<Counterparts> {
     let mut sources = [BTreeMap::new(), BTreeMap::new()];
     for (side, sources) in sources.iter_mut().enumerate() {
         for edge in sides[side]

@@ -19,7 +19,7 @@ const MIN_GROWTH: f64 = 0.2;
 /// A function in both runs. The fields are the keys of its JSON.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct FunctionChange {
+pub(crate) struct FunctionChange {
     /// Its name. The code of a binary that has no name to be matched by is one row. Untrusted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
@@ -42,7 +42,7 @@ pub struct FunctionChange {
 /// A function in one run.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
-pub struct FunctionSide {
+pub(crate) struct FunctionSide {
     /// Its part of the time, from 0 to 1.
     pub share: f64,
     /// The samples that landed in it.
@@ -51,7 +51,7 @@ pub struct FunctionSide {
 
 impl FunctionChange {
     /// The new share less the old one.
-    pub fn difference(&self) -> f64 {
+    pub(crate) fn difference(&self) -> f64 {
         let share = |side: Option<FunctionSide>| side.map_or(0.0, |it| it.share);
         share(self.new) - share(self.old)
     }
@@ -62,7 +62,7 @@ type FunctionKey = (Option<usize>, Option<String>);
 
 impl Diff<'_> {
     /// Every function that has samples, the largest change first.
-    pub fn functions(&self) -> Result<Vec<FunctionChange>> {
+    pub(crate) fn functions(&self) -> Result<Vec<FunctionChange>> {
         let mut sums = BTreeMap::<FunctionKey, [Weight; 2]>::new();
         let mut wholes = [Weight::default(); 2];
         for (side, run) in self.sides.iter().enumerate() {

@@ -13,7 +13,7 @@ use crate::model::BranchKind;
 
 /// Pairs the items that have equal keys, in order, where both sides have equally many of that key.
 /// The others stay in `items`.
-pub fn pair_by_key<T, K: Ord>(
+pub(super) fn pair_by_key<T, K: Ord>(
     items: &mut [Vec<T>; 2],
     key: impl Fn(usize, &T) -> K,
 ) -> Vec<[T; 2]> {
@@ -39,7 +39,7 @@ pub fn pair_by_key<T, K: Ord>(
 type Lines = BTreeMap<i64, Vec<usize>>;
 
 /// The indices of the branches that correspond.
-pub fn match_branches(outlines: [&Outline; 2]) -> Vec<[usize; 2]> {
+pub(super) fn match_branches(outlines: [&Outline; 2]) -> Vec<[usize; 2]> {
     let [Some(old_start), Some(new_start)] = outlines.map(|it| it.first_line.map(i64::from)) else {
         return match_in_order(
             outlines,

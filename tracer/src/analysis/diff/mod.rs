@@ -27,15 +27,15 @@ mod outline;
 
 use serde::Serialize;
 
-pub use branches::{BranchChange, BranchSide};
-pub use functions::FunctionChange;
+pub(crate) use branches::{BranchChange, BranchSide};
+pub(crate) use functions::FunctionChange;
 
 use crate::process::Symbolizer;
 use crate::profile::{Batches, Coverage, Profile};
 use binaries::Binaries;
 
 /// One of the two runs.
-pub struct Side<'a> {
+pub(crate) struct Side<'a> {
     profile: &'a Profile,
     symbolizer: &'a Symbolizer,
     batches: Vec<(Profile, Coverage)>,
@@ -45,7 +45,7 @@ pub struct Side<'a> {
 
 impl<'a> Side<'a> {
     /// `batches` must have been given the same samples as `profile`.
-    pub fn new(profile: &'a Profile, batches: Batches, symbolizer: &'a Symbolizer) -> Self {
+    pub(crate) fn new(profile: &'a Profile, batches: Batches, symbolizer: &'a Symbolizer) -> Self {
         let with_coverage = |batch: Profile| {
             let coverage = Coverage::new(&batch.blocks);
             (batch, coverage)
@@ -61,7 +61,7 @@ impl<'a> Side<'a> {
 
     /// A side whose samples cannot be dealt into batches, as a store's cannot. Its noise is taken to
     /// be the worst possible, given the most that one sample adds to the count of one branch.
-    pub fn of_sums(
+    pub(crate) fn of_sums(
         profile: &'a Profile,
         most_from_one_sample: f64,
         symbolizer: &'a Symbolizer,
@@ -79,7 +79,7 @@ impl<'a> Side<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Presence {
+pub(crate) enum Presence {
     /// It ran only in the new profile.
     New,
     /// It ran only in the old profile.
@@ -97,14 +97,14 @@ impl Presence {
 }
 
 /// Two runs, with their binaries paired.
-pub struct Diff<'a> {
+pub(crate) struct Diff<'a> {
     sides: [Side<'a>; 2],
     binaries: Binaries,
 }
 
 impl<'a> Diff<'a> {
     /// Pairs the binaries of the two runs.
-    pub fn new(old: Side<'a>, new: Side<'a>) -> Self {
+    pub(crate) fn new(old: Side<'a>, new: Side<'a>) -> Self {
         let sides = [old, new];
         let binaries = Binaries::pair(&sides);
         Self { sides, binaries }
@@ -112,7 +112,7 @@ impl<'a> Diff<'a> {
 
     /// The binaries that are compared only as a whole, because their builds differ and one of the
     /// two has no symbols. Untrusted.
-    pub fn binaries_without_names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn binaries_without_names(&self) -> impl Iterator<Item = &str> {
         let pairs = self.binaries.pairs.iter();
         let whole = pairs.filter(|it| it.comparison == binaries::Comparison::Whole);
         whole.map(|it| it.path.as_str())

@@ -13,7 +13,7 @@ const MIN_BATCHES: usize = 12;
 
 /// A part of a whole, such as the taken executions of a branch, as measured in batches.
 #[derive(Clone, Copy, Debug)]
-pub struct Rate {
+pub(super) struct Rate {
     pub value: f64,
     whole: f64,
     /// How many executions are one of `whole`.
@@ -26,7 +26,7 @@ pub struct Rate {
 
 impl Rate {
     /// The rate from each batch's part and whole.
-    pub fn of(batches: impl Iterator<Item = (u64, u64)>) -> Self {
+    pub(super) fn of(batches: impl Iterator<Item = (u64, u64)>) -> Self {
         let batches = Vec::from_iter(batches.map(|(part, whole)| (part as f64, whole as f64)));
         let whole = batches.iter().map(|it| it.1).sum::<f64>().max(1.0);
         let value = batches.iter().map(|it| it.0).sum::<f64>() / whole;
@@ -43,7 +43,7 @@ impl Rate {
 
     /// Replaces the error by the largest that it can be, where one sample adds at most `most` to
     /// the whole. That is when all executions within a sample go the same way.
-    pub fn at_worst(self, most: Option<f64>) -> Self {
+    pub(super) fn at_worst(self, most: Option<f64>) -> Self {
         most.map_or(self, |most| Self {
             whole: self.whole / most,
             variance: self.value * (1.0 - self.value) * most / self.whole,
@@ -54,7 +54,7 @@ impl Rate {
     }
 
     /// Whether the two rates are further apart than noise explains.
-    pub fn differs_from(self, other: Self) -> bool {
+    pub(super) fn differs_from(self, other: Self) -> bool {
         let mean = (self.value + other.value) / 2.0;
         let spread = mean * (1.0 - mean);
         // Batches can agree by luck, so the error is at least that of independent executions.
@@ -65,14 +65,14 @@ impl Rate {
     }
 
     /// Whether it is beyond chance that another run, with this whole, had no such part at all.
-    pub fn is_missed_in(self, other_whole: u64) -> bool {
+    pub(super) fn is_missed_in(self, other_whole: u64) -> bool {
         let variance = self.variance * (1.0 + self.whole * self.unit / other_whole.max(1) as f64);
         self.batches >= MIN_BATCHES && self.value > BRANCH_ERRORS * variance.sqrt()
     }
 }
 
 /// Whether two shares of so many samples are further apart than noise explains.
-pub fn shares_differ(shares: [f64; 2], samples: [u64; 2]) -> bool {
+pub(super) fn shares_differ(shares: [f64; 2], samples: [u64; 2]) -> bool {
     let [old, new] = samples.map(|it| it.max(1) as f64);
     let mean = (shares[0] * old + shares[1] * new) / (old + new);
     let spread = mean * (1.0 - mean);

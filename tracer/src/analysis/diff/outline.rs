@@ -20,7 +20,7 @@ const LEAD_IN: usize = 2;
 
 /// A function's branches. Direct jumps are not among them, since they only reflect the layout.
 #[derive(Default)]
-pub struct Outline {
+pub(super) struct Outline {
     /// In order of address.
     pub branches: Vec<OutlinedBranch>,
     /// The target of each direct jump.
@@ -30,7 +30,7 @@ pub struct Outline {
     pub first_line: Option<u32>,
 }
 
-pub struct OutlinedBranch {
+pub(super) struct OutlinedBranch {
     pub offset: FileOffset,
     pub kind: BranchKind,
     /// For a conditional branch, where it leads when it is taken and when it is not.
@@ -48,14 +48,18 @@ pub struct OutlinedBranch {
 
 /// How a conditional branch controls a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LoopRole {
+pub(super) enum LoopRole {
     RepeatsIfTaken,
     EndsIfTaken,
 }
 
 impl Outline {
     /// `None` if the code cannot be read or decoded.
-    pub fn read(binary: &Binary, range: Range<FileOffset>, with_lines: bool) -> Option<Self> {
+    pub(super) fn read(
+        binary: &Binary,
+        range: Range<FileOffset>,
+        with_lines: bool,
+    ) -> Option<Self> {
         let is_small = range.end.0.saturating_sub(range.start.0) <= MAX_BYTES;
         let code = is_small.then(|| binary.code(range.clone()))?.ok()?;
         let entry = binary.vaddr(range.start).ok()?;
@@ -108,12 +112,12 @@ impl Outline {
         (outline.branches.len() <= MAX_BRANCHES).then_some(outline)
     }
 
-    pub fn contains(&self, offset: FileOffset) -> bool {
+    pub(super) fn contains(&self, offset: FileOffset) -> bool {
         self.range.contains(&offset)
     }
 
     /// The index of the first branch that control meets from `offset` on.
-    pub fn landing(&self, mut offset: FileOffset) -> Option<usize> {
+    pub(super) fn landing(&self, mut offset: FileOffset) -> Option<usize> {
         for _ in 0..=MAX_JUMPS {
             let index = self.branches.partition_point(|it| it.offset < offset);
             let end = self

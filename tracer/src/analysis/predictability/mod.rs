@@ -15,9 +15,9 @@ use crate::profile::{EdgeId, PathCounts, PathEdge, PathNode, Site, Tally};
 use model::Model;
 
 /// A branch gets an estimate only if it ran this often,
-pub const MIN_EXECUTIONS: u64 = 50;
+pub(crate) const MIN_EXECUTIONS: u64 = 50;
 /// and in about this many samples, since the executions of one sample are much alike.
-pub const MIN_SAMPLES: u64 = 10;
+pub(crate) const MIN_SAMPLES: u64 = 10;
 /// The rarer targets of an indirect branch share one outcome, which always counts as a miss.
 const MAX_TARGETS: usize = 128;
 /// Only this many branches of one straight run are scored, which bounds the work on any input.
@@ -28,7 +28,7 @@ const GAP_RARITY: u64 = 20;
 
 /// The estimates for the conditional and indirect branches that ran often enough.
 #[derive(Clone, Debug, Default)]
-pub struct Predictability {
+pub(crate) struct Predictability {
     /// In order of site.
     estimates: Vec<Estimate>,
     /// How many more such branches there are, whose evidence is too thin.
@@ -38,7 +38,7 @@ pub struct Predictability {
 /// How hard one branch instruction is to predict. The fields are the keys of its JSON.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Estimate {
+pub(crate) struct Estimate {
     /// Where it is.
     #[serde(skip)]
     pub site: Site,
@@ -62,7 +62,7 @@ pub struct Estimate {
 /// A row of the report: an estimate, with its place described.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct EstimateRow {
+pub(crate) struct EstimateRow {
     /// The branch instruction.
     pub from: End,
     /// Its figures.
@@ -74,7 +74,7 @@ pub struct EstimateRow {
 
 impl Predictability {
     /// Scores every branch of `counts`.
-    pub fn new(counts: &PathCounts) -> Self {
+    pub(crate) fn new(counts: &PathCounts) -> Self {
         let (edges, trees) = (counts.edges(), counts.trees());
         let mut branches = BTreeMap::<Site, BranchSite>::new();
         for (edge, id) in edges.iter().zip(0..).filter(|it| it.0.kind != Some(Irq)) {
@@ -105,13 +105,13 @@ impl Predictability {
     }
 
     /// The estimate for the branch instruction at `site`.
-    pub fn at(&self, site: Site) -> Option<&Estimate> {
+    pub(crate) fn at(&self, site: Site) -> Option<&Estimate> {
         let index = self.estimates.binary_search_by_key(&site, |it| it.site);
         Some(&self.estimates[index.ok()?])
     }
 
     /// The rows, with the most estimated misses first, and with source lines if `lines`.
-    pub fn rows(
+    pub(crate) fn rows(
         &self,
         symbolizer: &Symbolizer,
         lines: bool,

@@ -17,7 +17,7 @@ use crate::profile::{EdgeId, PathNode};
 const TRUST_IN_SHORTER: f64 = 3.0;
 
 /// One branch instruction, whose outcomes are numbered from 0.
-pub struct Model<F> {
+pub(super) struct Model<F> {
     pub outcomes: usize,
     /// The outcome that the branch had if this edge was the next to be taken, or `None` if control
     /// did not reach the branch.
@@ -26,7 +26,7 @@ pub struct Model<F> {
 
 /// Some executions, and how many of them were missed. The model weighs both while it scores a path.
 #[derive(Clone, Copy, Default)]
-pub struct Score {
+pub(super) struct Score {
     pub executions: f64,
     pub misses: f64,
 }
@@ -40,7 +40,7 @@ impl std::ops::AddAssign for Score {
 
 impl<F: Fn(EdgeId) -> Option<usize>> Model<F> {
     /// The misses of each outcome, over the paths that can lead to the branch.
-    pub fn misses(&self, paths: &[&PathNode]) -> Vec<Score> {
+    pub(super) fn misses(&self, paths: &[&PathNode]) -> Vec<Score> {
         let mut counts = vec![0.0; self.outcomes];
         paths
             .iter()

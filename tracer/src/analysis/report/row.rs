@@ -82,7 +82,7 @@ pub struct Row {
 
 /// What a branch counter counted in a block.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Counter {
+pub(crate) struct Counter {
     /// Over all runs.
     pub total: u64,
     /// For one run.

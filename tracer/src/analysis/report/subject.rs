@@ -8,7 +8,7 @@ use crate::process::Symbolizer;
 use crate::profile::{Block, Edge, Profile, Site, Tally, Weight};
 
 /// What one row stands for.
-pub enum Subject<'a> {
+pub(crate) enum Subject<'a> {
     Branch(&'a Edge),
     /// The sites are the starts of functions.
     Functions(Box<Edge>),
@@ -19,7 +19,7 @@ pub enum Subject<'a> {
 }
 
 /// The samples of one event in one function, or at one address.
-pub struct SampleGroup {
+pub(crate) struct SampleGroup {
     pub site: Site,
     pub event: usize,
     pub mode: Option<Mode>,
@@ -29,7 +29,7 @@ pub struct SampleGroup {
 }
 
 impl Subject<'_> {
-    pub fn tally(&self) -> Tally {
+    pub(crate) fn tally(&self) -> Tally {
         match self {
             Self::Branch(edge) => edge.tally,
             Self::Functions(edge) => edge.tally,
@@ -42,14 +42,14 @@ impl Subject<'_> {
         }
     }
 
-    pub fn event(&self) -> Option<usize> {
+    pub(crate) fn event(&self) -> Option<usize> {
         match self {
             Self::Flat(group) => Some(group.event),
             _ => None,
         }
     }
 
-    pub fn heat(&self, sort: Sort) -> (u64, u64) {
+    pub(crate) fn heat(&self, sort: Sort) -> (u64, u64) {
         let tally = self.tally();
         let heat = match (self, sort) {
             // Positive floats sort in the same order as their bits do.
@@ -63,7 +63,7 @@ impl Subject<'_> {
 }
 
 /// The subjects of a view, in order of address.
-pub fn all<'a>(
+pub(super) fn all<'a>(
     profile: &'a Profile,
     symbolizer: &Symbolizer,
     options: Options,
@@ -85,7 +85,7 @@ pub fn all<'a>(
     }
 }
 
-pub fn is_indirect(edge: &Edge) -> bool {
+pub(super) fn is_indirect(edge: &Edge) -> bool {
     matches!(edge.kind, Some(BranchKind::IndCall | BranchKind::IndJump))
 }
 

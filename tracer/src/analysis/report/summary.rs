@@ -12,7 +12,7 @@ use crate::profile::{Impossible, Totals};
 
 /// The totals of a profile. It displays as one line.
 #[derive(Clone, Debug, Serialize)]
-pub struct Summary {
+pub(crate) struct Summary {
     seen: u64,
     filtered: u64,
     samples: u64,
@@ -33,7 +33,7 @@ pub struct Summary {
 
 impl Summary {
     /// Sums up a profile. `filtered` is the number of samples that the user's filters dropped.
-    pub fn new(totals: &Totals, filtered: u64) -> Self {
+    pub(crate) fn new(totals: &Totals, filtered: u64) -> Self {
         let events = || totals.events.iter().map(|event| &event.info);
         let impossible = totals
             .impossible
@@ -60,7 +60,7 @@ impl Summary {
     }
 
     /// Adds how far the profile can be trusted, to the JSON and to [`Self::trust_lines`].
-    pub fn with_trust(self, trust: Trust) -> Self {
+    pub(crate) fn with_trust(self, trust: Trust) -> Self {
         Self {
             trust: Some(trust),
             ..self
@@ -68,12 +68,12 @@ impl Summary {
     }
 
     /// Up to two lines on how far the profile can be trusted. Untrusted text, as they quote names.
-    pub fn trust_lines(&self) -> Vec<String> {
+    pub(crate) fn trust_lines(&self) -> Vec<String> {
         self.trust.as_ref().map(Trust::lines).unwrap_or_default()
     }
 
     /// One line on the impossible ranges by reason, if there were any.
-    pub fn dropped_ranges(&self) -> Option<String> {
+    pub(crate) fn dropped_ranges(&self) -> Option<String> {
         let total: u64 = self.impossible.values().sum();
         let reasons = self
             .impossible

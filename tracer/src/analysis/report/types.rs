@@ -12,7 +12,7 @@ use crate::profile::{Totals, Traffic, TypeProfile, TypeTraffic, Weight};
 
 /// The samples of one event at one member, or else the recorded accesses to it.
 #[derive(Clone, Debug, Serialize)]
-pub struct TypeRow<'a> {
+pub(crate) struct TypeRow<'a> {
     #[serde(flatten)]
     pub(crate) access: &'a Access,
     pub(crate) count: u64,
@@ -34,7 +34,7 @@ pub(crate) struct TrafficFigures {
 
 impl<'a> TypeRow<'a> {
     /// The rows and their summary: of the accesses if any were recorded, and else of the samples.
-    pub fn with_summary(
+    pub(crate) fn with_summary(
         traffic: Option<&'a TypeTraffic>,
         sampled: &'a TypeProfile,
         totals: &'a Totals,
@@ -49,7 +49,7 @@ impl<'a> TypeRow<'a> {
     }
 
     /// All rows, hottest first.
-    pub fn all(profile: &'a TypeProfile, totals: &'a Totals) -> Vec<Self> {
+    pub(crate) fn all(profile: &'a TypeProfile, totals: &'a Totals) -> Vec<Self> {
         let row = |((event, access), weight): (&'a (usize, Access), &Weight)| Self {
             access,
             count: weight.samples,
@@ -63,7 +63,7 @@ impl<'a> TypeRow<'a> {
     }
 
     /// A row for each member that was accessed or sampled, the most accessed first.
-    pub fn of_accesses(
+    pub(crate) fn of_accesses(
         traffic: &'a TypeTraffic,
         sampled: &'a TypeProfile,
         totals: &'a Totals,
@@ -96,7 +96,7 @@ impl<'a> TypeRow<'a> {
 
 /// What became of the samples. `resolved`, `no_access` and all of `unknown` add up to their number.
 #[derive(Clone, Debug, Serialize)]
-pub struct TypeSummary {
+pub(crate) struct TypeSummary {
     pub(crate) resolved: u64,
     pub(crate) no_access: u64,
     pub(crate) unknown: BTreeMap<&'static str, u64>,
@@ -116,7 +116,7 @@ pub struct TypeSummary {
 
 impl TypeSummary {
     /// Sums a profile up.
-    pub fn new(profile: &TypeProfile) -> Self {
+    pub(crate) fn new(profile: &TypeProfile) -> Self {
         let mut unknown = profile.unknown.clone();
         let no_access = unknown.remove(&Unknown::NoAccess).unwrap_or(0);
         let mut reasons = Vec::from_iter(unknown);
@@ -137,7 +137,7 @@ impl TypeSummary {
     }
 
     /// Sums the recorded accesses up.
-    pub fn of_accesses(traffic: &TypeTraffic) -> Self {
+    pub(crate) fn of_accesses(traffic: &TypeTraffic) -> Self {
         let unknown = TypeProfile {
             unknown: traffic.unknown.clone(),
             ..TypeProfile::default()

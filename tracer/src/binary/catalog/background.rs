@@ -13,7 +13,7 @@ const MAX_THREADS: usize = 32;
 
 /// How far a [`NameReader`] has got with one binary.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Deferral {
+pub(crate) enum Deferral {
     #[default]
     NotAsked,
     Wanted,
@@ -30,7 +30,7 @@ struct Names {
 }
 
 /// Reads the symbols that a symbolizer was asked for while it deferred them.
-pub struct NameReader {
+pub(crate) struct NameReader {
     reading: Vec<Rc<Binary>>,
     sender: Sender<Names>,
     results: Receiver<Names>,
@@ -49,7 +49,7 @@ impl Default for NameReader {
 
 impl NameReader {
     /// Starts on those of `binaries` whose names are wanted, and returns whether there were any.
-    pub fn start<'a>(&mut self, binaries: impl Iterator<Item = &'a Rc<Binary>>) -> bool {
+    pub(crate) fn start<'a>(&mut self, binaries: impl Iterator<Item = &'a Rc<Binary>>) -> bool {
         let before = self.reading.len();
         for binary in binaries.filter(|it| it.awaits_names()) {
             let id = binary.id();
@@ -68,7 +68,7 @@ impl NameReader {
     }
 
     /// Gives binaries the names that are ready within `patience`. Returns whether there were any.
-    pub fn collect(&mut self, patience: Duration) -> bool {
+    pub(crate) fn collect(&mut self, patience: Duration) -> bool {
         let (before, start) = (self.reading.len(), Instant::now());
         let left = || patience.saturating_sub(start.elapsed());
         while !self.reading.is_empty()

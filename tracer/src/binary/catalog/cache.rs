@@ -22,7 +22,7 @@ const MAX_SAVED: u64 = 4 << 30;
 /// sent to another thread.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct CacheFile {
+pub(crate) struct CacheFile {
     /// The path of the binary that it belongs to. Untrusted.
     pub binary: PathBuf,
     /// Its name in the binary's folder.
@@ -52,7 +52,7 @@ enum Source {
 
 impl CacheFile {
     /// About how many bytes a copy takes on a disk, or zero if that is not known before it is made.
-    pub fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         match &self.source {
             Source::File(contents, _) => contents.len_without_holes(),
             Source::Names { estimated_size, .. } => *estimated_size,
@@ -66,13 +66,13 @@ impl CacheFile {
     }
 
     /// Whether it is a list of names, which only tracer reads.
-    pub fn is_name_list(&self) -> bool {
+    pub(crate) fn is_name_list(&self) -> bool {
         matches!(self.source, Source::Names { .. })
     }
 
     /// Whether `copy` makes a new one needless. `strip` changes neither the build ID nor the digest,
     /// so a smaller file of the same build does not.
-    pub fn is_saved_as(&self, copy: File) -> bool {
+    pub(crate) fn is_saved_as(&self, copy: File) -> bool {
         let (copy, least) = match &self.source {
             Source::File(contents, _) => (Contents::from(copy), contents.len().unwrap_or(0)),
             _ => (Contents::from(copy), 0),
@@ -92,7 +92,7 @@ impl CacheFile {
     }
 
     /// Writes it to an empty file. It fails if the original is no longer what was mapped.
-    pub fn copy_to(&self, copy: &mut File) -> io::Result<()> {
+    pub(crate) fn copy_to(&self, copy: &mut File) -> io::Result<()> {
         match &self.source {
             Source::File(contents, stamp) => self.copy_file(contents, *stamp, copy),
             Source::Names { binary, search, .. } => {

@@ -14,7 +14,7 @@ use crate::binary::find::key::Key;
 /// The paths of a binary's folder and links, relative to the cache and without `..`.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct CachePaths {
+pub(crate) struct CachePaths {
     /// The folder that perf would make, and the one to make if that is taken.
     pub folders: [PathBuf; 2],
     /// The link by which tracer finds a folder of its own.
@@ -25,7 +25,7 @@ pub struct CachePaths {
 
 impl CachePaths {
     /// perf's link for the build ID that one of tracer's own links has.
-    pub fn perf_link_beside(own_link: &Path) -> Option<PathBuf> {
+    pub(crate) fn perf_link_beside(own_link: &Path) -> Option<PathBuf> {
         let key = Key::parse(own_link.file_name()?.to_str()?)?;
         key.build_id.map(|_| key.shared_link())
     }
@@ -33,7 +33,7 @@ impl CachePaths {
 
 impl CacheFile {
     /// Where it belongs in the build-ID cache.
-    pub fn paths(&self) -> CachePaths {
+    pub(crate) fn paths(&self) -> CachePaths {
         let names = self.binary.components();
         let parent = PathBuf::from_iter(names.filter(|it| matches!(it, Component::Normal(_))));
         let key = self.key;

@@ -20,7 +20,7 @@ const MAX_REMEMBERED: usize = 1 << 16;
 
 /// An ELF file inside another.
 #[derive(Clone, Copy, Debug)]
-pub struct Embedded {
+pub(crate) struct Embedded {
     /// Its offset in the outer file.
     pub start: u64,
     pub build_id: Option<BuildId>,
@@ -28,7 +28,7 @@ pub struct Embedded {
 
 /// What has been found out about each mapped file.
 #[derive(Default)]
-pub struct Containers(HashMap<Identity, Container>);
+pub(crate) struct Containers(HashMap<Identity, Container>);
 
 #[derive(Default)]
 struct Container {
@@ -39,7 +39,7 @@ struct Container {
 
 impl Containers {
     /// The inner file that a mapping shows. `None` if it shows the mapped file's own code.
-    pub fn look_inside(
+    pub(crate) fn look_inside(
         &mut self,
         file: &Identity,
         mapping: &Mapping,
@@ -63,7 +63,7 @@ impl Containers {
 }
 
 /// The ELF file that starts at an offset of the mapped file.
-pub fn open(mapping: &Mapping, start: u64, finder: &Finder) -> Option<Elf> {
+pub(crate) fn open(mapping: &Mapping, start: u64, finder: &Finder) -> Option<Elf> {
     parse_at(&finder.mapped_file(mapping)?, start)
 }
 

@@ -45,7 +45,7 @@ struct Entry {
 }
 
 /// All binaries of one symbolizer.
-pub struct Catalog {
+pub(crate) struct Catalog {
     finder: Rc<Finder>,
     entries: HashMap<BinaryId, Entry>,
     ids: HashMap<Identity, BinaryId>,
@@ -63,7 +63,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(search: Search) -> Self {
+    pub(crate) fn new(search: Search) -> Self {
         let finder = Rc::new(Finder {
             search,
             ..Finder::default()
@@ -90,42 +90,46 @@ impl Catalog {
         }
     }
 
-    pub fn notices(&self) -> &Notices {
+    pub(crate) fn notices(&self) -> &Notices {
         &self.finder.notices
     }
 
-    pub fn search(&self) -> &Search {
+    pub(crate) fn search(&self) -> &Search {
         &self.finder.search
     }
 
     /// Returns whether names were deferred before.
-    pub fn defer_names(&self, defers: bool) -> bool {
+    pub(crate) fn defer_names(&self, defers: bool) -> bool {
         self.finder.defers_names.replace(defers)
     }
 
     /// Says when the recording that the next mappings come from was finished, if that is known.
-    pub fn set_recording_end(&mut self, end: Option<SystemTime>) {
+    pub(crate) fn set_recording_end(&mut self, end: Option<SystemTime>) {
         self.recording_end = end.map(RecordingEnd::new);
     }
 
-    pub fn add_source(&self, source: Rc<dyn super::BinarySource>) {
+    pub(crate) fn add_source(&self, source: Rc<dyn super::BinarySource>) {
         self.finder.sources.borrow_mut().push(source);
     }
 
-    pub fn get(&self, id: BinaryId) -> &Rc<Binary> {
+    pub(crate) fn get(&self, id: BinaryId) -> &Rc<Binary> {
         self.entries
             .get(&id)
             .map_or(&self.unloaded, |entry| &entry.binary)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Rc<Binary>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Rc<Binary>> {
         let mut all: Vec<_> = self.entries.values().map(|entry| &entry.binary).collect();
         all.sort_by_key(|binary| binary.id());
         all.into_iter()
     }
 
     /// The binary that a mapping shows, and the name that it has in this mapping.
-    pub fn intern(&mut self, mapping: &Mapping, process: ProcessSerial) -> (Rc<Binary>, Arc<str>) {
+    pub(crate) fn intern(
+        &mut self,
+        mapping: &Mapping,
+        process: ProcessSerial,
+    ) -> (Rc<Binary>, Arc<str>) {
         let is_live = !matches!(mapping.origin, Origin::Recorded);
         let end = (self.recording_end.as_ref()).map_or(self.started, |it| it.time);
         let told_apart = self.twins.tell_apart(mapping, Some(end), &self.finder);
@@ -176,7 +180,7 @@ impl Catalog {
     }
 
     /// The ID of the binary that `reference` describes, which is added if it is new.
-    pub fn adopt(&mut self, reference: &BinaryRef) -> BinaryId {
+    pub(crate) fn adopt(&mut self, reference: &BinaryRef) -> BinaryId {
         let told_apart = match &*reference.mappings {
             [only] => self.twins.tell_apart(only, None, &self.finder),
             _ => None,
@@ -193,7 +197,7 @@ impl Catalog {
 
     /// Takes binaries under the IDs that another catalog gave them. Those that are no longer among
     /// them are unloaded in time. A catalog that does this must not give out IDs of its own.
-    pub fn mirror(&mut self, binaries: &BTreeMap<BinaryId, BinaryRef>) {
+    pub(crate) fn mirror(&mut self, binaries: &BTreeMap<BinaryId, BinaryRef>) {
         self.mappings_seen += 1;
         let (now, mut in_use) = (self.mappings_seen, Vec::new());
         for (id, reference) in binaries {

@@ -19,11 +19,11 @@ const LEAST_DIGITS: usize = 4;
 
 /// For each file name, how many binaries have had it. Those binaries own the count.
 #[derive(Default)]
-pub struct FileNames(HashMap<String, Weak<Cell<u32>>>);
+pub(crate) struct FileNames(HashMap<String, Weak<Cell<u32>>>);
 
 /// A binary's place among those with its file name.
 #[derive(Default)]
-pub struct Namesake {
+pub(crate) struct Namesake {
     count: Rc<Cell<u32>>,
     number: u32,
     /// Shared by the binaries that have both its file name and its build ID.
@@ -31,10 +31,10 @@ pub struct Namesake {
 }
 
 /// The number of each generated function among those of its name, if there are several.
-pub type Compilations = HashMap<Range<FileOffset>, Option<u32>>;
+pub(crate) type Compilations = HashMap<Range<FileOffset>, Option<u32>>;
 
 impl FileNames {
-    pub fn add(&mut self, description: &Description) -> Namesake {
+    pub(crate) fn add(&mut self, description: &Description) -> Namesake {
         if matches!(description.kind, BinaryKind::Generated | BinaryKind::Vdso) {
             return Namesake::default();
         }
@@ -58,13 +58,13 @@ impl FileNames {
         count
     }
 
-    pub fn forget_unused(&mut self) {
+    pub(crate) fn forget_unused(&mut self) {
         self.0.retain(|_, count| count.strong_count() != 0);
     }
 }
 
 /// Splits `fib#2` into the name and the number of the compilation.
-pub fn split_compilation(text: &str) -> (&str, Option<u32>) {
+pub(crate) fn split_compilation(text: &str) -> (&str, Option<u32>) {
     let split = text.rsplit_once('#');
     let split = split.and_then(|(name, number)| Some((name.trim(), number.parse().ok()?)));
     split.map_or((text, None), |(name, number)| (name, Some(number)))

@@ -85,14 +85,14 @@ impl Hash for BinaryRef {
 
 /// Numbers the traced processes. Unlike a PID it is never reused, and `exec` gives a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ProcessSerial(u64);
+pub(crate) struct ProcessSerial(u64);
 
 impl ProcessSerial {
     /// Stands for the kernel, which is no process.
-    pub const KERNEL: Self = Self(0);
+    pub(crate) const KERNEL: Self = Self(0);
 
     /// A number that no symbolizer in this program has used.
-    pub fn next() -> Self {
+    pub(crate) fn next() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }
@@ -100,7 +100,7 @@ impl ProcessSerial {
 
 /// Two mappings show the same binary if their identities are equal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Identity {
+pub(crate) enum Identity {
     Build {
         /// Padded with zeros, as older perf stores it.
         id: [u8; BuildId::MAX_LEN],
@@ -129,7 +129,7 @@ pub enum Identity {
 
 /// The facts about a binary that never change.
 #[derive(Debug)]
-pub struct Description {
+pub(crate) struct Description {
     pub identity: Identity,
     pub name: Arc<str>,
     pub build_id: Option<BuildId>,
@@ -144,7 +144,7 @@ pub struct Description {
 
 impl Description {
     /// Describes the binary that `process` has mapped.
-    pub fn of(mapping: &Mapping, process: ProcessSerial) -> Self {
+    pub(crate) fn of(mapping: &Mapping, process: ProcessSerial) -> Self {
         let (path, pid) = (mapping.path.to_string_lossy(), mapping.task.pid);
         let (kind, name): (_, Arc<str>) = match &*path {
             path if pid == Pid::KERNEL && path.starts_with(KERNEL_DSO) => {
@@ -187,7 +187,7 @@ impl Description {
     }
 
     /// Describes an ELF file that is inside this one, at the offset `start`.
-    pub fn of_inner(self, start: u64, build_id: Option<BuildId>) -> Self {
+    pub(crate) fn of_inner(self, start: u64, build_id: Option<BuildId>) -> Self {
         Self {
             identity: Identity::Inside(self.identity.into(), start),
             build_id,
@@ -198,7 +198,7 @@ impl Description {
     }
 
     /// Stands for any binary that a live capture has unloaded.
-    pub fn unloaded() -> Self {
+    pub(crate) fn unloaded() -> Self {
         const NAME: &str = "[unloaded]";
         Self {
             identity: Identity::of_path(NAME, None),
@@ -211,12 +211,12 @@ impl Description {
         }
     }
 
-    pub fn short_name(&self) -> &str {
+    pub(crate) fn short_name(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 
     /// Whether the file at the recorded path is known to be newer than the recording.
-    pub fn is_outdated(&self) -> bool {
+    pub(crate) fn is_outdated(&self) -> bool {
         matches!(
             self.identity,
             Identity::Path {

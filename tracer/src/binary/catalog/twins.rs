@@ -21,11 +21,11 @@ const MOST_STRAY_PERCENT: usize = 10;
 const BRANCH_BYTES: u64 = 32;
 
 /// A branch that was recorded within one binary: its source and its target.
-pub type Witness = [FileOffset; 2];
+pub(crate) type Witness = [FileOffset; 2];
 
 /// What the files at the recorded paths, and those that the user gave, have shown.
 #[derive(Default)]
-pub struct Twins {
+pub(crate) struct Twins {
     /// The first file that was found with each build ID.
     first_files: HashMap<BuildId, PathBuf>,
     answers: HashMap<(BuildId, PathBuf, Option<SystemTime>), Option<CodeDigest>>,
@@ -37,7 +37,7 @@ impl Twins {
     ///
     /// The file at the recorded path counts only if it has not changed since `end`. A store has no
     /// such time, since its paths are those of other hosts and days.
-    pub fn tell_apart(
+    pub(crate) fn tell_apart(
         &mut self,
         mapping: &Mapping,
         end: Option<SystemTime>,
@@ -105,7 +105,7 @@ impl Binary {
 }
 
 /// Whether too many of the recorded branches cannot have been taken in this file.
-pub fn contradicts(elf: &Elf, witnesses: &[Witness]) -> bool {
+pub(crate) fn contradicts(elf: &Elf, witnesses: &[Witness]) -> bool {
     let is_stray = |&[from, to]: &Witness| {
         let Some((from_vaddr, to_vaddr)) = elf.vaddr(from).zip(elf.vaddr(to)) else {
             return true;

@@ -26,14 +26,14 @@ pub struct Frame {
 }
 
 /// A binary's DWARF, with an index by address.
-pub struct DebugInfo {
+pub(crate) struct DebugInfo {
     pub dwarf: Arc<PagedDwarf>,
     split: SplitUnits,
     pub index: addr2line::Context<PagedReader>,
 }
 
 impl DebugInfo {
-    pub fn load(elf: &Elf, mapping: &Mapping, finder: &Finder) -> Result<Self> {
+    pub(crate) fn load(elf: &Elf, mapping: &Mapping, finder: &Finder) -> Result<Self> {
         let mut dwarf = PagedDwarf::load(|id| section(elf, id))?;
         if let Some(supplement) = finder.supplement(elf, mapping) {
             dwarf.load_sup(|id| section(&supplement, id))?;
@@ -52,7 +52,7 @@ impl DebugInfo {
     }
 
     /// The unit that `skeleton` stands for, in a `.dwo` or `.dwp` file.
-    pub fn split_unit(
+    pub(crate) fn split_unit(
         &self,
         skeleton: UnitRef<PagedReader>,
         finder: &Finder,
@@ -83,7 +83,7 @@ impl DebugInfo {
     }
 
     /// Calls `each` with the linkage name and the addresses of every function.
-    pub fn functions(
+    pub(crate) fn functions(
         &self,
         finder: &Finder,
         each: &mut dyn FnMut(&[u8], Range<u64>),
@@ -116,7 +116,7 @@ impl DebugInfo {
     }
 
     /// The innermost frame, then each function that it was inlined into.
-    pub fn frames(&self, vaddr: Vaddr, finder: &Finder) -> Vec<Frame> {
+    pub(crate) fn frames(&self, vaddr: Vaddr, finder: &Finder) -> Vec<Frame> {
         let mut found = Vec::new();
         let Some(mut frames) = self.look_up(vaddr, finder) else {
             return found;

@@ -14,7 +14,7 @@ const MAX_REFERENCES: usize = 8;
 /// One function of an inline stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct InlineFrame {
+pub(crate) struct InlineFrame {
     /// The name that the linker knows or, if DWARF has none, the name in the source. Untrusted.
     pub linkage_name: Option<String>,
     /// The line of the instruction or, in an outer frame, of the call that was inlined.
@@ -24,7 +24,7 @@ pub struct InlineFrame {
 }
 
 /// Looks up the inline stacks of one binary.
-pub struct InlineStacks<'a> {
+pub(crate) struct InlineStacks<'a> {
     binary: &'a Binary,
     /// In order of offset. Go and link-time optimization refer from one unit to another.
     units: Vec<UnitHeader<PagedReader>>,
@@ -33,7 +33,7 @@ pub struct InlineStacks<'a> {
 
 impl<'a> InlineStacks<'a> {
     /// Reads the binary's DWARF. Without any, every stack is empty.
-    pub fn new(binary: &'a Binary) -> Self {
+    pub(crate) fn new(binary: &'a Binary) -> Self {
         let mut headers = binary.dwarf().map(PagedDwarf::units).ok();
         Self {
             binary,
@@ -43,7 +43,7 @@ impl<'a> InlineStacks<'a> {
     }
 
     /// The function at `offset`, then each function that it was inlined into.
-    pub fn at(&mut self, offset: FileOffset) -> Vec<InlineFrame> {
+    pub(crate) fn at(&mut self, offset: FileOffset) -> Vec<InlineFrame> {
         self.find(offset).unwrap_or_default()
     }
 

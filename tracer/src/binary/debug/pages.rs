@@ -40,14 +40,14 @@ struct Cache {
 
 /// A part of a section, as gimli reads it.
 #[derive(Clone)]
-pub struct PagedReader {
+pub(crate) struct PagedReader {
     pages: Rc<Pages>,
     start: usize,
     end: usize,
 }
 
 impl PagedReader {
-    pub fn of_bytes(bytes: Vec<u8>) -> Self {
+    pub(crate) fn of_bytes(bytes: Vec<u8>) -> Self {
         let len = bytes.len();
         Self::new(
             len,
@@ -55,7 +55,7 @@ impl PagedReader {
         )
     }
 
-    pub fn of_section(elf: &Elf, section: &Section) -> Result<Self> {
+    pub(crate) fn of_section(elf: &Elf, section: &Section) -> Result<Self> {
         let Some((mut unpacker, size)) = elf.unpacker(section)? else {
             let (elf, section) = (elf.clone(), section.clone());
             let len = elf.stored_len(&section)?;

@@ -15,7 +15,7 @@ use crate::binary::find::search::Finder;
 use crate::model::Mapping;
 
 /// Where one binary's split units come from.
-pub struct SplitUnits {
+pub(crate) struct SplitUnits {
     /// The file with the skeleton units.
     skeletons: Elf,
     mapping: Mapping,
@@ -23,7 +23,7 @@ pub struct SplitUnits {
 }
 
 impl SplitUnits {
-    pub fn new(skeletons: &Elf, mapping: &Mapping) -> Self {
+    pub(crate) fn new(skeletons: &Elf, mapping: &Mapping) -> Self {
         Self {
             skeletons: skeletons.clone(),
             mapping: mapping.clone(),
@@ -32,7 +32,7 @@ impl SplitUnits {
     }
 
     /// DWARF whose first unit is the wanted one. If there is none, a notice says why.
-    pub fn load(
+    pub(crate) fn load(
         &self,
         wanted: &SplitDwarfLoad<PagedReader>,
         finder: &Finder,

@@ -13,10 +13,10 @@ use crate::binary::files;
 const MAX_MINI_DEBUG_INFO: u32 = 256 << 20;
 
 /// The unpacked bytes of a section, and the most that there can be.
-pub type Unpacker = (Box<dyn Read>, u64);
+pub(super) type Unpacker = (Box<dyn Read>, u64);
 
 /// A section that has the flag `SHF_COMPRESSED`.
-pub fn standard<H: FileHeader<Endian = LittleEndian>>(
+pub(super) fn standard<H: FileHeader<Endian = LittleEndian>>(
     mut packed: impl BufRead + 'static,
 ) -> Result<Unpacker> {
     let mut header = vec![0; size_of::<H::CompressionHeader>()];
@@ -34,7 +34,7 @@ pub fn standard<H: FileHeader<Endian = LittleEndian>>(
 }
 
 /// A `.zdebug` section: `ZLIB`, the size in big-endian order, and the stream.
-pub fn gnu(mut packed: impl BufRead + 'static) -> Result<Unpacker> {
+pub(super) fn gnu(mut packed: impl BufRead + 'static) -> Result<Unpacker> {
     let (mut magic, mut size) = ([0; 4], [0; 8]);
     let header = packed
         .read_exact(&mut magic)
@@ -55,7 +55,7 @@ fn limit(decoder: impl Read + 'static, size: u64) -> Result<Unpacker> {
 }
 
 /// `.gnu_debugdata`, which is an xz file.
-pub fn mini_debug_info(bytes: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn mini_debug_info(bytes: &[u8]) -> Result<Vec<u8>> {
     let decoder = lzma_rust2::XzReader::new_mem_limit(bytes, false, MAX_MINI_DEBUG_INFO >> 10);
     let mut unpacked = Vec::new();
     decoder
@@ -70,7 +70,7 @@ pub fn mini_debug_info(bytes: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// The bytes of a section as the file stores them.
-pub struct Stored {
+pub(super) struct Stored {
     pub elf: Elf,
     pub section: Section,
     pub position: u64,

@@ -8,7 +8,7 @@ use crate::model::Vaddr;
 
 impl Elf {
     /// Exactly `size` bytes from an address.
-    pub fn read_at(&self, vaddr: Vaddr, size: u64) -> Result<Vec<u8>> {
+    pub(crate) fn read_at(&self, vaddr: Vaddr, size: u64) -> Result<Vec<u8>> {
         let (offset, left) = self
             .position(vaddr)
             .context("an address is outside the file")?;
@@ -18,7 +18,7 @@ impl Elf {
 
     /// A segment's bytes, with its pointers as they would be if nothing moved the file. Some
     /// linkers leave those only in the relocations.
-    pub fn relocated(&self, segment: &Segment) -> Result<Vec<u8>> {
+    pub(crate) fn relocated(&self, segment: &Segment) -> Result<Vec<u8>> {
         let mut bytes = self.bytes(segment.offset, segment.size)?;
         let table = self.section(".rela.dyn").or_else(|| self.section(".rela"));
         let Some(table) = table.filter(|_| self.is_64) else {
@@ -38,7 +38,7 @@ impl Elf {
     }
 
     /// The size of a pointer, in bytes.
-    pub fn word_size(&self) -> usize {
+    pub(crate) fn word_size(&self) -> usize {
         if self.is_64 { 8 } else { 4 }
     }
 }

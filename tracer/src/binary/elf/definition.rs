@@ -2,7 +2,7 @@
 
 /// How a symbol is declared. Of several names for one place, the first in this order is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Binding {
+pub(crate) enum Binding {
     Stub,
     Global,
     Local,
@@ -12,7 +12,7 @@ pub enum Binding {
 
 /// A symbol's linkage name.
 #[derive(Clone, Copy, Debug)]
-pub enum Name<'a> {
+pub(crate) enum Name<'a> {
     Given(&'a [u8]),
     /// At this offset in the file's table of strings.
     Listed(u32),
@@ -20,7 +20,7 @@ pub enum Name<'a> {
 
 /// A symbol as its source states it.
 #[derive(Clone, Copy, Debug)]
-pub struct Definition<'a> {
+pub(crate) struct Definition<'a> {
     pub name: Name<'a>,
     pub start: u64,
     /// Zero if not stated: it then runs to the next symbol, or to `limit`.

@@ -43,7 +43,7 @@ impl Piece {
 impl Elf {
     /// `None` for a debug file, and for a file that cannot be read. One version of a file is read
     /// only once, however many threads and mappings ask for it.
-    pub fn digest(&self) -> Option<CodeDigest> {
+    pub(crate) fn digest(&self) -> Option<CodeDigest> {
         *self.digest.get_or_init(|| {
             let version = version_of(&self.contents);
             if let Some(known) = known_digest(&self.contents) {
@@ -62,7 +62,7 @@ impl Elf {
     }
 
     /// Whether this can be the file that had `digest`, or its debug file.
-    pub fn fits(&self, digest: Option<CodeDigest>) -> bool {
+    pub(crate) fn fits(&self, digest: Option<CodeDigest>) -> bool {
         let is_its_own =
             |it: &CodeDigest| version_of(&self.contents).map(hash_of) == Some(it.read_from);
         if let Some(own) = digest.filter(is_its_own) {
@@ -75,7 +75,7 @@ impl Elf {
     }
 
     /// Whether `fuller`, which has this file's build ID, has the names of this file's code.
-    pub fn is_described_by(&self, fuller: &Self) -> bool {
+    pub(crate) fn is_described_by(&self, fuller: &Self) -> bool {
         match (self.sections.is_empty(), self.has_code(), fuller.has_code()) {
             // `sstrip` leaves no sections, so those of the other file say what to compare.
             (true, ..) => fuller.hash(&self.contents) == fuller.digest(),
@@ -85,7 +85,7 @@ impl Elf {
     }
 
     /// Whether BOLT made it, and left it the ID that all results for the same input have.
-    pub fn has_shared_id(&self) -> bool {
+    pub(crate) fn has_shared_id(&self) -> bool {
         let is_own_id = || {
             let (id, digest) = (self.build_id?, self.digest()?);
             let mut pairs = id.as_bytes().iter().zip(own_id_start(digest));
@@ -140,7 +140,7 @@ impl Elf {
 }
 
 /// The digest of a file that has been hashed, and has not changed since.
-pub fn known_digest(contents: &Contents) -> Option<CodeDigest> {
+pub(crate) fn known_digest(contents: &Contents) -> Option<CodeDigest> {
     let version = version_of(contents)?;
     hashed().get(&version).copied()
 }
@@ -170,7 +170,7 @@ fn hash_of(version: FileVersion) -> u32 {
 }
 
 /// How the build ID of a result of `tracer optimize` starts. That shows that the ID is its alone.
-pub fn own_id_start(digest: CodeDigest) -> [u8; 8] {
+pub(crate) fn own_id_start(digest: CodeDigest) -> [u8; 8] {
     digest.contents.to_be_bytes()
 }
 

@@ -20,8 +20,8 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, Pod, pod};
 
-pub use digest::{known_digest, own_id_start};
-pub use strings::Strings;
+pub(super) use digest::{known_digest, own_id_start};
+pub(super) use strings::Strings;
 
 use super::files::{self, Contents};
 use crate::model::{Arch, BuildId, CodeDigest, FileOffset, Vaddr};
@@ -38,7 +38,7 @@ const READ_AHEAD: u64 = 2048;
 
 /// A loadable segment: the stretch of the file that has an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Segment {
+pub(crate) struct Segment {
     /// The address of its first byte.
     pub vaddr: Vaddr,
     /// Where that byte is in the file.
@@ -53,7 +53,7 @@ pub struct Segment {
 
 /// A section's header.
 #[derive(Clone, Debug)]
-pub struct Section {
+pub(crate) struct Section {
     name: u32,
     kind: u32,
     flags: u64,
@@ -65,7 +65,7 @@ pub struct Section {
 }
 
 impl Section {
-    pub fn addresses(&self) -> Range<u64> {
+    pub(crate) fn addresses(&self) -> Range<u64> {
         self.vaddr.0..self.vaddr.0.saturating_add(self.size)
     }
 
@@ -76,7 +76,7 @@ impl Section {
 
 /// An ELF file whose headers have been read.
 #[derive(Clone, Debug)]
-pub struct Elf {
+pub(crate) struct Elf {
     pub contents: Contents,
     pub arch: Arch,
     pub build_id: Option<BuildId>,
@@ -93,7 +93,7 @@ pub struct Elf {
 }
 
 impl Elf {
-    pub fn parse(contents: Contents) -> Result<Self> {
+    pub(crate) fn parse(contents: Contents) -> Result<Self> {
         let header = contents
             .read(0, size_of::<Elf64>() as u64)
             .unwrap_or_default();
@@ -169,12 +169,12 @@ impl Elf {
     }
 
     /// Whether the file has this build ID.
-    pub fn is_build(&self, id: &BuildId) -> bool {
+    pub(crate) fn is_build(&self, id: &BuildId) -> bool {
         self.build_id.is_some_and(|own| own.matches(id))
     }
 
     /// Where its build ID is in the file.
-    pub fn place_of_build_id(&self) -> Option<Range<u64>> {
+    pub(crate) fn place_of_build_id(&self) -> Option<Range<u64>> {
         let id = self.build_id?;
         let mut notes = self.sections.iter().filter(|it| it.kind == elf::SHT_NOTE);
         notes.find_map(|section| {
@@ -188,7 +188,7 @@ impl Elf {
 
     /// Goes by the segment that holds the byte, so neither the segments' alignment nor several
     /// mappings of one page matter.
-    pub fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
+    pub(crate) fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
         self.segments.iter().find_map(|segment| {
             let into = offset
                 .0
@@ -199,7 +199,7 @@ impl Elf {
     }
 
     /// Where an address is in the file, and how many bytes of its segment are left from there.
-    pub fn position(&self, vaddr: Vaddr) -> Option<(FileOffset, u64)> {
+    pub(crate) fn position(&self, vaddr: Vaddr) -> Option<(FileOffset, u64)> {
         self.segments.iter().find_map(|segment| {
             let into = vaddr
                 .0
@@ -213,18 +213,18 @@ impl Elf {
     }
 
     /// Whether this holds code, which a separate debug file does not.
-    pub fn has_code(&self) -> bool {
+    pub(crate) fn has_code(&self) -> bool {
         let is_hollow = |s: &Section| s.has(elf::SHF_EXECINSTR) && s.kind == elf::SHT_NOBITS;
         !self.sections.iter().any(is_hollow)
     }
 
     /// The section of this name, if the file holds its bytes.
-    pub fn section(&self, name: &str) -> Option<&Section> {
+    pub(crate) fn section(&self, name: &str) -> Option<&Section> {
         self.sections_called(name).next()
     }
 
     /// All sections of this name that have bytes. `.zdebug_x` is an old form of `.debug_x`.
-    pub fn sections_called<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Section> {
+    pub(crate) fn sections_called<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Section> {
         let old_name = name
             .strip_prefix(".debug")
             .map(|rest| format!(".zdebug{rest}"));
@@ -245,12 +245,12 @@ impl Elf {
             .unwrap_or_default()
     }
 
-    pub fn has_dwarf(&self) -> bool {
+    pub(crate) fn has_dwarf(&self) -> bool {
         self.section(".debug_info").is_some()
     }
 
     /// The small ELF file in `.gnu_debugdata`, which lists the functions that `.dynsym` lacks.
-    pub fn mini_debug_info(&self) -> Result<Option<Self>> {
+    pub(crate) fn mini_debug_info(&self) -> Result<Option<Self>> {
         let unpack = |section| {
             let bytes = compression::mini_debug_info(&self.read(section)?)?;
             Self::parse(Contents::Unpacked(bytes.into()))
@@ -260,7 +260,7 @@ impl Elf {
     }
 
     /// `size` bytes from `offset`, or all that are `left` of their segment or section if fewer.
-    pub fn peek(&self, offset: FileOffset, size: u64, left: u64) -> Result<Vec<u8>> {
+    pub(crate) fn peek(&self, offset: FileOffset, size: u64, left: u64) -> Result<Vec<u8>> {
         let size = size.min(left);
         if size > READ_AHEAD {
             return self.bytes(offset, size);
@@ -291,7 +291,7 @@ impl Elf {
     }
 
     /// A section's bytes, decompressed.
-    pub fn read(&self, section: &Section) -> Result<Vec<u8>> {
+    pub(crate) fn read(&self, section: &Section) -> Result<Vec<u8>> {
         let Some((mut unpacker, _)) = self.unpacker(section)? else {
             return self.read_part(section, 0, section.size);
         };
@@ -301,12 +301,12 @@ impl Elf {
     }
 
     /// Some of a section, as the file stores it.
-    pub fn read_part(&self, section: &Section, offset: u64, size: u64) -> Result<Vec<u8>> {
+    pub(crate) fn read_part(&self, section: &Section, offset: u64, size: u64) -> Result<Vec<u8>> {
         self.bytes(FileOffset(section.offset.saturating_add(offset)), size)
     }
 
     /// The size of a section in the file, which must hold all of it.
-    pub fn stored_len(&self, section: &Section) -> Result<usize> {
+    pub(crate) fn stored_len(&self, section: &Section) -> Result<usize> {
         files::check_size(section.size)?;
         ensure!(
             section.offset.saturating_add(section.size) <= self.contents.len()?,
@@ -316,7 +316,7 @@ impl Elf {
     }
 
     /// A reader of a section's unpacked bytes, if it is compressed.
-    pub fn unpacker(&self, section: &Section) -> Result<Option<compression::Unpacker>> {
+    pub(crate) fn unpacker(&self, section: &Section) -> Result<Option<compression::Unpacker>> {
         let packed = || {
             self.stored_len(section)?;
             let stored = compression::Stored {
@@ -337,13 +337,13 @@ impl Elf {
     }
 
     /// The bytes of a section that holds little more than a path.
-    pub fn small_section(&self, name: &str) -> Option<Vec<u8>> {
+    pub(crate) fn small_section(&self, name: &str) -> Option<Vec<u8>> {
         let section = self.section(name).filter(|it| it.size <= MAX_LINK)?;
         self.read(section).ok()
     }
 
     /// What a section such as `.gnu_debuglink` holds: a file's name, and the bytes after it.
-    pub fn link(&self, section: &str) -> Option<(Vec<u8>, Vec<u8>)> {
+    pub(crate) fn link(&self, section: &str) -> Option<(Vec<u8>, Vec<u8>)> {
         let bytes = self.small_section(section)?;
         let name = CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes();
         Some((name.to_vec(), bytes[name.len() + 1..].to_vec()))

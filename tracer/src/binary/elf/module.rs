@@ -8,7 +8,7 @@ use crate::model::{FileOffset, Vaddr};
 impl Elf {
     /// Places the code sections one after another from zero, as they lie from a module's start.
     /// Those whose place depends on how the kernel was built no longer count as code.
-    pub fn lay_out_as_module(&mut self) {
+    pub(crate) fn lay_out_as_module(&mut self) {
         let mut next = Some(0_u64);
         self.segments.clear();
         for section in &mut self.sections {

@@ -23,13 +23,13 @@ type Stub = Range<u64>;
 type Resolvers<'a> = &'a dyn Fn(Vaddr) -> Option<Vec<u8>>;
 
 impl Elf {
-    pub fn is_in_plt(&self, vaddr: Vaddr) -> bool {
+    pub(crate) fn is_in_plt(&self, vaddr: Vaddr) -> bool {
         let mut sections = SECTIONS.iter().filter_map(|name| self.section(name));
         sections.any(|section| section.addresses().contains(&vaddr.0))
     }
 
     /// Calls `each` with every stub, by its ELF address, under the name of the function it leads to.
-    pub fn plt_stubs(
+    pub(crate) fn plt_stubs(
         &self,
         resolvers: Resolvers,
         each: &mut dyn FnMut(Vec<u8>, Stub),

@@ -18,7 +18,7 @@ const MAX_HELD: u64 = 1 << 20;
 
 /// A string table.
 #[derive(Debug)]
-pub enum Strings {
+pub(crate) enum Strings {
     Held(Vec<u8>),
     InFile(Box<Elf>, Section),
 }
@@ -30,7 +30,7 @@ impl Default for Strings {
 }
 
 impl Strings {
-    pub fn new(elf: &Elf, section: &Section) -> Result<Self> {
+    pub(crate) fn new(elf: &Elf, section: &Section) -> Result<Self> {
         Ok(match section.size {
             ..=MAX_HELD => Self::Held(elf.read(section)?),
             _ => Self::InFile(Box::new(elf.clone()), section.clone()),
@@ -38,7 +38,7 @@ impl Strings {
     }
 
     /// All of the table in memory, for going through every name, unless it is there already.
-    pub fn loaded(&self) -> Option<Self> {
+    pub(crate) fn loaded(&self) -> Option<Self> {
         match self {
             Self::Held(_) => None,
             Self::InFile(elf, section) => elf.read(section).ok().map(Self::Held),
@@ -47,7 +47,7 @@ impl Strings {
 
     /// The name at `offset` without its version: `memcpy@@GLIBC_2.14` is `memcpy`. It is empty if
     /// it cannot be read.
-    pub fn name(&self, offset: u32) -> Cow<'_, [u8]> {
+    pub(crate) fn name(&self, offset: u32) -> Cow<'_, [u8]> {
         fn unversioned(name: &[u8]) -> &[u8] {
             name.split(|&byte| byte == b'@').next().unwrap_or(name)
         }

@@ -10,7 +10,7 @@ use crate::model::Vaddr;
 
 impl Elf {
     /// Whether the file has all its symbols, and not only the dynamic ones.
-    pub fn has_symtab(&self) -> bool {
+    pub(crate) fn has_symtab(&self) -> bool {
         self.sections
             .iter()
             .any(|section| section.kind == elf::SHT_SYMTAB)
@@ -22,7 +22,7 @@ impl Elf {
     }
 
     /// How many bytes its symbols and their names take.
-    pub fn size_of_symbols(&self) -> u64 {
+    pub(crate) fn size_of_symbols(&self) -> u64 {
         let table = self.symbol_section();
         let names = table.and_then(|it| self.linked(it).ok());
         let sizes = table.into_iter().chain(names).map(|it| it.size);
@@ -30,7 +30,7 @@ impl Elf {
     }
 
     /// The table that the names of [`Self::code_symbols`] are listed in.
-    pub fn symbol_names(&self) -> Result<Strings> {
+    pub(crate) fn symbol_names(&self) -> Result<Strings> {
         match self.symbol_section() {
             Some(table) => Strings::new(self, self.linked(table)?),
             None => Ok(Strings::default()),
@@ -38,7 +38,11 @@ impl Elf {
     }
 
     /// Calls `each` with every function and code label, by its ELF address.
-    pub fn code_symbols(&self, names: &Strings, each: &mut dyn FnMut(Definition)) -> Result<()> {
+    pub(crate) fn code_symbols(
+        &self,
+        names: &Strings,
+        each: &mut dyn FnMut(Definition),
+    ) -> Result<()> {
         match self.symbol_section() {
             Some(table) if self.is_64 => self.code_symbols_as::<Elf64>(table, names, each),
             Some(table) => self.code_symbols_as::<Elf32>(table, names, each),
@@ -47,7 +51,7 @@ impl Elf {
     }
 
     /// The address of a symbol in the code.
-    pub fn address_of(&self, name: &str) -> Option<Vaddr> {
+    pub(crate) fn address_of(&self, name: &str) -> Option<Vaddr> {
         let names = self.symbol_names().ok()?;
         let names = names.loaded().unwrap_or(names);
         let mut found = None;

@@ -16,7 +16,7 @@ const ROOTS: [&str; 2] = ["/", "/proc/1/root"];
 
 /// Who will be able to read a copy.
 #[derive(Clone, Debug)]
-pub enum Audience {
+pub(crate) enum Audience {
     /// Those whom the user trusts with whatever tracer can read.
     Trusted,
     /// One user, such as the one who called sudo.

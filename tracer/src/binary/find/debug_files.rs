@@ -44,7 +44,7 @@ impl SupplementLink {
 
 impl Finder {
     /// The local file that has what was stripped from `elf`, and that `is_useful`.
-    pub fn debug_file(
+    pub(crate) fn debug_file(
         &self,
         elf: &Elf,
         mapping: &Mapping,
@@ -102,14 +102,14 @@ impl Finder {
     }
 
     /// The debug file of `elf` from a debuginfod server.
-    pub fn downloaded_debug_file(&self, elf: &Elf, mapping: &Mapping) -> Option<Elf> {
+    pub(crate) fn downloaded_debug_file(&self, elf: &Elf, mapping: &Mapping) -> Option<Elf> {
         let debug = self.download(elf.build_id?, Artifact::DebugInfo, &mapping.path);
         debug.filter(|debug| elf.is_described_by(debug))
     }
 
     /// The file that holds the DWARF which `debug` shares with others, as `dwz` leaves it. If one
     /// is needed and cannot be had, a notice says so.
-    pub fn supplement(&self, debug: &Elf, mapping: &Mapping) -> Option<Elf> {
+    pub(crate) fn supplement(&self, debug: &Elf, mapping: &Mapping) -> Option<Elf> {
         let link = SupplementLink::of(debug)?;
         let found = self.local_supplement(debug, mapping);
         let found = found.or_else(|| self.download(link.id, Artifact::DebugInfo, &link.path));
@@ -124,7 +124,7 @@ impl Finder {
         found
     }
 
-    pub fn local_supplement(&self, debug: &Elf, mapping: &Mapping) -> Option<Elf> {
+    pub(crate) fn local_supplement(&self, debug: &Elf, mapping: &Mapping) -> Option<Elf> {
         let link = SupplementLink::of(debug)?;
         // Fedora's links are relative to the debug file, wherever the link to that was.
         let linking = debug
@@ -141,7 +141,7 @@ impl Finder {
     }
 
     /// The DWARF packages (`.dwp`) that may go with a binary whose DWARF is in `debug`.
-    pub fn packages(&self, debug: &Elf, mapping: &Mapping) -> impl Iterator<Item = Elf> {
+    pub(crate) fn packages(&self, debug: &Elf, mapping: &Mapping) -> impl Iterator<Item = Elf> {
         let binary = without_deleted_mark(&mapping.path);
         let mut stems = vec![binary.to_owned()];
         if let Some(path) = debug.contents.path().filter(|path| path != binary) {
@@ -161,7 +161,7 @@ impl Finder {
     }
 
     /// The files that may be the `.dwo` which a compiler that ran in `folder` wrote as `name`.
-    pub fn split_files(
+    pub(crate) fn split_files(
         &self,
         folder: &Path,
         name: &Path,

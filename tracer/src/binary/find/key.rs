@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use crate::model::{BuildId, CodeDigest, Inode, Mapping, Stamp};
 
 /// The folder of tracer's own links in the build-ID cache.
-pub const OWN_LINKS: &str = ".tracer";
+pub(crate) const OWN_LINKS: &str = ".tracer";
 /// How the key of a file without a build ID starts.
 const STAMP: &str = "stamp-";
 
 /// Written as `BUILD_ID-DIGEST` or `stamp-DEVICE-INODE-STAMP-DIGEST`. What is not an ELF file of a
 /// process has no digest, and neither has what was saved by its build ID alone, as perf does.
 #[derive(Clone, Copy, Debug)]
-pub struct Key {
+pub(crate) struct Key {
     pub build_id: Option<BuildId>,
     /// With its stamp. It stands in for a build ID.
     pub inode: Option<Inode>,
@@ -21,7 +21,7 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn of(mapping: &Mapping) -> Option<Self> {
+    pub(crate) fn of(mapping: &Mapping) -> Option<Self> {
         let is_stamped = |it: &Inode| it.stamp().is_some_and(|it| it != Stamp::UNREADABLE);
         let (build_id, digest) = (mapping.build_id, mapping.digest);
         let inode = (mapping.inode).filter(|it| build_id.is_none() && is_stamped(it));
@@ -33,7 +33,7 @@ impl Key {
     }
 
     /// `text` is untrusted.
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let split = text.rsplit_once('-');
         let (id, digest) =
             (split.and_then(|(id, end)| Some((id, CodeDigest::parse(end)?)))).unzip();
@@ -46,7 +46,7 @@ impl Key {
         })
     }
 
-    pub fn without_digest(self) -> Self {
+    pub(crate) fn without_digest(self) -> Self {
         Self {
             digest: None,
             ..self
@@ -54,12 +54,12 @@ impl Key {
     }
 
     /// The link in the build-ID cache that leads to tracer's own copies.
-    pub fn own_link(&self) -> PathBuf {
+    pub(crate) fn own_link(&self) -> PathBuf {
         Path::new(OWN_LINKS).join(self.to_string())
     }
 
     /// Where the build-ID cache has it if it was saved without a digest, as perf saves it.
-    pub fn shared_link(&self) -> PathBuf {
+    pub(crate) fn shared_link(&self) -> PathBuf {
         match &self.build_id {
             Some(id) => by_build_id(id, ""),
             None => (self
@@ -94,7 +94,7 @@ impl fmt::Display for Key {
 }
 
 /// The path of a build's file in a folder of debug files or a build-ID cache.
-pub fn by_build_id(id: &BuildId, suffix: &str) -> PathBuf {
+pub(crate) fn by_build_id(id: &BuildId, suffix: &str) -> PathBuf {
     let hex = id.to_string();
     format!(".build-id/{}/{}{suffix}", &hex[..2], &hex[2..]).into()
 }

@@ -22,7 +22,7 @@ use crate::binary::{BinarySource, Miss};
 use crate::model::{Arch, BuildId, Mapping, Origin, Stamp};
 use crate::pmu::vdso;
 
-pub const DEBUG_FOLDER: &str = "/usr/lib/debug";
+pub(crate) const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// Why a binary's file cannot be used, and how to say that to the user.
 type Failure = (Miss, String);
@@ -41,7 +41,7 @@ pub struct Search {
 
 /// What all binaries of one symbolizer share.
 #[derive(Debug, Default)]
-pub struct Finder {
+pub(crate) struct Finder {
     pub search: Search,
     pub sources: RefCell<Vec<Rc<dyn BinarySource>>>,
     pub notices: Notices,
@@ -55,12 +55,12 @@ fn parse(path: &Path) -> anyhow::Result<Elf> {
     Elf::parse(files::open(path)?.into())
 }
 
-pub fn below(folder: &Path, path: &Path) -> PathBuf {
+pub(crate) fn below(folder: &Path, path: &Path) -> PathBuf {
     folder.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// The kernel marks the path of a file that was unlinked while it was mapped.
-pub fn without_deleted_mark(path: &Path) -> &Path {
+pub(crate) fn without_deleted_mark(path: &Path) -> &Path {
     let bytes = path.as_os_str().as_bytes();
     Path::new(OsStr::from_bytes(
         bytes.strip_suffix(b" (deleted)").unwrap_or(bytes),
@@ -80,13 +80,13 @@ fn held_by_process(mapping: &Mapping, path: &Path) -> impl Iterator<Item = Elf> 
 
 impl Finder {
     /// The best list of names that was saved for a mapping's file.
-    pub fn name_list(&self, mapping: &Mapping) -> Option<std::fs::File> {
+    pub(crate) fn name_list(&self, mapping: &Mapping) -> Option<std::fs::File> {
         let mut lists = [name_list::NAMES, name_list::EXPORTS].into_iter();
         lists.find_map(|name| self.saved_exactly(mapping, name).next())
     }
 
     /// Where a path of the recorded machine may be here.
-    pub fn local_paths(&self, path: &Path) -> Vec<PathBuf> {
+    pub(crate) fn local_paths(&self, path: &Path) -> Vec<PathBuf> {
         let mut paths = Vec::new();
         if let Some(symfs) = &self.search.symfs {
             paths.push(below(symfs, path));
@@ -119,25 +119,29 @@ impl Finder {
     }
 
     /// The paths that a build's file called `name` may be saved at.
-    pub fn cached(&self, id: &BuildId, name: &str) -> impl Iterator<Item = PathBuf> {
+    pub(crate) fn cached(&self, id: &BuildId, name: &str) -> impl Iterator<Item = PathBuf> {
         self.paths_under((*id).into(), name)
     }
 
     /// The files called `name` that were saved for this mapping, and then those that were saved
     /// without a digest. The latter may be of other code.
-    pub fn saved(&self, mapping: &Mapping, name: &str) -> impl Iterator<Item = File> {
+    pub(crate) fn saved(&self, mapping: &Mapping, name: &str) -> impl Iterator<Item = File> {
         let key = Key::of(mapping).filter(|key| key.digest.is_some());
         let others = self.files_under(key.map(Key::without_digest), name);
         self.saved_exactly(mapping, name).chain(others)
     }
 
     /// The files called `name` that were saved under this mapping's own key.
-    pub fn saved_exactly(&self, mapping: &Mapping, name: &str) -> impl Iterator<Item = File> {
+    pub(crate) fn saved_exactly(
+        &self,
+        mapping: &Mapping,
+        name: &str,
+    ) -> impl Iterator<Item = File> {
         self.files_under(Key::of(mapping), name)
     }
 
     /// The saved ELF files that may have the mapping's code or its names.
-    pub fn saved_builds(&self, mapping: &Mapping) -> impl Iterator<Item = Elf> {
+    pub(crate) fn saved_builds(&self, mapping: &Mapping) -> impl Iterator<Item = Elf> {
         let files = ["elf", "debug"].into_iter();
         let files = files.flat_map(|name| self.saved_exactly(mapping, name));
         files.filter_map(|file| Elf::parse(file.into()).ok())
@@ -151,7 +155,7 @@ impl Finder {
     }
 
     /// The local files of a build, from the places where they are found by build ID alone.
-    pub fn builds(&self, id: BuildId) -> impl Iterator<Item = Elf> {
+    pub(crate) fn builds(&self, id: BuildId) -> impl Iterator<Item = Elf> {
         let mut paths = self.search.files.clone();
         for name in ["elf", "vdso", "debug"] {
             paths.extend(self.cached(&id, name));
@@ -184,13 +188,13 @@ impl Finder {
     }
 
     /// A file of a build from a debuginfod server. `path` is what messages call it.
-    pub fn download(&self, id: BuildId, artifact: Artifact, path: &Path) -> Option<Elf> {
+    pub(crate) fn download(&self, id: BuildId, artifact: Artifact, path: &Path) -> Option<Elf> {
         let path = Debuginfod::installed()?.fetch(id, artifact, path, &self.notices)?;
         Self::builds_at([path], id).next()
     }
 
     /// The mapped file, whether or not it is ELF. It tells nothing and downloads nothing.
-    pub fn mapped_file(&self, mapping: &Mapping) -> Option<Contents> {
+    pub(crate) fn mapped_file(&self, mapping: &Mapping) -> Option<Contents> {
         let is_mapped = |file: &File, path: &Path| match (mapping.build_id, &mapping.origin) {
             (Some(id), _) => crate::build_id::of_file(file).is_some_and(|it| it.matches(&id)),
             (None, Origin::Recorded) => {
@@ -217,7 +221,7 @@ impl Finder {
 
     /// The file that was mapped. `is_outdated` says that the file at the recorded path is newer
     /// than the recording.
-    pub fn binary(&self, mapping: &Mapping, is_outdated: bool) -> Result<Elf, Miss> {
+    pub(crate) fn binary(&self, mapping: &Mapping, is_outdated: bool) -> Result<Elf, Miss> {
         // The kernel's own pages, such as `[vsyscall]`, have no file, so none is missing.
         if mapping.path.as_os_str().as_bytes().starts_with(b"[") {
             return Err(Miss::NoCode);
@@ -376,7 +380,7 @@ impl Finder {
     }
 
     /// The vDSO that was mapped.
-    pub fn vdso(&self, mapping: &Mapping) -> Result<Elf, Miss> {
+    pub(crate) fn vdso(&self, mapping: &Mapping) -> Result<Elf, Miss> {
         let own = vdso::own().and_then(|bytes| Elf::parse(Contents::Memory(bytes)).ok());
         // A 32-bit process has another vDSO, which no build ID of the host's may claim.
         let is_64_bit = mapping.range.start.0 >> 32 != 0;
@@ -393,13 +397,13 @@ impl Finder {
     }
 
     /// The `vmlinux` of a kernel.
-    pub fn vmlinux(&self, id: BuildId) -> Option<Elf> {
+    pub(crate) fn vmlinux(&self, id: BuildId) -> Option<Elf> {
         let named = Self::builds_at(self.local_paths(Path::new("/boot/vmlinux")), id);
         named.chain(self.builds(id)).find(Elf::has_symtab)
     }
 
     /// The uncompressed `.ko` of a module, or its debug file.
-    pub fn module(&self, mapping: &Mapping) -> Option<Elf> {
+    pub(crate) fn module(&self, mapping: &Mapping) -> Option<Elf> {
         let id = mapping.build_id?;
         let named = Self::builds_at(self.local_paths(&mapping.path), id);
         named
@@ -408,7 +412,7 @@ impl Finder {
     }
 
     /// Opens a path that a mapping led to. A live target's links count only inside its own root.
-    pub fn open_here(&self, path: &Path, mapping: &Mapping) -> io::Result<File> {
+    pub(crate) fn open_here(&self, path: &Path, mapping: &Mapping) -> io::Result<File> {
         let mut ours = self
             .search
             .symfs

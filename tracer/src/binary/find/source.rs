@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 
 /// `strip` keeps the build ID, so a store has this file beside the `elf` that has symbols.
-pub const STRIPPED: &str = "stripped";
+pub(crate) const STRIPPED: &str = "stripped";
 
 /// A place that has binaries by their IDs.
-pub trait BinarySource: fmt::Debug {
+pub(crate) trait BinarySource: fmt::Debug {
     /// The path on this machine of one of a binary's files, such as `elf` or `debug`.
     fn file(&self, id: &str, name: &str) -> anyhow::Result<Option<PathBuf>>;
 }

@@ -15,11 +15,11 @@ const MAX_ENTRIES: usize = 100_000;
 
 /// The ELF files below a folder that have a build ID.
 #[derive(Debug, Default)]
-pub struct BuildIndex(Vec<(BuildId, PathBuf)>);
+pub(crate) struct BuildIndex(Vec<(BuildId, PathBuf)>);
 
 impl BuildIndex {
     /// Reads the shallowest folders first, and enters neither links nor other file systems.
-    pub fn of(root: &Path, notices: &Notices) -> Self {
+    pub(crate) fn of(root: &Path, notices: &Notices) -> Self {
         let device = |path: &Path| path.metadata().ok().map(|it| it.dev());
         let (own_device, mut index) = (device(root), Self::default());
         let (mut folders, mut seen) = (VecDeque::from([root.to_owned()]), 0);
@@ -48,7 +48,7 @@ impl BuildIndex {
         index
     }
 
-    pub fn paths_of(&self, id: BuildId) -> impl Iterator<Item = PathBuf> {
+    pub(crate) fn paths_of(&self, id: BuildId) -> impl Iterator<Item = PathBuf> {
         let matching = self.0.iter().filter(move |(own, _)| own.matches(&id));
         matching.map(|(_, path)| path.clone())
     }

@@ -13,7 +13,7 @@ use crate::model::{Inode, Mapping, Stamp};
 
 /// How a file compares with the one that a recording mapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Version {
+pub(crate) enum Version {
     Same,
     /// It was rebuilt or replaced.
     Changed,
@@ -23,7 +23,7 @@ pub enum Version {
 
 /// Compares `file`, which was opened at `path`, with what `mapping` says of its file.
 /// `is_outdated` says that the file at the recorded path is newer than the recording.
-pub fn compare(file: &File, path: &Path, mapping: &Mapping, is_outdated: bool) -> Version {
+pub(crate) fn compare(file: &File, path: &Path, mapping: &Mapping, is_outdated: bool) -> Version {
     let recorded = mapping.inode.unwrap_or_default();
     let is_at_recorded_path =
         path == mapping.path || path.canonicalize().is_ok_and(|path| path == mapping.path);
@@ -60,13 +60,13 @@ fn is_inode_reused(file: &File, recorded: Inode) -> bool {
 /// When a recording was finished. perf's recordings have no [`Stamp`], so only this time shows
 /// that a file was overwritten in place.
 #[derive(Debug)]
-pub struct RecordingEnd {
+pub(crate) struct RecordingEnd {
     pub time: SystemTime,
     answers: HashMap<(PathBuf, Option<Inode>), bool>,
 }
 
 impl RecordingEnd {
-    pub fn new(time: SystemTime) -> Self {
+    pub(crate) fn new(time: SystemTime) -> Self {
         Self {
             time,
             answers: HashMap::default(),
@@ -74,7 +74,7 @@ impl RecordingEnd {
     }
 
     /// Whether the file at the mapping's path was written or replaced after the recording ended.
-    pub fn precedes_file_of(&mut self, mapping: &Mapping) -> bool {
+    pub(crate) fn precedes_file_of(&mut self, mapping: &Mapping) -> bool {
         let is_newer = || {
             let found = mapping.path.metadata().ok()?;
             let ctime = Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec() as u32);

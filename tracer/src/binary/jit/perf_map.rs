@@ -22,7 +22,7 @@ const MAX_LINE: u64 = 64 << 10;
 const REREAD_AFTER: Duration = Duration::from_millis(50);
 
 /// Whether a mapping of this name is memory with no binary behind it.
-pub fn is_anonymous(path: &str) -> bool {
+pub(crate) fn is_anonymous(path: &str) -> bool {
     let names = [
         "//anon",
         "/dev/zero",
@@ -37,13 +37,13 @@ pub fn is_anonymous(path: &str) -> bool {
 }
 
 /// The map's path, as the process with this ID sees it.
-pub fn path_of(pid: Pid) -> String {
+pub(crate) fn path_of(pid: Pid) -> String {
     format!("/tmp/perf-{pid}.map")
 }
 
 /// Where a process's map can be read.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub(crate) struct Source {
     pid: Pid,
     state: State,
 }
@@ -66,7 +66,7 @@ enum State {
 }
 
 impl Source {
-    pub fn live(pid: Pid, capture_start: SystemTime) -> Self {
+    pub(crate) fn live(pid: Pid, capture_start: SystemTime) -> Self {
         let running = || {
             let status = procfs::process::Process::new(pid.0).ok()?.status().ok()?;
             let inner_pid = status.nstgid.and_then(|ids| ids.last().copied());
@@ -80,7 +80,7 @@ impl Source {
         Self { pid, state }
     }
 
-    pub fn recorded(pid: Pid) -> Self {
+    pub(crate) fn recorded(pid: Pid) -> Self {
         let state = State::Recorded;
         Self { pid, state }
     }
@@ -130,7 +130,7 @@ fn open_recorded(pid: Pid, finder: &Finder) -> io::Result<File> {
 
 /// One process's map, as far as it has been read. Its offsets are runtime addresses.
 #[derive(Debug)]
-pub struct PerfMap {
+pub(crate) struct PerfMap {
     pub source: Source,
     /// Nothing more will be read, because the map is a recorded one or was refused.
     is_finished: bool,
@@ -147,7 +147,7 @@ pub struct PerfMap {
 }
 
 impl PerfMap {
-    pub fn new(mut source: Source, finder: &Finder) -> Self {
+    pub(crate) fn new(mut source: Source, finder: &Finder) -> Self {
         // A container's /tmp goes away with the container, so a live map is opened at once. If
         // that fails, the first look-up tries again and tells why.
         if source.is_live() {
@@ -166,7 +166,7 @@ impl PerfMap {
         }
     }
 
-    pub fn at(&mut self, address: FileOffset, finder: &Finder) -> Option<Rc<Symbol>> {
+    pub(crate) fn at(&mut self, address: FileOffset, finder: &Finder) -> Option<Rc<Symbol>> {
         let is_stale = || self.last_read.is_none_or(|it| it.elapsed() > REREAD_AFTER);
         let may_be_new =
             || matches!(self.source.state, State::Open(_)) && !self.symbols.contains_key(&address);
@@ -183,7 +183,7 @@ impl PerfMap {
         self.symbols.get(&address).cloned()
     }
 
-    pub fn all(&mut self, finder: &Finder) -> Vec<Rc<Symbol>> {
+    pub(crate) fn all(&mut self, finder: &Finder) -> Vec<Rc<Symbol>> {
         self.catch_up(finder);
         self.symbols
             .iter()

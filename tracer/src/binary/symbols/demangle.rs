@@ -8,7 +8,7 @@ use cpp_demangle::DemangleOptions;
 const MAX_LEN: usize = 16 << 10;
 
 /// The name as people write it: no hash, parameters or return type.
-pub fn name(linkage_name: &str) -> String {
+pub(crate) fn name(linkage_name: &str) -> String {
     demangle(
         linkage_name,
         &DemangleOptions::new().no_params().no_return_type(),
@@ -16,7 +16,7 @@ pub fn name(linkage_name: &str) -> String {
 }
 
 /// The name with what tells C++ overloads apart.
-pub fn signature(linkage_name: &str) -> String {
+pub(crate) fn signature(linkage_name: &str) -> String {
     demangle(linkage_name, &DemangleOptions::new().no_return_type())
 }
 

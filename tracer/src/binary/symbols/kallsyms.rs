@@ -11,11 +11,11 @@ use crate::binary::elf::definition::{Binding, Definition, Name};
 use crate::binary::{Miss, files};
 use crate::model::FileOffset;
 
-pub const KALLSYMS: &str = "/proc/kallsyms";
-pub const MAX_KALLSYMS: u64 = 256 << 20;
+pub(crate) const KALLSYMS: &str = "/proc/kallsyms";
+pub(crate) const MAX_KALLSYMS: u64 = 256 << 20;
 
 /// The kernel's name for the module that perf calls `[snd_pcm]` or `/lib/.../snd-pcm.ko.xz`.
-pub fn module_name(path: &str) -> String {
+pub(crate) fn module_name(path: &str) -> String {
     let file = path
         .rsplit('/')
         .next()
@@ -91,7 +91,7 @@ fn read(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<HashMap<String, Pa
 }
 
 /// The symbols of the kernel proper, placed from `anchor`, or from zero if there is none.
-pub fn image_symbols(kallsyms: &Path, anchor: Option<&str>) -> Result<SymbolTable, Miss> {
+pub(crate) fn image_symbols(kallsyms: &Path, anchor: Option<&str>) -> Result<SymbolTable, Miss> {
     let part = read(kallsyms, str::is_empty)?
         .remove("")
         .ok_or(Miss::NoSymbol)?;
@@ -110,10 +110,10 @@ pub fn image_symbols(kallsyms: &Path, anchor: Option<&str>) -> Result<SymbolTabl
 
 /// The running modules' symbols. Reading `kallsyms` is slow, so one reading serves them all.
 #[derive(Debug, Default)]
-pub struct Modules(RefCell<HashMap<String, Part>>);
+pub(crate) struct Modules(RefCell<HashMap<String, Part>>);
 
 impl Modules {
-    pub fn take_symbols(&self, name: &str, base: u64) -> Result<SymbolTable, Miss> {
+    pub(crate) fn take_symbols(&self, name: &str, base: u64) -> Result<SymbolTable, Miss> {
         let mut parts = self.0.borrow_mut();
         if !parts.contains_key(name) {
             *parts = read(Path::new(KALLSYMS), |module| !module.is_empty())?;

@@ -10,9 +10,9 @@ use crate::binary::elf::definition::{Binding, Definition, Name};
 use crate::model::FileOffset;
 
 /// What the list is called in a cache or a store.
-pub const NAMES: &str = "names";
+pub(crate) const NAMES: &str = "names";
 /// The list of a stripped file, which must not take the place of a better one.
-pub const EXPORTS: &str = "exports";
+pub(crate) const EXPORTS: &str = "exports";
 
 const MAX_LIST: u64 = 1 << 30;
 const LETTERS: [(Binding, &str); 5] = [
@@ -23,7 +23,7 @@ const LETTERS: [(Binding, &str); 5] = [
     (Binding::Label, "l"),
 ];
 
-pub fn write(table: &SymbolTable, list: impl Write) -> io::Result<()> {
+pub(crate) fn write(table: &SymbolTable, list: impl Write) -> io::Result<()> {
     let mut list = BufWriter::new(list);
     for (range, binding, name) in table.entries() {
         let name = String::from_utf8_lossy(&name);
@@ -37,7 +37,7 @@ pub fn write(table: &SymbolTable, list: impl Write) -> io::Result<()> {
 }
 
 /// Lines that make no sense are passed over.
-pub fn read(list: File) -> SymbolTable {
+pub(crate) fn read(list: File) -> SymbolTable {
     let mut table = SymbolTable::default();
     let lines = BufReader::new(list.take(MAX_LIST)).lines();
     for line in lines.map_while(Result::ok) {

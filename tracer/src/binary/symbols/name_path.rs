@@ -32,7 +32,7 @@ struct NamePath {
 }
 
 /// The parts of a name without generic arguments, parameters and traits, outermost first.
-pub fn plain_parts(name: &str) -> Vec<String> {
+pub(crate) fn plain_parts(name: &str) -> Vec<String> {
     let parts = NamePath::parse(name, 0).by_type;
     parts.into_iter().map(|part| part.name).collect()
 }
@@ -161,7 +161,7 @@ fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
 /// A function's name as a user typed it. Outer scopes, generic arguments, parameters and a Rust
 /// trait may be left out. A leading `::` says that no scope was.
 #[derive(Clone, Debug)]
-pub struct NamePattern {
+pub(crate) struct NamePattern {
     text: String,
     path: NamePath,
     /// A word that every matching name holds, mangled or not. It may be empty.
@@ -169,7 +169,7 @@ pub struct NamePattern {
 }
 
 impl NamePattern {
-    pub fn new(text: &str) -> Self {
+    pub(crate) fn new(text: &str) -> Self {
         let path = NamePath::parse(text, 0);
         // Operators and closures are not spelled out in a mangled name.
         let names = path.by_type.iter().rev().map(|part| &part.name);
@@ -186,11 +186,11 @@ impl NamePattern {
     }
 
     /// Lets a search pass over most names without demangling them.
-    pub fn keyword(&self) -> &str {
+    pub(crate) fn keyword(&self) -> &str {
         &self.keyword
     }
 
-    pub fn matches(&self, symbol: &Symbol) -> bool {
+    pub(crate) fn matches(&self, symbol: &Symbol) -> bool {
         let has_parameters = || self.text.contains('(') && symbol.name.contains(&self.keyword);
         symbol.is_called(&self.text)
             || self.matches_name(&symbol.name)
@@ -212,7 +212,7 @@ impl NamePattern {
     }
 
     /// Like [`Self::matches`], for a name that is already demangled.
-    pub fn matches_name(&self, name: &str) -> bool {
+    pub(crate) fn matches_name(&self, name: &str) -> bool {
         if !name.contains(&self.keyword) || self.path.by_type.is_empty() {
             return false;
         }

@@ -63,7 +63,7 @@ struct Entry<Cache = OnceCell<Rc<Symbol>>> {
 
 /// Symbols by place. Call [`Self::sort`] after adding to it.
 #[derive(Debug, Default)]
-pub struct SymbolTable {
+pub(crate) struct SymbolTable {
     /// By start. Of those with one start, the best declared come last.
     entries: Vec<Entry>,
     pub listed: Strings,
@@ -72,7 +72,7 @@ pub struct SymbolTable {
 }
 
 /// A table without the symbols that it has made, which cannot leave their thread.
-pub struct SendableTable {
+pub(crate) struct SendableTable {
     entries: Vec<Entry<()>>,
     listed: Strings,
     given: Vec<u8>,
@@ -100,7 +100,7 @@ impl From<SendableTable> for SymbolTable {
 
 impl SymbolTable {
     /// Adds a symbol that starts at `offset` in the binary.
-    pub fn add(&mut self, offset: FileOffset, definition: Definition) {
+    pub(crate) fn add(&mut self, offset: FileOffset, definition: Definition) {
         let Definition {
             name,
             start,
@@ -136,7 +136,7 @@ impl SymbolTable {
     }
 
     /// Orders the symbols, and gives those without a size their end.
-    pub fn sort(&mut self) {
+    pub(crate) fn sort(&mut self) {
         self.entries
             .sort_unstable_by_key(|it| (it.start, it.sized, Reverse((it.binding, it.name))));
         // A label inside a function does not split it.
@@ -168,7 +168,7 @@ impl SymbolTable {
         nearest.find(|&index| offset.0 < self.entries[index].end)
     }
 
-    pub fn at(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
+    pub(crate) fn at(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
         let index = self.index_at(offset)?;
         let entry = &self.entries[index];
         if entry.symbol.get().is_none() {
@@ -178,13 +178,13 @@ impl SymbolTable {
     }
 
     /// Like [`Self::at`], but the symbol is not kept for the next time.
-    pub fn once_at(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
+    pub(crate) fn once_at(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
         let index = self.index_at(offset)?;
         self.entries[index].named(&self.best_name(index))
     }
 
     /// The starts and ends of symbols that may be the nearest to `offset`, on either side.
-    pub fn bounds_near(&self, offset: FileOffset) -> impl Iterator<Item = u64> {
+    pub(crate) fn bounds_near(&self, offset: FileOffset) -> impl Iterator<Item = u64> {
         let before = self
             .entries
             .partition_point(|entry| entry.start <= offset.0);
@@ -197,13 +197,13 @@ impl SymbolTable {
     }
 
     /// The linkage name of the symbol that starts at `offset`.
-    pub fn name_of(&self, offset: FileOffset) -> Option<Vec<u8>> {
+    pub(crate) fn name_of(&self, offset: FileOffset) -> Option<Vec<u8>> {
         let index = self.index_at(offset)?;
         (self.entries[index].start == offset.0).then(|| self.best_name(index).into_owned())
     }
 
     /// Every symbol, aliases too. They are made afresh, so that a search leaves nothing behind.
-    pub fn iter(&self) -> impl Iterator<Item = Rc<Symbol>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Rc<Symbol>> {
         let loaded = self.listed.loaded();
         let entries = self.entries.iter().filter(|entry| entry.start < entry.end);
         entries.filter_map(move |entry| {
@@ -212,7 +212,7 @@ impl SymbolTable {
     }
 
     /// The offsets, the binding and the linkage name of every symbol.
-    pub fn entries(&self) -> impl Iterator<Item = (Range<u64>, Binding, Cow<'_, [u8]>)> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (Range<u64>, Binding, Cow<'_, [u8]>)> {
         let entries = self.entries.iter().filter(|entry| entry.start < entry.end);
         entries.map(|it| (it.start..it.end, it.binding, self.name(it, &self.listed)))
     }

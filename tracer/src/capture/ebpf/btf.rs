@@ -15,7 +15,7 @@ const FUNCTION: u32 = 12;
 
 /// What the eBPF programs can use on this kernel, beyond what Linux 6.1 has.
 #[derive(Clone, Copy, Debug)]
-pub struct Abilities {
+pub(crate) struct Abilities {
     pub direct_reads: Option<DirectReads>,
     /// The verifier can check large loops that `may_goto` leaves open. Before Linux 6.18 it cannot
     /// tell which stack slots are still needed, and so never sees such a loop repeat itself.
@@ -24,7 +24,7 @@ pub struct Abilities {
 
 /// The BTF IDs with which a program reads kernel memory by plain loads.
 #[derive(Clone, Copy, Debug)]
-pub struct DirectReads {
+pub(crate) struct DirectReads {
     /// `bpf_rdonly_cast`
     pub cast_function: u32,
     /// A struct that starts with eight plain words.
@@ -32,7 +32,7 @@ pub struct DirectReads {
 }
 
 /// The running kernel's offsets and abilities. Only look-ahead needs the offsets in mappings.
-pub fn read(is_lookahead: bool) -> Result<(Offsets, Abilities)> {
+pub(crate) fn read(is_lookahead: bool) -> Result<(Offsets, Abilities)> {
     let bytes = std::fs::read(PATH)
         .with_context(|| format!("cannot read {PATH}: the kernel needs CONFIG_DEBUG_INFO_BTF"))?;
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(&bytes);

@@ -19,12 +19,12 @@ const SEARCHES: usize = 3;
 
 /// The physical addresses of this machine's memory.
 #[derive(Clone, Copy)]
-pub struct PhysicalMemory {
+pub(crate) struct PhysicalMemory {
     end: u64,
 }
 
 impl PhysicalMemory {
-    pub fn find() -> Result<Self> {
+    pub(crate) fn find() -> Result<Self> {
         let zones =
             std::fs::read_to_string(ZONES).with_context(|| format!("cannot read {ZONES}"))?;
         let pages = last_page(&zones).with_context(|| format!("{ZONES} lists no memory"))?;
@@ -33,7 +33,7 @@ impl PhysicalMemory {
     }
 
     /// Up to this physical address, the direct map holds memory or nothing.
-    pub fn limit(self) -> u64 {
+    pub(crate) fn limit(self) -> u64 {
         self.end.next_multiple_of(DIRECT_MAP_STEP)
     }
 }
@@ -60,7 +60,7 @@ fn last_page(zones: &str) -> Option<u64> {
 }
 
 /// Runs the trials, which leave their results in the kernel.
-pub fn run(
+pub(crate) fn run(
     memory: PhysicalMemory,
     own_flags: &RawTracePoint,
     try_paging: &RawTracePoint,

@@ -13,7 +13,7 @@ use crate::model::{Event, Mapping, Pid, RuntimeAddr};
 
 /// The in-kernel half of `--dso` and `--symbol`. It only spares work: what it lets through is
 /// filtered again, exactly, so a table that is missing or full costs no correctness.
-pub struct CodeFilter {
+pub(crate) struct CodeFilter {
     tables: aya::maps::HashMap<MapData, u32, Shared<Unwanted>>,
     unwanted: HashMap<Pid, RangeSet<RuntimeAddr>>,
     changed: HashSet<Pid>,
@@ -29,7 +29,7 @@ impl CodeFilter {
     }
 
     /// Takes note of an event. `wanted` says which parts of a new mapping the user asked for.
-    pub fn observe(
+    pub(crate) fn observe(
         &mut self,
         event: &Event,
         wanted: impl FnOnce(&Mapping) -> Vec<Range<RuntimeAddr>>,
@@ -61,7 +61,7 @@ impl CodeFilter {
     }
 
     /// Writes the tables that changed.
-    pub fn publish(&mut self) {
+    pub(crate) fn publish(&mut self) {
         for pid in self.changed.drain() {
             let key = if pid == Pid::KERNEL {
                 TaskKey::KERNEL

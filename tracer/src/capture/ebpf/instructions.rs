@@ -23,7 +23,7 @@ const MAY_SKIP_ONE: u64 = 0xe5 | 1 << 16;
 const FILLER: u64 = 0xb7;
 
 /// The object for a kernel with these abilities. It comes as words, since aya needs it aligned.
-pub fn fitted_to(abilities: &Abilities) -> Result<Vec<u64>> {
+pub(crate) fn fitted_to(abilities: &Abilities) -> Result<Vec<u64>> {
     let mut words: Vec<u64> = bytemuck::pod_collect_to_vec(OBJECT);
     let cast = abilities.direct_reads.map_or(FILLER, |it| {
         CALL | OF_KFUNC | u64::from(it.cast_function) << IMMEDIATE_SHIFT

@@ -22,7 +22,7 @@ use super::real_time::RealTimeThread;
 use crate::pmu::Cpu;
 
 /// The map through which eBPF wakes each CPU's preempter.
-pub type Wakeups = PerfEventArray<MapData>;
+pub(crate) type Wakeups = PerfEventArray<MapData>;
 type Wakeup = PerfEventArrayBuffer<MapData>;
 
 /// A preempter's request to be moved to its CPU.
@@ -34,13 +34,13 @@ struct Move {
 }
 
 /// Starts preempters, and runs the mover for them. That thread ends after the last preempter.
-pub struct Preempters {
+pub(crate) struct Preempters {
     wakeups: Wakeups,
     mover: Sender<Move>,
 }
 
 impl Preempters {
-    pub fn new(wakeups: Wakeups) -> Result<Self> {
+    pub(crate) fn new(wakeups: Wakeups) -> Result<Self> {
         let (mover, requests) = mpsc::channel();
         // The mover is a real-time thread too, so that nothing delays it while a preempter is pinned.
         RealTimeThread::spawn("preempter-mover", move |_| {
@@ -51,7 +51,7 @@ impl Preempters {
         Ok(Self { wakeups, mover })
     }
 
-    pub fn start(&mut self, cpu: Cpu) -> Result<Preempter> {
+    pub(crate) fn start(&mut self, cpu: Cpu) -> Result<Preempter> {
         let (stop_reader, stop_writer) = io::pipe()?;
         let (wakeup, mover) = (self.wakeups.open(cpu.0, Some(1))?, self.mover.clone());
         let work = move |thread| serve(thread, cpu, wakeup, &mover, &stop_reader);
@@ -65,7 +65,7 @@ impl Preempters {
 }
 
 /// One CPU's preempter. Dropping this ends its thread.
-pub struct Preempter {
+pub(crate) struct Preempter {
     thread: RealTimeThread,
     /// The thread ends when this pipe is closed.
     stop: Option<PipeWriter>,

@@ -34,13 +34,13 @@ const RETRACE_HOOK: &str = "x86_fpu_regs_activated";
 /// Lets aya move a plain struct of `tracer-common` in and out of the kernel.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Shared<T>(pub T);
+pub(crate) struct Shared<T>(pub T);
 
 // SAFETY: `bytemuck::Pod` promises all that `aya::Pod` asks for.
 unsafe impl<T: bytemuck::Pod> aya::Pod for Shared<T> {}
 
 /// The loaded programs. Dropping this unloads them.
-pub struct Programs {
+pub(crate) struct Programs {
     ebpf: Ebpf,
     sampler: &'static str,
     /// `None` if the plan has no retraces, and an error if this kernel cannot do them.
@@ -50,7 +50,7 @@ pub struct Programs {
 }
 
 /// Checks that the programs for `plan` load on this kernel.
-pub fn check_ebpf(plan: &Plan) -> Result<()> {
+pub(crate) fn check_ebpf(plan: &Plan) -> Result<()> {
     let target = Target {
         command: true,
         ..Target::default()
@@ -60,7 +60,7 @@ pub fn check_ebpf(plan: &Plan) -> Result<()> {
 
 impl Programs {
     /// `ring_size` is a power of two, and at least a page.
-    pub fn load(
+    pub(crate) fn load(
         plan: &Plan,
         target: &Target,
         ring_size: u32,
@@ -150,7 +150,7 @@ impl Programs {
     }
 
     /// The program to attach to sampling events.
-    pub fn sampler(&self) -> Result<BorrowedFd<'_>> {
+    pub(crate) fn sampler(&self) -> Result<BorrowedFd<'_>> {
         Ok(self
             .ebpf
             .program(self.sampler)
@@ -159,26 +159,26 @@ impl Programs {
             .as_fd())
     }
 
-    pub fn take_map<M: TryFrom<Map, Error = aya::maps::MapError>>(
+    pub(crate) fn take_map<M: TryFrom<Map, Error = aya::maps::MapError>>(
         &mut self,
         name: &str,
     ) -> Result<M> {
         take_map(&mut self.ebpf, name)
     }
 
-    pub fn trace(&mut self, task: TaskKey) -> Result<()> {
+    pub(crate) fn trace(&mut self, task: TaskKey) -> Result<()> {
         self.tasks
             .insert(task.0, TRACED, 0)
             .context("cannot add a task to the task map")
     }
 
     /// Whether a task is still in the map, which it leaves when it exits.
-    pub fn traces(&self, task: TaskKey) -> bool {
+    pub(crate) fn traces(&self, task: TaskKey) -> bool {
         self.tasks.get(&task.0, 0).is_ok()
     }
 
     /// The processes that are traced whole.
-    pub fn traced_processes(&self) -> impl Iterator<Item = Pid> {
+    pub(crate) fn traced_processes(&self) -> impl Iterator<Item = Pid> {
         self.tasks
             .keys()
             .flatten()
@@ -187,7 +187,7 @@ impl Programs {
     }
 
     /// The counts of all CPUs together.
-    pub fn tally(&self) -> Result<Tally> {
+    pub(crate) fn tally(&self) -> Result<Tally> {
         let mut total = Tally::default();
         for of_each_cpu in self.tally.iter() {
             let of_each_cpu = of_each_cpu.context("cannot read the counts")?;

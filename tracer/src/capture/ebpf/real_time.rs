@@ -20,11 +20,11 @@ const STACK_BYTES: usize = 64 << 10;
 /// A thread with the lowest real-time priority. That is above every ordinary thread, and below or
 /// equal to every real-time one.
 #[derive(Clone, Copy)]
-pub struct RealTimeThread(Pid);
+pub(crate) struct RealTimeThread(Pid);
 
 impl RealTimeThread {
     /// Runs `work` on a new thread, which may use every CPU.
-    pub fn spawn(name: &str, work: impl FnOnce(Self) + Send + 'static) -> Result<Self> {
+    pub(crate) fn spawn(name: &str, work: impl FnOnce(Self) + Send + 'static) -> Result<Self> {
         let (allow_start, start) = mpsc::channel();
         let (send_identity, identity) = mpsc::channel();
         let builder = thread::Builder::new().name(name.into());
@@ -50,7 +50,7 @@ impl RealTimeThread {
     }
 
     /// Whether tracer's cpuset lets the thread run on `cpu`.
-    pub fn may_use(self, cpu: Cpu) -> bool {
+    pub(crate) fn may_use(self, cpu: Cpu) -> bool {
         sched_getaffinity(self.0).and_then(|cpus| cpus.is_set(cpu.0 as usize)) == Ok(true)
     }
 
@@ -58,7 +58,7 @@ impl RealTimeThread {
     ///
     /// This does not wait for the thread to run. Only another thread can do this safely, because a
     /// thread that pinned itself to a held CPU would never get to unpin itself.
-    pub fn wake_on(self, cpu: Cpu, wake: impl FnOnce()) {
+    pub(crate) fn wake_on(self, cpu: Cpu, wake: impl FnOnce()) {
         self.allow([cpu.0 as usize]);
         wake();
         self.unpin();

@@ -10,7 +10,7 @@ use crate::pmu::Cpu;
 
 /// What became of retraces.
 #[derive(Clone, Debug, Default)]
-pub struct RetraceCounts {
+pub(crate) struct RetraceCounts {
     /// Samples whose trace a retrace made longer.
     pub lengthened: u64,
     /// Samples whose first trace had no wanted branch, so that eBPF counted them as filtered.
@@ -20,7 +20,7 @@ pub struct RetraceCounts {
 }
 
 #[derive(Default)]
-pub struct Retraces {
+pub(crate) struct Retraces {
     preempters: Option<Preempters>,
     running: BTreeMap<Cpu, Preempter>,
     pub counts: RetraceCounts,
@@ -28,7 +28,7 @@ pub struct Retraces {
 
 impl Retraces {
     /// `wakeups` is `None` if the plan has no retraces, and an error if this kernel cannot do them.
-    pub fn new(wakeups: Option<anyhow::Result<Wakeups>>) -> Self {
+    pub(crate) fn new(wakeups: Option<anyhow::Result<Wakeups>>) -> Self {
         let mut retraces = Self::default();
         let preempters = wakeups.map(|wakeups| wakeups.and_then(Preempters::new));
         retraces.preempters = preempters.and_then(|it| retraces.note_obstacle(it));
@@ -36,13 +36,13 @@ impl Retraces {
     }
 
     /// Whether any CPU has a preempter, so that a sample may still be replaced.
-    pub fn can_come(&self) -> bool {
+    pub(crate) fn can_come(&self) -> bool {
         !self.running.is_empty()
     }
 
     /// Starts the preempter of `cpu`. A CPU that comes back online needs a new one, because the
     /// perf event that woke the old one has stopped for good.
-    pub fn serve(&mut self, cpu: Cpu) {
+    pub(crate) fn serve(&mut self, cpu: Cpu) {
         let started = self.preempters.as_mut().map(|it| it.start(cpu));
         if let Some(preempter) = started.and_then(|it| self.note_obstacle(it)) {
             self.running.insert(cpu, preempter);
@@ -56,7 +56,12 @@ impl Retraces {
     }
 
     /// Returns `sample` if it is new. A retrace replaces its first trace in `waiting` instead.
-    pub fn merge(&mut self, sample: Event, flags: u16, waiting: &mut [Event]) -> Option<Event> {
+    pub(crate) fn merge(
+        &mut self,
+        sample: Event,
+        flags: u16,
+        waiting: &mut [Event],
+    ) -> Option<Event> {
         let lengthens = u64::from(flags & Header::LENGTHENS != 0);
         if flags & Header::REVIVES != 0 {
             self.counts.lengthened += lengthens;

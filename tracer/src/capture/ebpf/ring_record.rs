@@ -45,14 +45,14 @@ pub(crate) fn stack_bytes(attr: &Attr) -> u32 {
 
 /// Turns one event's ring records into samples.
 #[derive(Debug)]
-pub struct RingDecoder {
+pub(crate) struct RingDecoder {
     attr: Attr,
     event: Arc<EventInfo>,
 }
 
 impl RingDecoder {
     /// `attr` says which of the registers that arrive are kept.
-    pub fn new(attr: Attr, event: Arc<EventInfo>) -> Self {
+    pub(crate) fn new(attr: Attr, event: Arc<EventInfo>) -> Self {
         Self { attr, event }
     }
 
@@ -63,7 +63,7 @@ impl RingDecoder {
     }
 
     /// The sample in a record, unless that is shorter than its header says.
-    pub fn decode(&self, mut record: &[u8]) -> Option<Sample> {
+    pub(crate) fn decode(&self, mut record: &[u8]) -> Option<Sample> {
         let rest = &mut record;
         let header: Header = bytemuck::pod_read_unaligned(rest.split_off(..size_of::<Header>())?);
         let has = |flag| header.flags & flag != 0;

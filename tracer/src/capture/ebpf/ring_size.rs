@@ -19,7 +19,7 @@ const COUNTER_BYTES: usize = 1 + 8;
 const ADVISED_SAMPLES: usize = 64;
 
 /// Refuses a ring of `size` bytes if a sample may not fit even when the ring is empty.
-pub fn check(plan: &Plan, size: u32, lists_accesses: bool) -> Result<()> {
+pub(crate) fn check(plan: &Plan, size: u32, lists_accesses: bool) -> Result<()> {
     let sample = largest_sample(plan, lists_accesses);
     ensure!(
         sample < size as usize,
@@ -32,7 +32,7 @@ pub fn check(plan: &Plan, size: u32, lists_accesses: bool) -> Result<()> {
 }
 
 /// A small size at which a reader that keeps up loses nothing.
-pub fn advised(plan: &Plan, lists_accesses: bool) -> u32 {
+pub(crate) fn advised(plan: &Plan, lists_accesses: bool) -> u32 {
     let size = (largest_sample(plan, lists_accesses) * ADVISED_SAMPLES).max(page_size());
     size.next_power_of_two() as u32
 }

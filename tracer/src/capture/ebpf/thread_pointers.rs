@@ -26,12 +26,12 @@ const MOST_BYTES: u64 = 1 << 30;
 const MOST_FILES: usize = 4096;
 
 /// The map in which the eBPF program looks such processes up.
-pub type Movers = aya::maps::HashMap<MapData, u32, u32>;
+pub(crate) type Movers = aya::maps::HashMap<MapData, u32, u32>;
 
 /// The address of a file's shared handle.
 type FileKey = usize;
 
-pub struct ThreadPointers {
+pub(crate) struct ThreadPointers {
     movers: Movers,
     processes: HashMap<Pid, Process>,
     /// How many of the instructions each piece of code has. The weak handle keeps its key unique.
@@ -58,7 +58,7 @@ struct Code {
 }
 
 impl ThreadPointers {
-    pub fn new(movers: Movers) -> Self {
+    pub(crate) fn new(movers: Movers) -> Self {
         Self {
             movers,
             processes: HashMap::new(),
@@ -69,7 +69,7 @@ impl ThreadPointers {
 
     /// Takes note of an event, and withdraws its trace if that may rest on a stale thread pointer.
     /// Items must come in time order.
-    pub fn check(&mut self, event: &mut Event) {
+    pub(crate) fn check(&mut self, event: &mut Event) {
         match event {
             Event::Mapping(mapping) if mapping.executable => {
                 let Origin::Opened(file) = &mapping.origin else {
@@ -106,7 +106,7 @@ impl ThreadPointers {
     }
 
     /// Forgets the processes that have ended.
-    pub fn retain(&mut self, lives: impl Fn(Pid) -> bool) {
+    pub(crate) fn retain(&mut self, lives: impl Fn(Pid) -> bool) {
         self.processes.retain(|pid, _| lives(*pid));
     }
 

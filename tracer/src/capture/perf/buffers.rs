@@ -18,7 +18,7 @@ use crate::pmu::Cpu;
 use crate::pmu::sys::{PerfEvent, Subject};
 
 const SOFTWARE_DUMMY: u64 = 9;
-pub struct Buffers {
+pub(crate) struct Buffers {
     size: usize,
     has_records: Arc<Notify>,
     by_cpu: BTreeMap<Cpu, Buffer>,
@@ -35,7 +35,7 @@ struct Buffer {
 
 impl Buffers {
     /// Each buffer will hold `size` bytes, and notify `has_records` when it is a quarter full.
-    pub fn new(size: usize, has_records: Arc<Notify>) -> Self {
+    pub(crate) fn new(size: usize, has_records: Arc<Notify>) -> Self {
         Self {
             size,
             has_records,
@@ -43,12 +43,12 @@ impl Buffers {
         }
     }
 
-    pub fn cpus(&self) -> impl ExactSizeIterator<Item = Cpu> {
+    pub(crate) fn cpus(&self) -> impl ExactSizeIterator<Item = Cpu> {
         self.by_cpu.keys().copied()
     }
 
     /// Gives `cpu` a buffer, unless it has one. Returns whether the buffer is new.
-    pub fn add(&mut self, cpu: Cpu) -> Result<bool> {
+    pub(crate) fn add(&mut self, cpu: Cpu) -> Result<bool> {
         if self.by_cpu.contains_key(&cpu) {
             return Ok(false);
         }
@@ -82,7 +82,7 @@ impl Buffers {
     }
 
     /// Has `event`, which was opened for `cpu`, write its records to that CPU's buffer.
-    pub fn connect(&self, event: &PerfEvent, cpu: Cpu) -> Result<()> {
+    pub(crate) fn connect(&self, event: &PerfEvent, cpu: Cpu) -> Result<()> {
         let buffer = self.by_cpu.get(&cpu).context("the CPU has no buffer")?;
         event
             .share_buffer(&buffer.owner)
@@ -90,7 +90,7 @@ impl Buffers {
     }
 
     /// Empties each buffer in turn.
-    pub fn drain(&mut self) -> impl Iterator<Item = (Cpu, Drained)> {
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = (Cpu, Drained)> {
         let buffers = self.by_cpu.iter_mut();
         buffers.map(|(cpu, buffer)| (*cpu, buffer.records.drain()))
     }
@@ -108,7 +108,7 @@ fn explain_map_failure(error: std::io::Error) -> anyhow::Error {
 }
 
 /// An event that counts nothing, and is on the capture's clock.
-pub fn dummy_event() -> Attr {
+pub(crate) fn dummy_event() -> Attr {
     Attr {
         type_: TYPE_SOFTWARE,
         config: SOFTWARE_DUMMY,

@@ -12,7 +12,7 @@ use crate::pmu::{Cpu, online_cpus, parse_cpu_list};
 const FORMAT_TIME_ENABLED: u64 = 1;
 
 /// The CPUs that are plugged in, whether they are online or not.
-pub fn present_cpus() -> Result<BTreeSet<Cpu>> {
+pub(crate) fn present_cpus() -> Result<BTreeSet<Cpu>> {
     parse_cpu_list(&std::fs::read_to_string("/sys/devices/system/cpu/present")?)
 }
 
@@ -21,7 +21,7 @@ pub fn present_cpus() -> Result<BTreeSet<Cpu>> {
 /// A CPU's events stop when it goes offline, and stay stopped when it comes back. That can happen
 /// between two looks at sysfs, so each CPU has an idle event whose only use is to stop likewise.
 #[derive(Default)]
-pub struct OnlineCpus(BTreeMap<Cpu, Heartbeat>);
+pub(crate) struct OnlineCpus(BTreeMap<Cpu, Heartbeat>);
 
 struct Heartbeat {
     event: PerfEvent,
@@ -29,11 +29,11 @@ struct Heartbeat {
 }
 
 impl OnlineCpus {
-    pub fn iter(&self) -> impl Iterator<Item = Cpu> + Clone {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Cpu> + Clone {
         self.0.keys().copied()
     }
 
-    pub fn add(&mut self, cpu: Cpu) -> Result<()> {
+    pub(crate) fn add(&mut self, cpu: Cpu) -> Result<()> {
         let attr = Attr {
             read_format: FORMAT_TIME_ENABLED,
             ..buffers::dummy_event()
@@ -46,13 +46,13 @@ impl OnlineCpus {
         Ok(())
     }
 
-    pub fn remove(&mut self, cpu: Cpu) {
+    pub(crate) fn remove(&mut self, cpu: Cpu) {
         self.0.remove(&cpu);
     }
 
     /// Forgets the CPUs that have been offline since the last call, and returns the online CPUs
     /// that have to be set up.
-    pub fn find_new(&mut self) -> Result<BTreeSet<Cpu>> {
+    pub(crate) fn find_new(&mut self) -> Result<BTreeSet<Cpu>> {
         self.0.retain(|_, heartbeat| {
             let [_, now] = heartbeat.event.read().unwrap_or_default();
             std::mem::replace(&mut heartbeat.time_enabled, now) < now

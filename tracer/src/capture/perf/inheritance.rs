@@ -12,11 +12,11 @@ use crate::capture::clock;
 use crate::model::{Event, Tid, Timestamp};
 
 /// How long a `clone` call is assumed to take at most.
-pub const LONGEST_CLONE: Duration = Duration::from_millis(200);
+pub(crate) const LONGEST_CLONE: Duration = Duration::from_millis(200);
 
 /// For each thread that has the events, the period in which its next child may lack them.
 #[derive(Default)]
-pub struct Inheritance(HashMap<Tid, Option<Doubt>>);
+pub(crate) struct Inheritance(HashMap<Tid, Option<Doubt>>);
 
 struct Doubt {
     attached: Timestamp,
@@ -24,18 +24,18 @@ struct Doubt {
 }
 
 impl Inheritance {
-    pub fn has_events(&self, tid: Tid) -> bool {
+    pub(crate) fn has_events(&self, tid: Tid) -> bool {
         self.0.contains_key(&tid)
     }
 
     /// Notes that events were just opened on a thread.
-    pub fn attached(&mut self, tid: Tid) {
+    pub(crate) fn attached(&mut self, tid: Tid) {
         let (attached, until) = (clock::now(), clock::after(LONGEST_CLONE));
         self.0.insert(tid, Some(Doubt { attached, until }));
     }
 
     /// Takes note of a fork. Events must come in time order.
-    pub fn observe(&mut self, event: &Event) {
+    pub(crate) fn observe(&mut self, event: &Event) {
         let Event::Fork {
             time,
             parent,

@@ -15,7 +15,7 @@ const TAIL: usize = 1032;
 const LARGEST_SIDEBAND_RECORD: usize = 8 << 10;
 
 /// The records that a buffer held.
-pub struct Drained {
+pub(crate) struct Drained {
     bytes: Vec<u8>,
     /// While the buffer held no more than this, every sideband record had room.
     safe_len: usize,
@@ -25,7 +25,7 @@ pub struct Drained {
 
 impl Drained {
     /// Each record, and whether it was written before the buffer could have overflowed.
-    pub fn records(&self) -> impl Iterator<Item = (&[u8], bool)> {
+    pub(crate) fn records(&self) -> impl Iterator<Item = (&[u8], bool)> {
         let mut rest = self.bytes.as_slice();
         std::iter::from_fn(move || {
             let len = usize::from(Header::peek(rest)?.size).max(Header::LEN);
@@ -36,7 +36,7 @@ impl Drained {
 }
 
 /// A control page, followed by a ring of records.
-pub struct PerfBuffer {
+pub(crate) struct PerfBuffer {
     base: *mut u8,
     page: usize,
     size: usize,
@@ -47,7 +47,7 @@ unsafe impl Send for PerfBuffer {}
 
 impl PerfBuffer {
     /// Maps a ring of at least `size` bytes.
-    pub fn map(event: BorrowedFd<'_>, size: usize) -> io::Result<Self> {
+    pub(crate) fn map(event: BorrowedFd<'_>, size: usize) -> io::Result<Self> {
         let page = page_size();
         let size = size.max(page).next_power_of_two();
         let (access, anywhere) = (libc::PROT_READ | libc::PROT_WRITE, std::ptr::null_mut());
@@ -73,7 +73,7 @@ impl PerfBuffer {
     }
 
     /// Copies out the waiting records, and gives their room back to the kernel.
-    pub fn drain(&mut self) -> Drained {
+    pub(crate) fn drain(&mut self) -> Drained {
         let head = self.position(HEAD).load(Ordering::Acquire);
         let tail = self.position(TAIL).load(Ordering::Relaxed);
         let (start, len) = (

@@ -29,7 +29,7 @@ const MOST_ATTACH_ROUNDS: usize = 32;
 /// The pause between two rounds, in which `clone` calls that are under way can finish.
 const ATTACH_PAUSE: Duration = Duration::from_millis(1);
 
-pub struct PerfEvents {
+pub(crate) struct PerfEvents {
     plan: Plan,
     target: Target,
     scope: Scope,
@@ -47,7 +47,7 @@ pub struct PerfEvents {
 
 /// What [`PerfEvents::maintain`] found.
 #[derive(Default)]
-pub struct Changes {
+pub(crate) struct Changes {
     /// The CPUs that came online.
     pub new_cpus: BTreeSet<Cpu>,
     /// A part of the target has run without sideband events.
@@ -56,7 +56,7 @@ pub struct Changes {
 
 impl PerfEvents {
     /// Opens nothing yet. `ring_size` is that of the BPF ring buffer.
-    pub fn new(
+    pub(crate) fn new(
         plan: Plan,
         target: Target,
         ring_size: u32,
@@ -86,19 +86,19 @@ impl PerfEvents {
         })
     }
 
-    pub fn scope(&self) -> &Scope {
+    pub(crate) fn scope(&self) -> &Scope {
         &self.scope
     }
 
     /// The online CPUs on which the target is sampled.
-    pub fn sampled_cpus(&self) -> BTreeSet<Cpu> {
+    pub(crate) fn sampled_cpus(&self) -> BTreeSet<Cpu> {
         let is_chosen = |cpu: &Cpu| self.target.cpus.as_ref().is_none_or(|it| it.contains(cpu));
         let has_pmu = |cpu: &Cpu| self.plan.groups.iter().any(|group| group.serves(*cpu));
         self.cpus.iter().filter(is_chosen).filter(has_pmu).collect()
     }
 
     /// Opens the sideband events. Every change to the target after this call is reported.
-    pub fn start_sideband(&mut self, programs: &Programs) -> Result<()> {
+    pub(crate) fn start_sideband(&mut self, programs: &Programs) -> Result<()> {
         let mut online = online_cpus()?.into_iter();
         online.try_for_each(|cpu| self.cpus.add(cpu))?;
         let obstacle = match self.scope {
@@ -185,14 +185,14 @@ impl PerfEvents {
 
     /// Replaces all events with CPU-wide ones for the rest of the capture, and tells the user why.
     /// Records are missed meanwhile.
-    pub fn widen(&mut self, reason: Limitation, programs: &Programs) -> Result<()> {
+    pub(crate) fn widen(&mut self, reason: Limitation, programs: &Programs) -> Result<()> {
         self.sampling.close()?;
         self.widen_sideband(reason)?;
         self.sample_on_cpus(programs)
     }
 
     /// Starts sampling the tasks that run now. A command needs [`Self::follow_next_child`] too.
-    pub fn start_sampling(&mut self, programs: &Programs) -> Result<()> {
+    pub(crate) fn start_sampling(&mut self, programs: &Programs) -> Result<()> {
         if self.sample_on_threads(programs)? {
             return Ok(());
         }
@@ -200,7 +200,7 @@ impl PerfEvents {
     }
 
     /// Has the next child of the calling thread inherit the events.
-    pub fn follow_next_child(&mut self, programs: &Programs) -> Result<()> {
+    pub(crate) fn follow_next_child(&mut self, programs: &Programs) -> Result<()> {
         let launcher = Thread {
             tid: Tid(nix::unistd::gettid().as_raw()),
             role: Role::Launcher,
@@ -270,25 +270,25 @@ impl PerfEvents {
         self.sampling.enable()
     }
 
-    pub fn stop_sampling(&mut self) -> Result<()> {
+    pub(crate) fn stop_sampling(&mut self) -> Result<()> {
         self.is_stopped = true;
         self.sampling.close()
     }
 
     /// Takes note of an event of the target.
-    pub fn observe(&mut self, event: &Event) {
+    pub(crate) fn observe(&mut self, event: &Event) {
         // Threads that are traced alone pass no events on, so their siblings do not matter.
         if self.target.command || !self.target.pids.is_empty() {
             self.turnover.observe(event);
         }
     }
 
-    pub fn count_samples(&mut self, count: u64) {
+    pub(crate) fn count_samples(&mut self, count: u64) {
         self.turnover.count_samples(count);
     }
 
     /// Moves sampling to the CPUs if the target's tasks come and go too fast for their own events.
-    pub fn keep_sampling_unbiased(&mut self, programs: &Programs) -> Result<()> {
+    pub(crate) fn keep_sampling_unbiased(&mut self, programs: &Programs) -> Result<()> {
         if self.sampling.is_per_thread() && self.turnover.is_too_high() {
             self.sample_on_cpus(programs)?;
         }
@@ -296,7 +296,7 @@ impl PerfEvents {
     }
 
     /// Does the checks that are due about twice a second.
-    pub fn maintain(&mut self, programs: &Programs) -> Result<Changes> {
+    pub(crate) fn maintain(&mut self, programs: &Programs) -> Result<Changes> {
         let mut changes = Changes::default();
         // One last round finds the children of `clone` calls that were slow to finish.
         if self.inheritance.is_some() {
@@ -351,7 +351,7 @@ impl PerfEvents {
     }
 
     /// Empties the perf buffers, and returns their events in time order.
-    pub fn take_records(&mut self) -> Result<Vec<Event>> {
+    pub(crate) fn take_records(&mut self) -> Result<Vec<Event>> {
         self.read_buffers()?;
         Ok(self.records.take())
     }

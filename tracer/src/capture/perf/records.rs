@@ -8,7 +8,7 @@ use crate::abi::Decoder;
 use crate::capture::clock;
 use crate::model::{Event, Loss, LossCause, Timestamp};
 
-pub struct Records {
+pub(crate) struct Records {
     decoder: Decoder,
     /// Events in time order that no unread record can precede.
     sorted: Vec<Event>,
@@ -19,7 +19,7 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn new(decoder: Decoder) -> Self {
+    pub(crate) fn new(decoder: Decoder) -> Self {
         Self {
             decoder,
             sorted: Vec::new(),
@@ -30,7 +30,11 @@ impl Records {
 
     /// Empties the buffers, and returns the events that this adds to [`Self::take`]'s list. Lost
     /// sideband records become a [`Loss`] that is dated no later than the first of them.
-    pub fn read(&mut self, buffers: &mut Buffers, sideband: &mut Sideband) -> Result<&[Event]> {
+    pub(crate) fn read(
+        &mut self,
+        buffers: &mut Buffers,
+        sideband: &mut Sideband,
+    ) -> Result<&[Event]> {
         let start = clock::now();
         for (cpu, drained) in buffers.drain() {
             let (mut complete_to, mut may_have_lost) =
@@ -69,7 +73,7 @@ impl Records {
     }
 
     /// The events that were read since the last call.
-    pub fn take(&mut self) -> Vec<Event> {
+    pub(crate) fn take(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.sorted)
     }
 }

@@ -15,7 +15,7 @@ use crate::pmu::{Cpu, Group, Plan};
 const SOFTWARE_CLOCKS: [u64; 2] = [0, 1];
 
 /// All that it takes to open sampling events.
-pub struct Opener<'a> {
+pub(crate) struct Opener<'a> {
     pub plan: &'a Plan,
     pub program: BorrowedFd<'a>,
     pub buffers: &'a Buffers,
@@ -27,14 +27,14 @@ pub struct Opener<'a> {
 
 /// A set of sampling events that together cover the target once. They start disabled.
 #[derive(Default)]
-pub struct SamplingEvents {
+pub(crate) struct SamplingEvents {
     events: Vec<PerfEvent>,
     is_per_thread: bool,
 }
 
 impl Opener<'_> {
     /// Opens one event for each CPU.
-    pub fn on_cpus(&self, scope: &Scope) -> Result<SamplingEvents> {
+    pub(crate) fn on_cpus(&self, scope: &Scope) -> Result<SamplingEvents> {
         let mut events = Vec::new();
         for (group, cpu) in self.groups_by_cpu() {
             let subject = scope.on_cpu(cpu);
@@ -47,7 +47,7 @@ impl Opener<'_> {
     }
 
     /// Opens events on each thread that is traced.
-    pub fn on_threads(&self, threads: &[Thread]) -> Result<SamplingEvents> {
+    pub(crate) fn on_threads(&self, threads: &[Thread]) -> Result<SamplingEvents> {
         let (mut events, groups) = (Vec::new(), self.groups_of_a_thread());
         for thread in threads {
             let flags = match thread.role {
@@ -66,7 +66,7 @@ impl Opener<'_> {
         })
     }
 
-    pub fn descriptors_for_each_thread(&self) -> usize {
+    pub(crate) fn descriptors_for_each_thread(&self) -> usize {
         let groups = self.groups_of_a_thread().into_iter();
         groups.map(|(group, _)| 1 + group.members.len()).sum()
     }
@@ -124,11 +124,11 @@ impl Opener<'_> {
 }
 
 impl SamplingEvents {
-    pub fn is_per_thread(&self) -> bool {
+    pub(crate) fn is_per_thread(&self) -> bool {
         self.is_per_thread
     }
 
-    pub fn enable(&self) -> Result<()> {
+    pub(crate) fn enable(&self) -> Result<()> {
         let mut events = self.events.iter();
         events
             .try_for_each(PerfEvent::enable)
@@ -137,7 +137,7 @@ impl SamplingEvents {
 
     /// Closes the events, and with them the copies that new tasks inherited. Returns once no
     /// sample is being taken any more.
-    pub fn close(&mut self) -> Result<()> {
+    pub(crate) fn close(&mut self) -> Result<()> {
         // A child of tracer's holds copies of the descriptors until it calls `exec`.
         let mut events = std::mem::take(self).events.into_iter();
         events

@@ -15,7 +15,7 @@ use crate::model::{Pid, Tid};
 use crate::pmu::Cpu;
 use crate::pmu::sys::{PerfEvent, Subject};
 
-pub enum Scope {
+pub(crate) enum Scope {
     /// Each thread of the target has its own events, and new tasks inherit them.
     Threads,
     /// Each CPU has events that run only while a task of this cgroup does.
@@ -26,7 +26,7 @@ pub enum Scope {
 
 impl Scope {
     /// The narrowest scope that holds the whole target.
-    pub fn of(target: &Target) -> Result<Self> {
+    pub(crate) fn of(target: &Target) -> Result<Self> {
         if target.lists_tasks() {
             return Ok(Self::Threads);
         }
@@ -34,7 +34,7 @@ impl Scope {
     }
 
     /// What to watch with an event that is opened once for `cpu`.
-    pub fn on_cpu(&self, cpu: Cpu) -> Subject<'_> {
+    pub(crate) fn on_cpu(&self, cpu: Cpu) -> Subject<'_> {
         match self {
             Self::Cgroup(cgroup) => Subject::Cgroup(cgroup.as_fd(), cpu),
             Self::Threads | Self::CpuWide => Subject::Cpu(cpu),
@@ -44,14 +44,14 @@ impl Scope {
 
 /// A thread to open events on.
 #[derive(Clone, Copy, Debug)]
-pub struct Thread {
+pub(crate) struct Thread {
     pub tid: Tid,
     pub role: Role,
 }
 
 /// Why a thread needs events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// It is traced, and so is every task that it starts.
     WithChildren,
     /// It is traced alone.
@@ -63,7 +63,7 @@ pub enum Role {
 }
 
 /// The threads of every process that has a traced task now.
-pub fn running_threads(target: &Target, programs: &Programs) -> Vec<Thread> {
+pub(crate) fn running_threads(target: &Target, programs: &Programs) -> Vec<Thread> {
     let whole: BTreeSet<Pid> = programs.traced_processes().collect();
     let mut pids = whole.clone();
     pids.extend(target.running().map(|(_, pid)| pid));
@@ -84,7 +84,7 @@ pub fn running_threads(target: &Target, programs: &Programs) -> Vec<Thread> {
 }
 
 /// `attr` as it is opened, and so as its records have to be decoded.
-pub fn with_record_ids(attr: Attr) -> Attr {
+pub(crate) fn with_record_ids(attr: Attr) -> Attr {
     Attr {
         flags: attr.flags | AttrFlags::SAMPLE_ID_ALL,
         ..attr
@@ -92,7 +92,11 @@ pub fn with_record_ids(attr: Attr) -> Attr {
 }
 
 /// Opens a group of events. Returns `None` if its subject is a thread that has ended.
-pub fn open(leader: Attr, members: &[Attr], subject: Subject<'_>) -> Result<Option<PerfEvent>> {
+pub(crate) fn open(
+    leader: Attr,
+    members: &[Attr],
+    subject: Subject<'_>,
+) -> Result<Option<PerfEvent>> {
     match PerfEvent::open(&with_record_ids(leader), members, subject) {
         Ok(event) => Ok(Some(event)),
         Err(Errno::ESRCH) => Ok(None),

@@ -14,7 +14,7 @@ const FORMAT_LOST: u64 = 1 << 4;
 
 /// The sideband events, by the CPU whose buffer they write to.
 #[derive(Default)]
-pub struct Sideband(BTreeMap<Cpu, CpuSideband>);
+pub(crate) struct Sideband(BTreeMap<Cpu, CpuSideband>);
 
 #[derive(Default)]
 struct CpuSideband {
@@ -25,7 +25,12 @@ struct CpuSideband {
 
 impl Sideband {
     /// Watches `subject`, in place of whatever was watched on `cpu` before.
-    pub fn watch_cpu(&mut self, cpu: Cpu, subject: Subject<'_>, buffers: &Buffers) -> Result<()> {
+    pub(crate) fn watch_cpu(
+        &mut self,
+        cpu: Cpu,
+        subject: Subject<'_>,
+        buffers: &Buffers,
+    ) -> Result<()> {
         self.0.remove(&cpu);
         self.open(cpu, subject, AttrFlags::empty(), buffers)
             .map(drop)
@@ -33,7 +38,7 @@ impl Sideband {
 
     /// Watches a thread and the tasks that it starts from now on. That takes an event for each
     /// CPU, because only one CPU may write to a buffer. Returns false if the thread has ended.
-    pub fn watch_thread(&mut self, thread: Thread, buffers: &Buffers) -> Result<bool> {
+    pub(crate) fn watch_thread(&mut self, thread: Thread, buffers: &Buffers) -> Result<bool> {
         let inherit = match thread.role {
             Role::WithChildren | Role::Launcher => AttrFlags::INHERIT,
             Role::Alone | Role::Sibling => AttrFlags::INHERIT | AttrFlags::INHERIT_THREAD,
@@ -79,7 +84,7 @@ impl Sideband {
 
     /// How many records the buffer of `cpu` has dropped since the last call. This reads the events'
     /// own counters, because the kernel writes its LOST record only when a later record arrives.
-    pub fn newly_lost(&mut self, cpu: Cpu) -> u64 {
+    pub(crate) fn newly_lost(&mut self, cpu: Cpu) -> u64 {
         let Some(CpuSideband { events, known_lost }) = self.0.get_mut(&cpu) else {
             return 0;
         };

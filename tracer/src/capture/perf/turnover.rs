@@ -16,14 +16,14 @@ const SAMPLES_FOR_EACH_EXIT: u64 = 50;
 /// So many exits beyond that are tolerated too, such as those of a short start-up script.
 const SPARE_EXITS: u64 = 8;
 /// Each thread also loses up to one sample when the capture ends, which adds up beyond this many.
-pub const MOST_THREADS: usize = 256;
+pub(crate) const MOST_THREADS: usize = 256;
 
 /// The wait before the first return to per-thread events. It doubles each time, up to the second.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(64);
 
 /// Follows how fast the target's tasks come and go.
-pub struct Turnover {
+pub(crate) struct Turnover {
     /// How many more samples it takes to make the exits so far tolerable.
     samples_owed: u64,
     threads: usize,
@@ -49,7 +49,7 @@ impl Default for Turnover {
 
 impl Turnover {
     /// Takes note of an event of the target.
-    pub fn observe(&mut self, event: &Event) {
+    pub(crate) fn observe(&mut self, event: &Event) {
         match event {
             Event::Fork { .. } => self.threads += 1,
             Event::Exit { .. } => {
@@ -62,32 +62,32 @@ impl Turnover {
         self.may_have_missed_a_thread |= event.time() < self.settles_at;
     }
 
-    pub fn count_samples(&mut self, count: u64) {
+    pub(crate) fn count_samples(&mut self, count: u64) {
         self.samples_owed = self.samples_owed.saturating_sub(count);
     }
 
     /// Notes that events were just opened on each of so many running threads.
-    pub fn attached(&mut self, threads: usize) {
+    pub(crate) fn attached(&mut self, threads: usize) {
         self.threads = threads;
         self.settles_at = clock::after(LONGEST_CLONE);
         self.may_have_missed_a_thread = false;
     }
 
     /// Whether per-thread events have to give way to CPU-wide ones.
-    pub fn is_too_high(&self) -> bool {
+    pub(crate) fn is_too_high(&self) -> bool {
         self.may_have_missed_a_thread
             || self.threads > MOST_THREADS
             || self.samples_owed > SPARE_EXITS * SAMPLES_FOR_EACH_EXIT
     }
 
     /// Notes that per-thread events were given up, or could not be opened.
-    pub fn back_off(&mut self) {
+    pub(crate) fn back_off(&mut self) {
         self.retry_at = clock::after(self.wait);
         self.wait = (2 * self.wait).min(LONGEST_WAIT);
     }
 
     /// Whether per-thread events are worth another try.
-    pub fn has_calmed_down(&self) -> bool {
+    pub(crate) fn has_calmed_down(&self) -> bool {
         self.samples_owed <= SAMPLES_FOR_EACH_EXIT && clock::now() >= self.retry_at
     }
 }

@@ -14,7 +14,7 @@ use crate::model::{
 const KERNEL_SPAN: u64 = 256 << 20;
 
 /// The kernel's mapping, and then each module's.
-pub fn all() -> Vec<Event> {
+pub(crate) fn all() -> Vec<Event> {
     let mapping = |start: u64, end, offset, path: String, notes: &str| {
         Event::Mapping(Mapping {
             time: Timestamp(0),

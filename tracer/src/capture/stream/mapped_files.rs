@@ -24,7 +24,7 @@ const SPARE_FILES: usize = 64;
 const LOOK_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 /// The files that were opened lately.
-pub struct MappedFiles {
+pub(crate) struct MappedFiles {
     files: HashMap<Inode, Opened>,
     /// Counts look-ups, to tell which file was used last.
     clock: u64,
@@ -40,7 +40,7 @@ struct Opened {
 }
 
 impl MappedFiles {
-    pub fn new(limitations: mpsc::Sender<Limitation>) -> Self {
+    pub(crate) fn new(limitations: mpsc::Sender<Limitation>) -> Self {
         Self {
             files: HashMap::new(),
             clock: 0,
@@ -49,7 +49,7 @@ impl MappedFiles {
     }
 
     /// Fills in the mapping's origin and build ID. `now` is on the same clock as the mapping's time.
-    pub fn attach(&mut self, mapping: &mut Mapping, now: Timestamp) {
+    pub(crate) fn attach(&mut self, mapping: &mut Mapping, now: Timestamp) {
         mapping.origin = Origin::Live;
         // A recording identifies the vDSO by its build ID. A 32-bit process has a different vDSO.
         if mapping.path.as_os_str() == "[vdso]" && mapping.range.start.0 >> 32 != 0 {

@@ -57,7 +57,7 @@ pub struct Counts {
     pub(crate) retraces: RetraceCounts,
 }
 
-pub struct Stream {
+pub(super) struct Stream {
     target: Target,
     depth: usize,
     pub programs: Programs,
@@ -79,7 +79,7 @@ pub struct Stream {
 
 impl Stream {
     /// Sets everything up, and starts sampling last.
-    pub fn open(
+    pub(super) fn open(
         plan: &Plan,
         event: Arc<EventInfo>,
         target: Target,
@@ -136,7 +136,7 @@ impl Stream {
     }
 
     /// Call this on the thread that starts the command, just before it does.
-    pub fn expect_command(&mut self) -> Result<()> {
+    pub(super) fn expect_command(&mut self) -> Result<()> {
         match self.target.command {
             true => self.events.follow_next_child(&self.programs),
             false => Ok(()),
@@ -148,14 +148,14 @@ impl Stream {
     }
 
     /// Whether the target names running tasks, and all of them have ended.
-    pub fn target_is_gone(&self) -> bool {
+    pub(super) fn target_is_gone(&self) -> bool {
         let is_attached = !self.target.pids.is_empty() || !self.target.tids.is_empty();
         let mut running = self.target.running();
         is_attached && !running.any(|(key, _)| self.programs.traces(key))
     }
 
     /// Does the checks that are due about twice a second, such as for CPUs that came online.
-    pub fn maintain(&mut self) -> Result<()> {
+    pub(super) fn maintain(&mut self) -> Result<()> {
         self.read_perf_buffers()?;
         if self.waiting.len() >= MOST_WAITING {
             return Ok(());
@@ -174,7 +174,7 @@ impl Stream {
     }
 
     /// Empties the perf buffers and opens the files that they name, unless too much waits already.
-    pub fn read_perf_buffers(&mut self) -> Result<()> {
+    pub(super) fn read_perf_buffers(&mut self) -> Result<()> {
         if self.waiting.len() < MOST_WAITING {
             self.drain_perf_buffers()?;
         }
@@ -252,7 +252,7 @@ impl Stream {
     }
 
     /// The next events, and whether the ring buffer holds more already.
-    pub fn next_batch(&mut self) -> Result<(Vec<Event>, bool)> {
+    pub(super) fn next_batch(&mut self) -> Result<(Vec<Event>, bool)> {
         let (mut complete_to, limit) = (now(), self.counts.ring_bytes + BATCH_BYTES);
         let mut has_more = false;
         while !has_more && let Some(record) = self.ring.next() {
@@ -322,12 +322,12 @@ impl Stream {
     }
 
     /// No more samples are taken after this. A late retrace may still come, but is not waited for.
-    pub fn stop_sampling(&mut self) -> Result<()> {
+    pub(super) fn stop_sampling(&mut self) -> Result<()> {
         self.events.stop_sampling()
     }
 
     /// The events that were held back and the final counts, once the ring is empty.
-    pub fn finish(mut self) -> Result<(Vec<Event>, Counts)> {
+    pub(super) fn finish(mut self) -> Result<(Vec<Event>, Counts)> {
         self.counts.unreadable_processes = self.processes.unreadable;
         self.waiting.sort_by_key(Event::time);
         let mut last = self.hand_on_all_but(Vec::new(), false);

@@ -20,7 +20,7 @@ const REREAD_PAUSE_FACTOR: u64 = 10;
 
 const NEVER: Timestamp = Timestamp(u64::MAX);
 
-pub struct Processes {
+pub(crate) struct Processes {
     family: Family,
     files: MappedFiles,
     /// Mappings and names from before this time are dropped, because a lost record may have
@@ -35,7 +35,7 @@ pub struct Processes {
 }
 
 impl Processes {
-    pub fn new(target: &Target, limitations: mpsc::Sender<Limitation>) -> Self {
+    pub(crate) fn new(target: &Target, limitations: mpsc::Sender<Limitation>) -> Self {
         Self {
             family: Family::new(target),
             files: MappedFiles::new(limitations),
@@ -48,7 +48,7 @@ impl Processes {
     }
 
     /// Takes note of a record from a perf buffer. Records must come in time order.
-    pub fn follow(&mut self, event: &Event) -> Relevance {
+    pub(crate) fn follow(&mut self, event: &Event) -> Relevance {
         match self.family.follow(event) {
             // The exit may well be real, and the mappings before it lost.
             Relevance::FalseExit(_) if self.is_in_gap() => Relevance::Unrelated,
@@ -57,7 +57,7 @@ impl Processes {
     }
 
     /// Adds an event of the target to `stream`, unless a lost record may have outdated it.
-    pub fn pass_on(&mut self, mut event: Event, stream: &mut Vec<Event>) {
+    pub(crate) fn pass_on(&mut self, mut event: Event, stream: &mut Vec<Event>) {
         let is_trusted = event.time() >= self.trusted_from;
         match &mut event {
             Event::Mapping(_) | Event::Name(_) if !is_trusted => return,
@@ -80,7 +80,7 @@ impl Processes {
 
     /// Any process may have mapped other code while records were lost. So each is made to forget
     /// its mappings, and its samples get no names until /proc has been read again.
-    pub fn begin_gap(&mut self, start: Timestamp, stream: &mut Vec<Event>) {
+    pub(crate) fn begin_gap(&mut self, start: Timestamp, stream: &mut Vec<Event>) {
         if self.is_in_gap() {
             return;
         }
@@ -96,22 +96,27 @@ impl Processes {
     }
 
     /// Has /proc read again soon, because a part of the target has run unwatched.
-    pub fn request_rereading(&mut self) {
+    pub(crate) fn request_rereading(&mut self) {
         self.needs_rereading = true;
     }
 
-    pub fn rereading_is_due(&self) -> bool {
+    pub(crate) fn rereading_is_due(&self) -> bool {
         self.needs_rereading && clock::now() >= self.next_rereading
     }
 
     /// Describes the processes that run at the start of the capture.
-    pub fn read_first(&mut self, running: &Running, stream: &mut Vec<Event>) {
+    pub(crate) fn read_first(&mut self, running: &Running, stream: &mut Vec<Event>) {
         self.describe_all(running, || Timestamp(0), stream);
     }
 
     /// Describes the running processes anew, which ends a gap. The perf buffers must just have
     /// been emptied, at `drained`.
-    pub fn read_again(&mut self, running: &Running, drained: Timestamp, stream: &mut Vec<Event>) {
+    pub(crate) fn read_again(
+        &mut self,
+        running: &Running,
+        drained: Timestamp,
+        stream: &mut Vec<Event>,
+    ) {
         if self.is_in_gap() {
             self.family.retain(|pid| running.pids.contains(&pid));
             self.trusted_from = drained;
@@ -139,12 +144,12 @@ impl Processes {
         self.unreadable = self.unreadable.max(unreadable);
     }
 
-    pub fn knows(&self, pid: Pid) -> bool {
+    pub(crate) fn knows(&self, pid: Pid) -> bool {
         self.family.contains(pid)
     }
 
     /// Adds a process that has moved into the traced cgroup, with the `events` that describe it.
-    pub fn add_newcomer(&mut self, pid: Pid, events: Vec<Event>, stream: &mut Vec<Event>) {
+    pub(crate) fn add_newcomer(&mut self, pid: Pid, events: Vec<Event>, stream: &mut Vec<Event>) {
         self.family.add(pid, true);
         // Without mappings it has ended, and what the stream has said of it must stand.
         let Some(mapping) = events.iter().find(|it| matches!(it, Event::Mapping(_))) else {
@@ -156,7 +161,7 @@ impl Processes {
     }
 
     /// Forgets the processes that have left the traced cgroup, since no records tell of them.
-    pub fn forget_all_but(&mut self, running: &Running) {
+    pub(crate) fn forget_all_but(&mut self, running: &Running) {
         self.family.retain(|pid| running.pids.contains(&pid));
     }
 }
@@ -173,14 +178,14 @@ fn forget(pid: Pid, time: Timestamp) -> Event {
 }
 
 /// The processes that may be sampled now.
-pub struct Running {
+pub(crate) struct Running {
     pids: BTreeSet<Pid>,
     /// Those of which only some threads are traced.
     without_children: BTreeSet<Pid>,
 }
 
 impl Running {
-    pub fn list(target: &Target, scope: &Scope, programs: &Programs) -> Self {
+    pub(crate) fn list(target: &Target, scope: &Scope, programs: &Programs) -> Self {
         let mut pids: BTreeSet<Pid> = match scope {
             _ if target.lists_tasks() => programs.traced_processes().collect(),
             Scope::Cgroup(cgroup) => cgroup.processes().into_iter().collect(),

@@ -10,14 +10,14 @@ use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
 use crate::model::Pid;
 
-pub struct Cgroup {
+pub(crate) struct Cgroup {
     path: PathBuf,
     folder: File,
 }
 
 impl Cgroup {
     /// `name` is the cgroup's folder or, as in perf, its path below the root of the hierarchy.
-    pub fn open(name: &Path) -> Result<Self> {
+    pub(crate) fn open(name: &Path) -> Result<Self> {
         let below = |root| Path::new(root).join(name.strip_prefix("/").unwrap_or(name));
         let is_v2 = |path: &PathBuf| {
             statfs(path).is_ok_and(|it| it.filesystem_type() == CGROUP2_SUPER_MAGIC)
@@ -40,12 +40,12 @@ impl Cgroup {
     }
 
     /// The ID by which eBPF knows the cgroup, which is the inode of its folder.
-    pub fn id(&self) -> Result<u64> {
+    pub(crate) fn id(&self) -> Result<u64> {
         Ok(self.folder.metadata()?.ino())
     }
 
     /// The processes in this cgroup and in those below it.
-    pub fn processes(&self) -> Vec<Pid> {
+    pub(crate) fn processes(&self) -> Vec<Pid> {
         let (mut pids, mut folders) = (Vec::new(), vec![self.path.clone()]);
         // A cgroup can be removed at any time, so one that cannot be read counts as empty.
         while let Some(folder) = folders.pop() {

@@ -18,7 +18,7 @@ const GRACE_AFTER_INTERRUPTION: Duration = Duration::from_millis(200);
 const GRACE_AFTER_SIGTERM: Duration = Duration::from_secs(2);
 
 /// A command that has been started.
-pub struct RunningCommand {
+pub(crate) struct RunningCommand {
     child: Child,
     /// A pidfd, which becomes readable when the command exits. It spares a SIGCHLD handler.
     exited: AsyncFd<OwnedFd>,
@@ -26,7 +26,7 @@ pub struct RunningCommand {
 
 impl RunningCommand {
     /// Starts the command. The caller must have entered the capture's runtime.
-    pub fn spawn(mut command: Command) -> Result<Self> {
+    pub(crate) fn spawn(mut command: Command) -> Result<Self> {
         let spawned = command.spawn();
         let mut child = spawned.map_err(|error| explain_spawn_error(error, &command))?;
         match open_pidfd(&child).and_then(readiness::watch) {
@@ -40,7 +40,7 @@ impl RunningCommand {
     }
 
     /// Waits for the command to exit.
-    pub async fn exit(&mut self) -> io::Result<ExitStatus> {
+    pub(crate) async fn exit(&mut self) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = self.child.try_wait()? {
                 return Ok(status);
@@ -50,7 +50,7 @@ impl RunningCommand {
     }
 
     /// Ends the command if it still runs. Returns its ID if it will not end.
-    pub async fn end(mut self, was_interrupted: bool) -> Option<Pid> {
+    pub(crate) async fn end(mut self, was_interrupted: bool) -> Option<Pid> {
         let pid = Pid(self.child.id() as i32);
         let grace = GRACE_AFTER_INTERRUPTION * was_interrupted.into();
         if timeout(grace, self.exit()).await.is_ok() {

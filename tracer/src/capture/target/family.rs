@@ -6,7 +6,7 @@ use crate::capture::Target;
 use crate::model::{Event, Pid, Tid};
 
 /// The processes whose mappings and names belong in the stream.
-pub struct Family {
+pub(crate) struct Family {
     own_pid: Pid,
     /// The target is no list of tasks, so any process may be sampled.
     is_open_to_all: bool,
@@ -24,7 +24,7 @@ struct Member {
 
 /// What an event means for the stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Relevance {
+pub(crate) enum Relevance {
     Target,
     Unrelated,
     /// The kernel reports an exit when a process runs a set-user-ID program, because it then
@@ -33,7 +33,7 @@ pub enum Relevance {
 }
 
 impl Family {
-    pub fn new(target: &Target) -> Self {
+    pub(crate) fn new(target: &Target) -> Self {
         Self {
             own_pid: Pid(std::process::id() as i32),
             is_open_to_all: !target.lists_tasks(),
@@ -43,21 +43,21 @@ impl Family {
     }
 
     /// Adds a process that already runs. Its threads become known from their name events.
-    pub fn add(&mut self, pid: Pid, with_children: bool) {
+    pub(crate) fn add(&mut self, pid: Pid, with_children: bool) {
         if self.may_include(pid) {
             self.members.entry(pid).or_default().with_children |= with_children;
         }
     }
 
-    pub fn contains(&self, pid: Pid) -> bool {
+    pub(crate) fn contains(&self, pid: Pid) -> bool {
         self.members.contains_key(&pid)
     }
 
-    pub fn pids(&self) -> impl Iterator<Item = Pid> {
+    pub(crate) fn pids(&self) -> impl Iterator<Item = Pid> {
         self.members.keys().copied()
     }
 
-    pub fn retain(&mut self, stays: impl Fn(Pid) -> bool) {
+    pub(crate) fn retain(&mut self, stays: impl Fn(Pid) -> bool) {
         self.members.retain(|pid, _| stays(*pid));
     }
 
@@ -67,7 +67,7 @@ impl Family {
     }
 
     /// Takes note of an event. Events must come in time order.
-    pub fn follow(&mut self, event: &Event) -> Relevance {
+    pub(crate) fn follow(&mut self, event: &Event) -> Relevance {
         let task = match event {
             Event::Sample(_) | Event::Loss(_) => return Relevance::Target,
             Event::Mapping(mapping) => mapping.task,

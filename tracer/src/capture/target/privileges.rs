@@ -7,7 +7,7 @@ const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
 
 /// Says which privileges allow tracing, or what is missing and how to get it.
-pub fn check_privileges() -> Result<&'static str> {
+pub(crate) fn check_privileges() -> Result<&'static str> {
     let held = super::snapshot::status_mask("CapEff")?;
     if held & CAP_SYS_ADMIN != 0 {
         return Ok(if nix::unistd::geteuid().is_root() {

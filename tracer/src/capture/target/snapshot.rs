@@ -14,7 +14,7 @@ use crate::model::{
 };
 
 /// One field of `/proc/TASK/status`.
-pub fn status_field(task: impl Display, name: &str) -> Option<String> {
+pub(crate) fn status_field(task: impl Display, name: &str) -> Option<String> {
     let status = fs::read(format!("/proc/{task}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     status
@@ -23,19 +23,19 @@ pub fn status_field(task: impl Display, name: &str) -> Option<String> {
 }
 
 /// A set of signals or capabilities in this process's own status.
-pub fn status_mask(name: &str) -> anyhow::Result<u64> {
+pub(crate) fn status_mask(name: &str) -> anyhow::Result<u64> {
     let digits =
         status_field("self", name).context("cannot read /proc/self/status: mount /proc")?;
     Ok(u64::from_str_radix(&digits, 16)?)
 }
 
 /// A process's threads.
-pub fn threads(pid: Pid) -> impl Iterator<Item = Tid> {
+pub(crate) fn threads(pid: Pid) -> impl Iterator<Item = Tid> {
     numbered_entries(&format!("/proc/{pid}/task")).map(Tid)
 }
 
 /// The names of a process's threads.
-pub fn thread_names(pid: Pid) -> impl Iterator<Item = (Tid, String)> {
+pub(crate) fn thread_names(pid: Pid) -> impl Iterator<Item = (Tid, String)> {
     threads(pid).filter_map(move |tid| {
         let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
         Some((
@@ -46,7 +46,7 @@ pub fn thread_names(pid: Pid) -> impl Iterator<Item = (Tid, String)> {
 }
 
 /// Every process that /proc shows.
-pub fn all_processes() -> Vec<Pid> {
+pub(crate) fn all_processes() -> Vec<Pid> {
     numbered_entries("/proc").map(Pid).collect()
 }
 
@@ -57,7 +57,7 @@ fn numbered_entries(folder: &str) -> impl Iterator<Item = i32> + use<> {
 
 /// Adds a process's threads and code mappings to `events`. Fails only where access is denied: a
 /// process that has ended just has nothing to add.
-pub fn describe(pid: Pid, time: Timestamp, events: &mut Vec<Event>) -> io::Result<()> {
+pub(crate) fn describe(pid: Pid, time: Timestamp, events: &mut Vec<Event>) -> io::Result<()> {
     let mut tasks = Vec::new();
     for (tid, name) in thread_names(pid) {
         let task = Task { pid, tid };

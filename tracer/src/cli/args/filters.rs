@@ -15,7 +15,7 @@ use crate::session::Filter;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Filters")]
-pub struct FilterArgs {
+pub(crate) struct FilterArgs {
     /// Keep these kinds of branch, by perf's names: any, any_call, any_ret, call, ind_call,
     /// ind_jmp, cond, u, k, in_tx, no_tx, abort_tx, stack, ...
     #[arg(short = 'j', long = "branch-filter", value_name = "LIST")]
@@ -41,7 +41,7 @@ pub struct FilterArgs {
 
 impl FilterArgs {
     /// All that `-j` named.
-    pub fn branch_types(&self) -> BranchTypes {
+    pub(crate) fn branch_types(&self) -> BranchTypes {
         BranchTypes(
             self.branch_types
                 .iter()
@@ -49,7 +49,7 @@ impl FilterArgs {
         )
     }
 
-    pub fn selection(&self) -> Selection {
+    pub(crate) fn selection(&self) -> Selection {
         let mut filter = self.branch_types().filter();
         if self.mispredicted {
             filter.conditions |= BranchFilter::MISPREDICTED;
@@ -67,7 +67,7 @@ impl FilterArgs {
     }
 
     /// A filter for recordings that keeps these branches, of any sample.
-    pub fn filter(&self) -> Filter {
+    pub(crate) fn filter(&self) -> Filter {
         let mut filter = Filter::of_branches(self.selection());
         filter.needs_call_stack_mode = self.branch_types().0.contains(BranchSampleType::CALL_STACK);
         filter

@@ -13,7 +13,7 @@ use crate::store::Store;
 const DEFAULT_INPUT: &str = "perf.data";
 
 #[derive(Debug, clap::Args)]
-pub struct Inputs {
+pub(crate) struct Inputs {
     /// Recordings (which may be .gz or .zst) and stores, merged by build ID; - is standard input
     /// [default: perf.data]
     #[arg(value_name = "FILE")]
@@ -25,7 +25,7 @@ pub struct Inputs {
 
 impl Inputs {
     /// The recordings that were named, each once, or else `perf.data`.
-    pub fn paths(&self) -> Vec<PathBuf> {
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let (mut named, mut seen) = ([&self.input[..], &self.files].concat(), HashSet::new());
         named.retain(|it| it.canonicalize().map_or(true, |real| seen.insert(real)));
         match named {
@@ -35,7 +35,7 @@ impl Inputs {
     }
 
     /// Like [`Self::paths`], but if the default is missing the error says to name a recording.
-    pub fn existing_paths(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn existing_paths(&self) -> Result<Vec<PathBuf>> {
         ensure!(
             self.count() != 0 || Path::new(DEFAULT_INPUT).exists(),
             "there is no {DEFAULT_INPUT} in this folder: name a recording"
@@ -44,7 +44,7 @@ impl Inputs {
     }
 
     /// The recording, for a command that reads only one.
-    pub fn only_path(&self) -> Result<PathBuf> {
+    pub(crate) fn only_path(&self) -> Result<PathBuf> {
         if self.count() > 1 {
             usage_error("this command reads one recording at a time");
         }
@@ -54,7 +54,7 @@ impl Inputs {
     /// Takes the last argument off as a function's name, unless it names a recording.
     ///
     /// A function may share its name with a file, as `main` often does, so the file's content decides.
-    pub fn take_function(&mut self) -> Option<String> {
+    pub(crate) fn take_function(&mut self) -> Option<String> {
         let is_alone = self.count() == 1;
         let last = self.files.last()?;
         let name = last.to_str()?.to_owned();
@@ -74,13 +74,13 @@ impl Inputs {
     }
 
     /// How many recordings were named.
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.files.len() + self.input.len()
     }
 }
 
 /// Refuses any store among the inputs, for an answer that `needs` something of single samples.
-pub fn refuse_stores(inputs: &[PathBuf], needs: &str) -> Result<()> {
+pub(crate) fn refuse_stores(inputs: &[PathBuf], needs: &str) -> Result<()> {
     match inputs.iter().find(|it| Store::is_at(it)) {
         Some(name) => bail!(
             "{} is a store, which holds only sums, and this needs {needs}: record with \

@@ -4,23 +4,23 @@ use anyhow::{Context, Result, ensure};
 
 /// One pair, or several with commas between them. Keys are in lower case.
 #[derive(Clone, Debug)]
-pub struct Pairs(Vec<(String, String)>);
+pub(crate) struct Pairs(Vec<(String, String)>);
 
 impl Pairs {
     /// The pairs of a flag that was given several times.
-    pub fn all(lists: &[Self]) -> impl Iterator<Item = (String, String)> {
+    pub(crate) fn all(lists: &[Self]) -> impl Iterator<Item = (String, String)> {
         lists.iter().flat_map(|list| list.0.iter().cloned())
     }
 
     /// The pairs of `own`, and those of `shared` whose key is not among them.
-    pub fn overriding(own: &[Self], shared: &[Self]) -> Self {
+    pub(crate) fn overriding(own: &[Self], shared: &[Self]) -> Self {
         let is_overridden = |key: &str| Self::all(own).any(|it| it.0 == key);
         let kept = Self::all(shared).filter(|it| !is_overridden(&it.0));
         Self(kept.chain(Self::all(own)).collect())
     }
 }
 
-pub fn pairs(text: &str) -> Result<Pairs> {
+pub(crate) fn pairs(text: &str) -> Result<Pairs> {
     // A value may hold a comma, as long as what follows it does not look like a pair.
     let mut pieces = Vec::<String>::new();
     for piece in text.split(',').filter(|it| !it.trim().is_empty()) {

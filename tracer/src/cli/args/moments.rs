@@ -8,7 +8,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 use super::values;
 
 /// A date or a time, in UTC unless it has an offset, or a length of time before now.
-pub fn moment(text: &str) -> Result<SystemTime> {
+pub(crate) fn moment(text: &str) -> Result<SystemTime> {
     refuse_capital_m(text)?;
     at(text, SystemTime::now().into()).map(Into::into).context(
         "write a date such as 2026-01-31, a time such as 2026-01-31T14:30 (UTC, unless it ends \
@@ -17,7 +17,7 @@ pub fn moment(text: &str) -> Result<SystemTime> {
 }
 
 /// A length of time that may be months. A wrong guess at its unit could delete data.
-pub fn age(text: &str) -> Result<Duration> {
+pub(crate) fn age(text: &str) -> Result<Duration> {
     refuse_capital_m(text)?;
     let has_unit = text.trim_end().ends_with(char::is_alphabetic);
     ensure!(has_unit, "give it a unit, as in 14d");

@@ -14,7 +14,7 @@ use crate::session::{Filter, TimeSelection};
 /// Whose samples to read. As with a live target, the others do not count as seen.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Samples")]
-pub struct SampleArgs {
+pub(crate) struct SampleArgs {
     /// Only these processes
     #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
     pid: Vec<Ids>,
@@ -55,7 +55,7 @@ pub struct SampleArgs {
 
 impl SampleArgs {
     /// Makes `filter` pass only these samples.
-    pub fn narrow(&self, filter: &mut Filter) {
+    pub(crate) fn narrow(&self, filter: &mut Filter) {
         filter.pids = Ids::all(&self.pid).map(Pid).collect();
         filter.tids = Ids::all(&self.tid).map(Tid).collect();
         filter.comm.clone_from(&self.comm);
@@ -74,7 +74,7 @@ impl SampleArgs {
     }
 
     /// These flags with other conditions and times, where those are given.
-    pub fn overridden(
+    pub(crate) fn overridden(
         &self,
         conditions: &[Pairs],
         since: Option<SystemTime>,

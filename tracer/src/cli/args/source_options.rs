@@ -8,7 +8,7 @@ use crate::analysis::annotate::{Annotator, Sources};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Annotated code")]
-pub struct SourceOptions {
+pub(crate) struct SourceOptions {
     /// Look for source files in DIR first
     #[arg(long, value_name = "DIR")]
     source_dir: Option<PathBuf>,
@@ -18,7 +18,7 @@ pub struct SourceOptions {
 }
 
 impl SourceOptions {
-    pub fn annotator(&self) -> Result<Annotator> {
+    pub(crate) fn annotator(&self) -> Result<Annotator> {
         if let Some(folder) = &self.source_dir {
             let shown = folder.display();
             ensure!(folder.is_dir(), "--source-dir {shown}: no such folder");

@@ -11,7 +11,7 @@ use crate::render::samples::Style;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Symbols")]
-pub struct SymbolOptions {
+pub(crate) struct SymbolOptions {
     /// Show source lines and inlined frames
     #[arg(long, visible_alias = "inline")]
     pub lines: bool,
@@ -27,13 +27,13 @@ pub struct SymbolOptions {
 const NO_CACHE: &str = "/dev/null";
 
 impl SymbolOptions {
-    pub fn search(&self) -> anyhow::Result<Search> {
+    pub(crate) fn search(&self) -> anyhow::Result<Search> {
         require_folder("--buildid-dir", &self.buildid_dir)?;
         self.search_while_saving()
     }
 
     /// Like [`Self::search`], for a command that creates the cache if it is missing.
-    pub fn search_while_saving(&self) -> anyhow::Result<Search> {
+    pub(crate) fn search_while_saving(&self) -> anyhow::Result<Search> {
         require_folder("--symfs", &self.symfs)?;
         let cache = self.build_id_cache(Invoker::from_sudo().as_ref());
         // `sudo perf record` and `--keep-root` fill root's own cache.
@@ -48,7 +48,7 @@ impl SymbolOptions {
     }
 
     /// The cache that was named, or else the one in the home folder of `owner`.
-    pub fn build_id_cache(&self, owner: Option<&Invoker>) -> Option<PathBuf> {
+    pub(crate) fn build_id_cache(&self, owner: Option<&Invoker>) -> Option<PathBuf> {
         let from_environment = std::env::var_os("PERF_BUILDID_DIR").filter(|it| !it.is_empty());
         let named = self
             .buildid_dir
@@ -59,7 +59,7 @@ impl SymbolOptions {
     }
 
     /// How to print to stdout.
-    pub fn style(&self, json: bool) -> Style {
+    pub(crate) fn style(&self, json: bool) -> Style {
         let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
         Style {
             json,

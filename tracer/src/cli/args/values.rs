@@ -17,7 +17,7 @@ const MAX_BUFFER_SIZE: u64 = 1 << 31;
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// A whole number in `range`, in any form that [`parse_number`] reads.
-pub fn number_in<T: TryFrom<u64>>(text: &str, range: RangeInclusive<u64>) -> Result<T> {
+pub(crate) fn number_in<T: TryFrom<u64>>(text: &str, range: RangeInclusive<u64>) -> Result<T> {
     let (least, most) = (*range.start(), *range.end());
     let number = parse_number(text).filter(|number| range.contains(number));
     let number = number.and_then(|number| T::try_from(number).ok());
@@ -28,32 +28,32 @@ pub fn number_in<T: TryFrom<u64>>(text: &str, range: RangeInclusive<u64>) -> Res
     })
 }
 
-pub fn count(text: &str) -> Result<u64> {
+pub(crate) fn count(text: &str) -> Result<u64> {
     number_in(text, 1..=MAX_COUNT)
 }
 
-pub fn count_or_zero(text: &str) -> Result<usize> {
+pub(crate) fn count_or_zero(text: &str) -> Result<usize> {
     number_in(text, 0..=u64::MAX)
 }
 
 /// A count that may end in `Hz`, as in `99Hz` or `10 kHz`.
-pub fn frequency(text: &str) -> Result<u64> {
+pub(crate) fn frequency(text: &str) -> Result<u64> {
     let text = text.trim().to_ascii_lowercase();
     count(text.strip_suffix("hz").unwrap_or(&text))
 }
 
 /// Process or thread IDs, with commas or the white space of `pidof` and `pgrep` between them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ids(pub Vec<i32>);
+pub(crate) struct Ids(pub Vec<i32>);
 
 impl Ids {
     /// The IDs of a flag that was given several times.
-    pub fn all(lists: &[Self]) -> impl Iterator<Item = i32> {
+    pub(crate) fn all(lists: &[Self]) -> impl Iterator<Item = i32> {
         lists.iter().flat_map(|list| list.0.iter().copied())
     }
 }
 
-pub fn ids(list: &str) -> Result<Ids> {
+pub(crate) fn ids(list: &str) -> Result<Ids> {
     let id = |text: &str| {
         let id = text.parse().ok().filter(|id| *id > 0);
         id.with_context(|| format!("`{text}` is not a process or thread ID"))
@@ -64,14 +64,14 @@ pub fn ids(list: &str) -> Result<Ids> {
     Ok(Ids(ids))
 }
 
-pub fn cpus(list: &str) -> Result<BTreeSet<Cpu>> {
+pub(crate) fn cpus(list: &str) -> Result<BTreeSet<Cpu>> {
     let cpus = parse_cpu_list(list)?;
     ensure!(!cpus.is_empty(), "the list is empty");
     Ok(cpus)
 }
 
 /// A time with its unit, or a number of seconds.
-pub fn duration_or_zero(text: &str) -> Result<Duration> {
+pub(crate) fn duration_or_zero(text: &str) -> Result<Duration> {
     let text = without_digit_groups(text.trim()).to_ascii_lowercase();
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
@@ -80,20 +80,20 @@ pub fn duration_or_zero(text: &str) -> Result<Duration> {
     Ok(duration.min(MAX_DURATION))
 }
 
-pub fn duration(text: &str) -> Result<Duration> {
+pub(crate) fn duration(text: &str) -> Result<Duration> {
     let duration = duration_or_zero(text)?;
     ensure!(!duration.is_zero(), "give a time above 0");
     Ok(duration)
 }
 
-pub fn size(text: &str) -> Result<u64> {
+pub(crate) fn size(text: &str) -> Result<u64> {
     let size = parse_size::Config::new()
         .with_binary()
         .parse_size(without_digit_groups(text.trim()));
     size.context("write it like 512K or 64M")
 }
 
-pub fn buffer_size(text: &str) -> Result<u32> {
+pub(crate) fn buffer_size(text: &str) -> Result<u32> {
     let size = size(text)?;
     ensure!(
         (1..=MAX_BUFFER_SIZE).contains(&size),

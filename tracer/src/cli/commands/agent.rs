@@ -43,7 +43,7 @@ Examples:
 #[command(mut_arg("lbr", |it| it.hide(true)), mut_arg("mem", |it| it.hide(true)))]
 #[command(mut_arg("regs", |it| it.hide(true)), mut_arg("user_regs", |it| it.hide(true)))]
 #[command(mut_arg("branch_counters", |it| it.hide(true)))]
-pub struct Args {
+pub(crate) struct Args {
     /// A folder, or s3://BUCKET/PREFIX with its keys and endpoint in the usual AWS_ variables
     #[arg(long, value_name = "PLACE")]
     store: PathBuf,
@@ -86,7 +86,7 @@ pub struct Args {
     live: LiveArgs,
 }
 
-pub fn main(mut args: Args) -> Result<ExitCode> {
+pub(crate) fn main(mut args: Args) -> Result<ExitCode> {
     if let Some(flag) = args.live.sampling.flag_for_single_samples() {
         usage_error(&format!(
             "a store has no place for what {flag} takes: use `tracer run -o FILE`"

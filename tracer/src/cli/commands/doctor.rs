@@ -23,7 +23,7 @@ const TRIAL_TIME: Duration = Duration::from_secs(2);
 #[command(
     after_help = "Exits with 1 if `run --lbr` would not work.\n\nExamples:\n  sudo tracer doctor\n  sudo tracer doctor --json | jq .source"
 )]
-pub struct Args {
+pub(crate) struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -74,7 +74,7 @@ struct PmuFindings<'a> {
     branch_counters: Option<CounterFields>,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let machine = Machine::detect()?;
     let privileges = Check::new(check_privileges());
     let request = Request {

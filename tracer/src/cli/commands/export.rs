@@ -41,7 +41,7 @@ Examples:
 /// Write a profile for BOLT, LLVM, GCC, a flame graph or pprof
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// Who will read the profile
@@ -84,7 +84,7 @@ enum Format {
 
 type Out = BufWriter<File>;
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let to_terminal = args.output == Path::new("-") && io::stdout().is_terminal();
     ensure!(
         !matches!(args.format, Format::Pprof | Format::Gcc) || !to_terminal,

@@ -14,7 +14,7 @@ use crate::store::StoredProfile;
 type Extremes = (Timestamp, Timestamp);
 
 #[derive(Default)]
-pub struct Extras {
+pub(crate) struct Extras {
     pub contexts: Contexts,
     wants_contexts: bool,
     batch: Option<Extremes>,
@@ -26,14 +26,14 @@ pub struct Extras {
 }
 
 impl Extras {
-    pub fn new(wants_contexts: bool) -> Self {
+    pub(crate) fn new(wants_contexts: bool) -> Self {
         Self {
             wants_contexts,
             ..Self::default()
         }
     }
 
-    pub fn span(&self) -> Span {
+    pub(crate) fn span(&self) -> Span {
         let mut span = self.of_stores;
         for &((first, last), clock) in self.sources.values() {
             span.add(first, last, clock);

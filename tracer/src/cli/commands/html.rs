@@ -22,7 +22,7 @@ const PAGE_ROWS: usize = 20_000;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "HTML")]
-pub struct HtmlArgs {
+pub(crate) struct HtmlArgs {
     /// Write all views, a flame graph and the hot functions' code as one page; - is stdout
     #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "by"])]
     pub html: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub struct HtmlArgs {
 }
 
 /// What the rest of the command line says about the page.
-pub struct Request<'a> {
+pub(crate) struct Request<'a> {
     pub files: &'a [PathBuf],
     pub sort: Sort,
     pub limit: Option<usize>,
@@ -70,7 +70,7 @@ impl Request<'_> {
 
 impl HtmlArgs {
     /// Writes the page of a report. `counts` may be empty.
-    pub fn write(
+    pub(crate) fn write(
         &self,
         path: &Path,
         request: Request,
@@ -83,7 +83,7 @@ impl HtmlArgs {
     }
 
     /// Writes the page of a diff. The request's files are the old and the new one.
-    pub fn write_diff(
+    pub(crate) fn write_diff(
         &self,
         path: &Path,
         request: Request,

@@ -10,7 +10,7 @@ use clap::CommandFactory;
 use crate::cli::Cli;
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  tracer completions bash > /etc/bash_completion.d/tracer")]
     Completions {
@@ -26,7 +26,7 @@ pub enum Command {
     },
 }
 
-pub fn main(command: Command) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Completions { shell } => {
             // clap_complete panics on a failed write, so it gets memory and not a pipe.

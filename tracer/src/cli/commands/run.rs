@@ -23,7 +23,7 @@ use crate::session::OpenSession;
 /// Capture the branches of a command, of running tasks, or of the whole system
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     /// Print one JSON object for each sample
     #[arg(long)]
     json: bool,
@@ -55,7 +55,7 @@ Examples:
   sudo tracer run -j ind_call --dso libsqlite3.so.0 --comm sqlite3
   sudo tracer run -g --user-regs ax,di -- ./app";
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     if args.json && args.output.as_deref().is_some_and(is_stdout) {
         usage_error("--json and -o both want stdout: give -o a file of its own");
     }

@@ -29,7 +29,7 @@ Examples:
 /// Print the samples of a recording, as `run` would have
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("files", |files| files.help(FILE_HELP)))]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// Print one JSON object for each sample
@@ -54,7 +54,7 @@ struct Summary {
     lost_records: Option<NonZeroU64>,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     limits::raise_open_files()?;
     let mut filter = args.filters.filter();
     args.origin.narrow(&mut filter);

@@ -44,7 +44,7 @@ Examples:
 /// Watch the hottest branches and functions, live
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("lbr", |lbr| lbr.hide(true)))]
-pub struct Args {
+pub(crate) struct Args {
     /// What makes a row hot at first
     #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
     sort: Sort,
@@ -66,7 +66,7 @@ enum Closed {
     CaptureEnded,
 }
 
-pub fn main(mut args: Args) -> Result<ExitCode> {
+pub(crate) fn main(mut args: Args) -> Result<ExitCode> {
     ensure!(
         io::stdout().is_terminal(),
         "top needs a terminal; to pipe or save samples, use `tracer run`"

@@ -9,7 +9,7 @@ use crate::cli::invoker::{Launcher, OwnerArgs};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Command")]
-pub struct CommandArgs {
+pub(crate) struct CommandArgs {
     #[command(flatten)]
     pub sudo: OwnerArgs,
     /// The program to start and trace, with its arguments
@@ -23,7 +23,7 @@ impl CommandArgs {
     }
 
     /// Call this before a capture is prepared: that raises a limit which the command must not get.
-    pub fn command(&self) -> Result<Option<Command>> {
+    pub(crate) fn command(&self) -> Result<Option<Command>> {
         let Some((program, arguments)) = self.words.split_first() else {
             return Ok(None);
         };

@@ -15,15 +15,15 @@ use super::args::filters::FilterArgs;
 use super::args::values;
 use crate::capture::Options;
 use crate::pmu::Plan;
-pub use command::CommandArgs;
+pub(super) use command::CommandArgs;
 use sampling::SamplingArgs;
-pub use sampling::SourceChoice;
-pub use session::Live;
-pub use signals::Signals;
+pub(super) use sampling::SourceChoice;
+pub(super) use session::Live;
+pub(super) use signals::Signals;
 use target::TargetArgs;
 
 #[derive(Debug, clap::Args)]
-pub struct LiveArgs {
+pub(super) struct LiveArgs {
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
@@ -45,18 +45,18 @@ pub struct LiveArgs {
 
 impl LiveArgs {
     /// Checks the privileges and the target, and plans the events.
-    pub fn plan(&self) -> Result<Plan> {
+    pub(super) fn plan(&self) -> Result<Plan> {
         let request = self.sampling.request(&self.filters);
         Ok(crate::session::plan(&request, &self.options().target)?)
     }
 
     /// Makes the capture one of branches, with this rate and ring buffer unless the user chose others.
-    pub fn default_to_branches(&mut self, frequency: u64, buffer_size: u32) {
+    pub(super) fn default_to_branches(&mut self, frequency: u64, buffer_size: u32) {
         self.sampling.default_to_branches(frequency);
         self.buffer_size.get_or_insert(buffer_size);
     }
 
-    pub fn options(&self) -> Options {
+    pub(super) fn options(&self) -> Options {
         Options {
             target: self.target.target(self.command.is_given()),
             buffer_size: self.buffer_size,

@@ -11,7 +11,7 @@ use crate::pmu::{BranchRequest, CallGraph, EventSpec, Rate, RegisterList, Regist
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Sampling")]
-pub struct SamplingArgs {
+pub(crate) struct SamplingArgs {
     /// Capture branch stacks. Any flag about branches implies this
     #[arg(short = 'b', long, visible_alias = "branch-any")]
     pub lbr: bool,
@@ -54,7 +54,7 @@ pub struct SamplingArgs {
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum SourceChoice {
+pub(crate) enum SourceChoice {
     Auto,
     #[value(alias = "lbr")]
     Hardware,
@@ -64,7 +64,7 @@ pub enum SourceChoice {
 
 impl SourceChoice {
     /// The source that this insists on.
-    pub fn source(self) -> Option<Source> {
+    pub(crate) fn source(self) -> Option<Source> {
         match self {
             Self::Auto => None,
             Self::Hardware => Some(Source::Hardware),
@@ -140,7 +140,7 @@ impl SamplingArgs {
     }
 
     /// A flag that was given, and whose data cannot be added up in a store.
-    pub fn flag_for_single_samples(&self) -> Option<&'static str> {
+    pub(crate) fn flag_for_single_samples(&self) -> Option<&'static str> {
         let flags = [
             ("--mem", self.mem),
             ("--regs", self.regs.is_some()),
@@ -151,13 +151,13 @@ impl SamplingArgs {
     }
 
     /// The source that the user insists on.
-    pub fn source(&self) -> Option<Source> {
+    pub(crate) fn source(&self) -> Option<Source> {
         let chosen = self.source.and_then(SourceChoice::source);
         chosen.or(self.mem.then_some(Source::Lookahead))
     }
 
     /// The sets of registers that `?` asks about.
-    pub fn register_questions(&self) -> Vec<RegisterSet> {
+    pub(crate) fn register_questions(&self) -> Vec<RegisterSet> {
         let sets = [
             (RegisterSet::Interrupt, &self.regs),
             (RegisterSet::User, &self.user_regs),

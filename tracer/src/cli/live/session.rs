@@ -17,7 +17,7 @@ use crate::pmu::Plan;
 use crate::session::{OpenSession, Session};
 
 /// A capture, from its set-up to its summary. Dropping it ends the capture and the command.
-pub struct Live {
+pub(crate) struct Live {
     pub session: OpenSession,
     signals: Signals,
     stop: StopHandle,
@@ -25,12 +25,12 @@ pub struct Live {
 
 impl LiveArgs {
     /// The session that these flags ask for.
-    pub fn session(&self, plan: &Plan, command: Option<Command>) -> Session {
+    pub(crate) fn session(&self, plan: &Plan, command: Option<Command>) -> Session {
         Session::live(plan.clone(), self.options(), command).limit(self.samples)
     }
 
     /// Does all the set-up that can fail, and tells the user what was chosen.
-    pub fn open(&self, session: Session) -> Result<Live> {
+    pub(crate) fn open(&self, session: Session) -> Result<Live> {
         limits::raise_open_files()?;
         let stop = session.stop_handle();
         let signals = Signals::listen(stop.clone())?;
@@ -49,12 +49,12 @@ impl LiveArgs {
 
 impl Live {
     /// What the samples have in common.
-    pub fn event(&self) -> Arc<EventInfo> {
+    pub(crate) fn event(&self) -> Arc<EventInfo> {
         Arc::clone(&self.session.events()[0])
     }
 
     /// Starts the command, unless a signal has come during set-up.
-    pub fn start(&mut self) -> Result<()> {
+    pub(crate) fn start(&mut self) -> Result<()> {
         // The thread that passes signals on to the session may not have run yet.
         if self.signals.has_come() {
             self.stop.interrupt();
@@ -63,7 +63,7 @@ impl Live {
     }
 
     /// Ends the capture and the command, if they have not ended yet.
-    pub fn finish(self) -> Result<Summary> {
+    pub(crate) fn finish(self) -> Result<Summary> {
         let event = self.event();
         let finished = self.session.finish()?;
         let mut outcome = finished.capture.context("the session was not live")?;

@@ -15,14 +15,14 @@ use crate::capture::StopHandle;
 const ECHO_TIME: Duration = Duration::from_secs(1);
 
 /// Listens for the rest of the program's life.
-pub struct Signals {
+pub(crate) struct Signals {
     listener: signal_hook::iterator::Handle,
     has_come: Arc<AtomicBool>,
 }
 
 impl Signals {
     /// The first signal interrupts the session. If its output is stuck, another ends the process.
-    pub fn listen(stop: StopHandle) -> Result<Self> {
+    pub(crate) fn listen(stop: StopHandle) -> Result<Self> {
         // With a handler, a write past the file size limit fails like any other write.
         flag::register(SIGXFSZ, Arc::default())?;
         let status = Process::myself().and_then(|process| process.status());
@@ -50,13 +50,13 @@ impl Signals {
     }
 
     /// From now on a signal ends nothing, and only shows in [`Self::has_come`].
-    pub fn only_note(&self) {
+    pub(crate) fn only_note(&self) {
         self.listener.close();
         self.has_come.store(false, Ordering::Relaxed);
     }
 
     /// Whether a signal has come. This is true at once, while the session hears a moment later.
-    pub fn has_come(&self) -> bool {
+    pub(crate) fn has_come(&self) -> bool {
         self.has_come.load(Ordering::Relaxed)
     }
 }

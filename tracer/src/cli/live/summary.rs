@@ -23,7 +23,7 @@ const SAMPLES_THAT_NEED_BRANCHES: u64 = 20;
 const RETRACE_WARNING_RATIO: u64 = 20;
 
 /// How a capture went.
-pub struct Summary {
+pub(crate) struct Summary {
     event: Arc<EventInfo>,
     outcome: Outcome,
     counts: Counts,
@@ -76,13 +76,13 @@ impl Summary {
     }
 
     /// Adds what became of an agent's windows to the JSON.
-    pub fn with_windows(self, windows: AgentTotals) -> Self {
+    pub(crate) fn with_windows(self, windows: AgentTotals) -> Self {
         let windows = Some(windows);
         Self { windows, ..self }
     }
 
     /// The command's status, as a shell gives it, if the command's exit ended the capture.
-    pub fn exit_code(&self) -> ExitCode {
+    pub(crate) fn exit_code(&self) -> ExitCode {
         match self.outcome.ending {
             Ending::Command(status) => {
                 let code = status.code().or(status.signal().map(|signal| 128 + signal));
@@ -94,7 +94,7 @@ impl Summary {
 
     /// The exit status when the reader of our output has gone. A command that shares the pipe may
     /// have died of SIGPIPE, which is then no failure.
-    pub fn unread_exit_code(&self) -> ExitCode {
+    pub(crate) fn unread_exit_code(&self) -> ExitCode {
         match self.exit_code() {
             code if code == ExitCode::from(128 + libc::SIGPIPE as u8) => ExitCode::SUCCESS,
             code => code,
@@ -102,7 +102,7 @@ impl Summary {
     }
 
     /// Writes the warnings and then the counts to stderr.
-    pub fn print(&self, json: bool) -> Result<()> {
+    pub(crate) fn print(&self, json: bool) -> Result<()> {
         self.notices.iter().for_each(notice);
         self.warnings().iter().for_each(notice);
         if json {

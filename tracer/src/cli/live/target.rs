@@ -12,7 +12,7 @@ use crate::pmu::Cpu;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Target (without one: COMMAND, or else the whole system)")]
-pub struct TargetArgs {
+pub(super) struct TargetArgs {
     /// These processes, with all their threads and the children they go on to have
     #[arg(short, long, value_name = "LIST", value_parser = values::ids)]
     pid: Vec<Ids>,
@@ -35,7 +35,7 @@ pub struct TargetArgs {
 
 impl TargetArgs {
     /// As in perf, a command beside another target only says how long to trace.
-    pub fn target(&self, has_command: bool) -> Target {
+    pub(super) fn target(&self, has_command: bool) -> Target {
         let lists_tasks = !self.pid.is_empty() || !self.tid.is_empty();
         let narrows = self.comm.is_some() || self.cgroup.is_some() || self.cpu.is_some();
         Target {

@@ -10,7 +10,7 @@ use crate::cli::invoker::{Invoker, home_of};
 use crate::model::Printable;
 
 /// `has_screen` says that the command draws the whole terminal, which a bar would disturb.
-pub fn enable(has_screen: bool) {
+pub(crate) fn enable(has_screen: bool) {
     let invoker = Invoker::from_sudo();
     let Some(home) = home_of(invoker.as_ref()) else {
         return;

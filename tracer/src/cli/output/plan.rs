@@ -12,7 +12,7 @@ use crate::pmu::{BranchTypes, Cpu, Group, Kernel, Plan};
 
 /// The parts of a plan that are shown to the user.
 #[derive(Serialize)]
-pub struct Outline<'a> {
+pub(crate) struct Outline<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,7 +94,7 @@ impl<'a> PmuOutline<'a> {
 }
 
 impl<'a> Outline<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub(crate) fn new(plan: &'a Plan) -> Self {
         let attr = &plan.recorded;
         let filter = |(filter, stage): &'a (String, crate::pmu::Stage)| Filter {
             filter,
@@ -123,7 +123,7 @@ impl<'a> Outline<'a> {
     }
 
     /// Each fact with its label.
-    pub fn lines(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn lines(&self) -> Vec<(&'static str, String)> {
         let mut lines = Vec::new();
         if let (Some(source), Some(reason), Some(depth)) = (self.source, self.reason, self.depth) {
             lines.push(("source", format!("{source} ({reason})")));
@@ -156,7 +156,7 @@ impl<'a> Outline<'a> {
     }
 }
 
-pub fn print(plan: &Plan, json: bool) -> Result<()> {
+pub(crate) fn print(plan: &Plan, json: bool) -> Result<()> {
     let outline = Outline::new(plan);
     if json {
         return Ok(writeln!(
@@ -169,7 +169,7 @@ pub fn print(plan: &Plan, json: bool) -> Result<()> {
 }
 
 /// Prints facts in a column beside their labels.
-pub fn print_lines(lines: &[(&str, String)]) -> io::Result<()> {
+pub(crate) fn print_lines(lines: &[(&str, String)]) -> io::Result<()> {
     let width = lines
         .iter()
         .map(|(label, _)| label.len())

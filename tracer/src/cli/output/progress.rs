@@ -11,16 +11,16 @@ use crate::cli::notice;
 use crate::session::Listener;
 
 /// Work that ends sooner than this shows no progress bar.
-pub const PATIENCE: Duration = Duration::from_millis(300);
+pub(crate) const PATIENCE: Duration = Duration::from_millis(300);
 
 /// Bars on a terminal's stderr, one after the other. They are wiped when this is dropped.
-pub struct Progress {
+pub(crate) struct Progress {
     of_recordings: ProgressBar,
     of_stores: ProgressBar,
 }
 
 impl Progress {
-    pub fn new(recordings: &[&PathBuf]) -> Result<Self> {
+    pub(crate) fn new(recordings: &[&PathBuf]) -> Result<Self> {
         let len = |path: &&PathBuf| Some(path.metadata().ok().filter(|it| it.is_file())?.len());
         let total: Option<u64> = recordings.iter().map(len).sum();
         let template = match total {
@@ -68,7 +68,7 @@ fn advance(bar: &ProgressBar, position: u64) {
 }
 
 /// Tells each notice at once, and shows no progress.
-pub struct OnlyNotices;
+pub(crate) struct OnlyNotices;
 
 impl Listener for OnlyNotices {
     fn tell(&self, told: Notice) {

@@ -47,7 +47,7 @@ struct Trace {
 
 /// The distinct traces of a stream. Each takes 4 bytes a branch, besides its call stack.
 #[derive(Debug, Default)]
-pub struct Contexts {
+pub(crate) struct Contexts {
     traces: HashMap<Trace, u64>,
     /// A number for each pair of source and target.
     branches: HashMap<[Known; 2], u32>,
@@ -58,7 +58,7 @@ pub struct Contexts {
 
 impl Contexts {
     /// Counts the event that `symbolizer` has just observed.
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         if let Event::Sample(sample) = event
             && sample.event.stack == StackKind::Consecutive
             && !sample.branches.is_empty()
@@ -69,7 +69,7 @@ impl Contexts {
     }
 
     /// Whether any sample had both branches and a call stack.
-    pub fn has_call_stacks(&self) -> bool {
+    pub(crate) fn has_call_stacks(&self) -> bool {
         self.has_call_stacks
     }
 
@@ -150,7 +150,7 @@ impl Contexts {
     }
 
     /// Writes the traces that have a branch in the binary of `counts`.
-    pub fn write(&self, counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
+    pub(crate) fn write(&self, counts: &BinaryCounts, out: &mut impl Write) -> io::Result<()> {
         let binary = counts.binary;
         let address = |known: Known| {
             let place = known.filter(|it| it.binary == binary.id());

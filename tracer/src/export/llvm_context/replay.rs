@@ -11,7 +11,7 @@ use crate::model::RuntimeAddr;
 
 /// What a branch does to the call stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub(super) enum Effect {
     /// A jump within a function, or a tail call, whose callee takes over the caller's frame.
     None,
     /// A call. Its return address is unknown if its code cannot be read.
@@ -24,7 +24,7 @@ pub enum Effect {
 
 /// The return addresses of a thread, as far as they are known.
 #[derive(Debug)]
-pub struct CallStack {
+pub(super) struct CallStack {
     /// The frames from the sample that have not returned yet, outermost first.
     recorded: Vec<RuntimeAddr>,
     /// The frames that the trace has added, outermost first.
@@ -35,7 +35,7 @@ pub struct CallStack {
 
 impl CallStack {
     /// The stack with these return addresses, innermost first.
-    pub fn new(callers: impl DoubleEndedIterator<Item = RuntimeAddr>) -> Self {
+    pub(super) fn new(callers: impl DoubleEndedIterator<Item = RuntimeAddr>) -> Self {
         Self {
             recorded: callers.rev().collect(),
             added: Vec::new(),
@@ -44,21 +44,21 @@ impl CallStack {
     }
 
     /// The return addresses, innermost first.
-    pub fn callers(&self) -> impl Iterator<Item = Option<RuntimeAddr>> {
+    pub(super) fn callers(&self) -> impl Iterator<Item = Option<RuntimeAddr>> {
         let recorded = self.recorded.iter().copied().map(Some);
         recorded.chain(self.added.iter().copied()).rev()
     }
 
     /// Whether a branch breaks the pairing of calls and returns. A reader that walks back over it
     /// would give the earlier branches the wrong callers.
-    pub fn is_broken_by(&self, effect: Effect) -> bool {
+    pub(super) fn is_broken_by(&self, effect: Effect) -> bool {
         match (effect, self.added.last()) {
             (Effect::Return(to), Some(&Some(expected))) => to != expected,
             _ => effect == Effect::Escape,
         }
     }
 
-    pub fn apply(&mut self, effect: Effect) {
+    pub(super) fn apply(&mut self, effect: Effect) {
         match effect {
             _ if self.is_broken_by(effect) => *self = Self::new(std::iter::empty()),
             Effect::Call(return_address) => self.added.push(return_address),

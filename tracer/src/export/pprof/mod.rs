@@ -22,11 +22,11 @@ use crate::binary::{BinaryId, Frame, InlineStacks, Segment};
 use crate::model::Printable;
 use crate::process::Place;
 use crate::profile::{Profile, Site, Stack, Totals, Unit};
-pub use span::Span;
+pub(crate) use span::Span;
 
 /// Writes every stack with its thread's name, and the `span` in which they were sampled. pprof's
 /// main binary is `main`, or else the first program that was mapped and has samples.
-pub fn write(
+pub(crate) fn write(
     profile: &Profile,
     namer: &mut StackNamer,
     main: Option<&GivenBinary>,

@@ -4,7 +4,7 @@
 use prost::Message;
 
 #[derive(Message)]
-pub struct Profile {
+pub(super) struct Profile {
     #[prost(message, repeated, tag = "1")]
     pub sample_type: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
@@ -30,7 +30,7 @@ pub struct Profile {
 }
 
 #[derive(Clone, Copy, Message)]
-pub struct ValueType {
+pub(super) struct ValueType {
     #[prost(int64, tag = "1")]
     pub name: i64,
     #[prost(int64, tag = "2")]
@@ -38,7 +38,7 @@ pub struct ValueType {
 }
 
 #[derive(Message)]
-pub struct Sample {
+pub(super) struct Sample {
     /// Innermost first.
     #[prost(uint64, repeated, tag = "1")]
     pub location_id: Vec<u64>,
@@ -50,7 +50,7 @@ pub struct Sample {
 }
 
 #[derive(Message)]
-pub struct Label {
+pub(super) struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,
     #[prost(int64, tag = "2")]
@@ -58,7 +58,7 @@ pub struct Label {
 }
 
 #[derive(Message)]
-pub struct Mapping {
+pub(super) struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "2")]
@@ -82,7 +82,7 @@ pub struct Mapping {
 }
 
 #[derive(Message)]
-pub struct Location {
+pub(super) struct Location {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "2")]
@@ -95,7 +95,7 @@ pub struct Location {
 }
 
 #[derive(Message)]
-pub struct Line {
+pub(super) struct Line {
     #[prost(uint64, tag = "1")]
     pub function_id: u64,
     #[prost(int64, tag = "2")]
@@ -103,7 +103,7 @@ pub struct Line {
 }
 
 #[derive(Message)]
-pub struct Function {
+pub(super) struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(int64, tag = "2")]

@@ -9,7 +9,7 @@ use crate::perfdata::ClockReference;
 /// The time that some recordings cover. As when pprof merges profiles, it starts with the earliest
 /// of them and lasts as long as all of them together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
+pub(crate) struct Span {
     /// The time since 1970 of the first sample, if a recording has the wall clock.
     pub(super) start: Option<Duration>,
     pub(super) duration: Duration,
@@ -17,13 +17,13 @@ pub struct Span {
 
 impl Span {
     /// Adds one recording, given the times of its first and last sample.
-    pub fn add(&mut self, first: Timestamp, last: Timestamp, clock: Option<ClockReference>) {
+    pub(crate) fn add(&mut self, first: Timestamp, last: Timestamp, clock: Option<ClockReference>) {
         let length = Duration::from_nanos(last.0.saturating_sub(first.0));
         self.add_stretch(clock.and_then(|clock| clock.time_of_day(first)), length);
     }
 
     /// Adds a stretch of time that is known by the wall clock alone.
-    pub fn add_times_of_day(&mut self, times: &Range<SystemTime>) {
+    pub(crate) fn add_times_of_day(&mut self, times: &Range<SystemTime>) {
         let length = times.end.duration_since(times.start).unwrap_or_default();
         self.add_stretch(Some(times.start), length);
     }

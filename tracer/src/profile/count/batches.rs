@@ -9,7 +9,7 @@ const BATCHES: usize = 17;
 
 /// Counts branches in several profiles, each of which gets every so-manyth sample whole.
 #[derive(Debug)]
-pub struct Batches {
+pub(crate) struct Batches {
     aggregators: [Aggregator; BATCHES],
     next: usize,
 }
@@ -25,7 +25,7 @@ impl Default for Batches {
 
 impl Batches {
     /// Counts the event that `symbolizer` has just observed, if it is a sample with branches.
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         if matches!(event, Event::Sample(sample) if !sample.branches.is_empty()) {
             self.aggregators[self.next].add(event, symbolizer);
             self.next = (self.next + 1) % BATCHES;
@@ -33,7 +33,7 @@ impl Batches {
     }
 
     /// The profile of each batch.
-    pub fn into_profiles(self, symbolizer: &Symbolizer) -> Vec<Profile> {
+    pub(crate) fn into_profiles(self, symbolizer: &Symbolizer) -> Vec<Profile> {
         self.aggregators
             .map(|it| it.into_profile(symbolizer))
             .into()

@@ -34,7 +34,7 @@ impl MappedRange {
 
 impl<'a> Locator<'a> {
     #[inline]
-    pub fn new(space: Space<'a>, mode: Option<Mode>) -> Self {
+    pub(crate) fn new(space: Space<'a>, mode: Option<Mode>) -> Self {
         Self {
             space,
             mode,
@@ -44,7 +44,7 @@ impl<'a> Locator<'a> {
     }
 
     #[inline(always)]
-    pub fn site(&mut self, addr: RuntimeAddr) -> PackedSite {
+    pub(crate) fn site(&mut self, addr: RuntimeAddr) -> PackedSite {
         if !self.last.contains(addr) {
             self.move_to(addr);
         }

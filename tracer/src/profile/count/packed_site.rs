@@ -23,7 +23,7 @@ impl PackedSite {
     const GUEST: u32 = u32::MAX - 1;
     const HYPERVISOR: u32 = u32::MAX;
 
-    pub fn is_in_binary(self) -> bool {
+    pub(crate) fn is_in_binary(self) -> bool {
         self.binary < Self::UNMAPPED
     }
 }
@@ -49,16 +49,16 @@ impl From<Site> for PackedSite {
 pub(crate) struct RetainedBinaries(HashMap<u32, Rc<Binary>>);
 
 impl RetainedBinaries {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.len()
     }
 
-    pub fn references(&self) -> impl Iterator<Item = (BinaryId, BinaryRef)> {
+    pub(crate) fn references(&self) -> impl Iterator<Item = (BinaryId, BinaryRef)> {
         self.0.values().map(|binary| (binary.id(), binary.to_ref()))
     }
 
     /// Keeps the binaries of these sites loaded.
-    pub fn retain(&mut self, sites: &[Site], symbolizer: &Symbolizer) {
+    pub(crate) fn retain(&mut self, sites: &[Site], symbolizer: &Symbolizer) {
         for place in sites.iter().filter_map(|site| site.place()) {
             let binary = || symbolizer.binary(place.binary).clone();
             self.0.entry(place.binary.index()).or_insert_with(binary);
@@ -66,7 +66,7 @@ impl RetainedBinaries {
     }
 
     /// The site that was packed. Its binary must have been retained.
-    pub fn unpack(&self, PackedSite { binary, offset }: PackedSite) -> Site {
+    pub(crate) fn unpack(&self, PackedSite { binary, offset }: PackedSite) -> Site {
         match binary {
             PackedSite::UNMAPPED => Site::Unmapped(RuntimeAddr(offset)),
             PackedSite::GUEST => Site::Guest(RuntimeAddr(offset)),

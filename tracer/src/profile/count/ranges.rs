@@ -42,7 +42,7 @@ pub(crate) struct RangeChecker<'a> {
 
 impl<'a> RangeChecker<'a> {
     /// `branches` are the sources and kinds of the executed branches, sorted by source.
-    pub fn new(
+    pub(crate) fn new(
         branches: impl Iterator<Item = (Place, BranchKind)>,
         symbolizer: &'a Symbolizer,
     ) -> Self {
@@ -58,7 +58,7 @@ impl<'a> RangeChecker<'a> {
         }
     }
 
-    pub fn check(&self, start: Place, end: FileOffset) -> Result<(), Impossible> {
+    pub(crate) fn check(&self, start: Place, end: FileOffset) -> Result<(), Impossible> {
         let binary = self.symbolizer.binary(start.binary);
         if binary
             .function(start.offset)

@@ -29,7 +29,7 @@ pub(crate) struct Resolver<'a> {
 impl Resolver<'_> {
     /// Fills in the edges and blocks of `profile`, and their totals. Returns the entries that were
     /// dropped as duplicates.
-    pub fn resolve(&self, mut steps: Vec<StepCount>, profile: &mut Profile) -> Vec<Edge> {
+    pub(crate) fn resolve(&self, mut steps: Vec<StepCount>, profile: &mut Profile) -> Vec<Edge> {
         steps.sort_unstable_by_key(|it| (it.step.ends(), it.step.flags().0));
         self.classify(&mut steps);
         // Classifying moves the sources of fused branches, which can change the order.

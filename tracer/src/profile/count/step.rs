@@ -44,7 +44,7 @@ impl Step {
     const MARKS: u32 = Self::MAY_BE_DUPLICATE | Self::EXACT;
 
     #[inline]
-    pub fn new(
+    pub(crate) fn new(
         [from, to]: [PackedSite; 2],
         flags: BranchFlags,
         range_length: Option<u32>,
@@ -62,19 +62,19 @@ impl Step {
 
     /// The branch's source and target.
     #[inline]
-    pub fn ends(&self) -> [PackedSite; 2] {
+    pub(crate) fn ends(&self) -> [PackedSite; 2] {
         [0, 1].map(|end| PackedSite {
             binary: self.binaries[end],
             offset: self.offsets[end],
         })
     }
 
-    pub fn flags(&self) -> BranchFlags {
+    pub(crate) fn flags(&self) -> BranchFlags {
         BranchFlags((self.flags & !Self::MARKS).into())
     }
 
     /// Where the range that led to the branch began, if that is known.
-    pub fn range_start(&self) -> Option<PackedSite> {
+    pub(crate) fn range_start(&self) -> Option<PackedSite> {
         (self.range_length != Self::NO_RANGE).then(|| PackedSite {
             binary: self.binaries[0],
             offset: self.offsets[0] - u64::from(self.range_length),
@@ -82,24 +82,24 @@ impl Step {
     }
 
     /// Whether the step comes from look-ahead, which misses no branch. Its range needs no check.
-    pub fn is_exact(&self) -> bool {
+    pub(crate) fn is_exact(&self) -> bool {
         self.flags & Self::EXACT != 0
     }
 
     /// Whether the branch was the newest entry of its stack, and equal to the entry before it.
     /// Skylake sometimes records its newest entry twice. A short loop gives two equal entries as
     /// well, so the entry counts as a duplicate only if the range between the two is impossible.
-    pub fn may_be_duplicate(&self) -> bool {
+    pub(crate) fn may_be_duplicate(&self) -> bool {
         self.flags & Self::MAY_BE_DUPLICATE != 0
     }
 
-    pub fn mark_as_possible_duplicate(&mut self) {
+    pub(crate) fn mark_as_possible_duplicate(&mut self) {
         self.flags |= Self::MAY_BE_DUPLICATE;
     }
 
     /// Sets the branch's kind. Where the hardware named the compare of a fused compare-and-branch,
     /// this also moves the source forward to the branch instruction.
-    pub fn apply(&mut self, Classified { kind, shift }: Classified) {
+    pub(crate) fn apply(&mut self, Classified { kind, shift }: Classified) {
         self.flags = self.flags().with_kind(kind).0 as u32 | self.flags & Self::MARKS;
         if let Some(offset) = self.offsets[0].checked_add(shift.into()) {
             self.offsets[0] = offset;

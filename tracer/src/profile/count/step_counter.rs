@@ -31,7 +31,7 @@ pub(crate) struct SideTables {
 }
 
 impl StepCounter {
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         sample: &Sample,
         symbolizer: &Symbolizer,
@@ -99,7 +99,7 @@ impl StepCounter {
     }
 
     /// Keeps only the steps for whose count `keep` returns true.
-    pub fn retain(&mut self, mut keep: impl FnMut(u64) -> bool) {
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(u64) -> bool) {
         let Self {
             table,
             side_tables: mut old,

@@ -50,7 +50,7 @@ impl Default for StepTable {
 }
 
 impl StepTable {
-    pub fn with_room_for(entries: usize) -> Self {
+    pub(crate) fn with_room_for(entries: usize) -> Self {
         Self {
             entries: Vec::new(),
             slots: vec![NO_INDEX; (SLOTS_PER_ENTRY * entries).next_power_of_two()],
@@ -58,16 +58,16 @@ impl StepTable {
         }
     }
 
-    pub fn entries(&self) -> &[StepCount] {
+    pub(crate) fn entries(&self) -> &[StepCount] {
         &self.entries
     }
 
-    pub fn into_entries(self) -> Vec<StepCount> {
+    pub(crate) fn into_entries(self) -> Vec<StepCount> {
         self.entries
     }
 
     #[inline(always)]
-    pub fn hash(&self, step: Step) -> HashedStep {
+    pub(crate) fn hash(&self, step: Step) -> HashedStep {
         let hash = self.hasher.hash_one(step) as usize;
         HashedStep { step, hash }
     }
@@ -75,7 +75,7 @@ impl StepTable {
     /// Brings the entries of these steps into the cache. The loads are independent of each other, so
     /// the CPU overlaps their cache misses.
     #[inline]
-    pub fn prefetch(&self, steps: &[HashedStep]) {
+    pub(crate) fn prefetch(&self, steps: &[HashedStep]) {
         if self.entries.len() > ENTRIES_IN_CACHE {
             let slots = steps
                 .iter()
@@ -87,7 +87,7 @@ impl StepTable {
 
     /// The entry for a step. A new one has a count of zero.
     #[inline(always)]
-    pub fn entry(&mut self, hashed: &HashedStep) -> &mut StepCount {
+    pub(crate) fn entry(&mut self, hashed: &HashedStep) -> &mut StepCount {
         match self.find(hashed) {
             Ok(index) => &mut self.entries[index],
             Err(slot) => self.insert(slot, hashed.step),

@@ -23,7 +23,7 @@ const BATCH: usize = 512;
 /// Give it each event before any filter has changed or dropped it. Counting reads no file, and takes
 /// one table look-up for each look-ahead sample.
 #[derive(Debug, Default)]
-pub struct TrustCounts {
+pub(crate) struct TrustCounts {
     series: Vec<Series>,
     /// The traces, by the site of their sample and by how they ended.
     traces: HashMap<(Site, TraceEnding), TraceSum>,
@@ -37,7 +37,7 @@ pub struct TrustCounts {
 /// The samples of one event in one recording or capture.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Series {
+pub(crate) struct Series {
     /// The event.
     pub event: Arc<EventInfo>,
     /// All of its samples.
@@ -55,7 +55,7 @@ pub struct Series {
 /// How a look-ahead trace ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-pub enum TraceEnding {
+pub(crate) enum TraceEnding {
     /// It has as many branches as were asked for.
     Complete,
     /// It has fewer. Not every recording holds the reason.
@@ -65,7 +65,7 @@ pub enum TraceEnding {
 /// A sum over look-ahead traces.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
-pub struct TraceSum {
+pub(crate) struct TraceSum {
     /// The samples that they started from.
     pub weight: Weight,
     /// Their branches.
@@ -89,7 +89,7 @@ impl std::ops::AddAssign for TraceSum {
 }
 
 /// Samples that are alike in all that matters here.
-pub struct SampleGroup<'a> {
+pub(crate) struct SampleGroup<'a> {
     pub event: &'a Arc<EventInfo>,
     /// Where they landed. It matters only for look-ahead.
     pub site: Option<Site>,
@@ -125,12 +125,12 @@ impl ReasonlessTraces {
 
 impl TrustCounts {
     /// How many records of mappings and tasks were lost.
-    pub fn lost_records(&self) -> u64 {
+    pub(crate) fn lost_records(&self) -> u64 {
         self.lost_records
     }
 
     /// Counts an event. `symbolizer` must have observed all events before it.
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         let sample = match event {
             Event::Sample(sample) => sample,
             Event::Loss(loss) if loss.cause == LossCause::Sideband => {
@@ -176,7 +176,7 @@ impl TrustCounts {
     }
 
     /// Adds counts whose sites are those of the same symbolizer.
-    pub fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.series.extend_from_slice(&other.series);
         self.batch.extend(other.traces());
         self.settle_batch();
@@ -184,13 +184,13 @@ impl TrustCounts {
     }
 
     /// Each event of each recording, in the order of their first samples.
-    pub fn series(&self) -> &[Series] {
+    pub(crate) fn series(&self) -> &[Series] {
         &self.series
     }
 
     /// The unfiltered look-ahead traces, by the site of their sample and by how they ended. The same
     /// site and ending can come more than once.
-    pub fn traces(&self) -> impl Iterator<Item = ((Site, TraceEnding), TraceSum)> {
+    pub(crate) fn traces(&self) -> impl Iterator<Item = ((Site, TraceEnding), TraceSum)> {
         let with_reasons = self.traces.iter().map(|(&key, &sum)| (key, sum));
         let with_reasons = with_reasons.chain(self.batch.iter().copied());
         with_reasons.chain(self.reasonless.with_endings())
@@ -198,7 +198,7 @@ impl TrustCounts {
 
     /// Bounds the memory and the open files of an endless capture, by forgetting the traces of the
     /// least sampled sites. It costs nothing while the counts are within the bounds.
-    pub fn trim(&mut self, symbolizer: &Symbolizer) {
+    pub(crate) fn trim(&mut self, symbolizer: &Symbolizer) {
         let mut limit = MAX_TRACE_SUMS;
         while self.traces.len() + self.reasonless.sums.len() > MAX_TRACE_SUMS
             || self.binaries.len() > MAX_BINARIES
@@ -266,7 +266,7 @@ impl TrustCounts {
 /// Whether a sample has a branch on its own side of the boundary between user code and the kernel.
 /// With `-j u`, a kernel sample holds the user branches from before the system call, and those say
 /// nothing about the time in the kernel.
-pub fn has_branches_where_it_landed(sample: &Sample) -> bool {
+pub(crate) fn has_branches_where_it_landed(sample: &Sample) -> bool {
     let in_kernel = sample.ip.map(|ip| ip.in_kernel_half());
     let mut targets = sample.branches.iter().map(|branch| branch.to);
     targets.any(|to| in_kernel.is_none_or(|in_kernel| to.in_kernel_half() == in_kernel))

@@ -14,7 +14,7 @@ use crate::profile::count::packed_site::RetainedBinaries;
 /// How often some memory was read and written. An atomic operation counts as a write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Traffic {
+pub(crate) struct Traffic {
     /// The loads.
     pub reads: u64,
     /// The stores and atomic operations.
@@ -23,7 +23,7 @@ pub struct Traffic {
 
 impl Traffic {
     /// Reads and writes together.
-    pub fn total(self) -> u64 {
+    pub(crate) fn total(self) -> u64 {
         self.reads + self.writes
     }
 }
@@ -37,7 +37,7 @@ impl AddAssign for Traffic {
 
 /// The accesses of each instruction. Its memory grows with the instructions, not with the data.
 #[derive(Debug, Default)]
-pub struct AccessCounts {
+pub(crate) struct AccessCounts {
     sites: HashMap<Site, SiteAccesses>,
     samples: u64,
     binaries: RetainedBinaries,
@@ -85,7 +85,7 @@ impl SiteAccesses {
 /// The accesses of a profile, by the data that they touched or by the reason why that is unknown.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct TypeTraffic {
+pub(crate) struct TypeTraffic {
     /// The accesses whose data is known.
     pub touched: BTreeMap<Access, Traffic>,
     /// How many accesses have each reason for unknown data.
@@ -102,7 +102,7 @@ pub(crate) fn accesses_of(event: &Event) -> Option<(&Sample, &[MemoryAccess])> {
 
 impl AccessCounts {
     /// Counts the event that `symbolizer` has just observed.
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         let Some((sample, accesses)) = accesses_of(event) else {
             return;
         };
@@ -130,12 +130,12 @@ impl AccessCounts {
     }
 
     /// How many samples were recorded with their accesses.
-    pub fn samples(&self) -> u64 {
+    pub(crate) fn samples(&self) -> u64 {
         self.samples
     }
 
     /// The accesses of one instruction.
-    pub fn at(&self, site: Site) -> Traffic {
+    pub(crate) fn at(&self, site: Site) -> Traffic {
         self.sites
             .get(&site)
             .map(|it| it.traffic)
@@ -143,7 +143,7 @@ impl AccessCounts {
     }
 
     /// Analyses the functions that made the accesses.
-    pub fn by_type(&self, symbolizer: &Symbolizer) -> TypeTraffic {
+    pub(crate) fn by_type(&self, symbolizer: &Symbolizer) -> TypeTraffic {
         let (mut sums, mut types) = (TypeTraffic::default(), DataTypes::default());
         for (site, accesses @ SiteAccesses { traffic, .. }) in BTreeMap::from_iter(&self.sites) {
             let place = site.place().ok_or(Unknown::NoCode);

@@ -60,7 +60,7 @@ pub(crate) struct SharedLine {
 
 /// Follows which threads use each cache line. Its memory is bounded.
 #[derive(Debug, Default)]
-pub struct CacheLines {
+pub(crate) struct CacheLines {
     lines: HashMap<LineId, Line>,
     accesses: HashMap<(LineId, LineAccess), u64>,
 }
@@ -101,7 +101,7 @@ struct Line {
 
 impl CacheLines {
     /// Counts the event that `symbolizer` has just observed. Items must come in order of time.
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         let Some((sample, accesses)) = accesses_of(event) else {
             return;
         };

@@ -19,7 +19,7 @@ const FAULT_EVENTS: [&str; 6] = [
 
 /// The samples of a profile, by the data that they touched or by the reason why that is unknown.
 #[derive(Clone, Debug, Default)]
-pub struct TypeProfile {
+pub(crate) struct TypeProfile {
     /// The samples whose data is known, by their index into
     /// [`Totals::events`](crate::profile::Totals::events) and by that data.
     pub touched: BTreeMap<(usize, Access), Weight>,
@@ -33,7 +33,7 @@ pub struct TypeProfile {
 
 impl TypeProfile {
     /// Analyses the functions that the samples landed in.
-    pub fn new(profile: &Profile, symbolizer: &Symbolizer) -> Self {
+    pub(crate) fn new(profile: &Profile, symbolizer: &Symbolizer) -> Self {
         let (mut sums, mut types) = (Self::default(), DataTypes::default());
         for hit in &profile.hits {
             let (count, look_up): (_, fn(&mut _, &_, _) -> _) = match is_precise(hit, profile) {

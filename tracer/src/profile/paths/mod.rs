@@ -54,7 +54,7 @@ pub(crate) struct Continuation {
 /// The counts that [`Predictability`](crate::analysis::predictability::Predictability) is estimated
 /// from. Their memory is bounded: the rarest long paths are forgotten.
 #[derive(Debug)]
-pub struct PathCounts {
+pub(crate) struct PathCounts {
     limit: usize,
     edges: Vec<PathEdge>,
     edge_ids: HashMap<[PackedSite; 2], EdgeId>,
@@ -83,7 +83,7 @@ fn weight(known_past: usize) -> u64 {
 
 impl PathCounts {
     /// Counts that hold at most `limit` distinct branches, pairs of branches, and longer paths.
-    pub fn with_limit(limit: usize) -> Self {
+    pub(crate) fn with_limit(limit: usize) -> Self {
         Self {
             limit: limit.min(EdgeId::MAX as usize),
             edges: Vec::new(),
@@ -98,12 +98,12 @@ impl PathCounts {
     }
 
     /// Whether any two consecutive branches were counted.
-    pub fn has_paths(&self) -> bool {
+    pub(crate) fn has_paths(&self) -> bool {
         !self.tables[0].is_empty()
     }
 
     /// Whether some branches were left out, because the limit had been reached when they first ran.
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.is_full
     }
 
@@ -113,7 +113,7 @@ impl PathCounts {
 
     /// Counts the event that `symbolizer` has just observed, if it is a sample of consecutive
     /// branches.
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         let Event::Sample(sample) = event else {
             return;
         };

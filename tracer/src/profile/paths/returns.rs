@@ -18,7 +18,7 @@ const MAX_TARGETS: usize = 16;
 
 /// For each branch of unknown kind, whether it goes back to just after an earlier branch.
 #[derive(Debug, Default)]
-pub struct ReturnEvidence(HashMap<PackedSite, Evidence>);
+pub(super) struct ReturnEvidence(HashMap<PackedSite, Evidence>);
 
 #[derive(Debug, Default)]
 struct Evidence {
@@ -33,7 +33,11 @@ fn could_return_to(call: PackedSite, target: PackedSite) -> bool {
 
 impl ReturnEvidence {
     /// Notes a branch. `earlier` are the sources of the branches before it, newest first.
-    pub fn add(&mut self, [from, to]: [PackedSite; 2], earlier: impl Iterator<Item = PackedSite>) {
+    pub(super) fn add(
+        &mut self,
+        [from, to]: [PackedSite; 2],
+        earlier: impl Iterator<Item = PackedSite>,
+    ) {
         let Evidence { targets, balance } = self.0.entry(from).or_default();
         if targets.len() < MAX_TARGETS && !targets.contains(&to) {
             targets.push(to);

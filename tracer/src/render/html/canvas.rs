@@ -9,7 +9,7 @@ const MARGIN: f64 = 14.0;
 
 /// The geometry of a graph.
 #[derive(Debug, Default)]
-pub struct Canvas {
+pub(super) struct Canvas {
     /// The top left corner of each node.
     pub boxes: Vec<Point>,
     pub curves: Vec<Curve>,
@@ -20,7 +20,7 @@ pub struct Canvas {
 
 /// An edge.
 #[derive(Debug)]
-pub struct Curve {
+pub(super) struct Curve {
     /// The start and its control point, then each further control point and the point it leads to.
     points: Vec<(Point, Point)>,
     /// The edge runs from the curve's end to its start.
@@ -33,7 +33,7 @@ fn pair(point: Point) -> String {
 
 impl Curve {
     /// As SVG path data.
-    pub fn path(&self) -> String {
+    pub(super) fn path(&self) -> String {
         let mut parts = self.points.iter().map(|&(a, b)| (pair(a), pair(b)));
         let (start, control) = parts.next().unwrap_or_default();
         let rest = Vec::from_iter(parts.map(|(control, end)| format!("{control} {end}")));
@@ -41,7 +41,7 @@ impl Curve {
     }
 
     /// Where the edge arrives, and a point that it comes from.
-    pub fn tip(&self) -> (Point, Point) {
+    pub(super) fn tip(&self) -> (Point, Point) {
         let (control, end) = self.points[self.points.len() - 1];
         if self.reversed {
             self.points[0]
@@ -51,7 +51,7 @@ impl Curve {
     }
 
     /// The corners of an arrowhead of this length.
-    pub fn head(&self, length: f64) -> String {
+    pub(super) fn head(&self, length: f64) -> String {
         let (tip, control) = self.tip();
         let back = control.sub(tip);
         let back = back.scale(length / back.length().max(f64::EPSILON));
@@ -62,7 +62,7 @@ impl Curve {
 
 impl Canvas {
     /// Draws an edge that leaves the right side of a node and comes back. The crate's own are cramped.
-    pub fn draw_loop(&mut self, side: Point, label: &str, look: &StyleAttr) {
+    pub(super) fn draw_loop(&mut self, side: Point, label: &str, look: &StyleAttr) {
         let at = |x, y| side.add(Point::new(x, y));
         let path = [
             (at(0.0, 9.0), at(34.0, 22.0)),
@@ -74,7 +74,7 @@ impl Canvas {
     }
 
     /// The left, top, width and height of all that was drawn.
-    pub fn bounds(&self) -> (f64, f64, f64, f64) {
+    pub(super) fn bounds(&self) -> (f64, f64, f64, f64) {
         let span = |axis: fn(&Point) -> f64| {
             let values = self.extremes.iter().map(axis);
             let least = values.clone().reduce(f64::min).unwrap_or(0.0) - MARGIN;

@@ -15,13 +15,17 @@ use crate::render::listing::own_position;
 const SIGNIFICANT: &str = "The change is both large and beyond noise";
 
 #[derive(Serialize)]
-pub struct Changes {
+pub(super) struct Changes {
     tables: Vec<Table>,
     notices: Vec<String>,
 }
 
 /// It also pairs the functions of the two runs, and asks for the code that changed.
-pub fn compare(diff: &Diff, runs: &mut [RunBuilder; 2], notices: &[String]) -> Result<Changes> {
+pub(super) fn compare(
+    diff: &Diff,
+    runs: &mut [RunBuilder; 2],
+    notices: &[String],
+) -> Result<Changes> {
     let mut changes = Changes {
         tables: vec![functions(&diff.functions()?, runs)],
         notices: notices.into(),

@@ -21,7 +21,7 @@ const MAX_WHOLE: usize = 400;
 const MAX_SKIPPED: usize = 8;
 
 #[derive(Serialize)]
-pub struct Code {
+pub(super) struct Code {
     /// In order of address.
     blocks: Vec<Block>,
     hottest: usize,
@@ -90,7 +90,7 @@ enum Way {
 }
 
 impl Code {
-    pub fn new(listing: &Listing, own_lines: &OwnLines, run: &mut RunBuilder) -> Self {
+    pub(super) fn new(listing: &Listing, own_lines: &OwnLines, run: &mut RunBuilder) -> Self {
         let heats = heats(listing);
         let mut exits = exits(listing, &heats, &mut run.directory);
         let mut is_held = vec![listing.instructions.len() <= MAX_WHOLE; listing.blocks.len()];
@@ -128,7 +128,7 @@ impl Code {
     }
 
     /// How many instructions the page holds.
-    pub fn instructions(&self) -> usize {
+    pub(super) fn instructions(&self) -> usize {
         self.blocks.iter().map(|block| block.lines.len()).sum()
     }
 }

@@ -33,7 +33,7 @@ const SCRIPT: &str = concat!(
 
 /// All that the script is given.
 #[derive(Serialize)]
-pub struct Document<'a> {
+pub(super) struct Document<'a> {
     pub title: String,
     /// One profile, or the old and the new one.
     pub runs: Vec<Run<'a>>,
@@ -41,7 +41,7 @@ pub struct Document<'a> {
 }
 
 impl Document<'_> {
-    pub fn render(&self) -> Result<String> {
+    pub(super) fn render(&self) -> Result<String> {
         let page = html! {
             (DOCTYPE)
             html lang="en" {

@@ -14,7 +14,7 @@ const MAX_FRAMES: usize = 100_000;
 const MAX_DEPTH: usize = 256;
 
 #[derive(Serialize)]
-pub struct Flame {
+pub(super) struct Flame {
     event: String,
     /// The depth, label, period and samples of each frame. A caller comes before its callees.
     frames: Vec<(usize, Label, u64, u64)>,
@@ -35,7 +35,7 @@ struct Node {
     callees: BTreeMap<Label, Node>,
 }
 
-pub fn all(profile: &Profile, directory: &mut Directory) -> Vec<Flame> {
+pub(super) fn all(profile: &Profile, directory: &mut Directory) -> Vec<Flame> {
     if profile.totals.with_call_stack == 0 {
         return Vec::new();
     }

@@ -13,7 +13,7 @@ use crate::profile::{Site, Tally, Weight};
 
 /// An instruction: the index of its function, and the number after the `+` in its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct Link(pub usize, pub Hex);
+pub(super) struct Link(pub usize, pub Hex);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
@@ -26,7 +26,7 @@ enum Key {
 
 /// A function, or all the code of one binary that is in no known function.
 #[derive(Default, Serialize)]
-pub struct Entry {
+pub(super) struct Entry {
     /// `main`, or without a symbol `app+0x1120`, or `[app]` for the rest of a binary.
     pub name: String,
     /// Its instructions are named by their binary and address, not by a symbol and an offset.
@@ -64,7 +64,7 @@ pub struct Entry {
 
 /// What a profile holds of one function.
 #[derive(Clone, Copy, Default)]
-pub struct Activity {
+pub(super) struct Activity {
     /// The samples that landed in it.
     pub own: Weight,
     /// The samples that have it anywhere on their call stack.
@@ -75,7 +75,7 @@ pub struct Activity {
     pub ran: bool,
 }
 
-pub struct Directory<'a> {
+pub(super) struct Directory<'a> {
     symbolizer: &'a Symbolizer,
     pub entries: Vec<Entry>,
     indices: HashMap<Key, usize>,
@@ -83,7 +83,7 @@ pub struct Directory<'a> {
 }
 
 impl<'a> Directory<'a> {
-    pub fn new(symbolizer: &'a Symbolizer) -> Self {
+    pub(super) fn new(symbolizer: &'a Symbolizer) -> Self {
         Self {
             symbolizer,
             entries: Vec::new(),
@@ -93,19 +93,19 @@ impl<'a> Directory<'a> {
     }
 
     /// The index of the function that holds `site`, which is added if it is new.
-    pub fn index(&mut self, site: Site) -> usize {
+    pub(super) fn index(&mut self, site: Site) -> usize {
         self.link(site).0
     }
 
     /// The activity of the function that holds `site`, which is known to have run.
-    pub fn activity(&mut self, site: Site) -> &mut Activity {
+    pub(super) fn activity(&mut self, site: Site) -> &mut Activity {
         let index = self.index(site);
         let activity = &mut self.entries[index].activity;
         activity.ran = true;
         activity
     }
 
-    pub fn link(&mut self, site: Site) -> Link {
+    pub(super) fn link(&mut self, site: Site) -> Link {
         if let Some(&link) = self.links.get(&site) {
             return link;
         }

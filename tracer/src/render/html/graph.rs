@@ -23,7 +23,7 @@ const LOOP_ROOM: f64 = 70.0;
 
 /// Where to draw some blocks of a function, and the flows between them.
 #[derive(Serialize)]
-pub struct Graph {
+pub(super) struct Graph {
     /// The left, top, width and height of all of it.
     bounds: [i64; 4],
     node_size: (f64, f64),
@@ -48,7 +48,7 @@ struct Edge {
 
 impl Graph {
     /// `blocks` are in order of address, and `flows` are those of the whole function.
-    pub fn new(blocks: &[usize], flows: &[Flow]) -> Self {
+    pub(super) fn new(blocks: &[usize], flows: &[Flow]) -> Self {
         let is_drawn = |block| blocks.binary_search(&block).is_ok();
         let is_inside = |it: &Flow| it.count != Some(0) && is_drawn(it.from) && is_drawn(it.to);
         let mut flows = Vec::from_iter(flows.iter().copied().filter(is_inside));

@@ -34,7 +34,7 @@ use run::RunBuilder;
 
 /// What a page is made from.
 #[derive(Clone, Copy)]
-pub struct Page<'a> {
+pub(crate) struct Page<'a> {
     /// The heading. Untrusted.
     pub title: &'a str,
     /// The profile, with its call stacks.
@@ -55,7 +55,7 @@ pub struct Page<'a> {
 /// counts that are empty.
 #[derive(Debug, Default)]
 #[non_exhaustive]
-pub struct SampleCounts {
+pub(crate) struct SampleCounts {
     /// For the view of unpredictable branches.
     pub paths: PathCounts,
     /// For the view of sharing.
@@ -67,7 +67,11 @@ pub struct SampleCounts {
 impl Page<'_> {
     /// The page's text. `counts` must have been given the same samples as the profile. It is an
     /// error to sort by what the profile has no data on.
-    pub fn render(&self, counts: &SampleCounts, annotator: &mut Annotator) -> Result<String> {
+    pub(crate) fn render(
+        &self,
+        counts: &SampleCounts,
+        annotator: &mut Annotator,
+    ) -> Result<String> {
         let by_branch = Options {
             sort: self.sort,
             ..Options::default()
@@ -84,7 +88,7 @@ impl Page<'_> {
 
     /// The page of what changed from `old` to `new`, which are the two sides of `diff`. It holds
     /// the views of each side too, and shows `notices`.
-    pub fn render_diff(
+    pub(crate) fn render_diff(
         [old, new]: [Self; 2],
         diff: &Diff,
         notices: &[String],

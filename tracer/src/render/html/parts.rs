@@ -6,13 +6,13 @@ use std::collections::BinaryHeap;
 use crate::analysis::annotate::Flow;
 
 /// A graph of more blocks cannot be read.
-pub const MAX_BLOCKS: usize = 32;
+pub(super) const MAX_BLOCKS: usize = 32;
 
 /// The parts, each with its blocks in order of address. `heats` has a value for each block that ran.
 ///
 /// A part starts at the hottest block that is left, and grows along the most used flows, so that a
 /// hot loop stays in one part.
-pub fn split(heats: &[Option<f64>], flows: &[Flow]) -> Vec<Vec<usize>> {
+pub(super) fn split(heats: &[Option<f64>], flows: &[Flow]) -> Vec<Vec<usize>> {
     let mut neighbours = vec![Vec::new(); heats.len()];
     for flow in flows.iter().filter(|it| it.count != Some(0)) {
         neighbours[flow.from].push((flow.count, flow.to));

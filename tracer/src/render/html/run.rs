@@ -22,7 +22,7 @@ const MAX_LISTINGS: usize = 100;
 const MAX_INSTRUCTIONS: usize = 100_000;
 
 #[derive(Serialize)]
-pub struct Run<'a> {
+pub(super) struct Run<'a> {
     title: &'a str,
     /// The totals in one line, and as in `report --json`.
     summary: String,
@@ -40,7 +40,7 @@ pub struct Run<'a> {
 /// The samples that a function's share is taken of. Events that count different things cannot be
 /// added up, so these are the events of one unit: of time if there is one.
 #[derive(Serialize)]
-pub struct Time {
+pub(super) struct Time {
     /// `time`, or else what the events count.
     pub noun: String,
     samples: u64,
@@ -75,7 +75,7 @@ impl Time {
     }
 }
 
-pub struct RunBuilder<'a, 'c> {
+pub(super) struct RunBuilder<'a, 'c> {
     pub page: Page<'a>,
     pub counts: &'c SampleCounts,
     pub estimates: Predictability,
@@ -86,7 +86,7 @@ pub struct RunBuilder<'a, 'c> {
 }
 
 impl<'a, 'c> RunBuilder<'a, 'c> {
-    pub fn new(page: Page<'a>, counts: &'c SampleCounts) -> Self {
+    pub(super) fn new(page: Page<'a>, counts: &'c SampleCounts) -> Self {
         let mut run = Self {
             page,
             counts,
@@ -138,12 +138,12 @@ impl<'a, 'c> RunBuilder<'a, 'c> {
     }
 
     /// Asks for the code at these sites, the most wanted first.
-    pub fn want(&mut self, sites: impl Iterator<Item = Site>) {
+    pub(super) fn want(&mut self, sites: impl Iterator<Item = Site>) {
         let ranking = sites.map(|site| self.directory.index(site)).collect();
         self.wanted.push(ranking);
     }
 
-    pub fn finish(mut self, annotator: &mut Annotator) -> Run<'a> {
+    pub(super) fn finish(mut self, annotator: &mut Annotator) -> Run<'a> {
         let tables = tables::all(&mut self);
         let flames = flame::all(self.page.profile, &mut self.directory);
         self.add_code(annotator);

@@ -7,7 +7,7 @@ use crate::render::listing::file_and_line;
 
 /// The line that a stretch of instructions was compiled from.
 #[derive(Serialize)]
-pub struct Source {
+pub(super) struct Source {
     /// As `div.c:12`.
     position: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -18,7 +18,7 @@ pub struct Source {
 }
 
 /// For each instruction, its source line if that is not the line of the one before it in its block.
-pub fn of_listing(listing: &Listing, own_lines: &OwnLines) -> Vec<Option<Source>> {
+pub(super) fn of_listing(listing: &Listing, own_lines: &OwnLines) -> Vec<Option<Source>> {
     let mut before = None;
     let sources = listing.instructions.iter().enumerate().map(|(index, it)| {
         let chain = InlineChain::of(&it.location);

@@ -6,7 +6,7 @@ use serde_json::Value;
 /// What the values of a column are.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Format {
+pub(super) enum Format {
     Count,
     /// A number that names something, such as a thread, or that counts bytes.
     Integer,
@@ -32,7 +32,7 @@ pub enum Format {
 }
 
 #[derive(Serialize)]
-pub struct Column {
+pub(super) struct Column {
     title: String,
     format: Format,
     /// What the column means.
@@ -45,7 +45,7 @@ pub struct Column {
 }
 
 #[derive(Serialize)]
-pub struct Table {
+pub(super) struct Table {
     /// Its name in addresses.
     pub id: &'static str,
     title: &'static str,
@@ -61,7 +61,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(id: &'static str, title: &'static str, noun: &'static str) -> Self {
+    pub(super) fn new(id: &'static str, title: &'static str, noun: &'static str) -> Self {
         Self {
             id,
             title,
@@ -75,17 +75,21 @@ impl Table {
     }
 
     /// Takes the first `limit` of all the things that the table ranks, and notes how many there are.
-    pub fn hold<T>(&mut self, all: impl ExactSizeIterator<Item = T>, limit: usize) -> Vec<T> {
+    pub(super) fn hold<T>(
+        &mut self,
+        all: impl ExactSizeIterator<Item = T>,
+        limit: usize,
+    ) -> Vec<T> {
         (self.total, self.held) = (all.len(), all.len().min(limit));
         all.take(limit).collect()
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.total == 0
     }
 
     /// Adds columns that have a value for each of `rows`.
-    pub fn fill<'a, R>(&'a mut self, rows: &'a [R]) -> Filler<'a, R> {
+    pub(super) fn fill<'a, R>(&'a mut self, rows: &'a [R]) -> Filler<'a, R> {
         Filler {
             columns: &mut self.columns,
             rows,
@@ -94,7 +98,7 @@ impl Table {
     }
 }
 
-pub struct Filler<'a, R> {
+pub(super) struct Filler<'a, R> {
     columns: &'a mut Vec<Column>,
     rows: &'a [R],
     has_added: bool,
@@ -102,7 +106,7 @@ pub struct Filler<'a, R> {
 
 impl<'a, R> Filler<'a, R> {
     /// Adds a column, unless it has no value at all.
-    pub fn column<V: Serialize>(
+    pub(super) fn column<V: Serialize>(
         &mut self,
         title: &str,
         format: Format,
@@ -124,12 +128,12 @@ impl<'a, R> Filler<'a, R> {
     }
 
     /// Explains the last column.
-    pub fn hint(&mut self, hint: &str) -> &mut Self {
+    pub(super) fn hint(&mut self, hint: &str) -> &mut Self {
         self.amend(|column| column.hint = Some(hint.into()))
     }
 
     /// Says which side of a diff the last column refers to.
-    pub fn of_run(&mut self, run: usize) -> &mut Self {
+    pub(super) fn of_run(&mut self, run: usize) -> &mut Self {
         self.amend(|column| column.run = Some(run))
     }
 
@@ -142,11 +146,11 @@ impl<'a, R> Filler<'a, R> {
 }
 
 /// A count, unless it is zero.
-pub fn some(count: u64) -> Option<u64> {
+pub(super) fn some(count: u64) -> Option<u64> {
     (count != 0).then_some(count)
 }
 
 /// `part` out of `whole`, unless it is zero.
-pub fn share(part: u64, whole: u64) -> Option<f64> {
+pub(super) fn share(part: u64, whole: u64) -> Option<f64> {
     some(part).map(|part| part as f64 / whole as f64)
 }

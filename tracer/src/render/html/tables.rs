@@ -19,7 +19,7 @@ use crate::render::listing::own_position;
 /// it has no limit.
 const MAX_CACHE_LINES: usize = 500;
 
-pub fn all(run: &mut RunBuilder) -> Vec<Table> {
+pub(super) fn all(run: &mut RunBuilder) -> Vec<Table> {
     let (page, directory) = (run.page, &mut run.directory);
     let tables = [
         Some(functions(page, &run.time, directory)).filter(|it| !it.is_empty()),

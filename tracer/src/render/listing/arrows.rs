@@ -8,18 +8,18 @@ const MAX_LANES: usize = 10;
 
 /// How much of the margin arrows may take. The coldest are left out.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub(super) struct Room {
     /// How many can pass one line.
     passing: u8,
     lanes: usize,
 }
 
 impl Room {
-    pub const WIDE: Self = Self {
+    pub(super) const WIDE: Self = Self {
         passing: 6,
         lanes: MAX_LANES,
     };
-    pub const NARROW: Self = Self {
+    pub(super) const NARROW: Self = Self {
         passing: 3,
         lanes: 4,
     };
@@ -36,7 +36,7 @@ const GLYPHS: [char; 16] = [
 
 /// A jump from one line to another.
 #[derive(Clone, Copy, Debug)]
-pub struct Jump {
+pub(super) struct Jump {
     pub from: usize,
     pub to: usize,
     pub count: u64,
@@ -50,7 +50,7 @@ struct Bundle<'a> {
 }
 
 /// The margin of each of `lines` lines, all of one width.
-pub fn draw(mut jumps: Vec<Jump>, lines: usize, room: Room) -> Vec<String> {
+pub(super) fn draw(mut jumps: Vec<Jump>, lines: usize, room: Room) -> Vec<String> {
     jumps.sort_unstable_by_key(|jump| (jump.to, jump.from));
     let bundles = jumps.chunk_by(|a, b| a.to == b.to).map(|jumps| Bundle {
         jumps,

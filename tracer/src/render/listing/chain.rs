@@ -19,7 +19,7 @@ const NAME_WIDTH: usize = 40;
 const CELL_WIDTH: usize = 100;
 
 /// As `app.rs:7`.
-pub fn file_and_line(frame: SourceFrame) -> String {
+pub(crate) fn file_and_line(frame: SourceFrame) -> String {
     let file = Printable(file_name(frame.file.unwrap_or("?")));
     match frame.line {
         Some(line) => format!("{file}:{line}"),
@@ -28,7 +28,7 @@ pub fn file_and_line(frame: SourceFrame) -> String {
 }
 
 /// The file and line of an end's own line.
-pub fn own_position(end: &End) -> Option<String> {
+pub(crate) fn own_position(end: &End) -> Option<String> {
     Some(file_and_line(
         InlineChain::of(end.location.as_ref()?)?.own(),
     ))
@@ -62,7 +62,7 @@ fn join(steps: &[String], separator: &str, room: usize) -> Option<String> {
 }
 
 /// The own line and the calls that led to it. The file and line are given even if they do not fit.
-pub fn position(chain: &InlineChain, room: usize) -> String {
+pub(super) fn position(chain: &InlineChain, room: usize) -> String {
     let own = chain.own();
     let callers = chain.callers().into_iter();
     let callers = callers.map(|caller| caller.map_or("…".to_owned(), step));
@@ -72,7 +72,7 @@ pub fn position(chain: &InlineChain, room: usize) -> String {
 }
 
 /// The library functions that the own line has called, if there are any and there is room.
-pub fn callees(chain: &InlineChain, room: usize) -> Option<String> {
+pub(super) fn callees(chain: &InlineChain, room: usize) -> Option<String> {
     let (first, room) = (chain.callees().next()?, room.checked_sub("via ".len())?);
     let mut steps = Vec::from_iter(chain.callees().map(|it| name(it, NAME_WIDTH)));
     steps.dedup();
@@ -88,7 +88,7 @@ pub fn callees(chain: &InlineChain, room: usize) -> Option<String> {
 }
 
 /// The source of an end, for a table.
-pub fn source_cell(end: &End) -> Option<String> {
+pub(crate) fn source_cell(end: &End) -> Option<String> {
     let chain = InlineChain::of(end.location.as_ref()?)?;
     let position = position(&chain, CELL_WIDTH);
     match callees(&chain, CELL_WIDTH.saturating_sub(position.width() + 2)) {

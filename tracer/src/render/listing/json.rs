@@ -43,7 +43,7 @@ struct EstimatedBranch {
 impl Listing {
     /// Writes one line of JSON for each instruction that `layout` shows, with its estimate and
     /// its own line.
-    pub fn write_json(&self, out: &mut impl Write, layout: Layout) -> io::Result<()> {
+    pub(crate) fn write_json(&self, out: &mut impl Write, layout: Layout) -> io::Result<()> {
         let shown = self.instructions.iter().enumerate();
         let shown = shown.filter(|(_, it)| layout.shows(it));
         let rows = shown.map(|(index, original)| {

@@ -9,4 +9,4 @@ mod text;
 mod wording;
 
 pub(super) use chain::{file_and_line, own_position, source_cell};
-pub use sheet::{Detail, Layout, Line, Role, Sheet};
+pub(crate) use sheet::{Detail, Layout, Line, Role, Sheet};

@@ -14,7 +14,7 @@ const MIN_FOLD: usize = 3;
 
 /// What a line is about. An `index` is that of an instruction, and `ran` is said of its block.
 #[derive(Clone, Copy)]
-pub enum Item<'a> {
+pub(super) enum Item<'a> {
     /// Instructions that are left out.
     Folded { count: usize, why: Fold },
     /// The own line of the instruction below.
@@ -33,14 +33,14 @@ pub enum Item<'a> {
 
 /// Why instructions are left out.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fold {
+pub(super) enum Fold {
     NotRun,
     /// They are not of the inlined function that is shown.
     OtherCode,
 }
 
 impl Item<'_> {
-    pub fn empty_line(&self, listing: &Listing) -> Line {
+    pub(super) fn empty_line(&self, listing: &Listing) -> Line {
         let (about, instruction) = match *self {
             Self::Folded { .. } => (None, None),
             Self::Instruction { index, .. } => (Some(index), Some(index)),
@@ -56,7 +56,7 @@ impl Item<'_> {
     }
 }
 
-pub fn items<'a>(listing: &'a Listing, layout: Layout) -> Vec<Item<'a>> {
+pub(super) fn items<'a>(listing: &'a Listing, layout: Layout) -> Vec<Item<'a>> {
     let blocks = listing.blocks.iter().map(|it| it.instructions.clone());
     let ran =
         Vec::from_iter(blocks.map(|it| listing.instructions[it].iter().any(Instruction::ran)));

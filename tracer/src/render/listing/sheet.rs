@@ -16,7 +16,7 @@ const BARS: [&str; 8] = ["▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"]
 
 /// How much of a function to show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Detail {
+pub(crate) enum Detail {
     /// Every instruction.
     All,
     /// The blocks that were seen to run.
@@ -26,7 +26,7 @@ pub enum Detail {
 /// How to lay a listing out.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Layout<'a> {
+pub(crate) struct Layout<'a> {
     /// How much of the function to show.
     pub detail: Detail,
     /// The columns to fit source, names and remarks into. Assembly is never cut.
@@ -41,7 +41,7 @@ pub struct Layout<'a> {
 
 impl Layout<'_> {
     /// A layout of any width, with nothing but what the listing holds.
-    pub fn new(detail: Detail) -> Self {
+    pub(crate) fn new(detail: Detail) -> Self {
         Self {
             detail,
             width: None,
@@ -59,7 +59,7 @@ impl Layout<'_> {
 
 /// What a part of a line is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// A figure for code that is at least half as hot as the hottest.
     Hot,
     /// A figure for code that is at least a twentieth as hot as the hottest.
@@ -80,7 +80,7 @@ pub enum Role {
 
 /// One line. Its text is safe for a terminal.
 #[derive(Clone, Debug)]
-pub struct Line {
+pub(crate) struct Line {
     /// Its parts, from the left.
     pub spans: Vec<(Role, String)>,
     /// The index of the instruction that the line shows. A line of source or of targets has none.
@@ -91,7 +91,7 @@ pub struct Line {
 
 /// A listing as lines.
 #[derive(Clone, Debug)]
-pub struct Sheet {
+pub(crate) struct Sheet {
     /// The headings of the columns.
     pub heading: String,
     /// The lines below them.
@@ -137,7 +137,7 @@ pub(super) fn percent(share: f64) -> String {
 
 impl Sheet {
     /// Lays a listing out as `layout` says. Columns with no data are left out.
-    pub fn new(listing: &Listing, layout: Layout) -> Self {
+    pub(crate) fn new(listing: &Listing, layout: Layout) -> Self {
         let items = outline::items(listing, layout);
         let mut sheet = Self {
             heading: String::new(),
@@ -162,7 +162,7 @@ impl Sheet {
     }
 
     /// The line of an instruction or, if that is folded, of the nearest one before it.
-    pub fn line_of(&self, instruction: usize) -> usize {
+    pub(crate) fn line_of(&self, instruction: usize) -> usize {
         let is_before = |line: &Line| line.instruction.is_some_and(|it| it <= instruction);
         self.lines.iter().rposition(is_before).unwrap_or(0)
     }

@@ -24,7 +24,12 @@ fn style(role: Role) -> Style {
 
 impl Listing {
     /// Writes a title, the headings and the lines, as `layout` says.
-    pub fn write_text(&self, out: &mut impl Write, layout: Layout, colour: bool) -> io::Result<()> {
+    pub(crate) fn write_text(
+        &self,
+        out: &mut impl Write,
+        layout: Layout,
+        colour: bool,
+    ) -> io::Result<()> {
         let shown = |style| if colour { style } else { Style::new() };
         let sheet = Sheet::new(self, layout);
         let bold = shown(Style::new().bold());

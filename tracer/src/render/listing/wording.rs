@@ -23,7 +23,7 @@ const GAP: &str = "  ";
 type Spans = Vec<(Role, String)>;
 
 /// Words the items of one sheet, from the top.
-pub struct Wording<'a> {
+pub(super) struct Wording<'a> {
     listing: &'a Listing,
     layout: Layout<'a>,
     /// The outermost and the innermost library function that were last named.
@@ -31,7 +31,7 @@ pub struct Wording<'a> {
 }
 
 impl<'a> Wording<'a> {
-    pub fn new(listing: &'a Listing, layout: Layout<'a>) -> Self {
+    pub(super) fn new(listing: &'a Listing, layout: Layout<'a>) -> Self {
         Self {
             listing,
             layout,
@@ -39,7 +39,7 @@ impl<'a> Wording<'a> {
         }
     }
 
-    pub fn spans(&mut self, item: Item, room: Option<usize>) -> Spans {
+    pub(super) fn spans(&mut self, item: Item, room: Option<usize>) -> Spans {
         let room = room.unwrap_or(usize::MAX);
         match item {
             Item::Folded { count, why } => {

@@ -7,7 +7,7 @@ use crate::render::number::Percent;
 use crate::render::{Column, Table};
 
 /// Some callers as a table.
-pub fn callers_table(rows: &[Caller], symbolizer: &Symbolizer) -> Table {
+pub(crate) fn callers_table(rows: &[Caller], symbolizer: &Symbolizer) -> Table {
     let (mut table, number) = (Table::default(), Column::number);
     for row in rows {
         let name = End::marked(symbolizer, row.function);

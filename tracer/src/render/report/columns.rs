@@ -32,7 +32,7 @@ impl Line<'_> {
     }
 }
 
-pub fn add_rows(
+pub(super) fn add_rows(
     table: &mut Table,
     view: View,
     totals: &Totals,

@@ -16,7 +16,7 @@ fn mark(is_significant: bool, all_are: bool) -> Option<&'static str> {
 
 impl FunctionChange {
     /// Some rows as a table.
-    pub fn table(rows: &[&Self]) -> Table {
+    pub(crate) fn table(rows: &[&Self]) -> Table {
         let (mut table, number) = (Table::default(), Column::number);
         let all_are_significant = rows.iter().all(|row| row.significant);
         for row in rows {
@@ -51,7 +51,7 @@ impl FunctionChange {
 
 impl BranchChange {
     /// Some rows as a table.
-    pub fn table(rows: &[&Self]) -> Table {
+    pub(crate) fn table(rows: &[&Self]) -> Table {
         let (mut table, number) = (Table::default(), Column::number);
         let all_are_significant = rows.iter().all(|row| row.significant);
         for row in rows {
@@ -78,7 +78,7 @@ impl BranchChange {
     }
 
     /// The change as a sentence, such as `this loop ran 2 times and now runs 12`. Untrusted.
-    pub fn in_words(&self) -> String {
+    pub(crate) fn in_words(&self) -> String {
         let (old, new) = match (&self.old, &self.new) {
             (Some(old), Some(new)) => (old, new),
             (None, _) => return "new: it was not seen to run before".into(),

@@ -7,7 +7,7 @@ use crate::profile::Profile;
 use crate::render::{Column, Table};
 
 /// Some of a profile's functions as a table.
-pub fn ranking_table(rows: &[Ranked], profile: &Profile, symbolizer: &Symbolizer) -> Table {
+pub(crate) fn ranking_table(rows: &[Ranked], profile: &Profile, symbolizer: &Symbolizer) -> Table {
     let (mut table, totals, number) = (Table::default(), &profile.totals, Column::number);
     let some = |count: u64| (count != 0).then_some(count);
     let share = |part, whole: u64| {

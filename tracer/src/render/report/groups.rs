@@ -6,7 +6,7 @@ use crate::render::{Column, Table};
 
 impl GroupRow {
     /// Some rows as a table.
-    pub fn table(rows: &[&Self]) -> Table {
+    pub(crate) fn table(rows: &[&Self]) -> Table {
         let (mut table, number) = (Table::default(), Column::number);
         let has_several_events = rows.iter().any(|row| row.event != rows[0].event);
         for row in rows {

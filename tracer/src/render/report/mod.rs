@@ -11,8 +11,8 @@ mod sharing;
 mod types;
 mod unpredictable;
 
-pub use callers::callers_table;
-pub use functions::ranking_table;
+pub(super) use callers::callers_table;
+pub(crate) use functions::ranking_table;
 
 use super::Table;
 use crate::analysis::report::{Report, Row};

@@ -12,7 +12,7 @@ const MAX_ACCESSES: usize = 16;
 
 impl SharingRow {
     /// Some rows as a table.
-    pub fn table(rows: &[Self]) -> Table {
+    pub(crate) fn table(rows: &[Self]) -> Table {
         let mut table = Table::default();
         let has_several_processes = rows.iter().any(|row| row.pid != rows[0].pid);
         for row in rows {

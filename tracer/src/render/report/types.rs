@@ -9,7 +9,7 @@ use crate::render::{Column, Table};
 
 impl TypeRow<'_> {
     /// Some rows as a table.
-    pub fn table(rows: &[Self], totals: &Totals) -> Table {
+    pub(crate) fn table(rows: &[Self], totals: &Totals) -> Table {
         let mut table = Table::default();
         for row in rows {
             let (access, number) = (row.access, Column::number);
@@ -36,7 +36,7 @@ impl TypeRow<'_> {
 
 impl TypeSummary {
     /// The summary in sentences.
-    pub fn lines(&self) -> Vec<String> {
+    pub(crate) fn lines(&self) -> Vec<String> {
         let Self {
             resolved,
             no_access,

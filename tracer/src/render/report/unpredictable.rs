@@ -7,7 +7,7 @@ use crate::render::{Column, Table};
 
 impl EstimateRow {
     /// Some rows as a table.
-    pub fn table(rows: &[Self]) -> Table {
+    pub(crate) fn table(rows: &[Self]) -> Table {
         let (mut table, number) = (Table::default(), Column::number);
         for Self {
             from,

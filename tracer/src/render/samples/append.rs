@@ -1,7 +1,7 @@
 //! Appends text and numbers to a buffer, several times as fast as `write!` does.
 
 /// The most that is copied in one move.
-pub const SHORT: usize = 32;
+pub(super) const SHORT: usize = 32;
 
 /// Appends all of these, each of which is text or bytes.
 macro_rules! put {
@@ -15,14 +15,14 @@ pub(super) use put;
 ///
 /// A copy of a fixed size is a single move, and one of any other size a call. So most methods copy
 /// more than they need to, and the next one writes over the excess.
-pub struct Cursor<'a> {
+pub(super) struct Cursor<'a> {
     room: &'a mut [u8],
     at: usize,
 }
 
 /// Appends what `write` writes, which must be no more than `most` bytes.
 #[inline(always)]
-pub fn append(out: &mut Vec<u8>, most: usize, write: impl FnOnce(&mut Cursor)) {
+pub(super) fn append(out: &mut Vec<u8>, most: usize, write: impl FnOnce(&mut Cursor)) {
     let at = out.len();
     out.resize(at + most + SHORT, 0);
     let mut cursor = Cursor { room: out, at };
@@ -33,7 +33,7 @@ pub fn append(out: &mut Vec<u8>, most: usize, write: impl FnOnce(&mut Cursor)) {
 
 impl Cursor<'_> {
     #[inline(always)]
-    pub fn extend_from_slice(&mut self, bytes: &[u8]) {
+    pub(super) fn extend_from_slice(&mut self, bytes: &[u8]) {
         self.copy(bytes, bytes.len());
     }
 
@@ -45,7 +45,7 @@ impl Cursor<'_> {
 
     /// The first `len` of `bytes`.
     #[inline(always)]
-    pub fn start_of(&mut self, bytes: &[u8], len: usize) {
+    pub(super) fn start_of(&mut self, bytes: &[u8], len: usize) {
         match bytes.first_chunk::<SHORT>() {
             Some(chunk) if len <= SHORT => self.copy(chunk, len),
             _ => self.copy(&bytes[..len], len),
@@ -53,13 +53,13 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    pub fn spaces(&mut self, count: usize) {
+    pub(super) fn spaces(&mut self, count: usize) {
         self.start_of(&[b' '; 128], count);
     }
 
     /// The hex digits of a number.
     #[inline(always)]
-    pub fn hex(&mut self, value: u64) {
+    pub(super) fn hex(&mut self, value: u64) {
         let mut len = hex_len(value);
         if len > 8 {
             self.hex_digits((value >> 32) as u32, len - 8);
@@ -83,13 +83,13 @@ impl Cursor<'_> {
 
     /// A number in decimal.
     #[inline(always)]
-    pub fn number(&mut self, value: impl itoa::Integer) {
+    pub(super) fn number(&mut self, value: impl itoa::Integer) {
         put!(self, itoa::Buffer::new().format(value));
     }
 
     /// A number in decimal, right-aligned in six columns.
     #[inline(always)]
-    pub fn column(&mut self, mut value: u16) {
+    pub(super) fn column(&mut self, mut value: u16) {
         let mut columns = u64::from_le_bytes([b' '; 8]);
         for shift in [40, 32, 24, 16, 8] {
             columns |= u64::from(b'0' + (value % 10) as u8) << shift;
@@ -103,7 +103,7 @@ impl Cursor<'_> {
 
     /// Ends a line that is not blank, without its trailing spaces.
     #[inline(always)]
-    pub fn end_line(&mut self) {
+    pub(super) fn end_line(&mut self) {
         self.at = self.room[..self.at].trim_ascii_end().len();
         put!(self, "\n");
     }
@@ -111,12 +111,12 @@ impl Cursor<'_> {
 
 /// How many digits [`Cursor::hex`] writes.
 #[inline(always)]
-pub fn hex_len(value: u64) -> u32 {
+pub(super) fn hex_len(value: u64) -> u32 {
     (value | 1).ilog2() / 4 + 1
 }
 
 /// Appends a number in decimal, with zeros before it up to `width` digits.
-pub fn put_number(out: &mut Vec<u8>, value: impl itoa::Integer, width: usize) {
+pub(super) fn put_number(out: &mut Vec<u8>, value: impl itoa::Integer, width: usize) {
     let mut digits = itoa::Buffer::new();
     let digits = digits.format(value);
     out.resize(out.len() + width.saturating_sub(digits.len()), b'0');

@@ -30,14 +30,14 @@ type Owner = (BinaryId, u64);
 
 /// Some of the text that [`Forms`] holds.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Fragment {
+pub(super) struct Fragment {
     start: u32,
     len: u32,
 }
 
 impl Fragment {
     /// Whatever `write` appends to `text`.
-    pub fn of(text: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> Self {
+    pub(super) fn of(text: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> Self {
         let start = text.len();
         write(text);
         Self {
@@ -49,7 +49,7 @@ impl Fragment {
 
 /// The text around the numbers of an address.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wording {
+pub(super) struct Wording {
     pub head: Fragment,
     pub middle: Fragment,
     pub tail: Fragment,
@@ -59,14 +59,14 @@ pub struct Wording {
 
 impl Wording {
     /// How many bytes it has.
-    pub fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         (self.head.len + self.middle.len + self.tail.len) as usize
     }
 }
 
 /// How the places of one stretch are printed. The default is for an address in no mapping.
 #[derive(Clone, Debug, Default)]
-pub struct Form {
+pub(super) struct Form {
     owner: Option<Owner>,
     places: Range<FileOffset>,
     pub wording: Wording,
@@ -79,13 +79,13 @@ pub struct Form {
 
 /// An address that is ready to print.
 #[derive(Clone, Copy, Debug)]
-pub struct Shown {
+pub(super) struct Shown {
     pub addr: RuntimeAddr,
     pub place: FileOffset,
     form: u32,
 }
 
-pub struct Forms {
+pub(super) struct Forms {
     pub style: Style,
     text: Vec<u8>,
     forms: Vec<Form>,
@@ -97,7 +97,7 @@ pub struct Forms {
 }
 
 impl Forms {
-    pub fn new(style: Style) -> Self {
+    pub(super) fn new(style: Style) -> Self {
         Self {
             style,
             text: vec![0; SHORT],
@@ -110,7 +110,7 @@ impl Forms {
 
     /// Empties the cache if it has grown past its limits. Any earlier [`Shown`] must not be used
     /// after this.
-    pub fn trim(&mut self) {
+    pub(super) fn trim(&mut self) {
         if self.text.len() > MAX_TEXT
             || self.forms.len() > MAX_FORMS
             || self.owners.len() > MAX_OWNERS
@@ -120,18 +120,18 @@ impl Forms {
     }
 
     #[inline]
-    pub fn of(&self, shown: Shown) -> &Form {
+    pub(super) fn of(&self, shown: Shown) -> &Form {
         &self.forms[shown.form as usize]
     }
 
     #[inline(always)]
-    pub fn put(&self, out: &mut Cursor, Fragment { start, len }: Fragment) {
+    pub(super) fn put(&self, out: &mut Cursor, Fragment { start, len }: Fragment) {
         out.start_of(&self.text[start as usize..], len as usize);
     }
 
     /// Prepares `addr`, which is part of the instruction at `inside`, or just past it.
     #[inline(always)]
-    pub fn show(
+    pub(super) fn show(
         &mut self,
         mapped: Result<&Mapped, Miss>,
         addr: RuntimeAddr,
@@ -145,7 +145,7 @@ impl Forms {
     }
 
     /// Prepares both ends of each branch. With no printing in between, the cache misses overlap.
-    pub fn show_ends(&mut self, space: &Space, branches: &[Branch]) -> Vec<[Shown; 2]> {
+    pub(super) fn show_ends(&mut self, space: &Space, branches: &[Branch]) -> Vec<[Shown; 2]> {
         let mut ends = Vec::with_capacity(branches.len());
         for &Branch { from, to, .. } in branches {
             let from = self.show(space.mapping(from), from, from);

@@ -24,7 +24,7 @@ use crate::process::Symbolizer;
 use crate::render::write_json;
 
 /// The JSON members of an address that are the same throughout its function.
-pub fn wording(text: &mut Vec<u8>, location: &Location) -> Wording {
+pub(super) fn wording(text: &mut Vec<u8>, location: &Location) -> Wording {
     Wording {
         head: Fragment::of(text, |text| member(text, "dso", Some(&location.dso))),
         middle: Fragment::of(text, |text| member(text, "sym", location.sym.as_ref())),
@@ -45,7 +45,7 @@ fn member(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
     }
 }
 
-pub fn sample(
+pub(super) fn sample(
     out: &mut Vec<u8>,
     sample: &Sample,
     accesses: Option<&[MemoryAccess]>,

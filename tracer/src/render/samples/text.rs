@@ -29,7 +29,7 @@ const REGISTERS_A_LINE: usize = 4;
 /// The most bytes in `+0x` and a number, and in what separates an address from the next thing.
 const MOST_NUMBER: usize = 24;
 
-pub fn sample(
+pub(super) fn sample(
     out: &mut Vec<u8>,
     sample: &Sample,
     accesses: &[MemoryAccess],
@@ -198,7 +198,7 @@ fn registers(out: &mut Vec<u8>, mut label: &str, set: &Registers, arch: Arch, co
 }
 
 /// What stands before and after the number of an address.
-pub fn wording(text: &mut Vec<u8>, location: &Location, colour: bool) -> Wording {
+pub(super) fn wording(text: &mut Vec<u8>, location: &Location, colour: bool) -> Wording {
     let short_dso = Printable(location.short_dso());
     let (name, dso) = match (&location.sym, location.file_offset) {
         (Some(symbol), _) => (

@@ -5,12 +5,12 @@ use anstyle::{AnsiColor, Style};
 use super::append::{Cursor, SHORT, put};
 use crate::model::{BranchFlags, BranchKind};
 
-pub const FAINT: Style = Style::new().dimmed();
+pub(super) const FAINT: Style = Style::new().dimmed();
 const ALARM: Style = AnsiColor::Red.on_default().bold();
-pub const KIND_WIDTH: usize = 8;
+pub(super) const KIND_WIDTH: usize = 8;
 
 /// The text in its style, if there is to be colour.
-pub fn painted(colour: bool, style: Style, text: &str) -> String {
+pub(super) fn painted(colour: bool, style: Style, text: &str) -> String {
     let style = if colour { style } else { Style::new() };
     format!("{style}{text}{style:#}")
 }
@@ -36,7 +36,7 @@ impl Word {
 }
 
 /// The words are in tables because a `match` on a branch's flags would often be mispredicted.
-pub struct Words {
+pub(super) struct Words {
     /// Indexed by the kind's code.
     kinds: [Word; 32],
     /// Indexed by the two prediction bits.
@@ -50,9 +50,9 @@ const TRANSACTION: u64 = BranchFlags::IN_TRANSACTION | BranchFlags::ABORT;
 
 impl Words {
     /// The most bytes that [`Self::kind`] and [`Self::flags`] write for one branch.
-    pub const MOST: usize = 160;
+    pub(super) const MOST: usize = 160;
 
-    pub fn new(colour: bool) -> Self {
+    pub(super) fn new(colour: bool) -> Self {
         let paint = |style, text: &str| painted(colour, style, text);
         let kind = |code| {
             let kind = kind_of(code as u64);
@@ -96,18 +96,18 @@ impl Words {
     }
 
     #[inline(always)]
-    pub fn kind(&self, out: &mut Cursor, flags: BranchFlags) {
+    pub(super) fn kind(&self, out: &mut Cursor, flags: BranchFlags) {
         self.kinds[flags.kind_code() as usize % 32].put(out);
     }
 
     /// Whether [`Self::flags`] may have anything to write.
     #[inline(always)]
-    pub fn has_flags(flags: BranchFlags) -> bool {
+    pub(super) fn has_flags(flags: BranchFlags) -> bool {
         flags.0 & !(15 << BranchFlags::TYPE_SHIFT) != 0
     }
 
     #[inline(always)]
-    pub fn flags(&self, out: &mut Cursor, flags: BranchFlags) {
+    pub(super) fn flags(&self, out: &mut Cursor, flags: BranchFlags) {
         self.predictions[(flags.0 & PREDICTION) as usize].put(out);
         if let Some(cycles) = flags.cycles() {
             out.column(cycles);

@@ -14,14 +14,14 @@ use crate::profile::Site;
 use crate::render::listing::{Detail, Layout, Sheet};
 
 /// A function's code, with the figures of one snapshot.
-pub struct Annotated {
+pub(super) struct Annotated {
     pub listing: Listing,
     own_lines: OwnLines,
     snapshot: Arc<Snapshot>,
 }
 
 /// A function's code, and where the user is in it.
-pub struct Code {
+pub(super) struct Code {
     pub annotated: Annotated,
     pub sheet: Sheet,
     pub cursor: Cursor,
@@ -34,7 +34,7 @@ pub struct Code {
 }
 
 /// A worker that annotates the function that holds a site.
-pub fn worker(sources: Sources) -> Worker<Site, Result<Annotated>> {
+pub(super) fn worker(sources: Sources) -> Worker<Site, Result<Annotated>> {
     Worker::spawn(|| {
         let (mut annotator, mut last_binary) = (Annotator::new(sources), None);
         move |mirror: &Mirror, site| {
@@ -69,7 +69,7 @@ impl Annotated {
 
 impl Code {
     /// Opens a function at `place`, or at its hottest instruction.
-    pub fn open(annotated: Annotated, place: Option<Place>, width: usize) -> Self {
+    pub(super) fn open(annotated: Annotated, place: Option<Place>, width: usize) -> Self {
         let listing = &annotated.listing;
         let index = place.and_then(|place| listing.index_of(place));
         let index = index.unwrap_or_else(|| listing.hottest());
@@ -93,25 +93,25 @@ impl Code {
     }
 
     /// The start of the function.
-    pub fn site(&self) -> Site {
+    pub(super) fn site(&self) -> Site {
         self.annotated.listing.function.start.into()
     }
 
     /// Takes a newer profile's figures.
-    pub fn renew(&mut self, annotated: Annotated) {
+    pub(super) fn renew(&mut self, annotated: Annotated) {
         self.annotated = annotated;
         self.lay_out();
     }
 
     /// Fits the sheet to a screen. Scrolling sideways makes room for more of each line.
-    pub fn fit(&mut self, screen_width: usize) {
+    pub(super) fn fit(&mut self, screen_width: usize) {
         let width = screen_width + usize::from(self.shift);
         if std::mem::replace(&mut self.width, width) != width {
             self.lay_out();
         }
     }
 
-    pub fn toggle_folding(&mut self) {
+    pub(super) fn toggle_folding(&mut self) {
         self.detail = match self.detail {
             Detail::All => Detail::Hot,
             Detail::Hot => Detail::All,
@@ -137,7 +137,7 @@ impl Code {
     }
 
     /// The target of the branch at the cursor: for an indirect one, that of the cursor's line.
-    pub fn target(&self) -> Option<Site> {
+    pub(super) fn target(&self) -> Option<Site> {
         let (index, below) = self.instruction()?;
         let instruction = self.annotated.listing.instructions.get(index)?;
         let branch = instruction.branch.as_ref()?;
@@ -147,7 +147,7 @@ impl Code {
     }
 
     /// Moves to the next line with the search text, `skip` lines on or later. Says if there is one.
-    pub fn find(&mut self, skip: usize) -> bool {
+    pub(super) fn find(&mut self, skip: usize) -> bool {
         let (lines, wanted) = (&self.sheet.lines, self.search.trim().to_lowercase());
         let has_it = |text: &str| text.to_lowercase().contains(&wanted);
         // A line may have no room for the functions that were inlined there.

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::render::fit::{brief_name, cut_end, fit_name, split_offset};
 use crate::render::{Column, Role, Table};
 
-pub const GAP: &str = "  ";
+pub(super) const GAP: &str = "  ";
 /// Other columns are hidden until each column of names has this much room, or all that it needs.
 const NAME_WIDTH: usize = 24;
 
@@ -22,17 +22,17 @@ const EXPENDABLE: [&str; 8] = [
 ];
 
 /// A column, with the room that it gets. A hidden one gets none.
-pub struct Fitted<'a> {
+pub(super) struct Fitted<'a> {
     pub column: Column<'a>,
     pub width: usize,
 }
 
 impl Fitted<'_> {
-    pub fn has_names(&self) -> bool {
+    pub(super) fn has_names(&self) -> bool {
         self.column.role == Role::Name
     }
 
-    pub fn is_aside(&self) -> bool {
+    pub(super) fn is_aside(&self) -> bool {
         self.column.role == Role::Aside
     }
 
@@ -58,7 +58,7 @@ impl Fitted<'_> {
 }
 
 /// Every column of `table`. All rows count, so that columns hold still while the user scrolls.
-pub fn fit(table: &Table, screen_width: usize) -> Vec<Fitted<'_>> {
+pub(super) fn fit(table: &Table, screen_width: usize) -> Vec<Fitted<'_>> {
     let mut columns = Vec::from_iter(table.columns().map(|column| Fitted {
         width: column.title.width(),
         column,
@@ -93,7 +93,7 @@ pub fn fit(table: &Table, screen_width: usize) -> Vec<Fitted<'_>> {
 }
 
 /// The cells of a row in the columns that are shown.
-pub fn cells<'a>(columns: &'a [Fitted], row: &[&str]) -> Vec<(&'a Fitted<'a>, String)> {
+pub(super) fn cells<'a>(columns: &'a [Fitted], row: &[&str]) -> Vec<(&'a Fitted<'a>, String)> {
     let shown = columns.iter().zip(row).filter(|(it, _)| it.width != 0);
     let mut cells = Vec::from_iter(shown.map(|(column, &text)| (column, text, column.width)));
     let mut names = cells.iter_mut().filter(|(column, ..)| column.has_names());
@@ -117,7 +117,7 @@ pub fn cells<'a>(columns: &'a [Fitted], row: &[&str]) -> Vec<(&'a Fitted<'a>, St
 }
 
 /// A copy of `table` that fits into `width` columns.
-pub fn fitted_table(table: &Table, width: usize) -> Table {
+pub(super) fn fitted_table(table: &Table, width: usize) -> Table {
     let (columns, mut fitted) = (fit(table, width), Table::default());
     for row in table.rows() {
         for (column, &text) in columns.iter().zip(&row).filter(|(it, _)| it.width != 0) {
@@ -130,7 +130,7 @@ pub fn fitted_table(table: &Table, width: usize) -> Table {
 }
 
 /// What a row has that its cells may not show: its whole names, and its hidden columns.
-pub fn details(columns: &[Fitted], row: &[&str]) -> String {
+pub(super) fn details(columns: &[Fitted], row: &[&str]) -> String {
     let cells = columns.iter().zip(row).filter(|(_, text)| !text.is_empty());
     let names = cells.clone().filter(|(column, _)| column.has_names());
     let names = Vec::from_iter(names.map(|(_, text)| *text)).join(" → ");

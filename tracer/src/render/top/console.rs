@@ -14,7 +14,7 @@ use super::{Screen, SharedView, Top};
 const POLL: Duration = Duration::from_millis(25);
 
 /// A view that is on the screen. Dropping it gives the terminal back.
-pub struct Console {
+pub(crate) struct Console {
     thread: Option<JoinHandle<io::Result<()>>>,
     is_closing: Arc<AtomicBool>,
     is_interrupted: Arc<AtomicBool>,
@@ -22,7 +22,7 @@ pub struct Console {
 
 impl Top {
     /// Shows the view and hands it the keys, in place of [`Self::draw`] and [`Self::press`].
-    pub fn show(&self, screen: Screen) -> io::Result<Console> {
+    pub(crate) fn show(&self, screen: Screen) -> io::Result<Console> {
         let is_closing = Arc::<AtomicBool>::default();
         let is_interrupted = screen.interruption();
         let (view, flag) = (self.view.clone(), is_closing.clone());
@@ -37,17 +37,17 @@ impl Top {
 
 impl Console {
     /// False once the user has quit, a signal has come, or the terminal has failed.
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.thread.as_ref().is_some_and(|it| !it.is_finished())
     }
 
     /// Whether a signal, or a panic on another thread, asks the program to end.
-    pub fn is_interrupted(&self) -> bool {
+    pub(crate) fn is_interrupted(&self) -> bool {
         self.is_interrupted.load(Ordering::Relaxed)
     }
 
     /// Gives the terminal back, and says whether it had failed.
-    pub fn close(&mut self) -> io::Result<()> {
+    pub(crate) fn close(&mut self) -> io::Result<()> {
         self.is_closing.store(true, Ordering::Relaxed);
         let ending = self.thread.take().map_or(Ok(Ok(())), JoinHandle::join);
         ending.unwrap_or_else(|_| Err(io::Error::other("the view has failed")))

@@ -36,7 +36,7 @@ const CODE_KEYS: &str =
     "q quit  Esc back  Enter follow  c callers  a all  h hottest  / search  n next";
 
 impl View {
-    pub fn draw(&mut self, frame: &mut Frame) {
+    pub(super) fn draw(&mut self, frame: &mut Frame) {
         (self.width, self.has_changed) = (frame.area().width.into(), false);
         let line = Constraint::Length(1);
         let rows = Layout::vertical([line, line, line, Constraint::Fill(1), line]);

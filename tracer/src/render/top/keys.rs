@@ -14,7 +14,7 @@ const MAX_WAITING_KEYS: usize = 256;
 const SHIFT_STEP: u16 = 8;
 
 impl View {
-    pub fn press(&mut self, key: KeyEvent) {
+    pub(super) fn press(&mut self, key: KeyEvent) {
         (self.message, self.has_changed) = (None, true);
         let is_control = key.modifiers.contains(KeyModifiers::CONTROL);
         let will_type = self.typing || self.waiting_keys.contains(&KeyCode::Char('/'));

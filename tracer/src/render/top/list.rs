@@ -25,7 +25,7 @@ const NO_CALLS: &str = "no call to it has been sampled; for a function that is s
 
 /// What the rows of a table stand for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Topic {
+pub(super) enum Topic {
     Pane(Pane),
     Unpredictable,
     /// The callers of the function that holds this site.
@@ -33,14 +33,14 @@ pub enum Topic {
 }
 
 /// A table, and where the user is in it.
-pub struct List {
+pub(super) struct List {
     pub topic: Topic,
     pub ranked: Ranked,
     pub cursor: Cursor,
     pub search: String,
 }
 
-pub struct Question {
+pub(super) struct Question {
     topic: Topic,
     order: Order,
     search: String,
@@ -49,7 +49,7 @@ pub struct Question {
 
 /// The answer to a [`Question`]. Its text is untrusted.
 #[derive(Default)]
-pub struct Ranked {
+pub(super) struct Ranked {
     pub rows: Rows,
     /// The function whose callers these are.
     pub callee: Option<String>,
@@ -61,19 +61,19 @@ pub struct Ranked {
 
 impl Topic {
     /// The topics that have a tab, with its title.
-    pub fn tabs() -> Vec<(Self, &'static str)> {
+    pub(super) fn tabs() -> Vec<(Self, &'static str)> {
         let panes = Pane::ALL.map(|(pane, title)| (Self::Pane(pane), title));
         [&panes[..], &[(Self::Unpredictable, "Unpredictable")]].concat()
     }
 
     /// The index of its tab.
-    pub fn tab(self) -> Option<usize> {
+    pub(super) fn tab(self) -> Option<usize> {
         Self::tabs().iter().position(|(topic, _)| *topic == self)
     }
 }
 
 impl List {
-    pub fn new(topic: Topic) -> Self {
+    pub(super) fn new(topic: Topic) -> Self {
         Self {
             topic,
             ranked: Ranked::default(),
@@ -82,7 +82,7 @@ impl List {
         }
     }
 
-    pub fn question(&self, settings: &Settings) -> Question {
+    pub(super) fn question(&self, settings: &Settings) -> Question {
         Question {
             topic: self.topic,
             order: settings.order,
@@ -92,12 +92,12 @@ impl List {
     }
 
     /// The code that the row at the cursor leads to.
-    pub fn site(&self) -> Option<Site> {
+    pub(super) fn site(&self) -> Option<Site> {
         self.ranked.rows.subjects.get(self.cursor.at)?.ends[0]
     }
 
     /// Takes newer rows. A cursor that has left the first row stays with its row.
-    pub fn renew(&mut self, ranked: Ranked) {
+    pub(super) fn renew(&mut self, ranked: Ranked) {
         let chosen = self.ranked.rows.subjects.get(self.cursor.at);
         let chosen = chosen.filter(|_| self.cursor.at != 0);
         let subjects = &ranked.rows.subjects;
@@ -109,7 +109,7 @@ impl List {
 }
 
 /// A worker that never waits long for a symbol table, but has other threads read those.
-pub fn worker() -> Worker<Question, Ranked> {
+pub(super) fn worker() -> Worker<Question, Ranked> {
     Worker::spawn(|| {
         let mut reader = NameReader::default();
         move |mirror: &Mirror, question: Question| {
@@ -126,7 +126,7 @@ pub fn worker() -> Worker<Question, Ranked> {
 }
 
 impl Question {
-    pub fn rows(
+    pub(super) fn rows(
         &self,
         profile: &Profile,
         estimates: &Predictability,
@@ -172,7 +172,7 @@ impl Question {
     }
 }
 
-pub fn function_at(symbolizer: &Symbolizer, site: Site) -> Result<Function> {
+pub(super) fn function_at(symbolizer: &Symbolizer, site: Site) -> Result<Function> {
     let function = site.place().and_then(|it| Function::at(symbolizer, it));
     function.with_context(|| format!("{} is in no known function", End::marked(symbolizer, site)))
 }

@@ -22,8 +22,8 @@ mod worker;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-pub use console::Console;
-pub use screen::Screen;
+pub(crate) use console::Console;
+pub(crate) use screen::Screen;
 
 use super::pane::Order;
 use crate::analysis::annotate::Annotator;
@@ -43,7 +43,7 @@ const LEAST_WIDTH: usize = 80;
 
 /// How the view starts.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub(crate) struct Settings {
     /// What is traced, and how. Untrusted.
     pub title: String,
     /// The order of the rows.
@@ -55,7 +55,7 @@ pub struct Settings {
 }
 
 /// The live view.
-pub struct Top {
+pub(crate) struct Top {
     recent: Recent,
     next_refresh: Instant,
     view: SharedView,
@@ -72,7 +72,7 @@ impl SharedView {
 
 impl Top {
     /// An empty view. Without `branches` it starts on the functions.
-    pub fn new(settings: Settings, annotator: Annotator, branches: bool) -> Self {
+    pub(crate) fn new(settings: Settings, annotator: Annotator, branches: bool) -> Self {
         let recent = Recent::new(settings.window);
         let view = View::new(settings, annotator.into_sources(), branches);
         Self {
@@ -83,13 +83,13 @@ impl Top {
     }
 
     /// Counts the event that `symbolizer` has just observed. A pause does not stop this.
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         self.recent.add(event, symbolizer);
     }
 
     /// Lets time pass, with `lost` samples dropped so far. Says whether the view has changed since
     /// it was last drawn. Rows and code come some ticks after the key that asks for them.
-    pub fn tick(&mut self, symbolizer: &Symbolizer, lost: u64) -> bool {
+    pub(crate) fn tick(&mut self, symbolizer: &Symbolizer, lost: u64) -> bool {
         let mut view = self.view.lock();
         let (paused, ended) = (view.paused, view.ended);
         if std::mem::take(&mut view.wants_zero) {
@@ -108,17 +108,17 @@ impl Top {
     }
 
     /// Shows a message for some seconds, or until the next key.
-    pub fn tell(&mut self, message: String) {
+    pub(crate) fn tell(&mut self, message: String) {
         self.view.lock().tell(message);
     }
 
     /// What the view has told the user of files that could not be used, since the last call. Untrusted.
-    pub fn take_notices(&mut self) -> Vec<String> {
+    pub(crate) fn take_notices(&mut self) -> Vec<String> {
         std::mem::take(&mut self.view.lock().notices)
     }
 
     /// Notes that no more events will come. Says whether the user is in the middle of reading.
-    pub fn end(&mut self, symbolizer: &Symbolizer) -> bool {
+    pub(crate) fn end(&mut self, symbolizer: &Symbolizer) -> bool {
         self.refresh(symbolizer);
         let mut view = self.view.lock();
         view.ended = true;
@@ -126,7 +126,7 @@ impl Top {
     }
 
     /// The hottest rows of the current pane, no wider than the screen was. This waits for their names.
-    pub fn into_table(self, symbolizer: &Symbolizer, limit: usize) -> Table {
+    pub(crate) fn into_table(self, symbolizer: &Symbolizer, limit: usize) -> Table {
         let view = self.view.lock();
         let (snapshot, question) = (&view.snapshot, view.ranking.question(&view.settings));
         let rows = question.rows(&snapshot.profile, &snapshot.estimates, symbolizer, limit);

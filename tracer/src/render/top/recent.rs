@@ -15,7 +15,7 @@ const MAX_PATHS: usize = 100_000;
 
 /// Two counts run side by side, the younger begun half a window after the older. When the older has
 /// run for a whole window the younger takes its place, so the view never starts from nothing.
-pub struct Recent {
+pub(super) struct Recent {
     window: Duration,
     older: Count,
     younger: Option<Count>,
@@ -40,7 +40,7 @@ impl Count {
 /// The profile at one moment. It holds its binaries, so a paused view keeps the names of processes
 /// that have ended.
 #[derive(Default)]
-pub struct Snapshot {
+pub(super) struct Snapshot {
     /// It has only the call stacks that have a caller.
     pub profile: Profile,
     pub estimates: Predictability,
@@ -51,7 +51,7 @@ pub struct Snapshot {
 }
 
 impl Recent {
-    pub fn new(window: Duration) -> Self {
+    pub(super) fn new(window: Duration) -> Self {
         Self {
             window,
             older: Count::new(),
@@ -59,7 +59,7 @@ impl Recent {
         }
     }
 
-    pub fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         *self = Self::new(self.window);
     }
 
@@ -67,7 +67,7 @@ impl Recent {
         [&mut self.older].into_iter().chain(&mut self.younger)
     }
 
-    pub fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
+    pub(super) fn add(&mut self, event: &Event, symbolizer: &Symbolizer) {
         for count in self.counts() {
             count.aggregator.add(event, symbolizer);
             count.paths.add(event, symbolizer);
@@ -75,7 +75,7 @@ impl Recent {
     }
 
     /// Forgets what is too old or too cold.
-    pub fn age(&mut self, symbolizer: &Symbolizer) {
+    pub(super) fn age(&mut self, symbolizer: &Symbolizer) {
         let youngest = self.younger.as_ref().unwrap_or(&self.older);
         if !self.window.is_zero()
             && youngest.since.elapsed() >= self.window / 2
@@ -92,7 +92,7 @@ impl Recent {
         }
     }
 
-    pub fn snapshot(&self, symbolizer: &Symbolizer) -> Snapshot {
+    pub(super) fn snapshot(&self, symbolizer: &Symbolizer) -> Snapshot {
         // Hardware's ranges are checked against the bounds of functions, which `.eh_frame` has too.
         let mut profile = symbolizer.deferring_names(|| self.older.aggregator.profile(symbolizer));
         profile.stacks.retain(|it| it.frames.len() > 1);

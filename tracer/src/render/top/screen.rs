@@ -25,7 +25,7 @@ const QUEUED_INPUT: usize = 256;
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// The terminal in raw mode, on its alternate screen.
-pub struct Screen {
+pub(crate) struct Screen {
     /// Never dropped: on a terminal that has hung up, that would panic.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>,
     input: mpsc::Receiver<Event>,
@@ -34,7 +34,7 @@ pub struct Screen {
 
 impl Screen {
     /// Takes the terminal until this is dropped, or any thread panics.
-    pub fn take() -> io::Result<Self> {
+    pub(crate) fn take() -> io::Result<Self> {
         let signalled = Arc::<AtomicBool>::default();
         for signal in ENDING_SIGNALS {
             signal_hook::flag::register(signal, Arc::clone(&signalled))?;
@@ -64,7 +64,7 @@ impl Screen {
     }
 
     /// Whether a signal, or a panic on another thread, asks the program to end.
-    pub fn is_interrupted(&self) -> bool {
+    pub(crate) fn is_interrupted(&self) -> bool {
         self.signalled.load(Ordering::Relaxed)
     }
 
@@ -74,7 +74,7 @@ impl Screen {
     }
 
     /// The keys and changes of size that have come, or else the first to come within `patience`.
-    pub fn input(&self, patience: Duration) -> io::Result<Vec<Event>> {
+    pub(crate) fn input(&self, patience: Duration) -> io::Result<Vec<Event>> {
         match self.input.recv_timeout(patience) {
             Ok(first) => Ok(Vec::from_iter(
                 [first]
@@ -88,7 +88,7 @@ impl Screen {
     }
 
     /// Shows what `draw` makes.
-    pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
+    pub(crate) fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
         self.terminal.draw(draw).map(drop)
     }
 }

@@ -28,7 +28,7 @@ const MAX_NOTICES: usize = 256;
 const NAMES_POLL: Duration = Duration::from_millis(250);
 
 /// What covers the ranking.
-pub enum Page {
+pub(super) enum Page {
     Callers(Box<List>),
     /// Code that has been asked for. The cursor will be on `site` if `is_exact`, and else on the
     /// hottest line.
@@ -41,14 +41,14 @@ pub enum Page {
 
 /// A position in a list that scrolls.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cursor {
+pub(super) struct Cursor {
     pub at: usize,
     /// The first line in view, and how many were in view when it was last drawn.
     pub top: usize,
     pub page: usize,
 }
 
-pub struct View {
+pub(super) struct View {
     pub settings: Settings,
     pub snapshot: Arc<Snapshot>,
     /// The table with the tabs.
@@ -92,7 +92,7 @@ struct Asking {
 }
 
 impl View {
-    pub fn new(settings: Settings, sources: Sources, branches: bool) -> Self {
+    pub(super) fn new(settings: Settings, sources: Sources, branches: bool) -> Self {
         let pane = match branches {
             true => Pane::Report(report::View::Branch),
             false => Pane::Functions,
@@ -128,7 +128,7 @@ impl View {
         }
     }
 
-    pub fn take_snapshot(&mut self, snapshot: Snapshot) {
+    pub(super) fn take_snapshot(&mut self, snapshot: Snapshot) {
         self.held_back = Some(Arc::new(snapshot));
         self.catch_up();
     }
@@ -140,7 +140,7 @@ impl View {
         }
     }
 
-    pub fn set_paused(&mut self, paused: bool) {
+    pub(super) fn set_paused(&mut self, paused: bool) {
         self.paused = paused;
         // The pause is to hold what the user sees, and not what a worker is about to answer.
         if paused && !Arc::ptr_eq(&self.snapshot, &self.shown) {
@@ -150,21 +150,21 @@ impl View {
         self.catch_up();
     }
 
-    pub fn tell(&mut self, message: String) {
+    pub(super) fn tell(&mut self, message: String) {
         (self.message, self.has_changed) = (Some((message, Instant::now())), true);
     }
 
-    pub fn is_being_read(&self) -> bool {
+    pub(super) fn is_being_read(&self) -> bool {
         self.paused || self.typing || !self.pages.is_empty()
     }
 
     /// Whether a worker has kept the user waiting.
-    pub fn is_late(&self) -> bool {
+    pub(super) fn is_late(&self) -> bool {
         self.asking.open_since.is_some_and(|it| it.elapsed() > LATE)
     }
 
     /// The table in view, unless code is.
-    pub fn list(&mut self) -> Option<&mut List> {
+    pub(super) fn list(&mut self) -> Option<&mut List> {
         match self.pages.last_mut() {
             None => Some(&mut self.ranking),
             Some(Page::Callers(list)) => Some(list),
@@ -172,14 +172,14 @@ impl View {
         }
     }
 
-    pub fn code(&mut self) -> Option<&mut Code> {
+    pub(super) fn code(&mut self) -> Option<&mut Code> {
         match self.pages.last_mut()? {
             Page::Code(code) => Some(code),
             Page::Callers(_) | Page::Opening { .. } => None,
         }
     }
 
-    pub fn open(&mut self, page: Page) {
+    pub(super) fn open(&mut self, page: Page) {
         if self.pages.len() == MAX_PAGES {
             self.pages.remove(0);
         }
@@ -187,14 +187,14 @@ impl View {
         self.ask_for_user();
     }
 
-    pub fn go_back(&mut self) {
+    pub(super) fn go_back(&mut self) {
         self.pages.pop();
         self.is_behind_keys = false;
         self.ask_again();
     }
 
     /// Asks at once, because the user has changed the question.
-    pub fn ask_for_user(&mut self) {
+    pub(super) fn ask_for_user(&mut self) {
         self.is_behind_keys = true;
         self.ask_again();
     }
@@ -211,7 +211,7 @@ impl View {
     }
 
     /// Takes the workers' answers and asks what is due. Says whether the view needs drawing.
-    pub fn poll(&mut self) -> bool {
+    pub(super) fn poll(&mut self) -> bool {
         while let Some(answer) = self.list_worker.answer() {
             if let Some(ranked) = self.accept(answer) {
                 self.take_rows(ranked);

@@ -8,20 +8,20 @@ use super::recent::Snapshot;
 use crate::process::Symbolizer;
 
 /// What a worker answers from.
-pub struct Mirror {
+pub(super) struct Mirror {
     pub snapshot: Arc<Snapshot>,
     pub symbolizer: Symbolizer,
 }
 
 /// A question or its answer.
-pub struct Letter<T> {
+pub(super) struct Letter<T> {
     /// Lets the view ignore the answer to a question that it no longer has.
     pub serial: u64,
     pub snapshot: Arc<Snapshot>,
     pub content: T,
 }
 
-pub struct Answer<T> {
+pub(super) struct Answer<T> {
     pub letter: Letter<T>,
     pub took: Duration,
     /// Of files that could not be used. Untrusted.
@@ -29,14 +29,16 @@ pub struct Answer<T> {
 }
 
 /// The thread ends once this is dropped and its work is done. Nothing waits for that.
-pub struct Worker<Q, A> {
+pub(super) struct Worker<Q, A> {
     questions: Sender<Letter<Q>>,
     answers: Receiver<Answer<A>>,
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Worker<Q, A> {
     /// `start` runs on the new thread, and makes the function that answers.
-    pub fn spawn<F: FnMut(&Mirror, Q) -> A>(start: impl FnOnce() -> F + Send + 'static) -> Self {
+    pub(super) fn spawn<F: FnMut(&Mirror, Q) -> A>(
+        start: impl FnOnce() -> F + Send + 'static,
+    ) -> Self {
         let (questions, asked) = mpsc::channel::<Letter<Q>>();
         let (answered, answers) = mpsc::channel();
         std::thread::spawn(move || {
@@ -61,12 +63,12 @@ impl<Q: Send + 'static, A: Send + 'static> Worker<Q, A> {
         Self { questions, answers }
     }
 
-    pub fn ask(&self, question: Letter<Q>) {
+    pub(super) fn ask(&self, question: Letter<Q>) {
         // The thread is gone only after a panic, which ends the program.
         let _ = self.questions.send(question);
     }
 
-    pub fn answer(&self) -> Option<Answer<A>> {
+    pub(super) fn answer(&self) -> Option<Answer<A>> {
         self.answers.try_recv().ok()
     }
 }

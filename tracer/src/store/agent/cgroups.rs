@@ -10,13 +10,13 @@ use crate::model::{Event, Pid};
 /// A process can be moved, and no record tells of that. So an answer holds only this long.
 const SHELF_LIFE: Duration = Duration::from_secs(5);
 
-pub struct Cgroups {
+pub(super) struct Cgroups {
     known: HashMap<Pid, Option<Rc<str>>>,
     cleared: Instant,
 }
 
 impl Cgroups {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             known: HashMap::default(),
             cleared: Instant::now(),
@@ -24,7 +24,7 @@ impl Cgroups {
     }
 
     /// A service manager moves a process between its fork and its `exec`.
-    pub fn observe(&mut self, event: &Event) {
+    pub(super) fn observe(&mut self, event: &Event) {
         match event {
             Event::Fork { parent, child, .. } if parent.pid != child.pid => {
                 self.known.remove(&child.pid);
@@ -35,7 +35,7 @@ impl Cgroups {
     }
 
     /// The path is unknown for a process that ended before it was asked for.
-    pub fn of(&mut self, pid: Pid) -> Option<Rc<str>> {
+    pub(super) fn of(&mut self, pid: Pid) -> Option<Rc<str>> {
         if self.cleared.elapsed() > SHELF_LIFE {
             self.cleared = Instant::now();
             self.known.clear();

@@ -44,7 +44,7 @@ struct Seat {
     until: u64,
 }
 
-pub struct Claims {
+pub(super) struct Claims {
     file: File,
     host: EscapedHost,
     /// Where the claims start of the agents that take the same samples of a thread as this one.
@@ -61,7 +61,7 @@ pub struct Claims {
 
 impl Claims {
     /// Agents share threads only if their `view`, which says what they sample, is the same text.
-    pub fn new(file: File, host: EscapedHost, view: &str) -> Result<Self> {
+    pub(super) fn new(file: File, host: EscapedHost, view: &str) -> Result<Self> {
         // Thread IDs mean nothing on another machine or in another namespace.
         let (boot, namespace) = (Clocks::read()?.boot, fs::read_link("/proc/self/ns/pid")?);
         let view = crc32fast::hash(format!("{boot} {namespace:?} {view}").as_bytes());
@@ -85,7 +85,7 @@ impl Claims {
     }
 
     /// Tells of a new window, and gives up the threads that the last one did not see.
-    pub fn open_window(&mut self, start: SystemTime) {
+    pub(super) fn open_window(&mut self, start: SystemTime) {
         self.seat.window_start = DateTime::<Utc>::from(start).timestamp_micros();
         self.write_seat();
         let idle = self.own.iter().filter(|it| !it.1);
@@ -97,7 +97,7 @@ impl Claims {
     }
 
     /// For a sample of another agent's thread, returns the name of the window that counts it.
-    pub fn observe(&mut self, event: &Event) -> Option<Rc<str>> {
+    pub(super) fn observe(&mut self, event: &Event) -> Option<Rc<str>> {
         self.latest = self.latest.max(event.time());
         while let Some((_, tid)) = self.ended.pop_front_if(|it| it.0.elapsed() > LINGERING) {
             self.give_up(tid);

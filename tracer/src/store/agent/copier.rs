@@ -31,7 +31,7 @@ impl Handled {
     }
 }
 
-pub struct Copier {
+pub(super) struct Copier {
     queue: SyncSender<(String, Hold, Vec<CacheFile>)>,
     handled: Handled,
     includes_private: bool,
@@ -39,7 +39,7 @@ pub struct Copier {
 }
 
 impl Copier {
-    pub fn start(
+    pub(super) fn start(
         destination: Destination,
         includes_private: bool,
         mut room: Room,
@@ -72,7 +72,7 @@ impl Copier {
     }
 
     /// Has a binary stored and held, unless that is done already.
-    pub fn offer(&self, binary: &Binary, hold: Hold) {
+    pub(super) fn offer(&self, binary: &Binary, hold: Hold) {
         let mut handled = self.handled.lock();
         let Some(id) = binary
             .stored_id()
@@ -94,7 +94,7 @@ impl Copier {
         }
     }
 
-    pub fn finish(self) {
+    pub(super) fn finish(self) {
         drop(self.queue);
         let _ = self.thread.join();
     }

@@ -17,13 +17,13 @@ use crate::store::format::layout::{self, Table};
 use crate::store::location::Folder;
 
 #[derive(Clone)]
-pub enum Destination {
+pub(super) enum Destination {
     Folder(Folder),
     Spool(Arc<Spool>),
 }
 
 /// One of a binary's files, before it is written.
-pub struct BinaryFile<'a> {
+pub(super) struct BinaryFile<'a> {
     pub name: &'a str,
     pub size: u64,
     pub fill: Box<Fill<'a>>,
@@ -33,7 +33,7 @@ type Fill<'a> = dyn Fn(&mut File) -> Result<()> + 'a;
 
 impl Destination {
     /// Makes the folder a store, and finds out now whether it can be written.
-    pub fn folder(folder: &Folder) -> Result<Self> {
+    pub(super) fn folder(folder: &Folder) -> Result<Self> {
         folder.remove_unfinished();
         let windows = folder.root().join(Table::Windows.name());
         let made = fs::create_dir_all(&windows)
@@ -52,7 +52,7 @@ impl Destination {
     }
 
     /// `limit` is the most that binaries may take of a store's folder.
-    pub fn room(&self, limit: u64) -> Room {
+    pub(super) fn room(&self, limit: u64) -> Room {
         match self {
             Self::Folder(folder) => {
                 let cure = "binaries have filled their part of the store; those stored under \
@@ -64,7 +64,7 @@ impl Destination {
     }
 
     /// The lease is noted first, so that it covers whatever a crash leaves of the window.
-    pub fn write_window(&self, window: &WindowFiles, lease: Option<&Lease>) -> Result<()> {
+    pub(super) fn write_window(&self, window: &WindowFiles, lease: Option<&Lease>) -> Result<()> {
         let (folder, name) = (self.files(), &window.name);
         let store = Store::from(folder.clone());
         room::check_for_window(folder)?;
@@ -83,7 +83,7 @@ impl Destination {
         })
     }
 
-    pub fn write_binary(
+    pub(super) fn write_binary(
         &self,
         id: &str,
         hold: Hold,

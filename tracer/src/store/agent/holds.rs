@@ -18,24 +18,24 @@ const FOR_EVER: &str = "for-ever";
 
 /// Keeps a binary in the store. It displays as the name of its file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Hold {
+pub(super) enum Hold {
     Until(Lease),
     ForEver,
 }
 
 impl Hold {
-    pub fn parse(file_name: &str) -> Self {
+    pub(super) fn parse(file_name: &str) -> Self {
         Lease::parse(file_name).map_or(Self::ForEver, Self::Until)
     }
 
-    pub fn on_leaving_spool(&self, now: &Clocks) -> Self {
+    pub(super) fn on_leaving_spool(&self, now: &Clocks) -> Self {
         match self {
             Self::Until(lease) => Self::Until(lease.clone().on_leaving_spool(now)),
             Self::ForEver => Self::ForEver,
         }
     }
 
-    pub fn path(&self, id: &str) -> String {
+    pub(super) fn path(&self, id: &str) -> String {
         format!("{}/{self}", layout::holds_on(id))
     }
 }
@@ -50,7 +50,7 @@ impl fmt::Display for Hold {
 }
 
 /// Writes the holds, and then has `create` make those of the named files that the store lacks.
-pub fn add_binary(
+pub(super) fn add_binary(
     store: &Store,
     id: &str,
     holds: &[Hold],
@@ -80,7 +80,7 @@ pub fn add_binary(
 
 /// Ends a lease's hold, and removes the binary if that was the last. It can be called again after
 /// a failure, but not by two agents of one host at once.
-pub fn release(store: &Store, id: &str, lease: &Lease) -> Result<()> {
+pub(super) fn release(store: &Store, id: &str, lease: &Lease) -> Result<()> {
     let (folder, holds) = (layout::binary_folder(id), layout::holds_on(id));
     store.remove(&Hold::Until(lease.clone()).path(id))?;
     settle(store, id, &lease.host)?;

@@ -19,7 +19,7 @@ const MAX_QUEUED: usize = 16;
 
 type Queued = (WindowFiles, Option<Lease>);
 
-pub struct Keeper {
+pub(super) struct Keeper {
     queue: SyncSender<Queued>,
     thread: JoinHandle<()>,
     shared: Arc<Shared>,
@@ -27,7 +27,7 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn start(
+    pub(super) fn start(
         destination: Destination,
         sender: Option<Waker>,
         retention: Option<Retention>,
@@ -44,7 +44,7 @@ impl Keeper {
         })
     }
 
-    pub fn keep(&mut self, window: WindowFiles, lease: Option<Lease>) {
+    pub(super) fn keep(&mut self, window: WindowFiles, lease: Option<Lease>) {
         match self.queue.try_send((window, lease)) {
             Ok(()) => _ = self.stalled.ends(),
             Err(TrySendError::Full((window, _)) | TrySendError::Disconnected((window, _))) => {
@@ -55,7 +55,7 @@ impl Keeper {
         }
     }
 
-    pub fn finish(self) {
+    pub(super) fn finish(self) {
         drop(self.queue);
         let _ = self.thread.join();
     }

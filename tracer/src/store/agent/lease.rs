@@ -26,14 +26,14 @@ const BOOT_ID_LEN: usize = 16;
 
 /// What a host's clocks show, in seconds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Clocks {
+pub(super) struct Clocks {
     pub boot: String,
     pub uptime: u64,
     pub since_1970: u64,
 }
 
 impl Clocks {
-    pub fn read() -> Result<Self> {
+    pub(super) fn read() -> Result<Self> {
         const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
         let id = fs::read_to_string(BOOT_ID).with_context(|| format!("cannot read {BOOT_ID}"))?;
         let digits = id.chars().filter(char::is_ascii_hexdigit);
@@ -48,7 +48,7 @@ impl Clocks {
 
 /// How long an agent's files are to be kept.
 #[derive(Clone)]
-pub struct Terms {
+pub(super) struct Terms {
     pub host: EscapedHost,
     pub keep: Duration,
     /// How long a window lasts.
@@ -56,18 +56,18 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn step(&self) -> Duration {
+    pub(super) fn step(&self) -> Duration {
         Duration::from_secs(step_for(self.keep.as_secs()))
     }
 
     /// The lease of a window that closes now.
-    pub fn for_window(&self, now: &Clocks) -> Lease {
+    pub(super) fn for_window(&self, now: &Clocks) -> Lease {
         self.lease(now, self.keep)
     }
 
     /// The lease of the binaries of a window that opens now. It outlasts that window's lease
     /// by a step, so that a merge which has read the window has time to hold the binary itself.
-    pub fn for_binary(&self, now: &Clocks) -> Lease {
+    pub(super) fn for_binary(&self, now: &Clocks) -> Lease {
         let margin = self.window + 2 * self.step();
         self.lease(now, self.keep.saturating_add(margin))
     }
@@ -84,7 +84,7 @@ fn step_for(seconds: u64) -> u64 {
 
 /// Leases sort by their ends. One displays as `HOST@BOOT-FROM-DUE`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lease {
+pub(super) struct Lease {
     /// The uptime at which it ends.
     due: u64,
     /// An uptime that its boot has reached.
@@ -106,7 +106,7 @@ impl Lease {
 
     /// The lease under which something leaves the spool. One that may be about to end starts anew,
     /// since another agent could remove it halfway, and what came after that would stay for ever.
-    pub fn on_leaving_spool(self, now: &Clocks) -> Self {
+    pub(super) fn on_leaving_spool(self, now: &Clocks) -> Self {
         let length = self.due.saturating_sub(self.from);
         match self.boot == now.boot && now.uptime <= self.from + length / 2 {
             true => self,
@@ -114,7 +114,7 @@ impl Lease {
         }
     }
 
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let (host, rest) = text.split_once('@')?;
         let (boot, times) = rest.split_once('-')?;
         let (from, due) = times.split_once('-')?;
@@ -126,12 +126,12 @@ impl Lease {
         })
     }
 
-    pub fn folder(&self) -> String {
+    pub(super) fn folder(&self) -> String {
         let leases = layout::leases_of(&self.host);
         format!("{leases}/{}-{}-{}", self.boot, self.from, self.due)
     }
 
-    pub fn path_of(&self, entry: &Entry) -> String {
+    pub(super) fn path_of(&self, entry: &Entry) -> String {
         match entry {
             Entry::Window(name) => format!("{}/window-{name}", self.folder()),
             Entry::Binary(id) => format!("{}/binary-{id}", self.folder()),
@@ -146,14 +146,14 @@ impl fmt::Display for Lease {
 }
 
 /// One thing that a lease covers.
-pub enum Entry<'a> {
+pub(super) enum Entry<'a> {
     Window(WindowName),
     /// A binary's ID.
     Binary(&'a str),
 }
 
 impl<'a> Entry<'a> {
-    pub fn parse(file_name: &'a str) -> Option<Self> {
+    pub(super) fn parse(file_name: &'a str) -> Option<Self> {
         match file_name.split_once('-')? {
             ("window", name) => WindowName::from_stem(name).map(Self::Window),
             ("binary", id) if !id.is_empty() && !id.starts_with('.') => Some(Self::Binary(id)),
@@ -166,14 +166,14 @@ impl<'a> Entry<'a> {
 ///
 /// The time for which the host was off is not counted, since only the time of day could tell it.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Uptimes {
+pub(super) struct Uptimes {
     as_of: Clocks,
     of_boots: BTreeMap<String, u64>,
 }
 
 impl Uptimes {
     /// Moves on to `now`, and forgets the boots that have no leases.
-    pub fn advanced(&self, now: &Clocks, leases: &[Lease]) -> Self {
+    pub(super) fn advanced(&self, now: &Clocks, leases: &[Lease]) -> Self {
         let uptime_passed = match self.as_of.boot == now.boot {
             true => now.uptime.saturating_sub(self.as_of.uptime),
             false => now.uptime,
@@ -194,7 +194,7 @@ impl Uptimes {
         }
     }
 
-    pub fn has_ended(&self, lease: &Lease) -> bool {
+    pub(super) fn has_ended(&self, lease: &Lease) -> bool {
         (self.of_boots.get(&lease.boot)).is_some_and(|&uptime| uptime >= lease.due)
     }
 }

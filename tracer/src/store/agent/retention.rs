@@ -19,7 +19,7 @@ const UPTIMES: &str = "uptimes.json";
 /// The file that the agent which is removing has locked.
 const LOCK: &str = "expiry";
 
-pub struct Retention {
+pub(super) struct Retention {
     store: Store,
     host: EscapedHost,
     /// The folder in which the agents of this host have their locks.
@@ -30,7 +30,7 @@ pub struct Retention {
 }
 
 impl Retention {
-    pub fn new(store: Store, terms: &Terms, locks: Folder) -> Self {
+    pub(super) fn new(store: Store, terms: &Terms, locks: Folder) -> Self {
         Self {
             store,
             host: terms.host.clone(),
@@ -41,7 +41,7 @@ impl Retention {
         }
     }
 
-    pub fn apply_if_due(&mut self, shared: &Shared) {
+    pub(super) fn apply_if_due(&mut self, shared: &Shared) {
         if (self.last_applied).is_some_and(|it| it.elapsed() < self.pause) {
             return;
         }
@@ -55,7 +55,7 @@ impl Retention {
         }
     }
 
-    pub fn apply(&self, now: &Clocks) -> Result<()> {
+    pub(super) fn apply(&self, now: &Clocks) -> Result<()> {
         let lock = self.locks.open_lock(LOCK)?;
         match lock.try_lock() {
             Err(std::fs::TryLockError::WouldBlock) => return Ok(()),
@@ -96,7 +96,7 @@ impl Retention {
     }
 }
 
-pub fn remove_window(store: &Store, window: &WindowName) -> Result<()> {
+pub(super) fn remove_window(store: &Store, window: &WindowName) -> Result<()> {
     for table in Table::ALL.into_iter().rev() {
         store.remove(&window.path(table))?;
         store.prune(&window.folder(table));

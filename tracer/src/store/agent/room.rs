@@ -18,7 +18,7 @@ const RESERVE: u64 = 256 << 20;
 const PAUSE_PER_MEASUREMENT: u32 = 500;
 
 /// The room that one folder has for binaries.
-pub struct Room {
+pub(super) struct Room {
     folder: Folder,
     limit: u64,
     /// What the user can do about the limit.
@@ -29,7 +29,7 @@ pub struct Room {
 }
 
 impl Room {
-    pub fn new(folder: &Folder, limit: u64, cure: &'static str) -> Self {
+    pub(super) fn new(folder: &Folder, limit: u64, cure: &'static str) -> Self {
         Self {
             folder: folder.clone(),
             limit,
@@ -41,7 +41,7 @@ impl Room {
 
     /// Fails unless binaries, with `size` more bytes, stay within the limit and leave at least as
     /// much of the disk free as they take.
-    pub fn check(&mut self, size: u64) -> Result<()> {
+    pub(super) fn check(&mut self, size: u64) -> Result<()> {
         let started = Instant::now();
         if started >= self.next_measurement {
             self.used = size_of_binaries(&self.folder)?;
@@ -59,7 +59,7 @@ impl Room {
     }
 
     /// Is like [`Self::check`], and counts the bytes as used.
-    pub fn take(&mut self, size: u64) -> Result<()> {
+    pub(super) fn take(&mut self, size: u64) -> Result<()> {
         self.check(size)?;
         self.used += size.max(LEAST_SIZE);
         Ok(())
@@ -67,12 +67,12 @@ impl Room {
 }
 
 /// The paths of the holds in a folder, and then those of the binaries' files.
-pub fn binaries_and_holds(folder: &Folder) -> Result<Vec<String>> {
+pub(super) fn binaries_and_holds(folder: &Folder) -> Result<Vec<String>> {
     Ok([folder.paths_below(HOLDS)?, folder.paths_below(BINARIES)?].concat())
 }
 
 /// What the binaries in a folder take, with their holds.
-pub fn size_of_binaries(folder: &Folder) -> Result<u64> {
+pub(super) fn size_of_binaries(folder: &Folder) -> Result<u64> {
     let paths = binaries_and_holds(folder)?;
     let files = paths
         .iter()
@@ -81,12 +81,12 @@ pub fn size_of_binaries(folder: &Folder) -> Result<u64> {
 }
 
 /// A copy keeps the holes of a sparse file, and those take no room.
-pub fn size_on_disk(file: &Metadata) -> u64 {
+pub(super) fn size_on_disk(file: &Metadata) -> u64 {
     (file.blocks() * 512).max(LEAST_SIZE)
 }
 
 /// Fails if a window would take the last of the disk, which the host's own programs need.
-pub fn check_for_window(folder: &Folder) -> Result<()> {
+pub(super) fn check_for_window(folder: &Folder) -> Result<()> {
     // A folder that is gone is made anew by the write.
     let disk = Disk::of(folder).ok().flatten();
     ensure!(

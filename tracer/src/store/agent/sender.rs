@@ -22,15 +22,15 @@ const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 /// Tells the thread that the spool has a new file. Unparking it would not do, since a request that
 /// is under way can use that up.
 #[derive(Clone)]
-pub struct Waker(SyncSender<()>);
+pub(super) struct Waker(SyncSender<()>);
 
 impl Waker {
-    pub fn wake(&self) {
+    pub(super) fn wake(&self) {
         let _ = self.0.try_send(());
     }
 }
 
-pub struct Sender {
+pub(super) struct Sender {
     waker: Waker,
     is_closing: Arc<AtomicBool>,
     /// It gets a message when a request succeeds, and closes when the thread ends.
@@ -48,7 +48,7 @@ struct Work {
 }
 
 impl Sender {
-    pub fn start(
+    pub(super) fn start(
         bucket: &Store,
         spool: &Arc<Spool>,
         retention: Option<Retention>,
@@ -73,12 +73,12 @@ impl Sender {
         })
     }
 
-    pub fn waker(&self) -> Waker {
+    pub(super) fn waker(&self) -> Waker {
         self.waker.clone()
     }
 
     /// Has the spool emptied once more, and returns how many windows are still in it.
-    pub fn finish(self) -> Result<u64> {
+    pub(super) fn finish(self) -> Result<u64> {
         self.is_closing.store(true, Release);
         self.waker.wake();
         while self.progress.recv_timeout(CLOSING_PATIENCE).is_ok() {}

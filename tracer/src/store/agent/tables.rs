@@ -21,7 +21,7 @@ use crate::store::format::{VERSION, values};
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
 /// A window that is ready to be written.
-pub struct WindowFiles {
+pub(super) struct WindowFiles {
     pub name: WindowName,
     /// In the order of [`Table::ALL`](crate::store::format::layout::Table::ALL).
     pub files: [Vec<u8>; 4],
@@ -30,7 +30,7 @@ pub struct WindowFiles {
 }
 
 /// What all windows of one agent have in common.
-pub struct Origin {
+pub(super) struct Origin {
     host: String,
     escaped_host: EscapedHost,
     /// A JSON object with its keys in order, so that equal labels are equal text.
@@ -53,7 +53,11 @@ struct Context<'a> {
 type Row<'a, T> = (&'a Process, T);
 
 impl Origin {
-    pub fn new(options: &AgentOptions, escaped_host: EscapedHost, plan: &Plan) -> Result<Self> {
+    pub(super) fn new(
+        options: &AgentOptions,
+        escaped_host: EscapedHost,
+        plan: &Plan,
+    ) -> Result<Self> {
         let rate = plan.recorded.sample_period;
         Ok(Self {
             host: options.host.clone(),
@@ -76,7 +80,7 @@ impl Origin {
         })
     }
 
-    pub fn encode(
+    pub(super) fn encode(
         &mut self,
         window: Window,
         end: SystemTime,

@@ -21,7 +21,7 @@ const FRAMES_PER_ENTRY: usize = 8;
 
 /// The processes that are counted together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Process {
+pub(super) struct Process {
     pub comm: Option<Rc<str>>,
     pub cgroup: Option<Rc<str>>,
     /// The window in which another agent has its own samples of these threads.
@@ -30,7 +30,7 @@ pub struct Process {
 
 /// What the samples of one row have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Landing {
+pub(super) struct Landing {
     pub site: Option<Site>,
     pub thread: Option<Rc<str>>,
     pub mode: Option<Mode>,
@@ -41,12 +41,12 @@ pub struct Landing {
     pub frames: Box<[Site]>,
 }
 
-pub struct ProcessCounts {
+pub(super) struct ProcessCounts {
     pub branches: Aggregator,
     pub samples: HashMap<Landing, TraceSum>,
 }
 
-pub struct Window {
+pub(super) struct Window {
     pub start: SystemTime,
     pub processes: BTreeMap<Process, ProcessCounts>,
     /// Holding them keeps them loaded after their processes have ended.
@@ -59,7 +59,7 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(start: SystemTime) -> Self {
+    pub(super) fn new(start: SystemTime) -> Self {
         Self {
             start,
             processes: BTreeMap::new(),
@@ -71,12 +71,12 @@ impl Window {
         }
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.entries >= MAX_ENTRIES || self.binaries.len() >= MAX_BINARIES
     }
 
     /// `on_new` is called for each binary that the window has not seen before.
-    pub fn add(
+    pub(super) fn add(
         &mut self,
         event: &Event,
         counted_in: Option<Rc<str>>,

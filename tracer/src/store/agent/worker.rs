@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, Result, anyhow};
 use nix::unistd::{self, Gid, Uid};
 
-pub struct Shared {
+pub(super) struct Shared {
     notices: mpsc::Sender<String>,
     owner: Option<(u32, u32)>,
     pub stored: AtomicU64,
@@ -18,7 +18,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(notices: mpsc::Sender<String>, owner: Option<(u32, u32)>) -> Self {
+    pub(super) fn new(notices: mpsc::Sender<String>, owner: Option<(u32, u32)>) -> Self {
         Self {
             notices,
             owner,
@@ -28,19 +28,19 @@ impl Shared {
         }
     }
 
-    pub fn tell(&self, message: String) {
+    pub(super) fn tell(&self, message: String) {
         let _ = self.notices.send(message);
     }
 
     /// Counts a window that is given up. It was to tell of `earlier` such windows.
-    pub fn count_drop(&self, earlier: u64) {
+    pub(super) fn count_drop(&self, earlier: u64) {
         self.dropped.fetch_add(1, Relaxed);
         self.unreported_drops
             .fetch_add(earlier.saturating_add(1), Relaxed);
     }
 
     /// Starts a thread that has the file permissions of the store's owner.
-    pub fn spawn<T: Send + 'static>(
+    pub(super) fn spawn<T: Send + 'static>(
         self: &Arc<Self>,
         name: &str,
         work: impl FnOnce(&Self) -> T + Send + 'static,
@@ -59,7 +59,7 @@ impl Shared {
     }
 
     /// Does some work at once, with the file permissions of the store's owner.
-    pub fn as_owner<T: Send + 'static>(
+    pub(super) fn as_owner<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -70,19 +70,19 @@ impl Shared {
 
 /// A trouble that can last for days, and is told once each time that it starts.
 #[derive(Default)]
-pub struct Trouble {
+pub(super) struct Trouble {
     is_told: bool,
 }
 
 impl Trouble {
-    pub fn occurs(&mut self, shared: &Shared, message: impl FnOnce() -> String) {
+    pub(super) fn occurs(&mut self, shared: &Shared, message: impl FnOnce() -> String) {
         if !std::mem::replace(&mut self.is_told, true) {
             shared.tell(message());
         }
     }
 
     /// Returns whether there was trouble.
-    pub fn ends(&mut self) -> bool {
+    pub(super) fn ends(&mut self) -> bool {
         std::mem::take(&mut self.is_told)
     }
 }

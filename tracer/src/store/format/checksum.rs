@@ -9,14 +9,14 @@ const MARK: &str = "(build crc32-";
 const BLANK: &str = "00000000";
 
 /// The `created_by` of a file that is yet to be [sealed](seal).
-pub fn unsealed_creator() -> String {
+pub(crate) fn unsealed_creator() -> String {
     format!(
         "tracer version {} {MARK}{BLANK})",
         env!("CARGO_PKG_VERSION")
     )
 }
 
-pub fn seal(file: &mut [u8]) -> Result<()> {
+pub(crate) fn seal(file: &mut [u8]) -> Result<()> {
     let at = digits_at(file)?;
     let digits = sum(file, at);
     file[at..][..BLANK.len()].copy_from_slice(digits.as_bytes());
@@ -24,7 +24,7 @@ pub fn seal(file: &mut [u8]) -> Result<()> {
 }
 
 /// Returns whether the file has a checksum, and fails if that is wrong.
-pub fn verify(file: &[u8], creator: &str) -> Result<bool> {
+pub(crate) fn verify(file: &[u8], creator: &str) -> Result<bool> {
     if !creator.contains(MARK) {
         return Ok(false);
     }

@@ -16,7 +16,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::checksum;
 use super::pages::{self, Held, Pages};
-pub use super::texts::Texts;
+pub(crate) use super::texts::Texts;
 
 /// How many rows are decoded at a time.
 const BATCH: usize = 512;
@@ -33,7 +33,7 @@ const MAX_FOOTER: u32 = 4 << 20;
 
 /// What a column is read as. Engines change the exact type, as when a sum becomes a double.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub(crate) enum Kind {
     Text,
     /// Text that is parsed at once, and so is not kept. Call stacks would not fit in memory as text.
     Json,
@@ -45,10 +45,10 @@ pub enum Kind {
 
 /// One value. For text it is an index into the file's [`Texts`]. It is `None` for NULL, and in a
 /// column that the file lacks.
-pub type Cell = Option<i64>;
+pub(crate) type Cell = Option<i64>;
 
 /// A file whose footer has been read.
-pub struct Rows {
+pub(crate) struct Rows {
     file: Arc<Bytes>,
     footer: ParquetMetaData,
     /// An agent wrote it, and its checksum is right.
@@ -56,7 +56,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn open(bytes: Bytes) -> Result<Self> {
+    pub(crate) fn open(bytes: Bytes) -> Result<Self> {
         if let Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) = bytes.last_chunk::<8>() {
             ensure!(
                 u32::from_le_bytes([a, b, c, d]) <= MAX_FOOTER,
@@ -85,7 +85,7 @@ impl Rows {
     }
 
     /// Whether an agent wrote it, and it unpacks to too little to reach a limit on memory.
-    pub fn is_sure_to_read(&self) -> bool {
+    pub(crate) fn is_sure_to_read(&self) -> bool {
         let sizes = self
             .footer
             .row_groups()
@@ -95,7 +95,7 @@ impl Rows {
         self.is_sealed && unpacked <= SAFE_RATIO * self.file.len() as i64 && unpacked <= SAFE_SIZE
     }
 
-    pub fn has_column(&self, name: &str) -> bool {
+    pub(crate) fn has_column(&self, name: &str) -> bool {
         self.position(name).is_some()
     }
 
@@ -107,7 +107,7 @@ impl Rows {
     }
 
     /// Gives `visit` each row's cells, in the order of `columns`.
-    pub fn for_each(
+    pub(crate) fn for_each(
         &self,
         columns: &[(&str, Kind)],
         mut visit: impl FnMut(&[Cell], &Texts) -> Result<()>,

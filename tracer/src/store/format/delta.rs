@@ -4,7 +4,7 @@
 use prost::encoding::decode_varint;
 
 /// How many numbers there are in the first `lists` lists, each encoded as `DELTA_BINARY_PACKED`.
-pub fn count(mut bytes: &[u8], lists: usize) -> Option<usize> {
+pub(super) fn count(mut bytes: &[u8], lists: usize) -> Option<usize> {
     (0..lists).map(|_| skip_list(&mut bytes)).sum()
 }
 

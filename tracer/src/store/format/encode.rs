@@ -29,14 +29,14 @@ enum Values<'a, R> {
 }
 
 /// The columns of a file, each with the way to get its value from a row. `None` is SQL's NULL.
-pub struct Columns<'a, R>(Vec<(&'static str, Values<'a, R>)>);
+pub(crate) struct Columns<'a, R>(Vec<(&'static str, Values<'a, R>)>);
 
 impl<'a, R> Columns<'a, R> {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Vec::new())
     }
 
-    pub fn text<T: Into<Cow<'a, str>>>(
+    pub(crate) fn text<T: Into<Cow<'a, str>>>(
         &mut self,
         name: &'static str,
         get: impl Fn(&'a R) -> Option<T> + 'a,
@@ -46,33 +46,33 @@ impl<'a, R> Columns<'a, R> {
     }
 
     /// Not every engine has unsigned integers, so an address in the kernel's half is negative.
-    pub fn integer(&mut self, name: &'static str, get: impl Fn(&'a R) -> Option<u64> + 'a) {
+    pub(crate) fn integer(&mut self, name: &'static str, get: impl Fn(&'a R) -> Option<u64> + 'a) {
         let get = move |row| get(row).map(u64::cast_signed);
         self.0.push((name, Values::Integer(Box::new(get))));
     }
 
     /// Like [`Self::integer`], but smaller if the rows are sorted by it.
-    pub fn rising(&mut self, name: &'static str, get: impl Fn(&'a R) -> Option<u64> + 'a) {
+    pub(crate) fn rising(&mut self, name: &'static str, get: impl Fn(&'a R) -> Option<u64> + 'a) {
         let get = move |row| get(row).map(u64::cast_signed);
         self.0.push((name, Values::Rising(Box::new(get))));
     }
 
-    pub fn time(&mut self, name: &'static str, time: chrono::DateTime<chrono::Utc>) {
+    pub(crate) fn time(&mut self, name: &'static str, time: chrono::DateTime<chrono::Utc>) {
         let get = move |_| Some(time.timestamp_micros());
         self.0.push((name, Values::Microseconds(Box::new(get))));
     }
 
-    pub fn real(&mut self, name: &'static str, get: impl Fn(&'a R) -> f64 + 'a) {
+    pub(crate) fn real(&mut self, name: &'static str, get: impl Fn(&'a R) -> f64 + 'a) {
         let get = move |row| Some(get(row));
         self.0.push((name, Values::Real(Box::new(get))));
     }
 
-    pub fn flag(&mut self, name: &'static str, get: impl Fn(&'a R) -> bool + 'a) {
+    pub(crate) fn flag(&mut self, name: &'static str, get: impl Fn(&'a R) -> bool + 'a) {
         let get = move |row| Some(get(row));
         self.0.push((name, Values::Flag(Box::new(get))));
     }
 
-    pub fn encode(&self, rows: &'a [R]) -> Result<Vec<u8>> {
+    pub(crate) fn encode(&self, rows: &'a [R]) -> Result<Vec<u8>> {
         let (schema, properties) = (self.schema()?.into(), self.properties()?.into());
         let mut file = SerializedFileWriter::new(Vec::new(), schema, properties)?;
         if !rows.is_empty() {

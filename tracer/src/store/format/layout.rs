@@ -12,12 +12,12 @@ use std::fmt::{self, Write};
 use anyhow::{Result, ensure};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 
-pub const BINARIES: &str = "binaries";
-pub const HOLDS: &str = "holds";
-pub const LEASES: &str = "leases";
-pub const EXTENSION: &str = ".parquet";
+pub(crate) const BINARIES: &str = "binaries";
+pub(crate) const HOLDS: &str = "holds";
+pub(crate) const LEASES: &str = "leases";
+pub(crate) const EXTENSION: &str = ".parquet";
 /// A binary's file has this and a host's name after its own name, while that host removes it.
-pub const SET_ASIDE: char = '@';
+pub(crate) const SET_ASIDE: char = '@';
 
 const START_FORMAT: &str = "%Y%m%dT%H%M%S%.6fZ";
 /// A file's name has room for this many bytes of an escaped host name.
@@ -25,7 +25,7 @@ const MAX_HOST_LEN: usize = 200;
 
 /// One of the folders of Parquet files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Table {
+pub(crate) enum Table {
     Branches,
     Ranges,
     Samples,
@@ -35,9 +35,9 @@ pub enum Table {
 impl Table {
     /// The order of writing. A window counts once its file in [`Self::Windows`] is there, so that
     /// one is written last and removed first.
-    pub const ALL: [Self; 4] = [Self::Branches, Self::Ranges, Self::Samples, Self::Windows];
+    pub(crate) const ALL: [Self; 4] = [Self::Branches, Self::Ranges, Self::Samples, Self::Windows];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Branches => "branches",
             Self::Ranges => "ranges",
@@ -49,12 +49,12 @@ impl Table {
 
 /// A host's name as the start of a file's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EscapedHost(String);
+pub(crate) struct EscapedHost(String);
 
 impl EscapedHost {
     /// Writes each unsafe byte as `~` and two hex digits. SQL engines give `%` a meaning of their
     /// own, and pass over a file whose name starts with `.` or `_`.
-    pub fn new(host: &str) -> Result<Self> {
+    pub(crate) fn new(host: &str) -> Result<Self> {
         let mut escaped = String::new();
         for (index, byte) in host.bytes().enumerate() {
             match byte.is_ascii_alphanumeric() || index != 0 && b"._-".contains(&byte) {
@@ -70,7 +70,7 @@ impl EscapedHost {
     }
 
     /// For a name that is escaped already.
-    pub fn from_file_name(name: &str) -> Self {
+    pub(crate) fn from_file_name(name: &str) -> Self {
         Self(name.into())
     }
 }
@@ -84,18 +84,18 @@ impl fmt::Display for EscapedHost {
 /// What the four files of one window are called. It displays as their name without the extension.
 /// Names sort by time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct WindowName {
+pub(crate) struct WindowName {
     pub start: DateTime<Utc>,
     pub host: EscapedHost,
 }
 
 impl WindowName {
     /// `None` for a file that an agent did not name, such as one from an SQL engine.
-    pub fn parse(file_name: &str) -> Option<Self> {
+    pub(crate) fn parse(file_name: &str) -> Option<Self> {
         Self::from_stem(file_name.strip_suffix(EXTENSION)?)
     }
 
-    pub fn from_stem(stem: &str) -> Option<Self> {
+    pub(crate) fn from_stem(stem: &str) -> Option<Self> {
         let (host, start) = stem.rsplit_once('-')?;
         let start = NaiveDateTime::parse_from_str(start, START_FORMAT).ok()?;
         Some(Self {
@@ -104,11 +104,11 @@ impl WindowName {
         })
     }
 
-    pub fn folder(&self, table: Table) -> String {
+    pub(crate) fn folder(&self, table: Table) -> String {
         format!("{}/date={}", table.name(), self.start.date_naive())
     }
 
-    pub fn path(&self, table: Table) -> String {
+    pub(crate) fn path(&self, table: Table) -> String {
         format!("{}/{self}{EXTENSION}", self.folder(table))
     }
 }
@@ -120,25 +120,25 @@ impl fmt::Display for WindowName {
 }
 
 /// The day of a folder such as `date=2026-01-31`.
-pub fn date_of(folder_name: &str) -> Option<NaiveDate> {
+pub(crate) fn date_of(folder_name: &str) -> Option<NaiveDate> {
     folder_name.strip_prefix("date=")?.parse().ok()
 }
 
 /// `id` stands for a binary, and `name` is one of its files, such as `elf` or `debug`.
-pub fn binary_path(id: &str, name: &str) -> String {
+pub(crate) fn binary_path(id: &str, name: &str) -> String {
     format!("{BINARIES}/{id}/{name}")
 }
 
-pub fn binary_folder(id: &str) -> String {
+pub(crate) fn binary_folder(id: &str) -> String {
     format!("{BINARIES}/{id}")
 }
 
 /// Any file in this folder keeps the binary. An engine gives a partition such a name.
-pub fn holds_on(id: &str) -> String {
+pub(crate) fn holds_on(id: &str) -> String {
     format!("{HOLDS}/build_id={id}")
 }
 
-pub fn leases_of(host: &EscapedHost) -> String {
+pub(crate) fn leases_of(host: &EscapedHost) -> String {
     format!("{LEASES}/{host}")
 }
 

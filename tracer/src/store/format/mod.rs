@@ -1,13 +1,13 @@
 //! The names and the bytes of a store's files. Released versions of this format stay readable.
 
-pub mod checksum;
-pub mod decode;
+pub(super) mod checksum;
+pub(super) mod decode;
 mod delta;
-pub mod encode;
-pub mod layout;
+pub(super) mod encode;
+pub(super) mod layout;
 mod pages;
 mod texts;
-pub mod values;
+pub(super) mod values;
 
 /// The value of every row's `format` column.
-pub const VERSION: i64 = 1;
+pub(super) const VERSION: i64 = 1;

@@ -35,7 +35,7 @@ thread_local! {
 
 /// How many bytes the pages of one row group take now.
 #[derive(Clone, Default)]
-pub struct Held(Arc<AtomicUsize>);
+pub(super) struct Held(Arc<AtomicUsize>);
 
 impl Held {
     fn add(&self, size: usize) -> Result<()> {
@@ -70,7 +70,7 @@ impl Drop for Counted {
 }
 
 /// The pages of one column in one row group.
-pub struct Pages {
+pub(super) struct Pages {
     packed: SerializedPageReader<Bytes>,
     compression: Compression,
     is_optional: bool,
@@ -80,12 +80,12 @@ pub struct Pages {
 
 /// Whether each text is stored as the start of the one before, and a rest. The crate copies such
 /// texts, so a batch of them can take far more memory than their page.
-pub fn has_prefixes(chunk: &ColumnChunkMetaData) -> bool {
+pub(super) fn has_prefixes(chunk: &ColumnChunkMetaData) -> bool {
     chunk.encodings().any(|it| it == Encoding::DELTA_BYTE_ARRAY)
 }
 
 impl Pages {
-    pub fn new(file: &Arc<Bytes>, chunk: &ColumnChunkMetaData, held: &Held) -> Result<Self> {
+    pub(super) fn new(file: &Arc<Bytes>, chunk: &ColumnChunkMetaData, held: &Held) -> Result<Self> {
         let as_stored = chunk.clone().into_builder();
         let as_stored = as_stored
             .set_compression(Compression::UNCOMPRESSED)

@@ -22,7 +22,7 @@ const MORE_NAMES_PER_BYTE: usize = 32;
 const OVERHEAD: usize = 96;
 
 /// The distinct texts that have been read from one file, and the JSON of the current rows.
-pub struct Texts {
+pub(crate) struct Texts {
     all: Vec<Arc<str>>,
     indexes: HashMap<Arc<str>, i64>,
     json: Vec<ByteArray>,
@@ -31,7 +31,7 @@ pub struct Texts {
 }
 
 /// How much of one kind of thing may stay in memory on a file's account.
-pub struct Allowance {
+pub(crate) struct Allowance {
     what: &'static str,
     limit: usize,
     spent: std::cell::Cell<usize>,
@@ -43,7 +43,7 @@ impl Allowance {
         Self { what, limit, spent }
     }
 
-    pub fn spend(&self, size: usize) -> Result<()> {
+    pub(crate) fn spend(&self, size: usize) -> Result<()> {
         self.spent.update(|it| it + size + OVERHEAD);
         ensure!(
             self.spent.get() <= self.limit,
@@ -71,11 +71,11 @@ impl Texts {
         }
     }
 
-    pub fn get(&self, cell: Cell) -> Option<&Arc<str>> {
+    pub(crate) fn get(&self, cell: Cell) -> Option<&Arc<str>> {
         self.all.get(usize::try_from(cell?).ok()?)
     }
 
-    pub fn json(&self, cell: Cell) -> Option<&[u8]> {
+    pub(crate) fn json(&self, cell: Cell) -> Option<&[u8]> {
         Some(self.json.get(usize::try_from(cell?).ok()?)?.data())
     }
 

@@ -4,22 +4,22 @@ use crate::model::{BranchFlags, BranchKind, Mode, Source, StackKind};
 use crate::profile::{Impossible, Tally};
 
 /// The `path` of an address in a virtual machine, and of one in the hypervisor.
-pub const GUEST: &str = "[guest]";
-pub const HYPERVISOR: &str = "[hypervisor]";
+pub(crate) const GUEST: &str = "[guest]";
+pub(crate) const HYPERVISOR: &str = "[hypervisor]";
 
 /// The `period_unit` of a rate that is set by time, and of one that counts occurrences of its event.
-pub const NANOSECONDS: &str = "ns";
-pub const EVENTS: &str = "events";
+pub(crate) const NANOSECONDS: &str = "ns";
+pub(crate) const EVENTS: &str = "events";
 
-pub const SOURCES: [Source; 2] = [Source::Hardware, Source::Lookahead];
+pub(crate) const SOURCES: [Source; 2] = [Source::Hardware, Source::Lookahead];
 
-pub const STACK_KINDS: [StackKind; 3] = [
+pub(crate) const STACK_KINDS: [StackKind; 3] = [
     StackKind::Consecutive,
     StackKind::Filtered,
     StackKind::CallStack,
 ];
 
-pub const MODES: [Mode; 5] = [
+pub(crate) const MODES: [Mode; 5] = [
     Mode::User,
     Mode::Kernel,
     Mode::Hypervisor,
@@ -28,7 +28,7 @@ pub const MODES: [Mode; 5] = [
 ];
 
 /// The columns of `windows` that count the ranges which were dropped.
-pub const IMPOSSIBLE: [(&str, Impossible); 6] = [
+pub(crate) const IMPOSSIBLE: [(&str, Impossible); 6] = [
     ("ranges_unmapped", Impossible::Unmapped),
     ("ranges_spans_binaries", Impossible::SpansBinaries),
     ("ranges_backwards", Impossible::Backwards),
@@ -38,7 +38,7 @@ pub const IMPOSSIBLE: [(&str, Impossible); 6] = [
 ];
 
 /// The columns of a [`Tally`]. Only branch hardware knows those after the first.
-pub const TALLY: [&str; 10] = [
+pub(crate) const TALLY: [&str; 10] = [
     "count",
     "predicted",
     "mispredicted",
@@ -52,7 +52,7 @@ pub const TALLY: [&str; 10] = [
 ];
 
 /// The sums of a tally, in the order of [`TALLY`].
-pub fn sums_of(tally: &mut Tally) -> [&mut u64; TALLY.len()] {
+pub(crate) fn sums_of(tally: &mut Tally) -> [&mut u64; TALLY.len()] {
     [
         &mut tally.count,
         &mut tally.predicted,
@@ -67,7 +67,7 @@ pub fn sums_of(tally: &mut Tally) -> [&mut u64; TALLY.len()] {
     ]
 }
 
-pub fn stack_name(stack: StackKind) -> &'static str {
+pub(crate) fn stack_name(stack: StackKind) -> &'static str {
     match stack {
         StackKind::Consecutive => "consecutive",
         StackKind::Filtered => "filtered",
@@ -76,7 +76,7 @@ pub fn stack_name(stack: StackKind) -> &'static str {
 }
 
 /// Every kind of branch. Their codes take five bits.
-pub fn branch_kinds() -> impl Iterator<Item = BranchKind> {
+pub(crate) fn branch_kinds() -> impl Iterator<Item = BranchKind> {
     const TYPE_SHIFT: u32 = BranchFlags::TYPE_SHIFT;
     const NEW_TYPE_SHIFT: u32 = 26;
     let flags = |code: u64| match code.checked_sub(16) {

@@ -23,7 +23,7 @@ use super::{Creation, Listing, ReadError, Stretch, room_for};
 const PART: u64 = 5 << 20;
 
 #[derive(Clone)]
-pub struct Bucket {
+pub(crate) struct Bucket {
     name: String,
     prefix: Key,
     clients: Clients,
@@ -31,7 +31,7 @@ pub struct Bucket {
 
 impl Bucket {
     /// `address` is `BUCKET` or `BUCKET/PREFIX`.
-    pub fn open(address: &str) -> Result<Self> {
+    pub(crate) fn open(address: &str) -> Result<Self> {
         let (name, prefix) = address.split_once('/').unwrap_or((address, ""));
         let is_plain = |it: u8| it.is_ascii_alphanumeric() || b"._-".contains(&it);
         // The address is not quoted, since keys may have been typed into it.
@@ -48,12 +48,12 @@ impl Bucket {
     }
 
     /// A name for its spool and its cache. Two servers can have buckets of one name.
-    pub fn local_name(&self) -> String {
+    pub(crate) fn local_name(&self) -> String {
         let address = format!("{} {self}", self.clients.endpoint.trim_end_matches('/'));
         format!("{:08x}", crc32fast::hash(address.as_bytes()))
     }
 
-    pub fn parent(&self) -> Option<Self> {
+    pub(crate) fn parent(&self) -> Option<Self> {
         Some(Self {
             prefix: self.prefix.parent()?,
             ..self.clone()
@@ -64,7 +64,7 @@ impl Bucket {
         Ok(Key::parse(format!("{}/{path}", self.prefix))?)
     }
 
-    pub fn find_keys(&self) -> Result<()> {
+    pub(crate) fn find_keys(&self) -> Result<()> {
         if !is_anonymous() {
             wait(self.clients.reader.credentials().get_credential())?;
         }
@@ -73,7 +73,7 @@ impl Bucket {
 
     /// Makes one request. Returns the names, and the rest of the stretch if there is more.
     /// Hidden names are left out, as in a folder.
-    pub fn list_page(&self, stretch: &Stretch) -> Result<(Listing, Option<Stretch>)> {
+    pub(crate) fn list_page(&self, stretch: &Stretch) -> Result<(Listing, Option<Stretch>)> {
         let folder = match self.key(&stretch.folder)? {
             root if root.is_root() => String::new(),
             key => format!("{key}/"),
@@ -108,7 +108,7 @@ impl Bucket {
         Ok(stretch.take(files.chain(folders).collect(), page.page_token, is_sorted))
     }
 
-    pub fn list(&self, folder: &str) -> Result<Listing> {
+    pub(crate) fn list(&self, folder: &str) -> Result<Listing> {
         let (mut all, mut next) = (Listing::default(), Some(Stretch::whole(folder)));
         while let Some(stretch) = next {
             let (page, rest) = self.list_page(&stretch)?;
@@ -120,7 +120,7 @@ impl Bucket {
     }
 
     /// Stops at the first page that has a file, however many more there are.
-    pub fn has_files(&self, folder: &str) -> Result<bool> {
+    pub(crate) fn has_files(&self, folder: &str) -> Result<bool> {
         let mut next = Some(Stretch::whole(folder));
         while let Some(stretch) = next {
             let (page, rest) = self.list_page(&stretch)?;
@@ -133,7 +133,7 @@ impl Bucket {
     }
 
     /// `None` if the file is not there, or if the keys allow only writing.
-    pub fn size(&self, path: &str) -> Result<Option<u64>> {
+    pub(crate) fn size(&self, path: &str) -> Result<Option<u64>> {
         match run(self.clients.reader.head(&self.key(path)?))? {
             Ok(found) => Ok(Some(found.size)),
             Err(Error::NotFound { .. } | Error::PermissionDenied { .. }) => Ok(None),
@@ -141,7 +141,7 @@ impl Bucket {
         }
     }
 
-    pub fn get(&self, path: &str) -> Result<Bytes, ReadError> {
+    pub(crate) fn get(&self, path: &str) -> Result<Bytes, ReadError> {
         let (key, mut bytes, mut version) = (self.key(path)?, Vec::new(), None);
         loop {
             let start = bytes.len() as u64;
@@ -174,7 +174,7 @@ impl Bucket {
     }
 
     /// Copies a file whose size is known.
-    pub fn download(&self, path: &str, size: u64, copy: &mut File) -> Result<()> {
+    pub(crate) fn download(&self, path: &str, size: u64, copy: &mut File) -> Result<()> {
         let key = self.key(path)?;
         for start in (0..size).step_by(PART as usize) {
             let range = start..size.min(start + PART);
@@ -185,7 +185,7 @@ impl Bucket {
 
     /// Makes a file that appears whole or not at all. The server itself refuses to replace one, so
     /// this needs no right to read. `progress` is called after each part of the file.
-    pub fn create(&self, path: &str, file: &File, progress: &dyn Fn()) -> Result<Creation> {
+    pub(crate) fn create(&self, path: &str, file: &File, progress: &dyn Fn()) -> Result<Creation> {
         let (key, size) = (self.key(path)?, file.metadata()?.len());
         let next_part = || {
             let mut part = Vec::with_capacity(size.min(PART) as usize);
@@ -224,18 +224,18 @@ impl Bucket {
     }
 
     /// Writes a small file, in the place of any other.
-    pub fn put(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
+    pub(crate) fn put(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
         wait(self.clients.writer.put(&self.key(path)?, bytes.into())).map(drop)
     }
 
-    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+    pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
         match run(self.clients.writer.rename(&self.key(from)?, &self.key(to)?))? {
             Err(Error::NotFound { .. }) => Ok(()),
             renamed => renamed.map_err(without_secrets),
         }
     }
 
-    pub fn remove(&self, path: &str) -> Result<()> {
+    pub(crate) fn remove(&self, path: &str) -> Result<()> {
         match run(self.clients.writer.delete(&self.key(path)?))? {
             Err(Error::NotFound { .. }) => Ok(()),
             removed => removed.map_err(without_secrets),

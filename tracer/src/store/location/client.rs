@@ -12,7 +12,7 @@ use ureq::http::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
 use super::transport::{Connector, Peer};
 
 /// The end of each message that says why there are no keys.
-pub const SET_KEYS: &str = "set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION; for an AWS \
+pub(super) const SET_KEYS: &str = "set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION; for an AWS \
      profile, `eval \"$(aws configure export-credentials --format env)\"` sets the keys";
 
 const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"];
@@ -33,7 +33,7 @@ const KEY_SETTINGS: [&str; 5] = [
 ];
 
 #[derive(Clone)]
-pub struct Clients {
+pub(super) struct Clients {
     /// It keeps trying for three minutes, since a report has no second chance.
     pub reader: AmazonS3,
     /// It gives up soon. The agent has a spool, tells the user, and tries again by itself.
@@ -45,7 +45,7 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(bucket: &str) -> Result<Self> {
+    pub(super) fn new(bucket: &str) -> Result<Self> {
         for name in ENDPOINTS.into_iter().chain(["AWS_ENDPOINT_URL_STS"]) {
             let Some(value) = env::var_os(name) else {
                 continue;
@@ -107,7 +107,7 @@ fn is_on(name: &str) -> bool {
 }
 
 /// A public bucket is read without keys.
-pub fn is_anonymous() -> bool {
+pub(super) fn is_anonymous() -> bool {
     is_on("AWS_SKIP_SIGNATURE")
 }
 
@@ -166,7 +166,7 @@ fn names_source_of_keys(config: &Path) -> bool {
     text.to_ascii_lowercase().lines().any(is_source)
 }
 
-pub fn without_secrets(error: Error) -> anyhow::Error {
+pub(super) fn without_secrets(error: Error) -> anyhow::Error {
     let mut message = error.to_string();
     // The body of an S3 error repeats the signed request after its code and message.
     if let Some(start) = message.find("<?xml").or(message.find("<Error>")) {

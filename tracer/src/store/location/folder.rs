@@ -32,16 +32,16 @@ fn interrupt() -> Result<()> {
 pub(in crate::store) struct Folder(PathBuf);
 
 impl Folder {
-    pub fn new(root: &Path) -> Self {
+    pub(crate) fn new(root: &Path) -> Self {
         Self(root.into())
     }
 
-    pub fn root(&self) -> &Path {
+    pub(crate) fn root(&self) -> &Path {
         &self.0
     }
 
     /// Anyone could have put binaries in a folder such as `/tmp`.
-    pub fn parent(&self) -> Option<Self> {
+    pub(crate) fn parent(&self) -> Option<Self> {
         let (parent, owner) = (self.0.join(".."), |path: &Path| {
             Some(path.metadata().ok()?.uid())
         });
@@ -51,7 +51,7 @@ impl Folder {
     }
 
     /// Hidden names are left out. They are files that are still being written, or an engine's own.
-    pub fn list(&self, folder: &str) -> Result<Listing> {
+    pub(crate) fn list(&self, folder: &str) -> Result<Listing> {
         interrupt()?;
         let (path, mut listing) = (self.0.join(folder), Listing::default());
         let failure = || format!("cannot list {}", path.display());
@@ -74,7 +74,7 @@ impl Folder {
     }
 
     /// The paths of the files that are two levels below `top`.
-    pub fn paths_below(&self, top: &str) -> Result<Vec<String>> {
+    pub(crate) fn paths_below(&self, top: &str) -> Result<Vec<String>> {
         let mut paths = Vec::new();
         for folder in self.list(top)?.folders {
             let files = self.list(&format!("{top}/{folder}"))?.files;
@@ -83,11 +83,11 @@ impl Folder {
         Ok(paths)
     }
 
-    pub fn size(&self, path: &str) -> Option<u64> {
+    pub(crate) fn size(&self, path: &str) -> Option<u64> {
         Some(self.0.join(path).metadata().ok()?.len())
     }
 
-    pub fn get(&self, path: &str) -> Result<Bytes, ReadError> {
+    pub(crate) fn get(&self, path: &str) -> Result<Bytes, ReadError> {
         let failure = |error: io::Error| match error.kind() {
             ErrorKind::NotFound => ReadError::Missing,
             _ => ReadError::Other(error.into()),
@@ -100,13 +100,13 @@ impl Folder {
     }
 
     /// Makes a file that appears whole or not at all, even if the power fails.
-    pub fn put(&self, path: &str, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    pub(crate) fn put(&self, path: &str, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
         self.write(path, fill, |file, path| file.persist(path))
             .map(drop)
     }
 
     /// Is like [`Self::put`], but never replaces a file.
-    pub fn create(
+    pub(crate) fn create(
         &self,
         path: &str,
         fill: impl FnOnce(&mut File) -> Result<()>,
@@ -155,7 +155,7 @@ impl Folder {
     }
 
     /// Removes what killed writers have left. A writer may not have locked an empty file yet.
-    pub fn remove_unfinished(&self) {
+    pub(crate) fn remove_unfinished(&self) {
         for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
             if entry.file_name().to_string_lossy().starts_with(UNFINISHED)
                 && let Ok(file) = open_regular(&entry.path())
@@ -168,7 +168,7 @@ impl Folder {
     }
 
     /// Opens a file that only its owner can lock, and makes it if need be.
-    pub fn open_lock(&self, name: &str) -> Result<File> {
+    pub(crate) fn open_lock(&self, name: &str) -> Result<File> {
         let (path, mut options) = (self.0.join(name), File::options());
         options.read(true).write(true).create(true).mode(0o600);
         options.custom_flags(libc::O_NOFOLLOW);
@@ -177,7 +177,7 @@ impl Folder {
     }
 
     /// Gives a file of `other` the same path here too, unless that is taken.
-    pub fn link_from(&self, other: &Self, path: &str) -> io::Result<()> {
+    pub(crate) fn link_from(&self, other: &Self, path: &str) -> io::Result<()> {
         let link = self.0.join(path);
         fs::create_dir_all(link.parent().unwrap_or(&self.0))?;
         match fs::hard_link(other.0.join(path), link) {
@@ -186,14 +186,14 @@ impl Folder {
         }
     }
 
-    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+    pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
         interrupt()?;
         let from = self.0.join(from);
         let renamed = unless_gone(fs::rename(&from, self.0.join(to)));
         renamed.with_context(|| format!("cannot rename {}", from.display()))
     }
 
-    pub fn remove(&self, path: &str) -> Result<()> {
+    pub(crate) fn remove(&self, path: &str) -> Result<()> {
         interrupt()?;
         let path = self.0.join(path);
         let removed = unless_gone(fs::remove_file(&path));
@@ -201,7 +201,7 @@ impl Folder {
     }
 
     /// Removes a folder if it is empty.
-    pub fn prune(&self, folder: &str) {
+    pub(crate) fn prune(&self, folder: &str) {
         let _ = fs::remove_dir(self.0.join(folder));
     }
 }

@@ -12,7 +12,7 @@ thread_local! {
 }
 
 /// Runs `work`, with `hook` before each operation of this thread.
-pub fn with<T>(hook: impl Fn() -> Result<()> + 'static, work: impl FnOnce() -> T) -> T {
+pub(crate) fn with<T>(hook: impl Fn() -> Result<()> + 'static, work: impl FnOnce() -> T) -> T {
     let outer = HOOK.replace(Some(Rc::new(hook)));
     let outcome = work();
     HOOK.set(outer);

@@ -4,7 +4,7 @@ mod bucket;
 mod client;
 mod folder;
 #[cfg(test)]
-pub mod interruptions;
+pub(super) mod interruptions;
 mod stretch;
 mod transport;
 
@@ -19,9 +19,9 @@ use anyhow::{Result, bail};
 use bytes::Bytes;
 
 use super::format::layout::Table;
-pub use bucket::Bucket;
+pub(super) use bucket::Bucket;
 pub(super) use folder::Folder;
-pub use stretch::Stretch;
+pub(super) use stretch::Stretch;
 
 /// The largest Parquet file that is read.
 const MAX_FILE: u64 = 1 << 30;
@@ -31,21 +31,21 @@ const MAX_FILE: u64 = 1 << 30;
 pub struct Store(pub(super) Location);
 
 #[derive(Clone, Debug)]
-pub enum Location {
+pub(super) enum Location {
     Folder(Folder),
     Bucket(Arc<Bucket>),
 }
 
 /// The names of what is directly in one folder.
 #[derive(Debug, Default)]
-pub struct Listing {
+pub(super) struct Listing {
     pub folders: Vec<String>,
     pub files: Vec<String>,
 }
 
 /// What became of a file that may not replace another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Creation {
+pub(super) enum Creation {
     Made,
     /// The file that has the name stays. It can be the caller's own, if an answer was lost.
     NameTaken,
@@ -53,7 +53,7 @@ pub enum Creation {
 
 /// Why a file was not read.
 #[derive(Debug, thiserror::Error)]
-pub enum ReadError {
+pub(super) enum ReadError {
     #[error("it is gone")]
     Missing,
     #[error("it is past the limit of {} GiB: have the engine write more files", MAX_FILE >> 30)]

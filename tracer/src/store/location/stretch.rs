@@ -16,7 +16,7 @@ const MAX_CUTS: usize = 9;
 
 /// Here a folder's name ends in `/`, which is how it sorts in a bucket.
 #[derive(Clone, Debug, Default)]
-pub struct Stretch {
+pub(crate) struct Stretch {
     pub folder: String,
     /// How all of its names start.
     pub prefix: String,
@@ -33,11 +33,11 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    pub fn whole(folder: &str) -> Self {
+    pub(crate) fn whole(folder: &str) -> Self {
         Self::starting(folder, String::new())
     }
 
-    pub fn starting(folder: &str, prefix: String) -> Self {
+    pub(crate) fn starting(folder: &str, prefix: String) -> Self {
         Self {
             folder: folder.into(),
             prefix,
@@ -78,7 +78,7 @@ impl Stretch {
     }
 
     /// Pieces that together hold the same names.
-    pub fn split(self) -> Vec<Self> {
+    pub(crate) fn split(self) -> Vec<Self> {
         let (mut pieces, cuts, mut rest) = (Vec::new(), self.cuts(), self);
         for cut in cuts {
             pieces.push(Self {

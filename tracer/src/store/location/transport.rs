@@ -29,14 +29,14 @@ const FIRST_TRIES: usize = 3;
 
 /// Whom the requests are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Peer {
+pub(super) enum Peer {
     Bucket,
     /// A service that hands out keys, such as the cloud's metadata service. It never gets a proxy.
     KeyService,
 }
 
 #[derive(Clone, Debug)]
-pub struct Connector {
+pub(super) struct Connector {
     peer: Peer,
     has_answered: Arc<AtomicBool>,
     failures: Arc<AtomicUsize>,
@@ -49,7 +49,7 @@ struct Transport {
 }
 
 impl Connector {
-    pub fn new(peer: Peer) -> Self {
+    pub(super) fn new(peer: Peer) -> Self {
         Self {
             peer,
             has_answered: Arc::default(),

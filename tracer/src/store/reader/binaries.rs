@@ -16,7 +16,7 @@ use crate::store::format::layout;
 use crate::store::location::{Bucket, Folder, Listing, Location};
 
 #[derive(Debug)]
-pub struct StoredBinaries {
+pub(super) struct StoredBinaries {
     store: Store,
     /// The paths that the bucket was asked for in vain.
     missing: RefCell<HashSet<String>>,
@@ -26,7 +26,7 @@ pub struct StoredBinaries {
 }
 
 impl StoredBinaries {
-    pub fn new(store: Store) -> Self {
+    pub(super) fn new(store: Store) -> Self {
         Self {
             store,
             missing: RefCell::default(),

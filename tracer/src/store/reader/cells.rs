@@ -16,7 +16,7 @@ use crate::store::format::layout::Table;
 use crate::store::format::values::{self, IMPOSSIBLE, TALLY};
 
 /// In the order that [`CellReader::row`] takes them.
-pub fn columns(table: Table) -> Vec<(&'static str, Kind)> {
+pub(super) fn columns(table: Table) -> Vec<(&'static str, Kind)> {
     let site = |path, id, offset| [(path, Text), (id, Text), (offset, Integer)];
     let tally = TALLY.map(|name| (name, Integer));
     match table {
@@ -55,7 +55,7 @@ pub fn columns(table: Table) -> Vec<(&'static str, Kind)> {
 }
 
 /// The columns that no merge may leave out.
-pub fn required(table: Table) -> &'static [&'static str] {
+pub(super) fn required(table: Table) -> &'static [&'static str] {
     match table {
         Table::Branches => &[
             "from_build_id",
@@ -71,7 +71,7 @@ pub fn required(table: Table) -> &'static [&'static str] {
 }
 
 /// It remembers what the texts of one file stand for.
-pub struct CellReader<'a> {
+pub(super) struct CellReader<'a> {
     names: &'a SharedNames,
     binaries: HashMap<(Cell, Cell), BinaryNumber>,
     kinds: HashMap<Cell, Option<BranchKind>>,
@@ -81,7 +81,7 @@ pub struct CellReader<'a> {
 }
 
 impl<'a> CellReader<'a> {
-    pub fn new(names: &'a SharedNames) -> Self {
+    pub(super) fn new(names: &'a SharedNames) -> Self {
         Self {
             names,
             binaries: HashMap::default(),
@@ -91,7 +91,7 @@ impl<'a> CellReader<'a> {
         }
     }
 
-    pub fn row(
+    pub(super) fn row(
         &mut self,
         table: Table,
         sampling: SamplingNumber,

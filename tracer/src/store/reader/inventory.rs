@@ -14,7 +14,7 @@ use crate::store::format::layout::{EXTENSION, Table};
 const MARKERS: [&str; 4] = ["_$folder$", ".crc", ".metadata", "-manifest.csv"];
 
 /// Files that count all together or not at all: an agent's window, or one file from an engine.
-pub struct Part<'a> {
+pub(super) struct Part<'a> {
     pub store: &'a Store,
     /// The day that their folder is named after.
     pub date: Option<NaiveDate>,
@@ -23,7 +23,7 @@ pub struct Part<'a> {
 }
 
 /// `progress` hears about how many parts have been found so far.
-pub fn parts<'a>(
+pub(super) fn parts<'a>(
     store: &'a Store,
     query: &Query,
     notices: &mut Vec<String>,

@@ -15,11 +15,11 @@ const MERGES: &str = "merges";
 const LEDGER: &str = "ledger";
 
 /// The IDs of the merges that count in one store.
-pub struct Merges(HashSet<String>);
+pub(super) struct Merges(HashSet<String>);
 
 impl Merges {
     /// This must come before the store's files are listed, or a merge could end in between.
-    pub fn of(store: &Store) -> Result<Self> {
+    pub(super) fn of(store: &Store) -> Result<Self> {
         store.find_keys()?;
         let names = store.list(MERGES)?.files;
         let finished = names.iter().filter_map(|name| {
@@ -37,12 +37,12 @@ impl Merges {
     }
 
     /// Any file counts that no merge has named.
-    pub fn counts(&self, path: &str) -> bool {
+    pub(super) fn counts(&self, path: &str) -> bool {
         merge_of(path).is_none_or(|id| self.0.contains(id))
     }
 
     /// The paths of the ledger's files for one day's folder, such as `date=2026-01-31`.
-    pub fn ledger(&self, store: &Store, day: &str) -> Result<Vec<String>> {
+    pub(super) fn ledger(&self, store: &Store, day: &str) -> Result<Vec<String>> {
         if self.0.is_empty() {
             return Ok(Vec::new());
         }
@@ -53,7 +53,7 @@ impl Merges {
 }
 
 /// The ID of the merge that wrote a file.
-pub fn merge_of(path: &str) -> Option<&str> {
+pub(super) fn merge_of(path: &str) -> Option<&str> {
     const ID_LEN: usize = 32;
     let name = path.rsplit('/').next()?.strip_prefix("merge-")?;
     let (id, number) = name.split_once('-')?;

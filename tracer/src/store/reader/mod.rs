@@ -31,8 +31,8 @@ use crate::model::Quantity;
 use inventory::Part;
 use names::{Names, SharedNames};
 use overlap::Contents;
-pub use profile::StoredProfile;
-pub use query::Query;
+pub(crate) use profile::StoredProfile;
+pub(crate) use query::Query;
 use rows::{Failure, RowReader};
 use sums::Sums;
 
@@ -42,7 +42,7 @@ const MAX_THREADS: usize = 8;
 const MAX_NAMED: usize = 5;
 
 /// What the selected rows of some stores add up to.
-pub struct StoredCounts {
+pub(crate) struct StoredCounts {
     stores: Vec<Store>,
     sums: Sums,
     names: Names,
@@ -120,7 +120,7 @@ impl Store {
 
 impl StoredCounts {
     /// What the user should know of files that are missing or damaged. Untrusted.
-    pub fn notices(&self) -> &[String] {
+    pub(crate) fn notices(&self) -> &[String] {
         &self.notices
     }
 }

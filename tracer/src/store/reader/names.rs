@@ -9,14 +9,14 @@ use crate::model::{Source, StackKind};
 
 /// A binary as rows name it. With neither part, an offset is a bare address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct BinaryName {
+pub(super) struct BinaryName {
     pub path: Option<Arc<str>>,
     pub id: Option<Arc<str>>,
 }
 
 /// How a row's samples were taken.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Sampling {
+pub(super) struct Sampling {
     pub event: Arc<str>,
     pub source: Option<Source>,
     /// An index into [`STACK_KINDS`](crate::store::format::values::STACK_KINDS).
@@ -29,40 +29,40 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    pub fn stack_kind(&self) -> StackKind {
+    pub(super) fn stack_kind(&self) -> StackKind {
         crate::store::format::values::STACK_KINDS[self.stack]
     }
 }
 
 /// An index into [`Names::binaries`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BinaryNumber(pub u32);
+pub(super) struct BinaryNumber(pub u32);
 
 /// An index into [`Names::samplings`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SamplingNumber(pub u32);
+pub(super) struct SamplingNumber(pub u32);
 
-pub struct Names {
+pub(super) struct Names {
     pub binaries: Vec<BinaryName>,
     pub samplings: Vec<Sampling>,
 }
 
 #[derive(Default)]
-pub struct SharedNames {
+pub(super) struct SharedNames {
     binaries: Mutex<HashMap<BinaryName, u32>>,
     samplings: Mutex<HashMap<Sampling, u32>>,
 }
 
 impl SharedNames {
-    pub fn binary(&self, name: BinaryName) -> BinaryNumber {
+    pub(super) fn binary(&self, name: BinaryName) -> BinaryNumber {
         BinaryNumber(number(&self.binaries, name))
     }
 
-    pub fn sampling(&self, sampling: Sampling) -> SamplingNumber {
+    pub(super) fn sampling(&self, sampling: Sampling) -> SamplingNumber {
         SamplingNumber(number(&self.samplings, sampling))
     }
 
-    pub fn into_inner(self) -> Names {
+    pub(super) fn into_inner(self) -> Names {
         Names {
             binaries: in_order(self.binaries),
             samplings: in_order(self.samplings),

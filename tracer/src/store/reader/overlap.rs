@@ -25,7 +25,7 @@ use crate::store::format::layout::{Table, WindowName};
 type Ledger = HashMap<Arc<str>, bool>;
 
 /// The parts of some stores that a query may need, each of them once.
-pub struct Contents<'a> {
+pub(super) struct Contents<'a> {
     pub parts: Vec<Part<'a>>,
     query: &'a Query,
     stores: Vec<(&'a Store, Merges)>,
@@ -36,7 +36,7 @@ pub struct Contents<'a> {
 
 impl<'a> Contents<'a> {
     /// `progress` hears about how many parts have been found so far.
-    pub fn list(
+    pub(super) fn list(
         stores: &'a [Store],
         query: &'a Query,
         notices: &mut Vec<String>,
@@ -88,7 +88,7 @@ impl<'a> Contents<'a> {
     }
 
     /// Whether the window of this name is among what is added up.
-    pub fn counts(&self, window: &str) -> Result<bool> {
+    pub(super) fn counts(&self, window: &str) -> Result<bool> {
         let Some(name) = WindowName::from_stem(window) else {
             return Ok(false);
         };

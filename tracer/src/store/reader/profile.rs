@@ -21,7 +21,7 @@ use crate::store::format::values::{self, IMPOSSIBLE};
 
 /// The profile of a selection from stores.
 #[non_exhaustive]
-pub struct StoredProfile {
+pub(crate) struct StoredProfile {
     /// The counts. Each sample has a [`Stack`], if only of one frame.
     pub profile: Profile,
     /// The counts that [`Trust`](crate::analysis::Trust) is made from.
@@ -51,7 +51,7 @@ struct Builder {
 
 impl StoredCounts {
     /// `symbolizer` learns of the binaries, and of where the stores keep their files.
-    pub fn to_profile(&self, symbolizer: &mut Symbolizer) -> Result<StoredProfile> {
+    pub(crate) fn to_profile(&self, symbolizer: &mut Symbolizer) -> Result<StoredProfile> {
         // A merged store can lie within the store that it was made from, and use its binaries.
         let parents = self.stores.iter().filter_map(|store| store.parent());
         for store in self.stores.iter().cloned().chain(parents) {

@@ -21,7 +21,7 @@ const MAX_LISTED: usize = 8;
 /// Selects windows by time and label. The default selects everything.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Query {
+pub(crate) struct Query {
     /// Only windows whose middle is at or after this time.
     pub since: Option<SystemTime>,
     /// Only windows whose middle is before this time.
@@ -34,7 +34,7 @@ pub struct Query {
 }
 
 /// When a row's samples were taken.
-pub enum When {
+pub(super) enum When {
     Window(Range<DateTime<Utc>>),
     /// An engine merged the windows that started on this day.
     Day(NaiveDate),
@@ -43,10 +43,10 @@ pub enum When {
 
 /// For each key of a query, some of the values that rows have.
 #[derive(Default)]
-pub struct SeenValues(BTreeMap<String, BTreeSet<String>>);
+pub(super) struct SeenValues(BTreeMap<String, BTreeSet<String>>);
 
 impl SeenValues {
-    pub fn add(&mut self, key: &str, value: &str) {
+    pub(super) fn add(&mut self, key: &str, value: &str) {
         let values = self.0.entry(key.into()).or_default();
         values.insert(value.into());
         if values.len() > MAX_LISTED + 1 {
@@ -54,7 +54,7 @@ impl SeenValues {
         }
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    pub(super) fn merge(&mut self, other: &Self) {
         for (key, values) in &other.0 {
             values.iter().for_each(|value| self.add(key, value));
         }
@@ -62,7 +62,7 @@ impl SeenValues {
 }
 
 impl When {
-    pub fn span(&self) -> Option<Range<DateTime<Utc>>> {
+    pub(super) fn span(&self) -> Option<Range<DateTime<Utc>>> {
         match self {
             Self::Window(span) => Some(span.clone()),
             Self::Day(date) => {
@@ -76,7 +76,7 @@ impl When {
 
 impl Query {
     /// The keys that stand for columns, and so cannot be labels. `cgroup` takes in those below it.
-    pub const COLUMN_KEYS: [&str; 3] = ["host", "comm", "cgroup"];
+    pub(crate) const COLUMN_KEYS: [&str; 3] = ["host", "comm", "cgroup"];
 
     fn bounds(&self) -> Range<DateTime<Utc>> {
         let since = self.since.map_or(DateTime::<Utc>::MIN_UTC, Into::into);

@@ -14,7 +14,7 @@ use crate::store::format::layout::Table;
 use crate::store::location::ReadError;
 
 /// Why a part was not added.
-pub enum Failure {
+pub(super) enum Failure {
     /// Nothing of it was added. This says why, to the user.
     Damaged(String),
     /// No answer can be given.
@@ -24,9 +24,9 @@ pub enum Failure {
 /// An error that is no fault of the file.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Refusal(pub anyhow::Error);
+pub(super) struct Refusal(pub anyhow::Error);
 
-pub struct RowReader<'a> {
+pub(super) struct RowReader<'a> {
     query: &'a Query,
     names: &'a SharedNames,
     contents: &'a Contents<'a>,
@@ -34,7 +34,7 @@ pub struct RowReader<'a> {
 }
 
 impl<'a> RowReader<'a> {
-    pub fn new(query: &'a Query, names: &'a SharedNames, contents: &'a Contents) -> Self {
+    pub(super) fn new(query: &'a Query, names: &'a SharedNames, contents: &'a Contents) -> Self {
         let sums = Sums::default();
         Self {
             query,
@@ -44,7 +44,7 @@ impl<'a> RowReader<'a> {
         }
     }
 
-    pub fn add(&mut self, part: &Part) -> Result<(), Failure> {
+    pub(super) fn add(&mut self, part: &Part) -> Result<(), Failure> {
         let fatal = |path: &str, error: anyhow::Error| {
             Failure::Fatal(error.context(format!("cannot read {}/{path}", part.store)))
         };

@@ -16,7 +16,7 @@ use crate::store::format::decode::{Cell, Kind, Rows, Texts};
 use crate::store::format::layout::Table;
 use crate::store::format::{VERSION, values};
 
-pub const COLUMNS: [(&str, Kind); 14] = [
+pub(super) const COLUMNS: [(&str, Kind); 14] = [
     ("format", Integer),
     ("window_start", Time),
     ("window_end", Time),
@@ -38,7 +38,7 @@ type Cells = [Cell; COLUMNS.len()];
 /// The cache of answers is emptied at this size.
 const MAX_REMEMBERED: usize = 1 << 14;
 
-pub struct Selector<'a> {
+pub(super) struct Selector<'a> {
     query: &'a Query,
     names: &'a SharedNames,
     /// Without it, a row is selected even if another window counts its samples.
@@ -56,7 +56,7 @@ fn applies(key: &str, table: Table) -> bool {
 
 impl<'a> Selector<'a> {
     /// Fails if the query asks about a column that was left out of the file.
-    pub fn new(
+    pub(super) fn new(
         query: &'a Query,
         names: &'a SharedNames,
         contents: Option<&'a Contents<'a>>,
@@ -84,7 +84,7 @@ impl<'a> Selector<'a> {
     }
 
     /// How the row was sampled, if it is selected.
-    pub fn select(
+    pub(super) fn select(
         &mut self,
         cells: &Cells,
         texts: &Texts,

@@ -14,10 +14,10 @@ use crate::profile::{Tally, TraceSum};
 use crate::store::format::values::IMPOSSIBLE;
 
 /// A binary, and an offset in it.
-pub type StoredSite = (BinaryNumber, u64);
+pub(super) type StoredSite = (BinaryNumber, u64);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct EdgeKey {
+pub(super) struct EdgeKey {
     pub sampling: SamplingNumber,
     pub from: StoredSite,
     pub to: StoredSite,
@@ -26,14 +26,14 @@ pub struct EdgeKey {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct BlockKey {
+pub(super) struct BlockKey {
     pub sampling: SamplingNumber,
     pub start: StoredSite,
     pub end: u64,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct SampleKey {
+pub(super) struct SampleKey {
     pub sampling: SamplingNumber,
     pub site: Option<StoredSite>,
     pub thread: Option<Arc<str>>,
@@ -45,7 +45,7 @@ pub struct SampleKey {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct WindowSums {
+pub(super) struct WindowSums {
     pub lost: u64,
     pub throttled: u64,
     pub lost_records: u64,
@@ -56,7 +56,7 @@ pub struct WindowSums {
 }
 
 /// One selected row.
-pub enum Row {
+pub(super) enum Row {
     Edge(EdgeKey, Tally),
     Block(BlockKey, Tally),
     Sample(SampleKey, TraceSum),
@@ -65,13 +65,13 @@ pub enum Row {
 
 /// The sums of all counts and of all periods. While these fit, no other sum can overflow.
 #[derive(Clone, Copy, Default)]
-pub struct Magnitude {
+pub(super) struct Magnitude {
     pub counts: u64,
     periods: u64,
 }
 
 #[derive(Default)]
-pub struct Sums {
+pub(super) struct Sums {
     pub edges: HashMap<EdgeKey, Tally>,
     pub blocks: HashMap<BlockKey, Tally>,
     pub samples: HashMap<SampleKey, TraceSum>,
@@ -82,7 +82,7 @@ pub struct Sums {
     pub magnitude: Magnitude,
 }
 
-pub const TOO_MUCH: &str = "the counts or nanoseconds add up to more than 64 bits hold: select \
+pub(super) const TOO_MUCH: &str = "the counts or nanoseconds add up to more than 64 bits hold: select \
                             less with --where, --since or --until";
 
 impl Magnitude {
@@ -101,7 +101,7 @@ impl Magnitude {
 
 impl WindowSums {
     /// The sums, in the order of their columns.
-    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut u64> {
+    pub(super) fn all_mut(&mut self) -> impl Iterator<Item = &mut u64> {
         let own = [
             &mut self.lost,
             &mut self.throttled,
@@ -114,11 +114,11 @@ impl WindowSums {
 }
 
 impl Sums {
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.edges.is_empty() && self.blocks.is_empty() && self.samples.is_empty()
     }
 
-    pub fn add(&mut self, row: Row) -> Result<()> {
+    pub(super) fn add(&mut self, row: Row) -> Result<()> {
         match row {
             Row::Edge(key, tally) => {
                 self.magnitude.grow_by_tally(tally)?;
@@ -142,12 +142,12 @@ impl Sums {
         Ok(())
     }
 
-    pub fn cover(&mut self, span: Range<DateTime<Utc>>) {
+    pub(super) fn cover(&mut self, span: Range<DateTime<Utc>>) {
         let known = self.span.get_or_insert(span.clone());
         *known = known.start.min(span.start)..known.end.max(span.end);
     }
 
-    pub fn merge(&mut self, mut other: Self) -> Result<()> {
+    pub(super) fn merge(&mut self, mut other: Self) -> Result<()> {
         if self.is_empty() {
             std::mem::swap(self, &mut other);
         }

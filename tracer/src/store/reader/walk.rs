@@ -18,7 +18,7 @@ const MAX_DEPTH: usize = 4;
 /// When hosts are selected, this many names show whether a large folder is the agents'.
 const GLANCE: usize = 100;
 
-pub struct File {
+pub(super) struct File {
     pub table: Table,
     /// The day that its folder is named after.
     pub date: Option<NaiveDate>,
@@ -34,7 +34,7 @@ struct Task {
 }
 
 /// The files that `query` may need, in order. `progress` hears how many have been found so far.
-pub fn files(store: &Store, query: &Query, progress: impl Fn(usize)) -> Result<Vec<File>> {
+pub(super) fn files(store: &Store, query: &Query, progress: impl Fn(usize)) -> Result<Vec<File>> {
     let hosts = query.host_prefixes();
     let start = |table, date, folder: &str| {
         let mut stretch = Stretch::whole(folder);

@@ -10,7 +10,7 @@ use super::names::{Sampling, SamplingNumber};
 use crate::profile::Tally;
 use crate::store::format::values::sums_of;
 
-pub struct Weights {
+pub(super) struct Weights {
     /// By the number of the sampling.
     factors: Vec<f64>,
     /// The largest factor. It is 1 if no count is scaled.
@@ -30,7 +30,7 @@ fn measure(sampling: &Sampling) -> Option<&str> {
 
 impl Weights {
     /// `used` are the samplings that have branches.
-    pub fn new(samplings: &[Sampling], used: &HashSet<SamplingNumber>) -> Self {
+    pub(super) fn new(samplings: &[Sampling], used: &HashSet<SamplingNumber>) -> Self {
         let used = Vec::from_iter(used.iter().map(|it| it.0 as usize));
         let mut least_strides = HashMap::default();
         for sampling in used.iter().map(|&index| &samplings[index]) {
@@ -50,7 +50,7 @@ impl Weights {
         }
     }
 
-    pub fn scale(&self, sampling: SamplingNumber, mut tally: Tally) -> Tally {
+    pub(super) fn scale(&self, sampling: SamplingNumber, mut tally: Tally) -> Tally {
         let factor = self.factors[sampling.0 as usize];
         if factor != 1.0 {
             for sum in sums_of(&mut tally) {

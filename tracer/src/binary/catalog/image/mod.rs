@@ -20,7 +20,7 @@ enum Base {
     Address(Vaddr),
 }
 
-pub struct Image {
+pub(crate) struct Image {
     pub elf: Elf,
     /// The mapping that led to it, which says where its debug files may be.
     mapping: Mapping,
@@ -33,19 +33,19 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn new(mut elf: Elf, mapping: &Mapping) -> Self {
+    pub(crate) fn new(mut elf: Elf, mapping: &Mapping) -> Self {
         if !elf.has_code() {
             place_hollow_segments(&mut elf, mapping);
         }
         Self::counting_from(Base::File, elf, mapping)
     }
 
-    pub fn of_kernel(elf: Elf, mapping: &Mapping, anchor: &str) -> Option<Self> {
+    pub(crate) fn of_kernel(elf: Elf, mapping: &Mapping, anchor: &str) -> Option<Self> {
         let base = Base::Address(elf.address_of(anchor)?);
         Some(Self::counting_from(base, elf, mapping))
     }
 
-    pub fn of_module(mut elf: Elf, mapping: &Mapping) -> Self {
+    pub(crate) fn of_module(mut elf: Elf, mapping: &Mapping) -> Self {
         elf.lay_out_as_module();
         Self::counting_from(Base::Address(Vaddr(0)), elf, mapping)
     }
@@ -62,14 +62,14 @@ impl Image {
         }
     }
 
-    pub fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
+    pub(crate) fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
         match self.base {
             Base::File => self.elf.vaddr(offset),
             Base::Address(base) => base.0.checked_add(offset.0).map(Vaddr),
         }
     }
 
-    pub fn offset(&self, vaddr: Vaddr) -> Option<FileOffset> {
+    pub(crate) fn offset(&self, vaddr: Vaddr) -> Option<FileOffset> {
         match self.base {
             Base::File => self.elf.position(vaddr).map(|(offset, _)| offset),
             Base::Address(base) => vaddr.0.checked_sub(base.0).map(FileOffset),
@@ -77,7 +77,7 @@ impl Image {
     }
 
     /// Up to `size` bytes, as far as their segment goes.
-    pub fn code(&self, offset: FileOffset, size: u64) -> Result<Vec<u8>, Miss> {
+    pub(crate) fn code(&self, offset: FileOffset, size: u64) -> Result<Vec<u8>, Miss> {
         if !self.elf.has_code() {
             return Err(Miss::NoCode);
         }
@@ -91,7 +91,7 @@ impl Image {
     }
 
     /// The source line of an address, then the call site of each function that it was inlined into.
-    pub fn frames(&self, vaddr: Vaddr, finder: &Finder) -> Vec<Frame> {
+    pub(crate) fn frames(&self, vaddr: Vaddr, finder: &Finder) -> Vec<Frame> {
         let go_table = (!self.elf.has_dwarf())
             .then(|| self.go_table(finder))
             .flatten();
@@ -100,7 +100,7 @@ impl Image {
         from_go.or_else(from_dwarf).unwrap_or_default()
     }
 
-    pub fn go_table(&self, finder: &Finder) -> Option<&GoTable> {
+    pub(crate) fn go_table(&self, finder: &Finder) -> Option<&GoTable> {
         let tell = |error: anyhow::Error| {
             let path = self.mapping.path.display();
             finder.notices.tell(format!(
@@ -132,7 +132,7 @@ impl Image {
         }
     }
 
-    pub fn debug_info(&self, finder: &Finder) -> Result<&DebugInfo, Miss> {
+    pub(crate) fn debug_info(&self, finder: &Finder) -> Result<&DebugInfo, Miss> {
         self.debug_info
             .get_or_init(|| self.load_debug_info(finder))
             .as_ref()
@@ -140,7 +140,7 @@ impl Image {
     }
 
     /// Its DWARF, if that is on this machine. Having none is not worth a notice here.
-    pub fn local_debug_info(&self, finder: &Finder) -> Option<&DebugInfo> {
+    pub(crate) fn local_debug_info(&self, finder: &Finder) -> Option<&DebugInfo> {
         let separate = || finder.debug_file(&self.elf, &self.mapping, &Elf::has_dwarf);
         let is_here =
             self.debug_info.get().is_some() || self.elf.has_dwarf() || separate().is_some();

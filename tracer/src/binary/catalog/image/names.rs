@@ -12,7 +12,7 @@ use crate::binary::symbols::table::SymbolTable;
 use crate::model::Vaddr;
 
 impl Image {
-    pub fn symbols(&self, finder: &Finder) -> SymbolTable {
+    pub(crate) fn symbols(&self, finder: &Finder) -> SymbolTable {
         let mut table = SymbolTable::default();
         let named = self.add_functions(&mut table, finder);
         table.sort();
@@ -26,7 +26,7 @@ impl Image {
     }
 
     /// Says once that this file lacks names, if stripping is the cause.
-    pub fn explain_missing_name(&self, finder: &Finder) {
+    pub(crate) fn explain_missing_name(&self, finder: &Finder) {
         if self.lacks_names.get() {
             self.tell_of_stripping(finder);
         }

@@ -20,19 +20,19 @@ const MAX_INLINED: usize = 256;
 
 /// The 32-bit fields of the runtime's `_func`, by index.
 mod field {
-    pub const NAME: usize = 1;
-    pub const FRAME_SIZES: usize = 4;
-    pub const FILES: usize = 5;
-    pub const LINES: usize = 6;
-    pub const PCDATA_COUNT: usize = 7;
-    pub const UNIT: usize = 8;
+    pub(super) const NAME: usize = 1;
+    pub(super) const FRAME_SIZES: usize = 4;
+    pub(super) const FILES: usize = 5;
+    pub(super) const LINES: usize = 6;
+    pub(super) const PCDATA_COUNT: usize = 7;
+    pub(super) const UNIT: usize = 8;
 }
 /// The runtime's `PCDATA_InlTreeIndex` and `FUNCDATA_InlTree`.
 const INLINE_INDEXES: usize = 2;
 const INLINE_TREE: usize = 3;
 
 /// The table of a program that Go 1.18 or later built.
-pub struct GoTable(Module);
+pub(crate) struct GoTable(Module);
 
 #[derive(Clone, Copy)]
 struct Function<'a> {
@@ -52,7 +52,7 @@ struct InlinedCall<'a> {
 
 impl GoTable {
     /// `None` if Go did not build the file.
-    pub fn load(elf: &Elf) -> Result<Option<Self>> {
+    pub(crate) fn load(elf: &Elf) -> Result<Option<Self>> {
         if !elf.has_code() || !is_built_by_go(elf) {
             return Ok(None);
         }
@@ -98,7 +98,7 @@ impl GoTable {
     }
 
     /// The name and the addresses of each function, without the padding after it.
-    pub fn functions(&self) -> impl Iterator<Item = (&[u8], Range<u64>)> {
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (&[u8], Range<u64>)> {
         self.all().filter_map(|function| {
             let (end, _) = function.runs(function.field(field::FRAME_SIZES)?).last()?;
             Some((function.name()?, function.start..end.min(function.limit)))
@@ -106,13 +106,13 @@ impl GoTable {
     }
 
     /// How far the stack pointer is below where it was when the function at `vaddr` was entered.
-    pub fn frame_size(&self, vaddr: Vaddr) -> Option<u32> {
+    pub(crate) fn frame_size(&self, vaddr: Vaddr) -> Option<u32> {
         let function = self.function_at(vaddr)?;
         function.value(function.field(field::FRAME_SIZES)?, vaddr.0)
     }
 
     /// The innermost frame, then each function that it was inlined into.
-    pub fn frames(&self, elf: &Elf, vaddr: Vaddr) -> Option<Vec<Frame>> {
+    pub(crate) fn frames(&self, elf: &Elf, vaddr: Vaddr) -> Option<Vec<Frame>> {
         let (function, mut address) = (self.function_at(vaddr)?, vaddr.0);
         function.value(function.field(field::FRAME_SIZES)?, address)?;
         let mut frames = Vec::new();
@@ -133,7 +133,7 @@ impl GoTable {
     }
 
     /// Calls `each` with the name and the addresses of every stretch of inlined code.
-    pub fn inlined_calls(&self, elf: &Elf, each: &mut dyn FnMut(&str, Range<u64>)) {
+    pub(crate) fn inlined_calls(&self, elf: &Elf, each: &mut dyn FnMut(&str, Range<u64>)) {
         for function in self.all() {
             let mut start = function.start;
             let table = function.inline_indexes().into_iter();

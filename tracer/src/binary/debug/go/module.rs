@@ -10,17 +10,17 @@ use crate::model::Vaddr;
 
 /// The words of `moduledata`, by index. A slice is a pointer, a length and a capacity.
 mod word {
-    pub const HEADER: usize = 0;
-    pub const NAMES: usize = 1;
-    pub const UNITS: usize = 4;
-    pub const FILES: usize = 7;
-    pub const ADDRESS_TABLES: usize = 10;
-    pub const RECORDS: usize = 13;
-    pub const INDEX: usize = 16;
-    pub const CODE_END: usize = 21;
-    pub const TEXT: usize = 22;
+    pub(super) const HEADER: usize = 0;
+    pub(super) const NAMES: usize = 1;
+    pub(super) const UNITS: usize = 4;
+    pub(super) const FILES: usize = 7;
+    pub(super) const ADDRESS_TABLES: usize = 10;
+    pub(super) const RECORDS: usize = 13;
+    pub(super) const INDEX: usize = 16;
+    pub(super) const CODE_END: usize = 21;
+    pub(super) const TEXT: usize = 22;
     /// `gofunc` is word 38 in Go 1.18, and word 40 from Go 1.20 to 1.26.
-    pub const FUNCTION_DATA: std::ops::Range<usize> = 38..48;
+    pub(super) const FUNCTION_DATA: std::ops::Range<usize> = 38..48;
 }
 
 /// How far after the table's header its first part can start.
@@ -30,12 +30,12 @@ const MAX_SEGMENTS: usize = 8;
 
 /// The first release to have this layout.
 #[derive(Clone, Copy)]
-pub enum Version {
+pub(super) enum Version {
     Go118,
     Go120,
 }
 
-pub struct Module {
+pub(super) struct Module {
     pub version: Version,
     /// The lengths in address tables are multiples of this.
     pub instruction_unit: u64,
@@ -54,7 +54,7 @@ pub struct Module {
 }
 
 impl Module {
-    pub fn find(elf: &Elf) -> Result<Self> {
+    pub(super) fn find(elf: &Elf) -> Result<Self> {
         let size = elf.word_size();
         let widen = |bytes: &[u8]| {
             bytes

@@ -19,7 +19,7 @@ type Scopes = Vec<Range<UnitOffset>>;
 
 /// Where one entry says that another is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Reference {
+pub(super) enum Reference {
     SameUnit(UnitOffset),
     SameFile(DebugInfoOffset),
     /// In the file to which `dwz` has moved what several binaries share.
@@ -27,7 +27,7 @@ pub enum Reference {
 }
 
 impl Reference {
-    pub fn of(value: AttributeValue<PagedReader>) -> Option<Self> {
+    pub(super) fn of(value: AttributeValue<PagedReader>) -> Option<Self> {
         match value {
             AttributeValue::UnitRef(offset) => Some(Self::SameUnit(offset)),
             AttributeValue::DebugInfoRef(offset) => Some(Self::SameFile(offset)),
@@ -38,7 +38,7 @@ impl Reference {
 }
 
 /// Looks up the names of functions in one file of DWARF and its supplement.
-pub struct Names<'a> {
+pub(super) struct Names<'a> {
     dwarf: &'a PagedDwarf,
     is_wanted: &'a dyn Fn(&str) -> bool,
     /// By the start of the unit.
@@ -49,7 +49,7 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(dwarf: &'a PagedDwarf, is_wanted: &'a dyn Fn(&str) -> bool) -> Self {
+    pub(super) fn new(dwarf: &'a PagedDwarf, is_wanted: &'a dyn Fn(&str) -> bool) -> Self {
         let mut headers = dwarf.units();
         let headers = std::iter::from_fn(|| headers.next().ok()?);
         let starts = headers.filter_map(|header| UnitOffset(0).to_debug_info_offset(&header));
@@ -64,7 +64,7 @@ impl<'a> Names<'a> {
 
     /// The linkage name of the function that `reference` leads to, if that is wanted. A function
     /// without one goes by its name in the source.
-    pub fn wanted_name(&mut self, unit: UnitRef, reference: Reference) -> Option<String> {
+    pub(super) fn wanted_name(&mut self, unit: UnitRef, reference: Reference) -> Option<String> {
         self.follow(unit, reference, MAX_REFERENCES)
     }
 

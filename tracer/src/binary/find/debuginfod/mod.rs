@@ -35,7 +35,7 @@ impl Artifact {
 /// How far a download has come.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Download<'a> {
+pub(crate) struct Download<'a> {
     /// The binary that it is for. Untrusted.
     pub binary: &'a Path,
     /// The bytes so far.

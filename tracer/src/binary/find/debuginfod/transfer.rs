@@ -22,7 +22,7 @@ const TICK: Duration = Duration::from_millis(100);
 const STEP: u64 = 100 << 10;
 
 /// Why a download gave no file.
-pub enum Failure {
+pub(super) enum Failure {
     /// The server does not have it.
     Absent,
     /// Something is wrong with this file.
@@ -37,7 +37,7 @@ enum News {
     Ended(Result<(), Failure>),
 }
 
-pub struct Transfer {
+pub(super) struct Transfer {
     pub url: String,
     pub id: BuildId,
     pub destination: PathBuf,
@@ -48,7 +48,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// Waits for the download, unless it does not move for the time of `patience`.
-    pub fn run(
+    pub(super) fn run(
         self,
         patience: Duration,
         progress: impl Fn(u64, Option<u64>),

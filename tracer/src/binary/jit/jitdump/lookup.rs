@@ -21,7 +21,7 @@ impl Function {
 }
 
 impl JitDump {
-    pub fn arch(&self) -> Result<Arch, Miss> {
+    pub(crate) fn arch(&self) -> Result<Arch, Miss> {
         Ok(self.header.ok_or(Miss::BadFile)?.arch)
     }
 
@@ -33,14 +33,14 @@ impl JitDump {
     }
 
     /// The address that a place had when its function was loaded.
-    pub fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
+    pub(crate) fn vaddr(&self, offset: FileOffset) -> Option<Vaddr> {
         let function = self.function_at(offset)?;
         Some(Vaddr(function.address + (offset.0 - function.code.start)))
     }
 
     /// The place of an address as the function at `from` saw it: in the last function to be loaded
     /// there by then, or else in the first one after.
-    pub fn offset(&self, vaddr: Vaddr, from: FileOffset) -> Option<FileOffset> {
+    pub(crate) fn offset(&self, vaddr: Vaddr, from: FileOffset) -> Option<FileOffset> {
         let by_then = self.functions.partition_point(|it| it.code.start <= from.0);
         let (earlier, later) = self.functions.split_at(by_then);
         let mut nearest_first = earlier.iter().rev().chain(later);
@@ -48,19 +48,19 @@ impl JitDump {
     }
 
     /// The place of an address in each function that was loaded there.
-    pub fn offsets(&self, vaddr: Vaddr) -> impl Iterator<Item = FileOffset> {
+    pub(crate) fn offsets(&self, vaddr: Vaddr) -> impl Iterator<Item = FileOffset> {
         let functions = self.functions.iter();
         functions.filter_map(move |it| it.offset_of(vaddr))
     }
 
     /// The bytes of a range, cut short where its function ends.
-    pub fn code(&self, range: Range<FileOffset>) -> Result<Vec<u8>, Miss> {
+    pub(crate) fn code(&self, range: Range<FileOffset>) -> Result<Vec<u8>, Miss> {
         let function = self.function_at(range.start).ok_or(Miss::OutsideSegments)?;
         let end = range.end.0.min(function.code.end);
         self.bytes(range.start.0..end).map_err(|_| Miss::BadFile)
     }
 
-    pub fn symbol(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
+    pub(crate) fn symbol(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
         let function = self.function_at(offset)?;
         Some(
             function
@@ -70,7 +70,7 @@ impl JitDump {
         )
     }
 
-    pub fn symbols(&self) -> Vec<Rc<Symbol>> {
+    pub(crate) fn symbols(&self) -> Vec<Rc<Symbol>> {
         let with_code = self.functions.iter().filter(|it| !it.code.is_empty());
         with_code.map(|it| self.symbol_of(it)).collect()
     }
@@ -88,7 +88,7 @@ impl JitDump {
     }
 
     /// The source line of a place. The format says nothing of inlining.
-    pub fn frame(&self, offset: FileOffset) -> Option<Frame> {
+    pub(crate) fn frame(&self, offset: FileOffset) -> Option<Frame> {
         let lines = self.function_at(offset)?.lines.clone();
         let body = (lines.end - lines.start <= MAX_LINES).then(|| self.bytes(lines).ok())??;
         let address = self.vaddr(offset)?.0.checked_add(self.header?.line_shift)?;

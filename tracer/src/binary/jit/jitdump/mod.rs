@@ -33,7 +33,7 @@ const MAX_PLACEMENTS: usize = 1 << 22;
 const REREAD_AFTER: Duration = Duration::from_millis(5);
 
 /// Whether a mapping of this path is the mark of a jitdump.
-pub fn is_dump(path: &str) -> bool {
+pub(crate) fn is_dump(path: &str) -> bool {
     let name = without_deleted_mark(path.as_ref())
         .file_name()
         .and_then(|it| it.to_str());
@@ -42,7 +42,7 @@ pub fn is_dump(path: &str) -> bool {
 
 /// From `time` on, `addresses` hold the code at `offset` in the dump.
 #[derive(Clone, Debug)]
-pub struct Placement {
+pub(crate) struct Placement {
     pub time: Timestamp,
     pub addresses: Range<RuntimeAddr>,
     pub offset: FileOffset,
@@ -60,7 +60,7 @@ struct Function {
 }
 
 /// A dump, as far as it has been read.
-pub struct JitDump {
+pub(crate) struct JitDump {
     path: String,
     file: Arc<File>,
     header: Option<FileHeader>,
@@ -78,7 +78,7 @@ pub struct JitDump {
 
 impl JitDump {
     /// If the file cannot be had, a notice says so.
-    pub fn open(mapping: &Mapping, finder: &Finder) -> Option<Self> {
+    pub(crate) fn open(mapping: &Mapping, finder: &Finder) -> Option<Self> {
         let path = mapping.path.display().to_string();
         let Some(file) = find(mapping, finder) else {
             finder.notices.tell_missing(format!(
@@ -102,7 +102,7 @@ impl JitDump {
     }
 
     /// Reads what a running program has added.
-    pub fn catch_up(&mut self, finder: &Finder) {
+    pub(crate) fn catch_up(&mut self, finder: &Finder) {
         if self.last_read.is_some_and(|it| it.elapsed() > REREAD_AFTER) {
             self.last_read = Some(Instant::now());
             self.read(finder);
@@ -224,7 +224,7 @@ impl JitDump {
     }
 
     /// The loads and moves, in the order of the file.
-    pub fn placements(&self) -> &[Placement] {
+    pub(crate) fn placements(&self) -> &[Placement] {
         &self.placements
     }
 }

@@ -9,11 +9,11 @@ use object::elf;
 use crate::abi::Fields;
 use crate::model::Arch;
 
-pub const FILE_HEADER_LEN: u64 = 40;
-pub const RECORD_HEADER_LEN: u64 = 16;
+pub(super) const FILE_HEADER_LEN: u64 = 40;
+pub(super) const RECORD_HEADER_LEN: u64 = 16;
 /// The fields of a load record before its name, with the record's header.
-pub const LOAD_FIELDS_LEN: u64 = 56;
-pub const MAX_NAME: u64 = 64 << 10;
+pub(super) const LOAD_FIELDS_LEN: u64 = 56;
+pub(super) const MAX_NAME: u64 = 64 << 10;
 
 const MAGIC: u32 = 0x4a69_5444;
 const HAS_CPU_TIMESTAMPS: u64 = 1;
@@ -22,14 +22,14 @@ const V8_MARK: u32 = 0xdead_beef;
 /// V8 adds this to the addresses of its lines, since that is where `perf inject` puts the code.
 const V8_LINE_SHIFT: u64 = 0x40;
 
-pub mod kind {
-    pub const LOAD: u32 = 0;
-    pub const MOVE: u32 = 1;
-    pub const LINES: u32 = 2;
+pub(super) mod kind {
+    pub(crate) const LOAD: u32 = 0;
+    pub(crate) const MOVE: u32 = 1;
+    pub(crate) const LINES: u32 = 2;
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct FileHeader {
+pub(super) struct FileHeader {
     pub len: u64,
     pub arch: Arch,
     /// What to take from the address of a line.
@@ -37,7 +37,7 @@ pub struct FileHeader {
 }
 
 impl FileHeader {
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
         let mut fields = Fields(bytes);
         let [magic, _version, len, machine, padding, _pid] = fields.read::<[u32; 6]>()?;
         let [_time, flags] = fields.read::<[u64; 2]>()?;
@@ -64,7 +64,7 @@ impl FileHeader {
 }
 
 /// What a load record or a move record says of its code.
-pub struct Code {
+pub(super) struct Code {
     pub address: u64,
     pub size: u64,
     /// The number by which a move refers to a load.
@@ -73,12 +73,12 @@ pub struct Code {
 
 impl Code {
     /// `body` is what follows the record's header.
-    pub fn of_load(body: &[u8]) -> Result<Self> {
+    pub(super) fn of_load(body: &[u8]) -> Result<Self> {
         let [_task, _vma, address, size, number] = Fields(body).read::<[u64; 5]>()?;
         Self::new(address, size, number)
     }
 
-    pub fn of_move(body: &[u8]) -> Result<Self> {
+    pub(super) fn of_move(body: &[u8]) -> Result<Self> {
         let [_task, _vma, _old, address, size, number] = Fields(body).read::<[u64; 6]>()?;
         Self::new(address, size, number)
     }
@@ -96,7 +96,7 @@ impl Code {
 }
 
 /// The file and line of `address`, from the body of a record of lines.
-pub fn line_at(body: &[u8], address: u64) -> Option<(&[u8], u32)> {
+pub(super) fn line_at(body: &[u8], address: u64) -> Option<(&[u8], u32)> {
     /// Stands for the file of the entry before.
     const SAME_FILE: &[u8] = b"\xff";
     let mut fields = Fields(body);

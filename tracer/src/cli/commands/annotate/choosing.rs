@@ -22,7 +22,7 @@ const MAX_CANDIDATES: usize = 20;
 const MAX_IDLE: usize = 3;
 
 /// SYMBOL, `--dso` and `--in`.
-pub struct Wanted<'a> {
+pub(super) struct Wanted<'a> {
     pub name: Option<&'a str>,
     pub dso: Option<&'a str>,
     pub host: Option<&'a str>,
@@ -31,7 +31,7 @@ pub struct Wanted<'a> {
 impl Wanted<'_> {
     /// The listing of the function that the user named, or else of the hottest one. For an inlined
     /// function it is the listing of its host, with the part that is meant.
-    pub fn listing(
+    pub(super) fn listing(
         &self,
         loaded: &Loaded,
         annotator: &mut Annotator,

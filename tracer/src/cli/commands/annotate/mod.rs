@@ -45,7 +45,7 @@ Examples:
 #[command(after_help = EXAMPLES, mut_arg("lines", |lines| lines.hide(true)))]
 #[command(override_usage = "tracer annotate [OPTIONS] [FILE]... [SYMBOL]")]
 #[command(mut_arg("files", |files| files.help(ARGUMENTS_HELP)))]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// Another way to give SYMBOL, as in perf
@@ -76,7 +76,7 @@ pub struct Args {
     symbols: SymbolOptions,
 }
 
-pub fn main(mut args: Args) -> Result<ExitCode> {
+pub(crate) fn main(mut args: Args) -> Result<ExitCode> {
     let name = args.symbol.take().or_else(|| args.inputs.take_function());
     let files = args.inputs.existing_paths()?;
     let mut annotator = args.source.annotator()?;

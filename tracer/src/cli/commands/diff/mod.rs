@@ -40,7 +40,7 @@ Examples:
 /// Show which functions and branches changed between two recordings, even of different builds
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("lines", |lines| lines.hide(true)))]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     sides: SideArgs,
 
@@ -112,7 +112,7 @@ impl Noise {
     }
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let (paths, [old, new]) = (args.sides.paths(), args.sides.samples(&args.samples));
     let (old, old_noise) = args.load(&paths[0], old).context("the old recording")?;
     let (new, new_noise) = args.load(&paths[1], new).context("the new recording")?;

@@ -9,7 +9,7 @@ use crate::cli::args::selection::SampleArgs;
 use crate::cli::usage_error;
 
 #[derive(Debug, clap::Args)]
-pub struct SideArgs {
+pub(super) struct SideArgs {
     /// The recording or store from before the change
     old: PathBuf,
     /// The one from after it [default: OLD, with another selection]
@@ -36,7 +36,7 @@ pub struct SideArgs {
 
 impl SideArgs {
     /// The old input and the new one.
-    pub fn paths(&self) -> [PathBuf; 2] {
+    pub(super) fn paths(&self) -> [PathBuf; 2] {
         let times = [
             self.old_since,
             self.old_until,
@@ -57,7 +57,7 @@ impl SideArgs {
     }
 
     /// The samples of the old side and of the new one, given what both have in common.
-    pub fn samples(&self, both: &SampleArgs) -> [SampleArgs; 2] {
+    pub(super) fn samples(&self, both: &SampleArgs) -> [SampleArgs; 2] {
         [
             both.overridden(&self.old_where, self.old_since, self.old_until),
             both.overridden(&self.new_where, self.new_since, self.new_until),

@@ -46,7 +46,7 @@ Examples:
 /// Make a program faster with BOLT, or write the profile that its compiler takes
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// Where to write the faster program, or the compiler's profile
@@ -104,7 +104,7 @@ enum With {
     Go,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let workload = args.workload()?;
     let launcher = Launcher::new(args.sudo.owner())?;
     let tool = (args.optimizer()).find_tool(args.tool.as_deref(), &launcher)?;

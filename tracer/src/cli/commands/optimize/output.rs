@@ -12,7 +12,7 @@ use crate::cli::output::output_file::{self, Change, Content};
 use crate::optimize::{Job, Optimizer, is_from_bolt};
 
 /// A path that has been found writable.
-pub struct Output<'a> {
+pub(super) struct Output<'a> {
     path: &'a Path,
     content: Content,
     owner: Option<&'a Invoker>,
@@ -20,7 +20,11 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     /// Fails now if writing would fail after a long recording.
-    pub fn new(path: &'a Path, optimizer: Optimizer, owner: Option<&'a Invoker>) -> Result<Self> {
+    pub(super) fn new(
+        path: &'a Path,
+        optimizer: Optimizer,
+        owner: Option<&'a Invoker>,
+    ) -> Result<Self> {
         ensure!(
             path != Path::new("-") && path.metadata().ok().is_none_or(|it| it.is_file()),
             "cannot write {}: give -o the name of a file",
@@ -40,7 +44,7 @@ impl<'a> Output<'a> {
     }
 
     /// An earlier result becomes `OUT.old`, so the original must not have that name.
-    pub fn ensure_spares(&self, original: &Path) -> Result<()> {
+    pub(super) fn ensure_spares(&self, original: &Path) -> Result<()> {
         let Ok(path) = self.path.canonicalize() else {
             return Ok(());
         };
@@ -55,7 +59,7 @@ impl<'a> Output<'a> {
     }
 
     /// Writes the whole file and closes it. It is removed again unless the change is kept.
-    pub fn write(&self, mut made: &File, job: &Job) -> Result<Change> {
+    pub(super) fn write(&self, mut made: &File, job: &Job) -> Result<Change> {
         let (mut file, change) = output_file::open(self.path, self.content, self.owner)?;
         let mut fill = || {
             io::copy(&mut made, &mut file)?;
@@ -70,7 +74,7 @@ impl<'a> Output<'a> {
     }
 }
 
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
+pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
     let [a, b] = [a, b].map(|path| path.metadata().ok().map(|it| (it.dev(), it.ino())));
     a.is_some() && a == b
 }

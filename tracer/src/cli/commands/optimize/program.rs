@@ -16,7 +16,7 @@ use crate::optimize::Optimizer;
 use crate::refine::names_binary;
 
 /// The path of a profile's binary on this machine. A copy that was made for it goes when this does.
-pub struct Program {
+pub(super) struct Program {
     pub path: PathBuf,
     /// Where it was when it ran.
     pub recorded_path: PathBuf,
@@ -25,7 +25,7 @@ pub struct Program {
 
 impl Program {
     /// The binary that has this name in the profile, or else the one with the most branches.
-    pub fn find(
+    pub(super) fn find(
         loaded: &Loaded,
         name: Option<&Path>,
         optimizer: Optimizer,

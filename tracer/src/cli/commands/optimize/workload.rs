@@ -18,7 +18,7 @@ use crate::cli::notice;
 use crate::optimize::{self, Job, find_on_path};
 use crate::session::Filter;
 
-pub enum Workload {
+pub(super) enum Workload {
     /// A command or, if that is empty, the running tasks that the filter names.
     Live {
         command: Vec<OsString>,
@@ -29,7 +29,10 @@ pub enum Workload {
 
 impl Workload {
     /// The job for the program that does the work, if that is known before any sample is read.
-    pub fn job_for_program(&self, new_job: impl Fn(&Path) -> Result<Job>) -> Result<Option<Job>> {
+    pub(super) fn job_for_program(
+        &self,
+        new_job: impl Fn(&Path) -> Result<Job>,
+    ) -> Result<Option<Job>> {
         let Self::Live { command, filter } = self else {
             return Ok(None);
         };
@@ -65,7 +68,7 @@ fn program_of(id: i32) -> Result<PathBuf> {
 }
 
 /// A command that can be run again, with either the original or the optimized program.
-pub struct Rerun<'a> {
+pub(super) struct Rerun<'a> {
     words: &'a [OsString],
     /// Which of the words names the program.
     position: usize,
@@ -76,7 +79,7 @@ pub struct Rerun<'a> {
 
 impl<'a> Rerun<'a> {
     /// Call this before the command first runs and reads its input.
-    pub fn new(words: &'a [OsString], job: &Job, runs: usize) -> Result<Self> {
+    pub(super) fn new(words: &'a [OsString], job: &Job, runs: usize) -> Result<Self> {
         let binary = &job.binary().path;
         let names_binary =
             |word: &OsString| find_on_path(word).is_some_and(|path| is_same_file(&path, binary));
@@ -102,7 +105,12 @@ impl<'a> Rerun<'a> {
     }
 
     /// Prints the speed-up. It is an error if the two programs disagree.
-    pub fn compare(&self, optimized: &Path, launcher: &Launcher, signals: &Signals) -> Result<()> {
+    pub(super) fn compare(
+        &self,
+        optimized: &Path,
+        launcher: &Launcher,
+        signals: &Signals,
+    ) -> Result<()> {
         let command = |program: &OsString| {
             ensure!(!signals.has_come(), "interrupted");
             let mut words = self.words.to_vec();

@@ -21,7 +21,7 @@ impl Observer for GroupCounts {
     }
 }
 
-pub fn report(args: &Args, grouping: Grouping) -> Result<()> {
+pub(super) fn report(args: &Args, grouping: Grouping) -> Result<()> {
     args.refuse_sort("the share of samples")?;
     if grouping == Grouping::Thread {
         args.refuse_stores("the IDs of threads")?;

@@ -45,7 +45,7 @@ Examples:
 /// Rank the hottest branches, functions, blocks, indirect targets or data types of recordings
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     inputs: Inputs,
     /// What a row stands for
@@ -155,7 +155,7 @@ impl Args {
     }
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     match args.by {
         By::Branch => report(&args, View::Branch),
         By::Function => report(&args, View::Function),

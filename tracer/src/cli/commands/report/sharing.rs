@@ -24,7 +24,7 @@ impl Observer for Counts {
     }
 }
 
-pub fn report(args: &Args) -> Result<()> {
+pub(super) fn report(args: &Args) -> Result<()> {
     args.refuse_sort("samples")?;
     args.refuse_stores("each load and store")?;
     let mut counts = Counts::default();

@@ -26,7 +26,7 @@ impl Observer for AccessCounts {
 }
 
 /// Prints the rows and then the summary. It counts accesses if there are any, and else samples.
-pub fn report(args: &Args) -> Result<()> {
+pub(super) fn report(args: &Args) -> Result<()> {
     ensure!(
         args.sort == Sort::Count,
         "--by type counts samples, which have no mispredicts or cycles to sort by; leave out --sort"

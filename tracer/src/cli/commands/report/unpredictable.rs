@@ -19,7 +19,7 @@ impl Observer for PathCounts {
     }
 }
 
-pub fn report(args: &Args) -> Result<()> {
+pub(super) fn report(args: &Args) -> Result<()> {
     args.refuse_sort("estimated misses")?;
     args.refuse_stores("the order of the branches")?;
     let mut paths = PathCounts::default();

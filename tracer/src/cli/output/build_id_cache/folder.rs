@@ -22,7 +22,7 @@ const UNKNOWN_SIZE: u64 = 32 << 20;
 /// perf puts this file in the folder of each binary that it saves, or finds saved already.
 const MARK_OF_PERF: &str = "probes";
 
-pub struct Cache {
+pub(super) struct Cache {
     folder: PathBuf,
     owner: Option<Invoker>,
     started: SystemTime,
@@ -46,7 +46,7 @@ impl Held {
 }
 
 impl Cache {
-    pub fn new(folder: PathBuf, owner: Option<Invoker>) -> Self {
+    pub(super) fn new(folder: PathBuf, owner: Option<Invoker>) -> Self {
         Self {
             folder,
             owner,
@@ -55,7 +55,7 @@ impl Cache {
     }
 
     /// Returns what to tell the user, if a file could not be saved.
-    pub fn save_all(&self, files: impl IntoIterator<Item = CacheFile>) -> Option<String> {
+    pub(super) fn save_all(&self, files: impl IntoIterator<Item = CacheFile>) -> Option<String> {
         if let Some(owner) = &self.owner {
             // These two change only the calling thread.
             unistd::setfsgid(owner.gid);

@@ -21,7 +21,7 @@ use crate::process::Symbolizer;
 use folder::Cache;
 
 /// Dropping it waits for the copies, and tells the user of those that failed.
-pub struct Saver {
+pub(crate) struct Saver {
     audience: Audience,
     seen: HashSet<BinaryId>,
     /// The files that their programs still write to. They are copied at the end.
@@ -30,7 +30,7 @@ pub struct Saver {
 }
 
 impl Saver {
-    pub fn start(folder: PathBuf, owner: Option<Invoker>) -> Result<Self> {
+    pub(crate) fn start(folder: PathBuf, owner: Option<Invoker>) -> Result<Self> {
         let (sender, files) = mpsc::channel();
         let (audience, cache) = (audience_of(owner.as_ref()), Cache::new(folder, owner));
         let work = move || cache.save_all(files);
@@ -46,7 +46,7 @@ impl Saver {
     }
 
     /// Saves the binaries that a sample has an address in.
-    pub fn add(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
+    pub(crate) fn add(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
         for binary in symbolizer.space(sample).binaries_in(sample) {
             if self.seen.insert(binary.id()) {
                 for file in binary.cache_files(&self.audience) {

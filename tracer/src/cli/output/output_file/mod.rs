@@ -18,11 +18,11 @@ use crate::cli::invoker::Invoker;
 use crate::cli::notice;
 use crate::perfdata;
 use walk::{Destination, Entry};
-pub use walk::{Missing, open_folder};
+pub(crate) use walk::{Missing, open_folder};
 
 /// What is to be written.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Content {
+pub(crate) enum Content {
     Recording,
     /// A program, in the place of one that the caller knows may be replaced.
     Program,
@@ -30,7 +30,7 @@ pub enum Content {
 }
 
 /// Writes a whole file that is no recording. If that fails, the path is left as it was.
-pub fn write(
+pub(crate) fn write(
     path: &Path,
     owner: Option<&Invoker>,
     write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
@@ -45,7 +45,11 @@ pub fn write(
 /// Opens `path` for writing, or stdout if it is `-`. The new file is given to `owner`.
 ///
 /// Only its owner can read it, since profiles show addresses and memory of other processes.
-pub fn open(path: &Path, content: Content, owner: Option<&Invoker>) -> Result<(File, Change)> {
+pub(crate) fn open(
+    path: &Path,
+    content: Content,
+    owner: Option<&Invoker>,
+) -> Result<(File, Change)> {
     if path == Path::new("-") {
         let stdout = io::stdout().as_fd().try_clone_to_owned()?;
         return Ok((stdout.into(), Change(None)));
@@ -77,11 +81,11 @@ fn cannot_write(path: &Path) -> String {
 /// The making of a file. It is undone unless it is kept, so that an attempt which comes to nothing
 /// costs neither the previous file nor the one before that.
 #[must_use]
-pub struct Change(Option<Slot>);
+pub(crate) struct Change(Option<Slot>);
 
 impl Change {
     /// The previous file, if there was one, becomes `PATH.old`, as in perf. The user is told.
-    pub fn keep(mut self) {
+    pub(crate) fn keep(mut self) {
         self.0.take().inspect(Slot::retire_previous);
     }
 }

@@ -18,7 +18,7 @@ use crate::cli::invoker::Invoker;
 /// As many links as the kernel follows in one path.
 const MAX_LINKS: u32 = 40;
 
-pub enum Destination {
+pub(super) enum Destination {
     /// A pipe, a device or an inherited descriptor, open for writing.
     Stream(File),
     /// A folder, a name in it, and the regular file that has the name now.
@@ -26,7 +26,7 @@ pub enum Destination {
 }
 
 /// Links and pipes are trusted if they are root's, this process's or `owner`'s.
-pub fn destination(path: &Path, owner: Option<&Invoker>) -> Result<Destination> {
+pub(super) fn destination(path: &Path, owner: Option<&Invoker>) -> Result<Destination> {
     Walk {
         owner,
         links: 0,
@@ -37,14 +37,18 @@ pub fn destination(path: &Path, owner: Option<&Invoker>) -> Result<Destination> 
 
 /// What to do about a folder that does not exist.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Missing {
+pub(crate) enum Missing {
     Fail,
     /// Make it, for its owner alone.
     Create,
 }
 
 /// Opens a folder, with the same trust in links as [`destination`].
-pub fn open_folder(path: &Path, missing: Missing, owner: Option<&Invoker>) -> Result<OwnedFd> {
+pub(crate) fn open_folder(
+    path: &Path,
+    missing: Missing,
+    owner: Option<&Invoker>,
+) -> Result<OwnedFd> {
     let folder = Walk {
         owner,
         links: 0,
@@ -73,7 +77,7 @@ struct Walk<'a> {
 }
 
 /// What a name in a folder stands for.
-pub struct Entry {
+pub(super) struct Entry {
     handle: OwnedFd,
     kind: SFlag,
     owner: Uid,
@@ -94,7 +98,7 @@ impl Entry {
         })
     }
 
-    pub fn open_for_reading(&self) -> io::Result<File> {
+    pub(super) fn open_for_reading(&self) -> io::Result<File> {
         File::open(self.path())
     }
 

@@ -9,7 +9,7 @@ use std::{env, fs, io};
 const DUCKDB: &str = "TRACER_TEST_DUCKDB";
 
 /// Says that the test is skipped if not, which CI does not allow.
-pub fn is_installed() -> bool {
+pub(super) fn is_installed() -> bool {
     let is_named = env::var_os(DUCKDB).is_some();
     if !is_named {
         assert!(env::var_os("CI").is_none(), "CI must have DuckDB");
@@ -23,7 +23,7 @@ pub fn is_installed() -> bool {
 }
 
 /// Dropping it kills it.
-pub struct Merger {
+pub(super) struct Merger {
     duckdb: Child,
     steps: VecDeque<String>,
     merges: PathBuf,
@@ -31,7 +31,7 @@ pub struct Merger {
 
 impl Merger {
     /// It has listed the store's files when this returns.
-    pub fn open(store: &Path) -> Self {
+    pub(super) fn open(store: &Path) -> Self {
         let mut duckdb = Command::new(env::var_os(DUCKDB).unwrap());
         duckdb.args(["-list", "-noheader"]).env("STORE", store);
         duckdb
@@ -50,7 +50,7 @@ impl Merger {
     }
 
     /// Runs statements, and returns what they print.
-    pub fn ask(&mut self, statements: &str) -> String {
+    pub(super) fn ask(&mut self, statements: &str) -> String {
         writeln!(
             self.duckdb.stdin.as_ref().unwrap(),
             "{statements}\nSELECT 'done';"
@@ -63,23 +63,23 @@ impl Merger {
             .collect()
     }
 
-    pub fn steps_left(&self) -> usize {
+    pub(super) fn steps_left(&self) -> usize {
         self.steps.len()
     }
 
-    pub fn run(&mut self, steps: usize) {
+    pub(super) fn run(&mut self, steps: usize) {
         fs::create_dir_all(self.merges.parent().unwrap()).unwrap();
         let statements = String::from_iter(self.steps.drain(..steps));
         self.ask(&statements);
     }
 
     /// DuckDB goes on after a statement that fails.
-    pub fn skip_one(&mut self) {
+    pub(super) fn skip_one(&mut self) {
         self.steps.pop_front();
     }
 
     /// Returns whether the merge counts.
-    pub fn finish(mut self) -> bool {
+    pub(super) fn finish(mut self) -> bool {
         let finished = |merges: &Path| fs::read_dir(merges).map_or(0, Iterator::count);
         let before = finished(&self.merges);
         self.run(self.steps.len());

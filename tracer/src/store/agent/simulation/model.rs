@@ -13,10 +13,10 @@ use crate::store::format::layout::{self, BINARIES, EscapedHost, SET_ASIDE, Table
 use crate::store::location::Folder;
 use crate::store::{Query, Store};
 
-pub const BINARY_FILES: [&str; 2] = ["elf", "debug"];
+pub(super) const BINARY_FILES: [&str; 2] = ["elf", "debug"];
 
 /// A window that an agent has written whole.
-pub struct Written {
+pub(super) struct Written {
     pub name: WindowName,
     pub binary: String,
     pub kept_until: Option<u64>,
@@ -26,7 +26,7 @@ pub struct Written {
     pub counted_in: Option<WindowName>,
 }
 
-pub struct Model {
+pub(super) struct Model {
     seed: u64,
     store: Folder,
     windows: Vec<Written>,
@@ -38,7 +38,7 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(store: &Folder, seed: u64) -> Self {
+    pub(super) fn new(store: &Folder, seed: u64) -> Self {
         let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/store");
         let name = WindowName::from_stem("example-2-20261229T142410.796591Z").unwrap();
         Self {
@@ -51,7 +51,7 @@ impl Model {
         }
     }
 
-    pub fn encode(&self, window: &Written) -> WindowFiles {
+    pub(super) fn encode(&self, window: &Written) -> WindowFiles {
         let mut columns = Columns::<usize>::new();
         for name in
             "labels event source stack period_unit comm thread path mode stop frames".split(' ')
@@ -78,17 +78,17 @@ impl Model {
         }
     }
 
-    pub fn add(&mut self, window: Written) {
+    pub(super) fn add(&mut self, window: Written) {
         self.windows.push(window);
     }
 
-    pub fn last_of(&self, host: &EscapedHost) -> Option<WindowName> {
+    pub(super) fn last_of(&self, host: &EscapedHost) -> Option<WindowName> {
         let mut names = self.windows.iter().map(|it| &it.name);
         names.rfind(|it| it.host == *host).cloned()
     }
 
     /// A binary that is in the store, and that nothing holds.
-    pub fn without_holds(&self) -> Option<String> {
+    pub(super) fn without_holds(&self) -> Option<String> {
         let inside = |folder: &str| {
             fs::read_dir(self.store.root().join(folder))
                 .into_iter()
@@ -99,7 +99,7 @@ impl Model {
             .min()
     }
 
-    pub fn add_merge(&mut self, names: BTreeSet<WindowName>, time: u64) {
+    pub(super) fn add_merge(&mut self, names: BTreeSet<WindowName>, time: u64) {
         let merged = self.windows.iter().filter(|it| names.contains(&it.name));
         let in_time = merged.filter(|it| it.is_kept_at(time));
         self.merged_binaries
@@ -107,13 +107,13 @@ impl Model {
         self.merged.extend(names);
     }
 
-    pub fn in_store(&self) -> BTreeSet<WindowName> {
+    pub(super) fn in_store(&self) -> BTreeSet<WindowName> {
         let names = self.windows.iter().map(|it| it.name.clone());
         names.filter(|it| is_whole(self.store.root(), it)).collect()
     }
 
     /// What is to be kept is in the store, or in a spool on its way there.
-    pub fn check_kept(&self, time: u64) {
+    pub(super) fn check_kept(&self, time: u64) {
         let places = fs::read_dir(self.store.root().parent().unwrap()).unwrap();
         let places = Vec::from_iter(places.map(|it| it.unwrap().path()));
         let mut binaries = self.merged_binaries.clone();
@@ -141,7 +141,7 @@ impl Model {
         }
     }
 
-    pub fn check_sums(&self, with_sql: bool) {
+    pub(super) fn check_sums(&self, with_sql: bool) {
         let (store, merged) = (
             self.store.root().to_owned(),
             self.store.root().join("merged"),
@@ -174,7 +174,7 @@ impl Model {
     }
 
     /// Once every lease has ended, the store has only what is held or was written for ever.
-    pub fn check_nothing_else_is_left(&self) {
+    pub(super) fn check_nothing_else_is_left(&self) {
         let for_ever = self.windows.iter().filter(|it| it.kept_until.is_none());
         let expected = BTreeSet::from_iter(for_ever.map(|it| it.name.clone()));
         assert_eq!(self.in_store(), expected, "seed {}", self.seed);

@@ -19,7 +19,7 @@ use crate::store::agent::worker::Shared;
 use crate::store::format::layout::{self, Table, WindowName};
 
 /// One try at emptying the spool.
-pub struct Delivery<'a> {
+pub(crate) struct Delivery<'a> {
     pub bucket: &'a Store,
     pub now: Clocks,
     /// It is called whenever the bucket has taken something.
@@ -27,7 +27,7 @@ pub struct Delivery<'a> {
 }
 
 impl Spool {
-    pub fn send_windows(&self, to: &Delivery, shared: &Shared) -> Result<()> {
+    pub(crate) fn send_windows(&self, to: &Delivery, shared: &Shared) -> Result<()> {
         for window in self.windows()? {
             *lock(&self.sending) = Some(window.clone());
             let sent = self.send_window(&window, to);
@@ -54,7 +54,7 @@ impl Spool {
     }
 
     /// The smallest go first, since a server refuses a file mostly for its size.
-    pub fn send_binaries(&self, to: &Delivery) -> Result<()> {
+    pub(crate) fn send_binaries(&self, to: &Delivery) -> Result<()> {
         let mut sizes = BTreeMap::<String, u64>::new();
         for path in room::binaries_and_holds(&self.files)? {
             let id = path.split(['/', '=']).nth_back(1).unwrap_or_default();

@@ -20,12 +20,12 @@ use super::worker::Shared;
 use crate::store::format::decode::{Kind, Rows};
 use crate::store::format::layout::{LEASES, Table, WindowName};
 use crate::store::location::Folder;
-pub use delivery::Delivery;
+pub(super) use delivery::Delivery;
 
 /// The file that carries the count of unreported drops across a restart.
 const DROPS: &str = "dropped";
 
-pub struct Spool {
+pub(super) struct Spool {
     files: Folder,
     limit: u64,
     /// The window that is being sent, and so must not be dropped.
@@ -38,7 +38,12 @@ pub struct Spool {
 impl Spool {
     /// Takes the first spool for the bucket in `parent` that no other agent is using, and moves into
     /// it what waits in the other unused ones.
-    pub fn open(parent: &Path, bucket: &str, limit: u64, shared: &Shared) -> Result<Arc<Self>> {
+    pub(super) fn open(
+        parent: &Path,
+        bucket: &str,
+        limit: u64,
+        shared: &Shared,
+    ) -> Result<Arc<Self>> {
         let mut paths = (1..).map(|number| parent.join(format!("{bucket}-{number}")));
         let failure = || format!("cannot use {} as the spool; see --spool", parent.display());
         let first = paths.find_map(|path| Self::claim(&path, limit).transpose());
@@ -97,12 +102,12 @@ impl Spool {
         other.files.remove(DROPS)
     }
 
-    pub fn files(&self) -> &Folder {
+    pub(super) fn files(&self) -> &Folder {
         &self.files
     }
 
     /// The windows that wait, the oldest first.
-    pub fn windows(&self) -> Result<BTreeSet<WindowName>> {
+    pub(super) fn windows(&self) -> Result<BTreeSet<WindowName>> {
         self.names_in(Table::Windows)
     }
 
@@ -112,17 +117,17 @@ impl Spool {
         Ok(names.filter_map(WindowName::parse).collect())
     }
 
-    pub fn room(&self) -> Room {
+    pub(super) fn room(&self) -> Room {
         let cure = "binaries may fill only half of the spool; --spool-size makes it larger";
         Room::new(&self.files, self.limit / 2, cure)
     }
 
-    pub fn note_lease(&self, window: &WindowName, lease: &Lease) -> Result<()> {
+    pub(super) fn note_lease(&self, window: &WindowName, lease: &Lease) -> Result<()> {
         (self.files).put(&lease_path(window), |file| Ok(write!(file, "{lease}")?))
     }
 
     /// Notes the hold, and has `create` write the binary's files.
-    pub fn add_binary(
+    pub(super) fn add_binary(
         &self,
         id: &str,
         hold: &Hold,
@@ -141,13 +146,13 @@ impl Spool {
         Ok(())
     }
 
-    pub fn remove(&self, window: &WindowName) -> Result<()> {
+    pub(super) fn remove(&self, window: &WindowName) -> Result<()> {
         remove_window(&self.files.clone().into(), window)?;
         self.files.remove(&lease_path(window))
     }
 
     /// Drops the oldest windows until the rest fit, and returns their number. The newest one stays.
-    pub fn trim(&self, shared: &Shared) -> Result<usize> {
+    pub(super) fn trim(&self, shared: &Shared) -> Result<usize> {
         let sending = lock(&self.sending);
         let size_of = |window: &WindowName| -> u64 {
             let sizes = Table::ALL.map(|it| self.files.size(&window.path(it)));
