@@ -7,10 +7,6 @@ const SEPARATORS: [char; 6] = [',', '_', '\'', ' ', '\u{a0}', '\u{202f}'];
 /// letter case. The suffixes `k`, `M` and `G` are powers of 1,000.
 ///
 /// `1.000` and `1,5` are refused, because their meaning depends on the country.
-///
-/// ```
-/// assert_eq!(tracer::model::parse_number("2.5k"), Some(2500));
-/// ```
 pub(crate) fn parse_number(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     if let Some(digits) = text.strip_prefix("0x") {
@@ -53,6 +49,7 @@ mod tests {
 
     #[test]
     fn every_usual_spelling_gives_the_same_number() {
+        assert_eq!(parse_number("2.5k"), Some(2500));
         for text in [
             "10000",
             " +10000\r\n",
