@@ -106,6 +106,10 @@ pub fn repeat<F: FnMut(u32) -> bool>(times: u32, mut step: F) {
     extern "C" fn call<F: FnMut(u32) -> bool>(round: u64, step: &mut F) -> u64 {
         if step(round as u32) { 0 } else { 1 }
     }
+    // Linux 6.12 refuses a program that names a callback which it knows will never run.
+    if times == 0 {
+        return;
+    }
     // SAFETY: the helper calls `call` with the pointer to `step`, and only before it returns.
     unsafe { helpers::bpf_loop(times, call::<F> as *mut c_void, (&raw mut step).cast(), 0) };
 }

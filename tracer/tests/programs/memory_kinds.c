@@ -56,14 +56,22 @@ static void share_with_child(void) {
 
 static void on_fault(int signal) { siglongjmp(next_round, 1); }
 
-/* Takes the pages away and maps them again, and has the kernel reuse what it frees meanwhile. */
+static double own_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+/* Takes the pages away and maps them again, and has the kernel reuse what it frees meanwhile. Then it
+   leaves them for twice as long as that took, so that traces find them on a slow machine too. */
 static void *keep_unmapping(void *file) {
     while (!is_over) {
+        double start = own_seconds();
         mmap((void *)words, count * sizeof *words, PROT_NONE, PRIVATE | MAP_FIXED, -1, 0);
         char *other = mmap(0, 8 * PAGE, WRITABLE, PRIVATE | MAP_POPULATE, -1, 0);
         munmap(other, 8 * PAGE);
         mmap((void *)words, count * sizeof *words, WRITABLE, MAP_PRIVATE | MAP_FIXED | MAP_POPULATE, (long)file, 0);
-        for (int round = 0; round < 200; round++) DAWDLE();
+        for (double end = 3 * own_seconds() - 2 * start; own_seconds() < end;) DAWDLE();
     }
     return 0;
 }
@@ -71,12 +79,6 @@ static void *keep_unmapping(void *file) {
 static void *map_file(int file, long bytes) {
     require(file >= 0 && !ftruncate(file, bytes), "a file in memory");
     return mmap(0, bytes, WRITABLE, MAP_SHARED, file, 0);
-}
-
-static double own_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec + now.tv_nsec / 1e9;
 }
 
 static void run(const char *kind) {
@@ -98,7 +100,7 @@ static void run(const char *kind) {
         between_rounds = !strcmp(kind, "swapped") ? swap_out : share_with_child;
     }
     prctl(PR_SET_NAME, kind);
-    double end = own_seconds() + 0.4;
+    double end = own_seconds() + (other ? 1.0 : 0.4);
     sigsetjmp(next_round, 1);
     for (long index = 0; own_seconds() < end; between_rounds())
         for (int round = 0; round < 2000; round++) check(index = (index + 17) % count);
