@@ -37,8 +37,8 @@ fn lookahead_traces_the_players_loop() {
 fn a_retrace_finds_the_vector_registers_that_this_kernel_saved() {
     let _pmu = rig::pmu("intel");
     let program = compile("gcc", "kept_in_vectors.c", "/run/vectors");
-    let options = "--mem -F 50 -j any_call --user-regs bx --call-graph dwarf";
-    let run = succeed(rig::tracer(&format!("run --json {options} --")).arg(program));
+    let options = "run --json --mem -F 50 -n 16 -j any_call --user-regs bx --call-graph dwarf --";
+    let run = succeed(rig::tracer(options).arg(program).arg("long"));
     let is_complete = |sample: &&Value| {
         let calls = sample["branches"].as_array().unwrap();
         sample["ip"]["sym"] == "count_up" && calls.iter().any(|it| it["to"]["sym"] == "eighth")
@@ -77,11 +77,10 @@ fn this_kernels_page_tables_and_thread_state_end_traces() {
 fn lookahead_samples_on_a_pmus_events_within_its_cost_cap() {
     let _pmu = rig::pmu("no-branches-nmi");
     let program = compile("gcc", "kept_in_vectors.c", "/run/vectors");
-    let run = |options: &str| {
-        succeed(rig::tracer(&format!("run --lbr --json {options} --")).arg(&program))
-    };
 
-    let by_branches = run("-e branches:u -F 50");
+    // A count ends this, since the first trace alone can take a third of a second under emulation.
+    let options = "run --lbr --json -e branches:u -F 50 -n 12 --";
+    let by_branches = succeed(rig::tracer(options).arg(program).arg("long"));
     let samples = by_branches.json_lines();
     let whole = samples
         .iter()

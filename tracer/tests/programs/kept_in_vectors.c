@@ -1,5 +1,5 @@
 // Counts in xmm0 for a third of a second of CPU time, and calls `eighth` at every eighth count.
-// rbx has the same count, for a test to compare with.
+// rbx has the same count, for a test to compare with. With an argument it counts for ten seconds.
 
 #include <signal.h>
 #include <sys/time.h>
@@ -26,8 +26,8 @@ _Noreturn void count_up(void);
 
 static void stop(int signal) { _exit(0); }
 
-int main(void) {
+int main(int count, char **arguments) {
     signal(SIGVTALRM, stop);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 333333}, NULL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value = {count > 1 ? 10 : 0, 333333}}, NULL);
     count_up();
 }
