@@ -1,7 +1,7 @@
 //! The maps that the programs share with each other and with the loader.
 
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, bpf_user_pt_regs_t};
-use aya_ebpf::btf_maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
+use aya_ebpf::btf_maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use aya_ebpf::macros::btf_map;
 use tracer_common::branch::{Branch, MAX_DEPTH};
 use tracer_common::pack::Packer;
@@ -13,6 +13,10 @@ use tracer_common::unwanted::{MAX_TABLES, Unwanted};
 /// Carries samples to user space. The loader sets its size.
 #[btf_map]
 pub static RING: RingBuf<u8, 4096> = RingBuf::new();
+
+/// The cookie of the events whose samples count. Two sets run at once while one replaces the other.
+#[btf_map]
+pub static ACTIVE_COOKIE: Array<u64, 1> = Array::new();
 
 /// The processes and threads that are traced.
 #[btf_map]

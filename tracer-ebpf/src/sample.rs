@@ -7,7 +7,7 @@ use tracer_common::record::Header;
 use tracer_common::settings::Settings;
 
 use crate::branches::{self, Source};
-use crate::maps::Workspace;
+use crate::maps::{ACTIVE_COOKIE, Workspace};
 use crate::ring::{self, Failure};
 use crate::settings::enabled;
 use crate::{arch, context, restartable, tasks};
@@ -19,6 +19,9 @@ pub fn take<S: Source>(
     event: &PerfEventContext,
     follow_up: impl FnOnce(&PerfEventContext, &mut Workspace),
 ) -> bool {
+    if !is_active(event) {
+        return false;
+    }
     let (Some((pid, tid)), Some(mut work)) = (tasks::wanted(), Workspace::for_samples()) else {
         return false;
     };
@@ -46,6 +49,13 @@ pub fn take<S: Source>(
     }
     follow_up(event, &mut work);
     false
+}
+
+#[inline(always)]
+fn is_active(event: &PerfEventContext) -> bool {
+    // SAFETY: the context is the kernel's.
+    let cookie = unsafe { helpers::bpf_get_attach_cookie(event.ctx.cast()) };
+    ACTIVE_COOKIE.get(0) == Some(&cookie)
 }
 
 /// The reader is also woken for a process's new code, so that it opens the files in time even if

@@ -110,7 +110,10 @@ pub fn executed(task: Task) {
     };
     let key = TaskKey::process(pid);
     forget_unwanted_code(key);
-    let _ = MOVES_THREAD_POINTER.remove(pid);
+    // A look-up takes no lock, and most processes are not in the map.
+    if moves_thread_pointer(pid) {
+        let _ = MOVES_THREAD_POINTER.remove(pid);
+    }
     if let Some(state) = TASKS.get_ptr_mut(key) {
         // SAFETY: only this task's exit removes the entry.
         unsafe { *state = TRACED };

@@ -1,7 +1,7 @@
 //! `perf_event_open` and its ioctls.
 
 use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
 
@@ -15,6 +15,8 @@ const IOC_ENABLE: libc::Ioctl = libc::_IO(b'$' as u32, 0);
 const IOC_DISABLE: libc::Ioctl = libc::_IO(b'$' as u32, 1);
 const IOC_SET_OUTPUT: libc::Ioctl = libc::_IO(b'$' as u32, 5);
 const IOC_SET_BPF: libc::Ioctl = libc::_IOW::<u32>(b'$' as u32, 8);
+const BPF_LINK_CREATE: libc::c_int = 28;
+const BPF_PERF_EVENT: u32 = 41;
 
 /// Finds out whether events can be opened. [`Kernel`] asks the running kernel, and tests use a
 /// model of a PMU.
@@ -58,6 +60,8 @@ pub(crate) enum Subject<'a> {
 pub(crate) struct PerfEvent {
     leader: File,
     members: Vec<File>,
+    /// Keeps the program that has a cookie attached.
+    link: Option<OwnedFd>,
 }
 
 impl PerfEvent {
@@ -69,6 +73,7 @@ impl PerfEvent {
         let mut event = Self {
             leader: open(leader, subject, -1)?,
             members: Vec::new(),
+            link: None,
         };
         for member in members {
             event
@@ -87,9 +92,34 @@ impl PerfEvent {
         self.ioctl(IOC_DISABLE, 0)
     }
 
-    /// Has the kernel run `program` on each sample.
-    pub(crate) fn attach(&self, program: BorrowedFd<'_>) -> Result<(), Errno> {
-        self.ioctl(IOC_SET_BPF, program.as_raw_fd())
+    /// Has the kernel run `program` on each sample, and give it `cookie`. A cookie other than 0
+    /// takes one more descriptor, and the copies of the event that new tasks inherit lack it.
+    pub(crate) fn attach(&mut self, program: BorrowedFd<'_>, cookie: u64) -> Result<(), Errno> {
+        if cookie == 0 {
+            return self.ioctl(IOC_SET_BPF, program.as_raw_fd());
+        }
+        /// The start of `link_create` in the kernel's `bpf_attr`.
+        #[repr(C)]
+        struct LinkRequest {
+            program: libc::c_int,
+            event: libc::c_int,
+            attach_type: u32,
+            flags: u32,
+            cookie: u64,
+        }
+        let request = LinkRequest {
+            program: program.as_raw_fd(),
+            event: self.leader.as_raw_fd(),
+            attach_type: BPF_PERF_EVENT,
+            flags: 0,
+            cookie,
+        };
+        let size = size_of_val(&request);
+        // SAFETY: the kernel only reads the request, which is as long as `size` says.
+        let link = unsafe { libc::syscall(libc::SYS_bpf, BPF_LINK_CREATE, &request, size) };
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        self.link = Some(unsafe { OwnedFd::from_raw_fd(Errno::result(link)? as libc::c_int) });
+        Ok(())
     }
 
     /// Has the kernel write this event's records to the buffer of `other`.

@@ -12,7 +12,7 @@ use super::buffers::Buffers;
 use super::hotplug::{OnlineCpus, present_cpus};
 use super::inheritance::Inheritance;
 use super::records::Records;
-use super::sampling::{Opener, SamplingEvents};
+use super::sampling::{Opener, Sampling, SamplingEvents};
 use super::scope::{Role, Scope, Thread, running_threads};
 use super::sideband::Sideband;
 use super::turnover::{MOST_THREADS, Turnover};
@@ -34,7 +34,7 @@ pub(crate) struct PerfEvents {
     target: Target,
     scope: Scope,
     cpus: OnlineCpus,
-    sampling: SamplingEvents,
+    sampling: Sampling,
     sideband: Sideband,
     buffers: Buffers,
     records: Records,
@@ -60,6 +60,7 @@ impl PerfEvents {
         plan: Plan,
         target: Target,
         ring_size: u32,
+        sampling: Sampling,
         records: Records,
         has_records: Arc<Notify>,
         limitations: mpsc::Sender<Limitation>,
@@ -75,7 +76,7 @@ impl PerfEvents {
             plan,
             target,
             cpus: OnlineCpus::default(),
-            sampling: SamplingEvents::default(),
+            sampling,
             sideband: Sideband::default(),
             buffers: Buffers::new(size, has_records),
             records,
@@ -216,8 +217,8 @@ impl PerfEvents {
         }
         // All of the command's tasks inherit, so none can be missed.
         (self.inheritance, self.turnover) = (None, Turnover::default());
-        self.sampling = self.opener(programs)?.on_threads(&[launcher])?;
-        Ok(())
+        let events = self.opener(programs)?.on_threads(&[launcher])?;
+        self.sampling.hand_over_to(events)
     }
 
     fn opener<'a>(&'a self, programs: &'a Programs) -> Result<Opener<'a>> {
@@ -227,6 +228,7 @@ impl PerfEvents {
             buffers: &self.buffers,
             cpus: self.sampled_cpus(),
             has_cpu_list: self.target.cpus.is_some(),
+            cookie: self.sampling.next_cookie(),
         })
     }
 
@@ -265,9 +267,8 @@ impl PerfEvents {
     }
 
     fn replace_sampling(&mut self, events: SamplingEvents) -> Result<()> {
-        self.sampling.close()?;
-        self.sampling = events;
-        self.sampling.enable()
+        events.enable()?;
+        self.sampling.hand_over_to(events)
     }
 
     pub(crate) fn stop_sampling(&mut self) -> Result<()> {

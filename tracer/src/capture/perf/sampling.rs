@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 
 use anyhow::{Context, Result};
+use aya::maps::{Array, MapData};
 
 use super::buffers::Buffers;
 use super::scope::{self, Role, Scope, Thread};
@@ -14,6 +15,9 @@ use crate::pmu::{Cpu, Group, Plan};
 /// `cpu-clock` and `task-clock`.
 const SOFTWARE_CLOCKS: [u64; 2] = [0, 1];
 
+/// The cookie of per-thread events. It is the only one that their inherited copies can have.
+const PER_THREAD: u64 = 0;
+
 /// All that it takes to open sampling events.
 pub(crate) struct Opener<'a> {
     pub plan: &'a Plan,
@@ -23,13 +27,22 @@ pub(crate) struct Opener<'a> {
     pub cpus: BTreeSet<Cpu>,
     /// The user chose the CPUs.
     pub has_cpu_list: bool,
+    /// The cookie for CPU-wide events, from [`Sampling::next_cookie`].
+    pub cookie: u64,
 }
 
 /// A set of sampling events that together cover the target once. They start disabled.
-#[derive(Default)]
 pub(crate) struct SamplingEvents {
     events: Vec<PerfEvent>,
-    is_per_thread: bool,
+    /// Tells the eBPF program which set a sample comes from.
+    cookie: u64,
+}
+
+/// The set of events whose samples count.
+pub(crate) struct Sampling {
+    current: Option<SamplingEvents>,
+    /// The eBPF program ignores the samples of events that have another cookie than this one.
+    active_cookie: Array<MapData, u64>,
 }
 
 impl Opener<'_> {
@@ -42,7 +55,7 @@ impl Opener<'_> {
         }
         Ok(SamplingEvents {
             events,
-            is_per_thread: false,
+            cookie: self.cookie,
         })
     }
 
@@ -62,7 +75,7 @@ impl Opener<'_> {
         }
         Ok(SamplingEvents {
             events,
-            is_per_thread: true,
+            cookie: PER_THREAD,
         })
     }
 
@@ -112,34 +125,64 @@ impl Opener<'_> {
             ..*attr
         };
         let members: Vec<_> = group.members.iter().map(with_flags).collect();
-        let Some(event) = scope::open(with_flags(&group.leader), &members, subject)? else {
+        let Some(mut event) = scope::open(with_flags(&group.leader), &members, subject)? else {
             return Ok(None);
         };
         cpu.map_or(Ok(()), |cpu| self.buffers.connect(&event, cpu))?;
+        let cookie = match subject {
+            Subject::Thread(..) => PER_THREAD,
+            Subject::Cpu(_) | Subject::Cgroup(..) => self.cookie,
+        };
         event
-            .attach(self.program)
-            .context("PERF_EVENT_IOC_SET_BPF failed")?;
+            .attach(self.program, cookie)
+            .context("cannot attach the eBPF program to a perf event")?;
         Ok(Some(event))
     }
 }
 
 impl SamplingEvents {
-    pub(crate) fn is_per_thread(&self) -> bool {
-        self.is_per_thread
-    }
-
     pub(crate) fn enable(&self) -> Result<()> {
         let mut events = self.events.iter();
         events
             .try_for_each(PerfEvent::enable)
             .context("PERF_EVENT_IOC_ENABLE failed")
     }
+}
+
+impl Sampling {
+    pub(crate) fn new(active_cookie: Array<MapData, u64>) -> Self {
+        Self {
+            current: None,
+            active_cookie,
+        }
+    }
+
+    pub(crate) fn is_per_thread(&self) -> bool {
+        matches!(&self.current, Some(set) if set.cookie == PER_THREAD)
+    }
+
+    /// A cookie that neither the current events nor per-thread ones have.
+    pub(crate) fn next_cookie(&self) -> u64 {
+        self.current.as_ref().map_or(PER_THREAD, |set| set.cookie) + 1
+    }
+
+    /// Makes `events` count in place of the current ones. Closing events that a thousand busy
+    /// threads have inherited can take seconds, so the change is one write that comes before it.
+    /// If `events` are enabled, no time goes unsampled and none is sampled twice.
+    pub(crate) fn hand_over_to(&mut self, events: SamplingEvents) -> Result<()> {
+        self.active_cookie
+            .set(0, events.cookie, 0)
+            .context("cannot change to the new sampling events")?;
+        let closed = self.close();
+        self.current = Some(events);
+        closed
+    }
 
     /// Closes the events, and with them the copies that new tasks inherited. Returns once no
     /// sample is being taken any more.
     pub(crate) fn close(&mut self) -> Result<()> {
         // A child of tracer's holds copies of the descriptors until it calls `exec`.
-        let mut events = std::mem::take(self).events.into_iter();
+        let mut events = self.current.take().into_iter().flat_map(|set| set.events);
         events
             .try_for_each(|event| event.disable())
             .context("PERF_EVENT_IOC_DISABLE failed")

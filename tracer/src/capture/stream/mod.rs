@@ -25,6 +25,7 @@ use super::ebpf::retraces::{RetraceCounts, Retraces};
 use super::ebpf::thread_pointers::ThreadPointers;
 use super::perf::perf_events::PerfEvents;
 use super::perf::records::Records;
+use super::perf::sampling::Sampling;
 use super::perf::scope::{Scope, with_record_ids};
 use super::target::family::Relevance;
 use super::target::snapshot;
@@ -99,6 +100,7 @@ impl Stream {
                 plan.clone(),
                 target.clone(),
                 ring_size,
+                Sampling::new(programs.take_map("ACTIVE_COOKIE")?),
                 Records::new(decoder),
                 Arc::clone(&has_records),
                 limitations,
