@@ -9,7 +9,6 @@ use gimli::{AttributeValue, Operation};
 use super::access::Result;
 use super::entries::{Entry, EntryId, MAX_DEPTH};
 use super::index::{Index, is_aggregate};
-use super::routes::Routes;
 
 pub(super) const POINTER_SIZE: u64 = 8;
 
@@ -59,6 +58,40 @@ pub(super) struct Member {
     /// For a bit field, the number of bytes that it touches.
     pub bit_field_size: Option<u64>,
     pub declared: Option<EntryId>,
+}
+
+/// The chain of parts that contain one byte, from the whole type down to a scalar.
+pub(super) struct Route(pub Vec<Part>);
+pub(super) type Routes = Rc<[Route]>;
+
+#[derive(Clone)]
+pub(super) struct Part {
+    pub label: Label,
+    pub ty: TypeId,
+    /// The part's offset from the start of the whole type.
+    pub offset: u64,
+    pub size: u64,
+}
+
+/// How a part relates to the part that contains it.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Label {
+    /// The whole type, a base class or an anonymous member.
+    Nameless,
+    Member(Rc<str>),
+    Element(u64),
+}
+
+impl Route {
+    pub(super) fn leaf(&self) -> &Part {
+        &self.0[self.0.len() - 1]
+    }
+
+    /// The array elements on the way.
+    pub(super) fn elements(&self) -> impl Iterator<Item = &Part> {
+        let is_element = |part: &&Part| matches!(part.label, Label::Element(_));
+        self.0.iter().filter(is_element)
+    }
 }
 
 /// The types of one binary.

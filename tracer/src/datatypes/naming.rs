@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::access::{Access, CACHE_LINE, Result, Unknown};
+use super::layout::{Label, Part, Route};
 use super::layout::{Shape, TypeId, Types};
-use super::routes::{Label, Part, Route};
 
 /// How many of the members that share a place are listed.
 const MAX_ALTERNATIVES: usize = 8;

@@ -3,46 +3,12 @@
 use std::rc::Rc;
 
 use super::entries::MAX_DEPTH;
-use super::layout::{POINTER_SIZE, Shape, TypeId, Types};
+use super::layout::{Label, POINTER_SIZE, Part, Route, Routes, Shape, TypeId, Types};
 
 /// Nested unions give many routes to one byte. These constants limit the routes that are kept and
 /// the parts that are tried.
 const MAX_ROUTES: usize = 64;
 const MAX_VISITS: usize = 4096;
-
-/// The chain of parts that contain one byte, from the whole type down to a scalar.
-pub(super) struct Route(pub Vec<Part>);
-pub(super) type Routes = Rc<[Route]>;
-
-#[derive(Clone)]
-pub(super) struct Part {
-    pub label: Label,
-    pub ty: TypeId,
-    /// The part's offset from the start of the whole type.
-    pub offset: u64,
-    pub size: u64,
-}
-
-/// How a part relates to the part that contains it.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Label {
-    /// The whole type, a base class or an anonymous member.
-    Nameless,
-    Member(Rc<str>),
-    Element(u64),
-}
-
-impl Route {
-    pub(super) fn leaf(&self) -> &Part {
-        &self.0[self.0.len() - 1]
-    }
-
-    /// The array elements on the way.
-    pub(super) fn elements(&self) -> impl Iterator<Item = &Part> {
-        let is_element = |part: &&Part| matches!(part.label, Label::Element(_));
-        self.0.iter().filter(is_element)
-    }
-}
 
 impl Types {
     /// The routes to the byte at `offset`. Padding has none, and a union or bit field has several.

@@ -1,8 +1,8 @@
 //! What is known of a register's contents, and how two pieces of such knowledge combine.
 
 use super::access::Unknown;
+use super::layout::Label;
 use super::layout::{Shape, TypeId, Types};
-use super::routes::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Value {

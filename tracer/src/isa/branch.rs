@@ -1,10 +1,6 @@
 //! What a branch instruction does, in terms that every architecture shares.
 
-use super::{arm64, x86};
-use crate::model::{Arch, BranchKind, Vaddr};
-
-/// How many bytes of code [`NearbyBranch::find`] can need.
-pub(crate) const SOURCE_BYTES: u64 = x86::FUSION_REACH + x86::LONGEST_INSTRUCTION;
+use crate::model::{BranchKind, Vaddr};
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,15 +56,3 @@ pub(crate) struct NearbyBranch {
 /// The bytes are no instruction that tracer knows.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Undecodable;
-
-impl NearbyBranch {
-    /// Decodes the code at a source. `None` means that there is no branch within reach.
-    pub(crate) fn find(arch: Arch, code: &[u8]) -> Result<Option<Self>, Undecodable> {
-        match arch {
-            Arch::X86_64 => x86::nearby_branch(64, code),
-            Arch::X86 => x86::nearby_branch(32, code),
-            Arch::Arm64 => arm64::nearby_branch(code),
-            Arch::Unknown => Err(Undecodable),
-        }
-    }
-}

@@ -7,16 +7,15 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::description;
-use super::features::{Features, shortened};
+use super::features::Features;
 use super::format::update;
+use super::format::{MAX_EVENTS, shortened};
 use super::trace::TraceDecoder;
 use crate::abi::attr::{Attr, BranchSampleType, SampleType};
 use crate::abi::record::{Header, kind};
 use crate::abi::{Decoder, Fields};
 use crate::model::{Arch, BranchCounters, EventInfo, Source, StackKind};
 
-/// The most events in one recording.
-pub(super) const MAX_EVENTS: usize = 4096;
 /// The most event IDs: there is one for each event on each CPU, and perhaps for each thread.
 pub(super) const MAX_IDS: usize = 1 << 21;
 /// The most branch counters that are read. Today's CPUs have four.

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::catalog::MAX_EVENTS;
 use super::format::{CLOCK_DATA_VERSION, feature, machine_arch};
+use super::format::{MAX_EVENTS, shortened};
 use super::host::{ClockReference, CpuCount, Host};
 use super::tracepoints;
 use crate::abi::attr::{Attr, TYPE_TRACEPOINT};
@@ -20,8 +20,6 @@ use crate::model::{Arch, BuildId, KERNEL_DSO, Mapping, Mode, Timestamp};
 
 /// The most memory that the table of build IDs may take.
 const MAX_BUILD_ID_BYTES: usize = 64 << 20;
-/// A longer event name is cut to this many characters.
-const MAX_NAME_CHARS: usize = 256;
 /// The most names that are kept by event type and config. A kernel has a few thousand tracepoints.
 const MAX_NAMES: usize = 1 << 16;
 /// The most arguments of a command line that are kept.
@@ -209,10 +207,6 @@ fn key(path: &Path, mode: Mode) -> (PathBuf, bool) {
         path.into(),
         matches!(mode, Mode::GuestKernel | Mode::GuestUser),
     )
-}
-
-pub(super) fn shortened(name: &str) -> String {
-    name.chars().take(MAX_NAME_CHARS).collect()
 }
 
 fn parse_host(host: &mut Host, id: u64, fields: &mut Fields) -> Result<(), Malformed> {

@@ -10,6 +10,14 @@ pub(crate) const MAGIC: [u8; 8] = *b"PERFILE2";
 /// In pipe mode the header is only the magic and this length.
 pub(super) const PIPE_HEADER_LEN: u64 = 16;
 
+/// The most events in one recording.
+pub(super) const MAX_EVENTS: usize = 4096;
+
+/// An event's name, cut to the length that is kept.
+pub(super) fn shortened(name: &str) -> String {
+    name.chars().take(256).collect()
+}
+
 /// The largest list of events or feature section that is read.
 pub(super) const MAX_SECTION: u64 = 64 << 20;
 

@@ -29,7 +29,7 @@ pub(super) fn read_names(
     };
     read_system(&mut data, "ftrace")?;
     for _ in 0..data.read::<u32>()? {
-        let system = super::features::shortened(&data.c_string()?.text());
+        let system = super::format::shortened(&data.c_string()?.text());
         read_system(&mut data, &system)?;
     }
     Ok(())

@@ -1,34 +1,9 @@
 //! Splits a listing into basic blocks, and finds how often control passed between them.
 
-use super::{BasicBlock, Instruction, Listing};
+use super::{BasicBlock, Flow, FlowKind, Instruction, Listing};
 use crate::isa::{Control, Decoded, FlowGraph};
 use crate::model::BranchKind::{Call, Cond, IndCall, IndJump, Jump};
 use crate::profile::Profile;
-
-/// An edge of the control-flow graph: from the end of a basic block to the start of one in the same
-/// function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Flow {
-    /// An index into [`Listing::blocks`].
-    pub from: usize,
-    /// The index of the block that it leads to, which may be the same one.
-    pub to: usize,
-    /// How control gets there.
-    pub kind: FlowKind,
-    /// How often it did, if the profile can tell.
-    pub count: Option<u64>,
-}
-
-/// How control gets from one block to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FlowKind {
-    /// By a jump.
-    Taken,
-    /// By falling through.
-    FallThrough,
-    /// By the return from a call.
-    AfterCall,
-}
 
 pub(super) fn split_into_blocks(
     listing: &mut Listing,

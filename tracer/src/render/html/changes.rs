@@ -4,8 +4,8 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
+use super::builder::RunBuilder;
 use super::functions::Entry;
-use super::run::RunBuilder;
 use super::table::Format::{Change, Count, Function, Rate, Sentence, Share, Site, Text, Word};
 use super::table::Table;
 use crate::analysis::diff::{BranchChange, BranchSide, Diff, FunctionChange, Presence};

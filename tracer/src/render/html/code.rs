@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
+use super::builder::RunBuilder;
 use super::functions::{Directory, Link};
 use super::graph::Graph;
 use super::parts;
-use super::run::RunBuilder;
 use super::source::{self, Source};
 use super::table::some;
 use crate::analysis::Hex;

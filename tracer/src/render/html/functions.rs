@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::code::Code;
 use crate::analysis::Hex;
 use crate::analysis::annotate::Function;
 use crate::analysis::report::End;
@@ -48,11 +47,6 @@ pub(super) struct Entry {
     offset: Option<Hex>,
     #[serde(skip_serializing_if = "Option::is_none")]
     size: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub code: Option<Code>,
-    /// Why its code could not be read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<String>,
     /// In a diff, the same function on the other side.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counterpart: Option<usize>,

@@ -4,11 +4,12 @@
 //! names. So tables sort by true values, and other people's text never becomes markup.
 //!
 //! ```text
-//! functions <-+- tables, changes (each a `table`) -+-> run -> document
+//!   builder <-+- tables, changes (each a `table`) -+-> run -> document
 //!             +- code (source, parts, graph)       |
 //!             +- flame ----------------------------+
 //! ```
 
+mod builder;
 mod canvas;
 mod changes;
 mod code;
@@ -29,8 +30,8 @@ use crate::analysis::diff::Diff;
 use crate::analysis::report::{Options, Report, Sort, Summary};
 use crate::process::Symbolizer;
 use crate::profile::{AccessCounts, CacheLines, PathCounts, Profile};
+use builder::RunBuilder;
 use document::Document;
-use run::RunBuilder;
 
 /// What a page is made from.
 #[derive(Clone, Copy)]

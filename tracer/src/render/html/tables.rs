@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::Page;
+use super::builder::{RunBuilder, Time};
 use super::functions::Directory;
-use super::run::{RunBuilder, Time};
 use super::table::Format::{Bytes, Count, Function, Integer, Mean, Rate, Share, Site, Text, Word};
 use super::table::{Filler, Table, share, some};
 use crate::analysis::predictability::{MIN_EXECUTIONS, MIN_SAMPLES};

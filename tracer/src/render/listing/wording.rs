@@ -2,8 +2,8 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use super::layout::percent;
 use super::outline::{Fold, Item};
-use super::sheet::percent;
 use super::{Layout, Role, chain};
 use crate::analysis::annotate::{InlineChain, Listing};
 use crate::analysis::report::Target;

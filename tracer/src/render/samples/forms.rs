@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
+use super::Style;
 use super::append::{Cursor, SHORT};
-use super::{Style, json, text};
 use crate::analysis::Location;
 use crate::binary::{BinaryId, Miss};
 use crate::model::{Branch, FileOffset, RuntimeAddr};
@@ -85,8 +85,12 @@ pub(super) struct Shown {
     form: u32,
 }
 
+/// Appends the text of a location, in colour or not, and returns where its parts are.
+pub(super) type Worder = fn(&mut Vec<u8>, &Location, bool) -> Wording;
+
 pub(super) struct Forms {
     pub style: Style,
+    word: Worder,
     text: Vec<u8>,
     forms: Vec<Form>,
     owners: HashSet<Owner>,
@@ -97,9 +101,10 @@ pub(super) struct Forms {
 }
 
 impl Forms {
-    pub(super) fn new(style: Style) -> Self {
+    pub(super) fn new(style: Style, word: Worder) -> Self {
         Self {
             style,
+            word,
             text: vec![0; SHORT],
             forms: vec![Form::default()],
             owners: HashSet::default(),
@@ -115,7 +120,7 @@ impl Forms {
             || self.forms.len() > MAX_FORMS
             || self.owners.len() > MAX_OWNERS
         {
-            *self = Self::new(self.style);
+            *self = Self::new(self.style, self.word);
         }
     }
 
@@ -204,10 +209,7 @@ impl Forms {
         }
         // The spare bytes at the end let any fragment be copied in one wide move.
         self.text.truncate(self.text.len() - SHORT);
-        let wording = match self.style.json {
-            true => json::wording(&mut self.text, &location),
-            false => text::wording(&mut self.text, &location, self.style.colour),
-        };
+        let wording = (self.word)(&mut self.text, &location, self.style.colour);
         self.text.extend([0; SHORT]);
         self.forms.push(Form {
             owner: Some(owner),
@@ -235,7 +237,7 @@ mod tests {
     #[test]
     fn lets_go_of_binaries_that_come_and_go() {
         let mut symbolizer = Symbolizer::new(Search::default());
-        let mut forms = Forms::new(Style::default());
+        let mut forms = Forms::new(Style::default(), super::super::text::wording);
         let (task, addr) = (Task::leader(Pid(7)), RuntimeAddr(0x1000));
         let mut sample = Sample::new(Arc::new(EventInfo {
             name: "cycles".into(),

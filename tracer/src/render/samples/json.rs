@@ -24,7 +24,7 @@ use crate::process::Symbolizer;
 use crate::render::write_json;
 
 /// The JSON members of an address that are the same throughout its function.
-pub(super) fn wording(text: &mut Vec<u8>, location: &Location) -> Wording {
+pub(super) fn wording(text: &mut Vec<u8>, location: &Location, _colour: bool) -> Wording {
     Wording {
         head: Fragment::of(text, |text| member(text, "dso", Some(&location.dso))),
         middle: Fragment::of(text, |text| member(text, "sym", location.sym.as_ref())),

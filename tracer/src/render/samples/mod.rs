@@ -41,7 +41,14 @@ impl<W: Write> Printer<W> {
         Self {
             out,
             batch: Vec::new(),
-            forms: Forms::new(style),
+            forms: Forms::new(
+                style,
+                if style.json {
+                    json::wording
+                } else {
+                    text::wording
+                },
+            ),
             words: Words::new(style.colour),
         }
     }

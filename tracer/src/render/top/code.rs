@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::list::function_at;
+use super::list::{Cursor, function_at};
 use super::recent::Snapshot;
-use super::view::Cursor;
 use super::worker::{Mirror, Worker};
 use crate::analysis::annotate::{Annotator, Listing, OwnLines, Sources};
 use crate::process::Place;

@@ -11,8 +11,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::code::Code;
 use super::columns::{self, GAP};
-use super::list::{List, Topic};
-use super::view::{Cursor, Page, View};
+use super::list::{Cursor, List, Topic};
+use super::view::{Page, View};
 use crate::analysis::report::Sort;
 use crate::model::{Printable, Quantity};
 use crate::render::fit::fit_name;

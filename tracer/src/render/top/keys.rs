@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::list::{List, Ranked, Topic};
-use super::view::{Cursor, Page, View};
+use super::list::{Cursor, List, Ranked, Topic};
+use super::view::{Page, View};
 use crate::analysis::report::Sort;
 use crate::profile::Site;
 use crate::render::pane::Order;

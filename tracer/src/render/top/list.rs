@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Settings;
-use super::view::Cursor;
 use super::worker::{Mirror, Worker};
 use crate::analysis::annotate::Function;
 use crate::analysis::predictability::Predictability;
@@ -175,4 +174,13 @@ impl Question {
 pub(super) fn function_at(symbolizer: &Symbolizer, site: Site) -> Result<Function> {
     let function = site.place().and_then(|it| Function::at(symbolizer, it));
     function.with_context(|| format!("{} is in no known function", End::marked(symbolizer, site)))
+}
+
+/// A position in a list that scrolls.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cursor {
+    pub at: usize,
+    /// The first line in view, and how many were in view when it was last drawn.
+    pub top: usize,
+    pub page: usize,
 }

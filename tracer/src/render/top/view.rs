@@ -39,15 +39,6 @@ pub(super) enum Page {
     Code(Box<Code>),
 }
 
-/// A position in a list that scrolls.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cursor {
-    pub at: usize,
-    /// The first line in view, and how many were in view when it was last drawn.
-    pub top: usize,
-    pub page: usize,
-}
-
 pub(super) struct View {
     pub settings: Settings,
     pub snapshot: Arc<Snapshot>,

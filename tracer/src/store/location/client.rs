@@ -9,11 +9,7 @@ use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{BackoffConfig, ClientOptions, Error, RetryConfig};
 use ureq::http::header::{HeaderMap, HeaderValue, IF_NONE_MATCH};
 
-use super::transport::{Connector, Peer};
-
-/// The end of each message that says why there are no keys.
-pub(super) const SET_KEYS: &str = "set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION; for an AWS \
-     profile, `eval \"$(aws configure export-credentials --format env)\"` sets the keys";
+use super::transport::{Connector, Peer, SET_KEYS};
 
 const ENDPOINTS: [&str; 3] = ["AWS_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"];
 /// A server's error can quote the request, so the values of these are cut from every message.

@@ -18,6 +18,10 @@ use ureq::http::Request;
 
 use crate::http::{self, AGENT};
 
+/// The end of each message that says why there are no keys.
+pub(super) const SET_KEYS: &str = "set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION; for an AWS \
+     profile, `eval \"$(aws configure export-credentials --format env)\"` sets the keys";
+
 /// How long a bucket's server may be silent, unless `AWS_READ_TIMEOUT` says otherwise.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// How long a whole request may take.
@@ -83,7 +87,7 @@ impl Connector {
         };
         let advice = match self.peer {
             Peer::Bucket => String::new(),
-            Peer::KeyService => format!("; there are no keys, so {}", super::client::SET_KEYS),
+            Peer::KeyService => format!("; there are no keys, so {SET_KEYS}"),
         };
         HttpError::new_boxed(kind, format!("{error}{advice}").into())
     }

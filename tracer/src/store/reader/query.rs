@@ -1,6 +1,6 @@
 //! Which rows of a store are wanted.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::SystemTime;
 
@@ -8,15 +8,13 @@ use anyhow::{Result, bail, ensure};
 use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat, TimeDelta, Utc};
 
 use super::names::Names;
-use super::sums::Sums;
+use super::sums::{MAX_LISTED, Sums};
 use crate::model::{is_task_name, names_event};
 use crate::store::Store;
 use crate::store::format::layout::{EscapedHost, WindowName};
 
 /// A window lasts a day at most.
 const DAY: TimeDelta = TimeDelta::days(1);
-/// How many of a key's values a message lists.
-const MAX_LISTED: usize = 8;
 
 /// Selects windows by time and label. The default selects everything.
 #[derive(Clone, Debug, Default)]
@@ -39,26 +37,6 @@ pub(super) enum When {
     /// An engine merged the windows that started on this day.
     Day(NaiveDate),
     Unknown,
-}
-
-/// For each key of a query, some of the values that rows have.
-#[derive(Default)]
-pub(super) struct SeenValues(BTreeMap<String, BTreeSet<String>>);
-
-impl SeenValues {
-    pub(super) fn add(&mut self, key: &str, value: &str) {
-        let values = self.0.entry(key.into()).or_default();
-        values.insert(value.into());
-        if values.len() > MAX_LISTED + 1 {
-            values.pop_last();
-        }
-    }
-
-    pub(super) fn merge(&mut self, other: &Self) {
-        for (key, values) in &other.0 {
-            values.iter().for_each(|value| self.add(key, value));
-        }
-    }
 }
 
 impl When {

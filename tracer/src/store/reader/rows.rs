@@ -7,7 +7,7 @@ use super::cells::{self, CellReader};
 use super::inventory::Part;
 use super::names::SharedNames;
 use super::overlap::Contents;
-use super::selector::{self, Selector};
+use super::selector::{self, Refusal, Selector};
 use super::sums::{Row, Sums};
 use crate::store::format::decode::Rows;
 use crate::store::format::layout::Table;
@@ -20,11 +20,6 @@ pub(super) enum Failure {
     /// No answer can be given.
     Fatal(anyhow::Error),
 }
-
-/// An error that is no fault of the file.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub(super) struct Refusal(pub anyhow::Error);
 
 pub(super) struct RowReader<'a> {
     query: &'a Query,
@@ -101,10 +96,11 @@ impl<'a> RowReader<'a> {
         take: impl Fn(&mut Sums, Row) -> Result<()>,
     ) -> Result<bool> {
         let own_columns = cells::columns(table);
+        let is_counted = |window: &str| self.contents.counts(window);
         let mut selector = Selector::new(
             self.query,
             self.names,
-            Some(self.contents),
+            Some(&is_counted),
             rows,
             table,
             part.date,

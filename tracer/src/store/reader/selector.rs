@@ -7,9 +7,7 @@ use chrono::{DateTime, NaiveDate};
 use foldhash::HashMap;
 
 use super::names::{Sampling, SamplingNumber, SharedNames};
-use super::overlap::Contents;
 use super::query::{Query, When};
-use super::rows::Refusal;
 use super::sums::Sums;
 use crate::store::format::decode::Kind::{Integer, Text, Time};
 use crate::store::format::decode::{Cell, Kind, Rows, Texts};
@@ -38,11 +36,19 @@ type Cells = [Cell; COLUMNS.len()];
 /// The cache of answers is emptied at this size.
 const MAX_REMEMBERED: usize = 1 << 14;
 
+/// An error that is no fault of the file.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(super) struct Refusal(pub anyhow::Error);
+
+/// Tells whether the window of some name is among what is added up.
+pub(super) type IsCounted<'a> = &'a dyn Fn(&str) -> Result<bool>;
+
 pub(super) struct Selector<'a> {
     query: &'a Query,
     names: &'a SharedNames,
     /// Without it, a row is selected even if another window counts its samples.
-    contents: Option<&'a Contents<'a>>,
+    is_counted: Option<IsCounted<'a>>,
     table: Table,
     date: Option<NaiveDate>,
     last: Option<(Cells, Option<SamplingNumber>)>,
@@ -59,7 +65,7 @@ impl<'a> Selector<'a> {
     pub(super) fn new(
         query: &'a Query,
         names: &'a SharedNames,
-        contents: Option<&'a Contents<'a>>,
+        is_counted: Option<IsCounted<'a>>,
         rows: &Rows,
         table: Table,
         date: Option<NaiveDate>,
@@ -75,7 +81,7 @@ impl<'a> Selector<'a> {
         Ok(Self {
             query,
             names,
-            contents,
+            is_counted,
             table,
             date,
             last: None,
@@ -151,8 +157,8 @@ impl<'a> Selector<'a> {
         }
         let sampling = read_sampling(sampling, texts);
         is_selected &= self.query.selects_event(&sampling.event);
-        if is_selected && let Some((contents, window)) = self.contents.zip(text(counted_in)) {
-            is_selected = !contents.counts(window).map_err(Refusal)?;
+        if is_selected && let Some((is_counted, window)) = self.is_counted.zip(text(counted_in)) {
+            is_selected = !is_counted(window).map_err(Refusal)?;
         }
         let number = self.names.sampling(sampling);
         if is_selected && let Some(span) = when.span() {

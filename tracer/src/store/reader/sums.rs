@@ -1,5 +1,6 @@
 //! The sums of the rows that have been read, before binaries are looked at or rates are weighted.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,7 +9,6 @@ use chrono::{DateTime, Utc};
 use foldhash::HashMap;
 
 use super::names::{BinaryNumber, SamplingNumber};
-use super::query::SeenValues;
 use crate::model::{BranchKind, Mode, StopReason};
 use crate::profile::{Tally, TraceSum};
 use crate::store::format::values::IMPOSSIBLE;
@@ -158,5 +158,28 @@ impl Sums {
         let samples = other.samples.into_iter().map(|it| Row::Sample(it.0, it.1));
         let rows = edges.chain(blocks).chain(samples);
         (rows.chain([Row::Window(other.windows)])).try_for_each(|row| self.add(row))
+    }
+}
+
+/// How many of a key's values a message lists.
+pub(super) const MAX_LISTED: usize = 8;
+
+/// For each key of a query, some of the values that rows have.
+#[derive(Default)]
+pub(super) struct SeenValues(pub BTreeMap<String, BTreeSet<String>>);
+
+impl SeenValues {
+    pub(super) fn add(&mut self, key: &str, value: &str) {
+        let values = self.0.entry(key.into()).or_default();
+        values.insert(value.into());
+        if values.len() > MAX_LISTED + 1 {
+            values.pop_last();
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (key, values) in &other.0 {
+            values.iter().for_each(|value| self.add(key, value));
+        }
     }
 }
