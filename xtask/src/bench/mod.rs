@@ -2,6 +2,7 @@
 
 mod agent;
 mod arm64;
+mod build;
 mod diff;
 mod endurance;
 mod exactness;
@@ -43,6 +44,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("arm64", arm64::run),
     ("report", report::run),
     ("libjvm", report::debug_info::run),
+    ("build", build::run),
     ("types", types::run),
     ("diff", diff::run),
     ("pgo-sqlite", pgo::sqlite),
@@ -88,15 +90,21 @@ impl Bench<'_> {
         if let Some(given) = RELEASED.get() {
             return Ok(given.clone());
         }
-        let (sh, workspace) = (self.sh, folders::workspace());
+        let sh = self.sh;
         let folder = folders::cached(&format!("tracer-{RELEASE}"), |folder| {
             let _inside = sh.push_dir(folder);
-            let archive = cmd!(sh, "git -C {workspace} archive {RELEASE}").output()?;
-            cmd!(sh, "tar --extract").stdin(archive.stdout).run()?;
+            unpack(sh, RELEASE)?;
             Ok(cmd!(sh, "cargo build --release --locked --target-dir target").run()?)
         })?;
         Ok(folder.join("target/release/tracer"))
     }
+}
+
+/// Writes the files of a commit to the shell's folder.
+fn unpack(sh: &Shell, commit: &str) -> Result<()> {
+    let workspace = folders::workspace();
+    let archive = cmd!(sh, "git -C {workspace} archive {commit}").output()?;
+    Ok(cmd!(sh, "tar --extract").stdin(archive.stdout).run()?)
 }
 
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {

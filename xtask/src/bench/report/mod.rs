@@ -1,4 +1,4 @@
-//! `tracer report` and `tracer script` beside perf's, on real branches that look-ahead captures.
+//! `tracer report` and `tracer script` beside perf's, on branches from look-ahead and from hardware.
 
 pub mod debug_info;
 mod repeat;
@@ -16,18 +16,29 @@ use repeat::Recording;
 const BRANCHES: u64 = 10_000_000;
 /// The large program's input holds at least this many distinct branches.
 const DISTINCT: usize = 100_000;
+/// A public recording from Intel's LBR: `testdata/test.lbr` of google/autofdo.
+const FROM_HARDWARE: &str = "many-mispredicts.data";
 const PERF_SCRIPT_FIELDS: &str = "comm,tid,time,ip,sym,brstacksym";
 
 pub fn run(bench: &Bench) -> Result<()> {
     debian::install(bench.sh, &["linux-perf", "gcc"])?;
-    let columns = [
-        figures(bench, &hot_loop(bench)?, 1)?,
-        figures(bench, &compiler(bench)?, DISTINCT)?,
-    ];
-    let [small, large] = columns;
-    let row = |((name, small), (_, large)): ((&str, _), _)| [name.into(), small, large];
-    let rows = Vec::from_iter(small.into_iter().zip(large).map(row));
-    table::print(["", "Hot loop", "rustc"], &rows);
+    let small = figures(bench, &hot_loop(bench)?, 1)?;
+    let large = figures(bench, &compiler(bench)?, DISTINCT)?;
+    let public = std::env::var_os("TRACER_RECORDINGS").unwrap_or("../shared/recordings".into());
+    let path = folders::workspace().join(public).join(FROM_HARDWARE);
+    let real = match path.exists() {
+        true => figures(bench, &Recording::read(&path)?, 1)?,
+        false => {
+            println!("LBR is skipped: {} is absent", path.display());
+            Vec::new()
+        }
+    };
+    let rows = small.into_iter().zip(large).enumerate();
+    let rows = rows.map(|(index, ((name, small), (_, large)))| {
+        let real = real.get(index).map(|it| it.1.clone());
+        [name.into(), small, large, real.unwrap_or_default()]
+    });
+    table::print(["", "Hot loop", "rustc", "LBR"], &Vec::from_iter(rows));
     Ok(())
 }
 
@@ -94,16 +105,6 @@ fn figures(
         cmd!(sh, "{tracer} script {input}"),
         cmd!(sh, "perf script -F {PERF_SCRIPT_FIELDS} -i {input}"),
     )?;
-    let released = bench.released()?;
-    let beside_release = |command: &str| -> Result<String> {
-        let [now, before] = measure::beside(
-            cmd!(sh, "{tracer} {command} {input}"),
-            cmd!(sh, "{released} {command} {input}"),
-        )?;
-        Ok(format!("{:.2}", now.wall_seconds / before.wall_seconds))
-    };
-    let (report_of_release, script_of_release) =
-        (beside_release("report")?, beside_release("script")?);
     recording.write(&input, 10 * playings)?;
     let report_tenfold = measure::once(cmd!(sh, "{tracer} report {input}"))?;
     let script_tenfold = measure::once(cmd!(sh, "{tracer} script {input}"))?;
@@ -127,21 +128,19 @@ fn figures(
         ("Distinct branches", distinct.to_string()),
         ("`perf report`: time (CPU time)", time(&perf_report)),
         ("`tracer report`", time(&report)),
-        ("Speed-up; the target is 25x", speed(&report, &perf_report)),
-        ("Of the release's time", report_of_release),
+        ("Speed-up", speed(&report, &perf_report)),
         ("`perf script`: time (CPU time)", time(&perf_script)),
         ("`tracer script`", time(&script)),
-        ("Speed-up; the target is 5x", speed(&script, &perf_script)),
-        ("Of the release's time", script_of_release),
+        ("Speed-up", speed(&script, &perf_script)),
         ("`perf report`: peak memory", peak(&perf_report)),
         (
-            "`tracer report`; the target is under 25%",
+            "`tracer report`, and of perf's",
             part(&report, &perf_report),
         ),
         ("At ten times the input", peak(&report_tenfold)),
         ("`perf script`: peak memory", peak(&perf_script)),
         (
-            "`tracer script`; the target is under 25%",
+            "`tracer script`, and of perf's",
             part(&script, &perf_script),
         ),
         ("At ten times the input", peak(&script_tenfold)),

@@ -1,4 +1,4 @@
-//! Makes a long recording by repeating a short one that tracer made.
+//! Makes a long recording by repeating a short one.
 //!
 //! The copy lacks tracer's own description of the event, so tracer reads it as it would one of perf's
 //! from hardware: it has to sort the records and check each range. Nor do its branches have kinds.
@@ -14,13 +14,12 @@ const SAMPLE: u32 = 9;
 const USER_TYPES: u32 = 64;
 const EVENT_UPDATE: u32 = 78;
 
-/// IP, TID, TIME, CPU, PERIOD, RAW and BRANCH_STACK, which the offsets below are for. Without
-/// `--mem`, RAW takes one word.
-const SAMPLE_TYPE: u64 = 0xd87;
+/// Every sample must have IP, TID, TIME and BRANCH_STACK.
+const NEEDED_FIELDS: u64 = 0x807;
+const CPU: u64 = 0x80;
+/// It may have CPU, PERIOD and RAW. Each takes one word, as RAW does in a capture without `--mem`.
+const OPTIONAL_FIELDS: u64 = CPU | 0x500;
 const SAMPLE_TIME: usize = 24;
-const SAMPLE_DEPTH: usize = 56;
-/// Where the time is in a record that is not a sample, counted from the record's end.
-const TRAILING_TIME: usize = 16;
 const BRANCH_TYPE: u64 = 15 << 20;
 
 /// Where the file header says that the attr, the records and the list of features are.
@@ -52,10 +51,13 @@ impl Recording {
     pub fn read(path: &Path) -> Result<Self> {
         let file = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let attr = word(&file, ATTR_OFFSET) as usize;
+        let fields = word(&file, attr + 24);
         ensure!(
-            word(&file, attr + 24) == SAMPLE_TYPE,
+            fields & !OPTIONAL_FIELDS == NEEDED_FIELDS,
             "the samples have other fields"
         );
+        let size_of = |some: u64| 8 * (fields & some).count_ones() as usize;
+        let depth_at = SAMPLE_TIME + 8 + size_of(OPTIONAL_FIELDS);
         let (header, rest) = file.split_at(word(&file, DATA_OFFSET) as usize);
         let (mut data, features) = rest.split_at(word(&file, DATA_SIZE) as usize);
         let (mut records, mut times, mut branches) = (Vec::new(), Vec::new(), 0);
@@ -67,12 +69,12 @@ impl Recording {
                 USER_TYPES.. => {}
                 SAMPLE => {
                     times.push(records.len() + SAMPLE_TIME);
-                    branches += word(&record, SAMPLE_DEPTH);
-                    for flags in (SAMPLE_DEPTH + 24..len).step_by(24) {
+                    branches += word(&record, depth_at);
+                    for flags in (depth_at + 24..len).step_by(24) {
                         change(&mut record, flags, |flags| flags & !BRANCH_TYPE);
                     }
                 }
-                _ => times.push(records.len() + len - TRAILING_TIME),
+                _ => times.push(records.len() + len - size_of(CPU) - 8),
             }
             records.extend(record);
         }
