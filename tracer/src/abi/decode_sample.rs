@@ -101,7 +101,12 @@ impl Decoder {
         if self.event.counters.is_some() || wanted.contains(BranchSampleType::COUNTERS) {
             sample.branch_counters.extend(fields.array::<u64>(depth)?);
         }
-        if sample.branches.iter().any(Branch::is_null) {
+        // The copy may not have reached this CPU's cache yet, so the record itself is searched.
+        let entries = entries.as_chunks::<{ size_of::<Branch>() }>().0.iter();
+        if entries
+            .map(|it| bytemuck::cast(*it))
+            .any(|it| Branch::is_null(&it))
+        {
             sample.retain_branches(|branch| !branch.is_null());
         }
         Ok(())

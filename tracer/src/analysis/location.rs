@@ -1,7 +1,7 @@
 //! All that is shown of one place in a binary.
 
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
@@ -81,7 +81,7 @@ impl Location {
 
     pub(crate) fn in_symbol(
         binary: &Binary,
-        symbol: Option<Rc<Symbol>>,
+        symbol: Option<Arc<Symbol>>,
         offset: FileOffset,
         inside: FileOffset,
         lines: bool,

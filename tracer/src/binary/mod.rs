@@ -299,7 +299,7 @@ impl Binary {
     }
 
     /// The symbol that covers a place.
-    pub fn symbol(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
+    pub fn symbol(&self, offset: FileOffset) -> Result<Arc<Symbol>, Miss> {
         match (&self.perf_map, self.jit_dump()) {
             (Some(map), _) => map
                 .borrow_mut()
@@ -311,7 +311,7 @@ impl Binary {
     }
 
     /// Like [`Self::symbol`], for a caller that keeps what it needs and will not ask again.
-    pub(crate) fn symbol_once(&self, offset: FileOffset) -> Result<Rc<Symbol>, Miss> {
+    pub(crate) fn symbol_once(&self, offset: FileOffset) -> Result<Arc<Symbol>, Miss> {
         match self.kind() {
             BinaryKind::Generated | BinaryKind::JitDump => self.symbol(offset),
             _ => self
@@ -358,7 +358,7 @@ impl Binary {
     }
 
     /// All symbols in order of place, with each alias as one of its own.
-    pub fn symbols(&self) -> Box<dyn Iterator<Item = Rc<Symbol>> + '_> {
+    pub fn symbols(&self) -> Box<dyn Iterator<Item = Arc<Symbol>> + '_> {
         match (&self.perf_map, self.jit_dump()) {
             (Some(map), _) => Box::new(map.borrow_mut().all(&self.finder).into_iter()),
             (_, Some(dump)) => Box::new(dump.symbols().into_iter()),

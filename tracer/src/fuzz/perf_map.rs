@@ -1,7 +1,7 @@
 //! A JIT's `perf-PID.map`, read whole and read while it grows.
 
 use std::fs;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::analysis::Location;
 use crate::binary::{Search, Symbol};
@@ -9,7 +9,7 @@ use crate::model::*;
 use crate::process::Symbolizer;
 
 /// The symbols of a map that is read each time that it has grown to one of `stages`.
-fn symbols(stages: &[&[u8]]) -> Vec<Rc<Symbol>> {
+fn symbols(stages: &[&[u8]]) -> Vec<Arc<Symbol>> {
     let root = tempfile::tempdir().unwrap();
     let mut symbolizer = Symbolizer::new(Search {
         symfs: Some(root.path().into()),

@@ -14,7 +14,7 @@ use super::format::{MAX_SECTION, feature, user_kind};
 use super::host::Host;
 use super::open::{Ending, Opened, open};
 use super::parts::{Parts, open_folder};
-use super::sorter::{PendingRecord, Sorter};
+use super::sorter::Sorter;
 use crate::Error;
 use crate::abi::Fields;
 use crate::abi::record::{Header, kind};
@@ -151,11 +151,8 @@ impl Reader {
             return Ok(true);
         }
         loop {
-            if let Some(PendingRecord {
-                decoder, record, ..
-            }) = self.sorter.pop()
-            {
-                match self.current.decode(&self.catalog, decoder, &record) {
+            if let Some((decoder, record)) = self.sorter.pop() {
+                match self.current.decode(&self.catalog, decoder, record) {
                     Ok(true) => return Ok(true),
                     Ok(false) => {}
                     Err(error) => {
@@ -219,11 +216,7 @@ impl Reader {
             let time = self.catalog.decoders()[decoder]
                 .time(record)
                 .unwrap_or_default();
-            self.sorter.push(PendingRecord {
-                time,
-                decoder,
-                record: record.into(),
-            });
+            self.sorter.push(time, decoder, record);
             self.parts.reached(time);
             return Ok(false);
         }

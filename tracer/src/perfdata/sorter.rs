@@ -14,17 +14,17 @@ const LIMIT_WITHOUT_ROUNDS: usize = 32 << 20;
 const LIMIT_WITH_ROUNDS: usize = 256 << 20;
 
 #[derive(Debug)]
-pub(super) struct PendingRecord {
-    pub time: Timestamp,
-    pub decoder: usize,
-    pub record: Box<[u8]>,
+struct PendingRecord {
+    time: Timestamp,
+    decoder: usize,
+    record: Vec<u8>,
 }
 
 impl PendingRecord {
     /// The memory that this takes: the record with the allocator's share, a place in each list, and
     /// room for sorting.
     fn cost(&self) -> usize {
-        self.record.len() + 16 + 3 * size_of::<Self>()
+        self.record.capacity() + 16 + 3 * size_of::<Self>()
     }
 }
 
@@ -33,6 +33,8 @@ pub(super) struct Sorter {
     waiting: Vec<PendingRecord>,
     waiting_cost: usize,
     ready: VecDeque<PendingRecord>,
+    /// The buffers of records that have been decoded. Most records of a recording have one size.
+    spare: Vec<Vec<u8>>,
     newest: Timestamp,
     /// The newest time before the last mark, once there has been one.
     newest_at_mark: Option<Timestamp>,
@@ -43,7 +45,15 @@ pub(super) struct Sorter {
 
 impl Sorter {
     /// Adds a record. Those of equal time keep their order, and time zero stands for "at once".
-    pub(super) fn push(&mut self, pending: PendingRecord) {
+    pub(super) fn push(&mut self, time: Timestamp, decoder: usize, bytes: &[u8]) {
+        let fits = |it: &Vec<u8>| (bytes.len()..2 * bytes.len()).contains(&it.capacity());
+        let mut record = self.spare.pop().filter(fits).unwrap_or_default();
+        bytes.clone_into(&mut record);
+        let pending = PendingRecord {
+            time,
+            decoder,
+            record,
+        };
         self.newest = self.newest.max(pending.time);
         self.late += u64::from(pending.time.0 != 0 && pending.time < self.forced_out);
         self.waiting_cost += pending.cost();
@@ -67,9 +77,10 @@ impl Sorter {
         self.release(|_, _| true);
     }
 
-    /// The oldest record that nothing can come before any more.
-    pub(super) fn pop(&mut self) -> Option<PendingRecord> {
-        self.ready.pop_front()
+    /// The oldest record that nothing can come before any more, with the index of its decoder.
+    pub(super) fn pop(&mut self) -> Option<(usize, &[u8])> {
+        let next = self.ready.pop_front()?;
+        Some((next.decoder, self.spare.push_mut(next.record)))
     }
 
     /// How many records came after newer ones had to be let go.

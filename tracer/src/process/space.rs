@@ -26,7 +26,7 @@ pub struct Place {
 pub(crate) struct Mapped {
     binary: Rc<Binary>,
     path: Arc<str>,
-    path_hash: u64,
+    identity: u64,
     /// What to add to an address to get its place.
     bias: u64,
 }
@@ -67,13 +67,13 @@ impl Mapped {
         } else {
             range.start.0.wrapping_neg()
         };
-        let path_hash = foldhash::quality::FixedState::default().hash_one(&path);
+        let identity = foldhash::quality::FixedState::default().hash_one((binary.id(), &path));
         (
             range,
             Self {
                 binary,
                 path,
-                path_hash,
+                identity,
                 bias,
             },
         )
@@ -83,7 +83,7 @@ impl Mapped {
     pub(crate) fn whole(binary: Rc<Binary>) -> Self {
         Self {
             path: binary.name().into(),
-            path_hash: 0,
+            identity: binary.id().index().into(),
             bias: 0,
             binary,
         }
@@ -108,9 +108,10 @@ impl Mapped {
         &self.path
     }
 
-    /// A cheap stand-in for [`Self::path`] in the key of a cache.
-    pub(crate) fn path_hash(&self) -> u64 {
-        self.path_hash
+    /// A cheap stand-in for the binary and [`Self::path`] in the key of a cache.
+    #[inline]
+    pub(crate) fn identity(&self) -> u64 {
+        self.identity
     }
 
     /// The place of an address in this mapping.

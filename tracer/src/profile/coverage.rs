@@ -16,20 +16,18 @@ pub(crate) struct Coverage {
 impl Coverage {
     /// The coverage that these blocks give.
     pub(crate) fn new(blocks: &[Block]) -> Self {
-        let mut places = Vec::from_iter(blocks.iter().flat_map(|it| [it.first(), it.last()]));
-        places.sort_unstable();
-        places.dedup();
-        places.shrink_to_fit();
-        let index = |place| places.partition_point(|&other| other < place);
-        let mut runs = vec![(0, 0); places.len()];
-        for block in blocks {
-            runs[index(block.first())].0 += block.tally.count;
-            runs[index(block.last())].1 += block.tally.count;
-        }
-        let mut running = 0;
-        for (through, ending) in &mut runs {
-            *through += running;
-            running = *through - *ending;
+        let starts = blocks.iter().map(|it| (it.first(), it.tally.count, 0));
+        let ends = blocks.iter().map(|it| (it.last(), 0, it.tally.count));
+        let mut changes = Vec::from_iter(starts.chain(ends));
+        // This sort gains from the blocks being nearly in order.
+        changes.sort_by_key(|it| it.0);
+        let (mut places, mut runs, mut running) = (Vec::new(), Vec::new(), 0);
+        for here in changes.chunk_by(|a, b| a.0 == b.0) {
+            let through = running + here.iter().map(|it| it.1).sum::<u64>();
+            let ending = here.iter().map(|it| it.2).sum();
+            places.push(here[0].0);
+            runs.push((through, ending));
+            running = through - ending;
         }
         Self { places, runs }
     }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use rangemap::RangeSet;
 
-use crate::binary::{Binary, BinaryId, NamePattern, Symbol, module_name, split_compilation};
+use crate::binary::{Binary, NamePattern, Symbol, module_name, split_compilation};
 use crate::model::{FileOffset, RuntimeAddr};
 use crate::process::Mapped;
 
@@ -47,7 +47,7 @@ pub(crate) struct NameFilter {
     dsos: Vec<(GivenName, Option<String>)>,
     symbols: Vec<GivenFunction>,
     /// The cache of answers, by binary and by the hash of the path that it was mapped from.
-    wanted_parts: HashMap<(BinaryId, u64), WantedPart>,
+    wanted_parts: HashMap<u64, WantedPart>,
 }
 
 impl NameFilter {
@@ -154,7 +154,7 @@ impl NameFilter {
         }
         let binary = mapped.binary();
         self.wanted_parts
-            .entry((binary.id(), mapped.path_hash()))
+            .entry(mapped.identity())
             .or_insert_with(|| {
                 let mut is_named = self.dsos.is_empty();
                 for (given, real_path) in &mut self.dsos {
@@ -183,7 +183,7 @@ impl NameFilter {
 /// The code of the named functions in a binary, wherever they were inlined too.
 fn named_code(names: &mut [GivenFunction], binary: &Binary) -> RangeSet<FileOffset> {
     let may_match = |name: &str| names.iter().any(|it| name.contains(it.pattern.keyword()));
-    let inlined = binary.inlined_calls(&may_match).into_iter().map(Rc::new);
+    let inlined = binary.inlined_calls(&may_match).into_iter().map(Arc::new);
     let symbols = binary.symbols().chain(inlined);
     let named = symbols.filter(|symbol| match_names(names, binary, symbol));
     let ranges = named.map(|symbol| symbol.range.clone());

@@ -1,7 +1,7 @@
 //! Lists the conditional and indirect branches of two binaries, each with its counterpart.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Side;
 use super::binaries::{Comparison, Pair, base_name};
@@ -19,7 +19,7 @@ pub(super) struct Counterparts {
     /// The new build tests the opposite condition, and has swapped the two ways to match.
     pub is_inverted: bool,
     /// The function that it is in, if that was matched between different builds.
-    pub function: Option<Rc<MatchedFunction>>,
+    pub function: Option<Arc<MatchedFunction>>,
 }
 
 pub(super) struct MatchedFunction {
@@ -109,7 +109,7 @@ fn by_offset(binary: &Binary, sources: Sources) -> Vec<Counterparts> {
 type Sources = BTreeMap<FileOffset, Option<BranchKind>>;
 
 fn by_name(binaries: [Option<&Binary>; 2], sources: &[Sources; 2]) -> Vec<Counterparts> {
-    let mut namesakes = BTreeMap::<String, [Vec<Rc<Symbol>>; 2]>::new();
+    let mut namesakes = BTreeMap::<String, [Vec<Arc<Symbol>>; 2]>::new();
     for (binary, sources) in binaries.iter().zip(sources) {
         for symbol in sources.keys().filter_map(|&it| (*binary)?.symbol(it).ok()) {
             namesakes
@@ -157,7 +157,7 @@ fn by_name(binaries: [Option<&Binary>; 2], sources: &[Sources; 2]) -> Vec<Counte
 }
 
 /// Pairs the symbols of one name: overloads, instances, pieces, and static functions of other files.
-fn pair_namesakes(symbols: &mut [Vec<Rc<Symbol>>; 2]) -> Vec<[Rc<Symbol>; 2]> {
+fn pair_namesakes(symbols: &mut [Vec<Arc<Symbol>>; 2]) -> Vec<[Arc<Symbol>; 2]> {
     let size = |symbol: &Symbol| symbol.range.end.0 - symbol.range.start.0;
     let mut pairs = pair_by_key(symbols, |_, it| (it.linkage_name.clone(), size(it)));
     pairs.extend(pair_by_key(symbols, |_, it| it.linkage_name.clone()));
@@ -175,7 +175,7 @@ fn of_function(outlines: [Outline; 2], binaries: [Option<&Binary>; 2]) -> Vec<Co
         indices.extend(alone.map(|index| [0, 1].map(|it| (it == side).then_some(index))));
     }
     let new_indices = matched.into_iter().map(<(_, _)>::from).collect();
-    let function = Rc::new(MatchedFunction {
+    let function = Arc::new(MatchedFunction {
         outlines,
         new_indices,
     });

@@ -5,7 +5,6 @@ mod subject;
 mod summary;
 mod types;
 
-use std::cell::OnceCell;
 use std::cmp::Reverse;
 
 use anyhow::{Result, bail, ensure};
@@ -16,7 +15,7 @@ pub(crate) use types::{TypeRow, TypeSummary};
 
 use crate::Error;
 use crate::process::Symbolizer;
-use crate::profile::{Coverage, Profile, Tally};
+use crate::profile::{Profile, Tally};
 pub(crate) use subject::Subject;
 
 /// What a row stands for.
@@ -78,7 +77,6 @@ pub struct Report<'a> {
     /// The counts and the cycles of all rows, which each row has a share of.
     count: u64,
     cycles: u64,
-    coverage: OnceCell<Coverage>,
 }
 
 impl<'a> Report<'a> {
@@ -105,7 +103,6 @@ impl<'a> Report<'a> {
             subjects,
             count,
             cycles,
-            coverage: OnceCell::new(),
         })
     }
 

@@ -12,7 +12,7 @@ use super::subject::{Subject, is_indirect};
 use crate::analysis::{Hex, Location};
 use crate::model::{BranchKind, Mode, Speculation};
 use crate::process::Symbolizer;
-use crate::profile::{Block, Coverage, Edge, Site, Tally};
+use crate::profile::{Block, Edge, Site, Tally};
 
 /// A row of any view.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -177,7 +177,7 @@ impl fmt::Display for End {
 
 impl Row {
     /// [Marks the namesakes](End::mark_namesakes) in all of its ends.
-    pub(crate) fn with_namesakes_marked(mut self, symbolizer: &Symbolizer) -> Self {
+    pub(crate) fn mark_namesakes(&mut self, symbolizer: &Symbolizer) {
         let own = [
             &mut self.ip,
             &mut self.from,
@@ -189,7 +189,6 @@ impl Row {
         for end in own.into_iter().flatten().chain(targets) {
             end.mark_namesakes(symbolizer);
         }
-        self
     }
 }
 
@@ -198,9 +197,9 @@ impl Report<'_> {
         // A row is large, so it is filled in where it stands.
         let mut row = self.figures(subject.tally());
         match subject {
-            Subject::Branch(edge) => {
+            Subject::Branch(edge, taken_rate) => {
                 self.edge(edge, &mut row);
-                row.taken_rate = self.taken_rate(edge);
+                row.taken_rate = *taken_rate;
             }
             Subject::Functions(edge) => self.edge(edge, &mut row),
             Subject::Block(block) => self.block(block, &mut row),
@@ -248,16 +247,6 @@ impl Report<'_> {
         row.from = Some(self.end(edge.from));
         row.to = Some(self.end(edge.to));
         row.kind = edge.kind.map(BranchKind::name);
-    }
-
-    pub(crate) fn taken_rate(&self, edge: &Edge) -> Option<f64> {
-        use BranchKind::{Cond, CondCall, CondRet};
-        let is_conditional = matches!(edge.kind, Some(Cond | CondCall | CondRet));
-        let place = edge.from.place().filter(|_| is_conditional)?;
-        let coverage = self
-            .coverage
-            .get_or_init(|| Coverage::new(&self.profile.blocks));
-        coverage.taken_rate(place)
     }
 
     fn block(&self, block: &Block, row: &mut Row) {

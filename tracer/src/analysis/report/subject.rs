@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use super::{Options, Sort, View};
 use crate::model::{BranchKind, Mode};
 use crate::process::Symbolizer;
-use crate::profile::{Block, Edge, Profile, Site, Tally, Weight};
+use crate::profile::{Block, Coverage, Edge, Profile, Site, Tally, Weight};
 
 /// What one row stands for.
 pub(crate) enum Subject<'a> {
-    Branch(&'a Edge),
+    /// With its taken rate.
+    Branch(&'a Edge, Option<f64>),
     /// The sites are the starts of functions.
     Functions(Box<Edge>),
     Block(&'a Block),
@@ -31,7 +32,7 @@ pub(crate) struct SampleGroup {
 impl Subject<'_> {
     pub(crate) fn tally(&self) -> Tally {
         match self {
-            Self::Branch(edge) => edge.tally,
+            Self::Branch(edge, _) => edge.tally,
             Self::Functions(edge) => edge.tally,
             Self::Block(block) => block.tally,
             Self::Targets(edges) => edges.iter().map(|edge| edge.tally).sum(),
@@ -69,7 +70,7 @@ pub(super) fn all<'a>(
     options: Options,
 ) -> Vec<Subject<'a>> {
     match options.view {
-        View::Branch => profile.edges.iter().map(Subject::Branch).collect(),
+        View::Branch => branches(profile),
         View::Block => profile.blocks.iter().map(Subject::Block).collect(),
         View::Function => functions(profile, symbolizer),
         View::Target => {
@@ -83,6 +84,19 @@ pub(super) fn all<'a>(
         View::Flat if options.lines => sample_groups(profile, |site| site),
         View::Flat => sample_groups(profile, |site| site.function(symbolizer)),
     }
+}
+
+fn branches(profile: &Profile) -> Vec<Subject<'_>> {
+    use BranchKind::{Cond, CondCall, CondRet};
+    let coverage = Coverage::new(&profile.blocks);
+    let taken_rate = |edge: &Edge| {
+        let is_conditional = matches!(edge.kind, Some(Cond | CondCall | CondRet));
+        coverage.taken_rate(edge.from.place().filter(|_| is_conditional)?)
+    };
+    let edges = profile.edges.iter();
+    edges
+        .map(|it| Subject::Branch(it, taken_rate(it)))
+        .collect()
 }
 
 pub(super) fn is_indirect(edge: &Edge) -> bool {

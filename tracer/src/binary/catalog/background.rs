@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use crate::binary::symbols::table::SendableTable;
+use crate::binary::symbols::table::SymbolTable;
 use crate::binary::{Binary, BinaryId, BinaryRef, Catalog, Miss, Search};
 
 /// How many binaries are read at once. It is high so that those which wait for a slow download
@@ -24,7 +24,7 @@ pub(crate) enum Deferral {
 struct Names {
     binary: BinaryId,
     /// `None` if the file was not found.
-    table: Option<Result<SendableTable, Miss>>,
+    table: Option<Result<SymbolTable, Miss>>,
     is_stripped: bool,
     notices: Vec<String>,
 }
@@ -89,7 +89,7 @@ fn read(id: BinaryId, reference: &BinaryRef, search: Search) -> Names {
     let binary = catalog.get(own_id);
     Names {
         binary: id,
-        table: binary.read_table().ok().map(|it| it.map(Into::into)),
+        table: binary.read_table().ok(),
         is_stripped: binary.image.get().is_some_and(|it| it.lacks_names.get()),
         notices: catalog.notices().take(),
     }
@@ -116,7 +116,7 @@ impl Binary {
     fn take_names(&self, names: Names) {
         self.deferral.set(Deferral::Done);
         if let Some(table) = names.table {
-            let _ = self.table.set(table.map(Into::into));
+            let _ = self.table.set(table);
         }
         if names.is_stripped
             && let Ok(image) = self.image()

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -143,7 +142,7 @@ pub(crate) struct PerfMap {
     /// The last attempt to read it found no file.
     is_missing: bool,
     told_of_absence: bool,
-    symbols: RangeMap<FileOffset, Rc<Symbol>>,
+    symbols: RangeMap<FileOffset, Arc<Symbol>>,
 }
 
 impl PerfMap {
@@ -166,7 +165,7 @@ impl PerfMap {
         }
     }
 
-    pub(crate) fn at(&mut self, address: FileOffset, finder: &Finder) -> Option<Rc<Symbol>> {
+    pub(crate) fn at(&mut self, address: FileOffset, finder: &Finder) -> Option<Arc<Symbol>> {
         let is_stale = || self.last_read.is_none_or(|it| it.elapsed() > REREAD_AFTER);
         let may_be_new =
             || matches!(self.source.state, State::Open(_)) && !self.symbols.contains_key(&address);
@@ -183,7 +182,7 @@ impl PerfMap {
         self.symbols.get(&address).cloned()
     }
 
-    pub(crate) fn all(&mut self, finder: &Finder) -> Vec<Rc<Symbol>> {
+    pub(crate) fn all(&mut self, finder: &Finder) -> Vec<Arc<Symbol>> {
         self.catch_up(finder);
         self.symbols
             .iter()
@@ -246,7 +245,7 @@ impl PerfMap {
             {
                 match parse_line(text) {
                     Some(symbol) if symbol.range.is_empty() => {}
-                    Some(symbol) => self.symbols.insert(symbol.range.clone(), Rc::new(symbol)),
+                    Some(symbol) => self.symbols.insert(symbol.range.clone(), Arc::new(symbol)),
                     None if text.is_empty() || !is_whole || self.told_of_bad_line => {}
                     None => {
                         self.told_of_bad_line = true;

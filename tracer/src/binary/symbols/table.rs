@@ -1,10 +1,10 @@
 //! A binary's symbols in order of place. A name is read and demangled when it is first asked for.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::cmp::Reverse;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::demangle;
 use crate::binary::elf::Strings;
@@ -50,7 +50,7 @@ impl Symbol {
 }
 
 #[derive(Debug)]
-struct Entry<Cache = OnceCell<Rc<Symbol>>> {
+struct Entry {
     start: u64,
     end: u64,
     /// Where its name starts, among the listed or the given ones.
@@ -58,7 +58,7 @@ struct Entry<Cache = OnceCell<Rc<Symbol>>> {
     is_listed: bool,
     sized: bool,
     binding: Binding,
-    symbol: Cache,
+    symbol: OnceCell<Arc<Symbol>>,
 }
 
 /// Symbols by place. Call [`Self::sort`] after adding to it.
@@ -69,33 +69,8 @@ pub(crate) struct SymbolTable {
     pub listed: Strings,
     /// Each ends in a NUL.
     given: Vec<u8>,
-}
-
-/// A table without the symbols that it has made, which cannot leave their thread.
-pub(crate) struct SendableTable {
-    entries: Vec<Entry<()>>,
-    listed: Strings,
-    given: Vec<u8>,
-}
-
-impl From<SymbolTable> for SendableTable {
-    fn from(table: SymbolTable) -> Self {
-        Self {
-            entries: table.entries.into_iter().map(Entry::uncached).collect(),
-            listed: table.listed,
-            given: table.given,
-        }
-    }
-}
-
-impl From<SendableTable> for SymbolTable {
-    fn from(table: SendableTable) -> Self {
-        Self {
-            entries: table.entries.into_iter().map(Entry::uncached).collect(),
-            listed: table.listed,
-            given: table.given,
-        }
-    }
+    /// What [`Self::count_before`] last gave. The next place is mostly in the same function.
+    last_count: Cell<usize>,
 }
 
 impl SymbolTable {
@@ -160,15 +135,26 @@ impl SymbolTable {
         }
     }
 
-    fn index_at(&self, offset: FileOffset) -> Option<usize> {
-        let before = self
+    /// How many symbols start at or before `offset`.
+    fn count_before(&self, offset: FileOffset) -> usize {
+        let is_before = |entry: &Entry| entry.start <= offset.0;
+        let (before, after) = self
             .entries
-            .partition_point(|entry| entry.start <= offset.0);
+            .split_at(self.last_count.get().min(self.entries.len()));
+        if !before.last().is_none_or(is_before) || after.first().is_some_and(is_before) {
+            self.last_count.set(self.entries.partition_point(is_before));
+            return self.last_count.get();
+        }
+        before.len()
+    }
+
+    fn index_at(&self, offset: FileOffset) -> Option<usize> {
+        let before = self.count_before(offset);
         let mut nearest = (0..before).rev().take(MAX_NESTED);
         nearest.find(|&index| offset.0 < self.entries[index].end)
     }
 
-    pub(crate) fn at(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
+    pub(crate) fn at(&self, offset: FileOffset) -> Option<Arc<Symbol>> {
         let index = self.index_at(offset)?;
         let entry = &self.entries[index];
         if entry.symbol.get().is_none() {
@@ -178,16 +164,14 @@ impl SymbolTable {
     }
 
     /// Like [`Self::at`], but the symbol is not kept for the next time.
-    pub(crate) fn once_at(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
+    pub(crate) fn once_at(&self, offset: FileOffset) -> Option<Arc<Symbol>> {
         let index = self.index_at(offset)?;
         self.entries[index].named(&self.best_name(index))
     }
 
     /// The starts and ends of symbols that may be the nearest to `offset`, on either side.
     pub(crate) fn bounds_near(&self, offset: FileOffset) -> impl Iterator<Item = u64> {
-        let before = self
-            .entries
-            .partition_point(|entry| entry.start <= offset.0);
+        let before = self.count_before(offset);
         let near = self
             .entries
             .iter()
@@ -203,7 +187,7 @@ impl SymbolTable {
     }
 
     /// Every symbol, aliases too. They are made afresh, so that a search leaves nothing behind.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Rc<Symbol>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Symbol>> {
         let loaded = self.listed.loaded();
         let entries = self.entries.iter().filter(|entry| entry.start < entry.end);
         entries.filter_map(move |entry| {
@@ -239,20 +223,8 @@ impl SymbolTable {
     }
 }
 
-impl<Cache> Entry<Cache> {
-    fn uncached<Other: Default>(self) -> Entry<Other> {
-        Entry {
-            start: self.start,
-            end: self.end,
-            name: self.name,
-            is_listed: self.is_listed,
-            sized: self.sized,
-            binding: self.binding,
-            symbol: Other::default(),
-        }
-    }
-
-    fn named(&self, linkage_name: &[u8]) -> Option<Rc<Symbol>> {
+impl Entry {
+    fn named(&self, linkage_name: &[u8]) -> Option<Arc<Symbol>> {
         let linkage_name = String::from_utf8_lossy(linkage_name);
         let suffix = if self.binding == Binding::Stub {
             "@plt"
@@ -260,7 +232,7 @@ impl<Cache> Entry<Cache> {
             ""
         };
         (!linkage_name.is_empty()).then(|| {
-            Rc::new(Symbol {
+            Arc::new(Symbol {
                 name: demangle::name(&linkage_name) + suffix,
                 linkage_name: linkage_name.into_owned() + suffix,
                 range: FileOffset(self.start)..FileOffset(self.end),

@@ -22,7 +22,10 @@ impl Report<'_> {
     pub(crate) fn table(&self, rows: impl IntoIterator<Item = Row>) -> Table {
         let mut table = Table::default();
         let rows = rows.into_iter();
-        let rows = rows.map(|row| row.with_namesakes_marked(self.symbolizer));
+        let rows = rows.map(|mut row| {
+            row.mark_namesakes(self.symbolizer);
+            row
+        });
         columns::add_rows(&mut table, self.options.view, &self.profile.totals, rows);
         table
     }

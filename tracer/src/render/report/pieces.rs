@@ -49,19 +49,26 @@ impl Report<'_> {
         table.write(out, colour)?;
         // Laying rows out takes as long as looking up their symbols, so another thread does that.
         let (send, pieces) = mpsc::sync_channel::<Vec<Row>>(2);
+        // Memory is freed far more quickly by the thread that allocated it.
+        let (give_back, written) = mpsc::channel();
         let write = move || {
             pieces.into_iter().try_for_each(|piece| {
                 table.start_piece();
                 columns::add_rows(&mut table, view, totals, &piece);
+                let _ = give_back.send(piece);
                 table.write_rows(out, colour)
             })
         };
         thread::scope(|scope| {
             let writing = thread::Builder::new().spawn_scoped(scope, elsewhere(write))?;
             for piece in subjects.chunks(PIECE) {
-                let rows = piece.iter().map(describe);
-                let rows = rows.map(|row| row.with_namesakes_marked(self.symbolizer));
-                if send.send(rows.collect()).is_err() {
+                let mut rows: Vec<Row> = written.try_recv().unwrap_or_default();
+                rows.resize_with(piece.len(), Row::default);
+                for (row, subject) in rows.iter_mut().zip(piece) {
+                    *row = describe(subject);
+                    row.mark_namesakes(self.symbolizer);
+                }
+                if send.send(rows).is_err() {
                     break;
                 }
             }
@@ -85,13 +92,12 @@ impl Report<'_> {
                 }
             }
             match subject {
-                Subject::Branch(edge) => {
+                Subject::Branch(edge, taken_rate) => {
                     let len = edge.kind.map(|kind| kind.name().len());
                     if len > with_kind.map(|(len, _)| len) {
                         with_kind = len.zip(Some(subject));
                     }
-                    with_taken_rate =
-                        with_taken_rate.or_else(|| self.taken_rate(edge).map(|_| subject));
+                    with_taken_rate = with_taken_rate.or(taken_rate.map(|_| subject));
                 }
                 Subject::Block(block) => {
                     block

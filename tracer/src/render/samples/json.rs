@@ -16,11 +16,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::append::{Cursor, append, put, put_number};
-use super::forms::{Forms, Fragment, Shown, Wording};
+use super::forms::{Forms, Fragment, Wording};
+use super::namer::{Named, Shown};
+use super::output::{Cursor, Output, put};
 use crate::analysis::Location;
-use crate::model::{BranchCounters, BranchFlags, MemoryAccess, Sample, StackKind};
-use crate::process::Symbolizer;
+use crate::model::{BranchCounters, BranchFlags, StackKind};
 use crate::render::write_json;
 
 /// The JSON members of an address that are the same throughout its function.
@@ -45,23 +45,16 @@ fn member(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
     }
 }
 
-pub(super) fn sample(
-    out: &mut Vec<u8>,
-    sample: &Sample,
-    accesses: Option<&[MemoryAccess]>,
-    symbolizer: &Symbolizer,
-    forms: &mut Forms,
-) -> io::Result<()> {
-    header(out, sample, symbolizer)?;
-    let space = symbolizer.space(sample);
-    if let Some(ip) = sample.ip {
+pub(super) fn sample(out: &mut Output, named: &Named, forms: &Forms) -> io::Result<()> {
+    let sample = named.sample;
+    header(out, named)?;
+    if let Some(ip) = named.ip {
         put!(out, r#","ip":"#);
-        address(out, forms.show(space.mapping_of_ip(ip), ip, ip), forms);
+        address(out, ip, forms);
     }
 
     put!(out, r#","branches":["#);
-    let ends = forms.show_ends(&space, &sample.branches);
-    for (index, (branch, [from, to])) in sample.branches.iter().zip(ends).enumerate() {
+    for (index, (branch, &[from, to])) in sample.branches.iter().zip(named.ends).enumerate() {
         put!(out, r#"{"from":"#);
         address(out, from, forms);
         put!(out, r#","to":"#);
@@ -76,30 +69,23 @@ pub(super) fn sample(
     }
     close(out, b']');
 
-    if let Some(accesses) = accesses {
+    if let Some(accesses) = sample.accesses() {
         put!(out, r#","accesses":["#);
-        for &MemoryAccess {
-            ip,
-            addr,
-            size,
-            kind,
-        } in accesses
-        {
+        for (access, &ip) in accesses.iter().zip(named.accesses) {
+            let (kind, size, addr) = (access.kind.name(), access.size, access.addr.0);
             put!(out, r#"{"ip":"#);
-            address(out, forms.show(space.mapping(ip), ip, ip), forms);
+            address(out, ip, forms);
             write!(
                 out,
-                r#","addr":"{:#x}","size":{size},"kind":"{}"}},"#,
-                addr.0,
-                kind.name()
+                r#","addr":"{addr:#x}","size":{size},"kind":"{kind}"}},"#
             )?;
         }
         close(out, b']');
     }
     if !sample.call_chain.is_empty() {
         put!(out, r#","call_stack":["#);
-        for (addr, inside) in space.frames(sample) {
-            address(out, forms.show(space.mapping(inside), addr, inside), forms);
+        for &frame in named.frames {
+            address(out, frame, forms);
             put!(out, ",");
         }
         close(out, b']');
@@ -116,7 +102,7 @@ pub(super) fn sample(
     Ok(())
 }
 
-fn header(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer) -> io::Result<()> {
+fn header(out: &mut Output, &Named { sample, comm, .. }: &Named) -> io::Result<()> {
     put!(out, "{");
     if let Some(time) = sample.time {
         write!(out, r#""time_ns":{},"#, time.0)?;
@@ -127,7 +113,7 @@ fn header(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer) -> io::Re
     if let Some(cpu) = sample.cpu {
         write!(out, r#""cpu":{cpu},"#)?;
     }
-    if let Some(comm) = sample.task.and_then(|task| symbolizer.comm(task)) {
+    if let Some(comm) = comm {
         put!(out, r#""comm":"#);
         write_json(out, comm)?;
         put!(out, ",");
@@ -151,11 +137,11 @@ fn header(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer) -> io::Re
     Ok(())
 }
 
-fn address(out: &mut Vec<u8>, shown: Shown, forms: &Forms) {
+fn address(out: &mut Output, shown: Shown, forms: &Forms) {
     /// The most bytes that four numbers and their keys take.
     const MOST: usize = 128;
     let (form, place) = (forms.of(shown), shown.place.0);
-    append(out, MOST + form.wording.size(), |out| {
+    out.append(MOST + form.wording.size(), |out| {
         hex(out, r#"{"addr":"0x"#, shown.addr.0);
         forms.put(out, form.wording.head);
         if form.has_file_offset {
@@ -181,7 +167,7 @@ fn hex(out: &mut Cursor, opening: &str, value: u64) {
     put!(out, "\"");
 }
 
-fn flags(out: &mut Vec<u8>, flags: BranchFlags) {
+fn flags(out: &mut Output, flags: BranchFlags) {
     if let Some(kind) = flags.kind() {
         put!(out, r#","kind":""#, kind.name(), "\"");
     }
@@ -192,7 +178,7 @@ fn flags(out: &mut Vec<u8>, flags: BranchFlags) {
     }
     if let Some(cycles) = flags.cycles() {
         put!(out, r#","cycles":"#);
-        put_number(out, cycles, 0);
+        out.number(cycles, 0);
     }
     if let Some(speculation) = flags.speculation() {
         put!(out, r#","spec":""#, speculation.name(), "\"");
@@ -205,7 +191,7 @@ fn flags(out: &mut Vec<u8>, flags: BranchFlags) {
     }
 }
 
-fn counters(out: &mut Vec<u8>, layout: &BranchCounters, word: u64) -> io::Result<()> {
+fn counters(out: &mut Output, layout: &BranchCounters, word: u64) -> io::Result<()> {
     put!(out, r#","counters":{"#);
     for (event, value) in layout.decode(word) {
         write_json(out, event)?;
@@ -228,7 +214,7 @@ fn counters(out: &mut Vec<u8>, layout: &BranchCounters, word: u64) -> io::Result
 }
 
 /// Ends a list whose items each came with a comma.
-fn close(out: &mut Vec<u8>, bracket: u8) {
-    out.pop_if(|last| *last == b',');
-    out.push(bracket);
+fn close(out: &mut Output, bracket: u8) {
+    out.len -= usize::from(out.text().ends_with(b","));
+    put!(out, [bracket]);
 }

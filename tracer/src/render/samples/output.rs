@@ -1,7 +1,9 @@
-//! Appends text and numbers to a buffer, several times as fast as `write!` does.
+//! A buffer that takes text and numbers several times as fast as `write!` does.
+
+use std::io;
 
 /// The most that is copied in one move.
-pub(super) const SHORT: usize = 32;
+pub(super) const WIDE: usize = 64;
 
 /// Appends all of these, each of which is text or bytes.
 macro_rules! put {
@@ -11,6 +13,59 @@ macro_rules! put {
 }
 pub(super) use put;
 
+/// Text that waits to be written out.
+#[derive(Default)]
+pub(super) struct Output {
+    /// It only grows, so that making room seldom has to clear memory.
+    room: Vec<u8>,
+    pub len: usize,
+}
+
+impl Output {
+    /// Appends what `write` writes, which must be no more than `most` bytes.
+    #[inline(always)]
+    pub(super) fn append(&mut self, most: usize, write: impl FnOnce(&mut Cursor)) {
+        let (at, needed) = (self.len, self.len + most + 2 * WIDE);
+        if self.room.len() < needed {
+            self.room.resize(needed, 0);
+        }
+        let mut cursor = Cursor {
+            room: &mut self.room,
+            at,
+        };
+        write(&mut cursor);
+        self.len = cursor.at;
+    }
+
+    #[inline(always)]
+    pub(super) fn extend_from_slice(&mut self, bytes: &[u8]) {
+        self.append(bytes.len(), |out| out.extend_from_slice(bytes));
+    }
+
+    /// Appends a number in decimal, with zeros before it up to `width` digits.
+    pub(super) fn number(&mut self, value: impl itoa::Integer, width: usize) {
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(value);
+        (digits.len()..width).for_each(|_| put!(self, "0"));
+        put!(self, digits);
+    }
+
+    pub(super) fn text(&self) -> &[u8] {
+        &self.room[..self.len]
+    }
+}
+
+impl io::Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Writes into room that was made beforehand, and keeps its position in a register.
 ///
 /// A copy of a fixed size is a single move, and one of any other size a call. So most methods copy
@@ -18,17 +73,6 @@ pub(super) use put;
 pub(super) struct Cursor<'a> {
     room: &'a mut [u8],
     at: usize,
-}
-
-/// Appends what `write` writes, which must be no more than `most` bytes.
-#[inline(always)]
-pub(super) fn append(out: &mut Vec<u8>, most: usize, write: impl FnOnce(&mut Cursor)) {
-    let at = out.len();
-    out.resize(at + most + SHORT, 0);
-    let mut cursor = Cursor { room: out, at };
-    write(&mut cursor);
-    let end = cursor.at;
-    out.truncate(end);
 }
 
 impl Cursor<'_> {
@@ -46,15 +90,16 @@ impl Cursor<'_> {
     /// The first `len` of `bytes`.
     #[inline(always)]
     pub(super) fn start_of(&mut self, bytes: &[u8], len: usize) {
-        match bytes.first_chunk::<SHORT>() {
-            Some(chunk) if len <= SHORT => self.copy(chunk, len),
+        match bytes.first_chunk::<WIDE>() {
+            Some(chunk) if len <= WIDE => self.copy(chunk, len),
             _ => self.copy(&bytes[..len], len),
         }
     }
 
+    /// Up to 80 spaces.
     #[inline(always)]
-    pub(super) fn spaces(&mut self, count: usize) {
-        self.start_of(&[b' '; 128], count);
+    pub(super) fn spaces(&mut self, count: u32) {
+        self.copy(&[b' '; 80], count as usize);
     }
 
     /// The hex digits of a number.
@@ -89,16 +134,23 @@ impl Cursor<'_> {
 
     /// A number in decimal, right-aligned in six columns.
     #[inline(always)]
-    pub(super) fn column(&mut self, mut value: u16) {
-        let mut columns = u64::from_le_bytes([b' '; 8]);
-        for shift in [40, 32, 24, 16, 8] {
-            columns |= u64::from(b'0' + (value % 10) as u8) << shift;
-            value /= 10;
-            if value == 0 {
-                break;
-            }
-        }
-        self.copy(&columns.to_le_bytes(), 6);
+    pub(super) fn column(&mut self, value: u16) {
+        // It has no loop, since the number of digits would often be mispredicted.
+        let digit = |unit: u16| match value >= unit || unit == 1 {
+            true => b'0' + (value / unit % 10) as u8,
+            false => b' ',
+        };
+        let columns = [
+            b' ',
+            digit(10_000),
+            digit(1000),
+            digit(100),
+            digit(10),
+            digit(1),
+            0,
+            0,
+        ];
+        self.copy(&columns, 6);
     }
 
     /// Ends a line that is not blank, without its trailing spaces.
@@ -115,14 +167,6 @@ pub(super) fn hex_len(value: u64) -> u32 {
     (value | 1).ilog2() / 4 + 1
 }
 
-/// Appends a number in decimal, with zeros before it up to `width` digits.
-pub(super) fn put_number(out: &mut Vec<u8>, value: impl itoa::Integer, width: usize) {
-    let mut digits = itoa::Buffer::new();
-    let digits = digits.format(value);
-    out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
-    put!(out, digits);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,15 +175,15 @@ mod tests {
     fn numbers_come_out_as_the_standard_library_writes_them() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..10_000 {
-            let (value, mut out) = (random.u64(..) >> random.u32(..64), Vec::new());
+            let (value, mut out) = (random.u64(..) >> random.u32(..64), Output::default());
             let low = value as u16;
-            append(&mut out, 22, |cursor| {
+            out.append(22, |cursor| {
                 cursor.hex(value);
                 cursor.column(low);
             });
-            put_number(&mut out, value, 9);
+            out.number(value, 9);
             assert_eq!(
-                str::from_utf8(&out).unwrap(),
+                str::from_utf8(out.text()).unwrap(),
                 format!("{value:x}{low:6}{value:09}")
             );
         }

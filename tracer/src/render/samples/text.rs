@@ -11,12 +11,12 @@ use std::borrow::Cow;
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
-use super::append::{Cursor, append, hex_len, put, put_number};
-use super::forms::{Form, Forms, Fragment, Shown, Wording};
+use super::forms::{Form, Forms, Fragment, Wording};
+use super::namer::{Named, Shown};
+use super::output::{Cursor, Output, hex_len, put};
 use super::words::{FAINT, KIND_WIDTH, Words, painted};
 use crate::analysis::Location;
-use crate::model::{Arch, BranchCounters, MemoryAccess, Printable, Registers, Sample, StackKind};
-use crate::process::{Space, Symbolizer};
+use crate::model::{Arch, BranchCounters, Printable, Registers, StackKind};
 
 const HEADING: Style = Style::new().bold();
 const SOURCE: Style = AnsiColor::Blue.on_default();
@@ -29,83 +29,69 @@ const REGISTERS_A_LINE: usize = 4;
 /// The most bytes in `+0x` and a number, and in what separates an address from the next thing.
 const MOST_NUMBER: usize = 24;
 
-pub(super) fn sample(
-    out: &mut Vec<u8>,
-    sample: &Sample,
-    accesses: &[MemoryAccess],
-    symbolizer: &Symbolizer,
-    forms: &mut Forms,
-    words: &Words,
-) {
-    let (space, colour) = (symbolizer.space(sample), forms.style.colour);
-    heading(out, sample, symbolizer, colour);
-    match sample.ip {
+pub(super) fn sample(out: &mut Output, named: &Named, forms: &Forms, words: &Words) {
+    let (sample, colour) = (named.sample, words.colour);
+    heading(out, named, colour);
+    match named.ip {
         Some(ip) => {
             put!(out, " ");
-            end_with_address(out, forms.show(space.mapping_of_ip(ip), ip, ip), forms);
+            end_with_address(out, ip, forms);
         }
-        None => append(out, 1, |out| out.end_line()),
+        None => out.append(1, |out| out.end_line()),
     }
-    let heading_end = out.len();
+    let heading_end = out.len;
 
     // In call-stack mode the entries are the call stack, which is shown as such.
     if sample.event.stack != StackKind::CallStack || sample.call_chain.is_empty() {
-        branches(out, sample, &space, forms, words);
+        branches(out, named, forms, words);
     }
-    for &MemoryAccess {
-        ip,
-        addr,
-        size,
-        kind,
-    } in accesses
+    for (access, &ip) in sample
+        .accesses()
+        .unwrap_or_default()
+        .iter()
+        .zip(named.accesses)
     {
-        let access = format!(
-            "  {:<KIND_WIDTH$}  {size:2} bytes at {:#x} by ",
-            kind.name(),
-            addr.0
-        );
-        put!(out, painted(colour, FAINT, &access));
-        end_with_address(out, forms.show(space.mapping(ip), ip, ip), forms);
+        let (kind, size, addr) = (access.kind.name(), access.size, access.addr.0);
+        let access = format!("  {kind:<KIND_WIDTH$}  {size:2} bytes at {addr:#x} by ");
+        put!(out, *painted(colour, FAINT, &access));
+        end_with_address(out, ip, forms);
     }
-    for (depth, (addr, inside)) in space.frames(sample).enumerate() {
+    for (depth, &frame) in named.frames.iter().enumerate() {
         put!(
             out,
-            painted(colour, FAINT, &format!("  #{depth:<KIND_WIDTH$} "))
+            *painted(colour, FAINT, &format!("  #{depth:<KIND_WIDTH$} "))
         );
-        end_with_address(out, forms.show(space.mapping(inside), addr, inside), forms);
+        end_with_address(out, frame, forms);
     }
     for (label, set) in [("regs", &sample.regs), ("user", &sample.user_regs)] {
         if let Some(set) = set {
             registers(out, label, set, sample.event.arch, colour);
         }
     }
-    if out.len() > heading_end {
+    if out.len > heading_end {
         put!(out, "\n");
     }
 }
 
-fn heading(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer, colour: bool) {
+fn heading(out: &mut Output, &Named { sample, comm, .. }: &Named, colour: bool) {
     const SECOND: u64 = 1_000_000_000;
     if let Some(task) = sample.task {
-        let comm = printable(symbolizer.comm(task).unwrap_or("?"));
-        match colour {
-            true => put!(out, painted(colour, HEADING, &comm), " "),
-            false => put!(out, *comm, " "),
-        }
-        put_number(out, task.pid.0, 0);
+        let comm = printable(comm.unwrap_or("?"));
+        put!(out, *painted(colour, HEADING, &comm), " ");
+        out.number(task.pid.0, 0);
         put!(out, "/");
-        put_number(out, task.tid.0, 0);
+        out.number(task.tid.0, 0);
         put!(out, " ");
     }
     if let Some(cpu) = sample.cpu {
         put!(out, "[");
-        put_number(out, cpu, 3);
+        out.number(cpu, 3);
         put!(out, "] ");
     }
     if let Some(time) = sample.time {
-        put_number(out, time.0 / SECOND, 0);
+        out.number(time.0 / SECOND, 0);
         put!(out, ".");
-        put_number(out, time.0 % SECOND, 9);
+        out.number(time.0 % SECOND, 9);
         put!(out, " ");
     }
     put!(out, *printable(&sample.event.name), " ");
@@ -115,15 +101,13 @@ fn heading(out: &mut Vec<u8>, sample: &Sample, symbolizer: &Symbolizer, colour: 
 }
 
 fn printable(text: &str) -> Cow<'_, str> {
-    match text.bytes().all(|byte| byte.is_ascii_graphic()) {
+    match Printable(text).is_plain_ascii() {
         true => text.into(),
         false => Printable(text).to_string().into(),
     }
 }
 
-fn branches(out: &mut Vec<u8>, sample: &Sample, space: &Space, forms: &mut Forms, words: &Words) {
-    let ends = forms.show_ends(space, &sample.branches);
-    let forms = &*forms;
+fn branches(out: &mut Output, &Named { sample, ends, .. }: &Named, forms: &Forms, words: &Words) {
     let ends = Vec::from_iter(
         ends.iter()
             .map(|&[from, to]| [Address::new(from, forms), Address::new(to, forms)]),
@@ -150,18 +134,18 @@ fn branches(out: &mut Vec<u8>, sample: &Sample, space: &Space, forms: &mut Forms
     let most_a_line = Words::MOST + 2 * MOST_NUMBER + (columns[0] + columns[1]) as usize;
     let most =
         ends.len() * most_a_line + wordings + counters.iter().map(String::len).sum::<usize>();
-    append(out, most, |out| {
+    out.append(most, |out| {
         for (index, (branch, [from, to])) in sample.branches.iter().zip(&ends).enumerate() {
             put!(out, "  ");
             if has_kinds {
                 words.kind(out, branch.flags);
             }
             from.put(out, forms);
-            out.spaces(columns[0].saturating_sub(from.width) as usize);
+            out.spaces(columns[0].saturating_sub(from.width));
             put!(out, " -> ");
             to.put(out, forms);
             if Words::has_flags(branch.flags) || !counters.is_empty() {
-                out.spaces(columns[1].saturating_sub(to.width) as usize);
+                out.spaces(columns[1].saturating_sub(to.width));
                 words.flags(out, branch.flags);
             }
             if let Some(counters) = counters.get(index) {
@@ -180,20 +164,20 @@ fn counters(layout: &BranchCounters, word: u64) -> String {
     shown.collect()
 }
 
-fn registers(out: &mut Vec<u8>, mut label: &str, set: &Registers, arch: Arch, colour: bool) {
+fn registers(out: &mut Output, mut label: &str, set: &Registers, arch: Arch, colour: bool) {
     let all: Vec<_> = set.iter(arch).collect();
     let runs = all.chunk_by(|(_, a), (_, b)| a.0.len() == b.0.len());
     for line in runs.flat_map(|run| run.chunks((REGISTERS_A_LINE / run[0].1.0.len().max(1)).max(1)))
     {
         let label = format!("  {:KIND_WIDTH$}", std::mem::take(&mut label));
-        put!(out, painted(colour, FAINT, &label));
+        put!(out, *painted(colour, FAINT, &label));
         for (register, value) in line {
             put!(
                 out,
                 format!("  {:<5} {:<18}", register.name, value.to_string())
             );
         }
-        append(out, 1, |out| out.end_line());
+        out.append(1, |out| out.end_line());
     }
 }
 
@@ -214,7 +198,7 @@ pub(super) fn wording(text: &mut Vec<u8>, location: &Location, colour: bool) -> 
     let tail = Fragment::of(text, |text| {
         for (style, part) in [(FAINT, dso), (SOURCE, source)] {
             if let Some(part) = part {
-                put!(text, painted(colour, style, &part));
+                put!(text, *painted(colour, style, &part));
                 width += part.width();
             }
         }
@@ -272,9 +256,9 @@ fn number(form: &Form, Shown { addr, place, .. }: Shown) -> Option<u64> {
     }
 }
 
-fn end_with_address(out: &mut Vec<u8>, shown: Shown, forms: &Forms) {
+fn end_with_address(out: &mut Output, shown: Shown, forms: &Forms) {
     let address = Address::new(shown, forms);
-    append(out, MOST_NUMBER + address.wording.size(), |out| {
+    out.append(MOST_NUMBER + address.wording.size(), |out| {
         address.put(out, forms);
         out.end_line();
     });

@@ -1,8 +1,10 @@
 //! The words that text has for a branch's flags, coloured and padded ahead of time.
 
+use std::borrow::Cow;
+
 use anstyle::{AnsiColor, Style};
 
-use super::append::{Cursor, SHORT, put};
+use super::output::{Cursor, WIDE, put};
 use crate::model::{BranchFlags, BranchKind};
 
 pub(super) const FAINT: Style = Style::new().dimmed();
@@ -10,9 +12,11 @@ const ALARM: Style = AnsiColor::Red.on_default().bold();
 pub(super) const KIND_WIDTH: usize = 8;
 
 /// The text in its style, if there is to be colour.
-pub(super) fn painted(colour: bool, style: Style, text: &str) -> String {
-    let style = if colour { style } else { Style::new() };
-    format!("{style}{text}{style:#}")
+pub(super) fn painted(colour: bool, style: Style, text: &str) -> Cow<'_, str> {
+    match colour {
+        true => format!("{style}{text}{style:#}").into(),
+        false => text.into(),
+    }
 }
 
 /// Some text, with spare bytes after it so that it can be copied in one wide move.
@@ -24,7 +28,7 @@ struct Word {
 impl Word {
     fn new(text: String) -> Self {
         Self {
-            bytes: [text.as_bytes(), &[0; SHORT]].concat().into(),
+            bytes: [text.as_bytes(), &[0; WIDE]].concat().into(),
             len: text.len(),
         }
     }
@@ -37,6 +41,7 @@ impl Word {
 
 /// The words are in tables because a `match` on a branch's flags would often be mispredicted.
 pub(super) struct Words {
+    pub colour: bool,
     /// Indexed by the kind's code.
     kinds: [Word; 32],
     /// Indexed by the two prediction bits.
@@ -53,7 +58,7 @@ impl Words {
     pub(super) const MOST: usize = 160;
 
     pub(super) fn new(colour: bool) -> Self {
-        let paint = |style, text: &str| painted(colour, style, text);
+        let paint = |style, text: &str| painted(colour, style, text).into_owned();
         let kind = |code| {
             let kind = kind_of(code as u64);
             let name = kind.map_or("?", BranchKind::name);
@@ -89,6 +94,7 @@ impl Words {
             )
         };
         Self {
+            colour,
             kinds: std::array::from_fn(kind),
             predictions: std::array::from_fn(prediction),
             rest: std::array::from_fn(rest),

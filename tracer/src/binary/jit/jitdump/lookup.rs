@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::records::{self, MAX_NAME};
 use super::{Function, JitDump};
@@ -60,7 +60,7 @@ impl JitDump {
         self.bytes(range.start.0..end).map_err(|_| Miss::BadFile)
     }
 
-    pub(crate) fn symbol(&self, offset: FileOffset) -> Option<Rc<Symbol>> {
+    pub(crate) fn symbol(&self, offset: FileOffset) -> Option<Arc<Symbol>> {
         let function = self.function_at(offset)?;
         Some(
             function
@@ -70,17 +70,17 @@ impl JitDump {
         )
     }
 
-    pub(crate) fn symbols(&self) -> Vec<Rc<Symbol>> {
+    pub(crate) fn symbols(&self) -> Vec<Arc<Symbol>> {
         let with_code = self.functions.iter().filter(|it| !it.code.is_empty());
         with_code.map(|it| self.symbol_of(it)).collect()
     }
 
-    fn symbol_of(&self, function: &Function) -> Rc<Symbol> {
+    fn symbol_of(&self, function: &Function) -> Arc<Symbol> {
         let end = function.code.start.min(function.name_start + MAX_NAME);
         let bytes = self.bytes(function.name_start..end).unwrap_or_default();
         let name = CStr::from_bytes_until_nul(&bytes).map_or(&*bytes, CStr::to_bytes);
         let name = String::from_utf8_lossy(name);
-        Rc::new(Symbol {
+        Arc::new(Symbol {
             name: demangle::name(&name),
             linkage_name: name.into_owned(),
             range: FileOffset(function.code.start)..FileOffset(function.code.end),

@@ -12,7 +12,6 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -56,7 +55,7 @@ struct Function {
     address: u64,
     /// The body of its record of lines. It is empty if there is none.
     lines: Range<u64>,
-    symbol: OnceCell<Rc<Symbol>>,
+    symbol: OnceCell<Arc<Symbol>>,
 }
 
 /// A dump, as far as it has been read.
