@@ -7,6 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use crate::binary::Frame;
+use crate::model::CUT_NAME;
 use crate::process::{Place, Symbolizer};
 use crate::profile::{Profile, Site, Stack, Weight};
 
@@ -132,6 +133,7 @@ impl<'a> StackNamer<'a> {
     fn name_without_symbol(&self, site: Site) -> String {
         let place = match site {
             Site::Code(binary, offset) => Place { binary, offset },
+            Site::CUT => return CUT_NAME.into(),
             Site::Unmapped(_) => return UNKNOWN.into(),
             Site::Guest(_) => return "[guest]".into(),
             Site::Hypervisor(_) => return "[hypervisor]".into(),

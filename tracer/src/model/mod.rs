@@ -15,6 +15,7 @@ mod task;
 mod text;
 mod trace;
 
+pub(crate) use address::{CUT, CUT_NAME};
 pub use address::{FileOffset, RuntimeAddr, Vaddr};
 pub use arch::Arch;
 pub use digest::CodeDigest;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::address_map::AddressMap;
 use crate::binary::{Binary, BinaryId, Miss};
-use crate::model::{FileOffset, KERNEL_DSO, Mapping, Mode, RuntimeAddr, Sample};
+use crate::model::{CUT, FileOffset, KERNEL_DSO, Mapping, Mode, RuntimeAddr, Sample};
 
 const KERNEL_HALF: RuntimeAddr = RuntimeAddr(1 << 63);
 
@@ -233,7 +233,7 @@ impl<'a> Space<'a> {
         let mut was_in_kernel = None;
         sample.call_chain.iter().map(move |&addr| {
             let in_kernel = self.in_kernel(addr);
-            let is_return = was_in_kernel.replace(in_kernel) == Some(in_kernel);
+            let is_return = was_in_kernel.replace(in_kernel) == Some(in_kernel) && addr != CUT;
             (addr, RuntimeAddr(addr.0.saturating_sub(is_return.into())))
         })
     }

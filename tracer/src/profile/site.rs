@@ -1,7 +1,7 @@
 //! A site is an address that means the same in every process: a binary and a file offset.
 
 use crate::binary::{BinaryId, Miss};
-use crate::model::{FileOffset, Mode, RuntimeAddr, Sample};
+use crate::model::{CUT, FileOffset, Mode, RuntimeAddr, Sample};
 use crate::process::{Place, Space, Symbolizer};
 
 /// A place in a binary or, failing that, a bare address.
@@ -24,6 +24,9 @@ impl From<Place> for Site {
 }
 
 impl Site {
+    /// The outermost frame of a call stack that was cut short.
+    pub const CUT: Self = Self::Unmapped(CUT);
+
     /// The site of `addr` in a sample of `mode`. `found` is the result of looking `addr` up.
     #[inline]
     pub(super) fn new(found: Result<Place, Miss>, addr: RuntimeAddr, mode: Option<Mode>) -> Self {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Report;
 use super::subject::{Subject, is_indirect};
 use crate::analysis::{Hex, Location};
-use crate::model::{BranchKind, Mode, Speculation};
+use crate::model::{BranchKind, CUT_NAME, Mode, Speculation};
 use crate::process::Symbolizer;
 use crate::profile::{Block, Edge, Site, Tally};
 
@@ -159,6 +159,7 @@ impl End {
     pub fn binary(&self) -> &str {
         match (&self.location, self.site) {
             (Some(location), _) => location.short_dso(),
+            (_, Site::CUT) => CUT_NAME,
             (_, Site::Guest(_)) => "[guest]",
             (_, Site::Hypervisor(_)) => "[hypervisor]",
             _ => "[unknown]",
@@ -169,6 +170,7 @@ impl End {
 impl fmt::Display for End {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.location, self.addr) {
+            _ if self.site == Site::CUT => f.write_str(CUT_NAME),
             (None | Some(Location { sym: None, .. }), Some(Hex(addr))) => write!(f, "{addr:#x}"),
             (location, _) => location.iter().try_for_each(|location| location.fmt(f)),
         }

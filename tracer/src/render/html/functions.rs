@@ -19,6 +19,8 @@ enum Key {
     Function(Function),
     /// The code of a binary that is in no known function.
     Rest(BinaryId),
+    /// What stands for the unknown callers of a stack that was cut short.
+    Cut,
     /// The addresses that are in no binary.
     Space(std::mem::Discriminant<Site>),
 }
@@ -109,6 +111,7 @@ impl<'a> Directory<'a> {
         let key = match (function, site.place()) {
             (Some(function), _) => Key::Function(function),
             (None, Some(place)) => Key::Rest(place.binary),
+            (None, None) if site == Site::CUT => Key::Cut,
             (None, None) => Key::Space(std::mem::discriminant(&site)),
         };
         let index = *self.indices.entry(key).or_insert_with(|| {
