@@ -3,6 +3,7 @@
 //! The results are plain data. [`crate::render`] lays them out for people.
 
 pub(crate) mod annotate;
+mod call_graph;
 pub(crate) mod diff;
 pub(crate) mod groups;
 mod location;
@@ -12,8 +13,9 @@ pub(crate) mod sharing;
 mod stacks;
 mod trust;
 
+pub(crate) use call_graph::CallGraph;
 #[cfg(feature = "render")]
 pub(crate) use location::file_name;
 pub use location::{Hex, Inlined, Location};
-pub(crate) use stacks::{Label, StackNamer};
+pub(crate) use stacks::{Label, LabelKind, StackNamer};
 pub(crate) use trust::Trust;

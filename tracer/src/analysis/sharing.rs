@@ -7,12 +7,16 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 
 use super::Hex;
+use super::annotate::InlineChain;
 use super::report::End;
 use crate::datatypes::{Access, DataTypes};
 use crate::isa::{LONGEST_INSTRUCTION, disassemble};
 use crate::model::{FileOffset, RuntimeAddr, Vaddr};
 use crate::process::{Place, Symbolizer};
 use crate::profile::{AccessCounts, CacheLines, LineAccess, Profile, SharedLine, Site};
+
+/// Where systems keep their shared libraries, with `/lib64` and the like.
+const LIBRARY_FOLDERS: [&str; 3] = ["/lib", "/usr/lib", "/usr/local/lib"];
 
 /// Why threads share a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +80,9 @@ pub(crate) struct SharedAccess {
     pub count: u64,
     /// The instruction, with its source line.
     pub ip: End,
+    /// If the instruction is a library's, the call in the user's own code that led to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<End>,
     /// The type that holds the bytes. Untrusted.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub type_name: Option<String>,
@@ -101,7 +108,7 @@ impl SharedAccess {
 /// The shared lines, the costliest first. `lines`, `counts` and `profile` must have been given the
 /// same samples.
 pub(crate) fn rows<'a>(
-    lines: &CacheLines,
+    lines: &'a CacheLines,
     counts: &AccessCounts,
     profile: &'a Profile,
     symbolizer: &'a Symbolizer,
@@ -113,7 +120,16 @@ pub(crate) fn rows<'a>(
     ranking
         .into_iter()
         .map(move |(samples, (pid, start), line)| {
-            let describe = |(access, count): (LineAccess, u64)| {
+            let mut by_caller = BTreeMap::<_, u64>::new();
+            for (access, count) in line.accesses {
+                let caller = own_caller(access.site, lines.callers(&access), symbolizer);
+                let access = LineAccess {
+                    callers: None,
+                    ..access
+                };
+                *by_caller.entry((access, caller)).or_default() += count;
+            }
+            let describe = |((access, caller), count): ((LineAccess, Option<Site>), u64)| {
                 let data = data_of(&access, start, &mut types, symbolizer);
                 SharedAccess {
                     tid: access.tid.0,
@@ -125,6 +141,7 @@ pub(crate) fn rows<'a>(
                         addr: Some(Hex(access.ip.0)),
                         ..End::of(symbolizer, access.site, true)
                     },
+                    caller: caller.map(|site| End::of(symbolizer, site, true)),
                     member: data.as_ref().and_then(|it| it.member.clone()),
                     variable: data.as_ref().and_then(|it| it.variable.clone()),
                     type_name: data.map(|it| it.type_name),
@@ -141,9 +158,25 @@ pub(crate) fn rows<'a>(
                 samples,
                 share: samples as f64 / profile.totals.samples().max(1) as f64,
                 interleavings: line.interleavings,
-                accesses: line.accesses.into_iter().map(describe).collect(),
+                accesses: by_caller.into_iter().map(describe).collect(),
             }
         })
+}
+
+/// For a site in a library, the innermost of its callers that is not in one.
+fn own_caller(site: Site, callers: &[Site], symbolizer: &Symbolizer) -> Option<Site> {
+    let is_library = |site: Site| {
+        let Some(location) = End::of(symbolizer, site, true).location else {
+            return false;
+        };
+        let is_installed = LIBRARY_FOLDERS
+            .iter()
+            .any(|it| location.dso.starts_with(it));
+        is_installed && location.short_dso().contains(".so")
+            || InlineChain::of(&location).is_some_and(|chain| chain.is_all_library())
+    };
+    let callers = is_library(site).then_some(callers)?;
+    callers.iter().copied().find(|&it| !is_library(it))
 }
 
 /// The samples at a line's instructions and just after them, where an interrupt lands when they are

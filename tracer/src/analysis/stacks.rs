@@ -88,8 +88,14 @@ impl<'a> StackNamer<'a> {
     }
 
     /// The frames at `site` that a symbol or DWARF names: the innermost function, and then each that
-    /// it was inlined into.
+    /// it was inlined into. The end of a cut stack is named as a frame too.
     pub(crate) fn frames(&self, site: Site) -> Vec<Frame> {
+        if site == Site::CUT {
+            return vec![Frame {
+                function: Some(CUT_NAME.into()),
+                ..Frame::default()
+            }];
+        }
         let Some(place) = site.place() else {
             return Vec::new();
         };
@@ -111,7 +117,7 @@ impl<'a> StackNamer<'a> {
     }
 
     /// The labels of `site`, outermost first. There is at least one.
-    fn labels(&mut self, site: Site) -> &[Label] {
+    pub(crate) fn labels(&mut self, site: Site) -> &[Label] {
         if !self.labels.contains_key(&site) {
             let frames = self.frames(site).into_iter().rev();
             let mut names = Vec::from_iter(frames.filter_map(|it| it.function).map(Rc::from));
@@ -133,7 +139,6 @@ impl<'a> StackNamer<'a> {
     fn name_without_symbol(&self, site: Site) -> String {
         let place = match site {
             Site::Code(binary, offset) => Place { binary, offset },
-            Site::CUT => return CUT_NAME.into(),
             Site::Unmapped(_) => return UNKNOWN.into(),
             Site::Guest(_) => return "[guest]".into(),
             Site::Hypervisor(_) => return "[hypervisor]".into(),

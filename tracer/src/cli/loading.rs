@@ -81,6 +81,11 @@ impl Loading {
         Self { samples, filters }
     }
 
+    /// Takes out what `--dso` and `--symbol` named, for a view that gives them another meaning.
+    pub(super) fn take_names(&mut self) -> (Vec<String>, Vec<String>) {
+        self.filters.take_names()
+    }
+
     /// Reads the inputs in one pass, and shows them to `observer` as well. A profile without samples
     /// is an error.
     pub(super) fn load(

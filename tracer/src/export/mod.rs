@@ -7,6 +7,7 @@ pub(crate) mod autofdo;
 pub(crate) mod bolt;
 mod choice;
 mod counts;
+pub(crate) mod firefox;
 pub(crate) mod folded;
 pub(crate) mod gcc;
 pub(crate) mod llvm_context;

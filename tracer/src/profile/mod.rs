@@ -158,6 +158,11 @@ pub struct Stack {
 }
 
 impl Profile {
+    /// Whether call stacks were both recorded and counted.
+    pub(crate) fn has_call_stacks(&self) -> bool {
+        self.totals.with_call_stack != 0 && !self.stacks.is_empty()
+    }
+
     /// The edges whose source lies in `from..to` of one binary.
     pub(crate) fn edges_from(&self, from: Place, to: FileOffset) -> &[Edge] {
         within(&self.edges, from, to, |edge| edge.from)

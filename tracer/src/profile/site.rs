@@ -1,5 +1,7 @@
 //! A site is an address that means the same in every process: a binary and a file offset.
 
+use std::sync::Arc;
+
 use crate::binary::{BinaryId, Miss};
 use crate::model::{CUT, FileOffset, Mode, RuntimeAddr, Sample};
 use crate::process::{Place, Space, Symbolizer};
@@ -48,6 +50,14 @@ impl Site {
     pub(crate) fn frames_of(sample: &Sample, space: &Space) -> impl Iterator<Item = Self> {
         let site = |(_, within)| Self::new(space.locate(within), within, sample.mode);
         space.frames(sample).map(site)
+    }
+
+    /// The sample's call stack or, if it has none, the one frame where it landed.
+    pub(crate) fn stack_of(sample: &Sample, space: &Space) -> Arc<[Self]> {
+        match sample.call_chain.is_empty() {
+            true => Self::of_sample(sample, space).into_iter().collect(),
+            false => Self::frames_of(sample, space).collect(),
+        }
     }
 
     /// Its place, if it is in a binary.

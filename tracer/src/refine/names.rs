@@ -92,6 +92,11 @@ impl NameFilter {
         }
     }
 
+    /// Whether the function itself has one of the names, and not only code that was inlined in it.
+    pub(crate) fn has_symbol(&mut self, binary: &Binary, symbol: &Symbol) -> bool {
+        match_names(&mut self.symbols, binary, symbol)
+    }
+
     /// The parts of a mapping that may be wanted, in order.
     pub(crate) fn ranges(
         &mut self,

@@ -9,6 +9,8 @@ use crate::model::Speculation::{CorrectPath, NonSpeculative, WrongPath};
 
 pub(super) const TAKEN: &str = "How often the branch was taken, out of the times that it ran";
 pub(super) const MISPREDICTS: &str = "Counted by the hardware, which sees only taken branches";
+pub(super) const MISPREDICT_RATE: &str = "Out of the times that the branch was taken, not of all \
+    the times that it ran: the hardware sees only taken branches";
 
 /// One column. A row that has no value for it leaves its cell empty.
 pub(super) struct Figure {
@@ -45,6 +47,7 @@ static FIGURES: [Figure; 10] = [
     },
     Figure {
         terminal_title: Some("Mispredicted"),
+        hint: Some(MISPREDICT_RATE),
         ..Figure::new("Mispredict rate", Value::Rate(|row| row.mispredict_rate))
     },
     Figure {

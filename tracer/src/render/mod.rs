@@ -13,5 +13,5 @@ mod table;
 pub(crate) mod top;
 
 pub(crate) use json::{write_json, write_json_lines};
-pub(crate) use report::ranking_table;
+pub(crate) use report::{CallLines, ranking_table};
 pub(crate) use table::{Column, Role, Table};

@@ -43,16 +43,16 @@ fn direct_and_indirect_calls_add_up_and_lead_to_the_hottest_call() {
 }
 
 #[test]
-fn a_call_stack_counts_once_for_the_caller_that_entered_the_function() {
+fn a_call_stack_counts_once_for_each_caller_on_it() {
     let folder = tempfile::tempdir().unwrap();
     let program = Program::build("g++ -O2", "shapes.cpp", folder.path());
     let (of_int, of_double) = ("_Z7measurei", "_Z7measured");
     let stacks: [&[_]; 3] = [
         &[of_int, "main"],
-        &[of_double, of_int, of_int, "main"],
+        &[of_double, of_int, of_int, of_int, "main"],
         &[of_int, of_double, "main"],
     ];
     let recording = program.record(folder.path().join("data"), &stacks);
-    let expected = [("main".into(), 0, 2), ("measure".into(), 0, 1)];
+    let expected = [("main", 2), ("measure", 1), ("measure", 1)].map(|it| (it.0.into(), 0, it.1));
     assert_eq!(callers_of(&recording, of_int), expected);
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Function;
+use crate::analysis::CallGraph;
 use crate::model::BranchKind::{Call, Cond, CondCall, IndCall, IndJump, Jump};
 use crate::process::Symbolizer;
 use crate::profile::{Edge, Profile, Site};
@@ -22,7 +23,7 @@ pub(crate) struct Caller {
     pub samples: Portion,
 }
 
-/// A count, and its part of the counts of all callers.
+/// A count, and its part of all calls to the function or of all samples that have it on the stack.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Portion {
     /// How many.
@@ -48,16 +49,14 @@ pub(crate) fn callers(
             sites.entry(edge.from).or_default().1 += edge.tally.count;
         }
     }
-    let is_inside = |site: Site| site.place().is_some_and(|it| function.contains(it));
-    for stack in &profile.stacks {
-        // A sample counts once: in a recursion, for the call that entered it.
-        let outermost = stack.frames.iter().rposition(|&site| is_inside(site));
-        if let Some(&site) = outermost.and_then(|index| stack.frames.get(index + 1)) {
-            sites.entry(site).or_default().0 += stack.weight.samples;
-        }
+    let callee = Site::from(function.start);
+    let graph = CallGraph::new(&profile.stacks, |site| [site.function(symbolizer)]);
+    let incoming = graph.calls.iter().filter(|(ends, _)| ends[1] == callee);
+    for (&site, samples) in incoming.flat_map(|(_, call)| &call.sites) {
+        sites.entry(site).or_default().0 += samples;
     }
 
-    let all_samples: u64 = sites.values().map(|counts| counts.0).sum();
+    let all_samples = graph.total(&callee).samples;
     let all_calls: u64 = sites.values().map(|counts| counts.1).sum();
     let portion = |count: u64, all: u64| Portion {
         count,

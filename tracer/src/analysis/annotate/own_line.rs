@@ -134,6 +134,11 @@ impl<'a> InlineChain<'a> {
         callers
     }
 
+    /// Whether every frame is in the toolchain's libraries or in a dependency.
+    pub(crate) fn is_all_library(&self) -> bool {
+        matches!(self.own().owner, Owner::Dependency | Owner::Toolchain)
+    }
+
     /// Whether the own line is that of the instruction itself.
     pub(crate) fn is_innermost(&self) -> bool {
         self.own == 0

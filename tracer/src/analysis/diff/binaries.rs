@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashSet;
+
 use super::Side;
 use crate::binary::{Binary, BinaryId};
 use crate::model::FileOffset;
@@ -58,9 +60,16 @@ pub(super) fn base_name(symbol: &str) -> &str {
 
 fn activity(side: &Side) -> Activity {
     let sources = side.profile.edges.iter().map(|edge| edge.from);
-    let sites = sources.chain(side.profile.hits.iter().map(|hit| hit.site));
+    let hits = side.profile.hits.iter().map(|hit| hit.site);
+    let frames = side
+        .profile
+        .stacks
+        .iter()
+        .flat_map(|it| it.frames.iter().copied());
+    let mut sites = HashSet::default();
+    sites.extend(sources.chain(hits).chain(frames));
     let mut activity = Activity::new();
-    for place in sites.filter_map(Site::place) {
+    for place in sites.into_iter().filter_map(Site::place) {
         let names = activity.entry(place.binary).or_default();
         let symbol = side.symbolizer.binary(place.binary).symbol(place.offset);
         names.extend(symbol.map(|it| base_name(&it.name).to_owned()));

@@ -1,15 +1,18 @@
-//! Compares functions by their share of the time.
+//! Compares functions by their share of the time, with their callees where both runs have stacks.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
-use foldhash::{HashMap, HashSet};
+use anyhow::Result;
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::binaries::{Comparison, base_name};
+use super::causes::{self, Changed, Follows};
+use super::times::{Key, Times};
 use super::{Diff, Presence, noise};
-use crate::profile::{Measure, Weight};
+use crate::model::FileOffset;
+use crate::profile::Site;
 
 /// A change is large if it is this much of the whole profile,
 const MIN_DIFFERENCE: f64 = 0.01;
@@ -32,116 +35,203 @@ pub(crate) struct FunctionChange {
     /// Its time in the new run, unless the new build does not have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub new: Option<FunctionSide>,
-    /// Whether it has samples on one side only.
+    /// Whether it ran on one side only, and not just because the samples of the other missed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub presence: Option<Presence>,
     /// The change is both large and beyond noise.
     pub significant: bool,
+    /// What explains a significant change, unless this function is the cause.
+    #[serde(flatten)]
+    pub follows: Option<Follows>,
 }
 
 /// A function in one run.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub(crate) struct FunctionSide {
-    /// Its part of the time, from 0 to 1.
+    /// The part of the time that is in its own code, from 0 to 1.
     pub share: f64,
     /// The samples that landed in it.
     pub samples: u64,
+    /// The part of the call stacks that it is on, if both runs have stacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_share: Option<f64>,
+    /// The CPU time of `total_share` or else of `share`, if the event is a clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_time_ns: Option<u64>,
+    /// A site in it, if one is known.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "render"), expect(dead_code))]
+    pub site: Option<Site>,
+}
+
+impl FunctionSide {
+    /// Its share with its callees or, where that is not known, its own.
+    pub(crate) fn widest_share(self) -> f64 {
+        self.total_share.unwrap_or(self.share)
+    }
 }
 
 impl FunctionChange {
-    /// The new share less the old one.
+    /// The new [share](FunctionSide::widest_share) less the old one.
     pub(crate) fn difference(&self) -> f64 {
-        let share = |side: Option<FunctionSide>| side.map_or(0.0, |it| it.share);
-        share(self.new) - share(self.old)
+        let [old, new] = self.shares(FunctionSide::widest_share);
+        new - old
+    }
+
+    /// The new CPU time less the old one in seconds, if both runs sampled a clock.
+    pub(crate) fn time_gained(&self) -> Option<f64> {
+        let [old, new] = [self.old, self.new].map(|it| it.map_or(Some(0), |it| it.cpu_time_ns));
+        Some((new? as f64 - old? as f64) / 1e9)
+    }
+
+    fn shares(&self, share: fn(FunctionSide) -> f64) -> [f64; 2] {
+        [self.old, self.new].map(|side| side.map_or(0.0, share))
+    }
+
+    /// How it changed, if it did so significantly.
+    fn judge(&self, times: &[Times; 2]) -> Option<Changed> {
+        let is_significant = |[old, new]: [f64; 2]| {
+            (old - new).abs() >= MIN_DIFFERENCE.max(MIN_GROWTH * old.min(new))
+                && noise::shares_differ([old, new], times.each_ref().map(|it| it.whole.samples))
+        };
+        let (own, total) = (
+            self.shares(|it| it.share),
+            self.shares(FunctionSide::widest_share),
+        );
+        // Where more stacks are cut, outer functions seem smaller. That is no change of theirs.
+        let smaller = usize::from(total[1] < total[0]);
+        let hidden = (times[smaller].share_in_doubt - times[1 - smaller].share_in_doubt).max(0.0);
+        let mut closest = total;
+        closest[smaller] = (total[smaller] + hidden).min(total[1 - smaller]);
+
+        let in_own_code = is_significant(own);
+        let all = [(own, in_own_code), (total, is_significant(closest))].into_iter();
+        let size = |shares: &[f64; 2]| (shares[1] - shares[0]).abs().to_bits();
+        let shares = all.filter(|it| it.1).map(|it| it.0).max_by_key(size)?;
+        Some(Changed {
+            shares,
+            in_own_code,
+        })
     }
 }
 
-/// An index into the pairs of binaries, and a function's name.
-type FunctionKey = (Option<usize>, Option<String>);
+/// For a pair of binaries and a side, where each name starts.
+type Starts = HashMap<(usize, usize), HashMap<String, FileOffset>>;
 
 impl Diff<'_> {
-    /// Every function that has samples, the largest change first.
+    /// Every function that has samples or is on a call stack. The causes of the significant changes
+    /// come first, and otherwise the largest change does.
     pub(crate) fn functions(&self) -> Result<Vec<FunctionChange>> {
-        let mut sums = BTreeMap::<FunctionKey, [Weight; 2]>::new();
-        let mut wholes = [Weight::default(); 2];
-        for (side, run) in self.sides.iter().enumerate() {
-            let events = run.profile.totals.events.iter().map(|it| &*it.info);
-            ensure!(
-                Measure::for_events(events) == Measure::Period,
-                "a recording has events that count different things: choose one with -e"
-            );
-            for hit in &run.profile.hits {
-                let key = hit.site.place().map_or((None, None), |place| {
-                    let index = self.binaries.pair_of[side][&place.binary];
-                    let pair = &self.binaries.pairs[index];
-                    (
-                        Some(index),
-                        pair.function_name(&self.sides, side, place.offset),
-                    )
-                });
-                sums.entry(key).or_default()[side] += hit.weight;
-                wholes[side] += hit.weight;
-            }
-            ensure!(
-                wholes[side].samples != 0,
-                "a recording's samples do not say where they landed"
-            );
-        }
-        let (mut rows, mut known_names) = (Vec::new(), HashMap::default());
-        for (key, weights) in sums {
-            let shares =
-                [0, 1].map(|it| weights[it].period as f64 / wholes[it].period.max(1) as f64);
-            let [old, new] = [0, 1].map(|side| {
-                let (share, samples) = (shares[side], weights[side].samples);
-                let exists = samples != 0 || self.may_have(side, &key, &mut known_names);
-                exists.then_some(FunctionSide { share, samples })
-            });
-            let least = MIN_DIFFERENCE.max(MIN_GROWTH * shares[0].min(shares[1]));
-            let is_large = (shares[0] - shares[1]).abs() >= least;
-            rows.push(FunctionChange {
-                binary: key.0.map(|index| self.binaries.pairs[index].path.clone()),
-                function: key.1,
+        let times = [Times::of(self, 0)?, Times::of(self, 1)?];
+        let keys = (times.iter()).flat_map(|it| it.own.keys().chain(it.graph.totals.keys()));
+        let (mut rows, mut changed, mut starts) = (Vec::new(), BTreeMap::new(), Starts::default());
+        for key in BTreeSet::from_iter(keys) {
+            let [old, new] = [0, 1].map(|side| self.side_of(key, side, &times, &mut starts));
+            let mut row = FunctionChange {
+                function: key.name().map(String::from),
+                binary: key.pair().map(|it| self.binaries.pairs[it].path.clone()),
                 old,
                 new,
-                presence: Presence::of(weights.map(|it| it.samples != 0)),
-                significant: is_large && noise::shares_differ(shares, wholes.map(|it| it.samples)),
-            });
+                presence: None,
+                significant: false,
+                follows: None,
+            };
+            changed.extend(row.judge(&times).map(|change| (key, change)));
+            row.significant = changed.contains_key(key);
+            if row.significant || old.is_none() || new.is_none() {
+                row.presence = Presence::of(times.each_ref().map(|it| it.sites.contains_key(key)));
+            }
+            rows.push((key, row));
         }
-        // What one function gains another loses, and of the two the gain is the news.
-        rows.sort_by_key(|it| {
-            (
-                Reverse((it.difference().abs() * 1e9) as u64),
-                it.difference() < 0.0,
-            )
+
+        let [old, new] = times.each_ref().map(|it| it.whole.period as f64);
+        let growth = self.counts_alike().then_some(new / old);
+        let followers = causes::followers(&changed, &times, growth);
+        // In runs of a fixed length, what one function gains another loses, and the gain is the
+        // news. Once some code takes the same time in both, the runs did the same work, and a loss
+        // is as real as a gain.
+        let did_same_work = followers.values().any(|it| *it == Follows::Others);
+        rows.sort_by_cached_key(|(key, row)| {
+            let (change, follows) = (changed.get(key), followers.get(key));
+            let size = match (change, growth.filter(|_| did_same_work)) {
+                (Some(change), growth) => {
+                    change.shares[1] * growth.unwrap_or(1.0) - change.shares[0]
+                }
+                (None, _) => row.difference(),
+            };
+            let lost_share = change.is_some() && !did_same_work && size < 0.0;
+            let is_bystander = lost_share || follows == Some(&Follows::Others);
+            let size = (Reverse((size.abs() * 1e9) as u64), size < 0.0);
+            (change.is_none(), is_bystander, follows.is_some(), size)
         });
-        Ok(rows)
+        let name = |key: &Key| key.name().unwrap_or("[unknown]").to_owned();
+        let explain = |(key, row): (&Key, FunctionChange)| FunctionChange {
+            follows: followers.get(key).map(|follows| match follows {
+                Follows::Callee(it) => Follows::Callee(name(it)),
+                Follows::Caller(it) => Follows::Caller(name(it)),
+                Follows::Others => Follows::Others,
+            }),
+            ..row
+        };
+        Ok(rows.into_iter().map(explain).collect())
     }
 
-    /// False if one side's build is known to lack the function.
-    fn may_have(
+    /// `None` if that side's build is known to lack the function.
+    fn side_of(
         &self,
+        key: &Key,
         side: usize,
-        key: &FunctionKey,
-        known_names: &mut HashMap<(usize, usize), HashSet<String>>,
-    ) -> bool {
-        let Some(index) = key.0 else { return true };
+        times: &[Times; 2],
+        starts: &mut Starts,
+    ) -> Option<FunctionSide> {
+        let run = &times[side];
+        let site = match run.sites.get(key) {
+            Some(&site) => Some(site),
+            None => self.find_idle(key, side, times[1 - side].sites[key], starts)?,
+        };
+        let own = run.own.get(key).copied().unwrap_or_default();
+        let share = run.share(own);
+        let total_share =
+            (self.has_call_stacks()).then(|| run.share(run.graph.total(key)).max(share));
+        let time_of = |whole: u64| (whole as f64 * total_share.unwrap_or(share)).round() as u64;
+        Some(FunctionSide {
+            share,
+            samples: own.samples,
+            total_share,
+            cpu_time_ns: self.cpu_time_ns()[side].map(time_of),
+            site,
+        })
+    }
+
+    /// Looks for a function that ran only on the other side, at `there`. It gives `None` if this
+    /// side's build lacks the function, and else a site in it if one is known.
+    fn find_idle(
+        &self,
+        key: &Key,
+        side: usize,
+        there: Site,
+        starts: &mut Starts,
+    ) -> Option<Option<Site>> {
+        let (Some(index), Some(there)) = (key.pair(), there.place()) else {
+            return Some(None);
+        };
         let pair = &self.binaries.pairs[index];
-        let Some(binary) = pair.binary(&self.sides, side) else {
-            return false;
+        let (id, binary) = pair.ids[side].zip(pair.binary(&self.sides, side))?;
+        let offset = match (key.name(), pair.comparison) {
+            (_, Comparison::ByOffset) => there.offset,
+            (Some(name), Comparison::ByName) => {
+                let all = || {
+                    let mut symbols = Vec::from_iter(binary.symbols());
+                    // The last one stays, and `parse` is a better counterpart than `parse.cold`.
+                    symbols.sort_by_key(|it| Reverse(it.name.len()));
+                    let symbols = symbols.iter();
+                    (symbols.map(|it| (base_name(&it.name).to_owned(), it.range.start))).collect()
+                };
+                *starts.entry((index, side)).or_insert_with(all).get(name)?
+            }
+            _ => return Some(None),
         };
-        let (Some(name), Comparison::ByName) = (&key.1, pair.comparison) else {
-            return true;
-        };
-        let all = || {
-            binary
-                .symbols()
-                .map(|it| base_name(&it.name).to_owned())
-                .collect()
-        };
-        known_names
-            .entry((index, side))
-            .or_insert_with(all)
-            .contains(name)
+        Some(Some(Site::Code(id, offset)))
     }
 }

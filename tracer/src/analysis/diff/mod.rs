@@ -1,7 +1,7 @@
 //! Compares two profiles, which may be of different builds. `docs/diff.md` has the rules.
 //!
 //! ```text
-//! binaries -+-> functions
+//! binaries -+-> times -> causes -> functions
 //!           +-> outline -> matching -> counterparts -> behaviour -> branches
 //! ```
 //!
@@ -19,19 +19,22 @@
 mod behaviour;
 mod binaries;
 mod branches;
+mod causes;
 mod counterparts;
 mod functions;
 mod matching;
 mod noise;
 mod outline;
+mod times;
 
 use serde::Serialize;
 
 pub(crate) use branches::{BranchChange, BranchSide};
-pub(crate) use functions::FunctionChange;
+pub(crate) use causes::Follows;
+pub(crate) use functions::{FunctionChange, FunctionSide};
 
 use crate::process::Symbolizer;
-use crate::profile::{Batches, Coverage, Profile};
+use crate::profile::{Batches, Coverage, Measure, Profile, Unit};
 use binaries::Binaries;
 
 /// One of the two runs.
@@ -108,6 +111,28 @@ impl<'a> Diff<'a> {
         let sides = [old, new];
         let binaries = Binaries::pair(&sides);
         Self { sides, binaries }
+    }
+
+    /// Whether both runs have call stacks, so that functions are compared with their callees.
+    pub(crate) fn has_call_stacks(&self) -> bool {
+        self.sides.iter().all(|it| it.profile.has_call_stacks())
+    }
+
+    /// Each run's CPU time, if it sampled a clock.
+    pub(crate) fn cpu_time_ns(&self) -> [Option<u64>; 2] {
+        self.sides.each_ref().map(|side| {
+            let events = side.profile.totals.events.iter();
+            let clocks = events.filter(|it| Unit::of(&it.info) == Unit::Nanoseconds);
+            // A recording without periods gives 1 for each sample, which is not nanoseconds.
+            let timed = clocks.filter(|it| it.weight.period > it.weight.samples);
+            timed.map(|it| it.weight.period).max()
+        })
+    }
+
+    /// Whether the periods of the two runs have one unit.
+    fn counts_alike(&self) -> bool {
+        let events = self.sides.iter().flat_map(|it| &it.profile.totals.events);
+        Measure::for_events(events.map(|it| &*it.info)) == Measure::Period
     }
 
     /// The binaries that are compared only as a whole, because their builds differ and one of the

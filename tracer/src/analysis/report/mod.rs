@@ -1,5 +1,6 @@
 //! A profile as ranked rows. `docs/reports.md` lists the JSON's keys.
 
+mod calls;
 mod row;
 mod subject;
 mod summary;
@@ -9,6 +10,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail, ensure};
 
+pub(crate) use calls::{Asked, CallRow, Calls, Relation};
 pub use row::{End, Row, Target};
 pub(crate) use summary::Summary;
 pub(crate) use types::{TypeRow, TypeSummary};
@@ -17,6 +19,8 @@ use crate::Error;
 use crate::process::Symbolizer;
 use crate::profile::{Profile, Tally};
 pub(crate) use subject::Subject;
+
+const NO_CALL_STACKS: &str = "no call stacks were recorded: record with -g";
 
 /// What a row stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,7 +34,8 @@ pub enum View {
     Block,
     /// An indirect call or jump, with its targets.
     Target,
-    /// The samples that landed in a function or, with source lines, at an address.
+    /// The samples that landed in a function or, with source lines, at an address. With call
+    /// stacks, every function on them has a row.
     Flat,
 }
 
@@ -44,13 +49,15 @@ pub enum Sort {
     Mispredicts,
     /// The cycles that it took in all.
     Cycles,
+    /// In a flat profile, its time with its callees. Other views then go by their counts.
+    Total,
 }
 
 impl Sort {
     /// The sum that it ranks branches by.
     pub(crate) fn heat(self, tally: &Tally) -> u64 {
         match self {
-            Self::Count => tally.count,
+            Self::Count | Self::Total => tally.count,
             Self::Mispredicts => tally.mispredicted,
             Self::Cycles => tally.cycles,
         }
@@ -134,7 +141,10 @@ fn check(profile: &Profile, options: Options) -> Result<()> {
         }
     }
     let (has_data, what, instead) = match options.sort {
-        Sort::Count => return Ok(()),
+        Sort::Total if !profile.has_call_stacks() => {
+            bail!("cannot sort by the total with callees, as {NO_CALL_STACKS}")
+        }
+        Sort::Count | Sort::Total => return Ok(()),
         Sort::Mispredicts => (
             totals.branches.mispredict_rate().is_some(),
             "mispredicts",

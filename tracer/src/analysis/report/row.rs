@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Report;
 use super::subject::{Subject, is_indirect};
@@ -21,6 +21,9 @@ pub struct Row {
     pub count: u64,
     /// Its part of all rows, from 0 to 1.
     pub share: f64,
+    /// In a flat profile with call stacks, the part of the stacks that it is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_share: Option<f64>,
     /// Where the samples of a flat profile landed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip: Option<End>,
@@ -105,8 +108,12 @@ pub struct Target {
 /// A site, described. It displays as text that is safe for a terminal.
 #[derive(Clone, Debug, Serialize)]
 pub struct End {
-    /// The site itself.
-    #[serde(skip)]
+    /// The site itself. JSON shows it only as the name of [`Site::CUT`].
+    #[serde(
+        rename = "sym",
+        skip_serializing_if = "is_address",
+        serialize_with = "cut_name"
+    )]
     pub site: Site,
     /// What is there, if it is in a binary.
     #[serde(flatten)]
@@ -117,6 +124,14 @@ pub struct End {
     /// `guest` or `hypervisor`, if the address is not the host's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub space: Option<&'static str>,
+}
+
+fn is_address(site: &Site) -> bool {
+    *site != Site::CUT
+}
+
+fn cut_name<S: Serializer>(_: &Site, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(CUT_NAME)
 }
 
 impl End {
@@ -135,7 +150,7 @@ impl End {
         Self {
             site,
             location,
-            addr: (!in_file).then_some(Hex(addr)),
+            addr: (!in_file && is_address(&site)).then_some(Hex(addr)),
             space,
         }
     }
@@ -207,7 +222,7 @@ impl Report<'_> {
             Subject::Block(block) => self.block(block, &mut row),
             Subject::Targets(edges) => self.targets(edges, &mut row),
             Subject::Flat(spot) => {
-                row.share = spot.share;
+                (row.share, row.total_share) = (spot.share, spot.total_share);
                 row.ip = Some(self.end(spot.site));
                 row.event = Some(self.profile.totals.events[spot.event].info.name.clone());
                 row.mode = spot.mode.map(Mode::name);

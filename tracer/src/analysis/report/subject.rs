@@ -1,8 +1,9 @@
 //! Groups a profile into the things that the rows of a view stand for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Options, Sort, View};
+use crate::analysis::CallGraph;
 use crate::model::{BranchKind, Mode};
 use crate::process::Symbolizer;
 use crate::profile::{Block, Coverage, Edge, Profile, Site, Tally, Weight};
@@ -27,6 +28,8 @@ pub(crate) struct SampleGroup {
     pub weight: Weight,
     /// Its share of the event's total period, which is how perf weighs samples.
     pub share: f64,
+    /// The same for the call stacks that it is on, if there are call stacks.
+    pub total_share: Option<f64>,
 }
 
 impl Subject<'_> {
@@ -51,15 +54,17 @@ impl Subject<'_> {
     }
 
     pub(crate) fn heat(&self, sort: Sort) -> (u64, u64) {
-        let tally = self.tally();
-        let heat = match (self, sort) {
-            // Positive floats sort in the same order as their bits do.
-            (Self::Flat(group), _) => group.share.to_bits(),
-            (_, Sort::Count) => tally.count,
-            (_, Sort::Mispredicts) => tally.mispredicted,
-            (_, Sort::Cycles) => tally.cycles,
+        let Self::Flat(group) = self else {
+            let tally = self.tally();
+            return (sort.heat(&tally), tally.count);
         };
-        (heat, tally.count)
+        // Positive floats sort in the same order as their bits do.
+        let own = group.share.to_bits();
+        match (sort, group.total_share.map(f64::to_bits)) {
+            (Sort::Total, Some(total)) => (total, own),
+            (_, Some(total)) => (own, total),
+            (_, None) => (own, group.weight.samples),
+        }
     }
 }
 
@@ -81,8 +86,8 @@ pub(super) fn all<'a>(
                 .map(Subject::Targets)
                 .collect()
         }
-        View::Flat if options.lines => sample_groups(profile, |site| site),
-        View::Flat => sample_groups(profile, |site| site.function(symbolizer)),
+        View::Flat if options.lines => sample_groups(profile, symbolizer, |site| site),
+        View::Flat => sample_groups(profile, symbolizer, |site| site.function(symbolizer)),
     }
 }
 
@@ -120,25 +125,57 @@ fn functions<'a>(profile: &Profile, symbolizer: &Symbolizer) -> Vec<Subject<'a>>
     pairs.into_values().map(Subject::Functions).collect()
 }
 
-fn sample_groups<'a>(profile: &Profile, group_of: impl Fn(Site) -> Site) -> Vec<Subject<'a>> {
+fn sample_groups<'a>(
+    profile: &Profile,
+    symbolizer: &Symbolizer,
+    group_of: impl Fn(Site) -> Site,
+) -> Vec<Subject<'a>> {
+    let new = |site, event, mode| {
+        Box::new(SampleGroup {
+            site,
+            event,
+            mode,
+            weight: Weight::default(),
+            share: 0.0,
+            total_share: None,
+        })
+    };
     let mut groups = BTreeMap::new();
     let periods = profile.hit_periods();
     for hit in &profile.hits {
         let (site, event, mode) = (group_of(hit.site), hit.event, hit.mode);
-        let new = || {
-            Box::new(SampleGroup {
-                site,
-                event,
-                mode,
-                weight: Weight::default(),
-                share: 0.0,
-            })
-        };
         let group = groups
             .entry((site, event, mode.map(Mode::name)))
-            .or_insert_with(new);
+            .or_insert_with(|| new(site, event, mode));
         group.weight += hit.weight;
         group.share = group.weight.period as f64 / periods[event] as f64;
+    }
+    if profile.has_call_stacks() {
+        let graphs = Vec::from_iter((0..periods.len()).map(|event| {
+            let stacks = profile.stacks.iter().filter(|it| it.event == event);
+            CallGraph::new(stacks, |site| [group_of(site)])
+        }));
+        let sampled = BTreeSet::from_iter(groups.values().map(|it| (it.site, it.event)));
+        for (event, graph) in graphs.iter().enumerate() {
+            let callers = graph.totals.keys();
+            for &site in callers.filter(|&&site| !sampled.contains(&(site, event))) {
+                let mode = site
+                    .place()
+                    .map(|it| match symbolizer.binary(it.binary).is_kernel() {
+                        true => Mode::Kernel,
+                        false => Mode::User,
+                    });
+                groups.insert((site, event, None), new(site, event, mode));
+            }
+        }
+        for group in groups.values_mut() {
+            // A precise sample can land in another function than its call stack starts in.
+            let total = graphs[group.event]
+                .total(&group.site)
+                .period
+                .max(group.weight.period);
+            group.total_share = Some(total as f64 / periods[group.event].max(total).max(1) as f64);
+        }
     }
     groups.into_values().map(Subject::Flat).collect()
 }

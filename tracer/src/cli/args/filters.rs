@@ -66,6 +66,12 @@ impl FilterArgs {
         }
     }
 
+    /// Takes out what `--dso` and `--symbol` named, so that they filter nothing.
+    pub(crate) fn take_names(&mut self) -> (Vec<String>, Vec<String>) {
+        let take = |lists: &mut Vec<Names>| lists.drain(..).flat_map(|list| list.0).collect();
+        (take(&mut self.dso), take(&mut self.symbol))
+    }
+
     /// A filter for recordings that keeps these branches, of any sample.
     pub(crate) fn filter(&self) -> Filter {
         let mut filter = Filter::of_branches(self.selection());

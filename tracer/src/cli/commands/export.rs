@@ -16,6 +16,7 @@ use crate::cli::invoker::OwnerArgs;
 use crate::cli::loading::{Loaded, Loading, NewAggregator};
 use crate::cli::output::output_file;
 use crate::cli::{json_notice, notice};
+use crate::export::firefox::{self, Timeline};
 use crate::export::{self, BinaryCounts, GivenBinary, autofdo, bolt, folded, gcc, pprof};
 use crate::model::Quantity;
 use crate::profile::{Aggregator, Measure, Profile};
@@ -36,9 +37,10 @@ Examples:
   create_gcov --binary=app --profiler=text --profile=app.gcov --gcov=app.afdo -gcov_version=1
 
   tracer export app.data --format folded -o - | flamegraph.pl > app.svg
+  tracer export app.data --format firefox -o app.json
   tracer export app.data --format pprof --lines -o app.pb.gz";
 
-/// Write a profile for BOLT, LLVM, GCC, a flame graph or pprof
+/// Write a profile for BOLT, LLVM, GCC, a flame graph, pprof or the Firefox Profiler
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -80,6 +82,8 @@ enum Format {
     Folded,
     /// Call stacks for pprof and fleet profilers
     Pprof,
+    /// Call stacks on a timeline, for profiler.firefox.com
+    Firefox,
 }
 
 type Out = BufWriter<File>;
@@ -100,13 +104,16 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         Format::Bolt | Format::Llvm | Format::LlvmContext | Format::Gcc | Format::Gcov => {
             (Aggregator::default, FilterTarget::Branches)
         }
-        Format::Folded | Format::Pprof => (Aggregator::with_stacks, FilterTarget::Samples),
+        Format::Folded | Format::Pprof | Format::Firefox => {
+            (Aggregator::with_stacks, FilterTarget::Samples)
+        }
     };
     let (files, loading) = (args.inputs.existing_paths()?, &args.loading);
     if args.format == Format::LlvmContext {
         crate::cli::args::inputs::refuse_stores(&files, "the call stack of each branch")?;
     }
     let mut extras = Extras::new(args.format == Format::LlvmContext);
+    extras.timeline = (args.format == Format::Firefox).then(Timeline::default);
     let loaded = loading.load(&files, search, aggregator, target, &mut extras)?;
     let profile = &loaded.profile;
     let written = match args.format {
@@ -120,6 +127,17 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         }),
         Format::Pprof => args.export_stacks(&loaded, given, |namer, out| {
             pprof::write(profile, namer, given, extras.span(), out)
+        }),
+        Format::Firefox => args.export_stacks(&loaded, given, |namer, out| {
+            let timeline = extras.timeline.take().filter(|it| it.covers(profile));
+            let timeline = timeline.unwrap_or_else(|| {
+                notice(
+                    "a store, or a recording without times, has no timeline: the call tree holds, \
+                     but the order of the samples means nothing",
+                );
+                Timeline::of_sums(profile)
+            });
+            firefox::write(&timeline, namer, extras.span().start, out)
         }),
     };
     loaded.tell_of_binaries();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::export::firefox::Timeline;
 use crate::export::llvm_context::Contexts;
 use crate::export::pprof::Span;
 use crate::model::{Event, Timestamp};
@@ -17,6 +18,8 @@ type Extremes = (Timestamp, Timestamp);
 pub(crate) struct Extras {
     pub contexts: Contexts,
     wants_contexts: bool,
+    /// It is filled only if it is there from the start.
+    pub timeline: Option<Timeline>,
     batch: Option<Extremes>,
     /// By the name of the recording. A capture has none.
     sources: BTreeMap<String, (Extremes, Option<ClockReference>)>,
@@ -47,6 +50,9 @@ impl Observer for Extras {
         if self.wants_contexts {
             self.contexts.add(event, symbolizer);
         }
+        if let Some(timeline) = &mut self.timeline {
+            timeline.add(event, symbolizer);
+        }
         if let Event::Sample(sample) = event
             && let Some(time) = sample.time
         {
@@ -64,6 +70,9 @@ impl Observer for Extras {
             return;
         };
         let name = session.recording_name();
+        if let Some(timeline) = &mut self.timeline {
+            timeline.end_batch(name);
+        }
         if let Some((known, _)) = self.sources.get_mut(name.unwrap_or_default()) {
             return widen(known, batch);
         }

@@ -23,7 +23,8 @@ use super::BinaryCounts;
 use crate::binary::Binary;
 use crate::isa::disassemble;
 use crate::model::{
-    Branch, BranchKind, Event, FileOffset, Printable, RuntimeAddr, Sample, Source, StackKind, Vaddr,
+    Branch, BranchKind, CUT, Event, FileOffset, Printable, RuntimeAddr, Sample, Source, StackKind,
+    Vaddr,
 };
 use crate::process::{BranchSources, Place, Space, Symbolizer};
 use replay::{CallStack, Effect};
@@ -74,7 +75,8 @@ impl Contexts {
     }
 
     fn add_sample(&mut self, sample: &Sample, space: &Space) {
-        let user_frames = sample.call_chain.iter().copied();
+        // The format has no mark for a cut stack. Its context starts at the last known caller.
+        let user_frames = sample.call_chain.iter().copied().filter(|&it| it != CUT);
         let user_frames = Vec::from_iter(user_frames.filter(|&it| !space.in_kernel(it)).skip(1));
         let mut stack = CallStack::new(user_frames.into_iter());
         let executed = sample.branches.iter().rev();

@@ -125,6 +125,7 @@ impl<'a> Builder<'a> {
         }
         let (mapping_id, address) = match site {
             Site::Code(binary, offset) => self.map(Place { binary, offset }, namer),
+            Site::CUT => (0, 0),
             Site::Unmapped(addr) | Site::Guest(addr) | Site::Hypervisor(addr) => (0, addr.0),
         };
         let frames = namer.frames(site);

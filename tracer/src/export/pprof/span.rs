@@ -11,7 +11,7 @@ use crate::perfdata::ClockReference;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Span {
     /// The time since 1970 of the first sample, if a recording has the wall clock.
-    pub(super) start: Option<Duration>,
+    pub start: Option<Duration>,
     pub(super) duration: Duration,
 }
 

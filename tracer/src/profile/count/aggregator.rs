@@ -205,8 +205,7 @@ impl Aggregator {
 
     fn add_hit(&mut self, sample: &Sample, event: usize, weight: Weight, symbolizer: &Symbolizer) {
         let space = symbolizer.space(sample);
-        let ip = Site::of_sample(sample, &space);
-        if let Some(site) = ip {
+        if let Some(site) = Site::of_sample(sample, &space) {
             let hit = self.hits.entry((site, event, sample.mode, sample.exact_ip));
             *hit.or_insert_with(|| {
                 self.binaries.retain(&[site], symbolizer);
@@ -214,8 +213,7 @@ impl Aggregator {
             }) += weight;
         }
         if let Some(stacks) = &mut self.stacks {
-            let only_frame = ip.filter(|_| sample.call_chain.is_empty());
-            let frames: Arc<[Site]> = Site::frames_of(sample, &space).chain(only_frame).collect();
+            let frames = Site::stack_of(sample, &space);
             let comm = sample
                 .task
                 .and_then(|task| symbolizer.comm(task))

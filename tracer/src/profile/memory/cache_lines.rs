@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
+use super::access_callers::{AccessCallers, CallersId};
 use super::accesses::accesses_of;
 use crate::datatypes::CACHE_LINE;
 use crate::model::{AccessKind, Event, MemoryAccess, Pid, RuntimeAddr, Tid};
@@ -47,6 +48,8 @@ pub(crate) struct LineAccess {
     pub ip: RuntimeAddr,
     pub size: u8,
     pub kind: &'static str,
+    /// [`CacheLines::callers`] gives them.
+    pub callers: CallersId,
 }
 
 /// A line that threads share.
@@ -63,6 +66,7 @@ pub(crate) struct SharedLine {
 pub(crate) struct CacheLines {
     lines: HashMap<LineId, Line>,
     accesses: HashMap<(LineId, LineAccess), u64>,
+    callers: AccessCallers,
 }
 
 /// Bytes of a line, one bit for each.
@@ -112,7 +116,7 @@ impl CacheLines {
             symbolizer.space(sample),
             HashMap::<LineId, Bytes>::default(),
         );
-        for access in accesses {
+        for (access, callers) in self.callers.follow(sample, accesses, symbolizer) {
             let site = Site::new(space.locate(access.ip), access.ip, sample.mode);
             for (start, offset, size) in pieces(access) {
                 let (line, mask) = (
@@ -134,6 +138,7 @@ impl CacheLines {
                     ip,
                     size,
                     kind,
+                    callers,
                 };
                 *self.accesses.entry((line, key)).or_default() += 1;
             }
@@ -158,6 +163,11 @@ impl CacheLines {
         }
         forget_coldest(&mut self.lines, MAX_ENTRIES, |it| it.visits);
         forget_coldest(&mut self.accesses, MAX_ENTRIES, |count| *count);
+    }
+
+    /// The known callers of the function that made an access, innermost first.
+    pub(crate) fn callers(&self, access: &LineAccess) -> &[Site] {
+        self.callers.get(access.callers)
     }
 
     pub(crate) fn shared(&self) -> BTreeMap<LineId, SharedLine> {

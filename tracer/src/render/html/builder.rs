@@ -2,12 +2,11 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashSet;
 use serde::Serialize;
 
 use super::functions::{Activity, Directory};
-use super::table::some;
 use super::{Page, SampleCounts};
+use crate::analysis::CallGraph;
 use crate::analysis::predictability::Predictability;
 use crate::profile::{Profile, Site, Unit, Weight};
 
@@ -49,12 +48,17 @@ impl Time {
     }
 }
 
+/// A caller and its direct callee, with the share of the time and the samples that hold the call.
+#[derive(Serialize)]
+pub(super) struct Call(usize, usize, f64, u64);
+
 pub(super) struct RunBuilder<'a, 'c> {
     pub page: Page<'a>,
     pub counts: &'c SampleCounts,
     pub estimates: Predictability,
     pub directory: Directory<'a>,
     pub time: Time,
+    pub calls: Vec<Call>,
     /// Rankings of the functions whose code a reader may want.
     pub wanted: Vec<Vec<usize>>,
 }
@@ -67,6 +71,7 @@ impl<'a, 'c> RunBuilder<'a, 'c> {
             estimates: Predictability::new(&counts.paths),
             directory: Directory::new(page.symbolizer),
             time: Time::of(page.profile),
+            calls: Vec::new(),
             wanted: Vec::new(),
         };
         run.count_activity();
@@ -89,18 +94,24 @@ impl<'a, 'c> RunBuilder<'a, 'c> {
             directory.activity(edge.from).branches += edge.tally;
             directory.activity(edge.to);
         }
-        let stacks = some(profile.totals.with_call_stack).map_or(&[][..], |_| &profile.stacks);
-        for stack in stacks {
-            // A recursive function counts once.
-            let functions = HashSet::from_iter(stack.frames.iter().map(|&it| directory.index(it)));
-            for index in functions {
-                let activity = &mut directory.entries[index].activity;
-                activity.ran = true;
-                if self.time.is_counted[stack.event] {
-                    activity.with_callees += stack.weight;
-                }
-            }
+        if !profile.has_call_stacks() {
+            return;
         }
+        let frames = profile.stacks.iter().flat_map(|it| it.frames.iter());
+        for &site in frames.filter(|&&it| it != Site::CUT) {
+            directory.activity(site);
+        }
+        let stacks = profile.stacks.iter();
+        let stacks = stacks.filter(|it| self.time.is_counted[it.event]);
+        let graph = CallGraph::new(stacks, |site| [directory.index(site)]);
+        for (index, total) in graph.totals {
+            directory.entries[index].activity.with_callees = total;
+        }
+        let calls = graph.calls.into_iter().map(|([caller, callee], call)| {
+            let share = call.weight.period as f64 / self.time.period.max(1) as f64;
+            Call(caller, callee, share, call.weight.samples)
+        });
+        self.calls = calls.collect();
     }
 
     fn want_by(&mut self, heat: impl Fn(&Activity) -> u64) {

@@ -1,23 +1,26 @@
 //! The tables of what changed between two profiles, with links into each side.
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::builder::RunBuilder;
-use super::functions::Entry;
-use super::table::Format::{Change, Count, Function, Rate, Sentence, Share, Site, Text, Word};
+use super::table::Format::{
+    Change, Count, Function, Position, Rate, Seconds, Sentence, Share, Site, Word,
+};
 use super::table::Table;
-use crate::analysis::diff::{BranchChange, BranchSide, Diff, FunctionChange, Presence};
+use crate::analysis::diff::{BranchChange, BranchSide, Diff, FunctionChange, FunctionSide};
 use crate::analysis::file_name;
 use crate::render::listing::own_position;
 
 const SIGNIFICANT: &str = "The change is both large and beyond noise";
+const GREY_ROWS: &str = "grey rows are no findings: their changes are small, or within noise";
 
 #[derive(Serialize)]
 pub(super) struct Changes {
     tables: Vec<Table>,
     notices: Vec<String>,
+    /// How the CPU time of the whole changed, in words.
+    cpu_time: Option<String>,
 }
 
 /// It also pairs the functions of the two runs, and asks for the code that changed.
@@ -27,8 +30,9 @@ pub(super) fn compare(
     notices: &[String],
 ) -> Result<Changes> {
     let mut changes = Changes {
-        tables: vec![functions(&diff.functions()?, runs)],
+        tables: vec![functions(&diff.functions()?, diff.has_call_stacks(), runs)],
         notices: notices.into(),
+        cpu_time: diff.cpu_time_in_words(),
     };
     match diff.branches() {
         Ok(rows) => changes.tables.push(branches(&rows, runs)),
@@ -48,62 +52,39 @@ fn pair(runs: &mut [RunBuilder; 2], indices: [Option<usize>; 2]) {
     }
 }
 
-/// For each row, the function that it stands for in one run.
-fn functions_of(rows: &[FunctionChange], entries: &[Entry]) -> Vec<Option<usize>> {
-    // A row stands for the compiler's copies of a function too, such as `parse.isra.0`.
-    let mut by_name = HashMap::<Option<&str>, Vec<usize>>::default();
-    for (index, entry) in entries.iter().enumerate() {
-        let name = entry.name.as_str();
-        let stems = name.match_indices('.').map(|(dot, _)| &name[..dot]);
-        match entry.function {
-            Some(_) => stems
-                .chain([name])
-                .for_each(|it| by_name.entry(Some(it)).or_default().push(index)),
-            None => by_name.entry(None).or_default().push(index),
-        }
-    }
-    let files = HashSet::from_iter(entries.iter().map(|it| it.path.as_deref().map(file_name)));
-    let find = |row: &FunctionChange| {
-        let named = by_name.get(&row.function.as_deref())?.iter().copied();
-        let is_in_same_file = |entry: &Entry| {
-            entry.path.as_deref().map(file_name) == row.binary.as_deref().map(file_name)
-        };
-        // A program can be renamed between the runs, but only a function's name can show that.
-        let file = row.binary.as_deref().map(file_name);
-        let may_be_renamed = row.function.is_some() && !files.contains(&file);
-        let found = named.filter(|&it| may_be_renamed || is_in_same_file(&entries[it]));
-        found.max_by_key(|&index| {
-            let entry = &entries[index];
-            let period = entry.activity.own.period;
-            (entry.path == row.binary, is_in_same_file(entry), period)
-        })
-    };
-    rows.iter().map(find).collect()
-}
-
-fn functions(all: &[FunctionChange], runs: &mut [RunBuilder; 2]) -> Table {
+fn functions(all: &[FunctionChange], has_totals: bool, runs: &mut [RunBuilder; 2]) -> Table {
     let mut table = Table::new("function-changes", "Function changes", "functions");
-    let [olds, news] = runs
-        .each_ref()
-        .map(|it| functions_of(all, &it.directory.entries));
-    let rows = all.iter().zip(olds).zip(news);
-    let rows = rows.map(|((row, old), new)| (row, [row.old.and(old), row.new.and(new)]));
-    let rows = Vec::from_iter(rows);
-    rows.iter().for_each(|row| pair(runs, row.1));
-    for (side, run) in runs.iter_mut().enumerate() {
-        let entries = rows
-            .iter()
-            .filter_map(|row| run.directory.entries[row.1[side]?].function);
-        let starts = Vec::from_iter(entries.map(|it| it.start.into()));
-        run.want(starts.into_iter());
+    let site = |row: &FunctionChange, run: usize| [row.old, row.new][run]?.site;
+    let mut rows = Vec::new();
+    for row in all {
+        let indices = [0, 1].map(|run| Some(runs[run].directory.index(site(row, run)?)));
+        pair(runs, indices);
+        rows.push((row, indices));
+    }
+    for (number, run) in runs.iter_mut().enumerate() {
+        run.want(all.iter().filter_map(|row| site(row, number)));
     }
     let rows = table.hold(rows.into_iter(), runs[0].page.limit);
+    let (titles, share_hint) = match has_totals {
+        true => (
+            ["Old total", "New total"],
+            "Its share of the time, with its callees",
+        ),
+        false => (["Old", "New"], "Its share of the time, without its callees"),
+    };
+    let own = |side: Option<FunctionSide>| Some(side.filter(|_| has_totals)?.share);
     table
         .fill(&rows)
-        .column("Old", Share, |(row, _)| Some(row.old?.share))
-        .column("New", Share, |(row, _)| Some(row.new?.share))
+        .column(titles[0], Share, |(row, _)| Some(row.old?.widest_share()))
+        .column(titles[1], Share, |(row, _)| Some(row.new?.widest_share()))
+        .hint(share_hint)
         .column("Change", Change, |(row, _)| row.difference())
         .hint("The new share of the time less the old one, in percentage points")
+        .column("Old self", Rate, |(row, _)| own(row.old))
+        .column("New self", Rate, |(row, _)| own(row.new))
+        .hint("Its share of the time, without its callees")
+        .column("CPU time", Seconds, |(row, _)| row.time_gained())
+        .hint("The new CPU time less the old one")
         .column("Significant", Word, |(row, _)| {
             row.significant.then_some("yes")
         })
@@ -115,10 +96,8 @@ fn functions(all: &[FunctionChange], runs: &mut [RunBuilder; 2]) -> Table {
         .column("Binary", Word, |(row, _)| {
             row.binary.as_deref().map(file_name)
         })
-        .column("Note", Word, |(row, _)| match row.presence? {
-            Presence::New => Some("new"),
-            Presence::Vanished => Some("vanished"),
-        });
+        .column("Note", Sentence, |(row, _)| row.note());
+    table.notes.push(GREY_ROWS.into());
     table
 }
 
@@ -153,9 +132,13 @@ fn branches(all: &[BranchChange], runs: &mut [RunBuilder; 2]) -> Table {
             Some(runs[1].directory.link(site(row, 1)?))
         })
         .of_run(1)
-        .column("Line", Text, |row| {
+        .column("Line", Position, |row| {
             own_position(&side(row, 1).or(side(row, 0))?.from)
         })
-        .column("Change", Sentence, |row| row.in_words());
+        .column("Change", Sentence, |row| match row.significant {
+            true => row.in_words(),
+            false => format!("not significant: {}", row.in_words()),
+        });
+    table.notes.push(GREY_ROWS.into());
     table
 }

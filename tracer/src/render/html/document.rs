@@ -27,6 +27,8 @@ const SCRIPT: &str = concat!(
     include_str!("script/flame.js"),
     include_str!("script/graph.js"),
     include_str!("script/listing.js"),
+    include_str!("script/calls.js"),
+    include_str!("script/sides.js"),
     include_str!("script/function.js"),
     include_str!("script/main.js"),
 );

@@ -12,6 +12,8 @@ use crate::profile::{Profile, Weight};
 const MAX_FRAMES: usize = 100_000;
 /// and so are those that are deeper than this.
 const MAX_DEPTH: usize = 256;
+/// This frame stands for them, so that the last one shown does not seem to have spent their time.
+const DEEPER: &str = "[deeper frames]";
 
 #[derive(Serialize)]
 pub(super) struct Flame {
@@ -25,7 +27,8 @@ pub(super) struct Flame {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
 enum Label {
-    Thread(String),
+    /// A thread, or what stands for several frames.
+    Text(String),
     Function(usize),
 }
 
@@ -42,12 +45,17 @@ pub(super) fn all(profile: &Profile, directory: &mut Directory) -> Vec<Flame> {
     let mut trees = BTreeMap::<usize, (Node, bool)>::new();
     for stack in &profile.stacks {
         let (root, is_cut) = trees.entry(stack.event).or_default();
-        *is_cut |= stack.frames.len() > MAX_DEPTH;
+        let deeper = (stack.frames.len() > MAX_DEPTH).then(|| Label::Text(DEEPER.into()));
+        *is_cut |= deeper.is_some();
         let frames = stack.frames.iter().rev().take(MAX_DEPTH);
         let functions = frames.map(|&site| Label::Function(directory.index(site)));
         let mut node = root;
         node.weight += stack.weight;
-        for label in [thread(&stack.comm)].into_iter().chain(functions) {
+        for label in [thread(&stack.comm)]
+            .into_iter()
+            .chain(functions)
+            .chain(deeper)
+        {
             node = node.callees.entry(label).or_default();
             node.weight += stack.weight;
         }
@@ -58,7 +66,7 @@ pub(super) fn all(profile: &Profile, directory: &mut Directory) -> Vec<Flame> {
             frames: Vec::new(),
             is_cut,
         };
-        flame.add(0, Label::Thread("all".into()), root);
+        flame.add(0, Label::Text("all".into()), root);
         flame.drop_narrowest(MAX_FRAMES);
         flame
     });
@@ -67,7 +75,7 @@ pub(super) fn all(profile: &Profile, directory: &mut Directory) -> Vec<Flame> {
 
 fn thread(comm: &Option<Arc<str>>) -> Label {
     let name = comm.as_deref().map(str::trim).filter(|it| !it.is_empty());
-    Label::Thread(name.unwrap_or("[unknown]").into())
+    Label::Text(name.unwrap_or("[unknown]").into())
 }
 
 impl Flame {

@@ -35,6 +35,9 @@ pub(super) struct Entry {
     pub nameless: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     kernel: bool,
+    /// It is no function, but stands for the unknown callers of the stacks that were cut short.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    cut: bool,
     pub binary: String,
     // The next fields tell apart the functions that have one name.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,6 +144,7 @@ fn describe(symbolizer: &Symbolizer, site: Site, function: Option<Function>) -> 
     let mut entry = Entry {
         name: format!("[{}]", short_name.trim_matches(['[', ']'])),
         nameless: true,
+        cut: site == Site::CUT,
         binary: short_name,
         function,
         ..Entry::default()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::builder::{RunBuilder, Time};
+use super::builder::{Call, RunBuilder, Time};
 use super::code::Code;
 use super::flame::{self, Flame};
 use super::functions::Entry;
@@ -34,6 +34,7 @@ pub(super) struct Run<'a> {
     functions: Vec<Listed>,
     tables: Vec<Table>,
     flames: Vec<Flame>,
+    calls: Vec<Call>,
 }
 
 /// A function, with its code if the page holds that.
@@ -75,6 +76,7 @@ impl<'a> RunBuilder<'a, '_> {
             functions: functions.collect(),
             tables,
             flames,
+            calls: self.calls,
         }
     }
 

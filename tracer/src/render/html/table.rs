@@ -16,11 +16,15 @@ pub(super) enum Format {
     Rate,
     /// A difference between two shares.
     Change,
+    /// A difference between two times.
+    Seconds,
     Mean,
     /// A short label.
     Word,
     /// Text that can be long.
     Text,
+    /// A source file and line, as `div.c:12`.
+    Position,
     /// Text that must not be cut.
     Sentence,
     /// The index of a function.

@@ -5,14 +5,16 @@ use std::cmp::Reverse;
 use super::Page;
 use super::builder::{RunBuilder, Time};
 use super::functions::Directory;
-use super::table::Format::{Bytes, Count, Function, Integer, Mean, Rate, Share, Site, Text, Word};
+use super::table::Format::{
+    Bytes, Count, Function, Integer, Mean, Position, Rate, Share, Site, Text, Word,
+};
 use super::table::{Filler, Table, share, some};
 use crate::analysis::predictability::{MIN_EXECUTIONS, MIN_SAMPLES};
 use crate::analysis::report::{End, Options, Report, Row, Sort, TypeRow, View};
 use crate::analysis::sharing;
 use crate::model::Quantity;
 use crate::profile::TypeProfile;
-use crate::render::figures::{self, Figure, MISPREDICTS, TAKEN, Value};
+use crate::render::figures::{self, Figure, MISPREDICT_RATE, MISPREDICTS, TAKEN, Value};
 use crate::render::listing::own_position;
 
 /// A cache line takes a row for each of its accesses, so the page holds fewer of them, unless
@@ -39,7 +41,11 @@ fn functions(page: Page, time: &Time, directory: &Directory) -> Table {
     let mut ranking = Vec::from_iter(directory.entries.iter().map(|it| it.activity).enumerate());
     ranking.retain(|(_, it)| it.ran);
     ranking.sort_by_key(|(_, it)| {
-        let asked_for = (page.sort != Sort::Count).then(|| page.sort.heat(&it.branches));
+        let asked_for = match page.sort {
+            Sort::Count => 0,
+            Sort::Total => it.with_callees.period,
+            sort => sort.heat(&it.branches),
+        };
         Reverse((asked_for, it.own.period, it.branches.count))
     });
     let (mut table, all) = (
@@ -73,6 +79,7 @@ fn functions(page: Page, time: &Time, directory: &Directory) -> Table {
         .column("Mispredict rate", Rate, |(_, it)| {
             it.branches.mispredict_rate()
         })
+        .hint(MISPREDICT_RATE)
         .column("Of all cycles", Share, |(_, it)| {
             share(it.branches.cycles, all.cycles)
         })
@@ -124,8 +131,8 @@ fn add_ends<'a, R>(
         .column(first, Site, |it| Some(directory.link(ends(it)[0]?.site)))
         .column(second, Site, |it| Some(directory.link(ends(it)[1]?.site)))
         .column("Binary", Word, |it| binaries(ends(it)))
-        .column("From line", Text, |it| own_position(ends(it)[0]?))
-        .column("To line", Text, |it| own_position(ends(it)[1]?));
+        .column("From line", Position, |it| own_position(ends(it)[0]?))
+        .column("To line", Position, |it| own_position(ends(it)[1]?));
 }
 
 fn binaries(ends: [Option<&End>; 2]) -> Option<String> {
@@ -162,10 +169,10 @@ fn targets(page: Page, directory: &mut Directory) -> Option<Table> {
         .column("Binary", Word, |(row, target)| {
             binaries([row.from.as_ref(), Some(&target.to)])
         })
-        .column("From line", Text, |(row, _)| {
+        .column("From line", Position, |(row, _)| {
             own_position(row.from.as_ref()?)
         })
-        .column("To line", Text, |(_, target)| own_position(&target.to));
+        .column("To line", Position, |(_, target)| own_position(&target.to));
     table.grouped_by = Some("Source");
     Some(table)
 }
@@ -243,7 +250,7 @@ fn unpredictable(run: &mut RunBuilder) -> Option<Table> {
         .column("Kind", Word, |row| row.estimate.kind)
         .column("Branch", Site, |row| run.directory.link(row.from.site))
         .column("Binary", Word, |row| row.from.binary())
-        .column("Line", Text, |row| own_position(&row.from));
+        .column("Line", Position, |row| own_position(&row.from));
     table.notes.push(
         "the misses are an estimate from the path before each branch, not a measurement".into(),
     );
@@ -283,14 +290,18 @@ fn sharing(run: &mut RunBuilder) -> Option<Table> {
         .flat_map(|line| line.accesses.iter().map(move |it| (line, it)));
     let rows = Vec::from_iter(rows);
     run.want(rows.iter().map(|(_, it)| it.ip.site));
+    run.want(
+        rows.iter()
+            .filter_map(|(_, it)| Some(it.caller.as_ref()?.site)),
+    );
     let has_several_processes = lines.iter().any(|it| it.pid != lines[0].pid);
     table
         .fill(&rows)
         .column("Share", Share, |(line, _)| line.share)
         .hint("The share of all samples that is at the instructions that use the line")
         .column("Samples", Count, |(line, _)| line.samples)
-        .column("Sharing", Word, |(line, _)| line.sharing.name())
-        .hint("False: the threads use different bytes. True: one writes what another uses")
+        .column("Sharing", Word, |(line, _)| format!("{} sharing", line.sharing.name()))
+        .hint("In false sharing the threads use different bytes. In true sharing one writes what another uses")
         .column("PID", Integer, |(line, _)| {
             has_several_processes.then_some(line.pid)
         })
@@ -301,7 +312,14 @@ fn sharing(run: &mut RunBuilder) -> Option<Table> {
         .column("Count", Count, |(_, it)| it.count)
         .column("Data", Text, |(_, it)| it.data_name())
         .column("Code", Site, |(_, it)| run.directory.link(it.ip.site))
-        .column("Line", Text, |(_, it)| own_position(&it.ip));
+        .column("Line", Position, |(_, it)| own_position(&it.ip))
+        .column("Caller", Site, |(_, it)| {
+            Some(run.directory.link(it.caller.as_ref()?.site))
+        })
+        .hint("For code in a library, the call in your own code that led there")
+        .column("Called at", Position, |(_, it)| {
+            own_position(it.caller.as_ref()?)
+        });
     table.grouped_by = Some("Cache line");
     table.notes.push(
         match lines.is_empty() {

@@ -53,12 +53,13 @@ pub(super) fn add_rows(
 
 fn add_line(table: &mut Table, view: View, totals: &Totals, line: Line) {
     let (row, number, text) = (line.row, Column::number, Column::text);
-    let count = (row.count != 0).then_some(row.count);
+    let count = (row.count != 0 || view == View::Flat).then_some(row.count);
     let (unit, first, second) = match view {
         View::Flat => ("Samples", "Symbol", ""),
         View::Block => ("Count", "Start", "End"),
         View::Branch | View::Function | View::Target => ("Count", "Source", "Target"),
     };
+    table.cell(number("Total"), row.total_share.map(|it| Percent(it, 2)));
     table.cell(number("Share"), count.map(|_| Percent(row.share, 2)));
     table.cell(number(unit), count);
     table.cell(

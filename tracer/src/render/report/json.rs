@@ -35,13 +35,25 @@ struct MarkedTarget {
 }
 
 #[derive(Serialize)]
-struct MarkedEnd {
+pub(super) struct MarkedEnd {
     #[serde(flatten)]
     end: End,
     #[serde(skip_serializing_if = "Option::is_none")]
     build: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     compilation: Option<u32>,
+}
+
+impl MarkedEnd {
+    pub(super) fn new(end: End, symbolizer: &Symbolizer) -> Self {
+        let place = end.site.place();
+        let place = place.map(|it| (symbolizer.binary(it.binary), it.offset));
+        Self {
+            build: place.and_then(|(binary, _)| binary.build()),
+            compilation: place.and_then(|(binary, offset)| binary.compilation(offset)),
+            end,
+        }
+    }
 }
 
 impl Report<'_> {
@@ -57,15 +69,7 @@ impl Report<'_> {
 
 impl MarkedRow {
     fn new(mut row: Row, symbolizer: &Symbolizer) -> Self {
-        let mark = |end: End| {
-            let place = end.site.place();
-            let place = place.map(|it| (symbolizer.binary(it.binary), it.offset));
-            MarkedEnd {
-                build: place.and_then(|(binary, _)| binary.build()),
-                compilation: place.and_then(|(binary, offset)| binary.compilation(offset)),
-                end,
-            }
-        };
+        let mark = |end: End| MarkedEnd::new(end, symbolizer);
         let target = |Target { to, count, share }| MarkedTarget {
             to: mark(to),
             count,

@@ -1,6 +1,7 @@
 //! Lays ranked rows out as tables or JSON Lines.
 
 mod callers;
+mod calls;
 mod columns;
 mod diff;
 mod functions;
@@ -12,6 +13,7 @@ mod types;
 mod unpredictable;
 
 pub(super) use callers::callers_table;
+pub(crate) use calls::CallLines;
 pub(crate) use functions::ranking_table;
 
 use super::Table;

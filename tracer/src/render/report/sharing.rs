@@ -62,5 +62,8 @@ fn add_access(table: &mut Table, access: Result<&SharedAccess, String>) {
         ),
     );
     table.cell(Column::aside("Line"), it.and_then(|it| source_cell(&it.ip)));
+    let caller = it.and_then(|it| it.caller.as_ref());
+    table.cell(Column::name("Caller"), caller);
+    table.cell(Column::aside("Caller's line"), caller.and_then(source_cell));
     table.end_row();
 }

@@ -64,7 +64,7 @@ impl View {
         let order = match self.settings.order {
             _ if !self.pages.is_empty() => "",
             _ if self.ranking.topic == Topic::Unpredictable => ", by estimated misses",
-            Order::By(Sort::Count) => ", by count",
+            Order::By(Sort::Count | Sort::Total) => ", by count",
             Order::By(Sort::Mispredicts) => ", by mispredicts",
             Order::By(Sort::Cycles) => ", by cycles",
             Order::Name => ", by name",

@@ -72,7 +72,7 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum By {
-    /// A function, by its share of the time
+    /// A function, by its share of the time: with its callees, if both sides have call stacks
     Function,
     /// A conditional or indirect branch, by its taken rate or its targets
     Branch,
@@ -80,8 +80,16 @@ enum By {
 
 #[derive(Serialize)]
 struct JsonSummary<'a> {
-    old: &'a Summary,
-    new: &'a Summary,
+    old: SideSummary<'a>,
+    new: SideSummary<'a>,
+}
+
+#[derive(Serialize)]
+struct SideSummary<'a> {
+    #[serde(flatten)]
+    samples: &'a Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_time_ns: Option<u64>,
 }
 
 /// What tells how much chance there is in the counts of one side.
@@ -139,11 +147,15 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     printed?;
     caveats.iter().for_each(notice);
     if args.json {
-        let (old, new) = (&old.summary, &new.summary);
+        let [old, new] = [0, 1].map(|side| SideSummary {
+            samples: &[&old, &new][side].summary,
+            cpu_time_ns: diff.cpu_time_ns()[side],
+        });
         json_notice(&JsonSummary { old, new })?;
     } else {
         tell_summary("old", &old);
         tell_summary("new", &new);
+        diff.cpu_time_in_words().iter().for_each(notice);
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -151,10 +163,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
 impl Args {
     fn load(&self, path: &Path, samples: SampleArgs) -> Result<(Loaded, Noise)> {
         let (files, search) = ([path.to_owned()], self.symbols.search()?);
-        let aggregator = match self.page.html {
-            Some(_) => Aggregator::with_stacks,
-            None => Aggregator::default,
-        };
+        let aggregator = Aggregator::with_stacks;
         let (loading, mut noise) = (Loading::of_samples(samples), Noise::default());
         let loaded = loading.load(&files, search, aggregator, FilterTarget::Both, &mut noise)?;
         Ok((loaded, noise))
@@ -226,7 +235,11 @@ fn caveats(diff: &Diff, old: &Loaded, new: &Loaded) -> Vec<String> {
     let events = (!have_same_events(old, new)).then(|| {
         "the recordings sampled different events, which alone can change shares and rates".into()
     });
-    wholes.chain(events).collect()
+    let one_lacks_stacks = old.profile.has_call_stacks() != new.profile.has_call_stacks();
+    let stacks = one_lacks_stacks.then(|| {
+        "only one side has call stacks, so functions are compared without their callees".into()
+    });
+    wholes.chain(events).chain(stacks).collect()
 }
 
 fn have_same_events(old: &Loaded, new: &Loaded) -> bool {
@@ -237,19 +250,9 @@ fn have_same_events(old: &Loaded, new: &Loaded) -> bool {
     old == new
 }
 
-/// Shares cannot show that everything got slower, so this tells the total time too.
 fn tell_summary(side: &str, loaded: &Loaded) {
     for line in loaded.summary.trust_lines() {
         notice(format_args!("{side}: {line}"));
     }
-    let events = loaded.profile.totals.events.iter();
-    let clocks = events.filter(|it| Unit::of(&it.info) == Unit::Nanoseconds);
-    match clocks.map(|it| it.weight.period).max() {
-        Some(time) => notice(format_args!(
-            "{side}: {}; {:.2} s of CPU time",
-            loaded.summary,
-            time as f64 / 1e9
-        )),
-        None => notice(format_args!("{side}: {}", loaded.summary)),
-    }
+    notice(format_args!("{side}: {}", loaded.summary));
 }

@@ -22,7 +22,7 @@ impl Observer for GroupCounts {
 }
 
 pub(super) fn report(args: &Args, grouping: Grouping) -> Result<()> {
-    args.refuse_sort("the share of samples")?;
+    args.refuse_sort_but_by_samples()?;
     if grouping == Grouping::Thread {
         args.refuse_stores("the IDs of threads")?;
     }

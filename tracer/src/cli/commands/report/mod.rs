@@ -1,5 +1,6 @@
 //! `tracer report`: ranks what is hot in recordings.
 
+mod calls;
 mod groups;
 mod sharing;
 mod types;
@@ -15,8 +16,9 @@ use serde::Serialize;
 
 use super::html::{HtmlArgs, Request};
 use crate::analysis::groups::Grouping;
-use crate::analysis::report::{Options, Report, Sort, View};
+use crate::analysis::report::{Options, Relation, Report, Sort, View};
 use crate::cli::args::inputs::Inputs;
+use crate::cli::args::sort::ReportOrder;
 use crate::cli::args::symbol_options::SymbolOptions;
 use crate::cli::args::values;
 use crate::cli::loading::{Loaded, Loading, NewAggregator};
@@ -36,24 +38,26 @@ Examples:
   tracer report app.data
   tracer report app.data --sort mispredicts --lines
   tracer report monday.data tuesday.data --by function
+  tracer report app.data --by sample --sort total
+  tracer report app.data --by caller --symbol malloc
   tracer report app.data --by target --symbol dispatch
   tracer report app.data --by unpredictable --lines
   tracer report app.data --by type
   tracer report app.data --html app.html
   tracer report app.data --by block --json | jq .count";
 
-/// Rank the hottest branches, functions, blocks, indirect targets or data types of recordings
+/// Rank the hottest branches, functions, callers, blocks, indirect targets or data types of recordings
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     #[command(flatten)]
     inputs: Inputs,
-    /// What a row stands for
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    by: By,
+    /// What a row stands for [default: branch, or sample with --sort total or samples]
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<By>,
     /// What makes a row hot
-    #[arg(short, long, value_enum, default_value_t, ignore_case = true)]
-    sort: Sort,
+    #[arg(short, long, value_enum, default_value = "count", ignore_case = true)]
+    sort: ReportOrder,
     /// Show the N hottest rows; 0 is all [default: 40 in a terminal's table, 20,000 in --html,
     /// else all]
     #[arg(long, value_name = "N", value_parser = values::count_or_zero)]
@@ -69,10 +73,9 @@ pub(crate) struct Args {
     page: HtmlArgs,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum By {
     /// A branch from one address to another
-    #[default]
     Branch,
     /// All branches from one function to another
     Function,
@@ -86,8 +89,14 @@ enum By {
     Type,
     /// A cache line that threads share while one writes; record with --mem
     Sharing,
-    /// The function that samples landed in, as in a flat profile
+    /// The function that samples landed in, as in a flat profile; with -g, its total too
     Sample,
+    /// A direct caller of the function that --symbol names; record with -g
+    #[value(alias = "callers")]
+    Caller,
+    /// A direct callee of the function that --symbol names; record with -g
+    #[value(alias = "callees")]
+    Callee,
     /// The executable or library that samples landed in
     #[value(alias = "dso")]
     Binary,
@@ -118,10 +127,26 @@ impl Args {
     /// Refuses `--sort` for a view that has only one order.
     fn refuse_sort(&self, order: &str) -> Result<()> {
         ensure!(
-            self.sort == Sort::Count,
+            self.sort == ReportOrder::DEFAULT,
             "this view is always ranked by {order}; leave out --sort"
         );
         Ok(())
+    }
+
+    /// The same for a view whose one order is by samples.
+    fn refuse_sort_but_by_samples(&self) -> Result<()> {
+        match self.sort {
+            ReportOrder::Samples => Ok(()),
+            ReportOrder::By(_) => self.refuse_sort("samples"),
+        }
+    }
+
+    /// Whether `--sort` names an order that branches do not have.
+    fn sorts_by_time(&self) -> bool {
+        matches!(
+            self.sort,
+            ReportOrder::Samples | ReportOrder::By(Sort::Total)
+        )
     }
 
     /// Prints rows as JSON Lines, or else as the table that `table` makes of them.
@@ -156,12 +181,18 @@ impl Args {
 }
 
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
-    match args.by {
+    let default = match args.sorts_by_time() {
+        true => By::Sample,
+        false => By::Branch,
+    };
+    match args.by.unwrap_or(default) {
         By::Branch => report(&args, View::Branch),
         By::Function => report(&args, View::Function),
         By::Block => report(&args, View::Block),
         By::Target => report(&args, View::Target),
         By::Sample => report(&args, View::Flat),
+        By::Caller => calls::report(args, Relation::Caller),
+        By::Callee => calls::report(args, Relation::Callee),
         By::Unpredictable => unpredictable::report(&args),
         By::Sharing => sharing::report(&args),
         By::Type => types::report(&args),
@@ -177,8 +208,12 @@ fn report(args: &Args, view: View) -> Result<()> {
     if let Some(path) = &args.page.html {
         return write_page(args, path);
     }
+    ensure!(
+        view == View::Flat || !args.sorts_by_time(),
+        "this view counts branches, not samples: use --by sample, or leave out --sort"
+    );
     let (aggregator, target): (NewAggregator, _) = match view {
-        View::Flat => (Aggregator::default, FilterTarget::Samples),
+        View::Flat => (Aggregator::with_stacks, FilterTarget::Samples),
         _ => (Aggregator::for_branches, FilterTarget::Branches),
     };
     let loaded = args.load(aggregator, target, &mut ())?;
@@ -194,7 +229,7 @@ fn write_page(args: &Args, path: &Path) -> Result<()> {
     let loaded = args.load(Aggregator::with_stacks, FilterTarget::Both, &mut counts)?;
     let request = Request {
         files: &args.inputs.paths(),
-        sort: args.sort,
+        sort: args.sort.sort(),
         limit: args.limit,
         lines: args.symbols.lines,
     };
@@ -209,7 +244,7 @@ fn print(args: &Args, wanted: View, loaded: &Loaded) -> Result<()> {
     let view = view(wanted, &loaded.profile);
     let options = Options {
         view,
-        sort: args.sort,
+        sort: args.sort.sort(),
         lines: args.symbols.lines,
     };
     let report = Report::new(&loaded.profile, &loaded.symbolizer, options)?;

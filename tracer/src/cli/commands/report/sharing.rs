@@ -18,6 +18,9 @@ struct Counts {
 }
 
 impl Observer for Counts {
+    // Calls and returns tell on whose behalf a library made an access.
+    const NEEDS_KINDS: bool = true;
+
     fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
         self.lines.add(event, symbolizer);
         self.accesses.add(event, symbolizer);
@@ -25,7 +28,7 @@ impl Observer for Counts {
 }
 
 pub(super) fn report(args: &Args) -> Result<()> {
-    args.refuse_sort("samples")?;
+    args.refuse_sort_but_by_samples()?;
     args.refuse_stores("each load and store")?;
     let mut counts = Counts::default();
     let loaded = args.load(Aggregator::default, FilterTarget::Samples, &mut counts)?;
@@ -43,7 +46,8 @@ pub(super) fn report(args: &Args) -> Result<()> {
     let mut shown = Vec::from_iter(rows.take(args.row_limit()));
     if !args.json {
         let accesses = shown.iter_mut().flat_map(|row| &mut row.accesses);
-        accesses.for_each(|it| it.ip.mark_namesakes(&loaded.symbolizer));
+        let ends = accesses.flat_map(|it| [&mut it.ip].into_iter().chain(&mut it.caller));
+        ends.for_each(|it| it.mark_namesakes(&loaded.symbolizer));
     }
     args.print_rows(&shown, SharingRow::table)?;
     args.tell_of_hidden_rows(shown.len(), all);

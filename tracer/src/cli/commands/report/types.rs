@@ -1,10 +1,13 @@
 //! `tracer report --by type`: ranks the members that loads and stores touch.
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::Args;
 use crate::analysis::report::{Sort, Summary, TypeRow, TypeSummary};
+use crate::cli::args::sort::ReportOrder;
 use crate::cli::{json_notice, notice};
 use crate::model::Event;
 use crate::process::Symbolizer;
@@ -28,15 +31,20 @@ impl Observer for AccessCounts {
 /// Prints the rows and then the summary. It counts accesses if there are any, and else samples.
 pub(super) fn report(args: &Args) -> Result<()> {
     ensure!(
-        args.sort == Sort::Count,
-        "--by type counts samples, which have no mispredicts or cycles to sort by; leave out --sort"
+        args.sort.sort() == Sort::Count,
+        "--by type counts samples, which have no mispredicts, cycles or callees to sort by; \
+         use --sort samples, or leave out --sort"
     );
     let mut accesses = AccessCounts::default();
     let loaded = args.load(Aggregator::default, FilterTarget::Samples, &mut accesses)?;
     let totals = &loaded.profile.totals;
     let profile = TypeProfile::new(&loaded.profile, &loaded.symbolizer);
     let traffic = (accesses.samples() != 0).then(|| accesses.by_type(&loaded.symbolizer));
-    let (rows, data_types) = TypeRow::with_summary(traffic.as_ref(), &profile, totals);
+    let (mut rows, data_types) = TypeRow::with_summary(traffic.as_ref(), &profile, totals);
+    if args.sort == ReportOrder::Samples {
+        // Rows without traffic are in order of samples already.
+        rows.sort_by_key(|row| Reverse(row.traffic.map(|it| it.samples)));
+    }
     let shown = &rows[..rows.len().min(args.row_limit())];
     args.print_rows(shown, |rows| TypeRow::table(rows, totals))?;
 

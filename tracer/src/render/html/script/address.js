@@ -1,5 +1,6 @@
-// The page's addresses: `#VIEW?PARAMETERS`, and for code `#code/NAME+0xOFFSET`. They are made of
-// names, never of ranks, so they hold in any page of the same program.
+// The page's addresses: `#VIEW?PARAMETERS`, and for code `#code/NAME+0xOFFSET` or
+// `#calls/NAME`. They are made of names, never of ranks, so they hold in any page of the same
+// program.
 
 /** What can tell functions of one name apart. Those that outlast a new build come first. */
 const QUALIFIERS = ["binary", "signature", "path", "start", "build", "offset"];
@@ -68,8 +69,8 @@ function qualifiers(fn, namesakes) {
 }
 
 /** The address of a site or, without `at`, of a function. */
-function codeAddress({ fn, at }) {
+function codeAddress({ fn, at }, view = "code") {
   const name = at && fn.nameless ? fn.binary : fn.name;
-  const path = `${fn.run.prefix}code/${encode(name)}${at ? `+${at}` : ""}`;
+  const path = `${fn.run.prefix}${view}/${encode(name)}${at ? `+${at}` : ""}`;
   return address(path, qualifiers(fn, functionsCalled(fn.run, name, at)));
 }

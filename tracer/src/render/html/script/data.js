@@ -37,11 +37,16 @@ runs.forEach((run, number) => {
   run.side = changes && ["Old", "New"][number];
   run.prefix = changes ? `${run.side.toLowerCase()}-` : "";
   for (const fn of run.functions) {
-    fn.run = run;
+    Object.assign(fn, { run, callers: [], callees: [] });
     fn.counterpart = runs[1 - number]?.functions[fn.counterpart];
     // The numbers that name its instructions run from `first` to `end`.
     fn.first = fn.nameless ? fn.start && BigInt(fn.start) : 0n;
     fn.end = fn.start && fn.first + BigInt(fn.size);
+  }
+  for (const [from, to, share, samples] of run.calls) {
+    const [caller, callee] = [run.functions[from], run.functions[to]];
+    caller.callees.push({ fn: callee, share, samples });
+    callee.callers.push({ fn: caller, share, samples });
   }
   run.byName = groupBy(run.functions, (fn) => fn.name);
   run.namelessByBinary = groupBy(
@@ -56,6 +61,10 @@ runs.forEach((run, number) => {
   });
 });
 for (const table of changes?.tables ?? []) prepareTable(table, null);
+
+/** Whether a row is one of a diff's, and no finding. */
+const isMinorChange = (table, row) =>
+  table.runs?.length === 2 && !cellOf(table, "Significant", row);
 
 const figureOf = (fn, title) => cellOf(fn.run.ranking, title, fn.row);
 const holds = (fn, at) => fn.start != null && fn.first <= at && at < fn.end;

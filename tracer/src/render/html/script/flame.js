@@ -47,9 +47,10 @@ function markMatches(root, matches) {
     const isOutermost = node.isMatch && !above.has(key);
     if (isOutermost) {
       if (!above.size) total += node.period;
-      const { period, widest } = byName.get(key) ?? { period: 0, widest: node };
+      const { period, widest, frames } = byName.get(key) ?? { period: 0, widest: node, frames: 0 };
       byName.set(key, {
         period: period + node.period,
+        frames: frames + 1,
         widest: widest.period < node.period ? node : widest,
       });
       above.add(key);
@@ -98,12 +99,13 @@ function flameView(run) {
       detail,
       node.fn ? codeLink({ fn: node.fn }) : el("b", {}, node.name),
       el("span", { class: "faint" }, describe(node)),
-      action("c", "Open its code", node.fn && codeAddress({ fn: node.fn })),
+      action("c", "Its code", node.fn && !node.fn.cut && codeAddress({ fn: node.fn })),
+      action("w", "Who calls it", node.fn && callsAddress(node.fn)),
     );
   }
 
   function drawFrame(node, left, width) {
-    const kind = !node.fn ? "thread" : node.fn.kernel ? "kernel" : "user";
+    const kind = node.fn?.cut ? "cut" : !node.fn ? "thread" : node.fn.kernel ? "kernel" : "user";
     const shade =
       [...node.name.slice(-24)].reduce((hash, it) => (hash * 31 + it.codePointAt(0)) % 997, 0) % 36;
     node.element = el(
@@ -150,13 +152,18 @@ function flameView(run) {
     if (!found.length) return [aside("No frame matches."), foundElsewhere([run], matches)];
     const items = found
       .slice(0, 5)
-      .map(({ period, widest }) =>
+      .map(({ period, widest, frames }) =>
         el(
           "li",
           {},
           el("b", {}, shareOf(period)),
           widest.fn ? codeLink({ fn: widest.fn }) : widest.name,
-          el("a", { class: "action", href: addressOf(widest) }, "Zoom to it"),
+          widest.fn && el("a", { class: "action", href: callsAddress(widest.fn) }, "Who calls it"),
+          el(
+            "a",
+            { class: "action", href: addressOf(widest) },
+            frames > 1 ? `Widest of ${count(frames)}` : "Zoom to it",
+          ),
         ),
       );
     return [
@@ -164,7 +171,21 @@ function flameView(run) {
         `${shareOf(total)} of the call stacks hold a match, in ${quantity(found.length, "name")}${found.length > 5 ? ". The largest" : ""}:`,
       ),
       el("ul", { class: "names" }, items),
+      zoomed !== root && describeMatchesInView(total),
     ];
+  }
+
+  /** The search is of the whole graph, and a zoom shows only a part of that. */
+  function describeMatchesInView(total) {
+    const matching = (node) => (node.isMatch ? node.period : sum(node.callees, matching));
+    const inView = ancestry(zoomed).some((it) => it.isMatch) ? zoomed.period : matching(zoomed);
+    if (inView === total) return aside("All of them are in the zoomed part.");
+    return aside(
+      inView
+        ? `The zoomed part has ${percent(inView / total)} of them. `
+        : "None of them is in the zoomed part. ",
+      el("a", { href: addressOf(root) }, "Show all matches"),
+    );
   }
 
   function draw() {
@@ -212,9 +233,18 @@ function flameView(run) {
       detail,
       graph,
       aside(
-        "Callers are above their callees. A click or Enter zooms, and the arrow keys move. Hatched boxes hold frames that are too narrow to draw.",
+        "Callers are above their callees. A click or Enter zooms, and the arrow keys move. Hatched boxes hold frames that are too narrow to draw. ",
+        run.functions.some((fn) => fn.cut) && CUT_NOTE,
       ),
     ),
+    /** Which frames are wide enough, and how much of their names fits, depends on the width. */
+    resize() {
+      if (graph.clientWidth === pixels) return;
+      const [chosen, hadFocus] = [current, graph.contains(document.activeElement)];
+      draw();
+      if (drawn.includes(chosen)) choose(chosen);
+      if (hadFocus) current.element.focus({ preventScroll: true });
+    },
     update({ parameters }) {
       flame = run.flames.find((it) => it.event === parameters.get("event")) ?? run.flames[0];
       zoomed = root = treeOf(flame, run);

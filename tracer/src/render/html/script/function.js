@@ -33,6 +33,18 @@ function hotPathFrom(start) {
   return path;
 }
 
+/** The most frequent way out of the loop that the hot path from a block runs into. */
+function wayOutOfLoop(block) {
+  const { steps, blocks } = hotPathFrom(block);
+  if (!steps.at(-1)?.closesLoop) return undefined;
+  const onPath = [...blocks.keys()];
+  const loop = onPath.slice(onPath.indexOf(steps.at(-1).exit.block));
+  const exits = loop
+    .flatMap((it) => it.exits)
+    .filter((it) => it.way !== "call" && !loop.includes(it.block));
+  return mostFrequent(exits.sort((a, b) => b.count - a.count));
+}
+
 function drawPath({ start, steps, blocks, end }, chosen) {
   const link = (site, block) => {
     const element = nearLink(site, start.fn);
@@ -54,16 +66,20 @@ function drawPath({ start, steps, blocks, end }, chosen) {
   ];
 }
 
-function functionHeader(fn, isChosen) {
+/** `view` is the one that it heads: `code` or `calls`. It links to the other. */
+function functionHeader(fn, isChosen, view = "code") {
   const { run } = fn;
   const share = (title, text) =>
     figureOf(fn, title) != null && `${percent(figureOf(fn, title), 2)} ${text}`;
+  const link = (text, href) => (isChosen ? action("c", text, href) : el("a", { href }, text));
   const facts = [
     el("span", { title: fn.path }, fn.binary),
     share("Self", `of the ${run.time.noun}`),
     share("With callees", "with callees"),
     share("Of branches", "of the branches"),
-    fn.row == null && "no sample or branch of this profile is in it",
+    fn.row == null && !fn.cut && "no sample or branch of this profile is in it",
+    view === "calls" && !fn.cut && link("Its code", codeAddress({ fn })),
+    view === "code" && run.calls.length > 0 && link("Callers and callees", callsAddress(fn)),
     figureOf(fn, "With callees") != null &&
       el(
         "a",
@@ -88,6 +104,7 @@ function functionHeader(fn, isChosen) {
 }
 
 function whyNoCode(fn) {
+  if (fn.cut) return notice(CUT_NOTE);
   if (fn.failure) return notice(fn.failure);
   if (!fn.start)
     return notice(
@@ -130,15 +147,6 @@ function relatedRows({ fn, at }) {
   ];
 }
 
-/** The matched branch on the other side of a diff that ends this block, if there is one. */
-function counterpartOf(block) {
-  const [table, site] = [tableOf(changes, "branch-changes"), lastSite(block)];
-  const titles =
-    site.fn.run === runs[0] ? ["Old branch", "New branch"] : ["New branch", "Old branch"];
-  const row = columnOf(table, titles[0])?.values.findIndex((it) => isSameSite(it, site));
-  return { site: cellOf(table, titles[1], row), change: cellOf(table, "Change", row) };
-}
-
 function codeView(fn) {
   const code = codeOf(fn);
   const hottest = code.blocks[code.hottest];
@@ -147,54 +155,14 @@ function codeView(fn) {
     (it) => it.samples ?? 0,
   );
   const [tools, path, remark] = [
-    el("div", { class: "bar" }),
-    el("div", { class: "path" }),
+    el("div", { class: "bar tools steps" }),
+    el("div", { class: "path steps" }),
     el("div"),
   ];
   const listing = listingPane(fn);
   const graph = !changes && graphPane(code);
-  const other = fn.counterpart;
-  const otherListing = other?.code && listingPane(other);
+  const sides = changes && sidesPane(fn, listing);
   let hotPath;
-
-  function sideBySide() {
-    const missing = other
-      ? whyNoCode(other)
-      : aside(
-          "No function on the other side was matched with this one. It may not have run there.",
-        );
-    const sides = [
-      [functionHeader(fn, true), listing.element],
-      [
-        other ? functionHeader(other, false) : el("div"),
-        otherListing?.element ?? el("div", {}, missing),
-      ],
-    ];
-    return el(
-      "div",
-      { class: "sides" },
-      (fn.run === runs[0] ? sides : sides.reverse()).map((it) => el("div", {}, it)),
-    );
-  }
-
-  /** Brings the other side of a diff to the same branch. Returns the link to it. */
-  function followOnOtherSide(block) {
-    const { site, change } = counterpartOf(block);
-    if (otherListing) {
-      const isMatched = site?.fn === other;
-      const otherBlock = isMatched ? blockAt(site) : other.code.blocks[other.code.hottest];
-      if (isMatched || !otherListing.element.firstChild)
-        otherListing.select(otherBlock, isMatched ? site.at : otherBlock.at);
-      if (!isMatched)
-        for (const it of otherListing.element.querySelectorAll(".selected"))
-          it.classList.remove("selected");
-    }
-    const text = change
-      ? `+${lastSite(block).at}: ${change}`
-      : "This block does not end in a branch that was compared.";
-    setChildren(path, el("span", { title: text }, text));
-    return action("o", "Other side", (site || other) && codeAddress(site ?? { fn: other }));
-  }
 
   function showPath(block) {
     if (!hotPath?.blocks.has(block)) hotPath = hotPathFrom(block);
@@ -216,7 +184,7 @@ function codeView(fn) {
         remark,
         tools,
         path,
-        graph ? el("div", { class: "panes" }, listing.element, graph.element) : sideBySide(),
+        graph ? el("div", { class: "panes" }, listing.element, graph.element) : sides.element,
         graph &&
           aside(
             "Blue edges are jumps, grey ones fall through, and dashed ones step over a call. A dashed block has edges that are not drawn; the listing has them all.",
@@ -232,19 +200,27 @@ function codeView(fn) {
         at && !found && notice(`+${at} is outside this function, so this is its hottest block`),
       );
       const to = (site) => site && codeAddress(site);
-      const [next, previous] = [waysOn(block), block.entries].map(mostFrequent);
+      // A loop of one block leads to itself, which would be no step at all.
+      const next = mostFrequent(waysOn(block).filter((it) => it.block !== block));
+      const previous = mostFrequent(block.entries.filter((it) => it.from !== block));
+      const row = listing.select(block, found ? at : block.at);
+      const otherSide = sides?.select(block, row);
+      if (otherSide) setChildren(path, otherSide.remark);
       if (graph) {
         graph.select(block);
         showPath(block);
       }
       const unfoldAll = () => {
         listing.unfoldAllThatRan();
+        sides?.unfoldAllThatRan();
+        sides?.align();
         listing.select(block, found ? at : block.at).focus({ preventScroll: true });
       };
       setChildren(
         tools,
         action("n", "Next on hot path", to(next?.to)),
         action("p", "Previous", to(previous && lastSite(previous.from))),
+        action("l", "Leave the loop", to(wayOutOfLoop(block)?.to)),
         action("h", "Hottest", to(hottest)),
         action("s", "Most samples", to(slowest.samples && { fn, at: slowest.at })),
         action(
@@ -264,10 +240,11 @@ function codeView(fn) {
             "Unfold all that ran ",
             el("kbd", {}, "a"),
           ),
-        changes && followOnOtherSide(block),
+        otherSide && action("o", "Other side", otherSide.href),
       );
-      return listing.select(block, found ? at : block.at);
+      return row;
     },
+    resize: sides?.align,
   };
 }
 
@@ -290,7 +267,7 @@ function functionView(fn) {
 }
 
 /** For an address that names several functions, or none. */
-function choiceView(run, { name, at }) {
+function choiceView(run, { name, at }, view) {
   const namesakes = functionsCalled(run, name, at);
   const content = namesakes.length
     ? [
@@ -298,6 +275,7 @@ function choiceView(run, { name, at }) {
         siteList(
           namesakes.map((fn) => ({ fn, at })),
           Infinity,
+          view,
         ),
       ]
     : [

@@ -78,7 +78,10 @@ function drawGraph(graph) {
 const hottestIn = (graph) => largest(graph.blocks, (it) => it.heat);
 
 function graphPane(code) {
-  const [caption, pane] = [el("div", { class: "columns" }), el("div", { class: "graph pane" })];
+  const [caption, pane] = [
+    el("div", { class: "columns" }),
+    el("div", { class: "graph pane steps" }),
+  ];
   let shown;
 
   function describe(graph) {

@@ -20,16 +20,22 @@ function firstFew(items, most, draw, wrap = (it) => it) {
 function branchFigures(line) {
   const parts = [
     line.taken_rate != null && `taken ${percent(line.taken_rate)}`,
-    line.mispredict_rate != null && `mispredicted ${percent(line.mispredict_rate)}`,
+    line.mispredict_rate != null && `mispredicted ${percent(line.mispredict_rate)} when taken`,
     line.estimated_miss_rate != null && `est. miss ${percent(line.estimated_miss_rate)}`,
     line.mean_cycles != null && `${line.mean_cycles.toFixed(1)} cycles`,
   ].filter(Boolean);
   return parts.length > 0 && el("span", { class: "figures" }, parts.join(", "));
 }
 
+/** The operands lack the address that a direct branch leads to, which changes with every build. */
+function splitInstruction({ text, to }) {
+  const [, mnemonic, operands] = /^(\S*) ?(.*)$/s.exec(text);
+  return { mnemonic, operands: to ? operands.replace(/#?0x[0-9a-f]+$/, "") : operands };
+}
+
 function instructionRow(block, line, isFirst, isQuoted) {
   const { fn } = block;
-  const [, mnemonic, operands] = /^(\S*) ?(.*)$/s.exec(line.text);
+  const { mnemonic, operands } = splitInstruction(line);
   const vaddr = BigInt(line.at) - fn.first + BigInt(fn.start);
   const taken =
     !block.count &&
@@ -50,9 +56,8 @@ function instructionRow(block, line, isFirst, isQuoted) {
       "span",
       { class: "text" },
       `${mnemonic.padEnd(6)} `,
-      line.to
-        ? [operands.replace(/#?0x[0-9a-f]+$/, ""), nearLink(toSite(fn.run, line.to), fn)]
-        : operands,
+      operands,
+      line.to && nearLink(toSite(fn.run, line.to), fn),
       taken > 0 && el("span", { class: "figures" }, `taken ${count(taken)}×`),
       branchFigures(line),
       line.data && el("span", { class: "type", title: line.data }, abbreviate(line.data)),
@@ -70,17 +75,23 @@ function sourcePosition({ position, within }) {
   );
 }
 
+/** The file and line come first, since a long line of source would push them out of view. */
+function sourceRow({ position, text, within }) {
+  return listingRow(
+    "source",
+    el("span", { class: "position", title: position }, fileAndLine(position)),
+    text,
+    within && el("span", { class: "position", title: within }, `in ${abbreviate(within)}`),
+  );
+}
+
 /** Optimized code alternates between source lines, so a block quotes each only once. */
 function lineRows(block) {
   const quoted = new Set();
   return block.lines.map((line, index) => {
-    const { text, position } = line.source ?? {};
-    const isQuoted = Boolean(text) && !quoted.has(position);
-    quoted.add(position);
-    return [
-      isQuoted && listingRow("source", text, sourcePosition(line.source)),
-      instructionRow(block, line, index === 0, isQuoted),
-    ];
+    const isQuoted = Boolean(line.source) && !quoted.has(line.source.position);
+    quoted.add(line.source?.position);
+    return [isQuoted && sourceRow(line.source), instructionRow(block, line, index === 0, isQuoted)];
   });
 }
 
@@ -174,6 +185,7 @@ function listingPane(fn) {
   );
   // Blocks are only ever added, so what the reader has seen stays where it was.
   const unfolded = new Map();
+  const lines = new Map(blocks.flatMap((it) => it.lines ?? []).map((it) => [it.at, it]));
   let folds = new Map();
 
   function unfold(wanted) {
@@ -218,6 +230,7 @@ function listingPane(fn) {
 
   return {
     element: pane,
+    instructionOf: (row) => splitInstruction(lines.get(row.dataset.at)),
     unfoldAllThatRan: () => unfold(blocks.filter((it) => it.ran)),
     /** Returns the row of the instruction at `at`, or the fold that stands for it. */
     select(block, at) {

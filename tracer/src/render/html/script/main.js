@@ -39,14 +39,15 @@ setChildren(
 
 /** What to show: a key that stays the same while the view can be kept, and how to make the view. */
 function destination(route) {
-  const run =
-    runs.find((it) => route.view === `${it.prefix}code`) ?? (route.view === "code" && runs.at(-1));
+  const [, prefix, view] = /^(old-|new-)?(code|calls)$/.exec(route.view) ?? [];
+  const run = view && (prefix ? runs.find((it) => it.prefix === prefix) : runs.at(-1));
   if (run) {
     const found = functionsCalled(run, route.name, route.at).filter((fn) =>
       isQualified(fn, route.parameters),
     );
-    if (found.length === 1) return { key: found[0], make: () => functionView(found[0]) };
-    return { key: route, make: () => choiceView(run, route) };
+    if (found.length !== 1) return { key: route, make: () => choiceView(run, route, view) };
+    if (view === "calls") return { key: callsAddress(found[0]), make: () => callsView(found[0]) };
+    return { key: found[0], make: () => functionView(found[0]) };
   }
   const tab = tabs.find((it) => it.view === (route.view || "overview"));
   if (tab) return { key: tab, make: tab.make };
@@ -103,20 +104,30 @@ function show({ isFirst } = {}) {
 }
 
 addEventListener("hashchange", () => show());
-addEventListener("resize", fitTables);
+addEventListener("resize", () => {
+  shown.resize?.();
+  fitTables();
+});
 addEventListener("scrollend", savePlace);
 addEventListener("click", (event) => {
   const link = event.target.closest("a[href]");
   if (!link || hasModifier(event) || event.shiftKey) return;
   // The first click of a double click may have put another link under the pointer.
   if (event.detail > 1 && !link.matches(".action, th a")) return event.preventDefault();
+  // Back should leave a function, and not undo every step that was taken in it.
+  const href = link.getAttribute("href");
+  if (link.closest(".steps") && destination(parseAddress(href)).key === shown.key) {
+    event.preventDefault();
+    history.replaceState(null, "", href);
+    return show();
+  }
   savePlace();
   // The browser does nothing for a link to where it is, but the reader may have scrolled away.
   if (link.hash === location.hash) show();
 });
 addEventListener("keydown", (event) => {
   if (hasModifier(event)) return;
-  if (event.target.matches("input")) {
+  if (event.target.matches("input") && event.key !== "Escape") {
     if (event.key === "Enter") main.querySelector("tbody a, .names a")?.focus();
     else return;
   } else if (event.key === "/") {

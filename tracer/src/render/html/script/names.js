@@ -65,12 +65,12 @@ function dropScopes(name, room) {
 }
 
 /** A link on one line. It gives up its scope first, then its name, and never its offset. */
-function codeLink(site) {
+function codeLink(site, href = codeAddress(site)) {
   const [name, offset] = nameParts(site);
   const [scope, last] = splitScope(abbreviate(name));
   return el(
     "a",
-    { class: "name", href: codeAddress(site), title: `${name}${offset} in ${site.fn.binary}` },
+    { class: "name", href, title: `${name}${offset} in ${site.fn.binary}` },
     scope && el("span", { class: "scope" }, scope),
     el("span", { class: "last" }, last),
     offset && el("span", {}, offset),
@@ -115,11 +115,18 @@ function inlinedMatching(run, matches) {
   });
 }
 
-function siteList(sites, most = 8) {
+function siteList(sites, most = 8, view = "code") {
   const remarkOn = ({ fn, remark }) => joined([fn.run.side, remark ?? fn.binary], ": ");
   const items = sites
     .slice(0, most)
-    .map((site) => el("li", {}, codeLink(site), el("span", { class: "faint" }, remarkOn(site))));
+    .map((site) =>
+      el(
+        "li",
+        {},
+        codeLink(site, codeAddress(site, view)),
+        el("span", { class: "faint" }, remarkOn(site)),
+      ),
+    );
   return el(
     "ul",
     { class: "names" },

@@ -187,6 +187,7 @@ function diffOverview() {
   });
   return [
     changes.notices.map((it) => notice(it)),
+    changes.cpu_time && el("section", {}, el("h3", { class: "alone" }, changes.cpu_time)),
     significant,
     el("div", { class: "cards" }, runs.map(trustCard)),
   ];

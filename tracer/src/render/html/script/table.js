@@ -14,6 +14,20 @@ function byteStrip([offset, size]) {
   return [strip, size === 1 ? `${offset}` : `${offset}–${offset + size - 1}`];
 }
 
+/** It gives up the end of the file's name, and never the line. */
+function fileAndLine(position) {
+  const [, file, line] = /^(.*?)(:\d+)?$/s.exec(position);
+  return el(
+    "span",
+    { class: "name" },
+    el("span", { class: "last" }, file),
+    line && el("span", {}, line),
+  );
+}
+
+const signed = (number, decimals) =>
+  `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(decimals)}`;
+
 // `width` is in characters. A column that `grows` shares the room that is left, and needs that much.
 const NUMBER = { isNumber: true, compare: byNumber };
 const TEXT = { compare: COLLATOR.compare, search: lowerCase, show: String };
@@ -22,14 +36,12 @@ const FORMATS = {
   integer: { ...NUMBER, show: String, search: String },
   share: { ...NUMBER, show: (it) => percent(it, 2), width: 9 },
   rate: { ...NUMBER, show: percent, width: 6 },
-  change: {
-    ...NUMBER,
-    show: (it) => `${it < 0 ? "−" : "+"}${Math.abs(100 * it).toFixed(2)}`,
-    width: 7,
-  },
+  change: { ...NUMBER, show: (it) => signed(100 * it, 2), width: 7 },
+  seconds: { ...NUMBER, show: (it) => `${signed(it, Math.abs(it) < 100 ? 3 : 0)} s`, width: 9 },
   mean: { ...NUMBER, show: (it) => it.toFixed(it < 10 ? 2 : 1), width: 7 },
   word: TEXT,
   text: { ...TEXT, show: abbreviate, grows: true, width: 14 },
+  position: { ...TEXT, show: fileAndLine, measure: String },
   sentence: { ...TEXT, grows: true, width: 24 },
   function: {
     compare: (a, b) => bySite({ fn: a }, { fn: b }),
@@ -38,6 +50,7 @@ const FORMATS = {
     grows: true,
     width: 22,
   },
+  neighbour: { show: (fn) => codeLink({ fn }, callsAddress(fn)), grows: true, width: 22 },
   site: { compare: bySite, search: searchText, show: codeLink, grows: true, width: 22 },
   bytes: { compare: (a, b) => a[0] - b[0] || a[1] - b[1], show: byteStrip, width: 15 },
 };
@@ -46,9 +59,9 @@ const WIDEST_WORD = 22;
 const [CHARACTER, PADDING] = [7.4, 18];
 
 function columnWidth(column) {
-  const { width, show } = FORMATS[column.format];
+  const { width, show, measure = show } = FORMATS[column.format];
   const widest = () =>
-    column.values.reduce((most, it) => Math.max(most, it == null ? 0 : show(it).length), 0);
+    column.values.reduce((most, it) => Math.max(most, it == null ? 0 : measure(it).length), 0);
   column.width ??= Math.max(
     width ?? Math.min(widest(), WIDEST_WORD),
     ...column.title.split(" ").map((it) => it.length + 1),
@@ -88,7 +101,7 @@ function drawTable(
       shared.every(({ values }) => isSame(values[row], values[rows[index - 1]]));
     return el(
       "tr",
-      { class: continues && "continued" },
+      { class: continues ? "continued" : isMinorChange(table, row) && "minor" },
       columns.map((it) => cell(it, row, continues && shared.includes(it))),
     );
   });
@@ -146,6 +159,22 @@ function leftOutNotice(table) {
       "The others ran too, but cannot be found or sorted here. ",
       el("code", {}, "--limit 0"),
       " keeps all.",
+    )
+  );
+}
+
+/** A heading's tooltip cannot be seen on a touch screen, so its text is here too. */
+function legend({ columns }) {
+  const items = columns
+    .filter((it) => it.hint)
+    .map((it) => el("li", {}, el("b", {}, it.title), `: ${it.hint}`));
+  return (
+    items.length > 0 &&
+    el(
+      "details",
+      { class: "aside" },
+      el("summary", {}, "What the columns mean"),
+      el("ul", {}, items),
     )
   );
 }
@@ -223,6 +252,7 @@ function tableView(table) {
       el("div", { class: "bar" }, heading(title), status, box),
       table.notes.length > 0 && notice(table.notes.join("; ")),
       leftOutNotice(table),
+      legend(table),
       results,
     ),
     update({ parameters }) {
