@@ -22,6 +22,7 @@ const PACKAGES: &[&str] = &[
     "clang-19",
     "debuginfod",
     "dwz",
+    "firefox-esr",
     "elfutils",
     "g++",
     "gcc",

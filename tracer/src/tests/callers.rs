@@ -8,7 +8,7 @@ use crate::binary::Search;
 use crate::model::StackKind;
 use crate::session::{Filter, Session};
 
-use crate::fixtures::{Program, spinning};
+use crate::fixtures::{CUT, Program, spinning};
 use crate::scene::Scene;
 
 /// Each caller's call site, calls and samples.
@@ -55,4 +55,7 @@ fn a_call_stack_counts_once_for_each_caller_on_it() {
     let recording = program.record(folder.path().join("data"), &stacks);
     let expected = [("main", 2), ("measure", 1), ("measure", 1)].map(|it| (it.0.into(), 0, it.1));
     assert_eq!(callers_of(&recording, of_int), expected);
+
+    let cut = program.record(folder.path().join("cut"), &[&[of_int, CUT]]);
+    assert_eq!(callers_of(&cut, of_int), [(CUT.into(), 0, 1)]);
 }

@@ -1,6 +1,11 @@
-//! The reports that answer one question each: unpredictable branches, sharing, and what changed.
+//! The reports that answer one question each: who calls it, unpredictable branches, sharing,
+//! and what changed.
 
+mod calls;
 mod diff;
+#[path = "../views/fixtures.rs"]
+#[allow(dead_code, reason = "these tests use only its programs")]
+mod fixtures;
 #[path = "../recordings/scene.rs"]
 mod scene;
 mod sharing;

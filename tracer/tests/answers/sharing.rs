@@ -103,6 +103,51 @@ fn false_and_true_sharing_are_named_and_padded_or_read_only_data_is_not() {
     );
     assert!(!traffic.contains_key("never_used"));
     assert_eq!(types.summary()["data_types"]["counts_accesses"], true);
+    let sorted = answer("report --by type --sort samples --json", &[&recording]).json_lines();
+    let samples = Vec::from_iter(sorted.iter().map(|row| row["samples"].as_u64().unwrap()));
+    assert!(
+        samples[0] > 0 && samples.is_sorted_by(|a, b| a >= b),
+        "{samples:?}"
+    );
+    assert_eq!(sorted.len(), types.json_lines().len());
+}
+
+#[test]
+fn an_access_inside_a_librarys_lock_or_atomic_names_the_users_own_call() {
+    if !can_record() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let program = support::compile(
+        "g++ -O0 -g -pthread",
+        "locked.cpp",
+        folder.path().join("app"),
+    );
+    let recording = record("run", "--mem", 600, &program, "");
+    let mut found = BTreeSet::new();
+    for row in answer(REPORT, &[&recording]).json_lines() {
+        for access in row["accesses"].as_array().unwrap() {
+            let (caller, is_main) = (&access["caller"], access["tid"] == row["pid"]);
+            let is_in_libc = access["ip"]["dso"].as_str().unwrap().contains("libc");
+            let call = caller["sym"].as_str().zip(caller["line"].as_u64());
+            found.extend(call.map(|(name, line)| (is_main, is_in_libc, format!("{name}:{line}"))));
+        }
+    }
+    let expected = [
+        (false, false, "produce:12"),
+        (false, true, "produce:11"),
+        (true, false, "consume:19"),
+        (true, true, "consume:18"),
+    ];
+    assert_eq!(
+        found,
+        expected.map(|it| (it.0, it.1, it.2.to_owned())).into()
+    );
+    let text = answer("report --by sharing", &[&recording]).stdout;
+    assert!(
+        text.contains("Caller") && text.contains("locked.cpp:11"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod compilers;
 mod contexts;
+mod firefox;
 mod live;
 mod optimize;
 mod optimizers;

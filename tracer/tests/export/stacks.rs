@@ -181,3 +181,35 @@ fn a_function_without_a_symbol_is_one_frame() {
         .filter(|it| it.starts_with("layers;layers+0x"));
     assert!((1..=3).contains(&functions.count()), "{folded}");
 }
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
+fn a_cut_stack_is_marked_for_viewers_and_gives_llvm_no_frame() {
+    if !installed(&["gcc", "go"]) {
+        return;
+    }
+    let (scene, event) = (Scene::new(), scene::event(StackKind::Consecutive));
+    let [leaf, spin] = [("leaf", 0), ("spin", 16)].map(|spot| scene.at(spot));
+    let branches = scene.stack(&[scene::REPEAT, scene::CALL], |_| 0);
+    let mut sample = scene::sample(&event, 1000, leaf, branches);
+    sample.call_chain = vec![leaf, spin, scene::CUT];
+    let mut events = scene.events(&event, []);
+    events.push(Event::Sample(sample));
+    let mut attr = scene::attr();
+    attr.sample_type |= SampleType::CALLCHAIN;
+    scene::write(&scene.path("app.data"), attr, &event, &events);
+
+    let here = scene.folder.path();
+    let export = |format| run(here, &format!("tracer export app.data --format {format}"));
+    assert_eq!(export("folded -o -"), "branchy;[cut];spin;leaf 1\n");
+    export("pprof -o out");
+    let traces = words(&run(here, "go tool pprof -traces out"));
+    assert!(traces.contains("leaf spin [cut]"), "{traces}");
+    let script = export("llvm-context -o -");
+    let frames = script
+        .lines()
+        .filter(|it| it.starts_with('\t'))
+        .map(str::trim);
+    let expected = [("leaf", 0), ("spin", 16)].map(|it| format!("{:x}", scene.vaddr(it)));
+    assert_eq!(Vec::from_iter(frames), expected);
+}

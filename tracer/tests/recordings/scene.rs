@@ -67,6 +67,9 @@ pub fn sample(event: &Arc<EventInfo>, time: u64, ip: RuntimeAddr, branches: Vec<
     }
 }
 
+/// The last entry of a call stack that was cut short.
+pub const CUT: RuntimeAddr = RuntimeAddr(0xc07);
+
 /// A function of the program, and an offset in it.
 pub type Spot = (&'static str, u64);
 

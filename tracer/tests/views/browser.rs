@@ -16,11 +16,11 @@ use tempfile::TempDir;
 use crate::support::installed;
 
 /// A browser that says nothing for this long has hung.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 const CONTROL: u8 = 2;
 
 /// Helpers for the tests' expressions, and a list of the page's errors.
-const PRELUDE: &str = include_str!("prelude.js");
+pub const PRELUDE: &str = include_str!("prelude.js");
 
 pub struct Browser {
     process: Child,

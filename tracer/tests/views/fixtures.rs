@@ -10,6 +10,9 @@ use tracer::model::*;
 use crate::scene::{self, Scene, Spot};
 use crate::support;
 
+/// The name of the frame that ends a stack which was cut short.
+pub const CUT: &str = "[cut]";
+
 pub fn annotate(recording: &Path, name: &str, options: &str) -> Command {
     let mut command = support::tracer();
     command.arg("annotate").arg(recording).arg(name);
@@ -77,12 +80,28 @@ impl Program {
         let chains = stacks.iter().map(|stack| {
             // A caller's frame is a return address, which lies past its first byte.
             let frames = stack.iter().enumerate().map(|(depth, &name)| {
+                if name == CUT {
+                    return scene::CUT;
+                }
                 let start = addresses.entry(name).or_insert_with(|| self.at(name));
                 RuntimeAddr(start.0 + u64::from(depth != 0))
             });
             (frames.collect(), Vec::new())
         });
         self.write(path, chains)
+    }
+
+    /// The same for so many samples of each stack, given outermost first with spaces between.
+    pub fn record_folded(&self, path: PathBuf, stacks: &[(usize, &str)]) -> PathBuf {
+        let split = Vec::from_iter(
+            stacks
+                .iter()
+                .map(|it| (it.0, Vec::from_iter(it.1.rsplit(' ')))),
+        );
+        let all = split
+            .iter()
+            .flat_map(|(count, stack)| vec![&stack[..]; *count]);
+        self.record(path, &Vec::from_iter(all))
     }
 
     /// Writes a recording with a sample at each of these addresses, as objdump shows them.

@@ -144,6 +144,16 @@ fn tables_sort_by_true_values_and_own_up_to_the_rows_that_they_lack() {
     browser.press("Enter");
     assert_eq!(browser.see(&numbers("Count")), json!([1000, 10, 300, 1]));
 
+    browser.click("named('summary', 'What the columns mean')");
+    let explained = "texts('details[open] li').find((it) => it.startsWith('Mispredict rate'))";
+    assert!(
+        browser
+            .see(explained)
+            .as_str()
+            .unwrap()
+            .contains("times that the branch was taken")
+    );
+
     browser.type_text("/ OTHER");
     browser.reload();
     assert_eq!(browser.see("cells('Source')"), json!(["other+0x1"]));

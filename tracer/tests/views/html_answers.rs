@@ -11,13 +11,14 @@ use crate::html::{numbers, page_of, rows_of};
 use crate::scene::{self, Scene};
 use crate::support::{self, privileged, succeed};
 
-fn diff_page(old: &Path, new: &Path) -> PathBuf {
+pub fn diff_page(old: &Path, new: &Path, options: &str) -> PathBuf {
     let page = old.with_file_name("diff.html");
     let mut command = support::tracer();
     succeed(
         command
             .arg("diff")
             .args([old, new])
+            .args(options.split_whitespace())
             .arg("--html")
             .arg(&page),
     );
@@ -35,7 +36,7 @@ fn a_changed_branch_leads_to_the_code_of_both_sides() {
         let stack = scene.stack(&scene::path_through([target; 4]), |_| 0);
         scene.record(name, &event, vec![stack; 200])
     });
-    browser.open(&diff_page(&old, &new), "");
+    browser.open(&diff_page(&old, &new, ""), "");
     let change = "went to leaf (100.0%) and now to other (100.0%)";
     assert_eq!(browser.see("cells('Change')"), json!([change]));
     assert_eq!(
@@ -70,7 +71,7 @@ fn each_build_of_a_diff_shows_its_own_code_and_data_types() {
         stacks.resize(200, &["main"]);
         Program::build(compiler, "shapes.cpp", folder).record(folder.join("perf.data"), &stacks)
     });
-    browser.open(&diff_page(&old, &new), "");
+    browser.open(&diff_page(&old, &new, ""), "");
     assert_eq!(
         browser.see("['Old', 'New', 'New function'].map(cells)"),
         json!([
@@ -107,7 +108,7 @@ fn shared_cache_lines_are_those_of_report_and_lead_to_their_code() {
     browser.type_text("/global_tally.misses store");
     assert_eq!(
         browser.see("[cells('Sharing'), cells('Bytes')]"),
-        json!([["false"], ["8–15"]])
+        json!([["false sharing"], ["8–15"]])
     );
     browser.click("$('td a')");
     assert_eq!(

@@ -79,6 +79,12 @@ impl FunctionChange {
         new - old
     }
 
+    /// The same without its callees.
+    pub(crate) fn own_difference(&self) -> f64 {
+        let [old, new] = self.shares(|it| it.share);
+        new - old
+    }
+
     /// The new CPU time less the old one in seconds, if both runs sampled a clock.
     pub(crate) fn time_gained(&self) -> Option<f64> {
         let [old, new] = [self.old, self.new].map(|it| it.map_or(Some(0), |it| it.cpu_time_ns));

@@ -157,15 +157,19 @@ fn sample_groups<'a>(
         }));
         let sampled = BTreeSet::from_iter(groups.values().map(|it| (it.site, it.event)));
         for (event, graph) in graphs.iter().enumerate() {
-            let callers = graph.totals.keys();
-            for &site in callers.filter(|&&site| !sampled.contains(&(site, event))) {
-                let mode = site
-                    .place()
-                    .map(|it| match symbolizer.binary(it.binary).is_kernel() {
-                        true => Mode::Kernel,
-                        false => Mode::User,
-                    });
-                groups.insert((site, event, None), new(site, event, mode));
+            let callers = graph.totals.keys().filter_map(|it| it.place());
+            for place in callers.filter(|&it| !sampled.contains(&(it.into(), event))) {
+                // A return address in no known function would only be a row of noise.
+                let binary = symbolizer.binary(place.binary);
+                if binary.function(place.offset).is_some() {
+                    let mode = if binary.is_kernel() {
+                        Mode::Kernel
+                    } else {
+                        Mode::User
+                    };
+                    let site = place.into();
+                    groups.insert((site, event, None), new(site, event, Some(mode)));
+                }
             }
         }
         for group in groups.values_mut() {

@@ -28,7 +28,10 @@ impl FunctionChange {
         let follows = self.follows.as_ref().map(|it| match it {
             Follows::Callee(name) => format!("in its callee {}", brief_name(name, NOTE_NAME)),
             Follows::Caller(name) => format!("from its caller {}", brief_name(name, NOTE_NAME)),
-            Follows::Others => "about the same time; others changed".into(),
+            Follows::Others if self.own_difference().abs() > self.difference().abs() => {
+                "its own code takes about as long; others changed".into()
+            }
+            Follows::Others => "takes about as long; others changed".into(),
         });
         let parts = presence.into_iter().chain(follows);
         parts.reduce(|first, second| format!("{first}, {second}"))
