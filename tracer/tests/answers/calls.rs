@@ -241,3 +241,20 @@ fn stacks_that_are_cut_on_one_side_are_no_change() {
     let all = answer("diff --all --by function", &[&cut, &whole]).stdout;
     assert!(all.contains("dispatch") && !all.contains(CUT), "{all}");
 }
+
+#[test]
+fn code_that_only_moved_into_a_callee_does_not_lead() {
+    let build = Build::new("");
+    let old = [
+        (700, "main dispatch"),
+        (200, "main search"),
+        (100, "main edited"),
+    ];
+    let new = [
+        (700, "main dispatch hinted"),
+        (100, "main search"),
+        (200, "main edited"),
+    ];
+    let found = findings(&build.record("old", &old), &build.record("new", &new));
+    assert_eq!(found[..2], ["edited", "hinted caller dispatch"]);
+}

@@ -73,7 +73,7 @@ fn each_build_of_a_diff_shows_its_own_code_and_data_types() {
     });
     browser.open(&diff_page(&old, &new, ""), "");
     assert_eq!(
-        browser.see("['Old', 'New', 'New function'].map(cells)"),
+        browser.see("['Old', 'New', 'Function'].map(cells)"),
         json!([
             ["25.00%", "75.00%"],
             ["75.00%", "25.00%"],

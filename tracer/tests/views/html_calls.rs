@@ -184,12 +184,12 @@ fn a_diff_pairs_functions_that_have_no_samples_and_greys_what_is_no_finding() {
     });
     let page = diff_page(&old, &new, "");
     browser.open(&page, "");
-    let first = "['Old total', 'New total', 'New function'].map((it) => cells(it)[0])";
+    let first = "['Old', 'New', 'Function'].map((it) => cells(it)[0])";
     assert_eq!(browser.see(first), json!(["8.40%", "30.40%", "dispatch"]));
     assert_eq!(browser.see("says('CPU time went from')"), true);
     browser.open(&page, "#function-changes");
     assert_eq!(
-        browser.see("[texts('.minor [data-title=\"New function\"]').sort(), texts('.minor [data-title=Note]'), hardToRead()]"),
+        browser.see("[texts('.minor [data-title=\"Function\"]').sort(), texts('.minor [data-title=Note]'), hardToRead()]"),
         json!([["edited", "hinted", "main"], ["", "", ""], []])
     );
     browser.open(&page, "#new-calls/dispatch");
@@ -248,9 +248,14 @@ fn the_sides_of_two_builds_stay_level_and_steps_neither_stick_nor_fill_the_histo
 
     browser.resize(360);
     browser.open(&page, "#function-changes?filter=search");
-    browser.click("$('[data-title=\"New function\"] a')");
+    browser.click("$('[data-title=\"Function\"] a')");
     let state = "[history.length, JSON.stringify(box($('.tools a')))]";
     let (before, in_loop) = (browser.see(state), browser.see("chosen()[1]"));
+    let ways_on = "new Set($$('[data-key=n], [data-key=l]').map((it) => it.hash)).size";
+    assert_eq!(
+        browser.see(&format!("[{ways_on}, $$('[data-key=l]').length]")),
+        json!([1, 1])
+    );
     browser.click("$('[data-key=n]')");
     assert_ne!(browser.see("chosen().at(-1)"), in_loop);
     assert_eq!(browser.see(state), before);

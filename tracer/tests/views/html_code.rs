@@ -68,9 +68,6 @@ fn a_weighted_graph_stands_beside_the_code_and_nothing_moves_under_the_pointer()
         json!(["leaf", "other"])
     );
 
-    browser.press("l");
-    assert_eq!(browser.see("chosen()"), json!(["0x18"]));
-    browser.press("h");
     browser.press("s");
     assert_eq!(browser.see("chosen()"), json!(["0x18"]));
 

@@ -34,20 +34,25 @@ pub(crate) enum Follows<F = String> {
 /// A function whose share changed significantly.
 #[derive(Clone, Copy)]
 pub(super) struct Changed {
-    /// Its old and new share: with its callees, or its own if that changed more.
-    pub shares: [f64; 2],
-    /// Its own share changed significantly.
-    pub in_own_code: bool,
+    /// Its old and new share with its callees, if that changed significantly.
+    pub total: Option<[f64; 2]>,
+    /// The same without its callees.
+    pub own: Option<[f64; 2]>,
 }
 
 impl Changed {
+    /// The shares that it is judged by.
+    pub(super) fn shares(self) -> [f64; 2] {
+        self.total.or(self.own).unwrap_or_default()
+    }
+
     fn difference(self) -> f64 {
-        self.shares[1] - self.shares[0]
+        self.shares()[1] - self.shares()[0]
     }
 
     /// `growth` is the new run's CPU time over the old one's.
     fn takes_same_time(self, growth: f64) -> bool {
-        let of_share = self.shares[1] / self.shares[0];
+        let of_share = self.shares()[1] / self.shares()[0];
         let of_time = (of_share * growth).ln().abs();
         of_time < SAME_TIME.ln() && of_time < of_share.ln().abs() / 2.0
     }
@@ -80,13 +85,18 @@ pub(super) fn followers<'a>(
     for (ends @ [caller, callee], difference) in calls {
         let is_lasting = times.iter().all(|run| run.has_call(ends));
         let (follower, leader, follows) = match is_lasting {
-            true if changed[caller].in_own_code => continue,
+            true if changed[caller].own.is_some() => continue,
             true => (caller, callee, Follows::Callee(callee)),
             false => (callee, caller, Follows::Caller(caller)),
         };
         let part = |of: f64| of / changed[follower].difference();
+        // Code that is no longer inlined, or newly is, only moves between a caller and its callee.
+        let moved = changed[leader]
+            .own
+            .filter(|_| !is_lasting)
+            .map_or(0.0, |[old, new]| old - new);
         if part(difference) >= MOST
-            && part(changed[leader].difference()) >= 0.5
+            && part(changed[leader].difference()).max(part(moved)) >= 0.5
             && !leads_to(&found, leader, follower)
         {
             found.entry(follower).or_insert(follows);

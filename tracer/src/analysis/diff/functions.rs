@@ -43,6 +43,10 @@ pub(crate) struct FunctionChange {
     /// What explains a significant change, unless this function is the cause.
     #[serde(flatten)]
     pub follows: Option<Follows>,
+    /// Its own share changed significantly, and that with its callees did not.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "render"), expect(dead_code))]
+    pub only_in_own_code: bool,
 }
 
 /// A function in one run.
@@ -79,12 +83,6 @@ impl FunctionChange {
         new - old
     }
 
-    /// The same without its callees.
-    pub(crate) fn own_difference(&self) -> f64 {
-        let [old, new] = self.shares(|it| it.share);
-        new - old
-    }
-
     /// The new CPU time less the old one in seconds, if both runs sampled a clock.
     pub(crate) fn time_gained(&self) -> Option<f64> {
         let [old, new] = [self.old, self.new].map(|it| it.map_or(Some(0), |it| it.cpu_time_ns));
@@ -111,14 +109,11 @@ impl FunctionChange {
         let mut closest = total;
         closest[smaller] = (total[smaller] + hidden).min(total[1 - smaller]);
 
-        let in_own_code = is_significant(own);
-        let all = [(own, in_own_code), (total, is_significant(closest))].into_iter();
-        let size = |shares: &[f64; 2]| (shares[1] - shares[0]).abs().to_bits();
-        let shares = all.filter(|it| it.1).map(|it| it.0).max_by_key(size)?;
-        Some(Changed {
-            shares,
-            in_own_code,
-        })
+        let change = Changed {
+            total: is_significant(closest).then_some(total),
+            own: is_significant(own).then_some(own),
+        };
+        change.total.or(change.own).map(|_| change)
     }
 }
 
@@ -142,6 +137,7 @@ impl Diff<'_> {
                 presence: None,
                 significant: false,
                 follows: None,
+                only_in_own_code: false,
             };
             changed.extend(row.judge(&times).map(|change| (key, change)));
             row.significant = changed.contains_key(key);
@@ -162,7 +158,7 @@ impl Diff<'_> {
             let (change, follows) = (changed.get(key), followers.get(key));
             let size = match (change, growth.filter(|_| did_same_work)) {
                 (Some(change), growth) => {
-                    change.shares[1] * growth.unwrap_or(1.0) - change.shares[0]
+                    change.shares()[1] * growth.unwrap_or(1.0) - change.shares()[0]
                 }
                 (None, _) => row.difference(),
             };
@@ -178,6 +174,8 @@ impl Diff<'_> {
                 Follows::Caller(it) => Follows::Caller(name(it)),
                 Follows::Others => Follows::Others,
             }),
+            only_in_own_code: self.has_call_stacks()
+                && changed.get(key).is_some_and(|it| it.total.is_none()),
             ..row
         };
         Ok(rows.into_iter().map(explain).collect())

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::builder::RunBuilder;
 use super::table::Format::{
-    Change, Count, Function, Position, Rate, Seconds, Sentence, Share, Site, Word,
+    Change, Count, Position, Rate, Seconds, Sentence, Share, SideFunction, Site, Word,
 };
 use super::table::Table;
 use crate::analysis::diff::{BranchChange, BranchSide, Diff, FunctionChange, FunctionSide};
@@ -65,18 +65,15 @@ fn functions(all: &[FunctionChange], has_totals: bool, runs: &mut [RunBuilder; 2
         run.want(all.iter().filter_map(|row| site(row, number)));
     }
     let rows = table.hold(rows.into_iter(), runs[0].page.limit);
-    let (titles, share_hint) = match has_totals {
-        true => (
-            ["Old total", "New total"],
-            "Its share of the time, with its callees",
-        ),
-        false => (["Old", "New"], "Its share of the time, without its callees"),
+    let share_hint = match has_totals {
+        true => "Its share of the time, with its callees",
+        false => "Its share of the time, without its callees",
     };
     let own = |side: Option<FunctionSide>| Some(side.filter(|_| has_totals)?.share);
     table
         .fill(&rows)
-        .column(titles[0], Share, |(row, _)| Some(row.old?.widest_share()))
-        .column(titles[1], Share, |(row, _)| Some(row.new?.widest_share()))
+        .column("Old", Share, |(row, _)| Some(row.old?.widest_share()))
+        .column("New", Share, |(row, _)| Some(row.new?.widest_share()))
         .hint(share_hint)
         .column("Change", Change, |(row, _)| row.difference())
         .hint("The new share of the time less the old one, in percentage points")
@@ -89,10 +86,12 @@ fn functions(all: &[FunctionChange], has_totals: bool, runs: &mut [RunBuilder; 2
             row.significant.then_some("yes")
         })
         .hint(SIGNIFICANT)
-        .column("Old function", Function, |(_, indices)| indices[0])
-        .of_run(0)
-        .column("New function", Function, |(_, indices)| indices[1])
-        .of_run(1)
+        // Its code is shown beside that of the other side, so one link does for both.
+        .column("Function", SideFunction, |(_, indices)| {
+            [1, 0]
+                .into_iter()
+                .find_map(|run| Some((run, indices[run]?)))
+        })
         .column("Binary", Word, |(row, _)| {
             row.binary.as_deref().map(file_name)
         })
@@ -137,7 +136,7 @@ fn branches(all: &[BranchChange], runs: &mut [RunBuilder; 2]) -> Table {
         })
         .column("Change", Sentence, |row| match row.significant {
             true => row.in_words(),
-            false => format!("not significant: {}", row.in_words()),
+            false => format!("not significant ({})", row.in_words()),
         });
     table.notes.push(GREY_ROWS.into());
     table

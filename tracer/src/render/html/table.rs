@@ -29,6 +29,8 @@ pub(super) enum Format {
     Sentence,
     /// The index of a function.
     Function,
+    /// In a diff, the number of a side and the index of a function there.
+    SideFunction,
     /// A [`Link`](super::functions::Link) to an instruction.
     Site,
     /// The offset and size of some bytes in a cache line.

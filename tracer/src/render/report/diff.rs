@@ -28,7 +28,7 @@ impl FunctionChange {
         let follows = self.follows.as_ref().map(|it| match it {
             Follows::Callee(name) => format!("in its callee {}", brief_name(name, NOTE_NAME)),
             Follows::Caller(name) => format!("from its caller {}", brief_name(name, NOTE_NAME)),
-            Follows::Others if self.own_difference().abs() > self.difference().abs() => {
+            Follows::Others if self.only_in_own_code => {
                 "its own code takes about as long; others changed".into()
             }
             Follows::Others => "takes about as long; others changed".into(),
@@ -44,11 +44,7 @@ impl FunctionChange {
         for row in rows {
             let sides = [row.old, row.new];
             let has_totals = sides.iter().flatten().any(|it| it.total_share.is_some());
-            let titles = match has_totals {
-                true => ["Old total", "New total"],
-                false => ["Old", "New"],
-            };
-            for (title, side) in titles.into_iter().zip(sides) {
+            for (title, side) in ["Old", "New"].into_iter().zip(sides) {
                 table.cell(number(title), side.map(|it| Percent(it.widest_share(), 2)));
             }
             table.cell(

@@ -62,7 +62,9 @@ function callsView(fn) {
         {},
         headers,
         aside(
-          changes ? "Each share is of the whole run, with callees. " : "",
+          changes
+            ? "Each share is of the whole run, with callees. Small changes can be noise: Function changes says which are significant. "
+            : "",
           "A recursive call stack counts once in each row, so the rows can add up to more than the total. ",
           sides.some((it) => it?.cut || it?.callers.some((call) => call.fn.cut)) && CUT_NOTE,
         ),

@@ -22,6 +22,10 @@ function prepareTable(table, run) {
       column.values = column.values.map((it) => it && toSite(owner, it));
     if (column.format === "function")
       column.values = column.values.map((it) => owner.functions[it] ?? null);
+    if (column.format === "side_function") {
+      column.values = column.values.map((it) => it && runs[it[0]].functions[it[1]]);
+      column.format = "function";
+    }
   }
 }
 

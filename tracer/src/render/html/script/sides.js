@@ -2,6 +2,8 @@
 
 /** Past this many pairs of rows, finding the best alignment would take too long. */
 const MOST_COMPARISONS = 2_000_000;
+/** Instructions match if this many mnemonics in a row do. */
+const SHAPE_LENGTH = 4;
 
 /** The pairs of items, in order on both sides, whose scores have the highest sum. A score of 0 is no pair. */
 function bestPairs([olds, news], score) {
@@ -23,12 +25,25 @@ function bestPairs([olds, news], score) {
 
 /** The instructions that a listing shows, with what they can be matched by. */
 function shownInstructions(listing) {
-  return [...listing.element.querySelectorAll(".instruction")].map((row) => ({
+  const rows = [...listing.element.querySelectorAll(".instruction")];
+  const instructions = rows.map(listing.instructionOf);
+  return rows.map((row, index) => ({
     row,
     at: row.dataset.at,
     isChosen: row.parentNode.classList.contains("selected"),
-    ...listing.instructionOf(row),
+    operands: instructions[index].operands,
+    // One mnemonic matches by chance, and would scatter code that has nothing in common.
+    shape: instructions
+      .slice(index, index + SHAPE_LENGTH)
+      .map((it) => it.mnemonic)
+      .join(),
   }));
+}
+
+/** An instruction's row, or the first of the remarks that stand above it and belong to it. */
+function topRowOf(row) {
+  const above = row.previousElementSibling;
+  return above?.matches(".source, .entries") ? topRowOf(above) : row;
 }
 
 /**
@@ -51,7 +66,7 @@ function alignListings(listings, matched) {
   }
   const pairs = bestPairs(sides, (old, it) => {
     if (matched.get(old.at) === it.at) return old.isChosen && it.isChosen ? 1e9 : 20;
-    return old.mnemonic !== it.mnemonic ? 0 : old.operands === it.operands ? 2 : 1;
+    return old.shape !== it.shape ? 0 : old.operands === it.operands ? 2 : 1;
   });
   // All is measured before anything moves, so that the page is laid out only once.
   const topOf = (element) => element.getBoundingClientRect().top;
@@ -63,7 +78,7 @@ function alignListings(listings, matched) {
     const gap = tops[index][1] + moved[1] - tops[index][0] - moved[0];
     const side = gap > 0 ? 0 : 1;
     if (Math.abs(gap) < 0.5) return;
-    pair[side].row.style.marginTop = `${Math.abs(gap)}px`;
+    topRowOf(pair[side].row).style.marginTop = `${Math.abs(gap)}px`;
     moved[side] += Math.abs(gap);
   });
   const height = Math.max(...panes.map((it) => it.firstChild.offsetHeight));
@@ -130,7 +145,7 @@ function sidesPane(fn, listing) {
   return {
     element: el(
       "div",
-      { class: "sides" },
+      { class: `sides${otherListing ? " both" : ""}` },
       sides.map((it) => el("div", {}, it)),
     ),
     align,

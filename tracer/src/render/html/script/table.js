@@ -58,15 +58,16 @@ const WIDEST_WORD = 22;
 /** The width of a character and of a cell's padding, in pixels. */
 const [CHARACTER, PADDING] = [7.4, 18];
 
-function columnWidth(column) {
+/** The width in pixels that a column needs for some of its rows. */
+function columnWidth(column, rows) {
   const { width, show, measure = show } = FORMATS[column.format];
-  const widest = () =>
-    column.values.reduce((most, it) => Math.max(most, it == null ? 0 : measure(it).length), 0);
-  column.width ??= Math.max(
+  const length = (row) => (column.values[row] == null ? 0 : measure(column.values[row]).length);
+  const widest = () => rows.reduce((most, row) => Math.max(most, length(row)), 0);
+  const characters = Math.max(
     width ?? Math.min(widest(), WIDEST_WORD),
     ...column.title.split(" ").map((it) => it.length + 1),
   );
-  return Math.ceil(column.width * CHARACTER + PADDING);
+  return Math.ceil(characters * CHARACTER + PADDING);
 }
 
 function cell(column, row, isRepeated) {
@@ -87,7 +88,7 @@ function cell(column, row, isRepeated) {
 function drawTable(
   table,
   rows,
-  { columns = table.columns, headingOf = (it) => it.title, order } = {},
+  { columns = table.columns, headingOf = (it) => it.title, order, widthOf },
 ) {
   const shared = table.columns.slice(
     0,
@@ -108,7 +109,7 @@ function drawTable(
   const headings = columns.map((column) => {
     const { isNumber, grows } = FORMATS[column.format];
     const sorted = order?.column === column && (order.isDescending ? "descending" : "ascending");
-    const style = !grows && `width:${columnWidth(column)}px`;
+    const style = !grows && `width:${widthOf(column)}px`;
     return el(
       "th",
       { scope: "col", class: isNumber && "number", title: column.hint, "aria-sort": sorted, style },
@@ -117,7 +118,7 @@ function drawTable(
   });
   return el(
     "table",
-    { "data-needs": sum(columns, columnWidth) },
+    { "data-needs": sum(columns, widthOf) },
     el("thead", {}, el("tr", {}, headings)),
     el("tbody", {}, lines),
   );
@@ -142,7 +143,7 @@ function excerpt(table, rows, { titles, most = 10, isFinal } = {}) {
     };
     return setChildren(
       element,
-      drawTable(table, rows.slice(0, shown), { columns }),
+      drawTable(table, rows.slice(0, shown), { columns, widthOf: (it) => columnWidth(it, rows) }),
       !isFinal &&
         rows.length > shown &&
         aside(el("button", { onclick: more }, `Show more of the ${count(rows.length)} rows`)),
@@ -200,6 +201,8 @@ function sortRows(rows, { column: { values, format }, isDescending }) {
 
 function tableView(table) {
   const [results, status] = [el("div"), el("span", { class: "faint", role: "status" })];
+  // All rows decide the widths, so that no heading moves when the rows are sorted or filtered.
+  const widthOf = (column) => (column.width ??= columnWidth(column, allRows(table)));
   let state;
   const change = (news) => {
     state = { ...state, ...news };
@@ -232,7 +235,7 @@ function tableView(table) {
     setChildren(
       results,
       rows.length
-        ? drawTable(table, rows.slice(0, shown), { headingOf, order })
+        ? drawTable(table, rows.slice(0, shown), { headingOf, order, widthOf })
         : matches && [aside("No row here matches."), foundElsewhere(table.runs, matches)],
       shown < rows.length &&
         aside(
