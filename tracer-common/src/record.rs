@@ -1,8 +1,10 @@
 //! A sample on its way through the ring buffer.
 //!
 //! A [`Header`] comes first, and then the parts that it announces, in this order: [packed
-//! branches](crate::pack), memory accesses, registers, user registers, XMM registers, call stack,
-//! user stack.
+//! branches](crate::pack), memory accesses, registers, user registers, XMM registers, the kernel's
+//! call stack, the [`GoStacks`], and the frame records that user frame pointers lead to.
+//!
+//! Each page of the user stack follows in a record of its own, as a [`Header::STACK_PIECE`].
 
 use bytemuck::{Pod, Zeroable};
 
@@ -11,13 +13,14 @@ use crate::lookahead::StopReason;
 
 /// The most call-stack entries on each side of the kernel boundary: the kernel's own default.
 pub const MAX_CALLS: usize = 127;
-/// The most bytes of user stack in a sample.
-pub const MAX_USER_STACK: usize = 24 << 10;
+/// The most bytes of user stack that are copied for one sample.
+pub const MAX_USER_STACK: usize = 2 << 20;
+/// The same, unless the user chooses.
+pub const DEFAULT_USER_STACK: u32 = 256 << 10;
 /// The size of XMM0 to XMM15.
 pub const XMM_BYTES: usize = 16 * 16;
 
-/// A per-CPU map value has at most 32 KiB. Only the largest user stack together with memory
-/// accesses can exceed this, and that stack is then cut short.
+/// A per-CPU map value has at most 32 KiB.
 const BODY_CAPACITY: usize = 32_000;
 
 /// What every record starts with.
@@ -40,7 +43,7 @@ pub struct Header {
     pub flags: u16,
     /// How many packed branches follow.
     pub branches: u8,
-    /// How many call-stack entries follow.
+    /// How many entries of the kernel's call stack follow.
     pub calls: u8,
 }
 
@@ -65,9 +68,12 @@ impl Header {
     pub const ACCESSES: u16 = 1 << 8;
     /// A retrace that got further than the first trace.
     pub const LENGTHENS: u16 = 1 << 9;
+    /// This is no sample. The bytes from the address `ip` on follow, for the sample that has this
+    /// thread and time.
+    pub const STACK_PIECE: u16 = 1 << 10;
 
     /// From this bit up, the flags hold the stop reason plus one, or 0 if there was no trace.
-    const STOP_SHIFT: u32 = 10;
+    const STOP_SHIFT: u32 = 11;
 
     /// The flags that say that a look-ahead trace ended for this reason.
     #[inline(always)]
@@ -84,6 +90,22 @@ impl Header {
 }
 
 const _: () = assert!(StopReason::COUNT < 1 << (u16::BITS - Header::STOP_SHIFT));
+
+/// Where a thread of a Go program has its two stacks. It is all zeros for any other thread.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct GoStacks {
+    /// The lowest address of the running goroutine's stack, or 0 if there is none.
+    pub low: u64,
+    /// The end of that stack.
+    pub high: u64,
+    /// The stack pointer with which the goroutine last left its stack.
+    pub sp: u64,
+    /// The instruction pointer that goes with it.
+    pub ip: u64,
+    /// The stack pointer with which the thread last left its own stack.
+    pub system_sp: u64,
+}
 
 /// A record being built.
 #[repr(C)]

@@ -29,7 +29,7 @@ pub struct Settings {
     pub options: u32,
     /// The most branches in a sample.
     pub depth: u32,
-    /// How many bytes of user stack to copy.
+    /// The most bytes of user stack to copy. If it is 0, user stacks are not looked at.
     pub user_stack: u32,
     /// The inode of tracer's PID namespace, or 0 for the initial one.
     pub pid_namespace: u32,
@@ -63,8 +63,6 @@ impl Settings {
     pub const XMM: u32 = 1 << 7;
     /// Send the kernel's call stack.
     pub const KERNEL_CALLS: u32 = 1 << 8;
-    /// Send the user call stack, by frame pointers.
-    pub const USER_CALLS: u32 = 1 << 9;
     /// Send nothing, and let the kernel write its own sample for what passes the filters.
     pub const PASS_THROUGH: u32 = 1 << 10;
     /// A trace that lacked a value is taken again, with the thread's vector registers.
@@ -128,8 +126,6 @@ pub struct Offsets {
     pub task_priority: u32,
     /// `task_struct.signal`
     pub task_signal: u32,
-    /// `task_struct.thread.fsbase`
-    pub task_fs_base: u32,
     /// `signal_struct.live`
     pub signal_live: u32,
     /// `pid.level`
@@ -166,6 +162,12 @@ pub struct Offsets {
     pub task_preemptions: u32,
     /// `task_struct.thread.pkru`
     pub task_keys: u32,
+    /// `task_struct.sas_ss_sp`
+    pub task_signal_stack: u32,
+    /// `task_struct.sas_ss_size`
+    pub task_signal_stack_size: u32,
+    /// `mm_struct.start_stack`
+    pub memory_stack_start: u32,
     /// `mm_struct.pgd`
     pub memory_page_table: u32,
     /// `mm_struct.exec_vm`
@@ -182,7 +184,7 @@ pub struct Offsets {
     pub area_flags: u32,
     /// `vm_area_struct.vm_page_prot`
     pub area_protection: u32,
-    /// `task_struct.thread.uw.tp_value`
+    /// `task_struct.thread.fsbase` or `task_struct.thread.uw.tp_value`
     pub task_thread_pointer: u32,
     /// `task_struct.thread.uw.fpsimd_state.fpcr`
     pub task_float_control: u32,

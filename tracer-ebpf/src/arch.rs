@@ -28,9 +28,9 @@ mod this {
         if regs.cs & 0xffff == USER32_CS { 4 } else { 8 }
     }
 
-    /// Whether the walk goes on from one frame to the next. As in perf, it may go to any stack.
-    pub fn may_follow(_frame: u64, _next: u64) -> bool {
-        true
+    /// Where Go's own code keeps its `g`, and how far from the thread pointer Go saves it.
+    pub fn goroutine(regs: &Regs) -> (u64, i64) {
+        (regs.r14, -8)
     }
 
     pub fn in_user_mode(regs: &Regs) -> bool {
@@ -65,9 +65,9 @@ mod this {
         if regs.pstate & MODE_32_BIT != 0 { 4 } else { 8 }
     }
 
-    /// Whether the walk goes on from one frame to the next. As in perf, it only goes up.
-    pub fn may_follow(frame: u64, next: u64) -> bool {
-        next > frame
+    /// Where Go's own code keeps its `g`, and how far from the thread pointer Go saves it.
+    pub fn goroutine(regs: &Regs) -> (u64, i64) {
+        (regs.regs[28], 16)
     }
 
     /// A kernel thread's user registers are all zero. Its `pstate` thus says user mode (EL0), and

@@ -50,14 +50,8 @@ pub fn add(context: &impl EbpfContext, regs: Pointer, work: &mut Workspace) {
     if enabled(Settings::KERNEL_CALLS) && record.header.flags & Header::USER_MODE == 0 {
         stacks::add_kernel_calls(context, record);
     }
-    if record.header.flags & Header::USER_REGS == 0 {
-        return;
-    }
-    if enabled(Settings::USER_CALLS) {
-        stacks::add_user_calls(work);
-    }
-    if setting!(user_stack) != 0 {
-        stacks::add_user_stack(work);
+    if setting!(user_stack) != 0 && record.header.flags & Header::USER_REGS != 0 {
+        stacks::add_frame_records(work);
     }
 }
 

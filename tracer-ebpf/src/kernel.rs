@@ -190,15 +190,14 @@ impl Task {
         self.optional_member(setting!(offsets.task_keys))
     }
 
-    /// The base of `fs`, as of the last context switch.
-    #[cfg(bpf_target_arch = "x86_64")]
+    /// The start and the size of the stack that it has set aside for signal handlers.
     #[inline(always)]
-    pub fn saved_fs_base(self) -> u64 {
-        self.member(setting!(offsets.task_fs_base))
+    pub fn signal_stack(self) -> (u64, u64) {
+        let size = self.member(setting!(offsets.task_signal_stack_size));
+        (self.member(setting!(offsets.task_signal_stack)), size)
     }
 
-    /// TPIDR_EL0, as of the last context switch.
-    #[cfg(bpf_target_arch = "aarch64")]
+    /// The base of `fs` or TPIDR_EL0, as of the last context switch.
     #[inline(always)]
     pub fn saved_thread_pointer(self) -> u64 {
         self.member(setting!(offsets.task_thread_pointer))

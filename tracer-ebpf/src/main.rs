@@ -8,11 +8,12 @@
 //! kernel
 //! calibration
 //! page_tables
-//! regions, restartable
+//! regions, restartable, stack_bounds
 //! lookahead
 //! attempt
 //! maps
-//! tasks, stacks, ring
+//! tasks, ring
+//! stacks
 //! branches, context
 //! sample
 //! retrace
@@ -41,6 +42,7 @@ mod restartable;
 mod retrace;
 mod ring;
 mod sample;
+mod stack_bounds;
 mod stacks;
 mod tasks;
 

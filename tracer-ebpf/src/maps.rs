@@ -50,6 +50,9 @@ pub struct Scratch {
     pub regs: bpf_user_pt_regs_t,
     pub user_regs: bpf_user_pt_regs_t,
     pub packer: Packer,
+    pub stacks: crate::stack_bounds::Bounds,
+    /// The start and the end of what is still to be sent of one stack.
+    pub unsent: [u64; 2],
     /// Where the current loop stands, such as the search of an [`UNWANTED`] table.
     pub cursor: usize,
     /// How many of `branches` are filled.

@@ -90,6 +90,16 @@ pub fn copy<T: ?Sized>(address: u64, into: &mut T) -> bool {
     is_memory && Pointer(page.frame | (address % PAGE)).copy_to(into) && is_still_mapped(&page)
 }
 
+/// The word at `address` of the running process, or 0 if it cannot be read. It is a global
+/// function, so that the verifier checks it once.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn user_word(address: u64) -> u64 {
+    let mut word = 0;
+    let is_read = address >= PAGE && address.is_multiple_of(8) && copy(address, &mut word);
+    tracer_common::lookahead::opaque(if is_read { word } else { 0 })
+}
+
 /// Says whether the running process has ordinary memory at `address`. It is a global function, so
 /// that the verifier checks the walk once.
 #[unsafe(no_mangle)]

@@ -156,5 +156,10 @@ fn send_in_its_place(context: &RawTracePointContext, work: &mut Workspace, endin
         return is_filtered(&work.scratch.attempt.header);
     }
     context::add(context, context::user_regs(), work);
-    ring::send(work.record.bytes()).is_ok()
+    let is_sent = ring::send(work.record.bytes()).is_ok();
+    // Any other retrace takes over the copy of its first trace.
+    if is_sent && is_filtered(&work.scratch.attempt.header) {
+        crate::stacks::send_copy(work);
+    }
+    is_sent
 }

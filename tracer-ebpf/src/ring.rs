@@ -45,6 +45,12 @@ pub fn is_filling() -> bool {
     unread_bytes() >= setting!(wake_at)
 }
 
+/// Whether the room that is left should be kept for samples.
+#[inline(always)]
+pub fn is_nearly_full() -> bool {
+    unread_bytes() >= u64::from(setting!(ring_size)) / 4 * 3
+}
+
 /// Wakes the reader, with a record that it never sees. This costs the running thread an interrupt.
 #[inline(always)]
 pub fn wake_reader() {

@@ -10,7 +10,7 @@ use crate::branches::{self, Source};
 use crate::maps::{ACTIVE_COOKIE, Workspace};
 use crate::ring::{self, Failure};
 use crate::settings::enabled;
-use crate::{arch, context, restartable, tasks};
+use crate::{arch, context, restartable, stacks, tasks};
 
 /// Handles a sample, and returns whether the kernel should write its own record of it.
 /// `follow_up` runs once the sample has been sent or filtered.
@@ -35,7 +35,7 @@ pub fn take<S: Source>(
         work.tally.filtered += 1;
     } else if enabled(Settings::PASS_THROUGH) {
         work.tally.sent += 1;
-        wake_reader_if_needed(&work.record.header);
+        wake_reader_if_needed(&work);
         return true;
     } else {
         context::add(event, context::interrupt_regs(event), &mut work);
@@ -45,9 +45,12 @@ pub fn take<S: Source>(
             return false;
         }
         work.tally.sent += 1;
-        wake_reader_if_needed(&work.record.header);
     }
     follow_up(event, &mut work);
+    if !is_filtered(&work.record.header) {
+        stacks::send_copy(&mut work);
+        wake_reader_if_needed(&work);
+    }
     false
 }
 
@@ -61,9 +64,9 @@ fn is_active(event: &PerfEventContext) -> bool {
 /// The reader is also woken for a process's new code, so that it opens the files in time even if
 /// the process is about to end. The reader may preempt the thread.
 #[inline(always)]
-fn wake_reader_if_needed(header: &Header) {
-    if (tasks::has_new_code(header.pid) | ring::is_filling()) && !restartable::may_hold(header.ip.0)
-    {
+fn wake_reader_if_needed(work: &Workspace) {
+    let (pid, ip) = (work.record.header.pid, arch::ip(&work.scratch.regs));
+    if (tasks::has_new_code(pid) | ring::is_filling()) && !restartable::may_hold(ip) {
         ring::wake_reader();
     }
 }

@@ -119,7 +119,8 @@ fn thread(regs: &pt_regs, may_trap_on_floats: bool, saved: u64) -> Thread {
     let task = Task::current();
     let keys = DeniedKeys(task.saved_keys().into());
     Thread {
-        fs_base: task.saved_fs_base() * u64::from(saved != SavedState::OldWithMovingBase as u64),
+        fs_base: task.saved_thread_pointer()
+            * u64::from(saved != SavedState::OldWithMovingBase as u64),
         denied_keys: match saved == SavedState::Fresh as u64 {
             true => keys,
             false => keys.and_any_but_the_default(),

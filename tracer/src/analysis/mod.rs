@@ -3,6 +3,7 @@
 //! The results are plain data. [`crate::render`] lays them out for people.
 
 pub(crate) mod annotate;
+mod cut_stacks;
 pub(crate) mod diff;
 pub(crate) mod groups;
 mod location;

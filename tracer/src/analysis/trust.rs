@@ -9,7 +9,8 @@ use foldhash::{HashMap, HashSet};
 use serde::{Serialize, Serializer};
 
 use super::StackNamer;
-use crate::model::{Quantity, StackKind, StopReason};
+use super::cut_stacks::CutStacks;
+use crate::model::{CUT_NAME, Quantity, StackKind, StopReason};
 use crate::process::Symbolizer;
 use crate::profile::{Measure, Series, Site, TraceEnding, TraceSum, TrustCounts, Unit, Weight};
 
@@ -38,6 +39,9 @@ pub(crate) struct Trust {
     /// The hot functions whose look-ahead traces end early, the most affected first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ending_early: Vec<EarlyFunction>,
+    /// The call stacks that were cut short, if any were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut_stacks: Option<CutStacks>,
     /// The share of the samples that was lost.
     pub lost_share: f64,
     /// How many records of mappings and tasks were lost. The samples in doubt have no names.
@@ -110,6 +114,7 @@ impl Trust {
             lost_records: NonZeroU64::new(counts.lost_records()),
             recorded_with_filters: all.iter().any(|it| it.event.stack == StackKind::Filtered),
             rates_differ: rates_differ(all),
+            cut_stacks: CutStacks::new(counts, symbolizer),
             ..Self::default()
         };
         if let Some(whole) = Whole::of(all) {
@@ -119,7 +124,7 @@ impl Trust {
         trust
     }
 
-    /// The same in words: at most two lines, which can quote untrusted names.
+    /// The same in words: at most three lines, which can quote untrusted names.
     pub(crate) fn lines(&self) -> Vec<String> {
         let lost = || format!("{} of the samples were lost", percent(self.lost_share));
         let filtered = match self.shares {
@@ -141,7 +146,16 @@ impl Trust {
         ];
         let first = Vec::from_iter(clauses.into_iter().flatten()).join("; ");
         let first = Some(first).filter(|line| !line.is_empty());
-        first.into_iter().chain(self.early_line()).collect()
+        let cut = self.cut_stacks.as_ref().and_then(|it| {
+            let (share, advice) = (percent(it.share), it.advice.as_ref()?);
+            Some(format!(
+                "{share} of the call stacks end early, as {CUT_NAME}; {advice}"
+            ))
+        });
+        [first, self.early_line(), cut]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn early_line(&self) -> Option<String> {

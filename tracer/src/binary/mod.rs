@@ -238,9 +238,27 @@ impl Binary {
         Some(dump)
     }
 
-    /// The size of the frame at an address in Go code, which has no `.eh_frame`.
-    pub(crate) fn go_frame_size(&self, vaddr: Vaddr) -> Option<u32> {
-        self.image().ok()?.go_table(&self.finder)?.frame_size(vaddr)
+    /// The name of the Go function at an address, and the size of its frame there. Go code has no
+    /// `.eh_frame`.
+    pub(crate) fn go_frame(&self, vaddr: Vaddr) -> Option<(&[u8], u32)> {
+        self.image().ok()?.go_table(&self.finder)?.frame(vaddr)
+    }
+
+    /// Where its file starts to run, as its header says.
+    pub(crate) fn entry(&self) -> Option<Vaddr> {
+        Some(self.image().ok()?.elf.entry).filter(|it| it.0 != 0)
+    }
+
+    /// The address of a section of unwind rules, and a reader of it. Stripping moves `.debug_frame`
+    /// to the debug file.
+    pub(crate) fn unwind_section(&self, name: &str) -> Option<(Vaddr, PagedReader)> {
+        let image = self.image().ok()?;
+        let read = |elf: &elf::Elf| {
+            let section = elf.section(name)?;
+            Some((section.vaddr, PagedReader::of_section(elf, section).ok()?))
+        };
+        let separate = || image.debug_file_with(name, &self.finder);
+        read(&image.elf).or_else(|| read(&name.starts_with(".debug").then(separate)??))
     }
 
     /// Whether an address is in a PLT stub. Unlike [`Self::symbol`], this loads no names.

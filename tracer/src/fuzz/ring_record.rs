@@ -29,7 +29,7 @@ pub fn check(data: &[u8]) -> bool {
             return false;
         };
         assert!([0, sample.branches.len()].contains(&sample.branch_counters.len()));
-        let least = sample.branches.len() + 8 * sample.call_chain.len() + sample.user_stack.len();
+        let least = sample.branches.len() + 8 * sample.call_chain.len();
         assert!(least <= record.len());
         for (set, wanted) in [
             (sample.regs, sample_regs_intr),

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Arch, Branch, MemoryAccess, Registers, RuntimeAddr, StackTop, Task, Timestamp, Trace};
+use super::{
+    Arch, Branch, MemoryAccess, Registers, RuntimeAddr, StackCopy, Task, Timestamp, Trace,
+};
 
 /// One moment of one task. What the stream does not say is `None` or empty.
 #[derive(Clone, Debug)]
@@ -32,12 +34,13 @@ pub struct Sample {
     /// The task's user-mode registers.
     pub user_regs: Option<Registers>,
     /// The call stack, innermost first and without perf's context markers. The first kernel and the
-    /// first user entry are instruction pointers, and the others are return addresses.
+    /// first user entry are instruction pointers, and the others are return addresses. A stack that
+    /// was cut short ends in the address of [`Site::CUT`](crate::profile::Site::CUT).
     pub call_chain: Vec<RuntimeAddr>,
-    /// A copy of the user stack from the stack pointer up, for unwinding.
+    /// In a recording of perf's, a copy of the user stack from the stack pointer up, for unwinding.
     pub user_stack: Vec<u8>,
-    /// The top of the user stack, until the session has used it to complete `call_chain`.
-    pub stack_top: Option<Box<StackTop>>,
+    /// A live capture's copy of the user stack, until the session has used it to complete `call_chain`.
+    pub stack_copy: Option<Box<StackCopy>>,
     /// For a look-ahead sample, what else its trace found.
     pub trace: Option<Trace>,
     /// The filters kept this sample for its branches, but it landed outside the code that they name.
@@ -63,7 +66,7 @@ impl Sample {
             user_regs: None,
             call_chain: Vec::new(),
             user_stack: Vec::new(),
-            stack_top: None,
+            stack_copy: None,
             trace: None,
             landed_outside_filters: false,
         }

@@ -69,7 +69,7 @@ impl Sampling {
                 depth: (source == Source::Lookahead).then_some(MAX_DEPTH as u32),
                 ..BranchRequest::default()
             }),
-            call_graph: call_stacks.then_some(CallGraph::FramePointers),
+            call_graph: call_stacks.then_some(CallGraph::WHOLE),
             ..Request::default()
         };
         // Go's compiler wants the time in each call, and no branches.

@@ -7,7 +7,10 @@ use super::readings::Readings;
 use super::trace::Stored;
 use crate::abi::Malformed;
 use crate::abi::record::{Header, kind};
-use crate::model::{Event, LossCause, Sample};
+use crate::model::{CUT, Event, LossCause, Sample};
+
+/// The kernel's walk of a stack gives up at this many frames, unless it is told otherwise.
+const PERFS_MOST_FRAMES: usize = 127;
 
 /// The event that is being handed out, and those that are due before the next record.
 #[derive(Default)]
@@ -123,6 +126,9 @@ impl Current {
             }
         };
         let unparsed = decoder.decode_sample(record, sample)?;
+        if sample.call_chain.len() == PERFS_MOST_FRAMES && !catalog.is_tracers() {
+            sample.call_chain.push(CUT);
+        }
         if let Some(traces) = catalog.trace_decoder() {
             match traces.decode(unparsed.raw)? {
                 Stored::Trace(stored) => sample.trace = Some(stored),

@@ -11,10 +11,15 @@ use super::{
     Request, Trials, hardware_plan, lookahead_plan, registers,
 };
 use crate::abi::attr::{Attr, AttrFlags, SampleType};
-use crate::model::{EventInfo, Selection, Source, StackKind};
+use crate::model::{Arch, EventInfo, Selection, Source, StackKind};
 
 /// A prime, so that samples do not fall in step with periodic work.
 const DEFAULT_FREQUENCY: u64 = 997;
+
+/// Frame pointers skip the caller of a function that has no frame. This much of the stack has it.
+const TOP_OF_STACK: u32 = 512;
+/// The kernel's own samples have the same size however little of the stack is in use.
+const MOST_COPIED_BY_KERNEL: u32 = 24 << 10;
 
 /// How a request will be met.
 #[derive(Clone, Debug)]
@@ -37,6 +42,8 @@ pub struct Plan {
     pub pass_through: bool,
     /// Whether look-ahead preempts a thread whose vector registers it needs, and traces it again.
     pub retraces: bool,
+    /// The most bytes of a user stack that are copied for unwinding.
+    pub user_stack: u32,
 }
 
 /// The events for the CPUs of one PMU.
@@ -82,9 +89,10 @@ impl Plan {
             Some(branches) => with_branches(request, branches, machine, trials)?,
             None => without_branches(request, machine, trials)?,
         };
-        plan.add_call_graph(request.call_graph);
         registers::add(&mut plan, request, machine, trials)?;
-        plan.leave_call_stacks_to_ebpf();
+        if let Some(call_graph) = request.call_graph {
+            plan.add_call_graph(call_graph, machine.arch);
+        }
         plan.check(machine, trials, |errno| {
             anyhow!("these options together are refused ({errno})")
         })?;
@@ -164,6 +172,7 @@ impl Plan {
             filters: Vec::new(),
             pass_through: false,
             retraces: false,
+            user_stack: 0,
         })
     }
 
@@ -260,31 +269,30 @@ impl Plan {
             .extend(given.map(|(flag, _)| (flag.to_owned(), Stage::Ebpf)));
     }
 
-    /// Stops the kernel from walking call stacks, since eBPF walks them for the wanted samples only.
-    /// A precise event is the exception: the kernel refuses a program that asks for stacks unless
-    /// that event has `PERF_SAMPLE_CALLCHAIN`, with user frames included.
-    fn leave_call_stacks_to_ebpf(&mut self) {
-        for Group { leader, .. } in self.groups.iter_mut().filter(|_| !self.pass_through) {
-            leader.flags -= AttrFlags::EXCLUDE_CALLCHAIN_USER;
-            if leader.precise_ip() == 0 {
-                leader.sample_type -= SampleType::CALLCHAIN;
+    /// A recording gets the call stack alone, and never the copy that it was worked out from.
+    fn add_call_graph(&mut self, call_graph: CallGraph, arch: Arch) {
+        self.user_stack = match call_graph {
+            CallGraph::FramePointers => TOP_OF_STACK,
+            CallGraph::Dwarf(bytes) => bytes,
+            CallGraph::Lbr => 0,
+        };
+        self.recorded.sample_type |= SampleType::CALLCHAIN;
+        let from_hardware = call_graph == CallGraph::Lbr;
+        (self.recorded.flags).set(AttrFlags::EXCLUDE_CALLCHAIN_USER, from_hardware);
+        for Group { leader, .. } in &mut self.groups {
+            // eBPF reads stacks for the wanted samples only, so the kernel is not asked to. But it
+            // refuses such a program on a precise event, unless that has the whole call chain.
+            if self.pass_through || leader.precise_ip() != 0 {
+                leader.sample_type |= SampleType::CALLCHAIN;
+            }
+            if self.pass_through && !from_hardware {
+                leader.sample_type |= SampleType::STACK_USER;
+                leader.sample_stack_user = self.user_stack.min(MOST_COPIED_BY_KERNEL);
             }
         }
-    }
-
-    fn add_call_graph(&mut self, call_graph: Option<CallGraph>) {
-        let Some(call_graph) = call_graph else { return };
-        self.change(|attr| {
-            attr.sample_type |= SampleType::CALLCHAIN;
-            attr.flags.set(
-                AttrFlags::EXCLUDE_CALLCHAIN_USER,
-                call_graph != CallGraph::FramePointers,
-            );
-            if let CallGraph::Dwarf(bytes) = call_graph {
-                attr.sample_type |= SampleType::STACK_USER;
-                attr.sample_stack_user = bytes;
-            }
-        });
+        if self.pass_through && !from_hardware {
+            registers::add_general(self, arch);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{CallGraph, Machine, Plan, Request, Trials};
+use super::{Machine, Plan, Request, Trials};
 use crate::Error;
 use crate::abi::attr::{Attr, SampleType};
 use crate::model::{Arch, Register, RegisterLayout};
@@ -215,6 +215,11 @@ pub(crate) fn offered_registers(
         .collect()
 }
 
+/// Adds the user registers that unwinding starts from.
+pub(super) fn add_general(plan: &mut Plan, arch: Arch) {
+    plan.change(|attr| general(arch).apply(attr, RegisterSet::User, arch));
+}
+
 /// Adds the registers that `request` asks for to `plan`.
 pub(super) fn add(
     plan: &mut Plan,
@@ -223,9 +228,6 @@ pub(super) fn add(
     trials: &dyn Trials,
 ) -> Result<()> {
     let arch = machine.arch;
-    if let Some(CallGraph::Dwarf(_)) = request.call_graph {
-        plan.change(|attr| general(arch).apply(attr, RegisterSet::User, arch));
-    }
     let sets = [
         (RegisterSet::Interrupt, &request.regs, "--regs"),
         (RegisterSet::User, &request.user_regs, "--user-regs"),

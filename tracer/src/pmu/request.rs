@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
-use tracer_common::record::MAX_USER_STACK;
+use tracer_common::record::{DEFAULT_USER_STACK, MAX_USER_STACK};
 
 use super::{BranchTypes, EventSpec, RegisterList};
 use crate::Error;
@@ -58,9 +58,9 @@ pub enum Rate {
 /// A way to get call stacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallGraph {
-    /// Follow frame pointers, in eBPF.
+    /// Copy only the ends of the stack, and follow frame pointers between them.
     FramePointers,
-    /// Copy this many bytes of stack, and unwind them later.
+    /// Copy the part of the stack that is in use, up to this many bytes, and unwind it.
     Dwarf(u32),
     /// Put the branch hardware in call-stack mode.
     Lbr,
@@ -75,13 +75,16 @@ impl FromStr for CallGraph {
 }
 
 impl CallGraph {
+    /// Whole stacks, however the program was compiled. This is what `-g` takes.
+    pub const WHOLE: Self = Self::Dwarf(DEFAULT_USER_STACK);
+
     fn parse(text: &str) -> anyhow::Result<Self> {
         let text = text.to_ascii_lowercase();
         Ok(
             match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
                 ["fp"] => Self::FramePointers,
                 ["lbr"] => Self::Lbr,
-                ["dwarf"] => Self::Dwarf(8192),
+                ["dwarf"] => Self::WHOLE,
                 ["dwarf", size] => {
                     let size = parse_size::Config::new().with_binary().parse_size(size);
                     let size = size.context("write the stack size like 8192 or 8K")? as usize;

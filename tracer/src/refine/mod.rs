@@ -151,18 +151,16 @@ impl Refiner {
     }
 
     fn unwind(&mut self, sample: &mut Sample) {
-        let stack_top = sample.stack_top.take();
         if sample.event.stack == StackKind::CallStack && !sample.branches.is_empty() {
             let space = self.symbolizer.space(sample);
             unwind::from_call_records(sample, &space, &mut self.sources);
-        } else if !sample.user_stack.is_empty() {
+        } else if sample.stack_copy.is_some()
+            || !sample.call_chain.is_empty()
+            || !sample.user_stack.is_empty()
+        {
             let space = self.symbolizer.space(sample);
             self.unwinder
                 .unwind(sample, &space, self.symbolizer.notices());
-        } else if !sample.call_chain.is_empty() {
-            let (space, notices) = (self.symbolizer.space(sample), self.symbolizer.notices());
-            self.unwinder
-                .complete(sample, stack_top.as_deref(), &space, notices);
         }
     }
 

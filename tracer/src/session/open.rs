@@ -275,6 +275,10 @@ impl Stages {
         }
         self.trust_counts.add(event, self.refiner.symbolizer());
         let stays = self.refiner.refine(event);
+        if let Event::Sample(sample) = event {
+            self.trust_counts
+                .add_stack(sample, self.refiner.symbolizer());
+        }
         self.counts.add(event, stays);
         stays
     }

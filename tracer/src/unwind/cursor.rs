@@ -1,96 +1,132 @@
-//! The registers and stack of the frame being unwound, and framehop's step from one to the next.
+//! The registers of the frame that is being unwound, and the memory that was copied with them.
 
-use std::rc::Rc;
-
-use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{FrameAddress, Module, Unwinder};
-
-use crate::model::{Arch, Register, RegisterLayout, Registers, RuntimeAddr, Vaddr};
+use crate::model::{Arch, Register, RegisterLayout, Registers, RuntimeAddr, StackCopy};
 
 /// The bits of an arm64 return address that pointer authentication leaves alone.
 const ARM64_ADDRESS: u64 = (1 << 48) - 1;
+/// The DWARF numbers that 32-bit x86 has for the first registers of x86-64.
+const X86_NUMBERS: [usize; 8] = [0, 2, 1, 3, 6, 7, 5, 4];
 
 /// Why unwinding ends.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stop {
+    /// The frame is the first of its thread, so the stack is whole.
+    Entry,
     /// It needs the register with this DWARF number.
     NotSampled(u16),
-    /// The stack or its copy ends here, or no unwinding rule covers the frame.
+    /// The copy of the stack ends here, or the way to the caller is not known.
     Lost,
 }
 
-/// The DWARF numbers of the registers that are followed from frame to frame.
+pub(super) type Value = Result<u64, Stop>;
+
+/// The DWARF numbers of an architecture's registers.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Numbers {
+    /// It is the highest of the general registers.
     pub ip: u16,
     pub sp: u16,
     pub fp: u16,
-    pub return_address: u16,
-    /// The others that a function keeps for its caller.
-    pub preserved: &'static [u16],
+    /// One bit for each register that a function keeps for its caller.
+    pub preserved: u64,
 }
 
-/// Where unwinding stands: one frame's registers, and the copy of the stack.
+/// Where unwinding stands.
 pub(super) struct Cursor<'a> {
-    arch: Arch,
+    pub arch: Arch,
     pub numbers: Numbers,
-    /// The registers that are known, by DWARF number. Of a vector, its lowest word.
-    values: Vec<(u16, u64)>,
-    /// In an outer frame, each register that is unknown only because another was not sampled.
-    wanting: Vec<(u16, u16)>,
-    is_innermost: bool,
+    general: [Value; 33],
     /// The frame was interrupted, so its address is that of an instruction and no return address.
-    interrupted: bool,
-    stack: &'a [u8],
-    stack_start: Option<u64>,
+    pub is_interrupted: bool,
+    is_innermost: bool,
+    pub copy: &'a StackCopy,
+    /// The address of each of the copy's frame records.
+    record_addresses: Vec<u64>,
+    /// The index of the piece that was read last.
+    last_piece: std::cell::Cell<usize>,
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(arch: Arch, registers: &Registers, stack: &'a [u8]) -> Option<Self> {
-        let numbers = match arch {
-            Arch::X86_64 => Numbers {
-                ip: 16,
-                sp: 7,
-                fp: 6,
-                return_address: 16,
-                preserved: &[3, 12, 13, 14, 15],
-            },
-            Arch::Arm64 => Numbers {
-                ip: 32,
-                sp: 31,
-                fp: 29,
-                return_address: 30,
-                preserved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
-            },
-            Arch::X86 | Arch::Unknown => return None,
+    /// `None` for a kind of process whose stacks are not known.
+    pub(super) fn new(machine: Arch, copy: &'a StackCopy) -> Option<Self> {
+        let is_64_bit = copy.registers.abi & Registers::ABI_64 != 0;
+        let (arch, ip, sp, fp, preserved) = match (machine, is_64_bit) {
+            (Arch::X86_64, true) => (Arch::X86_64, 16, 7, 6, 0xf048),
+            (Arch::X86_64, false) => (Arch::X86, 8, 4, 5, 0xe8),
+            (Arch::Arm64, true) => (Arch::Arm64, 32, 31, 29, 0x7ff << 19),
+            _ => return None,
         };
-        let values = registers
-            .iter(arch)
-            .filter_map(|(register, value)| Some((register.dwarf?, *value.0.first()?)));
         let mut cursor = Self {
             arch,
-            numbers,
-            values: values.collect(),
-            wanting: Vec::new(),
+            numbers: Numbers {
+                ip,
+                sp,
+                fp,
+                preserved,
+            },
+            general: std::array::from_fn(|number| Err(Stop::NotSampled(number as u16))),
+            is_interrupted: true,
             is_innermost: true,
-            interrupted: true,
-            stack,
-            stack_start: None,
+            copy,
+            record_addresses: Vec::with_capacity(copy.frame_records.len()),
+            last_piece: 0.into(),
         };
-        cursor.stack_start = cursor.get(numbers.sp).ok();
+        for (number, value) in cursor.sampled(machine) {
+            match (arch, usize::from(number)) {
+                (Arch::X86, 16) => cursor.set(ip, Ok(value)),
+                (Arch::X86, number @ ..8) => {
+                    cursor.general[X86_NUMBERS[number]] = Ok(value as u32 as u64)
+                }
+                (Arch::X86, _) => {}
+                _ => cursor.set(number, Ok(value)),
+            }
+        }
+        let mut address = cursor.get(fp).unwrap_or(0);
+        for record in &copy.frame_records {
+            cursor.record_addresses.push(address);
+            address = cursor.word_of(record).unwrap_or(0);
+        }
         Some(cursor)
     }
 
-    pub(super) fn get(&self, number: u16) -> Result<u64, Stop> {
-        match self.values.iter().find(|(known, _)| *known == number) {
-            Some(&(_, value)) => Ok(value),
-            None if self.is_innermost || number == self.numbers.fp => Err(Stop::NotSampled(number)),
-            None => {
-                let cause = self.wanting.iter().find(|(unknown, _)| *unknown == number);
-                Err(cause.map_or(Stop::Lost, |&(_, cause)| Stop::NotSampled(cause)))
-            }
+    /// The registers of the sample, by their DWARF numbers. Of a vector, its lowest word.
+    fn sampled(&self, machine: Arch) -> impl Iterator<Item = (u16, u64)> + use<'a> {
+        let registers = self.copy.registers.iter(machine);
+        registers.filter_map(|(register, value)| Some((register.dwarf?, *value.0.first()?)))
+    }
+
+    /// The bytes in a pointer.
+    pub(super) fn word_size(&self) -> u64 {
+        if self.arch == Arch::X86 { 4 } else { 8 }
+    }
+
+    pub(super) fn get(&self, number: u16) -> Value {
+        if number <= self.numbers.ip {
+            return self.general[usize::from(number)];
         }
+        let mut all = self.sampled(self.arch);
+        match self.is_innermost {
+            true => Ok(all
+                .find(|it| it.0 == number)
+                .ok_or(Stop::NotSampled(number))?
+                .1),
+            false => Err(Stop::Lost),
+        }
+    }
+
+    /// Only the general registers are followed from frame to frame.
+    pub(super) fn set(&mut self, number: u16, value: Value) {
+        if number <= self.numbers.ip {
+            self.general[usize::from(number)] = value;
+        }
+    }
+
+    pub(super) fn sp(&self) -> Value {
+        self.get(self.numbers.sp)
+    }
+
+    pub(super) fn fp(&self) -> Value {
+        self.get(self.numbers.fp)
     }
 
     pub(super) fn ip(&self) -> Result<RuntimeAddr, Stop> {
@@ -100,71 +136,54 @@ impl<'a> Cursor<'a> {
     /// An address within the instruction that the frame is at.
     pub(super) fn inside(&self) -> Result<RuntimeAddr, Stop> {
         Ok(RuntimeAddr(
-            self.ip()?.0.wrapping_sub((!self.interrupted).into()),
+            self.ip()?.0.wrapping_sub((!self.is_interrupted).into()),
         ))
     }
 
-    pub(super) fn read(&self, addr: u64) -> Result<u64, Stop> {
-        let start = self.stack_start.ok_or(Stop::NotSampled(self.numbers.sp))?;
-        let word = addr
-            .checked_sub(start)
-            .and_then(|at| self.stack.get(at as usize..)?.first_chunk());
-        word.map(|&word| u64::from_le_bytes(word)).ok_or(Stop::Lost)
+    /// The word at an address of the stack.
+    pub(super) fn read(&self, addr: u64) -> Value {
+        let at = |start: u64, bytes: &[u8]| {
+            self.word_of(bytes.get(addr.checked_sub(start)? as usize..)?)
+        };
+        // The next word is mostly in the same piece as the last, or in the one after.
+        let (pieces, last) = (&self.copy.pieces, self.last_piece.get());
+        for index in (last..pieces.len()).chain(0..last) {
+            if let Some(word) = at(pieces[index].0, &pieces[index].1) {
+                self.last_piece.set(index);
+                return Ok(word);
+            }
+        }
+        let size = 2 * self.word_size() as usize;
+        let mut records = self.record_addresses.iter().zip(&self.copy.frame_records);
+        records
+            .find_map(|(&start, record)| at(start, &record[..size]))
+            .ok_or(Stop::Lost)
     }
 
-    /// Moves to the caller's frame, of which only these registers are known.
-    pub(super) fn enter_caller(
-        &mut self,
-        ip: u64,
-        sp: u64,
-        fp: Option<u64>,
-        interrupted: bool,
-    ) -> Result<(), Stop> {
+    fn word_of(&self, bytes: &[u8]) -> Option<u64> {
+        match self.arch {
+            Arch::X86 => Some(u32::from_le_bytes(*bytes.first_chunk()?).into()),
+            _ => Some(u64::from_le_bytes(*bytes.first_chunk()?)),
+        }
+    }
+
+    /// Moves to the caller's frame. Of the other registers, only those with a bit in `kept` stay known.
+    pub(super) fn enter_caller(&mut self, ip: u64, sp: Value, kept: u64) -> Result<(), Stop> {
         let ip = if self.arch == Arch::Arm64 {
             ip & ARM64_ADDRESS
         } else {
             ip
         };
-        if (self.get(self.numbers.ip)?, self.get(self.numbers.sp)?) == (ip, sp) {
+        if (self.ip()?.0, self.sp()) == (ip, sp) && sp.is_ok() {
             return Err(Stop::Lost);
         }
-        self.values.clear();
-        self.wanting.clear();
-        self.values
-            .extend([(self.numbers.ip, ip), (self.numbers.sp, sp)]);
-        self.values.extend(fp.map(|fp| (self.numbers.fp, fp)));
-        (self.is_innermost, self.interrupted) = (false, interrupted);
-        Ok(())
-    }
-
-    /// Moves to the caller of a Go function whose frame has `size` bytes.
-    pub(super) fn leave_go_frame(&mut self, size: u64) -> Result<(), Stop> {
-        let (sp, fp) = (self.get(self.numbers.sp)?, self.get(self.numbers.fp).ok());
-        let end = sp.wrapping_add(size);
-        let (slot, caller_sp) = match self.arch {
-            Arch::Arm64 if size == 0 => {
-                return self.enter_caller(self.get(self.numbers.return_address)?, sp, fp, false);
-            }
-            Arch::Arm64 => (sp, end),
-            _ => (end, end.wrapping_add(8)),
-        };
-        // Once the function has its frame record, the caller's frame pointer is in there.
-        let fp = match fp {
-            Some(record) if record.wrapping_add(8) == slot => self.read(record).ok(),
-            _ => fp,
-        };
-        self.enter_caller(self.read(slot)?, caller_sp, fp, false)
-    }
-
-    /// Adds what was worked out of the caller's other registers, once its frame is entered.
-    pub(super) fn restore(&mut self, registers: &[(u16, Result<u64, Stop>)]) {
-        for &(number, value) in registers {
-            match value {
-                Ok(value) => self.values.push((number, value)),
-                Err(Stop::NotSampled(cause)) => self.wanting.push((number, cause)),
-                Err(Stop::Lost) => {}
-            }
+        for number in (0..self.numbers.ip).filter(|it| kept >> it & 1 == 0) {
+            self.set(number, Err(Stop::Lost));
         }
+        self.set(self.numbers.ip, Ok(ip));
+        self.set(self.numbers.sp, sp);
+        (self.is_innermost, self.is_interrupted) = (false, false);
+        Ok(())
     }
 
     /// The name that `--user-regs` has for a DWARF register.
@@ -184,80 +203,5 @@ impl<'a> Cursor<'a> {
             .chain(wide.filter(|_| is_x86));
         let found = all.find(|register| register.dwarf == Some(number));
         found.map_or_else(|| format!("number {number}"), |register| register.name)
-    }
-}
-
-/// framehop's view of one binary, at the addresses that it was linked for. One serves all processes.
-#[derive(Default)]
-pub(super) struct Framehop {
-    x86: UnwinderX86_64<Rc<[u8]>>,
-    arm: UnwinderAarch64<Rc<[u8]>>,
-}
-
-impl Framehop {
-    pub(super) fn new(module: Module<Rc<[u8]>>) -> Self {
-        let mut both = Self::default();
-        both.x86.add_module(module.clone());
-        both.arm.add_module(module);
-        both
-    }
-}
-
-/// Takes framehop's steps, and keeps the rules that it has worked out.
-#[derive(Default)]
-pub(super) struct Walker {
-    x86: CacheX86_64,
-    arm: CacheAarch64,
-    /// Knows no binary, and so goes by frame pointers.
-    bare: Framehop,
-}
-
-impl Walker {
-    /// Moves to the caller of the code at an address in a binary, or else by the frame pointer.
-    pub(super) fn step(
-        &mut self,
-        cursor: &mut Cursor,
-        code: Option<(&Framehop, Vaddr)>,
-    ) -> Result<(), Stop> {
-        let (framehop, inside) = code.map_or((&self.bare, cursor.inside()?.0), |(framehop, at)| {
-            (framehop, at.0)
-        });
-        let address = match cursor.interrupted {
-            true => FrameAddress::from_instruction_pointer(inside),
-            false => FrameAddress::from_return_address(inside.wrapping_add(1)).ok_or(Stop::Lost)?,
-        };
-        let Numbers {
-            sp,
-            fp,
-            return_address,
-            ..
-        } = cursor.numbers;
-        let (sp, fp) = (cursor.get(sp)?, cursor.get(fp).ok());
-        let mut read = |addr| cursor.read(addr).map_err(drop);
-        let (ip, sp, new_fp) = if cursor.arch == Arch::Arm64 {
-            let lr = if cursor.is_innermost {
-                cursor.get(return_address)?
-            } else {
-                cursor.ip()?.0
-            };
-            let mut regs = UnwindRegsAarch64::new_with_ptr_auth_mask(
-                PtrAuthMask(ARM64_ADDRESS),
-                lr,
-                sp,
-                fp.unwrap_or(0),
-            );
-            let ip = framehop
-                .arm
-                .unwind_frame(address, &mut regs, &mut self.arm, &mut read);
-            (ip, regs.sp(), regs.fp())
-        } else {
-            let mut regs = UnwindRegsX86_64::new(cursor.ip()?.0, sp, fp.unwrap_or(0));
-            let ip = framehop
-                .x86
-                .unwind_frame(address, &mut regs, &mut self.x86, &mut read);
-            (ip, regs.sp(), regs.bp())
-        };
-        let fp = (fp.is_some() || new_fp != 0).then_some(new_fp);
-        cursor.enter_caller(ip.ok().flatten().ok_or(Stop::Lost)?, sp, fp, false)
     }
 }

@@ -1,18 +1,23 @@
 //! Works out the user part of a call stack, from a copy of the stack or from LBR call-stack mode.
+//!
+//! Each frame is left by the best rule that its binary has: Go's function table, `.eh_frame`,
+//! `.debug_frame` or a jitdump's rules, and otherwise the frame pointer. A stack that does not reach
+//! its thread's entry ends in [`CUT`].
 
-mod cfi;
 mod cursor;
-mod frame_pointers;
+mod go;
+mod row;
+mod rules;
+mod steps;
+mod tables;
 
-use std::rc::{Rc, Weak};
+use foldhash::HashSet;
 
-use foldhash::{HashMap, HashSet};
-
-use crate::binary::{Binary, BinaryId, Notices};
-use crate::model::{Mode, Registers, RuntimeAddr, Sample};
-use crate::process::{BranchSources, Space};
-use cfi::Tables;
-use cursor::{Cursor, Stop, Walker};
+use crate::binary::Notices;
+use crate::model::{CUT, Mode, RuntimeAddr, Sample, StackCopy};
+use crate::process::{BranchSources, Place, Space, Symbolizer};
+use cursor::{Cursor, Stop};
+use rules::{Rule, Rules};
 
 /// The most user frames that one stack is given.
 const MAX_FRAMES: usize = 1024;
@@ -48,43 +53,75 @@ fn keep_kernel_part(sample: &mut Sample, space: &Space) {
     }
 }
 
-/// Unwinds copied stacks by the binaries' call frame information.
+/// Marks a stack that was recorded by frame pointers as cut, if it shows that they failed: it has
+/// no caller, or ends in something that is no code.
+fn mark_if_broken(sample: &mut Sample, space: &Space) {
+    let chain = &mut sample.call_chain;
+    let in_kernel = chain.iter().take_while(|&&it| space.in_kernel(it)).count();
+    let is_broken = match chain[in_kernel..] {
+        [] | [.., CUT] => false,
+        [_] => true,
+        [first, .., last] => space.mapping(first).is_ok() && space.mapping(last).is_err(),
+    };
+    chain.extend(is_broken.then_some(CUT));
+}
+
+/// Whether the code at a place says how to find its caller.
+pub(crate) fn has_rule(symbolizer: &Symbolizer, place: Place) -> bool {
+    let mut rules = Rules::default();
+    let rule = rules.at(symbolizer.binary(place.binary), place, false);
+    !matches!(rule, Rule::FramePointer)
+}
+
+/// Unwinds copies of stacks.
 #[derive(Default)]
 pub(crate) struct Unwinder {
-    tables: HashMap<BinaryId, (Weak<Binary>, Option<Tables>)>,
-    walker: Walker,
+    rules: Rules,
     told: HashSet<String>,
-    health: frame_pointers::Health,
 }
 
 impl Unwinder {
-    /// Replaces the user part of the call chain. The chain ends where a frame cannot be worked out.
+    /// Gives a sample the user part of its call chain, if it came with a copy of its stack.
     pub(crate) fn unwind(&mut self, sample: &mut Sample, space: &Space, notices: &Notices) {
-        let Some(registers) = &sample.user_regs else {
-            return;
-        };
-        let arch = sample.event.arch;
-        let is_64_bit = registers.abi & Registers::ABI_64 != 0;
-        let Some(mut cursor) =
-            Cursor::new(arch, registers, &sample.user_stack).filter(|_| is_64_bit)
-        else {
-            return self.tell_once(
-                "only 64-bit x86 and arm64 stacks are unwound".into(),
-                notices,
-            );
+        let Some(copy) = sample.stack_copy.take().or_else(|| recorded_copy(sample)) else {
+            return mark_if_broken(sample, space);
         };
         let mut frames = Vec::new();
-        if let Err(Stop::NotSampled(number)) = self.walk(&mut cursor, space, &mut frames) {
-            let name = cursor.name_of(number);
-            let message = format!(
-                "some call stacks are cut short: unwinding needs register {name}, which was not sampled; add it to --user-regs"
-            );
-            self.tell_once(message, notices);
+        match Cursor::new(sample.event.arch, &copy) {
+            Some(mut cursor) => match self.walk(&mut cursor, space, &mut frames) {
+                Err(Stop::Entry) => {}
+                stop => {
+                    frames.push(CUT);
+                    if let Err(Stop::NotSampled(number)) = stop {
+                        let name = cursor.name_of(number);
+                        let why = format!(
+                            "unwinding needs register {name}, which was not sampled; add it to --user-regs"
+                        );
+                        self.tell_once(&why, notices);
+                    }
+                }
+            },
+            None => {
+                let own_ip = sample.ip.filter(|_| sample.mode == Some(Mode::User));
+                frames.extend(own_ip.into_iter().chain([CUT]));
+                self.tell_once("only the stacks of x86 and arm64 are unwound", notices);
+            }
         }
-        if !frames.is_empty() {
-            keep_kernel_part(sample, space);
-            sample.call_chain.append(&mut frames);
+        // The recorder may have got further, with files that are not here.
+        let in_kernel = sample
+            .call_chain
+            .iter()
+            .take_while(|&&it| space.in_kernel(it))
+            .count();
+        let recorded = &sample.call_chain[in_kernel..];
+        if let [found @ .., CUT] = &frames[..]
+            && recorded.len() > found.len()
+            && recorded.starts_with(found)
+        {
+            return mark_if_broken(sample, space);
         }
+        keep_kernel_part(sample, space);
+        sample.call_chain.append(&mut frames);
     }
 
     fn walk(
@@ -93,57 +130,48 @@ impl Unwinder {
         space: &Space,
         frames: &mut Vec<RuntimeAddr>,
     ) -> Result<(), Stop> {
+        let mut saved = go::Saved::new(cursor);
         frames.push(cursor.ip()?);
+        let mut mapped = space.mapping(cursor.inside()?).map_err(|_| Stop::Lost)?;
         while frames.len() < MAX_FRAMES {
-            self.step(cursor, space)?;
+            let place = mapped.place(cursor.inside()?);
+            match self.rules.at(mapped.binary(), place, cursor.is_interrupted) {
+                Rule::Row(row) => row.step(cursor),
+                Rule::Go(frame) => frame.step(cursor, &mut saved),
+                Rule::SignalReturn => steps::out_of_signal(cursor),
+                Rule::Entry => Err(Stop::Entry),
+                Rule::NoFrame(pushed) => steps::without_frame(cursor, *pushed),
+                Rule::FramePointer => steps::by_frame_pointer(cursor, false),
+            }?;
+            // An address outside all code cannot be a return address. It comes from a wrong guess.
+            let caller = space.mapping(cursor.inside()?).ok();
+            mapped = caller
+                .filter(|it| !it.binary().is_kernel())
+                .ok_or(Stop::Lost)?;
             frames.push(cursor.ip()?);
         }
         Ok(())
     }
 
-    /// Moves from a frame to its caller's.
-    fn step(&mut self, cursor: &mut Cursor, space: &Space) -> Result<(), Stop> {
-        let inside = cursor.inside()?;
-        let mapped = space.mapping(inside).map_err(|_| Stop::Lost)?;
-        let binary = mapped.binary();
-        if binary.is_generated() {
-            cursor.get(cursor.numbers.fp)?;
-            self.walker.step(cursor, None)?;
-        } else {
-            let vaddr = binary.vaddr(mapped.place(inside).offset);
-            let vaddr = vaddr.map_err(|_| Stop::Lost)?;
-            match binary.go_frame_size(vaddr) {
-                Some(size) => cursor.leave_go_frame(size.into())?,
-                None => {
-                    let tables = tables_of(&mut self.tables, binary).ok_or(Stop::Lost)?;
-                    tables.step(vaddr, cursor, &mut self.walker)?;
-                }
-            }
-        }
-        // An address outside all code cannot be a return address. It comes from a wrong guess at
-        // the frame.
-        match space.mapping(cursor.inside()?) {
-            Ok(mapped) if !mapped.binary().is_kernel() => Ok(()),
-            _ => Err(Stop::Lost),
-        }
-    }
-
-    fn tell_once(&mut self, message: String, notices: &Notices) {
-        if self.told.insert(message.clone()) {
-            notices.tell(message);
+    fn tell_once(&mut self, why: &str, notices: &Notices) {
+        if self.told.insert(why.into()) {
+            notices.tell(format!("some call stacks are cut short: {why}"));
         }
     }
 }
 
-fn tables_of<'a>(
-    all: &'a mut HashMap<BinaryId, (Weak<Binary>, Option<Tables>)>,
-    binary: &Rc<Binary>,
-) -> Option<&'a mut Tables> {
-    if !all.contains_key(&binary.id()) {
-        all.retain(|_, (binary, _)| binary.strong_count() > 0);
-    }
-    let entry = all
-        .entry(binary.id())
-        .or_insert_with(|| (Rc::downgrade(binary), Tables::load(binary)));
-    entry.1.as_mut()
+/// The copy that the kernel made, which starts at the stack pointer.
+fn recorded_copy(sample: &Sample) -> Option<Box<StackCopy>> {
+    let registers = sample
+        .user_regs
+        .as_ref()
+        .filter(|_| !sample.user_stack.is_empty())?;
+    let mut copy = Box::new(StackCopy {
+        registers: registers.clone(),
+        ..StackCopy::default()
+    });
+    let sp = Cursor::new(sample.event.arch, &copy).and_then(|it| it.sp().ok());
+    copy.pieces
+        .extend(sp.map(|sp| (sp, sample.user_stack.clone())));
+    Some(copy)
 }

@@ -82,6 +82,12 @@ impl PagedReader {
         Ok(Self::of_bytes(bytes))
     }
 
+    /// Frees the pages that have been read so far.
+    pub(crate) fn forget_pages(&self) {
+        let Cache { pages, order } = &mut *self.pages.cache.borrow_mut();
+        order.drain(..).for_each(|it| pages[it] = Box::default());
+    }
+
     fn new(len: usize, read: ReadAt) -> Self {
         let cache = RefCell::new(Cache {
             pages: vec![Box::default(); len.div_ceil(PAGE)],

@@ -81,6 +81,8 @@ pub(crate) struct Elf {
     pub arch: Arch,
     pub build_id: Option<BuildId>,
     pub segments: Vec<Segment>,
+    /// Its first instruction, if it is a program.
+    pub entry: Vaddr,
     /// Not linked, as a kernel module is not: its symbols count from their sections.
     pub is_relocatable: bool,
     is_64: bool,
@@ -157,6 +159,7 @@ impl Elf {
             },
             build_id: contents.build_id(),
             segments: segments.collect(),
+            entry: Vaddr(header.e_entry(LE).into()),
             is_relocatable: header.e_type(LE) == elf::ET_REL,
             is_64: header.is_type_64(),
             digest: OnceCell::new(),

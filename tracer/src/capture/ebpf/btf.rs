@@ -73,7 +73,6 @@ fn offsets(btf: &Btf<'_>, is_lookahead: bool) -> Result<Offsets> {
         task_comm: needed("task_struct.comm")?,
         task_priority: needed("task_struct.prio")?,
         task_signal: needed("task_struct.signal")?,
-        task_fs_base: optional("task_struct.thread.fsbase"),
         signal_live: needed("signal_struct.live")?,
         pid_level: needed("pid.level")?,
         pid_numbers: needed("pid.numbers")?,
@@ -99,6 +98,9 @@ fn offsets(btf: &Btf<'_>, is_lookahead: bool) -> Result<Offsets> {
             .unwrap_or_else(|| optional("task_struct.rseq")),
         task_preemptions: needed("task_struct.nivcsw")?,
         task_keys: optional("task_struct.thread.pkru"),
+        task_signal_stack: needed("task_struct.sas_ss_sp")?,
+        task_signal_stack_size: needed("task_struct.sas_ss_size")?,
+        memory_stack_start: needed("mm_struct.start_stack")?,
         memory_page_table: needed("mm_struct.pgd")?,
         memory_code_pages: needed("mm_struct.exec_vm")?,
         memory_tree: for_lookahead("mm_struct.mm_mt.ma_root")
@@ -109,7 +111,8 @@ fn offsets(btf: &Btf<'_>, is_lookahead: bool) -> Result<Offsets> {
         area_flags: for_lookahead("vm_area_struct.vm_flags")
             .or_else(|_| for_lookahead("vm_area_struct.flags"))?,
         area_protection: for_lookahead("vm_area_struct.vm_page_prot")?,
-        task_thread_pointer: on_arm64("task_struct.thread.uw.tp_value")?,
+        task_thread_pointer: needed("task_struct.thread.fsbase")
+            .or_else(|_| needed("task_struct.thread.uw.tp_value"))?,
         task_float_control: on_arm64("task_struct.thread.uw.fpsimd_state.fpcr")?,
         task_vector_length: optional("task_struct.thread.vl"),
         // Before Linux 6.3 it has the second name.

@@ -16,8 +16,8 @@ use tracer_common::tasks::{TRACED, TaskKey};
 use super::btf::{self, Abilities};
 use super::calibration::{self, PhysicalMemory};
 use super::preempter::Wakeups;
-use super::{instructions, ring_record, ring_size};
-use crate::abi::attr::{AttrFlags, SampleType};
+use super::{instructions, ring_size};
+use crate::abi::attr::SampleType;
 use crate::capture::Target;
 use crate::capture::page_size::page_size;
 use crate::capture::target::own_pid_namespace;
@@ -276,17 +276,13 @@ fn settings(
         (Settings::REGS, takes(SampleType::REGS_INTR)),
         (
             Settings::USER_REGS,
-            takes(SampleType::REGS_USER) || ring_record::takes_stack_top(attr),
+            takes(SampleType::REGS_USER) || plan.user_stack != 0,
         ),
         (
             Settings::XMM,
             plan.info.arch == Arch::X86_64 && attr.sample_regs_intr >> 32 != 0,
         ),
         (Settings::KERNEL_CALLS, calls),
-        (
-            Settings::USER_CALLS,
-            calls && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER),
-        ),
         (Settings::PASS_THROUGH, plan.pass_through),
         (Settings::RETRACE, plan.retraces),
         (Settings::ACCESSES, lists_accesses),
@@ -311,7 +307,7 @@ fn settings(
             .map(|(option, _)| option)
             .sum(),
         depth: plan.depth,
-        user_stack: ring_record::stack_bytes(attr),
+        user_stack: plan.user_stack,
         pid_namespace: own_pid_namespace().unwrap_or(0),
         own_pid: std::process::id(),
         ring_size,

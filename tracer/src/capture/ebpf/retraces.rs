@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use tracer_common::record::Header;
 
 use super::preempter::{Preempter, Preempters, Wakeups};
-use crate::model::Event;
+use super::ring_record::RingDecoder;
+use crate::model::{Event, Sample};
 use crate::pmu::Cpu;
 
 /// What became of retraces.
@@ -58,10 +59,11 @@ impl Retraces {
     /// Returns `sample` if it is new. A retrace replaces its first trace in `waiting` instead.
     pub(crate) fn merge(
         &mut self,
-        sample: Event,
-        flags: u16,
+        mut sample: Sample,
+        header: &Header,
         waiting: &mut [Event],
-    ) -> Option<Event> {
+    ) -> Option<Sample> {
+        let flags = header.flags;
         let lengthens = u64::from(flags & Header::LENGTHENS != 0);
         if flags & Header::REVIVES != 0 {
             self.counts.lengthened += lengthens;
@@ -70,13 +72,8 @@ impl Retraces {
         if flags & Header::REPLACES == 0 {
             return Some(sample);
         }
-        let identity = |event: &Event| match event {
-            Event::Sample(it) => Some((it.time, it.task)),
-            _ => None,
-        };
-        let first = waiting
-            .iter_mut()
-            .rfind(|it| identity(it) == identity(&sample))?;
+        let first = RingDecoder::owner(header, waiting)?;
+        sample.stack_copy = first.stack_copy.take();
         *first = sample;
         self.counts.lengthened += lengthens;
         None

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tracer_common::lookahead::PackedAccess;
 use tracer_common::pack::{Packer, unpack_counters};
-use tracer_common::record::{Header, XMM_BYTES};
+use tracer_common::record::{GoStacks, Header, XMM_BYTES};
 
-use crate::abi::attr::{Attr, AttrFlags, SampleType};
+use crate::abi::attr::Attr;
 use crate::abi::record::context;
 use crate::model::{
-    Arch, EventInfo, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, StackTop, Task, Tid,
-    Timestamp, Trace,
+    Arch, Event, EventInfo, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, StackCopy,
+    Task, Tid, Timestamp, Trace,
 };
 
 /// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.
@@ -28,21 +28,6 @@ const ARM64_MODE32: u64 = 1 << 4;
 /// The mask bits of x86's general registers, and of arm64's up to its `pc`.
 const GENERAL_REGISTERS: u64 = (1 << 33) - 1;
 
-/// Whether the samples of `attr` come with a [`StackTop`]: they do if user frame pointers are walked.
-pub(crate) fn takes_stack_top(attr: &Attr) -> bool {
-    attr.sample_type.contains(SampleType::CALLCHAIN)
-        && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
-        && attr.sample_stack_user == 0
-}
-
-/// How many bytes of the user stack the eBPF program copies.
-pub(crate) fn stack_bytes(attr: &Attr) -> u32 {
-    match takes_stack_top(attr) {
-        true => StackTop::LEN,
-        false => attr.sample_stack_user,
-    }
-}
-
 /// Turns one event's ring records into samples.
 #[derive(Debug)]
 pub(crate) struct RingDecoder {
@@ -56,16 +41,25 @@ impl RingDecoder {
         Self { attr, event }
     }
 
-    /// The flags in a record's [`Header`].
-    pub(crate) fn flags(record: &[u8]) -> u16 {
-        let header = record.get(..size_of::<Header>());
-        header.map_or(0, |it| bytemuck::pod_read_unaligned::<Header>(it).flags)
+    /// A record's header, and the rest of it.
+    pub(crate) fn split(record: &[u8]) -> Option<(Header, &[u8])> {
+        let (header, rest) = record.split_at_checked(size_of::<Header>())?;
+        Some((bytemuck::pod_read_unaligned(header), rest))
+    }
+
+    /// The sample that a retrace or a piece of a stack belongs to, if it is still waiting.
+    pub(crate) fn owner<'a>(header: &Header, waiting: &'a mut [Event]) -> Option<&'a mut Sample> {
+        let identity = (Some(Timestamp(header.time)), Some(Tid(header.tid as i32)));
+        waiting.iter_mut().rev().find_map(|event| match event {
+            Event::Sample(it) if (it.time, it.task.map(|task| task.tid)) == identity => Some(it),
+            _ => None,
+        })
     }
 
     /// The sample in a record, unless that is shorter than its header says.
-    pub(crate) fn decode(&self, mut record: &[u8]) -> Option<Sample> {
-        let rest = &mut record;
-        let header: Header = bytemuck::pod_read_unaligned(rest.split_off(..size_of::<Header>())?);
+    pub(crate) fn decode(&self, record: &[u8]) -> Option<Sample> {
+        let (header, mut rest) = Self::split(record)?;
+        let rest = &mut rest;
         let has = |flag| header.flags & flag != 0;
         let mut sample = Sample {
             time: Some(Timestamp(header.time)),
@@ -114,21 +108,20 @@ impl RingDecoder {
         let xmm = words(has(Header::XMM), XMM_BYTES / 8)?;
         sample.regs = self.registers(self.attr.sample_regs_intr, &regs, &xmm);
         sample.user_regs = self.registers(self.attr.sample_regs_user, &user_regs, &[]);
-        // Markers come with a stack that the kernel walked, and zero where frame pointers end.
+        // Markers come with a stack that the kernel walked.
         let is_frame = |entry: &u64| (1..context::LOWEST).contains(entry);
         let calls = words(true, header.calls.into())?
             .into_iter()
             .filter(is_frame);
         sample.call_chain = calls.map(RuntimeAddr).collect();
-        if takes_stack_top(&self.attr) {
-            let (registers, bytes) = (
-                self.registers(GENERAL_REGISTERS, &user_regs, &[]),
-                rest.to_vec(),
-            );
-            sample.stack_top = registers.map(|registers| Box::new(StackTop { registers, bytes }));
-            sample.user_regs.take_if(|it| it.mask == 0);
-        } else {
-            sample.user_stack = rest.to_vec();
+        sample.user_regs.take_if(|it| it.mask == 0);
+        if let Some((go, frame_records)) = rest.split_at_checked(size_of::<GoStacks>()) {
+            sample.stack_copy = Some(Box::new(StackCopy {
+                registers: self.registers(GENERAL_REGISTERS, &user_regs, &[])?,
+                pieces: Vec::new(),
+                frame_records: frame_records.as_chunks().0.to_vec(),
+                go: bytemuck::pod_read_unaligned(go),
+            }));
         }
         Some(sample)
     }

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use tracer_common::lookahead::{MAX_ACCESSES, PackedAccess};
-use tracer_common::record::{Header, MAX_CALLS, XMM_BYTES};
+use tracer_common::record::{GoStacks, Header, MAX_CALLS, XMM_BYTES};
 
-use crate::abi::attr::{AttrFlags, SampleType};
+use crate::abi::attr::SampleType;
 use crate::capture::page_size::page_size;
 use crate::model::Arch;
 use crate::pmu::Plan;
@@ -15,6 +15,8 @@ const KERNEL_HEADER_BYTES: usize = 8;
 const BRANCH_BYTES: usize = 1 + 3 * 8;
 /// A branch's counters have a length byte, and at most one word.
 const COUNTER_BYTES: usize = 1 + 8;
+/// Few stacks are larger. One that does not fit in the ring is cut short.
+const USUAL_STACK_BYTES: usize = 32 << 10;
 /// At the default rate, about this many samples arrive between two visits of the reader.
 const ADVISED_SAMPLES: usize = 64;
 
@@ -48,7 +50,7 @@ fn largest_sample(plan: &Plan, lists_accesses: bool) -> usize {
     let is_arm64 = plan.info.arch == Arch::Arm64;
     let pt_regs = 8 * if is_arm64 { 34 } else { 21 };
     let (depth, calls) = (plan.depth as usize, takes(SampleType::CALLCHAIN));
-    let user_calls = calls && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER);
+    let user_calls = plan.user_stack != 0;
     let parts = [
         (true, KERNEL_HEADER_BYTES + size_of::<Header>()),
         (true, depth * BRANCH_BYTES),
@@ -58,8 +60,8 @@ fn largest_sample(plan: &Plan, lists_accesses: bool) -> usize {
         (takes(SampleType::REGS_USER) || user_calls, pt_regs),
         (!is_arm64 && attr.sample_regs_intr >> 32 != 0, XMM_BYTES),
         (calls, MAX_CALLS * 8),
-        (user_calls, MAX_CALLS * 8),
-        (true, super::ring_record::stack_bytes(attr) as usize),
+        (user_calls, size_of::<GoStacks>() + MAX_CALLS * 16),
+        (true, USUAL_STACK_BYTES.min(plan.user_stack as usize)),
     ];
     let present = parts.iter().filter(|(is_present, _)| *is_present);
     present

@@ -17,6 +17,7 @@ use anyhow::{Context, Result};
 use aya::maps::{MapData, RingBuf};
 use tokio::sync::Notify;
 use tracer_common::lookahead::RETRACE_WINDOW_NS;
+use tracer_common::record::Header;
 use tracer_common::tally::Tally;
 
 use super::clock::now;
@@ -258,20 +259,24 @@ impl Stream {
         let (mut complete_to, limit) = (now(), self.counts.ring_bytes + BATCH_BYTES);
         let mut has_more = false;
         while !has_more && let Some(record) = self.ring.next() {
-            let sample = self
-                .ring_decoder
-                .decode(&record)
-                .map(Event::Sample)
-                .context("a ring record is cut short")?;
+            const CUT_SHORT: &str = "a ring record is cut short";
+            let (header, body) = RingDecoder::split(&record).context(CUT_SHORT)?;
             self.counts.ring_bytes += record.len() as u64;
             has_more = self.counts.ring_bytes >= limit;
             if has_more {
-                complete_to = complete_to.min(sample.time());
+                complete_to = complete_to.min(Timestamp(header.time));
             }
-            let flags = RingDecoder::flags(&record);
-            if let Some(sample) = self.retraces.merge(sample, flags, &mut self.waiting) {
+            if header.flags & Header::STACK_PIECE != 0 {
+                let owner = RingDecoder::owner(&header, &mut self.waiting);
+                if let Some(copy) = owner.and_then(|it| it.stack_copy.as_mut()) {
+                    copy.pieces.push((header.ip.0, body.to_vec()));
+                }
+                continue;
+            }
+            let sample = self.ring_decoder.decode(&record).context(CUT_SHORT)?;
+            if let Some(sample) = self.retraces.merge(sample, &header, &mut self.waiting) {
                 self.received += 1;
-                self.waiting.push(sample);
+                self.waiting.push(Event::Sample(sample));
             }
         }
         self.drain_perf_buffers()?;

@@ -45,11 +45,11 @@ pub(crate) struct SamplingArgs {
     /// The task's user-mode registers; ? lists them
     #[arg(long, value_name = "LIST|all|?", value_parser = registers)]
     user_regs: Option<Registers>,
-    /// Take call stacks by frame pointers
+    /// Take whole call stacks, however the program was compiled
     #[arg(short = 'g')]
-    frame_pointers: bool,
-    /// Take call stacks by fp, dwarf[,BYTES] or lbr
-    #[arg(long, value_name = "MODE", num_args = 0..=1, default_missing_value = "fp")]
+    call_stacks: bool,
+    /// Take call stacks by dwarf[,BYTES] as -g does, or by fp or lbr
+    #[arg(long, value_name = "MODE", num_args = 0..=1, default_missing_value = "dwarf")]
     call_graph: Option<CallGraph>,
 }
 
@@ -94,7 +94,7 @@ impl SamplingArgs {
     pub(super) fn request(&self, filters: &FilterArgs) -> Request {
         let call_graph = self
             .call_graph
-            .or(self.frame_pointers.then_some(CallGraph::FramePointers));
+            .or(self.call_stacks.then_some(CallGraph::WHOLE));
         let mut branches = BranchRequest {
             source: self.source(),
             depth: self.depth,

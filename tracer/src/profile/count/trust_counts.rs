@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::coldest::forget_coldest;
 use super::packed_site::RetainedBinaries;
-use crate::model::{Event, EventInfo, LossCause, Mode, Sample, Source, StackKind, StopReason};
+use crate::model::{CUT, Event, EventInfo, LossCause, Mode, Sample, Source, StackKind, StopReason};
 use crate::process::Symbolizer;
 use crate::profile::{Site, Weight};
 
@@ -31,6 +31,10 @@ pub(crate) struct TrustCounts {
     batch: Vec<((Site, TraceEnding), TraceSum)>,
     reasonless: ReasonlessTraces,
     lost_records: u64,
+    /// How many samples have a call stack.
+    pub stacks: u64,
+    /// Those whose stack was cut short, by the last frame that is known.
+    pub cut_stacks: HashMap<Site, u64>,
     binaries: RetainedBinaries,
 }
 
@@ -152,6 +156,26 @@ impl TrustCounts {
         });
     }
 
+    /// Counts a sample's call stack, once it has been unwound.
+    pub(crate) fn add_stack(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
+        if sample.call_chain.last() != Some(&CUT) {
+            self.stacks += u64::from(!sample.call_chain.is_empty());
+            return;
+        }
+        let frames = Vec::from_iter(Site::frames_of(sample, &symbolizer.space(sample)));
+        let last = self.add_stacks(&frames, 1);
+        self.binaries.retain(last.as_slice(), symbolizer);
+    }
+
+    /// Counts samples that have these frames. Returns the last one in known code, if they are cut.
+    pub(crate) fn add_stacks(&mut self, frames: &[Site], count: u64) -> Option<Site> {
+        self.stacks += count;
+        let mut known = frames.strip_suffix(&[Site::CUT])?.iter().copied();
+        let last = known.rfind(|it| it.place().is_some()).unwrap_or(Site::CUT);
+        *self.cut_stacks.entry(last).or_default() += count;
+        Some(last)
+    }
+
     pub(crate) fn add_lost_records(&mut self, count: u64) {
         self.lost_records = self.lost_records.saturating_add(count);
     }
@@ -181,6 +205,10 @@ impl TrustCounts {
         self.batch.extend(other.traces());
         self.settle_batch();
         self.add_lost_records(other.lost_records);
+        self.stacks += other.stacks;
+        for (&site, count) in &other.cut_stacks {
+            *self.cut_stacks.entry(site).or_default() += count;
+        }
     }
 
     /// Each event of each recording, in the order of their first samples.
@@ -200,13 +228,17 @@ impl TrustCounts {
     /// least sampled sites. It costs nothing while the counts are within the bounds.
     pub(crate) fn trim(&mut self, symbolizer: &Symbolizer) {
         let mut limit = MAX_TRACE_SUMS;
-        while self.traces.len() + self.reasonless.sums.len() > MAX_TRACE_SUMS
+        while self.traces.len() + self.reasonless.sums.len() + self.cut_stacks.len()
+            > MAX_TRACE_SUMS
             || self.binaries.len() > MAX_BINARIES
         {
             self.settle_reasonless_traces();
             self.settle_batch();
             limit = limit.min(self.traces.len().saturating_sub(1));
             forget_coldest(&mut self.traces, limit, |sum| sum.weight.samples);
+            // The stacks stay counted, as cut in an unknown place.
+            let cut = self.cut_stacks.drain().map(|it| it.1).sum();
+            self.cut_stacks.insert(Site::CUT, cut);
             let mut binaries = RetainedBinaries::default();
             for &(site, _) in self.traces.keys() {
                 binaries.retain(&[site], symbolizer);

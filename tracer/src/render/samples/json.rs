@@ -3,7 +3,7 @@
 //! ```text
 //! {"time_ns":N,"pid":N,"tid":N,"cpu":N,"comm":S,"event":S,"period":N,"mode":S,"source":S,"stack":S,
 //!  "ip":ADDRESS,"branches":[BRANCH,...],"accesses":[ACCESS,...],"call_stack":[ADDRESS,...],
-//!  "regs":{NAME:HEX},"user_regs":{NAME:HEX}}
+//!  "call_stack_cut":true,"regs":{NAME:HEX},"user_regs":{NAME:HEX}}
 //! ACCESS   {"ip":ADDRESS,"addr":HEX,"size":N,"kind":S}
 //! BRANCH   {"from":ADDRESS,"to":ADDRESS,"kind":S,"mispredicted":B,"cycles":N,"spec":S,"in_tx":true,
 //!           "abort":true,"counters":{EVENT:N},"saturated":[EVENT,...]}
@@ -20,7 +20,7 @@ use super::forms::{Forms, Fragment, Wording};
 use super::namer::{Named, Shown};
 use super::output::{Cursor, Output, put};
 use crate::analysis::Location;
-use crate::model::{BranchCounters, BranchFlags, StackKind};
+use crate::model::{BranchCounters, BranchFlags, CUT, StackKind};
 use crate::render::write_json;
 
 /// The JSON members of an address that are the same throughout its function.
@@ -84,11 +84,14 @@ pub(super) fn sample(out: &mut Output, named: &Named, forms: &Forms) -> io::Resu
     }
     if !sample.call_chain.is_empty() {
         put!(out, r#","call_stack":["#);
-        for &frame in named.frames {
+        for &frame in named.frames.iter().filter(|it| it.addr != CUT) {
             address(out, frame, forms);
             put!(out, ",");
         }
         close(out, b']');
+        if sample.call_chain.last() == Some(&CUT) {
+            put!(out, r#","call_stack_cut":true"#);
+        }
     }
     for (key, registers) in [("regs", &sample.regs), ("user_regs", &sample.user_regs)] {
         let Some(registers) = registers else { continue };

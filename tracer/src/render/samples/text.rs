@@ -16,7 +16,7 @@ use super::namer::{Named, Shown};
 use super::output::{Cursor, Output, hex_len, put};
 use super::words::{FAINT, KIND_WIDTH, Words, painted};
 use crate::analysis::Location;
-use crate::model::{Arch, BranchCounters, Printable, Registers, StackKind};
+use crate::model::{Arch, BranchCounters, CUT, CUT_NAME, Printable, Registers, StackKind};
 
 const HEADING: Style = Style::new().bold();
 const SOURCE: Style = AnsiColor::Blue.on_default();
@@ -61,7 +61,10 @@ pub(super) fn sample(out: &mut Output, named: &Named, forms: &Forms, words: &Wor
             out,
             *painted(colour, FAINT, &format!("  #{depth:<KIND_WIDTH$} "))
         );
-        end_with_address(out, frame, forms);
+        match frame.addr {
+            CUT => put!(out, CUT_NAME, "\n"),
+            _ => end_with_address(out, frame, forms),
+        }
     }
     for (label, set) in [("regs", &sample.regs), ("user", &sample.user_regs)] {
         if let Some(set) = set {

@@ -207,7 +207,18 @@ impl Builder {
         let site = key.site.map(|site| self.site(site));
         let only_frame = site.filter(|_| key.frames.is_empty());
         let frames = key.frames.iter().map(|&site| self.site(site));
-        let frames = frames.chain(only_frame).collect();
+        let mut frames = Vec::from_iter(frames.chain(only_frame));
+        if !key.frames.is_empty() {
+            // Older agents followed frame pointers, and did not mark where those failed.
+            let is_broken = matches!(
+                frames[..],
+                [Site::Code(..)] | [Site::Code(..), .., Site::Unmapped(_)]
+            );
+            if is_broken && frames.last() != Some(&Site::CUT) {
+                frames.push(Site::CUT);
+            }
+            self.trust_counts.add_stacks(&frames, weight.samples);
+        }
         let totals = &mut self.profile.totals;
         let event = totals.event_index(info);
         let all_if = |condition: bool| weight.samples * u64::from(condition);
@@ -225,7 +236,7 @@ impl Builder {
         self.profile.stacks.push(Stack {
             comm: key.thread.as_deref().map(Arc::from),
             event,
-            frames,
+            frames: frames.into(),
             weight,
         });
         self.trust_counts.add_group(&SampleGroup {

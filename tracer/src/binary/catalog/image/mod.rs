@@ -113,6 +113,11 @@ impl Image {
             .as_ref()
     }
 
+    /// Its separate debug file, if that is on this machine and has a section of this name.
+    pub(crate) fn debug_file_with(&self, name: &str, finder: &Finder) -> Option<Elf> {
+        finder.debug_file(&self.elf, &self.mapping, &|it| it.section(name).is_some())
+    }
+
     /// Servers have the vDSO only as a part of the kernel's package, which is slow to unpack.
     fn download_debug_file(&self, finder: &Finder) -> Option<Elf> {
         let is_file = matches!(self.base, Base::File) && self.mapping.path.is_absolute();

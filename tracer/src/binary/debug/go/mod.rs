@@ -105,10 +105,12 @@ impl GoTable {
         })
     }
 
-    /// How far the stack pointer is below where it was when the function at `vaddr` was entered.
-    pub(crate) fn frame_size(&self, vaddr: Vaddr) -> Option<u32> {
+    /// The name of the function at `vaddr`, and how far the stack pointer is below where it was when
+    /// that function was entered.
+    pub(crate) fn frame(&self, vaddr: Vaddr) -> Option<(&[u8], u32)> {
         let function = self.function_at(vaddr)?;
-        function.value(function.field(field::FRAME_SIZES)?, vaddr.0)
+        let size = function.value(function.field(field::FRAME_SIZES)?, vaddr.0)?;
+        Some((function.name()?, size))
     }
 
     /// The innermost frame, then each function that it was inlined into.

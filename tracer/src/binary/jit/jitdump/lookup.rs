@@ -10,8 +10,8 @@ use crate::binary::symbols::demangle;
 use crate::binary::{Frame, Miss, Symbol};
 use crate::model::{Arch, FileOffset, Vaddr};
 
-/// The largest record of lines that is read.
-const MAX_LINES: u64 = 16 << 20;
+/// The largest record of lines or of unwind rules that is read.
+const MAX_RECORD: u64 = 16 << 20;
 
 impl Function {
     fn offset_of(&self, vaddr: Vaddr) -> Option<FileOffset> {
@@ -87,10 +87,28 @@ impl JitDump {
         })
     }
 
+    /// The `.eh_frame` of the function at a place, and the address that it counts as lying at: just
+    /// after the code, where `perf inject` puts it.
+    pub(crate) fn unwind_rules(&self, offset: FileOffset) -> Option<(Vaddr, Vec<u8>)> {
+        let Function {
+            address,
+            code,
+            unwind_rules,
+            ..
+        } = self.function_at(offset)?;
+        let size =
+            Some(unwind_rules.end - unwind_rules.start).filter(|it| (1..=MAX_RECORD).contains(it));
+        let after_code = address.checked_add((code.end - code.start).next_multiple_of(8))?;
+        Some((
+            Vaddr(after_code),
+            size.and_then(|_| self.bytes(unwind_rules.clone()).ok())?,
+        ))
+    }
+
     /// The source line of a place. The format says nothing of inlining.
     pub(crate) fn frame(&self, offset: FileOffset) -> Option<Frame> {
         let lines = self.function_at(offset)?.lines.clone();
-        let body = (lines.end - lines.start <= MAX_LINES).then(|| self.bytes(lines).ok())??;
+        let body = (lines.end - lines.start <= MAX_RECORD).then(|| self.bytes(lines).ok())??;
         let address = self.vaddr(offset)?.0.checked_add(self.header?.line_shift)?;
         let (file, line) = records::line_at(&body, address)?;
         Some(Frame {

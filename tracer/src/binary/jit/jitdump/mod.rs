@@ -55,6 +55,8 @@ struct Function {
     address: u64,
     /// The body of its record of lines. It is empty if there is none.
     lines: Range<u64>,
+    /// Likewise, its `.eh_frame`.
+    unwind_rules: Range<u64>,
     symbol: OnceCell<Arc<Symbol>>,
 }
 
@@ -73,6 +75,8 @@ pub(crate) struct JitDump {
     by_number: HashMap<u64, usize>,
     /// The address that the latest record of lines is for, and its body. It comes before its load.
     pending_lines: Option<(u64, Range<u64>)>,
+    /// The `.eh_frame` of the next function to be loaded.
+    pending_rules: Range<u64>,
 }
 
 impl JitDump {
@@ -95,6 +99,7 @@ impl JitDump {
             placements: Vec::new(),
             by_number: HashMap::default(),
             pending_lines: None,
+            pending_rules: 0..0,
         };
         dump.read(finder);
         Some(dump)
@@ -187,6 +192,7 @@ impl JitDump {
                     code: body.end - size..body.end,
                     address,
                     lines: lines.map(|(_, body)| body).unwrap_or_default(),
+                    unwind_rules: std::mem::take(&mut self.pending_rules),
                     symbol: OnceCell::new(),
                 });
                 (address, self.functions.len() - 1)
@@ -200,6 +206,13 @@ impl JitDump {
             }
             kind::LINES => {
                 self.pending_lines = Some((Fields(start).read()?, body));
+                return Ok(());
+            }
+            kind::UNWIND_RULES => {
+                // An index of the rules follows them, and is not needed.
+                let [size, index_size, _mapped_size] = Fields(start).read::<[u64; 3]>()?;
+                let (rules, size) = (body.start + 24, size.saturating_sub(index_size));
+                self.pending_rules = rules..rules.saturating_add(size).min(body.end);
                 return Ok(());
             }
             _ => return Ok(()),

@@ -26,6 +26,7 @@ pub(super) mod kind {
     pub(crate) const LOAD: u32 = 0;
     pub(crate) const MOVE: u32 = 1;
     pub(crate) const LINES: u32 = 2;
+    pub(crate) const UNWIND_RULES: u32 = 4;
 }
 
 #[derive(Clone, Copy, Debug)]

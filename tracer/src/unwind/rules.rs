@@ -1,0 +1,118 @@
+//! Chooses the best rule that a binary has for the frame at each address, and remembers it.
+
+use std::rc::{Rc, Weak};
+
+use foldhash::HashMap;
+
+use super::go;
+use super::row::Row;
+use super::tables::{Tables, generated_row};
+use crate::binary::{Binary, BinaryId};
+use crate::model::{Arch, FileOffset};
+use crate::process::Place;
+
+/// The rules are forgotten at this many, which take about 10 MB.
+const MAX_RULES: usize = 40_000;
+/// What was read of the files is freed after this many new rules.
+const RULES_FOR_EACH_CLEARING: usize = 512;
+/// The code at a program's entry calls the next function within this many bytes.
+const ENTRY_BYTES: u64 = 128;
+
+/// The code that asks the kernel to return from a signal handler.
+const SIGNAL_RETURNS: [(Arch, &[u8]); 3] = [
+    (Arch::X86_64, b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05"),
+    (Arch::X86_64, b"\xb8\x0f\0\0\0\x0f\x05"),
+    (Arch::Arm64, b"\x68\x11\x80\xd2\x01\0\0\xd4"),
+];
+
+/// How to get from a frame to its caller's.
+pub(super) enum Rule {
+    Row(Row),
+    Go(go::Frame),
+    SignalReturn,
+    /// There is no caller.
+    Entry,
+    /// The function has no frame here, and has pushed so many words.
+    NoFrame(u64),
+    /// Nothing better is known.
+    FramePointer,
+}
+
+#[derive(Default)]
+pub(super) struct Rules {
+    /// By the place within the frame's instruction, and by whether that was interrupted.
+    known: HashMap<(Place, bool), Rule>,
+    tables: HashMap<BinaryId, (Weak<Binary>, Tables)>,
+}
+
+impl Rules {
+    pub(super) fn at(&mut self, binary: &Rc<Binary>, place: Place, is_interrupted: bool) -> &Rule {
+        let key = (place, is_interrupted);
+        if !self.known.contains_key(&key) {
+            // The file may yet be found, so its absence is not remembered.
+            let Ok(arch) = binary.arch() else {
+                return &Rule::FramePointer;
+            };
+            self.make_room();
+            let rule = self.in_tables(binary, arch, place.offset);
+            let rule = rule.unwrap_or_else(|| by_code(binary, arch, place.offset, is_interrupted));
+            self.known.insert(key, rule);
+        }
+        &self.known[&key]
+    }
+
+    fn make_room(&mut self) {
+        if self.known.len() >= MAX_RULES {
+            self.known.clear();
+        }
+        if self.known.len().is_multiple_of(RULES_FOR_EACH_CLEARING) {
+            self.tables.values().for_each(|it| it.1.forget_pages());
+        }
+    }
+
+    fn in_tables(&mut self, binary: &Rc<Binary>, arch: Arch, offset: FileOffset) -> Option<Rule> {
+        let vaddr = binary.vaddr(offset).ok()?;
+        if let Some(dump) = binary.jit_dump() {
+            return generated_row(dump.unwind_rules(offset)?, arch, vaddr).map(Rule::Row);
+        }
+        if let Some((function, size)) = binary.go_frame(vaddr) {
+            return Some(Rule::Go(go::Frame::new(function, size)));
+        }
+        if !self.tables.contains_key(&binary.id()) {
+            // Tables hold their file open.
+            self.tables.retain(|_, it| it.0.strong_count() > 0);
+        }
+        let load = || (Rc::downgrade(binary), Tables::load(binary, arch));
+        let (_, tables) = self.tables.entry(binary.id()).or_insert_with(load);
+        tables.row(binary, vaddr).map(Rule::Row)
+    }
+}
+
+/// Recognizes the code that tends to come without unwind rules.
+fn by_code(binary: &Binary, arch: Arch, inside: FileOffset, is_interrupted: bool) -> Rule {
+    let next = FileOffset(inside.0.saturating_add((!is_interrupted).into()));
+    let code = binary.code(next..FileOffset(next.0.saturating_add(9)));
+    let (code, vaddr) = (code.unwrap_or_default(), binary.vaddr(inside).ok());
+    let past_entry = || vaddr?.0.checked_sub(binary.entry()?.0);
+    // musl's threads start in this function, with a frame pointer of zero.
+    let is_clone = || binary.symbol(inside).is_ok_and(|it| it.name == "__clone");
+    match (arch, &code[..]) {
+        _ if SIGNAL_RETURNS
+            .iter()
+            .any(|it| it.0 == arch && code.starts_with(it.1)) =>
+        {
+            Rule::SignalReturn
+        }
+        _ if binary.is_generated() && !is_interrupted => Rule::FramePointer,
+        _ if vaddr.is_some_and(|it| binary.is_in_plt(it)) => Rule::NoFrame(0),
+        _ if past_entry().is_some_and(|it| it < ENTRY_BYTES) => Rule::Entry,
+        // `push rbp; mov rbp, rsp`, its second half, and `ret`.
+        (Arch::X86_64, [0x55, 0x48, 0x89, 0xe5, ..] | [0xc3 | 0xc2, ..]) if is_interrupted => {
+            Rule::NoFrame(0)
+        }
+        (Arch::X86_64, [0x48, 0x89, 0xe5, ..]) if is_interrupted => Rule::NoFrame(1),
+        (Arch::Arm64, [0xc0, 0x03, 0x5f, 0xd6, ..]) if is_interrupted => Rule::NoFrame(0),
+        _ if !is_interrupted && binary.name().contains("musl") && is_clone() => Rule::Entry,
+        _ => Rule::FramePointer,
+    }
+}
