@@ -15,6 +15,7 @@ prepare)
     ;;
 prepare-more)
     go build -o mixed-go "$here/mixed.go"
+    go build -o compress-cgo "$here/compress.go"
     javac -d . "$here/Mixed.java"
     gcc -O2 "$here/orbits.c" -o orbits -lm
     ;;
@@ -30,6 +31,7 @@ perl) exec perl -e 'for (1..3e6) { $_ = "item " . $_ * 7919 % 5003; $n{$1}++ if 
 sort) exec env LC_ALL=C.UTF-8 sort --parallel=1 source.i binary binary binary binary ;;
 objdump) exec objdump -d --stop-address=0xa00000 "$cc1" ;;
 go) exec env GOMAXPROCS=1 ./mixed-go ;;
+cgo) exec ./compress-cgo ;;
 java) exec java -XX:+UseSerialGC -cp . Mixed ;;
 numpy) exec env OPENBLAS_NUM_THREADS=1 /usr/bin/python3 "$here/arrays.py" ;;
 libm) exec ./orbits ;;

@@ -219,6 +219,16 @@ impl<'a> Space<'a> {
         Ok(self.mapping_of_ip(ip)?.place(ip))
     }
 
+    /// Whether the process has mapped a file of this name.
+    pub(crate) fn has_binary(&self, name: &str) -> bool {
+        let everywhere = RuntimeAddr(0)..KERNEL_HALF;
+        let mut all = self
+            .user
+            .into_iter()
+            .flat_map(|it| it.code.overlapping(&everywhere));
+        all.any(|(_, mapped)| mapped.binary.short_name() == name)
+    }
+
     /// Whether an address is the kernel's, on a 32-bit machine too.
     pub(crate) fn in_kernel(&self, addr: RuntimeAddr) -> bool {
         addr.in_kernel_half()

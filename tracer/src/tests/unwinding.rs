@@ -3,8 +3,9 @@
 use std::process::Command;
 use std::sync::Arc;
 
+use object::{Object, ObjectSection};
 use tempfile::tempdir;
-use tracer_common::record::Header;
+use tracer_common::record::{GoStacks, Header};
 
 use crate::abi::attr::{Attr, SampleType};
 use crate::binary::Search;
@@ -65,7 +66,7 @@ fn apx_and_vector_registers_are_used_if_sampled_and_named_if_not() {
         ("in_xmm3", simd, 3 << 38, "xmm3"),
     ] {
         let (callers, notices) = unwound(function, abi, mask);
-        assert_eq!(callers, []);
+        assert_eq!(callers, [CUT]);
         assert!(
             notices.contains(&format!("needs register {name},")),
             "{notices}"
@@ -106,19 +107,25 @@ fn arm64_samples_from_an_emulator() {
             Arc::new(event),
         );
         let mut stacks = Vec::new();
-        for written in samples.stdout.chunks_exact(34 * 8 + 17 * 8 + 512) {
-            let (registers, rest) = written.split_at(34 * 8);
-            let (calls, stack) = rest.split_at(17 * 8);
+        for written in samples.stdout.chunks_exact(34 * 8 + 512) {
+            let (registers, stack) = written.split_at(34 * 8);
             let mut header = Header::default();
             (header.pid, header.tid) = (PID.0 as u32, PID.0 as u32);
-            (header.flags, header.calls) = (Header::USER_MODE | Header::USER_REGS, calls[0]);
+            header.flags = Header::USER_MODE | Header::USER_REGS;
             let record = [
                 bytemuck::bytes_of(&header),
                 registers,
-                &calls[8..][..8 * usize::from(calls[0])],
-                stack,
+                &[0; size_of::<GoStacks>()],
             ];
-            let mut event = Event::Sample(decoder.decode(&record.concat()).unwrap());
+            let mut sample = decoder.decode(&record.concat()).unwrap();
+            let sp = bytemuck::pod_read_unaligned(&registers[31 * 8..][..8]);
+            sample
+                .stack_copy
+                .as_mut()
+                .unwrap()
+                .pieces
+                .push((sp, stack.to_vec()));
+            let mut event = Event::Sample(sample);
             refiner.refine(&mut event);
             let (Event::Sample(sample), symbolizer) = (&event, refiner.symbolizer()) else {
                 unreachable!()
@@ -153,4 +160,59 @@ fn arm64_samples_from_an_emulator() {
             "{flags}"
         );
     }
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
+fn damaged_unwind_tables_end_the_stack() {
+    let folder = tempdir().unwrap();
+    let original = compile("gcc -O2 -DODD_FRAME", "deep.c", folder.path().join("deep"));
+    let (bytes, mut random) = (
+        std::fs::read(&original).unwrap(),
+        fastrand::Rng::with_seed(4),
+    );
+    let functions = ["spin", "between", "handler", "main"].map(|it| address_of(&original, it).0);
+    let file = object::File::parse(&*bytes).unwrap();
+    let tables = [".eh_frame", ".eh_frame_hdr"].map(|it| file.section_by_name(it)?.file_range());
+    let (path, mut longest) = (folder.path().join("damaged"), 0);
+    for _ in 0..400 {
+        let mut damaged = bytes.clone();
+        for (start, size) in (0..random.u8(1..12))
+            .flat_map(|_| tables)
+            .flatten()
+            .step_by(3)
+        {
+            damaged[(start + random.u64(..size)) as usize] = random.u8(..);
+        }
+        std::fs::write(&path, damaged).unwrap();
+        let symbolizer = observing(Search::default(), [whole_file(&path)]);
+        let mut refiner = Refiner::new(symbolizer, Selection::default());
+        for _ in 0..20 {
+            // Every word of the stack is code or an address of the stack, so that walks go on.
+            let mut word = || match random.u8(..4) {
+                0 => 0x7000 + 8 * random.u64(..64),
+                _ => functions[random.usize(..4)] + random.u64(..24),
+            };
+            let mut values = Vec::from_iter((0..20).map(|_| word()));
+            (values[7], values[8]) = (0x7000, functions[0]);
+            let (abi, mask) = (Registers::ABI_64, 0xff0fff);
+            let mut event = Event::Sample(Sample {
+                user_regs: Some(Registers {
+                    abi,
+                    mask,
+                    values,
+                    ..Registers::default()
+                }),
+                user_stack: (0..64).flat_map(|_| word().to_le_bytes()).collect(),
+                ..sample(PID, &[])
+            });
+            refiner.refine(&mut event);
+            let Event::Sample(Sample { call_chain, .. }) = event else {
+                unreachable!()
+            };
+            assert!((1..=1025).contains(&call_chain.len()));
+            longest = longest.max(call_chain.len());
+        }
+    }
+    assert!(longest > 4, "no walk got far");
 }

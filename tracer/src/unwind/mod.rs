@@ -6,6 +6,7 @@
 
 mod cursor;
 mod go;
+mod jvm;
 mod row;
 mod rules;
 mod steps;
@@ -14,7 +15,7 @@ mod tables;
 use foldhash::HashSet;
 
 use crate::binary::Notices;
-use crate::model::{CUT, Mode, RuntimeAddr, Sample, StackCopy};
+use crate::model::{CUT, Mode, RuntimeAddr, Sample, StackCopy, Task};
 use crate::process::{BranchSources, Place, Space, Symbolizer};
 use cursor::{Cursor, Stop};
 use rules::{Rule, Rules};
@@ -77,6 +78,7 @@ pub(crate) fn has_rule(symbolizer: &Symbolizer, place: Place) -> bool {
 #[derive(Default)]
 pub(crate) struct Unwinder {
     rules: Rules,
+    jvms: jvm::Jvms,
     told: HashSet<String>,
 }
 
@@ -88,7 +90,7 @@ impl Unwinder {
         };
         let mut frames = Vec::new();
         match Cursor::new(sample.event.arch, &copy) {
-            Some(mut cursor) => match self.walk(&mut cursor, space, &mut frames) {
+            Some(mut cursor) => match self.walk(&mut cursor, sample.task, space, &mut frames) {
                 Err(Stop::Entry) => {}
                 stop => {
                     frames.push(CUT);
@@ -127,6 +129,7 @@ impl Unwinder {
     fn walk(
         &mut self,
         cursor: &mut Cursor,
+        task: Option<Task>,
         space: &Space,
         frames: &mut Vec<RuntimeAddr>,
     ) -> Result<(), Stop> {
@@ -141,6 +144,14 @@ impl Unwinder {
                 Rule::SignalReturn => steps::out_of_signal(cursor),
                 Rule::Entry => Err(Stop::Entry),
                 Rule::NoFrame(pushed) => steps::without_frame(cursor, *pushed),
+                Rule::FramePointer
+                    if mapped.binary().is_generated()
+                        && task.is_some_and(|it| {
+                            self.jvms.would_skip(place.binary, it.pid, cursor, space)
+                        }) =>
+                {
+                    Err(Stop::Lost)
+                }
                 Rule::FramePointer => steps::by_frame_pointer(cursor, false),
             }?;
             // An address outside all code cannot be a return address. It comes from a wrong guess.

@@ -55,10 +55,25 @@ impl Rules {
             };
             self.make_room();
             let rule = self.in_tables(binary, arch, place.offset);
-            let rule = rule.unwrap_or_else(|| by_code(binary, arch, place.offset, is_interrupted));
+            let rule =
+                match rule.unwrap_or_else(|| by_code(binary, arch, place.offset, is_interrupted)) {
+                    Rule::FramePointer
+                        if !is_interrupted && self.is_before_function(binary, arch, place) =>
+                    {
+                        Rule::Entry
+                    }
+                    rule => rule,
+                };
             self.known.insert(key, rule);
         }
         &self.known[&key]
+    }
+
+    /// Whether a function with rules starts just after a place that has none. No call leaves such a
+    /// return address: `makecontext` and its like put it at the bottom of a new stack.
+    fn is_before_function(&mut self, binary: &Rc<Binary>, arch: Arch, place: Place) -> bool {
+        let next = FileOffset(place.offset.0.saturating_add(1));
+        matches!(self.in_tables(binary, arch, next), Some(Rule::Row(_)))
     }
 
     fn make_room(&mut self) {

@@ -7,7 +7,7 @@ use std::{env, fs, thread};
 
 use serde_json::Value;
 
-use crate::support::{compile, finish, json, succeed, tracer};
+use crate::support::{compile, finish, json, source, succeed, tracer};
 
 const COMPILER: &str = "aarch64-linux-gnu-gcc -O2";
 const ORDERS: &str = include_str!("../../../tracer-common/workloads/orders.sql");
@@ -57,6 +57,7 @@ impl Guest {
             "checks.log",
             "filtered.log",
             "hazards.log",
+            "stacks.log",
             "doctor.txt",
         ];
         let logs = logs.map(|name| guest.text(name)).concat();
@@ -87,6 +88,7 @@ fn prepare(folder: &Path) {
     let _ = fs::remove_dir_all(folder);
     fs::create_dir_all(folder).unwrap();
     let extensions = "-march=armv8.1-a+crypto -mbranch-protection=standard -fno-math-errno";
+    let shapes = "-pthread -fomit-frame-pointer -mbranch-protection=standard";
     for (options, source, name) in [
         (extensions, "rehearsed_arm64.c", "rehearsed"),
         ("-march=armv8.1-a -pthread", "touches.c", "touches"),
@@ -94,10 +96,20 @@ fn prepare(folder: &Path) {
         ("-pthread", "card.c", "card"),
         ("-pthread", "memory_kinds.c", "kinds"),
         ("", "fibers.c", "fibers"),
+        (shapes, "stack_shapes.c", "shapes"),
         ("-g -Wl,--emit-relocs", "lopsided.c", "lopsided"),
     ] {
         compile(&format!("{COMPILER} {options}"), source, folder.join(name));
     }
+    let mut go = Command::new("go");
+    go.args(["build", "-ldflags=-w", "-o"])
+        .arg(folder.join("switches"));
+    go.envs([
+        ("GOARCH", "arm64"),
+        ("CGO_ENABLED", "1"),
+        ("CC", "aarch64-linux-gnu-gcc"),
+    ]);
+    succeed(go.arg(source("switches.go")));
     let arm32 = "clang-19 --target=armv7a-linux-gnueabihf -nostdlib -static -fuse-ld=lld";
     compile(arm32, "busy_arm32.S", folder.join("busy32"));
     let mut input = fs::read("/usr/aarch64-linux-gnu/lib/libc.so.6").unwrap();

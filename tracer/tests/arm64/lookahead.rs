@@ -150,6 +150,16 @@ fn frames_in_the_kernel_and_in_user_code_have_names() {
 }
 
 #[test]
+fn stacks_are_whole_or_marked_as_cut() {
+    for guest in &*GUESTS {
+        let samples = guest.tracer("script stacks.data --json");
+        let samples = Vec::from_iter(samples.lines().map(json));
+        crate::stack_shapes::assert_shapes_in_c(&samples);
+        crate::stack_shapes::assert_shapes_in_go(&samples);
+    }
+}
+
+#[test]
 fn doctor_probes_ebpf_and_speaks_of_arm() {
     for guest in &*GUESTS {
         let findings = guest.text("doctor.txt");

@@ -6,5 +6,7 @@
 mod guest;
 mod lookahead;
 mod recordings;
+#[path = "../support/stack_shapes.rs"]
+mod stack_shapes;
 #[path = "../support/mod.rs"]
 mod support;

@@ -11,7 +11,7 @@ use crate::support::available;
 pub const GO_BUILD: &str = "HOME=$REAL_HOME GOTOOLCHAIN=local GOFLAGS= $GO build";
 
 /// conda-forge's Go, which `cargo xtask test` installs.
-fn current_go() -> Option<PathBuf> {
+pub fn current_go() -> Option<PathBuf> {
     let caches = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty());
     let caches = caches.map_or_else(
         || std::env::home_dir().unwrap().join(".cache"),

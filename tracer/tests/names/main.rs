@@ -1,5 +1,7 @@
 //! Names for ordinary binaries, however they are packaged, against the tools that can name them.
 
+#[path = "../support/stack_shapes.rs"]
+mod stack_shapes;
 #[path = "../live/stage.rs"]
 #[allow(dead_code, reason = "only its processes are used here")]
 mod stage;
@@ -20,3 +22,4 @@ mod private;
 mod short_frames;
 mod stacks;
 mod twins;
+mod whole_stacks;

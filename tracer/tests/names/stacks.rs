@@ -1,4 +1,4 @@
-//! `-g` in leaves, prologues and epilogues.
+//! Frame pointers in leaves, prologues and epilogues.
 
 use std::collections::BTreeMap;
 
@@ -28,14 +28,10 @@ fn every_sample_has_the_callers_that_dwarf_unwinding_finds() {
         lab.run(&format!(
             "{compiler} -fno-omit-frame-pointer $SRC/short_frames.c -o app"
         ));
-        let [walked, unwound] = ["-g", "--call-graph dwarf,1024"].map(|flag| {
+        let [walked, unwound] = ["--call-graph fp", "-g"].map(|flag| {
             lab.run(&format!("tracer run {flag} -e cpu-clock:u -F 2000 -N -o a.data -- ./app; tracer script a.data --json"))
         });
-        assert!(
-            !walked.stderr.contains("frame pointers"),
-            "{}",
-            walked.stderr
-        );
+        assert!(!walked.stderr.contains("end early"), "{}", walked.stderr);
         let (walked, unwound) = (walked.json_lines(), unwound.json_lines());
         assert!(walked.iter().all(|it| it.get("user_regs").is_none()));
         let stacks = below(
@@ -78,7 +74,7 @@ fn a_stripped_go_program_has_its_callers() {
     lab.run(&format!(
         "GO=go; {GO_BUILD} -ldflags='-s -w' -o app $SRC/inlining.go"
     ));
-    for flag in ["-g", "--call-graph dwarf,1024"] {
+    for flag in ["-g", "--call-graph fp"] {
         let samples = lab
             .run(&format!(
                 "tracer run {flag} -e cpu-clock:u -F 2000 --json -- ./app"
@@ -98,15 +94,15 @@ fn a_stripped_go_program_has_its_callers() {
 }
 
 #[test]
-fn code_without_frame_pointers_gets_a_hint() {
+fn perfs_stacks_of_code_without_frame_pointers_are_marked_and_get_advice() {
     let Some(lab) = Lab::live(&["gcc", "perf"]) else {
         return;
     };
     lab.run("gcc -O2 -fomit-frame-pointer $SRC/short_frames.c -o app");
-    for script in [
-        "tracer run -g -F 1000 -N -o a.data -- ./app",
-        "perf record -q -N --no-bpf-event -g -e cpu-clock:u -o perf.data ./app; tracer export perf.data --format folded -o -",
-    ] {
-        assert_says(&lab.run(script).stderr, "--call-graph dwarf");
-    }
+    let export = lab.run(
+        "perf record -q -N --no-bpf-event -g -e cpu-clock:u -o perf.data ./app
+        tracer export perf.data --format folded -o -",
+    );
+    assert_says(&export.stdout, "app;[cut];");
+    assert_says(&export.stderr, "record with tracer's -g");
 }

@@ -2,7 +2,7 @@
 // leaf, a prologue or an epilogue.
 //
 // With SELF_SAMPLING it takes its own samples, for arm64 under an emulator. It writes each to stdout
-// as the registers, the count and entries of a walk of frame pointers, and the top of the stack.
+// as the registers and the top of the stack.
 #include <time.h>
 
 #define FUNCTION __attribute__((noinline)) unsigned
@@ -30,10 +30,7 @@ static volatile int samples;
 
 static void take_sample(int signal, siginfo_t *info, void *context) {
     mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
-    unsigned long calls[17] = {1, machine->pc};
-    for (unsigned long *record = (void *)machine->regs[29]; record && calls[0] < 16; record = (void *)record[0])
-        calls[++calls[0]] = record[1] & 0xffffffffffff;  // The kernel removes pointer authentication too.
-    if (write(1, machine->regs, 34 * 8) + write(1, calls, sizeof calls) + write(1, (void *)machine->sp, 512) > 0)
+    if (write(1, machine->regs, 34 * 8) + write(1, (void *)machine->sp, 512) > 0)
         samples++;
 }
 

@@ -170,24 +170,10 @@ fn deep(site: &Site, flags: &str, options: &str) -> Vec<Vec<String>> {
 }
 
 #[test]
-fn frame_pointers_give_the_callers() {
-    let Some(site) = Site::new() else { return };
-    // libc has no frame pointers, so the chain is certain only up to its first frame.
-    for options in ["-g", "-g --lbr"] {
-        let stacks = deep(&site, "-O0", options);
-        let whole = stacks
-            .iter()
-            .filter(|stack| stack.starts_with(&DEEP.map(String::from)[..3]));
-        // A sample in a prologue misses one caller.
-        assert!(whole.count() + 1 >= stacks.len(), "{stacks:?}");
-    }
-}
-
-#[test]
 #[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
 fn dwarf_gives_every_caller_without_frame_pointers() {
     let Some(site) = Site::new() else { return };
-    for options in ["--call-graph dwarf", "--call-graph dwarf --lbr"] {
+    for options in ["-g", "--call-graph dwarf,8192 --lbr"] {
         for stack in deep(&site, "-O2 -fomit-frame-pointer -DODD_FRAME", options) {
             assert_eq!(stack, DEEP, "{options}");
         }

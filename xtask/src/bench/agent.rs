@@ -127,14 +127,14 @@ fn cost(Bench { sh, tracer, .. }: &Bench) -> Result<()> {
 }
 
 /// A process's seconds so far.
-struct Times {
-    cpu: f64,
+pub struct Times {
+    pub cpu: f64,
     /// In its eBPF programs, which run on the time of the tasks that they interrupt.
-    ebpf: f64,
+    pub ebpf: f64,
 }
 
 impl Times {
-    fn of(process: &Background) -> Result<Self> {
+    pub fn of(process: &Background) -> Result<Self> {
         let sum = |folder: &str, file: &str, read: fn(&str) -> Option<&str>| {
             let entries = fs::read_dir(format!("/proc/{}/{folder}", process.0.id()));
             let paths = entries.context("a process has ended early")?.flatten();

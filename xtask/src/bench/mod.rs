@@ -15,6 +15,7 @@ mod pgo;
 mod race;
 mod rate;
 mod report;
+mod stacks;
 mod table;
 mod types;
 
@@ -39,6 +40,9 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("lookahead", lookahead::run),
     ("slowdown", lookahead::slowdown::run),
     ("startup", lookahead::startup::run),
+    ("stacks", stacks::run),
+    ("stacks-cost", stacks::cost),
+    ("stacks-agent", stacks::agent),
     ("census", lookahead::census),
     ("exactness", exactness::run),
     ("arm64", arm64::run),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Bench;
-pub use reach::census;
+pub use reach::{census, prepare};
 
 pub fn run(bench: &Bench) -> Result<()> {
     cost::run(bench)?;
