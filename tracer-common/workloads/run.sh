@@ -39,8 +39,12 @@ zstd) exec zstd -q -9 -c --single-thread binary binary binary binary binary bina
 ripgrep) exec rg -j1 -a -c -i '\w+_(add|sub)\w*|[0-9]{4}-' $(yes binary | head -60) ;;
 redis)
     # The client is detached, and asks for enough work in each request that the server stays busy.
-    (sleep 0.3 && exec timeout 10 redis-benchmark -s redis.socket -q -P 200 -r 50000 -n 400000 -t set,get,lpush,zadd,hset >/dev/null 2>&1) &
-    exec timeout --foreground 5 redis-server --port 0 --unixsocket redis.socket --save '' --loglevel warning
+    (
+        sleep 0.3
+        timeout 4.7 redis-benchmark -s redis.socket -q -P 200 -r 50000 -n 400000 -t set,get,lpush,zadd,hset || true
+        redis-cli -s redis.socket shutdown nosave
+    ) >/dev/null 2>&1 &
+    exec redis-server --port 0 --unixsocket redis.socket --save '' --loglevel warning
     ;;
 *) echo "no such workload: $1" >&2 && exit 2 ;;
 esac

@@ -16,3 +16,15 @@ pub struct StackCopy {
     pub(crate) frame_records: Vec<[u8; 16]>,
     pub(crate) go: GoStacks,
 }
+
+impl StackCopy {
+    /// Adds the bytes at `address`.
+    pub(crate) fn add(&mut self, address: u64, bytes: &[u8]) {
+        match self.pieces.last_mut() {
+            Some((start, last)) if start.wrapping_add(last.len() as u64) == address => {
+                last.extend(bytes)
+            }
+            _ => self.pieces.push((address, bytes.into())),
+        }
+    }
+}

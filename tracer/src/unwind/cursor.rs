@@ -4,8 +4,9 @@ use crate::model::{Arch, Register, RegisterLayout, Registers, RuntimeAddr, Stack
 
 /// The bits of an arm64 return address that pointer authentication leaves alone.
 const ARM64_ADDRESS: u64 = (1 << 48) - 1;
-/// The DWARF numbers that 32-bit x86 has for the first registers of x86-64.
-const X86_NUMBERS: [usize; 8] = [0, 2, 1, 3, 6, 7, 5, 4];
+/// The DWARF numbers of x86's first registers, in the order of perf's mask. The last is `ip`.
+const X86_64_NUMBERS: [u16; 9] = [0, 3, 2, 1, 4, 5, 6, 7, 16];
+const X86_NUMBERS: [u16; 9] = [0, 3, 1, 2, 6, 7, 5, 4, 8];
 
 /// Why unwinding ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,14 +37,16 @@ pub(super) struct Cursor<'a> {
     pub arch: Arch,
     pub numbers: Numbers,
     general: [Value; 33],
+    /// One bit for each of those that an inner frame may have overwritten.
+    overwritten: u64,
+    /// Room for the registers that a step recovers.
+    pub recovered: Vec<(u16, Value)>,
     /// The frame was interrupted, so its address is that of an instruction and no return address.
     pub is_interrupted: bool,
     is_innermost: bool,
     pub copy: &'a StackCopy,
     /// The address of each of the copy's frame records.
     record_addresses: Vec<u64>,
-    /// The index of the piece that was read last.
-    last_piece: std::cell::Cell<usize>,
 }
 
 impl<'a> Cursor<'a> {
@@ -65,20 +68,23 @@ impl<'a> Cursor<'a> {
                 preserved,
             },
             general: std::array::from_fn(|number| Err(Stop::NotSampled(number as u16))),
+            overwritten: 0,
+            recovered: Vec::new(),
             is_interrupted: true,
             is_innermost: true,
             copy,
             record_addresses: Vec::with_capacity(copy.frame_records.len()),
-            last_piece: 0.into(),
         };
-        for (number, value) in cursor.sampled(machine) {
-            match (arch, usize::from(number)) {
-                (Arch::X86, 16) => cursor.set(ip, Ok(value)),
-                (Arch::X86, number @ ..8) => {
-                    cursor.general[X86_NUMBERS[number]] = Ok(value as u32 as u64)
+        let bits = (0..=32).filter(|bit| copy.registers.mask >> bit & 1 != 0);
+        for (bit, &value) in bits.zip(&copy.registers.values) {
+            match (arch, bit) {
+                (Arch::Arm64, _) => cursor.set(bit, Ok(value)),
+                (Arch::X86, ..9) => {
+                    cursor.set(X86_NUMBERS[usize::from(bit)], Ok(value & 0xffff_ffff))
                 }
-                (Arch::X86, _) => {}
-                _ => cursor.set(number, Ok(value)),
+                (Arch::X86_64, ..9) => cursor.set(X86_64_NUMBERS[usize::from(bit)], Ok(value)),
+                (Arch::X86_64, 16..24) => cursor.set(bit - 8, Ok(value)),
+                _ => {}
             }
         }
         let mut address = cursor.get(fp).unwrap_or(0);
@@ -89,12 +95,6 @@ impl<'a> Cursor<'a> {
         Some(cursor)
     }
 
-    /// The registers of the sample, by their DWARF numbers. Of a vector, its lowest word.
-    fn sampled(&self, machine: Arch) -> impl Iterator<Item = (u16, u64)> + use<'a> {
-        let registers = self.copy.registers.iter(machine);
-        registers.filter_map(|(register, value)| Some((register.dwarf?, *value.0.first()?)))
-    }
-
     /// The bytes in a pointer.
     pub(super) fn word_size(&self) -> u64 {
         if self.arch == Arch::X86 { 4 } else { 8 }
@@ -102,9 +102,15 @@ impl<'a> Cursor<'a> {
 
     pub(super) fn get(&self, number: u16) -> Value {
         if number <= self.numbers.ip {
-            return self.general[usize::from(number)];
+            return match self.overwritten >> number & 1 {
+                0 => self.general[usize::from(number)],
+                _ => Err(Stop::Lost),
+            };
         }
-        let mut all = self.sampled(self.arch);
+        // Of a vector, this takes the lowest word.
+        let all = self.copy.registers.iter(self.arch);
+        let mut all =
+            all.filter_map(|(register, value)| Some((register.dwarf?, *value.0.first()?)));
         match self.is_innermost {
             true => Ok(all
                 .find(|it| it.0 == number)
@@ -118,6 +124,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn set(&mut self, number: u16, value: Value) {
         if number <= self.numbers.ip {
             self.general[usize::from(number)] = value;
+            self.overwritten &= !(1 << number);
         }
     }
 
@@ -145,13 +152,8 @@ impl<'a> Cursor<'a> {
         let at = |start: u64, bytes: &[u8]| {
             self.word_of(bytes.get(addr.checked_sub(start)? as usize..)?)
         };
-        // The next word is mostly in the same piece as the last, or in the one after.
-        let (pieces, last) = (&self.copy.pieces, self.last_piece.get());
-        for index in (last..pieces.len()).chain(0..last) {
-            if let Some(word) = at(pieces[index].0, &pieces[index].1) {
-                self.last_piece.set(index);
-                return Ok(word);
-            }
+        if let Some(word) = self.copy.pieces.iter().find_map(|it| at(it.0, &it.1)) {
+            return Ok(word);
         }
         let size = 2 * self.word_size() as usize;
         let mut records = self.record_addresses.iter().zip(&self.copy.frame_records);
@@ -177,9 +179,7 @@ impl<'a> Cursor<'a> {
         if (self.ip()?.0, self.sp()) == (ip, sp) && sp.is_ok() {
             return Err(Stop::Lost);
         }
-        for number in (0..self.numbers.ip).filter(|it| kept >> it & 1 == 0) {
-            self.set(number, Err(Stop::Lost));
-        }
+        self.overwritten |= !kept;
         self.set(self.numbers.ip, Ok(ip));
         self.set(self.numbers.sp, sp);
         (self.is_innermost, self.is_interrupted) = (false, false);

@@ -114,21 +114,23 @@ impl Row {
             }
             (cfa, _) => cfa?,
         };
-        let mut values = [Err(Stop::Lost); MAX_REGISTER as usize + 1];
-        for (saved, value) in self.saved.iter().zip(&mut values) {
-            *value = self.recover(saved, cfa, cursor);
-        }
-        let values = self.saved.iter().map(|it| it.number).zip(values);
-        let of = |wanted| values.clone().find(|it| it.0 == wanted).map(|it| it.1);
+        // Each rule speaks of this frame's registers, so none is changed until all are worked out.
+        let mut values = std::mem::take(&mut cursor.recovered);
+        values.extend(
+            self.saved
+                .iter()
+                .map(|it| (it.number, self.recover(it, cfa, cursor))),
+        );
+        let of = |wanted| values.iter().find(|it| it.0 == wanted).map(|it| it.1);
         let ip = of(self.return_address).unwrap_or_else(|| cursor.get(self.return_address))?;
         cursor.enter_caller(ip, of(numbers.sp).unwrap_or(Ok(cfa)), numbers.preserved)?;
-        for (number, value) in values.clone() {
+        for (number, value) in values.drain(..) {
             // Only a signal gives a frame back the link register that it had.
             if number != numbers.ip && (number != self.return_address || self.is_signal_frame) {
                 cursor.set(number, value);
             }
         }
-        cursor.is_interrupted = self.is_signal_frame;
+        (cursor.recovered, cursor.is_interrupted) = (values, self.is_signal_frame);
         Ok(())
     }
 

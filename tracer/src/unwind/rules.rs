@@ -40,33 +40,36 @@ pub(super) enum Rule {
 
 #[derive(Default)]
 pub(super) struct Rules {
-    /// By the place within the frame's instruction, and by whether that was interrupted.
-    known: HashMap<(Place, bool), Rule>,
+    /// Indices into `rules`, by the place within the frame's instruction and by whether that was
+    /// interrupted.
+    known: HashMap<(Place, bool), u32>,
+    rules: Vec<Rule>,
     tables: HashMap<BinaryId, (Weak<Binary>, Tables)>,
 }
 
 impl Rules {
     pub(super) fn at(&mut self, binary: &Rc<Binary>, place: Place, is_interrupted: bool) -> &Rule {
         let key = (place, is_interrupted);
-        if !self.known.contains_key(&key) {
-            // The file may yet be found, so its absence is not remembered.
-            let Ok(arch) = binary.arch() else {
-                return &Rule::FramePointer;
-            };
-            self.make_room();
-            let rule = self.in_tables(binary, arch, place.offset);
-            let rule =
-                match rule.unwrap_or_else(|| by_code(binary, arch, place.offset, is_interrupted)) {
-                    Rule::FramePointer
-                        if !is_interrupted && self.is_before_function(binary, arch, place) =>
-                    {
-                        Rule::Entry
-                    }
-                    rule => rule,
-                };
-            self.known.insert(key, rule);
+        if let Some(&index) = self.known.get(&key) {
+            return &self.rules[index as usize];
         }
-        &self.known[&key]
+        // The file may yet be found, so its absence is not remembered.
+        let Ok(arch) = binary.arch() else {
+            return &Rule::FramePointer;
+        };
+        self.make_room();
+        let rule = self.in_tables(binary, arch, place.offset);
+        let rule = match rule.unwrap_or_else(|| by_code(binary, arch, place.offset, is_interrupted))
+        {
+            Rule::FramePointer
+                if !is_interrupted && self.is_before_function(binary, arch, place) =>
+            {
+                Rule::Entry
+            }
+            rule => rule,
+        };
+        self.known.insert(key, self.rules.len() as u32);
+        self.rules.push_mut(rule)
     }
 
     /// Whether a function with rules starts just after a place that has none. No call leaves such a
@@ -79,6 +82,7 @@ impl Rules {
     fn make_room(&mut self) {
         if self.known.len() >= MAX_RULES {
             self.known.clear();
+            self.rules.clear();
         }
         if self.known.len().is_multiple_of(RULES_FOR_EACH_CLEARING) {
             self.tables.values().for_each(|it| it.1.forget_pages());

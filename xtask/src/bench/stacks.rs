@@ -34,23 +34,29 @@ def stop():
     os.kill(gdb_pid, signal.SIGINT)
 gdb.execute("starti")
 gdb_pid = gdb.selected_inferior().pid
-for _ in range(30):
+for stop_number in range(35):
     timer = threading.Timer(random.uniform(0.02, 0.06), stop)
     timer.start()
     gdb.execute("continue")
     timer.cancel()
     if not gdb.selected_inferior().pid:
         break
+    # The first stops are those that gdb itself makes while the program starts.
+    if stop_number < 5:
+        continue
+    code = [[int(end, 16) for end in line.split()[0].split("-")]
+            for line in open(f"/proc/{gdb_pid}/maps") if "x" in line.split()[1]]
     frames, frame = [], gdb.newest_frame()
     try:
-        while frame and len(frames) < 1000:
+        # Where gdb has lost its way, it goes on with addresses that are no code.
+        while frame and len(frames) < 1000 and any(a <= frame.pc() < b for a, b in code):
             if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
                 frames.append(hex(frame.pc()))
             frame = frame.older()
     except gdb.error:
         pass
-    print("
-stack", *frames, file=open("stacks", "a"))
+    with open("stacks", "a") as stacks:
+        print("stack", *frames, file=stacks)
 end
 "#;
 
@@ -105,19 +111,15 @@ pub fn run(bench: &Bench) -> Result<()> {
             Vec::from_iter(theirs.map(|it| Vec::from_iter(it.split(' ').map(String::from))));
         let count =
             |test: &dyn Fn(&Vec<String>) -> bool| theirs.iter().filter(|it| test(it)).count();
-        // gdb cannot follow a switch of stacks, and goes on past the end of some with a guess.
-        let agree =
-            |theirs: &Vec<String>, ours: &Vec<String>| theirs.iter().zip(ours).all(|(a, b)| a == b);
         rows.push([
             name.into(),
             all.to_string(),
             format!("{:.1}%", 100.0 * f64::from(whole) / f64::from(all)),
             theirs.len().to_string(),
             count(&|it| ours.contains(it)).to_string(),
-            count(&|it| {
-                !ours.contains(it) && ours.iter().any(|own| !own.is_empty() && agree(it, own))
-            })
-            .to_string(),
+            // gdb cannot follow a switch of stacks, nor generated code.
+            count(&|it| !ours.contains(it) && ours.iter().any(|own| own.starts_with(it)))
+                .to_string(),
         ]);
     }
     table::print(
@@ -127,7 +129,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             "Whole",
             "Stops",
             "Same as gdb's",
-            "One is longer",
+            "gdb's ends early",
         ],
         &rows,
     );

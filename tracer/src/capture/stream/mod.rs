@@ -269,7 +269,7 @@ impl Stream {
             if header.flags & Header::STACK_PIECE != 0 {
                 let owner = RingDecoder::owner(&header, &mut self.waiting);
                 if let Some(copy) = owner.and_then(|it| it.stack_copy.as_mut()) {
-                    copy.pieces.push((header.ip.0, body.to_vec()));
+                    copy.add(header.ip.0, body);
                 }
                 continue;
             }
