@@ -151,3 +151,35 @@ fn a_name_in_another_letter_case_is_pointed_out() {
         run.stderr
     );
 }
+
+#[test]
+fn a_dry_run_shows_the_target() {
+    let Some(stage) = Stage::new() else { return };
+    let pid = std::process::id();
+    for (flags, target, line) in [
+        (
+            "-- sleep 1".to_owned(),
+            serde_json::json!({"all": false, "command": ["sleep", "1"]}),
+            "target the command `sleep 1`, and its children".to_owned(),
+        ),
+        (
+            format!("-p {pid} -- sleep 1"),
+            serde_json::json!({"all": false, "pids": [pid], "during": ["sleep", "1"]}),
+            format!("target process {pid}, and the children to come"),
+        ),
+        (
+            "--comm app -C 0".to_owned(),
+            serde_json::json!({"all": true, "comm": "app", "cpus": [0]}),
+            "only threads or processes named `app`".to_owned(),
+        ),
+    ] {
+        for command in ["run", "agent --store store"] {
+            let print = |form| {
+                succeed(&mut stage.tracer(&format!("{command} --dry-run {form} {flags}"))).stdout
+            };
+            assert_eq!(json(&print("--json"))["target"], target);
+            let text = print("");
+            assert!(crate::support::words(&text).contains(&line), "{text}");
+        }
+    }
+}

@@ -100,7 +100,8 @@ pub(crate) fn main(mut args: Args) -> Result<ExitCode> {
     args.question_short_keep();
     let plan = args.live.plan()?;
     if args.dry_run {
-        plan::print(&plan, args.json)?;
+        let (target, command) = (args.live.options().target, &args.live.command.words);
+        plan::print(&plan, &target, command, args.json)?;
         return Ok(ExitCode::SUCCESS);
     }
     let session = args.live.session(&plan, args.live.command.command()?);

@@ -63,7 +63,8 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     if !args.live.sampling.register_questions().is_empty() {
         list_registers(&args, &plan, &Machine::detect()?)?;
     } else if args.dry_run {
-        plan::print(&plan, args.json)?;
+        let (target, command) = (args.live.options().target, &args.live.command.words);
+        plan::print(&plan, &target, command, args.json)?;
     } else {
         return capture(&args, &plan);
     }

@@ -14,7 +14,7 @@ pub(crate) struct CommandArgs {
     pub sudo: OwnerArgs,
     /// The program to start and trace, with its arguments
     #[arg(value_name = "COMMAND", trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
-    words: Vec<OsString>,
+    pub words: Vec<OsString>,
 }
 
 impl CommandArgs {

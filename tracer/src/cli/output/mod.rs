@@ -5,3 +5,4 @@ pub(super) mod downloads;
 pub(super) mod output_file;
 pub(super) mod plan;
 pub(super) mod progress;
+mod target;

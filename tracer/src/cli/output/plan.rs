@@ -1,12 +1,15 @@
 //! Shows a plan, for `run --dry-run` and `doctor`.
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use serde::Serialize;
 
+use super::target::TargetOutline;
 use crate::abi::attr::AttrFlags;
 use crate::analysis::Hex;
+use crate::capture::Target;
 use crate::model::{Quantity, Source};
 use crate::pmu::{BranchTypes, Cpu, Group, Kernel, Plan};
 
@@ -156,16 +159,20 @@ impl<'a> Outline<'a> {
     }
 }
 
-pub(crate) fn print(plan: &Plan, json: bool) -> Result<()> {
-    let outline = Outline::new(plan);
-    if json {
-        return Ok(writeln!(
-            io::stdout(),
-            "{}",
-            serde_json::to_string(&outline)?
-        )?);
+/// `command` is the one that would be started, if any.
+pub(crate) fn print(plan: &Plan, target: &Target, command: &[OsString], json: bool) -> Result<()> {
+    #[derive(Serialize)]
+    struct DryRun<'a> {
+        target: TargetOutline<'a>,
+        #[serde(flatten)]
+        plan: Outline<'a>,
     }
-    Ok(print_lines(&outline.lines())?)
+    let (target, plan) = (TargetOutline::new(target, command), Outline::new(plan));
+    if json {
+        let line = serde_json::to_string(&DryRun { target, plan })?;
+        return Ok(writeln!(io::stdout(), "{line}")?);
+    }
+    Ok(print_lines(&[target.lines(), plan.lines()].concat())?)
 }
 
 /// Prints facts in a column beside their labels.
