@@ -26,16 +26,24 @@ fn script(lab: &Lab, variables: &str) -> Finished {
 
 /// A server that sends `response` to each request, and then keeps the connection open.
 fn serving(response: Vec<u8>) -> String {
+    serving_only("GET ", response)
+}
+
+/// Like [`serving`], but a request is forbidden unless one of its lines starts with `wanted`.
+fn serving_only(wanted: &'static str, response: Vec<u8>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
         let mut open = Vec::new();
         for mut stream in listener.incoming().flatten() {
-            BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .find(String::is_empty);
-            let _ = stream.write_all(&response);
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let lines = Vec::from_iter(lines.take_while(|it| !it.is_empty()));
+            let _ = stream.write_all(match lines.iter().any(|it| it.starts_with(wanted)) {
+                true => &response,
+                false => {
+                    b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+                }
+            });
             open.push(stream);
         }
     });
@@ -135,6 +143,36 @@ fn a_bad_server_costs_a_notice_and_the_next_one_is_asked() {
             lab.run("rm -r .cache");
         }
     }
+}
+
+#[test]
+fn the_variables_mean_what_they_do_to_elfutils() {
+    let Some(lab) = recorded(&["gcc"]) else {
+        return;
+    };
+    let file = fs::read(lab.path("served/app.debug")).unwrap();
+    let url = serving_only("x-token: a:b", response(file.len(), &file));
+    fs::write(lab.path("headers"), "no header\r\nX-Token: a:b\r\n").unwrap();
+    let ask = |headers: &str, urls: &str| {
+        let limits = "DEBUGINFOD_TIMEOUT=0 DEBUGINFOD_MAXTIME=0 DEBUGINFOD_MAXSIZE=0";
+        script(
+            &lab,
+            &format!("{limits} DEBUGINFOD_HEADERS_FILE={headers} DEBUGINFOD_URLS='{urls}'"),
+        )
+    };
+    for (headers, policy, said) in [
+        ("", "", "403"),
+        ("absent", "", "cannot read DEBUGINFOD_HEADERS_FILE"),
+        ("headers", "ima:enforcing", "skipping the debuginfod server"),
+    ] {
+        assert_says(&ask(headers, &format!("{policy} {url}")).stderr, said);
+        assert_eq!(lab.run("find . -name debuginfo").stdout, "");
+    }
+    let urls = format!(
+        "ima:enforcing http://127.0.0.1:{} ima:ignore {url}",
+        free_port()
+    );
+    assert!(names(&ask("headers", &urls)).contains("work"));
 }
 
 #[test]

@@ -51,6 +51,10 @@ pub(crate) struct Download<'a> {
 pub struct Debuginfod {
     /// The servers' URLs, in the order in which they are asked.
     pub servers: Vec<String>,
+    /// The servers that came after `ima:enforcing`. tracer checks no signatures, so it asks none.
+    pub(crate) enforcing_servers: Vec<String>,
+    /// A file with a header on each line, to send with every request.
+    pub headers_file: Option<PathBuf>,
     /// The folder that downloads are kept in.
     pub cache: PathBuf,
     /// How long a server may take over its answer, and over each 100 KiB of a file.
@@ -75,35 +79,27 @@ struct History {
 
 impl Debuginfod {
     /// Reads the variables that elfutils does: `DEBUGINFOD_URLS`, `DEBUGINFOD_CACHE_PATH`,
-    /// `DEBUGINFOD_TIMEOUT`, `DEBUGINFOD_MAXTIME` and `DEBUGINFOD_MAXSIZE`. The default cache is
-    /// in the folder `home`.
+    /// `DEBUGINFOD_HEADERS_FILE`, `DEBUGINFOD_TIMEOUT`, `DEBUGINFOD_MAXTIME` and
+    /// `DEBUGINFOD_MAXSIZE`. The default cache is in the folder `home`.
     pub fn from_environment(home: &Path) -> Self {
         let path = |name| {
             env::var_os(name)
                 .filter(|it| !it.is_empty())
                 .map(PathBuf::from)
         };
-        let limit = |name, default| {
-            let given = env::var(name).ok().and_then(|it| it.trim().parse().ok());
-            given.filter(|&it| it != 0).unwrap_or(default)
-        };
+        let limit = |name, default| parse_limit(&env::var(name).unwrap_or_default(), default);
         let old_cache = Some(home.join(".debuginfod_client_cache")).filter(|it| it.is_dir());
         let caches = path("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
-        let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
-        // Fedora puts words such as `ima:enforcing` between the URLs.
-        let urls = urls
-            .split([' ', '\t', '\r', '\n', ','])
-            .filter(|it| !it.is_empty() && !it.starts_with("ima:"));
-        let with_scheme = |url: &str| match url.contains("://") {
-            true => url.to_owned(),
-            false => format!("http://{url}"),
-        };
+        let (servers, enforcing_servers) =
+            parse_servers(&env::var("DEBUGINFOD_URLS").unwrap_or_default());
         Self {
-            servers: urls.map(with_scheme).collect(),
+            servers,
+            enforcing_servers,
+            headers_file: path("DEBUGINFOD_HEADERS_FILE"),
             cache: path("DEBUGINFOD_CACHE_PATH")
                 .or(old_cache)
                 .unwrap_or_else(|| caches.join("debuginfod_client")),
-            patience: Duration::from_secs(limit("DEBUGINFOD_TIMEOUT", 15)),
+            patience: Duration::from_secs(limit("DEBUGINFOD_TIMEOUT", 90)),
             max_time: Duration::from_secs(limit("DEBUGINFOD_MAXTIME", 600)),
             max_size: limit("DEBUGINFOD_MAXSIZE", 4 << 30),
             owner: None,
@@ -150,6 +146,15 @@ impl Debuginfod {
     ) -> Option<PathBuf> {
         let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
         let path = self.path_of(id, artifact);
+        for server in &self.enforcing_servers {
+            if history.unusable_servers.insert(server.clone()) {
+                notices.tell(format!(
+                    "skipping the debuginfod server {}: `ima:enforcing` asks for signatures, which \
+                     tracer cannot check; fetch files with debuginfod-find, whose cache tracer reads",
+                    without_password(server)
+                ));
+            }
+        }
         if self.servers.is_empty() || !history.asked.insert((id, artifact)) {
             return Some(path);
         }
@@ -160,6 +165,7 @@ impl Debuginfod {
             let base = server.trim_end_matches('/').trim_end_matches("/buildid");
             let transfer = Transfer {
                 url: format!("{base}/buildid/{id}/{}", artifact.name()),
+                headers_file: self.headers_file.clone(),
                 id,
                 destination: path.clone(),
                 max_size: self.max_size,
@@ -192,6 +198,47 @@ impl Debuginfod {
     }
 }
 
+/// As in elfutils, zero or less means no limit.
+fn parse_limit(text: &str, default: u64) -> u64 {
+    match text.trim().parse::<i128>() {
+        Ok(..=0) => u64::MAX,
+        Ok(limit) => limit.try_into().unwrap_or(u64::MAX),
+        Err(_) => default,
+    }
+}
+
+/// The servers that may be asked, and those whose files must be signed. A word such as
+/// `ima:enforcing` holds for the URLs after it.
+fn parse_servers(list: &str) -> (Vec<String>, Vec<String>) {
+    let (mut open, mut enforcing, mut is_enforcing) = (Vec::new(), Vec::new(), false);
+    for word in list.split([' ', '\t', '\r', '\n', ',']) {
+        let servers = if is_enforcing {
+            &mut enforcing
+        } else {
+            &mut open
+        };
+        match word {
+            "ima:enforcing" => is_enforcing = true,
+            "ima:ignore" => is_enforcing = false,
+            _ if word.is_empty() || word.starts_with("ima:") => {}
+            _ if word.contains("://") => servers.push(word.to_owned()),
+            _ => servers.push(format!("http://{word}")),
+        }
+    }
+    (open, enforcing)
+}
+
 fn without_password(url: &str) -> &str {
     url.rsplit('@').next().unwrap_or(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_of_zero_is_none() {
+        let limits = ["", "soon", " 7 ", "0", "-1"].map(|it| parse_limit(it, 90));
+        assert_eq!(limits, [90, 90, 7, u64::MAX, u64::MAX]);
+    }
 }

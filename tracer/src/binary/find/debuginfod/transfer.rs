@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use nix::unistd;
 use tempfile::NamedTempFile;
+use ureq::http::{HeaderName, HeaderValue};
 
+use crate::binary::files;
 use crate::build_id;
 use crate::http::{self, AGENT};
 use crate::model::BuildId;
@@ -20,6 +22,9 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// A download counts as moving each time that this many more bytes have come, as in elfutils.
 const STEP: u64 = 100 << 10;
+
+/// The most that is read of a file of headers.
+const MAX_HEADERS: u64 = 64 << 10;
 
 /// Why a download gave no file.
 pub(super) enum Failure {
@@ -39,6 +44,7 @@ enum News {
 
 pub(super) struct Transfer {
     pub url: String,
+    pub headers_file: Option<PathBuf>,
     pub id: BuildId,
     pub destination: PathBuf,
     pub max_size: u64,
@@ -93,9 +99,18 @@ impl Transfer {
     }
 
     fn download(&self, news: &Sender<News>) -> Result<(), Failure> {
+        if let Some((user, group)) = self.owner {
+            // These two change only the calling thread.
+            unistd::setfsgid(group.into());
+            unistd::setfsuid(user.into());
+        }
         // This only ends an abandoned thread. The caller has its own limits, which are shorter.
         let lifetime = self.max_time.min(Duration::from_secs(1 << 20)) + Duration::from_secs(1);
-        let request = AGENT.get(&self.url).config().timeout_global(Some(lifetime));
+        let mut request = AGENT.get(&self.url);
+        for (name, value) in self.headers()? {
+            request = request.header(name, value);
+        }
+        let request = request.config().timeout_global(Some(lifetime));
         let proxy = self
             .url
             .parse()
@@ -111,11 +126,6 @@ impl Transfer {
         };
         let total = body.content_length();
         self.check_size(total.unwrap_or(0))?;
-        if let Some((user, group)) = self.owner {
-            // These two change only the calling thread.
-            unistd::setfsgid(group.into());
-            unistd::setfsuid(user.into());
-        }
         let cannot_write = |error: io::Error| {
             Failure::File(format!(
                 "cannot write {}: {error}",
@@ -140,6 +150,25 @@ impl Transfer {
             file.write_all(&buffer[..count]).map_err(cannot_write)?;
         }
         Err(Failure::Absent)
+    }
+
+    /// As in elfutils, a line that is not `NAME: VALUE` is passed over.
+    fn headers(&self) -> Result<Vec<(HeaderName, HeaderValue)>, Failure> {
+        let Some(path) = &self.headers_file else {
+            return Ok(Vec::new());
+        };
+        let text = files::open(path).and_then(|it| io::read_to_string(it.take(MAX_HEADERS)));
+        let text = text.map_err(|error| {
+            let path = path.display();
+            Failure::Server(format!(
+                "cannot read DEBUGINFOD_HEADERS_FILE {path}: {error}"
+            ))
+        })?;
+        let header = |line: &str| {
+            let (name, value) = line.split_once(':')?;
+            Some((name.parse().ok()?, value.trim().parse().ok()?))
+        };
+        Ok(text.lines().filter_map(header).collect())
     }
 
     fn temporary_file(&self) -> io::Result<NamedTempFile> {
