@@ -10,6 +10,7 @@ mod support;
 mod world;
 
 mod cache;
+mod cpp;
 mod debuginfod;
 mod go;
 mod jitdump;

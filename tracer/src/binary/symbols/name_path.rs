@@ -15,6 +15,9 @@ const OPERATORS: [&str; 13] = [
     "()", "[]", "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "<", ">",
 ];
 
+/// The marks that GCC and Clang give to the body of a coroutine. Its own symbol only starts it.
+const COROUTINE_BODIES: [&str; 2] = [".actor", ".resume"];
+
 /// What stands between two `::`.
 #[derive(Clone, Debug)]
 struct Part {
@@ -109,7 +112,8 @@ impl Part {
 
     /// Arguments count only as far as they were typed.
     fn is_meant_by(&self, typed: &Self) -> bool {
-        self.name == typed.name
+        let mark = self.name.strip_prefix(&typed.name);
+        mark.is_some_and(|it| it.is_empty() || COROUTINE_BODIES.contains(&it))
             && (self.arguments.starts_with(&typed.arguments)
                 || typed.arguments.starts_with('(') && self.arguments.contains(&typed.arguments))
     }
