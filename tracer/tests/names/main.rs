@@ -12,6 +12,7 @@ mod world;
 mod cache;
 mod cpp;
 mod debuginfod;
+mod discarded;
 mod go;
 mod jitdump;
 mod lab;

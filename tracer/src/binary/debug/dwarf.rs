@@ -7,6 +7,7 @@ use addr2line::{FrameIter, LookupContinuation, LookupResult};
 use anyhow::{Context, Result};
 use gimli::{Reader, UnitRef};
 
+use super::discarded;
 use super::pages::{PagedDwarf, PagedReader};
 use super::split_dwarf::SplitUnits;
 use crate::binary::elf::Elf;
@@ -38,6 +39,7 @@ impl DebugInfo {
         if let Some(supplement) = finder.supplement(elf, mapping) {
             dwarf.load_sup(|id| section(&supplement, id))?;
         }
+        discarded::move_away(&mut dwarf);
         #[expect(clippy::arc_with_non_send_sync, reason = "addr2line takes an Arc")]
         let dwarf = Arc::new(dwarf);
         Ok(Self {

@@ -1,10 +1,11 @@
 //! Reads a section of DWARF a page at a time, so that only the units that samples touch are read.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::fmt;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::Result;
@@ -30,6 +31,8 @@ struct Pages {
     read: ReadAt,
     len: usize,
     cache: RefCell<Cache>,
+    /// Once this is set, an address of zero is moved unless it is in one of these ranges.
+    true_zeros: OnceCell<Vec<Range<usize>>>,
 }
 
 struct Cache {
@@ -88,10 +91,21 @@ impl PagedReader {
             order: VecDeque::new(),
         });
         Self {
-            pages: Rc::new(Pages { read, len, cache }),
+            pages: Rc::new(Pages {
+                read,
+                len,
+                cache,
+                true_zeros: OnceCell::new(),
+            }),
             start: 0,
             end: len,
         }
+    }
+
+    /// From now on, an address of zero reads as one that no code has, except in `kept`: ranges of
+    /// the section, in order. [`discarded`](super::discarded) says why.
+    pub(super) fn move_zeros(&self, kept: Vec<Range<usize>>) {
+        let _ = self.pages.true_zeros.set(kept);
     }
 
     /// Shows `visit` the bytes from `start` to `end` in pieces, until it returns a result.
@@ -229,6 +243,23 @@ impl gimli::Reader for PagedReader {
         Ok(String::from_utf8_lossy(&self.to_slice()?)
             .into_owned()
             .into())
+    }
+
+    fn read_address(&mut self, size: u8) -> gimli::Result<u64> {
+        let at = self.start;
+        let (address, nowhere) = match size {
+            4 => (self.read_u32()?.into(), 0xf << 28),
+            8 => (self.read_u64()?, 0xf << 60),
+            _ => return Err(gimli::Error::UnsupportedAddressSize(size)),
+        };
+        let is_moved = |kept: &Vec<Range<usize>>| {
+            let next = kept.get(kept.partition_point(|it| it.end <= at));
+            !next.is_some_and(|it| it.contains(&at))
+        };
+        match address == 0 && self.pages.true_zeros.get().is_some_and(is_moved) {
+            true => Ok(nowhere),
+            false => Ok(address),
+        }
     }
 
     #[inline]
