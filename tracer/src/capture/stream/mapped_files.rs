@@ -13,12 +13,17 @@ use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{self, Mode};
 use nix::sys::statfs::{self, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
 
+use super::surroundings::Surroundings;
 use crate::build_id;
+use crate::capture::target::family::Family;
 use crate::capture::{Limitation, descriptors};
 use crate::model::{BuildId, Inode, Mapping, Origin, Stamp, Timestamp};
 
 /// How many files are kept open after their last mapping has gone, in case they are mapped again.
 const SPARE_FILES: usize = 64;
+
+/// How many generations above a process that has ended are asked for their roots.
+const MAX_ANCESTORS: usize = 4;
 
 /// Opening a file with these flags has no side effects, even if it is a FIFO or a device.
 const LOOK_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
@@ -26,6 +31,7 @@ const LOOK_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 /// The files that were opened lately.
 pub(crate) struct MappedFiles {
     files: HashMap<Inode, Opened>,
+    surroundings: Surroundings,
     /// Counts look-ups, to tell which file was used last.
     clock: u64,
     /// Where to say that descriptors have run out. That is said only once.
@@ -43,13 +49,14 @@ impl MappedFiles {
     pub(crate) fn new(limitations: mpsc::Sender<Limitation>) -> Self {
         Self {
             files: HashMap::new(),
+            surroundings: Surroundings::default(),
             clock: 0,
             limitations: Some(limitations),
         }
     }
 
     /// Fills in the mapping's origin and build ID. `now` is on the same clock as the mapping's time.
-    pub(crate) fn attach(&mut self, mapping: &mut Mapping, now: Timestamp) {
+    pub(crate) fn attach(&mut self, mapping: &mut Mapping, family: &Family, now: Timestamp) {
         mapping.origin = Origin::Live;
         // A recording identifies the vDSO by its build ID. A 32-bit process has a different vDSO.
         if mapping.path.as_os_str() == "[vdso]" && mapping.range.start.0 >> 32 != 0 {
@@ -66,7 +73,7 @@ impl MappedFiles {
             .is_none_or(|known| known.stamp != Stamp::of(&known.file))
         {
             self.close_spares(SPARE_FILES);
-            let Some(file) = open(mapping, inode, now) else {
+            let Some(file) = open(mapping, inode, family, &mut self.surroundings, now) else {
                 mapping.inode = Some(inode.with_stamp(Stamp::UNREADABLE));
                 return;
             };
@@ -127,7 +134,13 @@ impl MappedFiles {
     }
 }
 
-fn open(mapping: &Mapping, inode: Inode, now: Timestamp) -> Option<File> {
+fn open(
+    mapping: &Mapping,
+    inode: Inode,
+    family: &Family,
+    surroundings: &mut Surroundings,
+    now: Timestamp,
+) -> Option<File> {
     let look = |path: String| fcntl::open(path.as_str(), LOOK_ONLY, Mode::empty()).ok();
     let (start, end) = (mapping.range.start.0, mapping.range.end.0);
     let ids = [mapping.task.tid.0, mapping.task.pid.0];
@@ -149,19 +162,28 @@ fn open(mapping: &Mapping, inode: Inode, now: Timestamp) -> Option<File> {
             mapped_at.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
         since_epoch.is_none_or(|mapped| file.metadata().is_ok_and(|it| changed(it) <= mapped))
     };
-    // The root of a process that has ended cannot be reached, but is often the same as tracer's.
-    let roots = [format!("/proc/{}/root", mapping.task.pid), "/".into()]
-        .into_iter()
-        .filter_map(look);
-    let by_path = roots
-        .filter_map(|root| look_inside(&root, &mapping.path))
-        .map(File::from)
-        .filter(is_older);
+    let is_mapped = |file: &File| is_inode(file, inode) && is_older(file);
+    let below = |root: String| {
+        let file = look_inside(&look(root)?, &mapping.path)?;
+        Some(File::from(file)).filter(is_mapped)
+    };
+    let in_root_of = |pid| below(format!("/proc/{pid}/root"));
+    // The root of a process that has ended cannot be reached, but is often another's too.
+    let after_its_end = || {
+        let ancestors = std::iter::successors(Some(mapping.task.pid), |&it| family.parent_of(it));
+        let mut ancestors = ancestors.skip(1).take(MAX_ANCESTORS);
+        let nearby = below("/".into()).or_else(|| ancestors.find_map(in_root_of));
+        nearby.or_else(|| {
+            let known = surroundings.survey(family);
+            let by_handle = known.mounts.look_up(inode).map(File::from);
+            let mut residents = known.residents.iter().copied();
+            (by_handle.filter(is_mapped)).or_else(|| residents.find_map(in_root_of))
+        })
+    };
 
-    let found = links
-        .map(File::from)
-        .chain(by_path)
-        .find(|file| is_inode(file, inode))?;
+    let found = (links.map(File::from).find(|file| is_inode(file, inode)))
+        .or_else(|| in_root_of(mapping.task.pid))
+        .or_else(after_its_end)?;
     File::open(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()
 }
 

@@ -5,9 +5,11 @@
 //! can be sorted and handed on. A retrace carries the time of its sample, so where retraces are
 //! possible the stream waits longer by their window.
 
+mod file_handles;
 pub(super) mod kernel_mappings;
 pub(super) mod mapped_files;
 pub(super) mod processes;
+mod surroundings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, mpsc};

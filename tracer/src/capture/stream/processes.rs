@@ -61,7 +61,7 @@ impl Processes {
         let is_trusted = event.time() >= self.trusted_from;
         match &mut event {
             Event::Mapping(_) | Event::Name(_) if !is_trusted => return,
-            Event::Mapping(mapping) => self.files.attach(mapping, clock::now()),
+            Event::Mapping(mapping) => self.files.attach(mapping, &self.family, clock::now()),
             Event::Loss(loss) if loss.cause == LossCause::Sideband => {
                 self.begin_gap(loss.time, stream)
             }

@@ -16,6 +16,7 @@ pub(crate) struct Family {
 
 #[derive(Default)]
 struct Member {
+    parent: Option<Pid>,
     with_children: bool,
     threads: HashSet<Tid>,
     /// It has called `exec`, and the new program is not mapped yet.
@@ -55,6 +56,11 @@ impl Family {
 
     pub(crate) fn pids(&self) -> impl Iterator<Item = Pid> {
         self.members.keys().copied()
+    }
+
+    /// The member that started this one, if the fork was seen.
+    pub(crate) fn parent_of(&self, pid: Pid) -> Option<Pid> {
+        self.members.get(&pid)?.parent
     }
 
     pub(crate) fn retain(&mut self, stays: impl Fn(Pid) -> bool) {
@@ -113,6 +119,9 @@ impl Family {
         let is_followed = self.members.get(&parent).is_some_and(|it| it.with_children);
         if is_command || is_followed {
             self.add(child, true);
+        }
+        if let Some(member) = self.members.get_mut(&child) {
+            member.parent = Some(parent).filter(|_| is_followed);
         }
     }
 }
