@@ -15,6 +15,8 @@ use super::{Elf, Elf32, Elf64, LE, Strings, entries};
 use crate::model::{Arch, Vaddr};
 
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+/// How many relocations are read at a time. Those of a large library take tens of megabytes.
+const AT_ONCE: usize = 4096;
 
 /// From where a stub starts to where its section ends.
 type Stub = Range<u64>;
@@ -83,14 +85,16 @@ impl Elf {
             .iter()
             .filter_map(|name| self.section(name))
         {
-            for entry in entries::<H::Rela>(&self.read(section)?) {
-                each(
-                    entry.r_offset(LE).into(),
-                    &|| match entry.r_sym(LE, false) {
+            let (len, step) = (self.stored_len(section)?, AT_ONCE * size_of::<H::Rela>());
+            for start in (0..len).step_by(step) {
+                let part = self.read_part(section, start as u64, step.min(len - start) as u64)?;
+                for entry in entries::<H::Rela>(&part) {
+                    let name = || match entry.r_sym(LE, false) {
                         0 => resolvers(Vaddr(entry.r_addend(LE).into() as u64)),
                         index => imported(index),
-                    },
-                );
+                    };
+                    each(entry.r_offset(LE).into(), &name);
+                }
             }
         }
         for section in [".rel.plt", ".rel.dyn"]
