@@ -14,6 +14,12 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession  # type: ignore[import-not-found]
 
 TABLES = ["windows", "branches", "ranges", "samples"]
+# The columns that older windows lack.
+LATER_COLUMNS = {
+    "branches": ["from_function", "to_function", "jit_functions"],
+    "ranges": ["function", "jit_functions"],
+    "samples": ["function", "frame_functions", "jit_functions"],
+}
 MOST_ROWS_SHOWN = 1000
 WINDOW = re.compile(r"/([^/]+-\d{8}T\d{6}\.\d{6}Z)\.parquet$")
 MERGED = re.compile(r"/merge-(\w{32})-\d+\.parquet$")
@@ -94,8 +100,9 @@ class Store:
         paths = [f"{self.root}/{it}" for it in files or self.files[table][:1]]
         rows = reader.option("mergeSchema", True).parquet(*paths)
         more = ["_metadata.file_name", "_metadata.file_modification_time AS written"]
-        if "counted_in" not in rows.columns:
-            more.append("CAST(NULL AS STRING) AS counted_in")
+        for column in ["counted_in", *LATER_COLUMNS.get(table, [])]:
+            if column not in rows.columns:
+                more.append(f"CAST(NULL AS STRING) AS `{column}`")
         return rows.selectExpr("*", *more).where(str(bool(files)))
 
     def files_of(self, table: str, windows: set[str]) -> list[str]:

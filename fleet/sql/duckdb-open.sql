@@ -38,6 +38,17 @@ FROM read_parquet(coalesce(paths[kind], [coalesce(getvariable('any_file')[kind],
 WHERE (SELECT paths[kind] IS NOT NULL)
 UNION ALL BY NAME SELECT NULL::VARCHAR AS counted_in, NULL::VARCHAR AS name WHERE false;
 
+-- Older windows have no function names.
+CREATE TEMPORARY MACRO branches_of(paths) AS TABLE
+FROM rows_of(paths, 'branches') UNION ALL BY NAME
+SELECT NULL::VARCHAR AS from_function, NULL::VARCHAR AS to_function, NULL::VARCHAR AS jit_functions WHERE false;
+CREATE TEMPORARY MACRO ranges_of(paths) AS TABLE
+FROM rows_of(paths, 'ranges') UNION ALL BY NAME
+SELECT NULL::VARCHAR AS function, NULL::VARCHAR AS jit_functions WHERE false;
+CREATE TEMPORARY MACRO samples_of(paths) AS TABLE
+FROM rows_of(paths, 'samples') UNION ALL BY NAME
+SELECT NULL::VARCHAR AS function, NULL::VARCHAR AS frame_functions, NULL::VARCHAR AS jit_functions WHERE false;
+
 -- For each table, the list of its files among these.
 CREATE TEMPORARY MACRO paths_of(files) AS (
     SELECT map(coalesce(list(kind), []), coalesce(list(paths), []))
@@ -49,21 +60,23 @@ SET VARIABLE paths = map([]::VARCHAR[], []::VARCHAR[][]);
 SET VARIABLE new_paths = getvariable('paths');
 
 -- The windows that the next merge takes, which duckdb-save.sql chooses.
-CREATE TEMPORARY VIEW new_branches AS FROM rows_of(getvariable('new_paths'), 'branches');
-CREATE TEMPORARY VIEW new_ranges AS FROM rows_of(getvariable('new_paths'), 'ranges');
-CREATE TEMPORARY VIEW new_samples AS FROM rows_of(getvariable('new_paths'), 'samples');
+CREATE TEMPORARY VIEW new_branches AS FROM branches_of(getvariable('new_paths'));
+CREATE TEMPORARY VIEW new_ranges AS FROM ranges_of(getvariable('new_paths'));
+CREATE TEMPORARY VIEW new_samples AS FROM samples_of(getvariable('new_paths'));
 CREATE TEMPORARY VIEW new_windows AS FROM rows_of(getvariable('new_paths'), 'windows');
 
 -- A row does not count if the window that it names, from another agent, is here too.
-CREATE TEMPORARY MACRO counted_once(kind) AS TABLE
-SELECT * EXCLUDE (name, filename) FROM rows_of(getvariable('paths'), kind)
-ANTI JOIN (SELECT window_name FROM files UNION SELECT name FROM rows_of(getvariable('paths'), 'ledger'))
-ON counted_in = window_name;
+CREATE TEMPORARY VIEW window_names AS
+SELECT window_name FROM files UNION SELECT name FROM rows_of(getvariable('paths'), 'ledger');
 
-CREATE TEMPORARY VIEW branches AS FROM counted_once('branches');
-CREATE TEMPORARY VIEW ranges AS FROM counted_once('ranges');
-CREATE TEMPORARY VIEW samples AS FROM counted_once('samples');
-CREATE TEMPORARY VIEW windows AS FROM counted_once('windows');
+CREATE TEMPORARY VIEW branches AS SELECT * EXCLUDE (name, filename)
+FROM branches_of(getvariable('paths')) ANTI JOIN window_names ON counted_in = window_name;
+CREATE TEMPORARY VIEW ranges AS SELECT * EXCLUDE (name, filename)
+FROM ranges_of(getvariable('paths')) ANTI JOIN window_names ON counted_in = window_name;
+CREATE TEMPORARY VIEW samples AS SELECT * EXCLUDE (name, filename)
+FROM samples_of(getvariable('paths')) ANTI JOIN window_names ON counted_in = window_name;
+CREATE TEMPORARY VIEW windows AS SELECT * EXCLUDE (name, filename)
+FROM rows_of(getvariable('paths'), 'windows') ANTI JOIN window_names ON counted_in = window_name;
 SET VARIABLE paths = paths_of('files');
 
 -- This is Spark's name for it, so that one query serves both.

@@ -5,6 +5,7 @@
 CREATE TEMPORARY VIEW merged_branches AS
 SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm, counted_in,
        from_path, from_build_id, from_offset, to_path, to_build_id, to_offset, kind, repeated,
+       from_function, to_function, jit_functions,
        CAST(sum(count) AS BIGINT) AS count,
        CAST(sum(predicted) AS BIGINT) AS predicted,
        CAST(sum(mispredicted) AS BIGINT) AS mispredicted,
@@ -20,7 +21,7 @@ GROUP BY ALL;
 
 CREATE TEMPORARY VIEW merged_ranges AS
 SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm, counted_in,
-       path, build_id, start_offset, end_offset,
+       path, build_id, start_offset, end_offset, function, jit_functions,
        CAST(sum(count) AS BIGINT) AS count,
        CAST(sum(predicted) AS BIGINT) AS predicted,
        CAST(sum(mispredicted) AS BIGINT) AS mispredicted,
@@ -37,6 +38,7 @@ GROUP BY ALL;
 CREATE TEMPORARY VIEW merged_samples AS
 SELECT date, format, labels, event, source, stack, period, period_unit, depth, comm, counted_in,
        thread, path, build_id, file_offset, mode, exact, has_branches, stop, frames,
+       function, frame_functions, jit_functions,
        sum(total_period) AS total_period,
        CAST(sum(count) AS BIGINT) AS count,
        CAST(sum(branches) AS BIGINT) AS branches

@@ -77,6 +77,11 @@ impl Root {
         Ok(Self(fcntl::open(path.as_str(), flags, Mode::empty())?))
     }
 
+    /// A folder in it, as a root of its own.
+    pub(super) fn folder(&self, path: &Path) -> io::Result<Self> {
+        Ok(Self(self.look_up(path)?))
+    }
+
     /// A path that `/proc/PID/maps` gave, as the process sees it. Where the process is only in a
     /// `chroot`, the kernel puts the way to its root in front.
     fn inner<'a>(&self, path: &'a Path) -> &'a Path {
@@ -89,10 +94,14 @@ impl Root {
 
     /// Like [`open`], but neither a symlink nor `..` leads out of this root.
     pub(super) fn open(&self, path: &Path) -> io::Result<File> {
+        open_handle(self.look_up(self.inner(path))?)
+    }
+
+    fn look_up(&self, path: &Path) -> io::Result<OwnedFd> {
         let how = OpenHow::new()
             .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
             .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
-        open_handle(fcntl::openat2(&self.0, self.inner(path), how)?)
+        Ok(fcntl::openat2(&self.0, path, how)?)
     }
 }
 

@@ -26,7 +26,7 @@ use catalog::reference::Description;
 use catalog::twins;
 use find::search::Finder;
 use jit::jitdump::JitDump;
-use jit::perf_map;
+use jit::map_source;
 use jit::perf_map::PerfMap;
 use symbols::table::SymbolTable;
 
@@ -37,6 +37,7 @@ pub(crate) use catalog::cache_layout::CachePaths;
 pub use catalog::identify::identify;
 pub(crate) use catalog::identify::{digest_at, digest_of_mapped, give_own_id, segments_of};
 pub(crate) use catalog::namesakes::split_compilation;
+pub(crate) use catalog::naming::{NameRequest, PlaceNamer};
 pub(crate) use catalog::reference::ProcessSerial;
 pub use catalog::reference::{BinaryKind, BinaryRef};
 pub use debug::dwarf::Frame;
@@ -116,7 +117,7 @@ impl Binary {
     fn new(
         id: BinaryId,
         description: Arc<Description>,
-        perf_map: Option<perf_map::Source>,
+        perf_map: Option<map_source::Source>,
         finder: Rc<Finder>,
     ) -> Self {
         Self {

@@ -28,7 +28,7 @@ pub fn query(store: &Path, statements: &str) -> Vec<Value> {
     }
 }
 
-fn shipped(name: &str) -> String {
+pub fn shipped(name: &str) -> String {
     fs::read_to_string(project_file(&format!("fleet/sql/{name}.sql"))).unwrap()
 }
 
@@ -169,6 +169,14 @@ fn the_queries_agree_with_the_reports() {
     for row in versions {
         let flags = format!("--where version={}", row["version"].as_str().unwrap());
         assert_eq!(row["samples"], samples(&flags, store));
+    }
+    let functions = query(store, &shipped("by-function"));
+    let reported = rows("report --by sample", &[store]);
+    assert_eq!(functions.len(), reported.len());
+    for row in reported {
+        let is_same =
+            |it: &Value| it["function"] == row["ip"]["sym"] && it["samples"] == row["count"];
+        assert!(functions.iter().any(is_same), "{row}\n{functions:?}");
     }
     let days = query(store, &shipped("by-day"));
     let by_day: u64 = days.iter().filter_map(|it| it["samples"].as_u64()).sum();

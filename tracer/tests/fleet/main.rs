@@ -7,6 +7,7 @@ mod damage;
 mod engine;
 mod fetched;
 mod foreign;
+mod functions;
 mod gate;
 mod keeping;
 mod reading;

@@ -10,6 +10,7 @@ mod support;
 mod world;
 
 mod cache;
+mod containers;
 mod cpp;
 mod debuginfod;
 mod discarded;

@@ -4,12 +4,14 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::kernel;
 use crate::binary::elf::Elf;
 use crate::binary::files::Contents;
 use crate::binary::find::key::Key;
 use crate::binary::find::search::without_deleted_mark;
+use crate::binary::jit::{map_source, perf_map};
 use crate::binary::symbols::name_list;
 use crate::binary::{Audience, Binary, BinaryKind, BinaryRef, Catalog, Search};
 use crate::model::{Mapping, Origin, Stamp};
@@ -44,6 +46,8 @@ enum Source {
         search: Search,
         estimated_size: u64,
     },
+    /// A perf map, of which only the names are saved.
+    PerfMap(Arc<File>),
     /// The kernel's symbols, as the kernel lists them.
     Kallsyms(File),
     /// The same, without saying where this kernel is loaded.
@@ -56,6 +60,7 @@ impl CacheFile {
         match &self.source {
             Source::File(contents, _) => contents.len_without_holes(),
             Source::Names { estimated_size, .. } => *estimated_size,
+            Source::PerfMap(map) => map.metadata().map_or(0, |it| it.len()),
             _ => 0,
         }
     }
@@ -75,6 +80,8 @@ impl CacheFile {
     pub(crate) fn is_saved_as(&self, copy: File) -> bool {
         let (copy, least) = match &self.source {
             Source::File(contents, _) => (Contents::from(copy), contents.len().unwrap_or(0)),
+            // It may have grown since another recording of its process.
+            Source::PerfMap(_) => return false,
             _ => (Contents::from(copy), 0),
         };
         copy.len().is_ok_and(|len| len >= least.max(1)) && self.is_same_build(copy)
@@ -100,6 +107,7 @@ impl CacheFile {
                 let id = catalog.adopt(binary);
                 name_list::write(catalog.get(id).table().map_err(io::Error::other)?, copy)
             }
+            Source::PerfMap(map) => perf_map::copy_names(map, copy),
             Source::Kallsyms(list) => io::copy(&mut rewound(list)?, copy).map(drop),
             Source::RelativeKallsyms(list) => kernel::write_relative(rewound(list)?, copy),
         }
@@ -130,6 +138,23 @@ impl Binary {
             .mapping()
             .and_then(|mapping| self.cache_files_of(&mapping, audience));
         found.unwrap_or_default()
+    }
+
+    /// Its perf map as it is now, unless a reader of the recording will find that in `/tmp`.
+    pub(crate) fn perf_map_to_cache(&self) -> Option<CacheFile> {
+        let map_source::Source::File(map) = &mut self.perf_map.as_ref()?.borrow_mut().source else {
+            return None;
+        };
+        let file = map.open(&self.finder).ok()?;
+        let identity = |it: Metadata| (it.dev(), it.ino());
+        let in_tmp = std::fs::symlink_metadata(map.path()).ok().map(identity);
+        (in_tmp != file.metadata().ok().map(identity)).then_some(CacheFile {
+            binary: map.path().into(),
+            name: map_source::SAVED_NAME,
+            grows: true,
+            key: map.key(),
+            source: Source::PerfMap(file),
+        })
     }
 
     /// Whether its code is read from the very file that is at `path`.

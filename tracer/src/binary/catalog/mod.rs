@@ -10,6 +10,7 @@ pub(super) mod image;
 pub(super) mod kernel;
 pub(super) mod loading;
 pub(super) mod namesakes;
+pub(super) mod naming;
 pub(super) mod reference;
 pub(super) mod stored;
 pub(super) mod twins;
@@ -24,7 +25,7 @@ use foldhash::HashMap;
 
 use super::find::search::Finder;
 use super::find::versions::RecordingEnd;
-use super::jit::perf_map::Source;
+use super::jit::map_source::Source;
 use super::{Binary, BinaryId, BinaryKind, BinaryRef, Notices, ProcessSerial, Search};
 use crate::model::{BuildId, Mapping, Origin};
 use embedded::Containers;
@@ -64,10 +65,14 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) fn new(search: Search) -> Self {
-        let finder = Rc::new(Finder {
+        Self::with_finder(Finder {
             search,
             ..Finder::default()
-        });
+        })
+    }
+
+    fn with_finder(finder: Finder) -> Self {
+        let finder = Rc::new(finder);
         let unloaded = Binary::new(
             BinaryId(0),
             Description::unloaded().into(),
@@ -149,11 +154,11 @@ impl Catalog {
             description = description.of_inner(inner.start, inner.build_id);
         }
         let (name, kind) = (description.name.clone(), description.kind);
-        let (pid, started) = (mapping.task.pid, self.started);
+        let started = self.started;
         let perf_map = || {
             (kind == BinaryKind::Generated).then(|| match is_live {
-                true => Source::live(pid, started),
-                false => Source::recorded(pid),
+                true => Source::live(mapping, started),
+                false => Source::recorded(mapping),
             })
         };
         self.mappings_seen += 1;

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::binary::jit::{jitdump, perf_map};
+use crate::binary::jit::{jitdump, map_source, perf_map};
 use crate::model::{BuildId, CodeDigest, Inode, KERNEL_DSO, Mapping, Origin, Pid, Stamp};
 
 /// What sort of code a binary holds.
@@ -35,7 +35,7 @@ pub enum BinaryKind {
 pub struct BinaryRef {
     pub(crate) description: Arc<Description>,
     pub(crate) mappings: Arc<[Mapping]>,
-    pub(crate) perf_map: Option<perf_map::Source>,
+    pub(crate) perf_map: Option<map_source::Source>,
 }
 
 impl BinaryRef {
@@ -121,8 +121,8 @@ pub(crate) enum Identity {
     },
     /// An ELF file at an offset of another file.
     Inside(Box<Identity>, u64),
-    /// The generated code of a running process.
-    LiveGenerated(ProcessSerial),
+    /// The generated code of a running process, or that which the rows of a store name.
+    Generated(ProcessSerial),
     /// Recorded generated code. All recordings of one PID are named from the same perf map.
     RecordedGenerated(Pid),
 }
@@ -152,7 +152,7 @@ impl Description {
             }
             path if pid == Pid::KERNEL => (BinaryKind::Module, path.into()),
             path if !mapping.is_elf() && perf_map::is_anonymous(path) => {
-                (BinaryKind::Generated, perf_map::path_of(pid).into())
+                (BinaryKind::Generated, map_source::path_of(pid).into())
             }
             path @ "[vdso]" => (BinaryKind::Vdso, path.into()),
             path if mapping.build_id.is_none() && jitdump::is_dump(path) => {
@@ -167,7 +167,7 @@ impl Description {
         });
         let identity = match (kind, mapping.build_id, &mapping.origin) {
             (BinaryKind::Generated, _, Origin::Recorded) => Identity::RecordedGenerated(pid),
-            (BinaryKind::Generated, ..) => Identity::LiveGenerated(process),
+            (BinaryKind::Generated, ..) => Identity::Generated(process),
             // Recordings give a 32-bit process's vDSO the build ID of the 64-bit one.
             (BinaryKind::Vdso, ..) if mapping.range.start.0 >> 32 == 0 => {
                 Identity::of_path("[vdso32]", None)

@@ -1,8 +1,12 @@
 //! How a store names a binary, and which files it keeps for it.
 
+use std::sync::Arc;
+
+use super::reference::{Description, Identity};
 use crate::binary::find::key::Key;
 use crate::binary::find::source::STRIPPED;
-use crate::binary::{Audience, Binary, BinaryKind, BinaryRef, CacheFile};
+use crate::binary::jit::map_source::Source;
+use crate::binary::{Audience, Binary, BinaryKind, BinaryRef, CacheFile, ProcessSerial, Symbol};
 use crate::model::{
     FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Task, Timestamp,
 };
@@ -49,6 +53,21 @@ impl CacheFile {
 }
 
 impl BinaryRef {
+    /// Generated code that has only these functions, as a store's rows name them. Untrusted.
+    pub(crate) fn stored_generated(path: &str, functions: Vec<Arc<Symbol>>) -> Self {
+        let description = Description {
+            identity: Identity::Generated(ProcessSerial::next()),
+            name: path.into(),
+            kind: BinaryKind::Generated,
+            ..Description::unloaded()
+        };
+        Self {
+            description: description.into(),
+            mappings: Arc::default(),
+            perf_map: Some(Source::Listed(functions.into())),
+        }
+    }
+
     /// The binary that a store's row names. Both arguments are untrusted.
     pub(crate) fn stored(path: &str, id: Option<&str>) -> Self {
         let key = id.and_then(Key::parse);

@@ -49,6 +49,8 @@ pub(crate) struct Finder {
     pub symfs_index: OnceCell<BuildIndex>,
     /// Symbol tables that are not loaded yet are left to another thread.
     pub defers_names: Cell<bool>,
+    /// No debuginfod server is asked.
+    pub stays_local: bool,
 }
 
 fn parse(path: &Path) -> anyhow::Result<Elf> {
@@ -147,7 +149,8 @@ impl Finder {
         files.filter_map(|file| Elf::parse(file.into()).ok())
     }
 
-    fn files_under(&self, key: Option<Key>, name: &str) -> impl Iterator<Item = File> {
+    /// The files called `name` that were saved under a key.
+    pub(crate) fn files_under(&self, key: Option<Key>, name: &str) -> impl Iterator<Item = File> {
         let paths = key
             .into_iter()
             .flat_map(move |key| self.paths_under(key, name));
@@ -189,7 +192,8 @@ impl Finder {
 
     /// A file of a build from a debuginfod server. `path` is what messages call it.
     pub(crate) fn download(&self, id: BuildId, artifact: Artifact, path: &Path) -> Option<Elf> {
-        let path = Debuginfod::installed()?.fetch(id, artifact, path, &self.notices)?;
+        let servers = Debuginfod::installed().filter(|_| !self.stays_local)?;
+        let path = servers.fetch(id, artifact, path, &self.notices)?;
         Self::builds_at([path], id).next()
     }
 

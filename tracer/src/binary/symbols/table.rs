@@ -169,6 +169,28 @@ impl SymbolTable {
         self.entries[index].named(&self.best_name(index))
     }
 
+    /// Like [`Self::once_at`] for each offset. Neighbours in one function share its symbol.
+    pub(crate) fn once_at_each(&self, offsets: &[FileOffset]) -> Vec<Option<Arc<Symbol>>> {
+        let mut last = (None, None);
+        let look_up = |&offset| {
+            let index = self.index_at(offset);
+            if index != last.0 {
+                last = (index, self.once_at(offset));
+            }
+            last.1.clone()
+        };
+        offsets.iter().map(look_up).collect()
+    }
+
+    /// About how many bytes of memory it takes.
+    pub(crate) fn size(&self) -> usize {
+        let listed = match &self.listed {
+            Strings::Held(bytes) => bytes.len(),
+            Strings::InFile(..) => 0,
+        };
+        size_of_val(&*self.entries) + self.given.len() + listed
+    }
+
     /// The starts and ends of symbols that may be the nearest to `offset`, on either side.
     pub(crate) fn bounds_near(&self, offset: FileOffset) -> impl Iterator<Item = u64> {
         let before = self.count_before(offset);

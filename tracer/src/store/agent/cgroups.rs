@@ -1,6 +1,6 @@
 //! Finds the cgroup of a sampled process. Samples do not say it, so it is read from `/proc`.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -11,7 +11,7 @@ use crate::model::{Event, Pid};
 const SHELF_LIFE: Duration = Duration::from_secs(5);
 
 pub(super) struct Cgroups {
-    known: HashMap<Pid, Option<Rc<str>>>,
+    known: HashMap<Pid, Option<Arc<str>>>,
     cleared: Instant,
 }
 
@@ -35,7 +35,7 @@ impl Cgroups {
     }
 
     /// The path is unknown for a process that ended before it was asked for.
-    pub(super) fn of(&mut self, pid: Pid) -> Option<Rc<str>> {
+    pub(super) fn of(&mut self, pid: Pid) -> Option<Arc<str>> {
         if self.cleared.elapsed() > SHELF_LIFE {
             self.cleared = Instant::now();
             self.known.clear();
@@ -44,9 +44,9 @@ impl Cgroups {
     }
 }
 
-fn read(pid: Pid) -> Option<Rc<str>> {
+fn read(pid: Pid) -> Option<Arc<str>> {
     let bytes = std::fs::read(format!("/proc/{pid}/cgroup")).ok()?;
-    path_in(&String::from_utf8_lossy(&bytes)).map(Rc::from)
+    path_in(&String::from_utf8_lossy(&bytes)).map(Arc::from)
 }
 
 /// The path in the v2 hierarchy. A host that has only v1 has a path for each controller: systemd's

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
@@ -97,7 +97,7 @@ impl Claims {
     }
 
     /// For a sample of another agent's thread, returns the name of the window that counts it.
-    pub(super) fn observe(&mut self, event: &Event) -> Option<Rc<str>> {
+    pub(super) fn observe(&mut self, event: &Event) -> Option<Arc<str>> {
         self.latest = self.latest.max(event.time());
         while let Some((_, tid)) = self.ended.pop_front_if(|it| it.0.elapsed() > LINGERING) {
             self.give_up(tid);
@@ -117,7 +117,7 @@ impl Claims {
         None
     }
 
-    fn counted_in(&mut self, tid: Tid, time: Timestamp) -> Option<Rc<str>> {
+    fn counted_in(&mut self, tid: Tid, time: Timestamp) -> Option<Arc<str>> {
         // An agent that has just ended has no locks, but it does have the samples up to its end.
         let last = self.others.get(&tid).and_then(|&it| self.read_seat(it));
         let seat = match last.filter(|it| (time.0..u64::MAX).contains(&it.until)) {

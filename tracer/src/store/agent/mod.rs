@@ -1,16 +1,18 @@
 //! Adds a capture up in windows of time, and has each one written to a store.
 //!
 //! ```text
-//! Agent -+- windows --> keeper -+-> the store's folder
-//!        '- binaries -> copier -'   or a spool -> sender -> the bucket
+//! Agent -+- windows -> encoder -> keeper -+-> the store's folder
+//!        '- binaries -----------> copier -'   or a spool -> sender -> the bucket
 //! ```
 //!
-//! The three on the right are threads, so a slow disk or bucket never holds the capture up.
+//! The four on the right are threads, so a slow disk or bucket never holds the capture up.
 
 mod cgroups;
 mod claims;
 mod copier;
 mod destination;
+mod encoder;
+mod functions;
 mod holds;
 mod keeper;
 mod lease;
@@ -44,6 +46,7 @@ use crate::process::Symbolizer;
 use claims::Claims;
 use copier::Copier;
 use destination::Destination;
+use encoder::{Encoder, Job};
 use holds::Hold;
 use keeper::Keeper;
 use lease::{Clocks, Terms};
@@ -134,7 +137,7 @@ pub struct Agent {
     claims: Option<Claims>,
     shared: Arc<Shared>,
     notices: Receiver<String>,
-    keeper: Keeper,
+    encoder: Encoder,
     copier: Option<Copier>,
     sender: Option<Sender>,
 }
@@ -191,7 +194,10 @@ impl Agent {
             hold: Hold::ForEver,
             claims: claims.ok(),
             copier: options.stores_binaries.then(copier).transpose()?,
-            keeper: Keeper::start(destination, waker(), retention, &shared)?,
+            encoder: Encoder::start(
+                Keeper::start(destination, waker(), retention, &shared)?,
+                &shared,
+            )?,
             sender,
             shared,
             notices,
@@ -236,11 +242,14 @@ impl Agent {
         let end = self.window.start + self.opened.elapsed();
         let window = self.open_window()?;
         let dropped = self.shared.unreported_drops.swap(0, Relaxed);
-        let files = self.origin.encode(window, end, dropped, symbolizer)?;
+        let (window, names) = self.origin.close(window, end, dropped, symbolizer);
         let lease = |terms: &Terms| anyhow::Ok(terms.for_window(&Clocks::read()?));
-        self.keeper
-            .keep(files, self.terms.as_ref().map(lease).transpose()?);
-        Ok(())
+        self.encoder.encode(Job {
+            window,
+            names,
+            search: symbolizer.search().clone(),
+            lease: self.terms.as_ref().map(lease).transpose()?,
+        })
     }
 
     /// What the user has not been told yet. Untrusted.
@@ -260,7 +269,7 @@ impl Agent {
     fn wind_up(mut self, symbolizer: &Symbolizer) -> Result<(AgentTotals, Vec<String>)> {
         self.claims = None;
         self.close_window(symbolizer)?;
-        self.keeper.finish();
+        self.encoder.finish();
         self.copier.into_iter().for_each(Copier::finish);
         let totals = AgentTotals {
             waiting: self.sender.map_or(Ok(0), Sender::finish)?,

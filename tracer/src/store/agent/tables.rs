@@ -1,18 +1,20 @@
 //! Turns a closed window into its four files. `docs/store.md` describes each column.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Result;
 use chrono::{DateTime, SubsecRound, Utc};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::AgentOptions;
-use super::window::{Landing, Process, Window};
+use super::functions::Functions;
+use super::window::{Landing, Process, ProcessCounts, Window};
 use crate::abi::attr::AttrFlags;
-use crate::binary::{Binary, BinaryId};
+use crate::binary::{Binary, BinaryId, NameRequest};
 use crate::model::{BranchKind, EventInfo, Mode, Source, StackKind, StopReason};
 use crate::pmu::Plan;
-use crate::process::Symbolizer;
+use crate::process::{Place, Symbolizer};
 use crate::profile::{Block, Edge, Site, Tally, Totals, TraceSum, Unit};
 use crate::store::format::encode::Columns;
 use crate::store::format::layout::{EscapedHost, WindowName};
@@ -30,6 +32,7 @@ pub(super) struct WindowFiles {
 }
 
 /// What all windows of one agent have in common.
+#[derive(Clone)]
 pub(super) struct Origin {
     host: String,
     escaped_host: EscapedHost,
@@ -40,17 +43,30 @@ pub(super) struct Origin {
     depth: u64,
 }
 
-/// What all rows of one window have in common.
-struct Context<'a> {
-    origin: &'a Origin,
+/// The rows of a window, without their names. It can be sent to another thread.
+pub(super) struct ClosedWindow {
+    origin: Origin,
     start: DateTime<Utc>,
     end: DateTime<Utc>,
-    /// Each binary's path and ID.
-    binaries: HashMap<BinaryId, (String, Option<String>)>,
+    binaries: HashMap<BinaryId, Spelling>,
+    /// Each with whether it counts repeats.
+    edges: Vec<Row<(Edge, bool)>>,
+    blocks: Vec<Row<Block>>,
+    samples: Vec<Row<(Landing, TraceSum)>>,
+    totals: Totals,
+    /// How many dropped windows it tells of.
+    pub earlier_drops: u64,
+}
+
+/// What rows call a binary.
+struct Spelling {
+    path: String,
+    id: Option<String>,
+    is_generated: bool,
 }
 
 /// A row's processes, and the rest of it.
-type Row<'a, T> = (&'a Process, T);
+type Row<T> = (Arc<Process>, T);
 
 impl Origin {
     pub(super) fn new(
@@ -80,70 +96,99 @@ impl Origin {
         })
     }
 
-    pub(super) fn encode(
+    /// Returns the window's rows, and the requests for the names that they need.
+    pub(super) fn close(
         &mut self,
         window: Window,
         end: SystemTime,
         earlier_drops: u64,
         symbolizer: &Symbolizer,
-    ) -> Result<WindowFiles> {
+    ) -> (ClosedWindow, Vec<NameRequest>) {
         self.depth = self.depth.max(window.longest_stack as u64);
         let binaries = window.binaries.iter();
-        let context = Context {
-            origin: self,
+        let mut closed = ClosedWindow {
+            origin: self.clone(),
             start: DateTime::<Utc>::from(window.start).trunc_subsecs(6),
             end: end.into(),
             binaries: binaries.map(|(&id, it)| (id, self.describe(it))).collect(),
-        };
-        let (processes, counts): (Vec<_>, Vec<_>) = window.processes.into_iter().unzip();
-        let (mut edges, mut blocks, mut samples) = (Vec::new(), Vec::new(), Vec::new());
-        let mut totals = window.losses;
-        for (process, counts) in processes.iter().zip(counts) {
-            let (profile, repeats) = counts.branches.into_profile_and_repeats(symbolizer);
-            totals.merge(&profile.totals);
-            edges.extend(profile.edges.into_iter().map(|it| (process, (it, false))));
-            edges.extend(repeats.into_iter().map(|it| (process, (it, true))));
-            blocks.extend(profile.blocks.into_iter().map(|it| (process, it)));
-            let first = samples.len();
-            samples.extend(counts.samples.into_iter().map(|it| (process, it)));
-            samples[first..].sort_unstable_by_key(|(_, (landing, _))| landing.site);
-        }
-        let in_edges = edges.iter().map(|(_, (edge, _))| edge.tally.wrong_path);
-        let only_wrong_path = totals.branches.wrong_path.saturating_sub(in_edges.sum());
-        let others = [
-            ("lost_records", totals.lost_sideband),
-            ("dropped_windows", earlier_drops),
-            ("only_wrong_path", only_wrong_path),
-        ];
-        Ok(WindowFiles {
-            files: [
-                context.branches(&edges)?,
-                context.ranges(&blocks)?,
-                context.samples(&samples)?,
-                context.windows(&totals, others)?,
-            ],
-            name: WindowName {
-                start: context.start,
-                host: self.escaped_host.clone(),
-            },
+            edges: Vec::new(),
+            blocks: Vec::new(),
+            samples: Vec::new(),
+            totals: window.losses,
             earlier_drops,
-        })
+        };
+        for (process, counts) in window.processes {
+            closed.add(&process.into(), counts, symbolizer);
+        }
+        let mut offsets = HashMap::<_, HashSet<_>>::default();
+        for Place { binary, offset } in closed.sites().filter_map(Site::place) {
+            offsets.entry(binary).or_default().insert(offset);
+        }
+        let requests = window.binaries.iter().filter_map(|(id, binary)| {
+            Some(binary.request_names(Vec::from_iter(offsets.remove(id)?)))
+        });
+        (closed, requests.collect())
     }
 
-    fn describe(&self, binary: &Binary) -> (String, Option<String>) {
+    fn describe(&self, binary: &Binary) -> Spelling {
         let path = match binary.is_generated() {
             // A reader must not take the file of that name on its own machine for this one.
             true => format!("[{} on {}]", binary.short_name(), self.host),
             false => binary.stored_path(),
         };
-        (path, binary.stored_id())
+        Spelling {
+            path,
+            id: binary.stored_id(),
+            is_generated: binary.is_generated(),
+        }
     }
 }
 
-impl Context<'_> {
+impl ClosedWindow {
+    fn add(&mut self, process: &Arc<Process>, counts: ProcessCounts, symbolizer: &Symbolizer) {
+        fn rows<T>(
+            process: &Arc<Process>,
+            all: impl IntoIterator<Item = T>,
+        ) -> impl Iterator<Item = Row<T>> {
+            all.into_iter().map(|it| (process.clone(), it))
+        }
+        let (profile, repeats) = counts.branches.into_profile_and_repeats(symbolizer);
+        self.totals.merge(&profile.totals);
+        let edges = profile.edges.into_iter().map(|it| (it, false));
+        let repeats = repeats.into_iter().map(|it| (it, true));
+        self.edges.extend(rows(process, edges.chain(repeats)));
+        self.blocks.extend(rows(process, profile.blocks));
+        let first = self.samples.len();
+        self.samples.extend(rows(process, counts.samples));
+        self.samples[first..].sort_unstable_by_key(|(_, (landing, _))| landing.site);
+    }
+
+    fn sites(&self) -> impl Iterator<Item = Site> {
+        let edges = self.edges.iter().flat_map(|(_, (it, _))| [it.from, it.to]);
+        let blocks = self.blocks.iter().map(|(_, it)| it.first().into());
+        let samples = self.samples.iter().flat_map(|(_, (it, _))| it.sites());
+        edges.chain(blocks).chain(samples.flatten())
+    }
+
+    pub(super) fn encode(&self, functions: &Functions) -> Result<WindowFiles> {
+        Ok(WindowFiles {
+            files: [
+                self.branches(functions)?,
+                self.ranges(functions)?,
+                self.samples(functions)?,
+                self.windows()?,
+            ],
+            name: WindowName {
+                start: self.start,
+                host: self.origin.escaped_host.clone(),
+            },
+            earlier_drops: self.earlier_drops,
+        })
+    }
+
     /// The columns that every table has.
     fn columns<R>(&self) -> Columns<'_, R> {
-        let (origin, mut columns) = (self.origin, Columns::new());
+        let (origin, mut columns) = (&self.origin, Columns::new());
         let source = origin.event.source;
         columns.integer("format", |_| Some(VERSION as u64));
         columns.text("host", |_| Some(&origin.host));
@@ -159,7 +204,7 @@ impl Context<'_> {
         columns
     }
 
-    fn process_columns<'a, T>(&'a self) -> Columns<'a, Row<'a, T>> {
+    fn process_columns<T>(&self) -> Columns<'_, Row<T>> {
         let mut columns = self.columns::<Row<T>>();
         columns.text("comm", |row| row.0.comm.as_deref());
         columns.text("cgroup", |row| row.0.cgroup.as_deref());
@@ -172,7 +217,7 @@ impl Context<'_> {
         match site {
             Site::Code(binary, offset) => {
                 let known = self.binaries.get(&binary);
-                let (path, id) = known.map(|(path, id)| (&**path, id.as_deref())).unzip();
+                let (path, id) = known.map(|it| (&*it.path, it.id.as_deref())).unzip();
                 (path, id.flatten(), offset.0)
             }
             Site::Unmapped(addr) => (None, None, addr.0),
@@ -184,12 +229,29 @@ impl Context<'_> {
     fn add_site<'a, R>(
         &'a self,
         columns: &mut Columns<'a, R>,
-        [path, id, offset]: [&'static str; 3],
+        [path, id, offset, function]: [&'static str; 4],
+        functions: &'a Functions,
         site: fn(&R) -> Option<Site>,
     ) {
         columns.text(path, move |row| self.spell(site(row)?).0);
         columns.text(id, move |row| self.spell(site(row)?).1);
         columns.rising(offset, move |row| Some(self.spell(site(row)?).2));
+        columns.text(function, move |row| Some(&*functions.at(site(row)?)?.name));
+    }
+
+    /// No stored file names generated code, so a row has all that a reader needs of its functions.
+    fn jit_functions(
+        &self,
+        sites: impl IntoIterator<Item = Option<Site>>,
+        functions: &Functions,
+    ) -> Option<String> {
+        let describe = |site: Option<Site>| {
+            let binary = self.binaries.get(&site?.place()?.binary)?;
+            let function = functions.at(site.filter(|_| binary.is_generated)?)?;
+            let (start, end) = (function.range.start.0, function.range.end.0);
+            Some((start, end - start, &function.name))
+        };
+        json_unless_all_null(sites.into_iter().map(describe))
     }
 
     fn add_tally<R>(&self, columns: &mut Columns<R>, tally: fn(&R) -> Tally) {
@@ -202,32 +264,42 @@ impl Context<'_> {
         }
     }
 
-    fn branches(&self, rows: &[Row<(Edge, bool)>]) -> Result<Vec<u8>> {
+    fn branches(&self, functions: &Functions) -> Result<Vec<u8>> {
         let mut columns = self.process_columns::<(Edge, bool)>();
-        let from = ["from_path", "from_build_id", "from_offset"];
-        self.add_site(&mut columns, from, |(_, (edge, _))| Some(edge.from));
-        let to = ["to_path", "to_build_id", "to_offset"];
-        self.add_site(&mut columns, to, |(_, (edge, _))| Some(edge.to));
+        let from = ["from_path", "from_build_id", "from_offset", "from_function"];
+        self.add_site(&mut columns, from, functions, |(_, (edge, _))| {
+            Some(edge.from)
+        });
+        let to = ["to_path", "to_build_id", "to_offset", "to_function"];
+        self.add_site(&mut columns, to, functions, |(_, (edge, _))| Some(edge.to));
+        columns.text("jit_functions", |(_, (edge, _))| {
+            self.jit_functions([Some(edge.from), Some(edge.to)], functions)
+        });
         columns.text("kind", |(_, (edge, _))| edge.kind.map(BranchKind::name));
         columns.flag("repeated", |(_, (_, is_repeat))| *is_repeat);
         self.add_tally(&mut columns, |(_, (edge, _))| edge.tally);
-        columns.encode(rows)
+        columns.encode(&self.edges)
     }
 
-    fn ranges(&self, rows: &[Row<Block>]) -> Result<Vec<u8>> {
+    fn ranges(&self, functions: &Functions) -> Result<Vec<u8>> {
         let mut columns = self.process_columns::<Block>();
-        let start = ["path", "build_id", "start_offset"];
-        self.add_site(&mut columns, start, |(_, it)| Some(it.first().into()));
+        let start = ["path", "build_id", "start_offset", "function"];
+        self.add_site(&mut columns, start, functions, |(_, it)| {
+            Some(it.first().into())
+        });
         columns.rising("end_offset", |(_, block)| Some(block.end.0));
+        columns.text("jit_functions", |(_, block)| {
+            self.jit_functions([Some(block.first().into())], functions)
+        });
         self.add_tally(&mut columns, |(_, block)| block.tally);
-        columns.encode(rows)
+        columns.encode(&self.blocks)
     }
 
-    fn samples(&self, rows: &[Row<(Landing, TraceSum)>]) -> Result<Vec<u8>> {
+    fn samples(&self, functions: &Functions) -> Result<Vec<u8>> {
         let mut columns = self.process_columns::<(Landing, TraceSum)>();
         columns.text("thread", |(_, (it, _))| it.thread.as_deref());
-        let site = ["path", "build_id", "file_offset"];
-        self.add_site(&mut columns, site, |(_, (it, _))| it.site);
+        let site = ["path", "build_id", "file_offset", "function"];
+        self.add_site(&mut columns, site, functions, |(_, (it, _))| it.site);
         columns.text("mode", |(_, (it, _))| it.mode.map(Mode::name));
         columns.flag("exact", |(_, (it, _))| it.is_exact);
         columns.flag("has_branches", |(_, (it, _))| it.has_branches);
@@ -236,26 +308,49 @@ impl Context<'_> {
             let frames = Vec::from_iter(it.frames.iter().map(|&site| self.spell(site)));
             (!frames.is_empty()).then(|| serde_json::json!(frames).to_string())
         });
+        columns.text("frame_functions", |(_, (it, _))| {
+            let names = it.frames.iter().map(|&it| Some(&functions.at(it)?.name));
+            json_unless_all_null(names)
+        });
+        columns.text("jit_functions", |(_, (it, _))| {
+            self.jit_functions(it.sites(), functions)
+        });
         columns.integer("count", |(_, (_, sum))| Some(sum.weight.samples));
         // A fleet's nanoseconds can overflow an engine's integers.
         columns.real("total_period", |(_, (_, sum))| sum.weight.period as f64);
         columns.integer("branches", |(_, (_, sum))| Some(sum.branches));
-        columns.encode(rows)
+        columns.encode(&self.samples)
     }
 
-    fn windows(&self, totals: &Totals, others: [(&'static str, u64); 3]) -> Result<Vec<u8>> {
-        let mut columns = self.columns::<()>();
+    fn windows(&self) -> Result<Vec<u8>> {
+        let (mut columns, totals) = (self.columns::<()>(), &self.totals);
+        let in_edges = self
+            .edges
+            .iter()
+            .map(|(_, (edge, _))| edge.tally.wrong_path);
+        let only_wrong_path = totals.branches.wrong_path.saturating_sub(in_edges.sum());
         let own = [
             ("count", 1),
             ("samples", totals.samples()),
             ("lost", totals.lost()),
             ("throttled", totals.throttled),
+            ("lost_records", totals.lost_sideband),
+            ("dropped_windows", self.earlier_drops),
+            ("only_wrong_path", only_wrong_path),
         ];
         let impossible = values::IMPOSSIBLE
             .map(|(name, why)| (name, totals.impossible.get(&why).copied().unwrap_or(0)));
-        for (name, sum) in own.into_iter().chain(others).chain(impossible) {
+        for (name, sum) in own.into_iter().chain(impossible) {
             columns.integer(name, move |_| Some(sum));
         }
         columns.encode(&[()])
     }
+}
+
+fn json_unless_all_null<T: serde::Serialize>(
+    items: impl Iterator<Item = Option<T>>,
+) -> Option<String> {
+    let items = Vec::from_iter(items);
+    let has_any = items.iter().any(Option::is_some);
+    has_any.then(|| serde_json::to_string(&items).ok())?
 }

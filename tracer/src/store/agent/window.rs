@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
@@ -22,23 +23,31 @@ const FRAMES_PER_ENTRY: usize = 8;
 /// The processes that are counted together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Process {
-    pub comm: Option<Rc<str>>,
-    pub cgroup: Option<Rc<str>>,
+    pub comm: Option<Arc<str>>,
+    pub cgroup: Option<Arc<str>>,
     /// The window in which another agent has its own samples of these threads.
-    pub counted_in: Option<Rc<str>>,
+    pub counted_in: Option<Arc<str>>,
 }
 
 /// What the samples of one row have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Landing {
     pub site: Option<Site>,
-    pub thread: Option<Rc<str>>,
+    pub thread: Option<Arc<str>>,
     pub mode: Option<Mode>,
     pub is_exact: bool,
     pub has_branches: bool,
     pub stop: Option<StopReason>,
     /// Innermost first. It is empty without a call stack.
     pub frames: Box<[Site]>,
+}
+
+impl Landing {
+    /// Its own site, and then those of its frames.
+    pub(super) fn sites(&self) -> impl Iterator<Item = Option<Site>> {
+        let frames = self.frames.iter().copied().map(Some);
+        [self.site].into_iter().chain(frames)
+    }
 }
 
 pub(super) struct ProcessCounts {
@@ -79,7 +88,7 @@ impl Window {
     pub(super) fn add(
         &mut self,
         event: &Event,
-        counted_in: Option<Rc<str>>,
+        counted_in: Option<Arc<str>>,
         symbolizer: &Symbolizer,
         mut on_new: impl FnMut(&Binary),
     ) {
@@ -102,10 +111,10 @@ impl Window {
         &mut self,
         event: &Event,
         sample: &Sample,
-        counted_in: Option<Rc<str>>,
+        counted_in: Option<Arc<str>>,
         symbolizer: &Symbolizer,
     ) {
-        let name_of = |task| symbolizer.comm(task).map(Rc::from);
+        let name_of = |task| symbolizer.comm(task).map(Arc::from);
         let process = sample.task.map(|task| Process {
             comm: name_of(Task::leader(task.pid)).or_else(|| name_of(task)),
             cgroup: self.cgroups.of(task.pid),

@@ -13,8 +13,8 @@ use parquet::schema::types::Type;
 use super::checksum;
 
 const ZSTD_LEVEL: i32 = 6;
-/// Values are handed to the writer this many at a time.
-const CHUNK: usize = 1024;
+/// Values are handed to the writer this many at a time. A call stack's text can be large.
+const CHUNK: usize = 128;
 
 type Getter<'a, R, T> = Box<dyn Fn(&'a R) -> Option<T> + 'a>;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use foldhash::{HashMap, HashSet};
 
-use super::names::{BinaryName, BinaryNumber, SamplingNumber, SharedNames};
+use super::names::{BinaryName, BinaryNumber, GeneratedFunction, SamplingNumber, SharedNames};
 use super::sums::{BlockKey, EdgeKey, Row, SampleKey, StoredSite, WindowSums};
 use crate::model::{BranchKind, StopReason};
 use crate::profile::{Tally, TraceSum, Weight};
@@ -15,26 +15,33 @@ use crate::store::format::decode::{Cell, Kind, Texts};
 use crate::store::format::layout::Table;
 use crate::store::format::values::{self, IMPOSSIBLE, TALLY};
 
+/// About what a generated function takes once it is a symbol, beside three copies of its name.
+const GENERATED_OVERHEAD: usize = 256;
+
 /// In the order that [`CellReader::row`] takes them.
 pub(super) fn columns(table: Table) -> Vec<(&'static str, Kind)> {
     let site = |path, id, offset| [(path, Text), (id, Text), (offset, Integer)];
     let tally = TALLY.map(|name| (name, Integer));
+    let generated = [("jit_functions", Json)];
     match table {
         Table::Branches => [
-            &site("from_path", "from_build_id", "from_offset")[..],
+            &generated[..],
+            &site("from_path", "from_build_id", "from_offset"),
             &site("to_path", "to_build_id", "to_offset"),
             &[("kind", Text), ("repeated", Integer)],
             &tally,
         ]
         .concat(),
         Table::Ranges => [
-            &site("path", "build_id", "start_offset")[..],
+            &generated[..],
+            &site("path", "build_id", "start_offset"),
             &[("end_offset", Integer)],
             &tally,
         ]
         .concat(),
         Table::Samples => [
-            &site("path", "build_id", "file_offset")[..],
+            &generated[..],
+            &site("path", "build_id", "file_offset"),
             &["thread", "mode", "stop"].map(|name| (name, Text)),
             &[("frames", Json)],
             &["exact", "has_branches", "count", "total_period", "branches"].map(|it| (it, Integer)),
@@ -75,7 +82,9 @@ pub(super) struct CellReader<'a> {
     names: &'a SharedNames,
     binaries: HashMap<(Cell, Cell), BinaryNumber>,
     kinds: HashMap<Cell, Option<BranchKind>>,
-    /// The binaries in call stacks, and the hashes of samples, whose memory has been counted.
+    /// The functions of the current row's remaining sites, where those are in generated code.
+    generated: std::vec::IntoIter<Option<GeneratedFunction>>,
+    /// The binaries in JSON, and the hashes of samples, whose memory has been counted.
     counted_binaries: HashSet<BinaryNumber>,
     counted_samples: HashSet<u64>,
 }
@@ -86,6 +95,7 @@ impl<'a> CellReader<'a> {
             names,
             binaries: HashMap::default(),
             kinds: HashMap::default(),
+            generated: Default::default(),
             counted_binaries: HashSet::default(),
             counted_samples: HashSet::default(),
         }
@@ -100,9 +110,15 @@ impl<'a> CellReader<'a> {
     ) -> Result<Row> {
         let cells = &mut cells;
         let is = |cell, name: &str| texts.get(cell).is_some_and(|it| **it == *name);
+        if table != Table::Windows {
+            let [generated] = take(cells);
+            let parsed = texts.json(generated).map(serde_json::from_slice::<Vec<_>>);
+            let parsed = parsed.transpose().context("jit_functions is malformed")?;
+            self.generated = parsed.unwrap_or_default().into_iter();
+        }
         Ok(match table {
             Table::Branches => {
-                let ends = self.site(cells, texts).zip(self.site(cells, texts));
+                let ends = self.site(cells, texts)?.zip(self.site(cells, texts)?);
                 let (from, to) = ends.context("a branch has no offset")?;
                 let [kind, repeated] = take(cells);
                 let find_kind = || values::branch_kinds().find(|it| is(kind, it.name()));
@@ -116,7 +132,7 @@ impl<'a> CellReader<'a> {
                 Row::Edge(key, tally(cells)?)
             }
             Table::Ranges => {
-                let (start, [end]) = (self.site(cells, texts), take(cells));
+                let (start, [end]) = (self.site(cells, texts)?, take(cells));
                 let ends = start.zip(end.map(i64::cast_unsigned));
                 let (start, end) = ends.context("a range has no offset")?;
                 ensure!(start.1 <= end, "a range ends before it starts");
@@ -128,7 +144,7 @@ impl<'a> CellReader<'a> {
                 Row::Block(key, tally(cells)?)
             }
             Table::Samples => {
-                let site = self.site(cells, texts);
+                let site = self.site(cells, texts)?;
                 let [thread, mode, stop, frames, exact, has_branches] = take(cells);
                 let [count, period, branches] = take(cells);
                 let key = SampleKey {
@@ -162,13 +178,45 @@ impl<'a> CellReader<'a> {
         })
     }
 
-    fn site(&mut self, cells: &mut &[Cell], texts: &Texts) -> Option<StoredSite> {
+    fn site(&mut self, cells: &mut &[Cell], texts: &Texts) -> Result<Option<StoredSite>> {
         let [path, id, offset] = take(cells);
-        let binary = self.binaries.entry((path, id)).or_insert_with(|| {
-            let (path, id) = (texts.get(path).cloned(), texts.get(id).cloned());
-            self.names.binary(BinaryName { path, id })
-        });
-        Some((*binary, offset?.cast_unsigned()))
+        let offset = offset.map(i64::cast_unsigned);
+        let name = |function| BinaryName {
+            path: texts.get(path).cloned(),
+            id: texts.get(id).cloned(),
+            function,
+        };
+        let binary = match self.next_function(offset)? {
+            None => {
+                let known = self.binaries.entry((path, id));
+                *known.or_insert_with(|| self.names.binary(name(None)))
+            }
+            function => self.counted_binary(name(function), texts)?,
+        };
+        Ok(offset.map(|offset| (binary, offset)))
+    }
+
+    fn next_function(&mut self, offset: Option<u64>) -> Result<Option<GeneratedFunction>> {
+        let function = self.generated.next().flatten();
+        let holds_site =
+            |it: &GeneratedFunction| offset.is_some_and(|at| (it.start..it.end()).contains(&at));
+        ensure!(
+            function.as_ref().is_none_or(holds_site),
+            "a row's place is outside the function that jit_functions has for it"
+        );
+        Ok(function)
+    }
+
+    /// Numbers a binary that JSON names, and counts its memory against the file.
+    fn counted_binary(&mut self, name: BinaryName, texts: &Texts) -> Result<BinaryNumber> {
+        let own: usize = name.path.iter().chain(&name.id).map(|it| it.len()).sum();
+        let function = name.function.as_ref();
+        let size = own + function.map_or(0, |it| GENERATED_OVERHEAD + 3 * it.name.len());
+        let binary = self.names.binary(name);
+        if self.counted_binaries.insert(binary) {
+            texts.names.spend(size)?;
+        }
+        Ok(binary)
     }
 
     fn frames(&mut self, cell: Cell, texts: &Texts) -> Result<Box<[StoredSite]>> {
@@ -178,12 +226,12 @@ impl<'a> CellReader<'a> {
         let frames: Vec<(Option<String>, Option<String>, u64)> =
             serde_json::from_slice(json).context("a call stack is malformed")?;
         let sites = frames.into_iter().map(|(path, id, offset)| {
-            let size = path.iter().chain(&id).map(String::len).sum();
-            let (path, id) = (path.map(Arc::from), id.map(Arc::from));
-            let binary = self.names.binary(BinaryName { path, id });
-            if self.counted_binaries.insert(binary) {
-                texts.names.spend(size)?;
-            }
+            let name = BinaryName {
+                path: path.map(Arc::from),
+                id: id.map(Arc::from),
+                function: self.next_function(Some(offset))?,
+            };
+            let binary = self.counted_binary(name, texts)?;
             Ok((binary, offset))
         });
         sites.collect()

@@ -8,6 +8,7 @@
 
 mod binaries;
 mod cells;
+mod generated;
 mod inventory;
 mod merges;
 mod names;

@@ -12,6 +12,22 @@ use crate::model::{Source, StackKind};
 pub(super) struct BinaryName {
     pub path: Option<Arc<str>>,
     pub id: Option<Arc<str>>,
+    /// Each named function of generated code counts as a binary, until all of them are known.
+    pub function: Option<GeneratedFunction>,
+}
+
+/// An item of the column `jit_functions`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+pub(super) struct GeneratedFunction {
+    pub start: u64,
+    pub size: u64,
+    pub name: String,
+}
+
+impl GeneratedFunction {
+    pub(super) fn end(&self) -> u64 {
+        self.start.saturating_add(self.size)
+    }
 }
 
 /// How a row's samples were taken.

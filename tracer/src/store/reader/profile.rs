@@ -8,11 +8,11 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 use foldhash::HashSet;
 
-use super::StoredCounts;
 use super::binaries::StoredBinaries;
 use super::names::{BinaryName, Sampling, SamplingNumber};
 use super::sums::{SampleKey, StoredSite, TOO_MUCH};
 use super::weights::Weights;
+use super::{StoredCounts, generated};
 use crate::binary::{BinaryId, BinaryRef};
 use crate::model::{Arch, EventInfo, FileOffset, RuntimeAddr, StackKind};
 use crate::process::Symbolizer;
@@ -137,7 +137,19 @@ fn adopt(names: &[BinaryName], symbolizer: &mut Symbolizer) -> Vec<Base> {
     let mut bases = vec![Base::Bare(Site::Unmapped); names.len()];
     let mut sorted = Vec::from_iter(names.iter().zip(&mut bases));
     sorted.sort_unstable_by_key(|it| it.0);
-    for (BinaryName { path, id }, base) in sorted {
+    let (mut functions, files): (Vec<_>, Vec<_>) =
+        sorted.into_iter().partition(|it| it.0.function.is_some());
+    for same in functions.chunk_by_mut(|a, b| (&a.0.path, &a.0.id) == (&b.0.path, &b.0.id)) {
+        let path = same[0].0.path.as_deref().unwrap_or_default();
+        let own = Vec::from_iter(same.iter().filter_map(|it| it.0.function.as_ref()));
+        for (binary, (_, base)) in generated::adopt(path, &own, symbolizer)
+            .into_iter()
+            .zip(same)
+        {
+            **base = Base::Binary(binary);
+        }
+    }
+    for (BinaryName { path, id, .. }, base) in files {
         *base = match path.as_deref().or(id.as_deref()) {
             None => Base::Bare(Site::Unmapped),
             Some(values::GUEST) => Base::Bare(Site::Guest),

@@ -7,13 +7,14 @@
 mod folder;
 
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 use foldhash::HashSet;
 
-use crate::binary::{Audience, BinaryId, CacheFile};
+use crate::binary::{Audience, Binary, BinaryId, BinaryKind, CacheFile};
 use crate::cli::invoker::{Invoker, audience_of};
 use crate::cli::notice;
 use crate::model::Sample;
@@ -26,6 +27,8 @@ pub(crate) struct Saver {
     seen: HashSet<BinaryId>,
     /// The files that their programs still write to. They are copied at the end.
     growing: Vec<CacheFile>,
+    /// A runtime may write the perf map for this code as late as its exit.
+    generated: Vec<Rc<Binary>>,
     copier: Option<(Sender<CacheFile>, JoinHandle<Option<String>>)>,
 }
 
@@ -41,6 +44,7 @@ impl Saver {
             audience,
             seen: HashSet::default(),
             growing: Vec::new(),
+            generated: Vec::new(),
             copier: Some((sender, thread.context("cannot start a thread")?)),
         })
     }
@@ -49,12 +53,27 @@ impl Saver {
     pub(crate) fn add(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
         for binary in symbolizer.space(sample).binaries_in(sample) {
             if self.seen.insert(binary.id()) {
+                if binary.kind() == BinaryKind::Generated {
+                    self.save_maps_of_ended_processes();
+                    self.generated.push(binary.clone());
+                }
                 for file in binary.cache_files(&self.audience) {
                     match &self.copier {
                         Some((sender, _)) if !file.grows => drop(sender.send(file)),
                         _ => self.growing.push(file),
                     }
                 }
+            }
+        }
+    }
+
+    /// Each holds descriptors, and a long capture can see many processes come and go.
+    fn save_maps_of_ended_processes(&mut self) {
+        // Once no process maps it, only this list and the symbolizer's own have it.
+        let ended = (self.generated).extract_if(.., |it| Rc::strong_count(it) <= 2);
+        for map in ended.filter_map(|it| it.perf_map_to_cache()) {
+            if let Some((sender, _)) = &self.copier {
+                drop(sender.send(map));
             }
         }
     }
@@ -65,9 +84,11 @@ impl Drop for Saver {
         let Some((sender, thread)) = self.copier.take() else {
             return;
         };
-        self.growing
-            .drain(..)
-            .for_each(|file| drop(sender.send(file)));
+        let maps = self
+            .generated
+            .iter()
+            .filter_map(|it| it.perf_map_to_cache());
+        (self.growing.drain(..).chain(maps)).for_each(|file| drop(sender.send(file)));
         drop(sender);
         thread.join().into_iter().flatten().for_each(notice);
     }
