@@ -12,7 +12,10 @@ mod support;
 mod world;
 
 mod cache;
+mod containers;
+mod cpp;
 mod debuginfod;
+mod discarded;
 mod go;
 mod jitdump;
 mod lab;
