@@ -207,7 +207,12 @@ fn the_share_in_perfs_recordings_is_that_of_their_samples() {
             "{name}: {trust}"
         );
     }
-    let without_branches = trust(&folder.join("perf_g_fp.data"), "");
+    let mut without_branches = trust(&folder.join("perf_g_fp.data"), "");
+    let cut_stacks = without_branches
+        .as_object_mut()
+        .unwrap()
+        .remove("cut_stacks");
+    assert_eq!(cut_stacks.unwrap()["share"], 1.0);
     // It has 10 samples, and lost 590.
     let expected = json!({"lost_share": 590.0 / 600.0}).to_string();
     assert_eq!(without_branches, support::json(&expected));
