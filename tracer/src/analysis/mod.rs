@@ -4,6 +4,7 @@
 
 pub(crate) mod annotate;
 mod call_graph;
+mod cut_stacks;
 pub(crate) mod diff;
 pub(crate) mod groups;
 mod location;

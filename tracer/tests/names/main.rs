@@ -1,5 +1,7 @@
 //! Names for ordinary binaries, however they are packaged, against the tools that can name them.
 
+#[path = "../support/stack_shapes.rs"]
+mod stack_shapes;
 #[path = "../live/stage.rs"]
 #[allow(dead_code, reason = "only its processes are used here")]
 mod stage;
@@ -10,7 +12,10 @@ mod support;
 mod world;
 
 mod cache;
+mod containers;
+mod cpp;
 mod debuginfod;
+mod discarded;
 mod go;
 mod jitdump;
 mod lab;
@@ -20,3 +25,4 @@ mod private;
 mod short_frames;
 mod stacks;
 mod twins;
+mod whole_stacks;

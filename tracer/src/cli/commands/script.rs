@@ -60,12 +60,13 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     args.origin.narrow(&mut filter);
     let path = [args.inputs.only_path()?];
     crate::cli::args::inputs::refuse_stores(&path, "each sample")?;
+    let is_pipe = !path[0].is_file();
     let session = Session::recordings(path, filter.clone()).search(args.symbols.search()?);
     let mut session = session.limit(args.samples).open()?;
     check_events(&session, &filter)?;
 
     let mut printer = Printer::new(io::stdout().lock(), args.symbols.style(args.json));
-    let printed = print_all(&mut session, &mut printer);
+    let printed = print_all(&mut session, &mut printer, is_pipe);
     // What came before a damaged record is still printed.
     printer.flush()?;
     session.take_notices().iter().for_each(notice);
@@ -91,11 +92,20 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_all(session: &mut OpenSession, printer: &mut Printer<impl io::Write>) -> Result<()> {
+fn print_all(
+    session: &mut OpenSession,
+    printer: &mut Printer<impl io::Write>,
+    is_pipe: bool,
+) -> Result<()> {
     while session.pump(|item, symbolizer| match item.event {
         Event::Sample(sample) => anyhow::Ok(printer.print(sample, symbolizer)?),
         _ => Ok(()),
-    })? {}
+    })? {
+        // The next sample may be long in coming.
+        if is_pipe {
+            printer.flush()?;
+        }
+    }
     Ok(())
 }
 

@@ -8,11 +8,11 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 use foldhash::HashSet;
 
-use super::StoredCounts;
 use super::binaries::StoredBinaries;
 use super::names::{BinaryName, Sampling, SamplingNumber};
 use super::sums::{SampleKey, StoredSite, TOO_MUCH};
 use super::weights::Weights;
+use super::{StoredCounts, generated};
 use crate::binary::{BinaryId, BinaryRef};
 use crate::model::{Arch, EventInfo, FileOffset, RuntimeAddr, StackKind};
 use crate::process::Symbolizer;
@@ -137,7 +137,19 @@ fn adopt(names: &[BinaryName], symbolizer: &mut Symbolizer) -> Vec<Base> {
     let mut bases = vec![Base::Bare(Site::Unmapped); names.len()];
     let mut sorted = Vec::from_iter(names.iter().zip(&mut bases));
     sorted.sort_unstable_by_key(|it| it.0);
-    for (BinaryName { path, id }, base) in sorted {
+    let (mut functions, files): (Vec<_>, Vec<_>) =
+        sorted.into_iter().partition(|it| it.0.function.is_some());
+    for same in functions.chunk_by_mut(|a, b| (&a.0.path, &a.0.id) == (&b.0.path, &b.0.id)) {
+        let path = same[0].0.path.as_deref().unwrap_or_default();
+        let own = Vec::from_iter(same.iter().filter_map(|it| it.0.function.as_ref()));
+        for (binary, (_, base)) in generated::adopt(path, &own, symbolizer)
+            .into_iter()
+            .zip(same)
+        {
+            **base = Base::Binary(binary);
+        }
+    }
+    for (BinaryName { path, id, .. }, base) in files {
         *base = match path.as_deref().or(id.as_deref()) {
             None => Base::Bare(Site::Unmapped),
             Some(values::GUEST) => Base::Bare(Site::Guest),
@@ -207,7 +219,18 @@ impl Builder {
         let site = key.site.map(|site| self.site(site));
         let only_frame = site.filter(|_| key.frames.is_empty());
         let frames = key.frames.iter().map(|&site| self.site(site));
-        let frames = frames.chain(only_frame).collect();
+        let mut frames = Vec::from_iter(frames.chain(only_frame));
+        if !key.frames.is_empty() {
+            // Older agents followed frame pointers, and did not mark where those failed.
+            let is_broken = matches!(
+                frames[..],
+                [Site::Code(..)] | [Site::Code(..), .., Site::Unmapped(_)]
+            );
+            if is_broken && frames.last() != Some(&Site::CUT) {
+                frames.push(Site::CUT);
+            }
+            self.trust_counts.add_stacks(&frames, weight.samples);
+        }
         let totals = &mut self.profile.totals;
         let event = totals.event_index(info);
         let all_if = |condition: bool| weight.samples * u64::from(condition);
@@ -225,7 +248,7 @@ impl Builder {
         self.profile.stacks.push(Stack {
             comm: key.thread.as_deref().map(Arc::from),
             event,
-            frames,
+            frames: frames.into(),
             weight,
         });
         self.trust_counts.add_group(&SampleGroup {
