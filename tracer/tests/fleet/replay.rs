@@ -29,6 +29,7 @@ pub fn replay(recording: &Path, store: &Path, host: &str, version: &str, period:
         filters: Vec::new(),
         pass_through: false,
         retraces: false,
+        user_stack: 0,
     };
     let mut options = AgentOptions::new(host.into());
     options.labels.insert("version".into(), version.into());
