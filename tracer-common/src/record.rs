@@ -103,6 +103,8 @@ pub struct GoStacks {
     pub sp: u64,
     /// The instruction pointer that goes with it.
     pub ip: u64,
+    /// On arm64, the link register that goes with it.
+    pub link: u64,
     /// The stack pointer with which the thread last left its own stack.
     pub system_sp: u64,
 }

@@ -20,8 +20,11 @@ const THREAD: u64 = 48;
 const SAVED_SP: u64 = 56;
 const SAVED_IP: u64 = 64;
 const SAVED_SELF: u64 = 72;
-/// Where Go's `m` has its running goroutine: since Go 1.25, and before.
-const RUNNING: [u64; 2] = [184, 192];
+const SAVED_LINK: u64 = 88;
+/// Where Go's `m` has its running goroutine.
+const RUNNING: u64 = 184;
+/// Before Go 1.25, the last two lie this much further on.
+const OLD_SHIFT: u64 = 8;
 
 #[repr(C)]
 pub struct Bounds {
@@ -33,12 +36,14 @@ pub struct Bounds {
 impl Bounds {
     #[inline(always)]
     pub fn find(&mut self, regs: &Regs) {
-        let (task, sp, limit) = (Task::current(), arch::sp(regs), setting!(user_stack).into());
-        // The C library keeps a thread's own data just above its stack.
-        let thread_end = match task.leader().0 == task.0 {
-            true => task.memory().member(setting!(offsets.memory_stack_start)),
-            false => task.saved_thread_pointer(),
-        };
+        let (task, sp) = (Task::current(), arch::sp(regs));
+        let limit = u64::from(setting!(user_stack));
+        // The C library keeps a thread's own data just above its stack. The first thread of a process
+        // is on such a stack too, if another thread has forked it.
+        let mut thread_end = task.saved_thread_pointer();
+        if task.leader().0 == task.0 && thread_end.wrapping_sub(sp) > limit * SPAN_FOR_EACH_BYTE {
+            thread_end = task.memory().member(setting!(offsets.memory_stack_start));
+        }
         let last_part = |size: u64| [thread_end.wrapping_sub(size), thread_end];
         let blind = BLIND_BYTES.max(limit / 8);
         let (signal_stack, signal_size) = task.signal_stack();
@@ -52,9 +57,9 @@ impl Bounds {
             thread = go_thread(user_word(saved));
         }
         if thread != 0 {
-            self.find_in_go(thread, sp, blind);
+            self.find_in_go(thread, sp, is_in_handler);
         } else if is_in_handler {
-            self.ranges[1] = last_part(blind);
+            self.ranges[1] = last_part(limit.max(START_BYTES));
         } else if thread_end.wrapping_sub(sp) <= limit {
             self.ranges = [[sp, thread_end], [0; 2]];
         } else if thread_end.wrapping_sub(sp) <= limit * SPAN_FOR_EACH_BYTE {
@@ -71,13 +76,13 @@ impl Bounds {
     /// Go runs C code and parts of its runtime on the thread's own stack, and the rest on a
     /// goroutine's. Either can hold the callers of the other.
     #[inline(always)]
-    fn find_in_go(&mut self, thread: u64, sp: u64, blind: u64) {
+    fn find_in_go(&mut self, thread: u64, sp: u64, is_in_handler: bool) {
         let member = |of: u64, offset: u64| user_word(of.wrapping_add(offset));
         let (system, go) = (member(thread, 0), &mut self.go);
-        let mut running = member(thread, RUNNING[0]);
-        if member(running, THREAD) != thread {
-            running = member(thread, RUNNING[1]);
-        }
+        let is_new = member(member(thread, RUNNING), THREAD) == thread;
+        let shift = if is_new { 0 } else { OLD_SHIFT };
+        let running = member(thread, RUNNING + shift);
+        go.link = member(running, SAVED_LINK + shift);
         (go.low, go.high) = (member(running, STACK_LOW), member(running, STACK_HIGH));
         (go.sp, go.ip) = (member(running, SAVED_SP), member(running, SAVED_IP));
         go.system_sp = member(system, SAVED_SP);
@@ -86,10 +91,10 @@ impl Bounds {
         let is_on_goroutine = |sp: u64| sp.wrapping_sub(go.low) < go.high.wrapping_sub(go.low);
         self.ranges = if is_on_goroutine(sp) {
             [[sp, go.high], [go.system_sp, system_end]]
-        } else if is_on_goroutine(go.sp) {
+        } else if is_on_goroutine(go.sp) && !is_in_handler {
             [[sp, system_end], [go.sp, go.high]]
         } else {
-            let start = go.low.max(go.high.wrapping_sub(blind));
+            let start = go.low.max(go.high.wrapping_sub(BLIND_BYTES));
             [[sp, system_end], [start, go.high]]
         };
     }

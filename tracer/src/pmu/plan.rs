@@ -285,6 +285,9 @@ impl Plan {
             if self.pass_through || leader.precise_ip() != 0 {
                 leader.sample_type |= SampleType::CALLCHAIN;
             }
+            leader
+                .flags
+                .set(AttrFlags::EXCLUDE_CALLCHAIN_USER, self.pass_through);
             if self.pass_through && !from_hardware {
                 leader.sample_type |= SampleType::STACK_USER;
                 leader.sample_stack_user = self.user_stack.min(MOST_COPIED_BY_KERNEL);

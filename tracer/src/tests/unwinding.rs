@@ -13,7 +13,7 @@ use crate::capture::RingDecoder;
 use crate::model::*;
 use crate::refine::Refiner;
 use crate::short_frames::{STACKS, below};
-use crate::support::{compile, installed};
+use crate::support::{compile, installed, succeed};
 use crate::world::*;
 
 #[test]
@@ -215,4 +215,43 @@ fn damaged_unwind_tables_end_the_stack() {
         }
     }
     assert!(longest > 4, "no walk got far");
+}
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
+fn a_table_that_would_take_for_ever_is_passed_over() {
+    // One enormous common part, which each of the entries refers to.
+    let common = [
+        &[0xff; 4][..],
+        b"\x01z",
+        &[b'S'; 400_000],
+        b"\0\x01\x78\x10\0",
+    ]
+    .concat();
+    let entry = [20, 0, 1, 0, 1, 0].map(u32::to_le_bytes).concat();
+    let table = [
+        &(common.len() as u32).to_le_bytes()[..],
+        &common,
+        &entry.repeat(100_000),
+    ]
+    .concat();
+    let folder = tempdir().unwrap();
+    std::fs::write(folder.path().join("table"), table).unwrap();
+    let app = compile(
+        "gcc -O2 -fno-asynchronous-unwind-tables",
+        "deep.c",
+        folder.path().join("app"),
+    );
+    let mut objcopy = Command::new("objcopy");
+    succeed(
+        objcopy
+            .args(["--add-section=.debug_frame=table", "app"])
+            .current_dir(&folder),
+    );
+    let symbolizer = observing(Search::default(), [whole_file(&app)]);
+    let place = symbolizer
+        .space(&sample(PID, &[]))
+        .locate(address_of(&app, "compare"))
+        .unwrap();
+    assert!(!crate::unwind::has_rule(&symbolizer, place));
 }

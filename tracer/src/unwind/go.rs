@@ -8,8 +8,10 @@ use crate::model::Arch;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Ordinary,
-    /// It is the first function of a goroutine, or of what the thread does on its own stack.
+    /// It is the first function of a goroutine or of a thread.
     Entry,
+    /// It leaves a goroutine for good, and starts afresh on the thread's own stack.
+    Parking,
     /// It goes on to the thread's own stack, to run C code or a part of the runtime.
     ToSystem,
     /// It is called from C code, and goes on to a goroutine's stack.
@@ -46,7 +48,8 @@ impl Saved {
 impl Frame {
     pub(super) fn new(function: &[u8], size: u32) -> Self {
         let role = match function.strip_prefix(b"runtime.").unwrap_or_default() {
-            b"goexit" | b"mstart" | b"rt0_go" | b"mcall" | b"clone" => Role::Entry,
+            b"goexit" | b"mstart" | b"rt0_go" => Role::Entry,
+            b"mcall" => Role::Parking,
             b"systemstack" | b"asmcgocall" => Role::ToSystem,
             b"cgocallback" => Role::ToGoroutine,
             b"morestack" => Role::Growing,
@@ -71,6 +74,7 @@ impl Frame {
         let is_on_goroutine = (go.low..go.high).contains(&sp);
         let own_sp = match self.role {
             Role::Entry => return Err(Stop::Entry),
+            Role::Parking if !is_on_goroutine => return Err(Stop::Entry),
             // Without the runtime's own record of the stacks, as in a recording of perf's.
             Role::ToSystem | Role::Growing if go.system_sp == 0 => {
                 return by_frame_pointer(cursor, true);
@@ -82,7 +86,10 @@ impl Frame {
             }
             Role::Growing if !is_on_goroutine => {
                 let sp = saved.goroutine.take().ok_or(Stop::Lost)?;
-                return cursor.enter_caller(go.ip, Ok(sp), 0);
+                cursor.enter_caller(go.ip, Ok(sp), 0)?;
+                // Other architectures have no register of this number.
+                cursor.set(ARM64_LINK, Ok(go.link));
+                return Ok(());
             }
             Role::ToSystem if !is_on_goroutine => saved.goroutine.take().ok_or(Stop::Lost)?,
             Role::ToGoroutine if is_on_goroutine => {

@@ -73,7 +73,7 @@ fn mark_if_broken(sample: &mut Sample, space: &Space) {
 pub(crate) fn has_rule(symbolizer: &Symbolizer, place: Place) -> bool {
     let mut rules = Rules::default();
     let rule = rules.at(symbolizer.binary(place.binary), place, false);
-    !matches!(rule, Rule::FramePointer)
+    !matches!(rule, Rule::FramePointer | Rule::Unknown | Rule::Planted)
 }
 
 /// Unwinds copies of stacks.
@@ -135,16 +135,19 @@ impl Unwinder {
         space: &Space,
         frames: &mut Vec<RuntimeAddr>,
     ) -> Result<(), Stop> {
-        let mut saved = go::Saved::new(cursor);
+        let (mut saved, mut came_by_row) = (go::Saved::new(cursor), false);
         frames.push(cursor.ip()?);
         let mut mapped = space.mapping(cursor.inside()?).map_err(|_| Stop::Lost)?;
         while frames.len() < MAX_FRAMES {
             let place = mapped.place(cursor.inside()?);
-            match self.rules.at(mapped.binary(), place, cursor.is_interrupted) {
+            let rule = self.rules.at(mapped.binary(), place, cursor.is_interrupted);
+            match rule {
                 Rule::Row(row) => row.step(cursor),
                 Rule::Go(frame) => frame.step(cursor, &mut saved),
                 Rule::SignalReturn => steps::out_of_signal(cursor),
                 Rule::Entry => Err(Stop::Entry),
+                Rule::Planted if came_by_row => Err(Stop::Entry),
+                Rule::Planted | Rule::Unknown => Err(Stop::Lost),
                 Rule::NoFrame(pushed) => steps::without_frame(cursor, *pushed),
                 Rule::FramePointer
                     if mapped.binary().is_generated()
@@ -156,6 +159,7 @@ impl Unwinder {
                 }
                 Rule::FramePointer => steps::by_frame_pointer(cursor, false),
             }?;
+            came_by_row = matches!(rule, Rule::Row(_));
             // An address outside all code cannot be a return address. It comes from a wrong guess.
             let caller = space.mapping(cursor.inside()?).ok();
             mapped = caller

@@ -1,13 +1,14 @@
 //! Chooses the best rule that a binary has for the frame at each address, and remembers it.
 
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::go;
 use super::row::Row;
 use super::tables::{Tables, generated_row};
-use crate::binary::{Binary, BinaryId};
+use crate::binary::{Binary, BinaryId, Symbol};
 use crate::model::{Arch, FileOffset};
 use crate::process::Place;
 
@@ -17,6 +18,8 @@ const MAX_RULES: usize = 40_000;
 const RULES_FOR_EACH_CLEARING: usize = 512;
 /// The code at a program's entry calls the next function within this many bytes.
 const ENTRY_BYTES: u64 = 128;
+/// A function that sets its frame pointer does so within this many bytes.
+const PROLOGUE_BYTES: u64 = 1024;
 
 /// The code that asks the kernel to return from a signal handler.
 const SIGNAL_RETURNS: [(Arch, &[u8]); 3] = [
@@ -34,8 +37,12 @@ pub(super) enum Rule {
     Entry,
     /// The function has no frame here, and has pushed so many words.
     NoFrame(u64),
+    /// The return address looks like one that was put at the bottom of a new stack.
+    Planted,
     /// Nothing better is known.
     FramePointer,
+    /// The function keeps no frame pointer either, so that would skip its caller.
+    Unknown,
 }
 
 #[derive(Default)]
@@ -61,10 +68,10 @@ impl Rules {
         let rule = self.in_tables(binary, arch, place.offset);
         let rule = match rule.unwrap_or_else(|| by_code(binary, arch, place.offset, is_interrupted))
         {
-            Rule::FramePointer
+            Rule::FramePointer | Rule::Unknown
                 if !is_interrupted && self.is_before_function(binary, arch, place) =>
             {
-                Rule::Entry
+                Rule::Planted
             }
             rule => rule,
         };
@@ -132,6 +139,33 @@ fn by_code(binary: &Binary, arch: Arch, inside: FileOffset, is_interrupted: bool
         (Arch::X86_64, [0x48, 0x89, 0xe5, ..]) if is_interrupted => Rule::NoFrame(1),
         (Arch::Arm64, [0xc0, 0x03, 0x5f, 0xd6, ..]) if is_interrupted => Rule::NoFrame(0),
         _ if !is_interrupted && binary.name().contains("musl") && is_clone() => Rule::Entry,
+        _ if lacks_frame_pointer(binary, arch, inside) => Rule::Unknown,
         _ => Rule::FramePointer,
     }
+}
+
+/// Whether the function is known not to have set its frame pointer on the way to `inside`.
+fn lacks_frame_pointer(binary: &Binary, arch: Arch, inside: FileOffset) -> bool {
+    // V8's built-in code, like a JIT's, works in the frame that its caller has made.
+    let is_compiled =
+        |it: &Arc<Symbol>| !it.name.starts_with("Builtins_") && !it.name.starts_with("v8_");
+    let symbol = (!binary.is_generated())
+        .then(|| binary.symbol(inside).ok())
+        .flatten();
+    let Some(start) = symbol.filter(is_compiled).map(|it| it.range.start) else {
+        return false;
+    };
+    let end = FileOffset(inside.0.min(start.0.saturating_add(PROLOGUE_BYTES)));
+    binary.code(start..end).is_ok_and(|code| match arch {
+        // `add x29, sp, #N`
+        Arch::Arm64 => !code
+            .as_chunks()
+            .0
+            .iter()
+            .any(|&it| u32::from_le_bytes(it) & 0xff80_03ff == 0x9100_03fd),
+        // The two encodings of `mov rbp, rsp`.
+        _ => !code
+            .array_windows()
+            .any(|it| matches!(it, [0x89, 0xe5] | [0x8b, 0xec])),
+    })
 }

@@ -4,8 +4,8 @@
 use std::cell::OnceCell;
 
 use gimli::{
-    BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry,
-    ParsedEhFrameHdr, UnwindContext, UnwindSection,
+    BaseAddresses, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, EhFrameHdr,
+    FrameDescriptionEntry, ParsedEhFrameHdr, Reader, UnwindContext, UnwindOffset, UnwindSection,
 };
 
 use super::row::Row;
@@ -14,6 +14,10 @@ use crate::model::{Arch, Vaddr};
 
 /// A longer entry is taken for damage, since each row of it would take long to work out.
 const MAX_ENTRY_BYTES: usize = 256 << 10;
+/// The same for the part that entries have in common, which is parsed again for each.
+const MAX_COMMON_BYTES: u32 = 256;
+/// The encodings of the count and of the table in the `.eh_frame_hdr` that every linker writes.
+const USUAL_ENCODINGS: [u8; 2] = [0x03, 0x3b];
 /// Of a section that comes without an index, this many entries are used.
 const MAX_ENTRIES: usize = 1 << 20;
 
@@ -22,17 +26,28 @@ type Entry = FrameDescriptionEntry<PagedReader>;
 /// One section of unwind rules.
 struct Table<S> {
     section: S,
+    bytes: PagedReader,
     bases: BaseAddresses,
     /// The first address and the offset of each entry, in order.
     index: OnceCell<Vec<(u64, usize)>>,
 }
 
 impl<S: UnwindSection<PagedReader>> Table<S> {
-    fn new(section: S, bases: BaseAddresses) -> Self {
+    fn new((section, bytes): (S, PagedReader), bases: BaseAddresses) -> Self {
         Self {
             section,
+            bytes,
             bases,
             index: OnceCell::new(),
+        }
+    }
+
+    fn common(&self, offset: S::Offset) -> gimli::Result<CommonInformationEntry<PagedReader>> {
+        let mut length = self.bytes.clone();
+        length.skip(UnwindOffset::into(offset))?;
+        match length.read_u32()? {
+            ..=MAX_COMMON_BYTES => self.section.cie_from_offset(&self.bases, offset),
+            _ => Err(gimli::Error::UnsupportedOffset),
         }
     }
 
@@ -42,7 +57,7 @@ impl<S: UnwindSection<PagedReader>> Table<S> {
         let mut index = Vec::from_iter(
             entries
                 .filter_map(|entry| match entry {
-                    CieOrFde::Fde(it) => it.parse(S::cie_from_offset).ok(),
+                    CieOrFde::Fde(it) => it.parse(|_, _, at| self.common(at)).ok(),
                     CieOrFde::Cie(_) => None,
                 })
                 // A linker leaves the entry of a function that it has discarded at address 0.
@@ -56,12 +71,13 @@ impl<S: UnwindSection<PagedReader>> Table<S> {
     fn search(&self, vaddr: Vaddr) -> Option<Row> {
         let index = self.index.get_or_init(|| self.make_index());
         let (_, offset) = *index[..index.partition_point(|it| it.0 <= vaddr.0)].last()?;
-        let entry = (self.section).fde_from_offset(&self.bases, offset.into(), S::cie_from_offset);
+        let entry =
+            (self.section).fde_from_offset(&self.bases, offset.into(), |_, _, at| self.common(at));
         self.row(&entry.ok()?, vaddr)
     }
 
     fn row(&self, entry: &Entry, vaddr: Vaddr) -> Option<Row> {
-        if entry.entry_len().max(entry.cie().entry_len()) > MAX_ENTRY_BYTES {
+        if entry.entry_len() > MAX_ENTRY_BYTES {
             return None;
         }
         let context = &mut UnwindContext::new();
@@ -73,12 +89,12 @@ impl<S: UnwindSection<PagedReader>> Table<S> {
 /// Sets a section up for an architecture. On arm64, pointer authentication has a rule of its own.
 macro_rules! section {
     ($kind:ident, $reader:expr, $arch:expr) => {{
-        let mut section = $kind::from($reader);
+        let mut section = $kind::from($reader.clone());
         section.set_address_size(address_size($arch));
         if $arch == Arch::Arm64 {
             section.set_vendor(gimli::Vendor::AArch64);
         }
-        section
+        (section, $reader)
     }};
 }
 
@@ -103,6 +119,10 @@ impl Tables {
         let address = |it: &Option<(Vaddr, _)>| it.as_ref().map_or(0, |it| it.0.0);
         let bases = BaseAddresses::default().set_eh_frame(address(&frames));
         let bases = bases.set_eh_frame_hdr(address(&header));
+        let is_usual = |(_, reader): &(_, PagedReader)| {
+            let start = reader.clone().read_u8_array::<[u8; 4]>();
+            start.is_ok_and(|it| it.ends_with(&USUAL_ENCODINGS))
+        };
         let parse = |(_, reader)| {
             EhFrameHdr::from(reader)
                 .parse(&bases, address_size(arch))
@@ -115,7 +135,7 @@ impl Tables {
                 .chain(&header)
                 .map(|it| it.1.clone())
                 .collect(),
-            header: header.and_then(parse),
+            header: header.filter(is_usual).and_then(parse),
             eh_frame: frames.map(|it| Table::new(section!(EhFrame, it.1, arch), bases)),
             debug_frame: OnceCell::new(),
         }
@@ -142,8 +162,8 @@ impl Tables {
         let address = index.lookup(vaddr.0, &table.bases).ok()?.direct().ok()?;
         let start = self.header.as_ref()?.eh_frame_ptr().direct().ok()?;
         let offset = usize::try_from(address.checked_sub(start)?).ok()?;
-        let entry =
-            (table.section).fde_from_offset(&table.bases, offset.into(), EhFrame::cie_from_offset);
+        let entry = (table.section)
+            .fde_from_offset(&table.bases, offset.into(), |_, _, at| table.common(at));
         table.row(&entry.ok()?, vaddr)
     }
 
@@ -159,6 +179,7 @@ pub(super) fn generated_row(
     arch: Arch,
     vaddr: Vaddr,
 ) -> Option<Row> {
-    let section = section!(EhFrame, PagedReader::of_bytes(bytes), arch);
+    let bytes = PagedReader::of_bytes(bytes);
+    let section = section!(EhFrame, bytes, arch);
     Table::new(section, BaseAddresses::default().set_eh_frame(start.0)).search(vaddr)
 }

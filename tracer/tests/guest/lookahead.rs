@@ -62,7 +62,8 @@ fn this_kernels_page_tables_and_thread_state_end_traces() {
         ("key-access", "protected"),
         ("clock-trap", "fault"),
     ] {
-        let options = "run --source lookahead -e cpu-clock:u --json -F 200 -n 60 --";
+        // Where each round ends in a signal, few of the samples land before the detour.
+        let options = "run --source lookahead -e cpu-clock:u --json -F 200 -n 300 --";
         let run = succeed(rig::tracer(options).arg(&program).arg(mode));
         assert!(!run.stdout.contains("unreached"), "{mode}");
         assert!(

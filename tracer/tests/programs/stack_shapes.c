@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -41,8 +42,15 @@ FRAME void empty_frame(void) {
     sink += room[0];
 }
 
+FRAME void forked(void) {
+    full_frame();
+    sink++;
+}
+
 FRAME void *in_thread(void *unused) {
     full_frame();
+    if (fork()) wait(NULL);
+    else forked(), _exit(0);
     return unused;
 }
 
@@ -52,8 +60,10 @@ HANDLER(handler_aside)
 HANDLER(handler_bare)
 
 FRAME void interrupted(int number) {
+    volatile char room[50000];
+    memset((char *)room, 1, sizeof room);
     raise(number);
-    sink++;
+    sink += room[0];
 }
 
 FRAME void in_fiber(void) {
@@ -66,16 +76,23 @@ FRAME void too_deep(int depth) {
     sink++;
 }
 
-// It has neither unwind rules nor a frame pointer. As in musl, nor has the return from a handler.
+// `opaque` has no unwind rules, and leaves the frame pointer at the frame of its caller, `framed`. As in
+// musl, the return from a handler has no rules either.
 void opaque(void), bare_return(void);
 #ifdef __aarch64__
-__asm__(".text; .balign 4; .type opaque, %function; opaque: stp x30, x29, [sp, -16]!; mov x29, 0; bl spin\n"
-        "ldp x30, x29, [sp], 16; ret; .size opaque, .-opaque\n"
+__asm__(".text; .balign 4; .type opaque, %function; opaque: str x30, [sp, -16]!; bl spin\n"
+        "ldr x30, [sp], 16; ret; .size opaque, .-opaque\n"
         "nop; bare_return: mov x8, 139; svc 0");
 #else
-__asm__(".text; .type opaque, @function; opaque: push %rbp; xor %ebp, %ebp; call spin; pop %rbp; ret\n"
+__asm__(".text; .type opaque, @function; opaque: push %rax; call spin; pop %rax; ret\n"
         ".size opaque, .-opaque; nop; bare_return: movq $15, %rax; syscall");
 #endif
+
+FRAME void framed(void) {
+    sink += (long)__builtin_frame_address(0);
+    opaque();
+    sink++;
+}
 
 int main(int count, char **words) {
     static char signal_stack[1 << 16], fiber_stack[1 << 16];
@@ -105,6 +122,6 @@ int main(int count, char **words) {
     swapcontext(&home, &fiber);
 
     too_deep(1500);
-    opaque();
+    framed();
     return 0;
 }

@@ -37,6 +37,7 @@ pub fn assert_shapes_in_c(samples: &[Value]) {
             "spin empty_frame main _start",
             "spin full_frame main _start",
             "spin full_frame in_thread",
+            "spin full_frame forked in_thread",
             "spin handler interrupted main _start",
             "spin handler_aside interrupted main _start",
             "spin handler_bare interrupted main _start",

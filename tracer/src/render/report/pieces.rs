@@ -49,25 +49,19 @@ impl Report<'_> {
         table.write(out, colour)?;
         // Laying rows out takes as long as looking up their symbols, so another thread does that.
         let (send, pieces) = mpsc::sync_channel::<Vec<Row>>(2);
-        // Memory is freed far more quickly by the thread that allocated it.
-        let (give_back, written) = mpsc::channel();
         let write = move || {
             pieces.into_iter().try_for_each(|piece| {
                 table.start_piece();
                 columns::add_rows(&mut table, view, totals, &piece);
-                let _ = give_back.send(piece);
                 table.write_rows(out, colour)
             })
         };
         thread::scope(|scope| {
             let writing = thread::Builder::new().spawn_scoped(scope, elsewhere(write))?;
             for piece in subjects.chunks(PIECE) {
-                let mut rows: Vec<Row> = written.try_recv().unwrap_or_default();
-                rows.resize_with(piece.len(), Row::default);
-                for (row, subject) in rows.iter_mut().zip(piece) {
-                    *row = describe(subject);
-                    row.mark_namesakes(self.symbolizer);
-                }
+                let mut rows = Vec::from_iter(piece.iter().map(describe));
+                rows.iter_mut()
+                    .for_each(|row| row.mark_namesakes(self.symbolizer));
                 if send.send(rows).is_err() {
                     break;
                 }
