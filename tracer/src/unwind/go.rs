@@ -14,7 +14,9 @@ enum Role {
     Parking,
     /// It goes on to the thread's own stack, to run C code or a part of the runtime.
     ToSystem,
-    /// It is called from C code, and goes on to a goroutine's stack.
+    /// It is called by C code. On arm64 it keeps its return address at the top of its frame.
+    FromC,
+    /// It is called on the thread's own stack, and goes on to a goroutine's stack.
     ToGoroutine,
     /// It leaves a goroutine's stack in order to grow it, or to preempt the goroutine.
     Growing,
@@ -55,6 +57,7 @@ impl Frame {
             b"morestack" => Role::Growing,
             b"nanotime1" | b"walltime" | b"vgetrandom1" | b"cgoSigaction" => Role::Clock,
             b"asyncPreempt" | b"sigpanic0" => Role::Injected,
+            _ if function == b"crosscall2" => Role::FromC,
             _ if function == b"time.now" => Role::Clock,
             _ => Role::Ordinary,
         };
@@ -121,6 +124,7 @@ impl Frame {
 
     fn leave(&self, sp: u64, cursor: &mut Cursor) -> Result<(), Stop> {
         let slot = match cursor.arch {
+            Arch::Arm64 if self.role == Role::FromC => sp.wrapping_add(self.size).wrapping_sub(8),
             Arch::Arm64 => sp,
             _ => sp.wrapping_add(self.size),
         };

@@ -139,33 +139,49 @@ fn by_code(binary: &Binary, arch: Arch, inside: FileOffset, is_interrupted: bool
         (Arch::X86_64, [0x48, 0x89, 0xe5, ..]) if is_interrupted => Rule::NoFrame(1),
         (Arch::Arm64, [0xc0, 0x03, 0x5f, 0xd6, ..]) if is_interrupted => Rule::NoFrame(0),
         _ if !is_interrupted && binary.name().contains("musl") && is_clone() => Rule::Entry,
-        _ if lacks_frame_pointer(binary, arch, inside) => Rule::Unknown,
-        _ => Rule::FramePointer,
+        _ => code_before(binary, inside).map_or(Rule::FramePointer, |code| {
+            by_prologue(&code, arch, is_interrupted)
+        }),
     }
 }
 
-/// Whether the function is known not to have set its frame pointer on the way to `inside`.
-fn lacks_frame_pointer(binary: &Binary, arch: Arch, inside: FileOffset) -> bool {
+/// The code of a compiled function from its start, up to `inside`.
+fn code_before(binary: &Binary, inside: FileOffset) -> Option<Vec<u8>> {
     // V8's built-in code, like a JIT's, works in the frame that its caller has made.
     let is_compiled =
         |it: &Arc<Symbol>| !it.name.starts_with("Builtins_") && !it.name.starts_with("v8_");
-    let symbol = (!binary.is_generated())
-        .then(|| binary.symbol(inside).ok())
-        .flatten();
-    let Some(start) = symbol.filter(is_compiled).map(|it| it.range.start) else {
-        return false;
-    };
+    let symbol = (!binary.is_generated()).then(|| binary.symbol(inside).ok())?;
+    let start = symbol.filter(is_compiled)?.range.start;
     let end = FileOffset(inside.0.min(start.0.saturating_add(PROLOGUE_BYTES)));
-    binary.code(start..end).is_ok_and(|code| match arch {
-        // `add x29, sp, #N`
-        Arch::Arm64 => !code
-            .as_chunks()
+    binary.code(start..end).ok()
+}
+
+/// Goes by what a function has done so far. arm64's vDSO has no unwind rules, and needs this.
+fn by_prologue(code: &[u8], arch: Arch, is_interrupted: bool) -> Rule {
+    let has = |mask: u32, bits: u32| {
+        code.as_chunks()
             .0
             .iter()
-            .any(|&it| u32::from_le_bytes(it) & 0xff80_03ff == 0x9100_03fd),
+            .any(|&it| u32::from_le_bytes(it) & mask == bits)
+    };
+    // A load or store at `sp`, a sum with `sp`, and a call.
+    let has_used_stack = || {
+        has(0x0a00_03e0, 0x0800_03e0)
+            || has(0x1f00_03e0, 0x1100_03e0)
+            || has(0xfc00_0000, 0x9400_0000)
+    };
+    match arch {
+        // `add x29, sp, #N`
+        Arch::Arm64 if has(0xff80_03ff, 0x9100_03fd) => Rule::FramePointer,
+        Arch::Arm64 if is_interrupted && !has_used_stack() => Rule::NoFrame(0),
+        Arch::Arm64 => Rule::Unknown,
         // The two encodings of `mov rbp, rsp`.
-        _ => !code
+        _ if code
             .array_windows()
-            .any(|it| matches!(it, [0x89, 0xe5] | [0x8b, 0xec])),
-    })
+            .any(|it| matches!(it, [0x89, 0xe5] | [0x8b, 0xec])) =>
+        {
+            Rule::FramePointer
+        }
+        _ => Rule::Unknown,
+    }
 }

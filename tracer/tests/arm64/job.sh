@@ -22,6 +22,6 @@ tracer run --lbr --json -g -e cpu-clock:u -F 100 --depth 8 \
     -- sh -c './card; ./fibers; ./kinds secret huge copied' >hazards.json 2>hazards.log
 
 tracer run -g -e cpu-clock:u -F 50 --buffer-size 16M -o stacks.data \
-    -- sh -c './shapes 400; ./switches 2500' 2>stacks.log
+    -- timeout 300 sh -c './shapes 400; ./switches 2500' 2>stacks.log
 
 tracer doctor >doctor.txt

@@ -80,7 +80,7 @@ FRAME void too_deep(int depth) {
 // musl, the return from a handler has no rules either.
 void opaque(void), bare_return(void);
 #ifdef __aarch64__
-__asm__(".text; .balign 4; .type opaque, %function; opaque: str x30, [sp, -16]!; bl spin\n"
+__asm__(".text; .balign 4; .globl opaque, bare_return; .type opaque, %function; opaque: str x30, [sp, -16]!; bl spin\n"
         "ldr x30, [sp], 16; ret; .size opaque, .-opaque\n"
         "nop; bare_return: mov x8, 139; svc 0");
 #else
