@@ -189,7 +189,8 @@ pub fn cost(bench: &Bench) -> Result<()> {
 /// The agent with `-g` beside one busy core, on which the programs take turns.
 pub fn agent(bench: &Bench) -> Result<()> {
     const SETTLING: Duration = Duration::from_secs(15);
-    const MEASURED: Duration = Duration::from_secs(60);
+    /// One window, at the agent's default.
+    const MEASURED: Duration = Duration::from_secs(300);
     let Bench { sh, tracer, .. } = bench;
     let (workloads, _timing) = (prepare(bench)?, enable_stats(Stats::RunTime)?);
     let turns =
@@ -197,10 +198,7 @@ pub fn agent(bench: &Bench) -> Result<()> {
     let programs = Background::start(cmd!(sh, "sh -c {turns} {workloads}"))?;
     let (pid, scratch) = (programs.0.id().to_string(), sh.create_temp_dir()?);
     let store = scratch.path();
-    let agent = Background::start(cmd!(
-        sh,
-        "{tracer} agent -g --window 1min --store {store} -p {pid}"
-    ))?;
+    let agent = Background::start(cmd!(sh, "{tracer} agent -g --store {store} -p {pid}"))?;
     sleep(SETTLING);
     let before = Times::of(&agent)?;
     sleep(MEASURED);
