@@ -245,9 +245,15 @@ impl Binary {
         self.image().ok()?.go_table(&self.finder)?.frame(vaddr)
     }
 
-    /// Where its file starts to run, as its header says.
-    pub(crate) fn entry(&self) -> Option<Vaddr> {
-        Some(self.image().ok()?.elf.entry).filter(|it| it.0 != 0)
+    /// Whether this is the code that its file starts with, which has no caller.
+    pub(crate) fn is_at_entry(&self, offset: FileOffset) -> bool {
+        /// That code calls the next function within this many bytes.
+        const ENTRY_BYTES: u64 = 128;
+        let past_entry = || {
+            let entry = Some(self.image().ok()?.elf.entry).filter(|it| it.0 != 0)?;
+            self.vaddr(offset).ok()?.0.checked_sub(entry.0)
+        };
+        past_entry().is_some_and(|it| it < ENTRY_BYTES)
     }
 
     /// The address of a section of unwind rules, and a reader of it. Stripping moves `.debug_frame`

@@ -63,7 +63,9 @@ fn mark_if_broken(sample: &mut Sample, space: &Space) {
     let user = &chain[in_kernel..];
     let is_broken = match *user.strip_suffix(&[RuntimeAddr(0)]).unwrap_or(user) {
         [] | [.., CUT] => false,
-        [_] => true,
+        [only] => {
+            !(space.mapping(only)).is_ok_and(|it| it.binary().is_at_entry(it.place(only).offset))
+        }
         [first, .., last] => space.mapping(first).is_ok() && space.mapping(last).is_err(),
     };
     chain.extend(is_broken.then_some(CUT));

@@ -16,8 +16,6 @@ use crate::process::Place;
 const MAX_RULES: usize = 40_000;
 /// What was read of the files is freed after this many new rules.
 const RULES_FOR_EACH_CLEARING: usize = 512;
-/// The code at a program's entry calls the next function within this many bytes.
-const ENTRY_BYTES: u64 = 128;
 /// A function that sets its frame pointer does so within this many bytes.
 const PROLOGUE_BYTES: u64 = 1024;
 
@@ -119,7 +117,6 @@ fn by_code(binary: &Binary, arch: Arch, inside: FileOffset, is_interrupted: bool
     let next = FileOffset(inside.0.saturating_add((!is_interrupted).into()));
     let code = binary.code(next..FileOffset(next.0.saturating_add(9)));
     let (code, vaddr) = (code.unwrap_or_default(), binary.vaddr(inside).ok());
-    let past_entry = || vaddr?.0.checked_sub(binary.entry()?.0);
     // musl's threads start in this function, with a frame pointer of zero.
     let is_clone = || binary.symbol(inside).is_ok_and(|it| it.name == "__clone");
     match (arch, &code[..]) {
@@ -131,7 +128,7 @@ fn by_code(binary: &Binary, arch: Arch, inside: FileOffset, is_interrupted: bool
         }
         _ if binary.is_generated() && !is_interrupted => Rule::FramePointer,
         _ if vaddr.is_some_and(|it| binary.is_in_plt(it)) => Rule::NoFrame(0),
-        _ if past_entry().is_some_and(|it| it < ENTRY_BYTES) => Rule::Entry,
+        _ if binary.is_at_entry(inside) => Rule::Entry,
         // `push rbp; mov rbp, rsp`, its second half, and `ret`.
         (Arch::X86_64, [0x55, 0x48, 0x89, 0xe5, ..] | [0xc3 | 0xc2, ..]) if is_interrupted => {
             Rule::NoFrame(0)

@@ -58,7 +58,9 @@ fn functions_that_had_one_address_keep_their_own_samples_in_reports_queries_and_
     let folder = tempdir().unwrap();
     let store = &folder.path().join("store");
     compile("gcc -O0", "perf_map.c", folder.path().join("jit"));
-    capture("--window 200ms", &folder, "./jit first second third");
+    // A perf map is read when a window ends, so each name has to stay until a window has it.
+    let jit = "until='store/windows/*/*.parquet' ./jit first second third";
+    capture("--window 200ms", &folder, jit);
     let own = reported(store);
     let queried = query(store, &shipped("by-function"));
     for name in ["first", "second", "third"] {

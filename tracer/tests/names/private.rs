@@ -94,7 +94,7 @@ fn the_file_behind_generated_code_never_leaves() {
     let Some(lab) = Lab::live(&["gcc"]) else {
         return;
     };
-    let both = "sh -c 'export NOTE=\"data that only the process has\"; ./app; ./app public'";
+    let both = "sh -c 'export NOTE=\"data that only the process has\"; ./app; ./app public; gzip -9 </bin/bash >/dev/null'";
     lab.run(&format!(
         "chmod 755 .; gcc -O1 $SRC/arena.c -o app
          {AGENT} --private-binaries -- {both}; tracer run --lbr -o a.data -- {both}"

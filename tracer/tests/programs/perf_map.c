@@ -1,5 +1,7 @@
 // A tiny JIT with a perf map. Each argument is the name of a loop that runs for 0.4 s of CPU time,
 // and all of them have one address. With `late` in its environment, it writes the map as it exits.
+// With a pattern of files in `until`, each loop goes on until four more files match that.
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +20,14 @@ static void list(void *code, const char *name) {
     fclose(map);
 }
 
+static size_t count_files(void) {
+    glob_t found = {0};
+    glob(getenv("until") ?: "", 0, NULL, &found);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
 int main(int argc, char **argv) {
     void *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(code, loop, sizeof loop);
@@ -25,7 +35,10 @@ int main(int argc, char **argv) {
         if (!getenv("late")) list(code, argv[i]);
         puts(argv[i]);
         fflush(stdout);
-        for (clock_t end = clock() + CLOCKS_PER_SEC * 2 / 5; clock() < end;) ((void (*)(void))code)();
+        size_t enough = getenv("until") ? count_files() + 4 : 0;
+        do {
+            for (clock_t end = clock() + CLOCKS_PER_SEC * 2 / 5; clock() < end;) ((void (*)(void))code)();
+        } while (count_files() < enough);
         if (getenv("late")) list(code, argv[i]);
     }
 }

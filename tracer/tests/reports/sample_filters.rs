@@ -92,12 +92,13 @@ fn the_page_filters_its_branches_and_its_samples_each_in_their_own_way() {
     assert!(page.stderr.contains("; 4 branches"), "{}", page.stderr);
     let data = page.stdout.split(r#"type="application/json">"#).nth(1);
     let data = support::json(data.unwrap().split("</script>").next().unwrap());
-    // The root, the thread and one function, each with its depth, label, period and samples.
+    // The root, the thread, the mark of a stack with no caller, and one function. Each has its
+    // depth, label, period and samples.
     let (run, frames) = (&data["runs"][0], &data["runs"][0]["flames"][0]["frames"]);
     assert_eq!(
         (frames.as_array().unwrap().len(), &frames[0][3]),
-        (3, &1.into())
+        (4, &1.into())
     );
-    let function = frames[2][1].as_u64().unwrap() as usize;
+    let function = frames[3][1].as_u64().unwrap() as usize;
     assert_eq!(run["functions"][function]["name"], "leaf");
 }

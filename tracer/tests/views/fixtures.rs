@@ -139,13 +139,19 @@ impl Program {
             inode: None,
             origin: Origin::Recorded,
         };
-        let samples = samples.zip(1000..).map(|((call_chain, branches), time)| {
-            let sample = scene::sample(&event, time, call_chain[0], branches);
-            Event::Sample(Sample {
-                call_chain,
-                ..sample
-            })
-        });
+        let samples = samples
+            .zip(1000..)
+            .map(|((mut call_chain, branches), time)| {
+                let sample = scene::sample(&event, time, call_chain[0], branches);
+                // A chain with no caller would count as cut.
+                if call_chain.len() == 1 {
+                    call_chain.clear();
+                }
+                Event::Sample(Sample {
+                    call_chain,
+                    ..sample
+                })
+            });
         let events = Vec::from_iter([Event::Mapping(mapping)].into_iter().chain(samples));
         let mut attr = scene::attr();
         attr.sample_type |= tracer::abi::attr::SampleType::CALLCHAIN;

@@ -101,7 +101,7 @@ impl StoredCounts {
             }
         }
         for (key, &sum) in sums.samples.iter().filter(|it| it.1.weight.samples != 0) {
-            builder.add_samples(key, sum);
+            builder.add_samples(key, sum, symbolizer);
         }
         let (totals, windows) = (&mut builder.profile.totals, sums.windows);
         (totals.lost_samples, totals.throttled) = (windows.lost, windows.throttled);
@@ -214,7 +214,7 @@ impl Builder {
         }
     }
 
-    fn add_samples(&mut self, key: &SampleKey, sum: TraceSum) {
+    fn add_samples(&mut self, key: &SampleKey, sum: TraceSum, symbolizer: &Symbolizer) {
         let (info, weight) = (&self.events[key.sampling.0 as usize], sum.weight);
         let site = key.site.map(|site| self.site(site));
         let only_frame = site.filter(|_| key.frames.is_empty());
@@ -222,10 +222,11 @@ impl Builder {
         let mut frames = Vec::from_iter(frames.chain(only_frame));
         if !key.frames.is_empty() {
             // Older agents followed frame pointers, and did not mark where those failed.
-            let is_broken = matches!(
-                frames[..],
-                [Site::Code(..)] | [Site::Code(..), .., Site::Unmapped(_)]
-            );
+            let is_broken = match frames[..] {
+                [Site::Code(binary, offset)] => !symbolizer.binary(binary).is_at_entry(offset),
+                [Site::Code(..), .., Site::Unmapped(_)] => true,
+                _ => false,
+            };
             if is_broken && frames.last() != Some(&Site::CUT) {
                 frames.push(Site::CUT);
             }
