@@ -16,8 +16,8 @@ from pyspark.sql import DataFrame, SparkSession  # type: ignore[import-not-found
 TABLES = ["windows", "branches", "ranges", "samples"]
 # The columns that older windows lack.
 LATER_COLUMNS = {
-    "branches": ["from_function", "to_function", "jit_functions"],
-    "ranges": ["function", "jit_functions"],
+    "branches": ["from_function", "to_function", "jit_functions", "estimated_count"],
+    "ranges": ["function", "jit_functions", "estimated_count"],
     "samples": ["function", "frame_functions", "jit_functions"],
 }
 MOST_ROWS_SHOWN = 1000
@@ -102,7 +102,8 @@ class Store:
         more = ["_metadata.file_name", "_metadata.file_modification_time AS written"]
         for column in ["counted_in", *LATER_COLUMNS.get(table, [])]:
             if column not in rows.columns:
-                more.append(f"CAST(NULL AS STRING) AS `{column}`")
+                kind = "DOUBLE" if column == "estimated_count" else "STRING"
+                more.append(f"CAST(NULL AS {kind}) AS `{column}`")
         return rows.selectExpr("*", *more).where(str(bool(files)))
 
     def files_of(self, table: str, windows: set[str]) -> list[str]:

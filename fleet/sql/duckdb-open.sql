@@ -38,13 +38,14 @@ FROM read_parquet(coalesce(paths[kind], [coalesce(getvariable('any_file')[kind],
 WHERE (SELECT paths[kind] IS NOT NULL)
 UNION ALL BY NAME SELECT NULL::VARCHAR AS counted_in, NULL::VARCHAR AS name WHERE false;
 
--- Older windows have no function names.
+-- Older windows have no function names and no estimates.
 CREATE TEMPORARY MACRO branches_of(paths) AS TABLE
 FROM rows_of(paths, 'branches') UNION ALL BY NAME
-SELECT NULL::VARCHAR AS from_function, NULL::VARCHAR AS to_function, NULL::VARCHAR AS jit_functions WHERE false;
+SELECT NULL::VARCHAR AS from_function, NULL::VARCHAR AS to_function, NULL::VARCHAR AS jit_functions,
+       NULL::DOUBLE AS estimated_count WHERE false;
 CREATE TEMPORARY MACRO ranges_of(paths) AS TABLE
 FROM rows_of(paths, 'ranges') UNION ALL BY NAME
-SELECT NULL::VARCHAR AS function, NULL::VARCHAR AS jit_functions WHERE false;
+SELECT NULL::VARCHAR AS function, NULL::VARCHAR AS jit_functions, NULL::DOUBLE AS estimated_count WHERE false;
 CREATE TEMPORARY MACRO samples_of(paths) AS TABLE
 FROM rows_of(paths, 'samples') UNION ALL BY NAME
 SELECT NULL::VARCHAR AS function, NULL::VARCHAR AS frame_functions, NULL::VARCHAR AS jit_functions WHERE false;

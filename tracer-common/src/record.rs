@@ -1,7 +1,7 @@
 //! A sample on its way through the ring buffer.
 //!
 //! A [`Header`] comes first, and then the parts that it announces, in this order: [packed
-//! branches](crate::pack), memory accesses, registers, user registers, XMM registers, the kernel's
+//! branches](crate::pack), the effort of a trace that began, memory accesses, registers, user registers, XMM registers, the kernel's
 //! call stack, the [`GoStacks`], and the frame records that user frame pointers lead to.
 //!
 //! Each page of the user stack follows in a record of its own, as a [`Header::STACK_PIECE`].
@@ -64,7 +64,8 @@ impl Header {
     pub const REPLACES: u16 = 1 << 6;
     /// A retrace of a sample that was counted as filtered.
     pub const REVIVES: u16 = 1 << 7;
-    /// A word follows that counts the trace's memory accesses, and then those, oldest first.
+    /// A word follows that counts the trace's memory accesses, then those, oldest first, and then
+    /// the time of each.
     pub const ACCESSES: u16 = 1 << 8;
     /// A retrace that got further than the first trace.
     pub const LENGTHENS: u16 = 1 << 9;

@@ -101,7 +101,7 @@ impl Source for Lookahead {
 
     #[inline(always)]
     fn add_details(record: &mut Record) {
-        lookahead::add_accesses(record);
+        lookahead::add_details(record);
     }
 }
 

@@ -5,12 +5,12 @@
 
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::btf_maps::{Array, PerCpuArray};
-use aya_ebpf::helpers::generated::bpf_get_smp_processor_id;
+use aya_ebpf::helpers::generated::{bpf_get_smp_processor_id, bpf_ktime_get_ns};
 use aya_ebpf::macros::btf_map;
 use tracer_common::branch::{Branch, MAX_DEPTH};
 use tracer_common::lookahead::{
-    Budget, Core, MAX_ACCESSES, MemoryHost, MemoryRoutine, PackedAccess, Page, Region, Step,
-    StopReason, Stopped, opaque,
+    Budget, Core, Effort, LoadTime, MAX_ACCESSES, MemoryHost, MemoryRoutine, PackedAccess, Page,
+    Region, Step, StopReason, Stopped, opaque,
 };
 use tracer_common::record::{Header, Record};
 use tracer_common::settings::Settings;
@@ -99,31 +99,42 @@ pub fn may_have_stored_into(address: u64) -> bool {
         .is_none_or(|it| unsafe { (*it.cast::<Machine>()).core.may_have_stored_into(address) })
 }
 
-/// Appends the accesses of this CPU's latest trace to `record`: their number, and then each.
+/// Appends the effort of this CPU's latest trace to `record`. If accesses are listed, their number
+/// follows, then each, and then the time of each.
 #[inline(always)]
-pub fn add_accesses(record: &mut Record) {
-    const ROOM: usize = 8 + MAX_ACCESSES * size_of::<PackedAccess>();
-    let Some(machine) = own_machine().filter(|_| enabled(Settings::ACCESSES)) else {
+pub fn add_details(record: &mut Record) {
+    let has_begun = record
+        .header
+        .stop_reason()
+        .is_some_and(StopReason::has_begun);
+    let Some(machine) = own_machine().filter(|_| has_begun) else {
         return;
     };
-    let never_began = |it| matches!(it, StopReason::Not64Bit | StopReason::CostCap);
     // SAFETY: the trace has ended, and the next one on this CPU has not begun.
-    let accesses = unsafe { (*machine.cast::<Machine>()).core.accesses() };
-    if record.header.stop_reason().is_none_or(never_began) {
-        return;
-    }
-    let written = record.append::<ROOM>(|room| {
-        let (count, list) = room.split_at_mut(8);
-        count.copy_from_slice(&accesses.len().to_ne_bytes());
-        let list = list.get_mut(..opaque(size_of_val(accesses) as u64) as usize);
-        list.map_or(0, |list| {
-            Pointer(accesses.as_ptr() as u64).copy_to(list);
-            8 + list.len()
-        })
-    });
-    if written != 0 {
+    let core = unsafe { &(*machine.cast::<Machine>()).core };
+    append::<{ size_of::<Effort>() }, _>(record, core.effort());
+    if enabled(Settings::ACCESSES) {
+        let (accesses, times) = (core.accesses(), core.load_times());
+        record.append(|room| {
+            *room = accesses.len().to_ne_bytes();
+            room.len()
+        });
+        append::<{ MAX_ACCESSES * size_of::<PackedAccess>() }, _>(record, accesses);
+        append::<{ MAX_ACCESSES * size_of::<LoadTime>() }, _>(record, times);
         record.header.flags |= Header::ACCESSES;
     }
+}
+
+/// Appends a value of at most `ROOM` bytes.
+#[inline(always)]
+fn append<const ROOM: usize, T: ?Sized>(record: &mut Record, value: &T) {
+    record.append::<ROOM>(|room| {
+        let room = room.get_mut(..opaque(size_of_val(value) as u64) as usize);
+        room.map_or(0, |room| {
+            Pointer(core::ptr::from_ref(value).addr() as u64).copy_to(room);
+            room.len()
+        })
+    });
 }
 
 /// A global function must return a number. Hiding it keeps the compiler from dropping one that is
@@ -211,6 +222,17 @@ impl MemoryHost for Kernel {
         // SAFETY: no trace interrupts another on its CPU.
         let pivots = PIVOTS.get_ptr_mut(0).map(|it| unsafe { &mut *it });
         pivots.is_some_and(|pivots| regions::find(address, region, pivots))
+    }
+
+    #[inline(always)]
+    fn has_clock(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn now(&mut self) -> u64 {
+        // SAFETY: the helper has no requirements.
+        unsafe { bpf_ktime_get_ns() }
     }
 
     #[inline(always)]

@@ -23,9 +23,11 @@ pub use self::core::limits::{
     BURST, DEFAULT_DEPTH, DEFAULT_FREQUENCY, MAX_INSTRUCTIONS_PER_SECOND, RETRACE_WINDOW_NS,
     instruction_budget, is_within_cost_cap,
 };
+pub use self::core::pace::{CYCLES_PER_NS, Effort};
 pub use self::core::pages::{DeniedKeys, PAGE, Page};
 pub use self::core::regions::Region;
 pub use self::core::stop::StopReason;
+pub use self::core::timing::{LoadTime, MISS_NS, is_usable_hit};
 pub use self::core::trace::{Budget, Core, Step, Stopped};
 pub use self::core::value::opaque;
 pub use self::core::work::Work;

@@ -11,6 +11,7 @@ mod location;
 pub(crate) mod predictability;
 pub mod report;
 pub(crate) mod sharing;
+pub(crate) mod slow_loads;
 mod stacks;
 mod trust;
 

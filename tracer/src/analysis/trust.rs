@@ -10,9 +10,9 @@ use serde::{Serialize, Serializer};
 
 use super::StackNamer;
 use super::cut_stacks::CutStacks;
-use crate::model::{CUT_NAME, Quantity, StackKind, StopReason};
+use crate::model::{CUT_NAME, Quantity, StackKind, StopReason, Unit};
 use crate::process::Symbolizer;
-use crate::profile::{Measure, Series, Site, TraceEnding, TraceSum, TrustCounts, Unit, Weight};
+use crate::profile::{Measure, Series, Site, TraceEnding, TraceSum, TrustCounts, Weight};
 
 /// A function is named if its early traces stand for at least this share of the profile,
 const MIN_SHARE_OF_PROFILE: f64 = 0.01;

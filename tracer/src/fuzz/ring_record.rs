@@ -25,7 +25,7 @@ pub fn check(data: &[u8]) -> bool {
             stack: StackKind::Consecutive,
             counters: None,
         };
-        let Some(sample) = RingDecoder::new(attr, Arc::new(event)).decode(record) else {
+        let Some(sample) = RingDecoder::new(attr, Arc::new(event), 32).decode(record) else {
             return false;
         };
         assert!([0, sample.branches.len()].contains(&sample.branch_counters.len()));

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Arch, Branch, MemoryAccess, Registers, RuntimeAddr, StackCopy, Task, Timestamp, Trace,
+    Arch, Branch, Executions, MemoryAccess, Registers, RuntimeAddr, StackCopy, Task, Timestamp,
+    Trace,
 };
 
 /// One moment of one task. What the stream does not say is `None` or empty.
@@ -43,6 +44,9 @@ pub struct Sample {
     pub stack_copy: Option<Box<StackCopy>>,
     /// For a look-ahead sample, what else its trace found.
     pub trace: Option<Trace>,
+    /// An estimate of how often the program ran the like of `branches` in the sample's period. The
+    /// session works it out, where the sample allows.
+    pub repetitions: Executions,
     /// The filters kept this sample for its branches, but it landed outside the code that they name.
     /// It must not be counted as time in that code.
     pub landed_outside_filters: bool,
@@ -68,6 +72,7 @@ impl Sample {
             user_stack: Vec::new(),
             stack_copy: None,
             trace: None,
+            repetitions: Executions::UNKNOWN,
             landed_outside_filters: false,
         }
     }

@@ -1,5 +1,8 @@
 //! What look-ahead finds besides a sample's branches.
 
+use std::num::NonZeroU8;
+
+use bytemuck::{Pod, Zeroable};
 use tracer_common::lookahead::PackedAccess;
 
 use super::{AccessKind, RuntimeAddr, StopReason};
@@ -12,6 +15,33 @@ pub struct Trace {
     pub stop: StopReason,
     /// Its loads and stores outside the thread's stack, newest first, if they were captured.
     pub accesses: Option<Vec<MemoryAccess>>,
+    /// An estimate of the time that the thread took for it.
+    pub(crate) duration: Option<TraceDuration>,
+    /// A loop that it entered, and whose length it knew from the start.
+    pub(crate) counted_loop: Option<CountedLoop>,
+    /// With accesses, whether the clock was fit to time them. It is `None` if it was not needed.
+    pub(crate) had_fit_clock: Option<bool>,
+}
+
+/// An estimate of the time of a trace.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub(crate) struct TraceDuration {
+    /// The time that each run of its branches stands for. For a trace that ended early, it is that
+    /// of a whole one at the same pace.
+    pub picoseconds: u32,
+    /// The time that it waits for memory, on the same scale. It is a part of the above only on average.
+    pub stalled_picoseconds: u32,
+}
+
+/// One run of a loop whose counter moves evenly toward its bound.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub(crate) struct CountedLoop {
+    /// The branch that closes it.
+    pub branch: RuntimeAddr,
+    /// How many taken branches the whole run has.
+    pub length: u64,
 }
 
 impl Trace {
@@ -20,6 +50,9 @@ impl Trace {
         Self {
             stop,
             accesses: None,
+            duration: None,
+            counted_loop: None,
+            had_fit_clock: None,
         }
     }
 }
@@ -36,6 +69,11 @@ pub struct MemoryAccess {
     pub size: u8,
     /// What it did with them.
     pub kind: AccessKind,
+    /// How much longer than a hit the load took, if it was the first to touch its cache line. The
+    /// clock's noise makes some of these negative.
+    pub latency_ns: Option<i16>,
+    /// How many accesses earlier the last load was that its address depends on.
+    pub(crate) address_from: Option<NonZeroU8>,
 }
 
 impl MemoryAccess {
@@ -46,6 +84,8 @@ impl MemoryAccess {
             addr,
             size,
             kind,
+            latency_ns: None,
+            address_from: None,
         }
     }
 

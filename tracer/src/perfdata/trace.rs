@@ -4,7 +4,9 @@
 //! The field is a list of entries. Each has a one-byte tag, a two-byte length and that many bytes.
 //! A reader skips the entries whose tag it does not know, so new kinds of entry can be added.
 
-use tracer_common::lookahead::{MAX_ACCESSES, PackedAccess};
+use std::num::NonZeroU8;
+
+use tracer_common::lookahead::MAX_ACCESSES;
 
 use crate::abi::{Fields, Malformed, Put};
 use crate::model::{MemoryAccess, StopReason, Trace};
@@ -16,7 +18,17 @@ mod tag {
     pub(super) const STOP_REASON: u8 = 1;
     /// The memory accesses, newest first and 16 bytes each. It comes after the stop reason.
     pub(super) const ACCESSES: u8 = 2;
+    /// One byte that says whether the clock was fit, and then three for each access: its latency, and
+    /// how far back its address comes from. It comes after the accesses.
+    pub(super) const LOAD_TIMES: u8 = 3;
+    /// A `TraceDuration`.
+    pub(super) const DURATION: u8 = 4;
+    /// A `CountedLoop`.
+    pub(super) const COUNTED_LOOP: u8 = 5;
 }
+
+/// The latency of an access that was not timed.
+const UNTIMED: i16 = i16::MIN;
 
 /// The list of stop reasons that [`encode`] refers to.
 pub(super) fn stop_reason_names() -> Vec<String> {
@@ -24,15 +36,48 @@ pub(super) fn stop_reason_names() -> Vec<String> {
 }
 
 pub(super) fn encode(trace: &Trace, out: &mut Vec<u8>) {
-    out.put(tag::STOP_REASON);
-    out.put(1u16);
-    out.put(trace.stop as u8);
+    let mut entry = |tag: u8, bytes: &[u8]| {
+        out.put(tag);
+        out.put(bytes.len() as u16);
+        out.extend(bytes);
+    };
+    entry(tag::STOP_REASON, &[trace.stop as u8]);
     if let Some(accesses) = &trace.accesses {
         let accesses = &accesses[..accesses.len().min(MAX_ACCESSES)];
-        out.put(tag::ACCESSES);
-        out.put((accesses.len() * size_of::<PackedAccess>()) as u16);
-        accesses.iter().for_each(|access| out.put(access.pack()));
+        let packed = Vec::from_iter(accesses.iter().map(MemoryAccess::pack));
+        entry(tag::ACCESSES, bytemuck::cast_slice(&packed));
+        if let Some(is_fit) = trace.had_fit_clock {
+            let mut times = vec![is_fit.into()];
+            for access in accesses {
+                times.put(access.latency_ns.unwrap_or(UNTIMED));
+                times.put(access.address_from.map_or(0, NonZeroU8::get));
+            }
+            entry(tag::LOAD_TIMES, &times);
+        }
     }
+    if let Some(duration) = &trace.duration {
+        entry(tag::DURATION, bytemuck::bytes_of(duration));
+    }
+    if let Some(counted) = &trace.counted_loop {
+        entry(tag::COUNTED_LOOP, bytemuck::bytes_of(counted));
+    }
+}
+
+fn decode_detail(tag: u8, mut entry: Fields, trace: &mut Trace) -> Result<(), Malformed> {
+    match tag {
+        tag::ACCESSES => trace.accesses = Some(MemoryAccess::unpack(entry.0).collect()),
+        tag::LOAD_TIMES => {
+            trace.had_fit_clock = Some(entry.read::<u8>()? != 0);
+            for access in trace.accesses.iter_mut().flatten() {
+                access.latency_ns = Some(entry.read()?).filter(|&it| it != UNTIMED);
+                access.address_from = NonZeroU8::new(entry.read()?);
+            }
+        }
+        tag::DURATION => trace.duration = Some(entry.read()?),
+        tag::COUNTED_LOOP => trace.counted_loop = Some(entry.read()?),
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Reads the traces of one recording. The recording lists its stop reasons by name, so their
@@ -71,8 +116,8 @@ impl TraceDecoder {
                     Some(Some(reason)) => Stored::Trace(Trace::new(*reason)),
                     _ => Stored::UnknownReason,
                 };
-            } else if let (tag::ACCESSES, Stored::Trace(trace)) = (tag, &mut stored) {
-                trace.accesses = Some(MemoryAccess::unpack(entry.0).collect());
+            } else if let Stored::Trace(trace) = &mut stored {
+                decode_detail(tag, entry, trace)?;
             }
         }
         Ok(stored)

@@ -3,14 +3,16 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-use crate::model::{BranchFlags, Sample, Speculation};
+use crate::model::{BranchFlags, Executions, Sample, Speculation};
 
 /// How often a branch was taken, and what the hardware reported about those executions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     /// The times that it was executed.
     pub count: u64,
-    /// Of those, the times that it was predicted.
+    /// An estimate of the executions that those stand for.
+    pub estimated: Executions,
+    /// Of the count, the times that it was predicted.
     pub predicted: u64,
     /// The times that it was mispredicted.
     pub mispredicted: u64,
@@ -32,7 +34,7 @@ pub struct Tally {
 
 impl Tally {
     /// The tally of `count` entries that all have these flags, and took `cycles` in all.
-    pub(super) fn of(flags: BranchFlags, count: u64, cycles: u64) -> Self {
+    pub(super) fn of(flags: BranchFlags, count: u64, estimated: Executions, cycles: u64) -> Self {
         if flags.is_wrong_path() {
             return Self {
                 wrong_path: count,
@@ -42,6 +44,7 @@ impl Tally {
         let all_if = |condition: bool| count * u64::from(condition);
         Self {
             count,
+            estimated,
             predicted: all_if(flags.mispredicted() == Some(false)),
             mispredicted: all_if(flags.mispredicted() == Some(true)),
             timed: all_if(cycles != 0),
@@ -72,6 +75,7 @@ pub(super) fn ratio(part: u64, whole: u64) -> Option<f64> {
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.count += other.count;
+        self.estimated += other.estimated;
         self.predicted += other.predicted;
         self.mispredicted += other.mispredicted;
         self.timed += other.timed;

@@ -1,6 +1,7 @@
-//! The step between a source of events and any output: observe, classify, unwind, filter.
+//! The step between a source of events and any output: observe, classify, unwind, weigh, filter.
 
 mod names;
+mod repetitions;
 mod target;
 
 use std::ops::Range;
@@ -15,6 +16,7 @@ use crate::process::{BranchSource, BranchSources, Space, Symbolizer};
 use crate::unwind::{self, Unwinder};
 pub(crate) use names::NameFilter;
 pub(crate) use names::names_binary;
+use repetitions::Repetitions;
 pub(crate) use target::FilterTarget;
 
 /// Completes each sample and applies the user's filters, alike for live capture and recordings.
@@ -29,6 +31,7 @@ pub(crate) struct Refiner {
     sources: BranchSources,
     found: Vec<Option<BranchSource>>,
     unwinder: Unwinder,
+    repetitions: Repetitions,
     /// Each event that was seen, and a copy of it whose stacks are marked as filtered.
     filtered_events: Vec<(Arc<EventInfo>, Arc<EventInfo>)>,
 }
@@ -55,6 +58,7 @@ impl Refiner {
             sources: BranchSources::default(),
             found: Vec::new(),
             unwinder: Unwinder::default(),
+            repetitions: Repetitions::default(),
             filtered_events: Vec::new(),
         }
     }
@@ -103,6 +107,7 @@ impl Refiner {
                     self.classify(sample);
                 }
                 self.unwind(sample);
+                sample.repetitions = self.repetitions.of(sample);
                 let verdict = self.select(sample);
                 sample.landed_outside_filters = verdict == Verdict::KeptForBranches;
                 verdict != Verdict::Dropped

@@ -35,7 +35,14 @@ pub(super) enum Value {
     Mean(fn(&Row) -> Option<f64>),
 }
 
-static FIGURES: [Figure; 10] = [
+static FIGURES: [Figure; 11] = [
+    Figure {
+        terminal_title: Some("Est. share"),
+        hint: Some(
+            "An estimate of its share of all executions. Sampling by time finds slow code too often, and this corrects for that",
+        ),
+        ..Figure::new("Estimated share", Value::Share(|row| row.estimated_share))
+    },
     Figure {
         hint: Some(TAKEN),
         ..Figure::new("Taken", Value::Rate(|row| row.taken_rate))

@@ -26,6 +26,16 @@ impl Observer for () {
     fn observe(&mut self, _: &Event, _: &Symbolizer) {}
 }
 
+/// Both must need nothing but the events.
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    const NEEDS_KINDS: bool = A::NEEDS_KINDS || B::NEEDS_KINDS;
+
+    fn observe(&mut self, event: &Event, symbolizer: &Symbolizer) {
+        self.0.observe(event, symbolizer);
+        self.1.observe(event, symbolizer);
+    }
+}
+
 /// Passes notices and progress on to the user. The threads that read a store share it.
 pub(crate) trait Listener: Sync {
     fn tell(&self, notice: Notice);

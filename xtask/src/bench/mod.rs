@@ -3,11 +3,13 @@
 mod agent;
 mod arm64;
 mod build;
+mod counts;
 mod diff;
 mod endurance;
 mod exactness;
 mod fleet;
 mod listing;
+mod loads;
 mod lookahead;
 mod measure;
 mod neighbour;
@@ -51,6 +53,10 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("build", build::run),
     ("types", types::run),
     ("diff", diff::run),
+    ("loads", loads::run),
+    ("cachegrind", loads::cachegrind),
+    ("counts", counts::run),
+    ("mispredictions", counts::mispredictions::run),
     ("pgo-sqlite", pgo::sqlite),
     ("pgo-json", pgo::json),
     ("pgo-markdown", pgo::markdown),
@@ -102,6 +108,15 @@ impl Bench<'_> {
         })?;
         Ok(folder.join("target/release/tracer"))
     }
+}
+
+/// The rows that a command of tracer's prints as JSON.
+fn json_rows(command: xshell::Cmd) -> Result<Vec<serde_json::Value>> {
+    let lines = command.arg("--json").ignore_stderr().read()?;
+    Ok(lines
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<_, _>>()?)
 }
 
 /// Writes the files of a commit to the shell's folder.

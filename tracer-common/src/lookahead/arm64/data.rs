@@ -2,8 +2,7 @@
 
 use super::host::Host;
 use super::machine::{Machine, Step};
-use crate::branch::RuntimeAddr;
-use crate::lookahead::core::accesses::{AccessKind, PackedAccess};
+use crate::lookahead::core::accesses::AccessKind;
 use crate::lookahead::core::regions::Region;
 
 /// An entry of the list holds no larger size. Only `dc zva` can exceed it, on a few CPUs.
@@ -30,9 +29,7 @@ impl Machine {
     pub(super) fn list_access(&mut self, address: u64, size: u64, kind: AccessKind) {
         let is_on_stack = (self.general.sp().bits..self.stack_end).contains(&address);
         if !is_on_stack && (1..=LARGEST_ACCESS).contains(&size) {
-            let (ip, address) = (RuntimeAddr(self.core.ip), RuntimeAddr(address));
-            let access = PackedAccess::new(ip, address, size, kind);
-            self.core.accesses.push(access);
+            self.core.list(self.core.ip, address, size, kind);
         }
     }
 }

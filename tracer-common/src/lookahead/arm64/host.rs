@@ -22,6 +22,7 @@ macro_rules! with_arm64_routines {
             ReadCode, read_code, "Reads a line of the thread's code.";
             Decode, decode, "Finds an instruction's form.";
             FindStack, find_stack, "Finds where the thread's stack ends.";
+            Pace, pace, "Notes the time that an instruction takes.";
             Sum, sum, "Runs an addition, subtraction or comparison.";
             Integer, integer, "Runs a move, a choice, logic or a shift.";
             Bits, bits, "Runs an instruction that counts or reorders bits.";
@@ -71,6 +72,7 @@ impl Routine {
             Self::ReadCode => machine.read_code(host),
             Self::Decode => machine.decode(),
             Self::FindStack => machine.find_stack(host),
+            Self::Pace => machine.pace(),
             Self::Sum => machine.execute_sum(),
             Self::Integer => machine.execute_integer(),
             Self::Bits => machine.execute_bits(),

@@ -10,6 +10,7 @@ mod fetch;
 mod flags;
 mod host;
 mod machine;
+mod pace;
 mod registers;
 #[cfg(test)]
 mod tests;

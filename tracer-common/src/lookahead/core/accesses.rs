@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::timing::LoadTime;
 use super::value::opaque;
 use crate::branch::RuntimeAddr;
 
@@ -77,6 +78,7 @@ pub struct Accesses {
     /// How many of them belong to instructions before the current one.
     completed: u64,
     list: [PackedAccess; MAX_ACCESSES],
+    pub(super) times: [LoadTime; MAX_ACCESSES],
 }
 
 impl Accesses {
@@ -97,16 +99,20 @@ impl Accesses {
         self.count = self.completed;
     }
 
+    /// Returns its number, counted from 1, or 0 if that is past a byte's range.
     #[inline(always)]
-    pub fn push(&mut self, access: PackedAccess) {
-        if let Some(slot) = self.list.get_mut(self.count as usize) {
-            *slot = access;
-            self.count += 1;
+    pub(super) fn push(&mut self, access: PackedAccess, time: LoadTime) -> u8 {
+        let index = self.count as usize;
+        if index >= MAX_ACCESSES {
+            return 0;
         }
+        (self.list[index], self.times[index]) = (access, time);
+        self.count += 1;
+        self.count as u8
     }
 
     #[inline(always)]
-    pub fn list(&self, with_latest: bool) -> &[PackedAccess] {
+    pub(super) fn list(&self, with_latest: bool) -> &[PackedAccess] {
         let count = opaque(if with_latest {
             self.count
         } else {

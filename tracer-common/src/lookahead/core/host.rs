@@ -39,6 +39,18 @@ pub trait MemoryHost: Sized {
         false
     }
 
+    /// Whether loads are timed.
+    #[inline]
+    fn has_clock(&self) -> bool {
+        false
+    }
+
+    /// The time in nanoseconds, once all earlier reads have ended.
+    #[inline]
+    fn now(&mut self) -> u64 {
+        0
+    }
+
     /// Ask this at the end of a loop's body. The body runs at least as often as `rounds` first
     /// says, and on some hosts without limit. A verifier checks each round of a loop that has a
     /// limit, but only one or two of a loop that has none.
@@ -75,6 +87,9 @@ macro_rules! with_memory_routines {
             FindRegion, find_region, "Finds the mapping that holds an address.";
             Load, load, "Loads up to eight bytes.";
             Store, store, "Stores up to eight bytes.";
+            TimeLoad, time_load, "Times the first read of a cache line.";
+            TimeRead, time_read, "Times a read of a frame.";
+            CloseRound, close_round, "Follows the counter of a loop.";
         }
     };
 }
@@ -112,6 +127,9 @@ impl MemoryRoutine {
             Self::FindRegion => core.find_region(host, first),
             Self::Load => core.load_bytes(host, first, second),
             Self::Store => core.store_bytes(host, first, second),
+            Self::TimeLoad => core.time_first_touch(host, first),
+            Self::TimeRead => core.time_read(host, first),
+            Self::CloseRound => core.close_round(),
         }
     }
 }

@@ -198,6 +198,7 @@ impl Core {
                 self.page_to_write(host, address)?;
             }
         }
+        self.pace.add_operations(end.wrapping_sub(start) / 8);
         self.memory.lost_start = self.memory.lost_start.min(start);
         self.memory.lost_end = self.memory.lost_end.max(end);
         Ok(())

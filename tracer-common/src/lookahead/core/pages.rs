@@ -13,6 +13,7 @@ use core::ops::{Index, IndexMut};
 use bytemuck::Zeroable;
 
 use super::host::{MemoryHost, MemoryRoutine};
+use super::memory::line_bit;
 use super::regions::Region;
 use super::stop::StopReason;
 use super::trace::{Core, Step};
@@ -102,6 +103,8 @@ pub struct Visit {
     last: u64,
     /// One bit for each of its cache lines that the trace has stored into.
     pub written: u64,
+    /// Likewise for those that it has timed, or has read in order to time another.
+    pub touched: u64,
     pub page: Page,
     next_by_address: u8,
     next_by_frame: u8,
@@ -197,6 +200,15 @@ impl Pages {
         self.search(head, |it| it.last == last, |it| it.next_by_address)
     }
 
+    /// Whether a quick look shows that the trace has used the line of `address`.
+    #[inline(always)]
+    pub(super) fn is_surely_touched(&mut self, address: u64) -> bool {
+        let number = *self.by_address.head(address);
+        let visit = &self[number];
+        let is_new = line_bit(address) & !(visit.touched | visit.written);
+        visit.last ^ (address | (PAGE - 1)) | is_new == 0
+    }
+
     /// The start of each page, with its visit.
     #[cfg(all(test, target_arch = "x86_64"))]
     pub fn iter(&self) -> impl Iterator<Item = (u64, &Visit)> {
@@ -268,7 +280,8 @@ impl Core {
         let pages = &mut self.pages;
         let next = core::mem::replace(pages.by_address.head(address), number);
         let visit = &mut pages[number];
-        (visit.last, visit.written, visit.next_by_address) = (address | (PAGE - 1), 0, next);
+        (visit.last, visit.next_by_address) = (address | (PAGE - 1), next);
+        (visit.written, visit.touched) = (0, 0);
         (pages.newest, pages.found) = (number, number);
         Ok(())
     }

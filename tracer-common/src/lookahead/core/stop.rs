@@ -59,6 +59,12 @@ stop_reasons! {
 }
 
 impl StopReason {
+    /// Whether the interpreter ran at all.
+    #[inline(always)]
+    pub const fn has_begun(self) -> bool {
+        !matches!(self, Self::Not64Bit | Self::CostCap)
+    }
+
     /// Whether the trace might have gone on, had more been known at its start.
     #[inline(always)]
     pub const fn lacked_a_value(self) -> bool {

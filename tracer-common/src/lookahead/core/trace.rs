@@ -4,15 +4,18 @@ use core::hint::cold_path;
 
 use bytemuck::Zeroable;
 
-use super::accesses::{Accesses, PackedAccess};
+use super::accesses::{AccessKind, Accesses, PackedAccess};
 use super::code::Code;
 use super::host::{MemoryHost, MemoryRoutine};
 use super::limits::instruction_budget;
+use super::loops::Loop;
 use super::memory::Memory;
+use super::pace::{Effort, Pace};
 use super::pages::{DeniedKeys, Pages};
 use super::regions::Region;
 use super::stop::StopReason;
-use super::value::Value;
+use super::timing::{LoadTime, Timed};
+use super::value::{Value, opaque};
 use super::work::Work;
 use crate::branch::{Branch, BranchFlags, BranchKind, MAX_DEPTH, RuntimeAddr};
 
@@ -51,6 +54,9 @@ pub struct Core {
     /// The mapping that was looked up last.
     pub(super) region: Region,
     pub(crate) code: Code,
+    pub(crate) loops: Loop,
+    pub(crate) pace: Pace,
+    pub(super) timed: Timed,
     pub(crate) accesses: Accesses,
     pub(crate) pages: Pages,
     pub(super) memory: Memory,
@@ -64,6 +70,8 @@ impl Core {
         self.pages.clear(denied_keys);
         self.memory.clear();
         self.work.clear();
+        self.pace.clear();
+        (self.loops.branch, self.timed.address) = (0, 0);
         self.region.end = self.region.start;
         self.accesses.clear();
         let depth = depth.clamp(1, MAX_DEPTH as u32);
@@ -80,6 +88,7 @@ impl Core {
             return self.stop(StopReason::Budget);
         }
         self.spend(1);
+        self.pace.add_operations(1);
         self.ip = ip;
         Ok(())
     }
@@ -88,6 +97,7 @@ impl Core {
     #[inline(always)]
     pub fn finish(&mut self, host: &mut impl MemoryHost) -> (u32, StopReason) {
         let _ = host.call_memory(MemoryRoutine::ConfirmPages, self, 0, 0);
+        self.pace.finish(self.branches);
         self.outcome()
     }
 
@@ -96,6 +106,7 @@ impl Core {
     pub(super) fn withdraw(&mut self) {
         self.branches = 0;
         self.accesses.clear();
+        self.pace.effort.loop_length = 0;
     }
 
     /// How many branches the trace has, and why it ended.
@@ -104,11 +115,38 @@ impl Core {
         (self.branches as u32, self.reason)
     }
 
+    /// What the trace shows of the time that the thread will take for it.
+    #[inline(always)]
+    pub fn effort(&self) -> &Effort {
+        &self.pace.effort
+    }
+
     /// The accesses of the instructions that completed, oldest first.
     #[inline(always)]
     pub fn accesses(&self) -> &[PackedAccess] {
         // Only the branch that fills the trace both ends it and completes.
         self.accesses.list(self.reason == StopReason::Depth)
+    }
+
+    /// The time of each of those.
+    #[inline(always)]
+    pub fn load_times(&self) -> &[LoadTime] {
+        let count = opaque(self.accesses().len() as u64) as usize;
+        self.accesses.times.get(..count).unwrap_or_default()
+    }
+
+    /// Lists an access of the instruction at `ip`. The pace must have been told of a load.
+    #[inline(always)]
+    pub(crate) fn list(&mut self, ip: u64, address: u64, size: u64, kind: AccessKind) {
+        let access = PackedAccess::new(RuntimeAddr(ip), RuntimeAddr(address), size, kind);
+        if kind == AccessKind::Store {
+            self.accesses.push(access, LoadTime::zeroed());
+            return;
+        }
+        let mut time = self.timed.take(address);
+        time.source = self.pace.address.last_load().into();
+        let number = self.accesses.push(access, time);
+        self.pace.number_load(number);
     }
 
     #[inline(always)]
@@ -133,6 +171,7 @@ impl Core {
     #[inline(always)]
     pub(crate) fn spend_on_micro_ops(&mut self, count: u64) {
         self.budget.0 -= count as i64;
+        self.pace.add_operations(count);
     }
 
     /// Notes that the current instruction branches to `target`.

@@ -5,8 +5,7 @@ use super::decode::op::{Op, RareOp};
 use super::host::Host;
 use super::machine::{Machine, Step};
 use super::registers::{Register, Registers};
-use crate::branch::RuntimeAddr;
-use crate::lookahead::core::accesses::{AccessKind, PackedAccess};
+use crate::lookahead::core::accesses::AccessKind;
 use crate::lookahead::core::regions::Region;
 use crate::lookahead::core::value::Value;
 
@@ -34,7 +33,7 @@ impl Machine {
 
     /// Lists what the current instruction does with the operand in its ModRM.
     #[inline(always)]
-    pub(super) fn list_operand(&mut self, host: &impl Host) -> Step {
+    pub(super) fn list_operand(&mut self, host: &impl Host) {
         let (access, evex) = (self.instruction.access, self.instruction.evex);
         // With a mask, the form does not say which bytes are accessed.
         if evex.mask().is_none() {
@@ -48,7 +47,6 @@ impl Machine {
                 stores,
             );
         }
-        Ok(())
     }
 
     /// Lists a load, a store, or both of one place. Both are one access if they are atomic.
@@ -69,12 +67,7 @@ impl Machine {
         }
         let is_atomic =
             self.instruction.is_locked || matches!(self.instruction.op, Op::Rare(RareOp::Exchange));
-        let ip = RuntimeAddr(self.core.ip);
-        let mut list = |kind| {
-            self.core
-                .accesses
-                .push(PackedAccess::new(ip, RuntimeAddr(address.bits), size, kind))
-        };
+        let mut list = |kind| self.core.list(self.core.ip, address.bits, size, kind);
         if is_atomic {
             return list(AccessKind::Atomic);
         }

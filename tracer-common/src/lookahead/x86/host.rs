@@ -22,7 +22,7 @@ macro_rules! with_routines {
             Translate, translate, "Finds a block, and translates more of it.";
             Decode, decode, "Decodes one instruction.";
             FindStack, find_stack, "Finds where the thread's stack ends.";
-            ListOperand, list_operand, "Lists the accesses to the memory operand.";
+            Pace, pace, "Notes the time that an instruction takes, and lists its accesses.";
             Shift, shift, "Runs a shift or rotation.";
             Product, product, "Runs a multiplication or division.";
             Bits, bits, "Runs an instruction that counts, tests or picks bits.";
@@ -56,14 +56,14 @@ impl Routine {
     #[cfg_attr(target_arch = "bpf", inline(always))]
     pub fn run(self, host: &mut impl Host, machine: &mut Machine, first: u64, second: u64) -> Step {
         // Where a trace ends must not depend on the cache of blocks, or on listing accesses.
-        if !matches!(self, Self::Translate | Self::Decode | Self::ListOperand) {
+        if !matches!(self, Self::Translate | Self::Decode | Self::Pace) {
             machine.core.spend_on_call();
         }
         match self {
             Self::Translate => machine.translate(host),
             Self::Decode => machine.decode(first),
             Self::FindStack => machine.find_stack(host),
-            Self::ListOperand => machine.list_operand(host),
+            Self::Pace => machine.pace(host),
             Self::Shift => machine.execute_shift(),
             Self::Product => machine.execute_product(),
             Self::Bits => machine.execute_bits(host),

@@ -8,6 +8,7 @@ mod flags;
 mod float_traps;
 pub mod host;
 pub mod machine;
+mod pace;
 mod registers;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Side;
+use super::loops::Loop;
 use super::noise::Rate;
+use crate::binary::BinaryId;
 use crate::model::{BranchKind, FileOffset};
 use crate::process::Place;
 use crate::profile::{Edge, Profile, Site};
@@ -33,6 +35,8 @@ pub(super) enum Outcome {
 /// The counts of one branch's outcomes, for each batch.
 pub(super) struct Behaviour {
     batches: Vec<BTreeMap<Outcome, u64>>,
+    /// How often it was seen to run, which is the evidence for its rates.
+    pub seen: u64,
     most_from_one_sample: Option<f64>,
 }
 
@@ -45,9 +49,10 @@ pub(super) fn edges_at(profile: &Profile, place: Place) -> impl Iterator<Item = 
 }
 
 impl Behaviour {
-    fn new(side: &Side, batches: Vec<BTreeMap<Outcome, u64>>) -> Self {
+    fn new(side: &Side, batches: Vec<BTreeMap<Outcome, u64>>, seen: u64) -> Self {
         Self {
             batches,
+            seen,
             most_from_one_sample: side.most_from_one_sample,
         }
     }
@@ -57,7 +62,33 @@ impl Behaviour {
             let (all, taken) = (coverage.executions(place), coverage.times_taken(place));
             BTreeMap::from([(Outcome::Taken, taken), (Outcome::NotTaken, all - taken)])
         });
-        Self::new(side, batches.collect())
+        Self::new(side, batches.collect(), side.seen.executions(place))
+    }
+
+    /// A whole loop, as if it were one branch that is taken to leave it.
+    pub(super) fn of_loop(side: &Side, binary: BinaryId, it: &Loop) -> Self {
+        let place = |offset| Place { binary, offset };
+        let batches = side.batches.iter().map(|(_, coverage)| {
+            let exits = it.exits.iter().map(|(offset, outcome)| {
+                let (all, taken) = (
+                    coverage.executions(place(*offset)),
+                    coverage.times_taken(place(*offset)),
+                );
+                if *outcome == Outcome::Taken {
+                    taken
+                } else {
+                    all - taken
+                }
+            });
+            let ends: u64 = exits.sum();
+            let repeats = coverage.executions(place(it.head)).saturating_sub(ends);
+            BTreeMap::from([(Outcome::Taken, ends), (Outcome::NotTaken, repeats)])
+        });
+        Self::new(
+            side,
+            batches.collect(),
+            side.seen.executions(place(it.head)),
+        )
     }
 
     pub(super) fn of_indirect(
@@ -72,7 +103,8 @@ impl Behaviour {
             }
             counts
         });
-        Self::new(side, batches.collect())
+        let seen = edges_at(side.profile, place).map(|it| it.tally.count);
+        Self::new(side, batches.collect(), seen.sum())
     }
 
     /// Swaps taken and not taken.
@@ -96,12 +128,13 @@ impl Behaviour {
             .batches
             .iter()
             .map(|it| it.get(outcome).copied().unwrap_or(0));
-        Rate::of(parts.zip(self.executions_by_batch())).at_worst(self.most_from_one_sample)
+        Rate::of(parts.zip(self.executions_by_batch()), self.seen)
+            .at_worst(self.most_from_one_sample)
     }
 
     /// The part of the executions that go another way in `new`, and whether that is significant.
-    /// `loop_exit` is the outcome that ends a loop, if the branch controls one.
-    pub(super) fn compare(&self, new: &Self, loop_exit: Option<Outcome>) -> (f64, bool) {
+    /// `loops` are those that the branch can leave in each run.
+    pub(super) fn compare(&self, new: &Self, loops: &[Option<Self>; 2]) -> (f64, bool) {
         let outcomes = BTreeSet::from_iter(
             self.batches
                 .iter()
@@ -114,8 +147,8 @@ impl Behaviour {
             .map(|[old, new]| (old.value - new.value).abs())
             .sum::<f64>()
             / 2.0;
-        let changes_loop = loop_exit.is_some_and(|exit| {
-            let [old, new] = [self, new].map(|it| it.rate(&exit).value);
+        let changes_loop = matches!(loops, [Some(old), Some(new)] if {
+            let [old, new] = [old, new].map(|it| it.rate(&Outcome::Taken).value);
             old.max(new) >= MIN_LOOP_FACTOR * old.min(new)
         });
         let is_beyond_noise = rates.iter().any(|[old, new]| old.differs_from(*new));
@@ -128,8 +161,11 @@ impl Behaviour {
     /// Whether it is significant that the branch, which ran in `own`, did not run in `other`.
     pub(super) fn is_missed_in(&self, own: &Side, other: &Side) -> bool {
         let wholes = own.batches.iter().map(|it| it.0.totals.branches.count);
-        let rate =
-            Rate::of(self.executions_by_batch().zip(wholes)).at_worst(self.most_from_one_sample);
+        let rate = Rate::of(
+            self.executions_by_batch().zip(wholes),
+            own.profile.totals.branches.count,
+        )
+        .at_worst(self.most_from_one_sample);
         rate.value * MAX_RARITY >= 1.0 && rate.is_missed_in(other.profile.totals.branches.count)
     }
 }

@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::behaviour::{Behaviour, Outcome, edges_at};
 use super::binaries::{Comparison, Pair};
 use super::counterparts::{self, Counterparts};
-use super::outline::LoopRole;
 use super::{Diff, Presence};
 use crate::analysis::report::{End, Target};
 use crate::process::Place;
@@ -56,19 +55,12 @@ pub(crate) struct BranchSide {
     /// How often a conditional branch was taken, out of those times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub taken_rate: Option<f64>,
-    /// If it controls a loop, how often it ran for each time that it ended the loop.
+    /// If it can leave a loop, the rounds of that loop for each time that it ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub iterations: Option<f64>,
     /// Where an indirect branch went, most often first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<Target>,
-}
-
-fn loop_exit(role: LoopRole) -> Outcome {
-    match role {
-        LoopRole::RepeatsIfTaken => Outcome::NotTaken,
-        LoopRole::EndsIfTaken => Outcome::Taken,
-    }
 }
 
 impl Diff<'_> {
@@ -103,9 +95,13 @@ impl Diff<'_> {
             (behaviour.executions() != 0).then_some((place, behaviour))
         });
         let latest = runs.iter().rposition(Option::is_some)?;
+        let loops = [0, 1].map(|side| {
+            let (binary, it) = pair.ids[side].zip(branch.ends[side].as_ref())?;
+            Some(Behaviour::of_loop(&self.sides[side], binary, it))
+        });
         let [old, new] = [0, 1].map(|side| {
             let (place, behaviour) = runs[side].as_ref()?;
-            Some(self.describe(side, *place, branch, behaviour))
+            Some(self.describe(side, *place, branch, behaviour, loops[side].as_ref()))
         });
         let has_no_kind = |side: usize| {
             let place = runs[side].as_ref().map(|it| it.0);
@@ -117,16 +113,16 @@ impl Diff<'_> {
         if is_always_taken && has_no_kind(latest) {
             return None;
         }
-        let heat = |side: usize, it: &Option<BranchSide>| {
-            let executions = it.as_ref().map_or(0, |it| it.executions);
-            executions as f64 / self.sides[side].profile.totals.branches.count as f64
-        };
+        let heats = [0, 1].map(|side| {
+            let executions = runs[side].as_ref().map_or(0, |it| it.1.executions());
+            executions as f64 / self.sides[side].all_branches() as f64
+        });
         let (shift, significant) = match &mut runs {
             [Some((_, old)), Some((_, new))] => {
                 if branch.is_inverted {
                     old.invert();
                 }
-                let (shift, significant) = old.compare(new, branch.in_loop[1].map(loop_exit));
+                let (shift, significant) = old.compare(new, &loops);
                 (Some(shift), significant)
             }
             [Some((_, only)), None] | [None, Some((_, only))] => (
@@ -140,7 +136,7 @@ impl Diff<'_> {
             binary: pair.path.clone(),
             presence: Presence::of([old.is_some(), new.is_some()]),
             inverted: branch.is_inverted,
-            size: shift.unwrap_or(1.0) * heat(0, &old).max(heat(1, &new)),
+            size: shift.unwrap_or(1.0) * heats[0].max(heats[1]),
             old,
             new,
             shift,
@@ -176,8 +172,9 @@ impl Diff<'_> {
         place: Place,
         branch: &Counterparts,
         behaviour: &Behaviour,
+        its_loop: Option<&Behaviour>,
     ) -> BranchSide {
-        let (run, executions) = (&self.sides[side], behaviour.executions());
+        let (run, executions) = (&self.sides[side], behaviour.seen);
         let edges = edges_at(run.profile, place).filter(|_| branch.is_indirect);
         let mut targets = Vec::from_iter(edges.map(|edge| Target {
             to: End::of(run.symbolizer, edge.to, true),
@@ -185,7 +182,7 @@ impl Diff<'_> {
             share: edge.tally.count as f64 / executions as f64,
         }));
         targets.sort_by_key(|target| Reverse(target.count));
-        let exit_rate = branch.in_loop[side].map(|role| behaviour.rate(&loop_exit(role)).value);
+        let exit_rate = its_loop.map(|it| it.rate(&Outcome::Taken).value);
         BranchSide {
             from: End::of(run.symbolizer, place.into(), true),
             executions,

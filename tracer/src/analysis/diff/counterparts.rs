@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::Side;
 use super::binaries::{Comparison, Pair, base_name};
+use super::loops::Loop;
 use super::matching::{match_branches, pair_by_key};
-use super::outline::{LoopRole, Outline};
+use super::outline::Outline;
 use crate::binary::{Binary, Symbol};
 use crate::model::{BranchKind, FileOffset};
 
@@ -15,7 +16,8 @@ use crate::model::{BranchKind, FileOffset};
 pub(super) struct Counterparts {
     pub offsets: [Option<FileOffset>; 2],
     pub is_indirect: bool,
-    pub in_loop: [Option<LoopRole>; 2],
+    /// The loop that it can leave.
+    pub ends: [Option<Arc<Loop>>; 2],
     /// The new build tests the opposite condition, and has swapped the two ways to match.
     pub is_inverted: bool,
     /// The function that it is in, if that was matched between different builds.
@@ -98,7 +100,7 @@ fn by_offset(binary: &Binary, sources: Sources) -> Vec<Counterparts> {
         all.push(Counterparts {
             offsets: [Some(offset); 2],
             is_indirect,
-            in_loop: [index.ok().and_then(|it| outline.branches[it].in_loop); 2],
+            ends: [(); 2].map(|()| outline.branches[index.ok()?].ends.clone()),
             ..Counterparts::default()
         });
     }
@@ -191,15 +193,14 @@ fn of_function(outlines: [Outline; 2], binaries: [Option<&Binary>; 2]) -> Vec<Co
             let ([taken, passed], own) = (branches[side]?.ways?, line(branches[side]?.offset)?);
             Some([line(taken)? - own, line(passed)? - own])
         };
-        let in_loop = branches.map(|it| it?.in_loop);
-        let is_inverted = match in_loop {
+        let is_inverted = match branches.map(|it| it?.ends.as_ref()?.exit_at(it?.offset)) {
             [Some(old), Some(new)] => Some(old != new),
             _ => are_swapped(landings).or_else(|| are_swapped(lines)),
         };
         Some(Counterparts {
             offsets: branches.map(|it| it.map(|it| it.offset)),
             is_indirect: is_indirect(branches[0].or(branches[1])?.kind)?,
-            in_loop,
+            ends: branches.map(|it| it?.ends.clone()),
             is_inverted: is_inverted == Some(true),
             function: Some(function.clone()),
         })

@@ -177,7 +177,7 @@ fn match_in_order(
         (kind, inlined, (!of_one_line).then_some(stretch))
     };
     // A loop's test is often copied to before the loop. The copy within the loop is the counterpart.
-    let is_in_loop = |side: usize, index: usize| outlines[side].branches[index].in_loop.is_some();
+    let is_in_loop = |side: usize, index: usize| outlines[side].branches[index].ends.is_some();
     let looping = pair_by_key(&mut left, |side, it| {
         (role(side, it), is_in_loop(side, it.0))
     });

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! binaries -+-> times -> causes -> functions
-//!           +-> outline -> matching -> counterparts -> behaviour -> branches
+//!           +-> loops -> outline -> matching -> counterparts -> behaviour -> branches
 //! ```
 //!
 //! Throughout, an array of two holds the old side and then the new one.
@@ -22,6 +22,7 @@ mod branches;
 mod causes;
 mod counterparts;
 mod functions;
+mod loops;
 mod matching;
 mod noise;
 mod outline;
@@ -33,14 +34,21 @@ pub(crate) use branches::{BranchChange, BranchSide};
 pub(crate) use causes::Follows;
 pub(crate) use functions::{FunctionChange, FunctionSide};
 
+use crate::model::Unit;
 use crate::process::Symbolizer;
-use crate::profile::{Batches, Coverage, Measure, Profile, Unit};
+use crate::profile::{Batches, Coverage, Measure, Profile};
 use binaries::Binaries;
+
+/// Corrected counts add up to this. It is large, so that rounding them changes no rate.
+const CORRECTED_TOTAL: f64 = 1e15;
 
 /// One of the two runs.
 pub(crate) struct Side<'a> {
     profile: &'a Profile,
     symbolizer: &'a Symbolizer,
+    /// How often each instruction was seen to run.
+    seen: Coverage,
+    /// Their counts are corrected for sampling by time, if those of both runs can be.
     batches: Vec<(Profile, Coverage)>,
     /// For counts that came added up, as one batch: the most that one sample adds to a branch's.
     most_from_one_sample: Option<f64>,
@@ -57,6 +65,7 @@ impl<'a> Side<'a> {
         Self {
             profile,
             symbolizer,
+            seen: Coverage::new(&profile.blocks),
             batches: batches.map(with_coverage).collect(),
             most_from_one_sample: None,
         }
@@ -72,8 +81,31 @@ impl<'a> Side<'a> {
         Self {
             profile,
             symbolizer,
+            seen: Coverage::new(&profile.blocks),
             batches: vec![(profile.clone(), Coverage::new(&profile.blocks))],
             most_from_one_sample: Some(most_from_one_sample),
+        }
+    }
+
+    /// The sum of the batches' counts.
+    fn all_branches(&self) -> u64 {
+        self.batches
+            .iter()
+            .map(|it| it.0.totals.branches.count)
+            .sum()
+    }
+
+    /// Replaces each count of the batches by its estimate, as a part of [`CORRECTED_TOTAL`].
+    fn correct_counts(&mut self) {
+        let all = self.profile.totals.branches;
+        for (profile, coverage) in &mut self.batches {
+            let edges = profile.edges.iter_mut().map(|it| &mut it.tally);
+            let blocks = profile.blocks.iter_mut().map(|it| &mut it.tally);
+            for tally in edges.chain(blocks).chain([&mut profile.totals.branches]) {
+                let share = tally.estimated.share_of(all.estimated).unwrap_or(0.0);
+                tally.count = (share * CORRECTED_TOTAL).ceil() as u64;
+            }
+            *coverage = Coverage::new(&profile.blocks);
         }
     }
 }
@@ -108,7 +140,11 @@ pub(crate) struct Diff<'a> {
 impl<'a> Diff<'a> {
     /// Pairs the binaries of the two runs.
     pub(crate) fn new(old: Side<'a>, new: Side<'a>) -> Self {
-        let sides = [old, new];
+        let mut sides = [old, new];
+        let totals = sides.each_ref().map(|it| it.profile.totals.branches);
+        if totals.iter().all(|it| it.estimated.get().is_some()) {
+            sides.iter_mut().for_each(Side::correct_counts);
+        }
         let binaries = Binaries::pair(&sides);
         Self { sides, binaries }
     }

@@ -25,8 +25,8 @@ pub(super) struct Rate {
 }
 
 impl Rate {
-    /// The rate from each batch's part and whole.
-    pub(super) fn of(batches: impl Iterator<Item = (u64, u64)>) -> Self {
+    /// The rate from each batch's part and whole, which rest on so many `observations`.
+    pub(super) fn of(batches: impl Iterator<Item = (u64, u64)>, observations: u64) -> Self {
         let batches = Vec::from_iter(batches.map(|(part, whole)| (part as f64, whole as f64)));
         let whole = batches.iter().map(|it| it.1).sum::<f64>().max(1.0);
         let value = batches.iter().map(|it| it.0).sum::<f64>() / whole;
@@ -34,7 +34,7 @@ impl Rate {
         let seen = batches.iter().filter(|it| it.1 != 0.0).count();
         Self {
             value,
-            whole,
+            whole: observations.max(1) as f64,
             unit: 1.0,
             variance: squares / whole.powi(2) * seen as f64 / (seen.max(2) - 1) as f64,
             batches: seen,

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::binaries::base_name;
+use super::loops::{self, Loop};
 use crate::binary::Binary;
 use crate::isa::{Control, Decoded, FlowGraph, disassemble};
 use crate::model::{BranchKind, FileOffset, Vaddr};
@@ -11,8 +13,6 @@ use crate::model::{BranchKind, FileOffset, Vaddr};
 /// A function with more bytes or more branches is not outlined, since matching takes quadratic time.
 const MAX_BYTES: u64 = 1 << 18;
 const MAX_BRANCHES: usize = 10_000;
-/// A branch that jumps back over more instructions than this is not taken for a loop.
-const MAX_LOOP_LENGTH: usize = 4096;
 /// How many jumps in a row are followed to find where a branch leads.
 const MAX_JUMPS: usize = 4;
 /// How many instructions before a branch help to identify it.
@@ -35,7 +35,8 @@ pub(super) struct OutlinedBranch {
     pub kind: BranchKind,
     /// For a conditional branch, where it leads when it is taken and when it is not.
     pub ways: Option<[FileOffset; 2]>,
-    pub in_loop: Option<LoopRole>,
+    /// The innermost loop that it can leave.
+    pub ends: Option<Arc<Loop>>,
     /// Its line in the function itself. In inlined code, that is the line of the outermost call.
     pub line: Option<u32>,
     /// The inlined functions that it is in, outermost first,
@@ -44,13 +45,6 @@ pub(super) struct OutlinedBranch {
     pub inlined_lines: Vec<Option<u32>>,
     /// The function that it calls, or else the instructions before it without their registers.
     pub looks: String,
-}
-
-/// How a conditional branch controls a loop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum LoopRole {
-    RepeatsIfTaken,
-    EndsIfTaken,
 }
 
 impl Outline {
@@ -77,7 +71,7 @@ impl Outline {
             range: range.clone(),
             ..Self::default()
         };
-        let mut line = outline.first_line;
+        let (mut line, mut loops) = (outline.first_line, loops::ended_by(&graph, range.start));
         for (index, decoded) in graph.instructions.iter().enumerate() {
             let Some(kind) = decoded.kind else { continue };
             let [offset, next] = [decoded.bytes.start, decoded.bytes.end]
@@ -99,7 +93,7 @@ impl Outline {
                 ways: target
                     .filter(|_| kind == BranchKind::Cond)
                     .map(|it| [it, next]),
-                in_loop: loop_role(&graph, index),
+                ends: loops[index].take(),
                 line,
                 inlined_lines: frames.iter().map(|it| it.line).collect(),
                 inlined: frames.into_iter().filter_map(|it| it.function).collect(),
@@ -154,34 +148,4 @@ fn lead_in(graph: &FlowGraph<Decoded>, at: usize) -> String {
         text.extend(words.next_back().filter(is_small));
     }
     text
-}
-
-fn loop_role(graph: &FlowGraph<Decoded>, at: usize) -> Option<LoopRole> {
-    let is_conditional = matches!(graph.control(at), Control::Branch(_));
-    let target = graph.target(at).filter(|_| is_conditional)?;
-    if target <= at {
-        // A block that was moved out of line also jumps backward, but nothing leads back to it.
-        let is_loop = at - target <= MAX_LOOP_LENGTH && leads_to(graph, target, at);
-        return is_loop.then_some(LoopRole::RepeatsIfTaken);
-    }
-    // A loop that tests at its top ends in a jump back to that test.
-    let is_jump = matches!(graph.control(target - 1), Control::Jump(_));
-    let top = graph
-        .target(target - 1)
-        .filter(|&top| is_jump && top <= at)?;
-    let is_first_test = !(top..at).any(|it| matches!(graph.control(it), Control::Branch(_)));
-    is_first_test.then_some(LoopRole::EndsIfTaken)
-}
-
-/// Whether control can get from `start` to `end` by going forward alone.
-fn leads_to(graph: &FlowGraph<Decoded>, start: usize, end: usize) -> bool {
-    let mut reached = vec![false; end - start + 1];
-    reached[0] = true;
-    for at in start..end {
-        let successors = [graph.next(at), graph.target(at)].into_iter().flatten();
-        for next in successors.filter(|it| (at + 1..=end).contains(it)) {
-            reached[next - start] |= reached[at - start];
-        }
-    }
-    reached[end - start]
 }

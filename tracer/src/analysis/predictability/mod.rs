@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::report::End;
 use crate::model::BranchKind::{self, Cond, CondCall, CondRet, IndCall, IndJump, Irq};
+use crate::model::Executions;
 use crate::process::Symbolizer;
 use crate::profile::{EdgeId, PathCounts, PathEdge, PathNode, Site, Tally};
 use model::Model;
@@ -57,6 +58,9 @@ pub(crate) struct Estimate {
     /// The mispredictions that hardware counted. It sees only those where the branch was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mispredicts: Option<u64>,
+    /// An estimate of all its executions, seen or not.
+    #[serde(skip)]
+    all_executions: Executions,
 }
 
 /// A row of the report: an estimate, with its place described.
@@ -68,7 +72,8 @@ pub(crate) struct EstimateRow {
     /// Its figures.
     #[serde(flatten)]
     pub estimate: Estimate,
-    /// Its part of the estimated misses of all rows.
+    /// Its part of the estimated misses of all rows, corrected for sampling by time where the samples
+    /// allow that.
     pub share: f64,
 }
 
@@ -97,7 +102,7 @@ impl Predictability {
             match runs.executions(choice) >= MIN_EXECUTIONS && runs.samples >= MIN_SAMPLES {
                 true => all
                     .estimates
-                    .push(branch.estimate(site, choice, &runs, edges)),
+                    .push(branch.estimate(site, choice, &runs, counts)),
                 false => all.left_out += 1,
             }
         }
@@ -116,14 +121,23 @@ impl Predictability {
         symbolizer: &Symbolizer,
         lines: bool,
     ) -> impl ExactSizeIterator<Item = EstimateRow> {
-        let mut ranking = self.estimates.clone();
-        ranking.sort_by_key(|it| Reverse((it.estimated_misses, it.executions)));
-        let total: u64 = ranking.iter().map(|it| it.estimated_misses).sum();
-        ranking.into_iter().map(move |estimate| EstimateRow {
-            from: End::of(symbolizer, estimate.site, lines),
-            share: estimate.estimated_misses as f64 / total.max(1) as f64,
-            estimate,
-        })
+        let corrected = self.estimates.iter().map(|it| {
+            let executions = it.all_executions.get()?;
+            Some(executions * it.estimated_miss_rate)
+        });
+        let seen = || Vec::from_iter(self.estimates.iter().map(|it| it.estimated_misses as f64));
+        let misses = Option::<Vec<_>>::from_iter(corrected).unwrap_or_else(seen);
+        let total = misses.iter().sum::<f64>().max(1.0);
+        let mut ranking = Vec::from_iter(misses.into_iter().zip(self.estimates.iter().copied()));
+        // The bits of a positive float are in the order of its value.
+        ranking.sort_by_key(|(misses, it)| Reverse((misses.to_bits(), it.executions)));
+        ranking
+            .into_iter()
+            .map(move |(misses, estimate)| EstimateRow {
+                from: End::of(symbolizer, estimate.site, lines),
+                share: misses / total,
+                estimate,
+            })
     }
 }
 
@@ -148,6 +162,8 @@ struct BranchSite<'a> {
 struct Runs {
     taken: u64,
     passed: u64,
+    /// An estimate of the executions that both stand for.
+    estimated: Executions,
     /// A sample counts once for each way in which it ran through the branch.
     samples: u64,
 }
@@ -177,6 +193,7 @@ impl BranchSite<'_> {
                 Some(false) => runs.passed += next.count,
                 None => continue,
             }
+            runs.estimated += next.estimated;
             runs.samples += u64::from(next.samples);
         }
         runs
@@ -199,7 +216,8 @@ impl BranchSite<'_> {
         }
     }
 
-    fn estimate(&self, site: Site, choice: Choice, runs: &Runs, edges: &[PathEdge]) -> Estimate {
+    fn estimate(&self, site: Site, choice: Choice, runs: &Runs, counts: &PathCounts) -> Estimate {
+        let edges = counts.edges();
         let edge = |id: EdgeId| &edges[id as usize];
         let scores = match choice {
             Choice::Direction => Model {
@@ -209,7 +227,14 @@ impl BranchSite<'_> {
             .misses(&self.paths),
             Choice::Target => self.target_scores(edges),
         };
-        let misses: f64 = scores.iter().map(|it| it.misses).sum();
+        let mut misses: f64 = scores.iter().map(|it| it.misses).sum();
+        if let Some(foreseen) = counts
+            .foreseen_loop_ends(site)
+            .filter(|_| choice == Choice::Direction)
+        {
+            // A run of another length is missed where it ends, or where the usual one would have.
+            misses = misses.min(2.0 * (1.0 - foreseen) * runs.passed as f64);
+        }
         let rate = misses / scores.iter().map(|it| it.executions).sum::<f64>();
         let executions = runs.executions(choice);
         let tally: Tally = self.edges.iter().map(|&id| edge(id).tally).sum();
@@ -222,6 +247,7 @@ impl BranchSite<'_> {
             estimated_misses: (rate * executions as f64).round() as u64,
             estimated_miss_rate: rate,
             mispredicts: tally.mispredict_rate().map(|_| tally.mispredicted),
+            all_executions: runs.estimated,
         }
     }
 

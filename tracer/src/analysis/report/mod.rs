@@ -81,9 +81,8 @@ pub struct Report<'a> {
     pub(crate) symbolizer: &'a Symbolizer,
     pub(crate) options: Options,
     pub(crate) subjects: Vec<Subject<'a>>,
-    /// The counts and the cycles of all rows, which each row has a share of.
-    count: u64,
-    cycles: u64,
+    /// The sum of all rows, which each row has a share of.
+    all: Tally,
 }
 
 impl<'a> Report<'a> {
@@ -94,11 +93,7 @@ impl<'a> Report<'a> {
         options: Options,
     ) -> std::result::Result<Self, Error> {
         let mut subjects = subject::all(profile, symbolizer, options);
-        let (mut count, mut cycles) = (0, 0);
-        for tally in subjects.iter().map(Subject::tally) {
-            count += tally.count;
-            cycles += tally.cycles;
-        }
+        let all = subjects.iter().map(Subject::tally).sum();
         check(profile, options).map_err(Error::wrapping(Error::NoData))?;
         // The sort is stable, so equally hot rows stay in order of address.
         // Shares of different events do not compare, so each event's rows stay together.
@@ -108,8 +103,7 @@ impl<'a> Report<'a> {
             symbolizer,
             options,
             subjects,
-            count,
-            cycles,
+            all,
         })
     }
 

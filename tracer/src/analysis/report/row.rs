@@ -21,6 +21,9 @@ pub struct Row {
     pub count: u64,
     /// Its part of all rows, from 0 to 1.
     pub share: f64,
+    /// An estimate of its part of all executions, corrected for sampling by time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_share: Option<f64>,
     /// In a flat profile with call stacks, the part of the stacks that it is on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total_share: Option<f64>,
@@ -247,12 +250,13 @@ impl Report<'_> {
             .filter_map(|(outcome, count)| Some((outcome.name(), some(count)?)));
         Row {
             count: tally.count,
-            share: tally.count as f64 / self.count as f64,
+            share: tally.count as f64 / self.all.count as f64,
+            estimated_share: tally.estimated.share_of(self.all.estimated),
             mispredicts: tally.mispredict_rate().map(|_| tally.mispredicted),
             mispredict_rate: tally.mispredict_rate(),
             cycles: some(tally.cycles),
             mean_cycles: tally.mean_cycles(),
-            cycles_share: some(tally.cycles).map(|cycles| cycles as f64 / self.cycles as f64),
+            cycles_share: some(tally.cycles).map(|cycles| cycles as f64 / self.all.cycles as f64),
             in_tx: some(tally.in_transaction),
             aborts: some(tally.aborts),
             spec: spec.collect(),

@@ -3,6 +3,7 @@
 pub(super) mod btf;
 pub(super) mod calibration;
 pub(super) mod code_filter;
+mod durations;
 pub(super) mod instructions;
 pub(super) mod preempter;
 pub(super) mod programs;

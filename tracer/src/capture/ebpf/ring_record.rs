@@ -1,16 +1,18 @@
 //! Decodes the records that the eBPF program sends.
 
+use std::num::NonZeroU8;
 use std::sync::Arc;
 
-use tracer_common::lookahead::PackedAccess;
+use tracer_common::lookahead::{Effort, LoadTime, PackedAccess, is_usable_hit};
 use tracer_common::pack::{Packer, unpack_counters};
 use tracer_common::record::{GoStacks, Header, XMM_BYTES};
 
+use super::durations::Durations;
 use crate::abi::attr::Attr;
 use crate::abi::record::context;
 use crate::model::{
-    Arch, Event, EventInfo, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample, StackCopy,
-    Task, Tid, Timestamp, Trace,
+    Arch, CountedLoop, Event, EventInfo, MemoryAccess, Mode, Pid, Registers, RuntimeAddr, Sample,
+    StackCopy, StopReason, Task, Tid, Timestamp, Trace,
 };
 
 /// For each of x86's mask bits up to R15, its word in `pt_regs`. DS to GS have none.
@@ -33,12 +35,17 @@ const GENERAL_REGISTERS: u64 = (1 << 33) - 1;
 pub(crate) struct RingDecoder {
     attr: Attr,
     event: Arc<EventInfo>,
+    durations: Durations,
 }
 
 impl RingDecoder {
     /// `attr` says which of the registers that arrive are kept.
-    pub(crate) fn new(attr: Attr, event: Arc<EventInfo>) -> Self {
-        Self { attr, event }
+    pub(crate) fn new(attr: Attr, event: Arc<EventInfo>, depth: u32) -> Self {
+        Self {
+            attr,
+            event,
+            durations: Durations::new(depth),
+        }
     }
 
     /// A record's header, and the rest of it.
@@ -57,7 +64,7 @@ impl RingDecoder {
     }
 
     /// The sample in a record, unless that is shorter than its header says.
-    pub(crate) fn decode(&self, record: &[u8]) -> Option<Sample> {
+    pub(crate) fn decode(&mut self, record: &[u8]) -> Option<Sample> {
         let (header, mut rest) = Self::split(record)?;
         let rest = &mut rest;
         let has = |flag| header.flags & flag != 0;
@@ -87,11 +94,8 @@ impl RingDecoder {
                 sample.branch_counters.push(unpack_counters(rest)?);
             }
         }
-        sample.trace = header.stop_reason().map(Trace::new);
-        if has(Header::ACCESSES) {
-            let count: usize = bytemuck::pod_read_unaligned(rest.split_off(..8)?);
-            let packed = rest.split_off(..count.checked_mul(size_of::<PackedAccess>())?)?;
-            sample.trace.as_mut()?.accesses = Some(MemoryAccess::unpack(packed).rev().collect());
+        if let Some(stop) = header.stop_reason() {
+            sample.trace = Some(self.trace(stop, has(Header::ACCESSES), &sample, rest)?);
         }
         let mut words = |present, count: usize| -> Option<Vec<u64>> {
             Some(bytemuck::pod_collect_to_vec(
@@ -124,6 +128,44 @@ impl RingDecoder {
             }));
         }
         Some(sample)
+    }
+
+    /// Takes what follows the branches of a look-ahead sample off the front of `rest`.
+    fn trace(
+        &mut self,
+        stop: StopReason,
+        has_accesses: bool,
+        sample: &Sample,
+        rest: &mut &[u8],
+    ) -> Option<Trace> {
+        let mut trace = Trace::new(stop);
+        if !stop.has_begun() {
+            return Some(trace);
+        }
+        let effort: Effort = bytemuck::pod_read_unaligned(rest.split_off(..size_of::<Effort>())?);
+        trace.duration = Some(self.durations.estimate(&effort, stop, sample));
+        trace.counted_loop = (effort.loop_length != 0).then_some(CountedLoop {
+            branch: effort.loop_branch,
+            length: effort.loop_length.into(),
+        });
+        if has_accesses {
+            let count: usize = bytemuck::pod_read_unaligned(rest.split_off(..8)?);
+            let packed = rest.split_off(..count.checked_mul(size_of::<PackedAccess>())?)?;
+            let times = rest.split_off(..count * size_of::<LoadTime>())?;
+            let times = bytemuck::pod_collect_to_vec::<_, LoadTime>(times);
+            let hit_ns = effort.hit_ns.checked_sub(1);
+            let mut accesses = Vec::from_iter(MemoryAccess::unpack(packed));
+            for ((access, time), number) in accesses.iter_mut().zip(times).zip(1_u16..=u16::MAX) {
+                let hit_ns = hit_ns.filter(|_| time.ns != 0);
+                access.latency_ns = hit_ns.map(|hit| (time.ns as i16).wrapping_sub(hit as i16));
+                let distance = number.checked_sub(time.source).filter(|_| time.source != 0);
+                access.address_from = distance.and_then(|it| NonZeroU8::new(it as u8));
+            }
+            accesses.reverse();
+            trace.accesses = Some(accesses);
+            trace.had_fit_clock = hit_ns.map(|it| is_usable_hit(it.into()));
+        }
+        Some(trace)
     }
 
     /// Those of the `wanted` registers that came.

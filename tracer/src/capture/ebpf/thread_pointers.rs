@@ -142,6 +142,7 @@ impl ThreadPointers {
         stops[trace.stop as usize] = stops[trace.stop as usize].wrapping_sub(1);
         trace.stop = StopReason::UnknownLoad;
         stops[trace.stop as usize] = stops[trace.stop as usize].wrapping_add(1);
+        trace.counted_loop = None;
         trace.accesses.iter_mut().for_each(Vec::clear);
     }
 }

@@ -97,7 +97,7 @@ impl Stream {
         let mut stream = Self {
             depth: plan.depth as usize,
             ring: programs.take_map("RING")?,
-            ring_decoder: RingDecoder::new(plan.recorded, event),
+            ring_decoder: RingDecoder::new(plan.recorded, event, plan.depth),
             processes: Processes::new(&target, limitations.clone()),
             events: PerfEvents::new(
                 plan.clone(),

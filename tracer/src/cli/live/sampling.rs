@@ -24,7 +24,7 @@ pub(crate) struct SamplingArgs {
     /// Never preempt a thread for its vector registers; look-ahead then ends early amid vector code
     #[arg(long)]
     no_retrace: bool,
-    /// Also take the addresses and sizes of loads and stores, except on the stack; uses look-ahead
+    /// Also take the addresses of loads and stores outside the stack, and the time of loads; uses look-ahead
     #[arg(long)]
     pub mem: bool,
     /// The event to sample on: a generic name, rNNN or pmu/term=value/, then :u, :k or :p

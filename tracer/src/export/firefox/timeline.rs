@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Event, EventInfo, Task};
+use crate::model::{Event, EventInfo, Task, Unit};
 use crate::process::Symbolizer;
-use crate::profile::{Profile, Site, Unit, Weight};
+use crate::profile::{Profile, Site, Weight};
 
 /// The nanoseconds between samples, where nothing tells them.
 const DEFAULT_INTERVAL: u64 = 1_000_000;

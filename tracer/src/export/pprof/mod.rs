@@ -19,9 +19,9 @@ use prost::Message;
 use super::GivenBinary;
 use crate::analysis::StackNamer;
 use crate::binary::{BinaryId, Frame, InlineStacks, Segment};
-use crate::model::Printable;
+use crate::model::{Printable, Unit};
 use crate::process::Place;
-use crate::profile::{Profile, Site, Stack, Totals, Unit};
+use crate::profile::{Profile, Site, Stack, Totals};
 pub(crate) use span::Span;
 
 /// Writes every stack with its thread's name, and the `span` in which they were sampled. pprof's

@@ -16,7 +16,7 @@ impl StepCount {
 }
 
 fn tally(steps: &[StepCount]) -> Tally {
-    let tally = |it: &StepCount| Tally::of(it.step.flags(), it.count, it.cycles);
+    let tally = |it: &StepCount| Tally::of(it.step.flags(), it.count, it.estimated, it.cycles);
     steps.iter().map(tally).sum()
 }
 

@@ -50,6 +50,7 @@ impl StepCounter {
                     .add_new_branch(branch, sample, symbolizer, binaries);
             }
             entry.count += 1;
+            entry.estimated += sample.repetitions;
             entry.cycles += u64::from(branch.flags.cycles().unwrap_or(0));
         }
         if let Some(layout) = &sample.event.counters {

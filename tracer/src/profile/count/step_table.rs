@@ -9,6 +9,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 
 use super::step::Step;
+use crate::model::Executions;
 
 /// Stands for an absent index, as in a free slot.
 pub(crate) const NO_INDEX: u32 = u32::MAX;
@@ -23,6 +24,7 @@ const SLOTS_PER_ENTRY: usize = 3;
 pub(crate) struct StepCount {
     pub step: Step,
     pub count: u64,
+    pub estimated: Executions,
     pub cycles: u64,
     /// The index of the step's branch counters in the side tables, or [`NO_INDEX`].
     pub counters: u32,
@@ -115,6 +117,7 @@ impl StepTable {
         self.entries.push(StepCount {
             step,
             count: 0,
+            estimated: Executions::default(),
             cycles: 0,
             counters: NO_INDEX,
         });

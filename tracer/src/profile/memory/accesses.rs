@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 
 use foldhash::HashMap;
 
+use super::loads::LoadTimes;
 use crate::datatypes::{Access, DataTypes, Unknown};
 use crate::model::{AccessKind, Event, MemoryAccess, Sample, Vaddr};
 use crate::process::{Place, Symbolizer};
@@ -40,6 +41,7 @@ impl AddAssign for Traffic {
 pub(crate) struct AccessCounts {
     sites: HashMap<Site, SiteAccesses>,
     samples: u64,
+    pub times: LoadTimes,
     binaries: RetainedBinaries,
 }
 
@@ -107,6 +109,7 @@ impl AccessCounts {
             return;
         };
         self.samples += 1;
+        self.times.add(event, symbolizer);
         let space = symbolizer.space(sample);
         for access in accesses {
             let site = Site::new(space.locate(access.ip), access.ip, sample.mode);
@@ -140,6 +143,17 @@ impl AccessCounts {
             .get(&site)
             .map(|it| it.traffic)
             .unwrap_or_default()
+    }
+
+    /// The data that the instruction at `site` touches, if that is known.
+    pub(crate) fn data_at(
+        &self,
+        site: Site,
+        types: &mut DataTypes,
+        symbolizer: &Symbolizer,
+    ) -> Option<Access> {
+        let accesses = self.sites.get(&site)?;
+        accesses.data(site.place()?, types, symbolizer).ok()
     }
 
     /// Analyses the functions that made the accesses.

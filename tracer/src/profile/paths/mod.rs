@@ -3,6 +3,7 @@
 //! The next taken branch tells the outcome of every branch on the way to it: those that lie before
 //! it were not taken. So these counts need neither the binary nor the branches' kinds.
 
+mod loops;
 mod returns;
 mod tree;
 
@@ -11,8 +12,9 @@ use foldhash::HashMap;
 use super::count::locator::Locator;
 use super::count::packed_site::{PackedSite, RetainedBinaries};
 use super::{Site, Tally};
-use crate::model::{Branch, BranchKind, Event, Sample, Source, StackKind};
+use crate::model::{Branch, BranchKind, Event, Executions, Sample, Source, StackKind};
 use crate::process::Symbolizer;
+use loops::LoopLengths;
 use returns::ReturnEvidence;
 pub(crate) use tree::PathNode;
 
@@ -42,6 +44,7 @@ pub(crate) struct PathEdge {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Continuation {
     pub count: u64,
+    pub estimated: Executions,
     /// The sum of [`weight`] over those times.
     pub weight: u64,
     /// How many samples those times were in.
@@ -61,6 +64,8 @@ pub(crate) struct PathCounts {
     /// One table for each of [`LENGTHS`].
     tables: [HashMap<(PathId, EdgeId), Continuation>; LENGTHS.len()],
     returns: ReturnEvidence,
+    /// How many runs of each counted loop had each length, by the branch that closes it.
+    loop_lengths: HashMap<PackedSite, LoopLengths>,
     binaries: RetainedBinaries,
     /// The number of the current sample. It may wrap around.
     sample: u32,
@@ -90,6 +95,7 @@ impl PathCounts {
             edge_ids: HashMap::default(),
             tables: Default::default(),
             returns: ReturnEvidence::default(),
+            loop_lengths: HashMap::default(),
             binaries: RetainedBinaries::default(),
             sample: 0,
             path: Vec::new(),
@@ -121,6 +127,12 @@ impl PathCounts {
             return;
         }
         let mut locator = Locator::new(symbolizer.space(sample), sample.mode);
+        if let Some(counted) = sample.trace.as_ref().and_then(|it| it.counted_loop)
+            && self.loop_lengths.len() < self.limit
+        {
+            let lengths = self.loop_lengths.entry(locator.site(counted.branch));
+            lengths.or_default().add(counted.length);
+        }
         self.sample = self.sample.wrapping_add(1);
         self.path.clear();
         let branches = without_repeated_entry(sample).iter().rev();
@@ -131,7 +143,9 @@ impl PathCounts {
                 continue;
             };
             match self.path.last() {
-                Some(&(_, [_, start])) if runs_straight(start, ends[0]) => self.count_paths(edge),
+                Some(&(_, [_, start])) if runs_straight(start, ends[0]) => {
+                    self.count_paths(edge, sample.repetitions)
+                }
                 _ => self.path.clear(),
             }
             if branch.flags.kind().is_none() {
@@ -179,12 +193,12 @@ impl PathCounts {
                 id
             }
         };
-        self.edges[id as usize].tally += Tally::of(branch.flags, 1, 0);
+        self.edges[id as usize].tally += Tally::of(branch.flags, 1, sample.repetitions, 0);
         Some(id)
     }
 
     /// Counts `next` as the continuation of each path that ends where `self.path` does.
-    fn count_paths(&mut self, next: EdgeId) {
+    fn count_paths(&mut self, next: EdgeId, repetitions: Executions) {
         let weight = weight(self.path.len());
         let (mut level, mut path, mut shorter) = (0, 0, 0);
         for (&(edge, _), length) in self.path.iter().rev().zip(1..=LONGEST) {
@@ -203,6 +217,7 @@ impl PathCounts {
             }
             let entry = table.entry((path, next)).or_default();
             entry.count += 1;
+            entry.estimated += repetitions;
             entry.weight = entry.weight.saturating_add(weight);
             let is_new_sample =
                 std::mem::replace(&mut entry.last_sample, self.sample) != self.sample;

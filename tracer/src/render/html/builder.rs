@@ -8,7 +8,8 @@ use super::functions::{Activity, Directory};
 use super::{Page, SampleCounts};
 use crate::analysis::CallGraph;
 use crate::analysis::predictability::Predictability;
-use crate::profile::{Profile, Site, Unit, Weight};
+use crate::model::Unit;
+use crate::profile::{Profile, Site, Weight};
 
 /// The samples that a function's share is taken of. Events that count different things cannot be
 /// added up, so these are the events of one unit: of time if there is one.

@@ -12,6 +12,7 @@ use super::source::{self, Source};
 use super::table::some;
 use crate::analysis::Hex;
 use crate::analysis::annotate::{FlowKind, Instruction, Listing, OwnLines};
+use crate::analysis::slow_loads::SlowLoads;
 use crate::model::BranchKind::{Call, CondCall, CondRet, IndCall, Ret};
 
 /// A function of at most this many instructions is held whole. Of a larger one, the page holds only
@@ -73,6 +74,9 @@ struct Line {
     estimated_miss_rate: Option<f32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mean_cycles: Option<f32>,
+    /// The figures of a load, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    load: Option<String>,
 }
 
 /// Where control went from the end of a block, how, and how often if the profile can tell.
@@ -137,6 +141,8 @@ impl Line {
     fn new(it: &Instruction, source: Option<Source>, run: &mut RunBuilder) -> Self {
         let (branch, short) = (it.branch.as_ref(), |figure: f64| figure as f32);
         let estimate = run.estimates.at(it.place.into());
+        let load =
+            (SlowLoads::new(&run.counts.accesses).ok()).and_then(|all| all.at(it.place.into()));
         let to = branch.and_then(|it| it.to.as_ref());
         Self {
             at: run.directory.link(it.place.into()).1,
@@ -149,6 +155,7 @@ impl Line {
             mispredict_rate: branch.and_then(|it| it.mispredict_rate).map(short),
             estimated_miss_rate: estimate.map(|it| short(it.estimated_miss_rate)),
             mean_cycles: branch.and_then(|it| it.mean_cycles).map(short),
+            load: load.map(|it| it.to_string()),
         }
     }
 }

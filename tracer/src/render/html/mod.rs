@@ -61,7 +61,7 @@ pub(crate) struct SampleCounts {
     pub paths: PathCounts,
     /// For the view of sharing.
     pub cache_lines: CacheLines,
-    /// For the views of sharing and of data types.
+    /// For the views of slow loads, of sharing and of data types.
     pub accesses: AccessCounts,
 }
 

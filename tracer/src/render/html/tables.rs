@@ -12,6 +12,7 @@ use super::table::{Filler, Table, share, some};
 use crate::analysis::predictability::{MIN_EXECUTIONS, MIN_SAMPLES};
 use crate::analysis::report::{End, Options, Report, Row, Sort, TypeRow, View};
 use crate::analysis::sharing;
+use crate::analysis::slow_loads::SlowLoads;
 use crate::model::Quantity;
 use crate::profile::TypeProfile;
 use crate::render::figures::{self, Figure, MISPREDICT_RATE, MISPREDICTS, TAKEN, Value};
@@ -27,6 +28,7 @@ pub(super) fn all(run: &mut RunBuilder) -> Vec<Table> {
         Some(functions(page, &run.time, directory)).filter(|it| !it.is_empty()),
         branches(page, directory),
         unpredictable(run),
+        loads(run),
         sharing(run),
         targets(page, &mut run.directory),
         pairs(page, &mut run.directory),
@@ -232,7 +234,7 @@ fn unpredictable(run: &mut RunBuilder) -> Option<Table> {
     table
         .fill(&rows)
         .column("Share", Share, |row| row.share)
-        .hint("Its share of all estimated misses")
+        .hint("Its share of all estimated misses, corrected for sampling by time")
         .column("Estimated misses", Count, |row| {
             row.estimate.estimated_misses
         })
@@ -267,6 +269,37 @@ fn unpredictable(run: &mut RunBuilder) -> Option<Table> {
         let note = "there were too many distinct branches, so some are left out";
         table.notes.push(note.into());
     }
+    Some(table)
+}
+
+fn loads(run: &mut RunBuilder) -> Option<Table> {
+    some(run.counts.accesses.samples())?;
+    let mut table = Table::new("loads", "Slow loads", "loads");
+    let loads = match SlowLoads::new(&run.counts.accesses) {
+        Ok(loads) => loads,
+        Err(why) => {
+            table.notes.push(why.into());
+            return (run.counts.accesses.times.unfit_traces != 0).then_some(table);
+        }
+    };
+    let rows = table.hold(loads.rows(run.page.symbolizer), run.page.limit);
+    run.want(rows.iter().map(|row| row.ip.site));
+    table
+        .fill(&rows)
+        .column("Estimated time", Share, |row| row.figures.share)
+        .hint("The share of the time that the program waits for this load")
+        .column("Latency (ns)", Mean, |row| row.figures.latency_ns)
+        .hint("The mean time above that of a hit in the first cache")
+        .column("Missed", Rate, |row| row.figures.miss_rate)
+        .hint("The timed loads that missed the last cache")
+        .column("Timed", Count, |row| row.figures.loads)
+        .hint("A load is timed when it is the first of its trace to touch a cache line")
+        .column("Pattern", Word, |row| row.figures.pattern)
+        .column("Load", Site, |row| run.directory.link(row.ip.site))
+        .column("Binary", Word, |row| row.ip.binary())
+        .column("Line", Position, |row| own_position(&row.ip))
+        .column("Data", Text, |row| Some(row.data.as_ref()?.to_string()));
+    table.notes = loads.notes();
     Some(table)
 }
 

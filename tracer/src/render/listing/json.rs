@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::Layout;
 use crate::analysis::annotate::{BranchFigures, InlineChain, Instruction, Listing};
+use crate::analysis::slow_loads::LoadFigures;
 use crate::render::write_json_lines;
 
 /// An instruction with its own line. Its `branch` has been moved out, to gain the keys of an estimate.
@@ -17,6 +18,8 @@ struct FullInstruction<'a> {
     own: Option<OwnLine<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     branch: Option<EstimatedBranch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    load: Option<LoadFigures>,
 }
 
 /// The user's own line, where that is not the line of the instruction itself.
@@ -64,6 +67,7 @@ impl Listing {
                 instruction,
                 own,
                 branch,
+                load: layout.load_at(original),
             }
         });
         write_json_lines(out, rows)

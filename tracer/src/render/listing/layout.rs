@@ -2,6 +2,7 @@
 
 use crate::analysis::annotate::{InlinedCopy, Instruction, OwnLines};
 use crate::analysis::predictability::Predictability;
+use crate::analysis::slow_loads::{LoadFigures, SlowLoads};
 
 /// How much of a function to show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub(crate) struct Layout<'a> {
     pub width: Option<usize>,
     /// Gives a column of estimated miss rates.
     pub estimates: Option<&'a Predictability>,
+    /// Gives columns for the times of loads.
+    pub loads: Option<SlowLoads<'a>>,
     /// Without these, the user's own line is named but not quoted where a library was inlined.
     pub own_lines: Option<&'a OwnLines>,
     /// Folds all other code of the function.
@@ -35,9 +38,14 @@ impl Layout<'_> {
             detail,
             width: None,
             estimates: None,
+            loads: None,
             own_lines: None,
             only: None,
         }
+    }
+
+    pub(super) fn load_at(&self, instruction: &Instruction) -> Option<LoadFigures> {
+        self.loads?.at(instruction.place.into())
     }
 
     pub(super) fn shows(&self, instruction: &Instruction) -> bool {

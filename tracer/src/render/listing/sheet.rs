@@ -96,7 +96,9 @@ impl Sheet {
                 .at(listing.instructions[index].place.into())?;
             Some(percent(estimate.estimated_miss_rate))
         };
-        let columns = COLUMNS.into_iter().chain([("Est.miss", miss_rate)]);
+        let load: Figure =
+            &|listing, index, _| Some(layout.load_at(&listing.instructions[index])?.to_string());
+        let columns = (COLUMNS.into_iter()).chain([("Est.miss", miss_rate), ("Load", load)]);
         let indices = 0..listing.instructions.len();
         let shown = indices.clone();
         let shown = shown.filter(|&index| layout.shows(&listing.instructions[index]));

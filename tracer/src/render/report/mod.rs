@@ -7,6 +7,7 @@ mod diff;
 mod functions;
 mod groups;
 mod json;
+mod loads;
 mod pieces;
 mod sharing;
 mod types;

@@ -16,7 +16,7 @@ impl EstimateRow {
         } in rows
         {
             let source = source_cell(from);
-            table.cell(number("Share"), Some(Percent(*share, 2)));
+            table.cell(number("Est. share"), Some(Percent(*share, 2)));
             table.cell(number("Est. misses"), Some(estimate.estimated_misses));
             table.cell(
                 number("Est. rate"),

@@ -75,10 +75,11 @@ pub(super) fn sample(out: &mut Output, named: &Named, forms: &Forms) -> io::Resu
             let (kind, size, addr) = (access.kind.name(), access.size, access.addr.0);
             put!(out, r#"{"ip":"#);
             address(out, ip, forms);
-            write!(
-                out,
-                r#","addr":"{addr:#x}","size":{size},"kind":"{kind}"}},"#
-            )?;
+            write!(out, r#","addr":"{addr:#x}","size":{size},"kind":"{kind}""#)?;
+            if let Some(latency) = access.latency_ns {
+                write!(out, r#","latency_ns":{latency}"#)?;
+            }
+            put!(out, "},");
         }
         close(out, b']');
     }

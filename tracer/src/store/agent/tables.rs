@@ -12,10 +12,10 @@ use super::functions::Functions;
 use super::window::{Landing, Process, ProcessCounts, Window};
 use crate::abi::attr::AttrFlags;
 use crate::binary::{Binary, BinaryId, NameRequest};
-use crate::model::{BranchKind, EventInfo, Mode, Source, StackKind, StopReason};
+use crate::model::{BranchKind, EventInfo, Mode, Source, StackKind, StopReason, Unit};
 use crate::pmu::Plan;
 use crate::process::{Place, Symbolizer};
-use crate::profile::{Block, Edge, Site, Tally, Totals, TraceSum, Unit};
+use crate::profile::{Block, Edge, Site, Tally, Totals, TraceSum};
 use crate::store::format::encode::Columns;
 use crate::store::format::layout::{EscapedHost, WindowName};
 use crate::store::format::{VERSION, values};
@@ -262,6 +262,7 @@ impl ClosedWindow {
                 is_known.then(|| *values::sums_of(&mut tally(row))[index])
             });
         }
+        columns.real(values::ESTIMATED, move |row| tally(row).estimated.get());
     }
 
     fn branches(&self, functions: &Functions) -> Result<Vec<u8>> {
@@ -317,7 +318,9 @@ impl ClosedWindow {
         });
         columns.integer("count", |(_, (_, sum))| Some(sum.weight.samples));
         // A fleet's nanoseconds can overflow an engine's integers.
-        columns.real("total_period", |(_, (_, sum))| sum.weight.period as f64);
+        columns.real("total_period", |(_, (_, sum))| {
+            Some(sum.weight.period as f64)
+        });
         columns.integer("branches", |(_, (_, sum))| Some(sum.branches));
         columns.encode(&self.samples)
     }

@@ -62,8 +62,7 @@ impl<'a, R> Columns<'a, R> {
         self.0.push((name, Values::Microseconds(Box::new(get))));
     }
 
-    pub(crate) fn real(&mut self, name: &'static str, get: impl Fn(&'a R) -> f64 + 'a) {
-        let get = move |row| Some(get(row));
+    pub(crate) fn real(&mut self, name: &'static str, get: impl Fn(&'a R) -> Option<f64> + 'a) {
         self.0.push((name, Values::Real(Box::new(get))));
     }
 

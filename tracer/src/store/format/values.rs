@@ -51,6 +51,9 @@ pub(crate) const TALLY: [&str; 10] = [
     "wrong_path",
 ];
 
+/// The column of a tally's estimate. It is a double, since a fleet's executions can overflow an integer.
+pub(crate) const ESTIMATED: &str = "estimated_count";
+
 /// The sums of a tally, in the order of [`TALLY`].
 pub(crate) fn sums_of(tally: &mut Tally) -> [&mut u64; TALLY.len()] {
     [

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::names::{BinaryName, BinaryNumber, GeneratedFunction, SamplingNumber, SharedNames};
 use super::sums::{BlockKey, EdgeKey, Row, SampleKey, StoredSite, WindowSums};
-use crate::model::{BranchKind, StopReason};
+use crate::model::{BranchKind, Executions, StopReason};
 use crate::profile::{Tally, TraceSum, Weight};
 use crate::store::format::decode::Kind::{Integer, Json, Text};
 use crate::store::format::decode::{Cell, Kind, Texts};
@@ -22,6 +22,7 @@ const GENERATED_OVERHEAD: usize = 256;
 pub(super) fn columns(table: Table) -> Vec<(&'static str, Kind)> {
     let site = |path, id, offset| [(path, Text), (id, Text), (offset, Integer)];
     let tally = TALLY.map(|name| (name, Integer));
+    let tally = [&tally[..], &[(values::ESTIMATED, Integer)]].concat();
     let generated = [("jit_functions", Json)];
     match table {
         Table::Branches => [
@@ -243,7 +244,13 @@ fn take<const N: usize>(cells: &mut &[Cell]) -> [Cell; N] {
 }
 
 fn tally(cells: &[Cell]) -> Result<Tally> {
-    let mut tally = Tally::default();
+    let estimated = cells.get(TALLY.len()).copied().flatten();
+    // A double that is too large reads as the largest integer.
+    let estimated = estimated.filter(|it| (0..i64::MAX).contains(it));
+    let mut tally = Tally {
+        estimated: estimated.map_or(Executions::UNKNOWN, |it| Executions::new(it as f64)),
+        ..Tally::default()
+    };
     for (total, &cell) in values::sums_of(&mut tally).into_iter().zip(cells) {
         *total = sum(cell)?;
     }

@@ -1,10 +1,14 @@
 //! Exact counts of taken branches, from a run under callgrind.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
+
+/// With these, callgrind writes what [`parse`] reads.
+pub const OPTIONS: &str =
+    "--quiet --tool=callgrind --collect-jumps=yes --dump-instr=yes --dump-line=no
+    --compress-pos=no --compress-strings=no --skip-plt=no";
 
 /// A count for each pair of source and target, as ELF virtual addresses.
 pub type Edges = HashMap<(u64, u64), u64>;
@@ -21,12 +25,10 @@ pub struct Taken {
 }
 
 pub fn count(sh: &Shell, program: &str, arguments: [&str; 2]) -> Result<Taken> {
-    let counts = format!("{program}.callgrind");
+    let (counts, options) = (format!("{program}.callgrind"), OPTIONS.split_whitespace());
     cmd!(
         sh,
-        "valgrind --quiet --tool=callgrind --callgrind-out-file={counts} --collect-jumps=yes
-         --dump-instr=yes --dump-line=no --compress-pos=no --compress-strings=no --skip-plt=no
-         ./{program} {arguments...}"
+        "valgrind {options...} --callgrind-out-file={counts} ./{program} {arguments...}"
     )
     // The signal with which Go preempts a goroutine makes callgrind fail.
     .env("GODEBUG", "asyncpreemptoff=1")
@@ -36,12 +38,18 @@ pub fn count(sh: &Shell, program: &str, arguments: [&str; 2]) -> Result<Taken> {
 }
 
 /// A branch is a line `KIND=TAKEN[/EXECUTED] TARGET`, and then a line that starts with its source.
-fn parse(text: &str, program: &str) -> Option<Taken> {
+/// The program is the object whose name starts with `program`.
+pub fn parse(text: &str, program: &str) -> Option<Taken> {
     let address = |text: &str| {
         let digits = text.split(' ').next()?.trim_start_matches("0x");
         u64::from_str_radix(digits, 16).ok()
     };
-    let is_program = |object: &str| Path::new(object).ends_with(program);
+    let is_program = |object: &str| {
+        object
+            .rsplit('/')
+            .next()
+            .is_some_and(|it| it.starts_with(program))
+    };
     let mut taken = Taken::default();
     let (mut in_program, mut callee_in_program) = (false, None);
     let mut lines = text.lines();

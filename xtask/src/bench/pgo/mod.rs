@@ -1,10 +1,10 @@
 //! What `tracer optimize` gains on four real programs, beside each optimizer's own profile.
 
-mod callgrind;
+pub(super) mod callgrind;
 mod clang;
 mod go;
 mod judge;
-mod overlap;
+pub(super) mod overlap;
 mod rust;
 pub mod sqlite;
 

@@ -11,7 +11,7 @@ use crate::bench::{Bench, measure};
 /// What `tracer optimize` uses for a command on a machine without a PMU.
 const SAMPLING: &str = "--source lookahead -e cpu-clock:u --depth 128 -F 1009";
 
-pub fn print(bench: &Bench, workload: &Workload) -> Result<()> {
+pub(super) fn print(bench: &Bench, workload: &Workload) -> Result<()> {
     let Bench { sh, tracer, .. } = bench;
     let (sampling, arguments) = (SAMPLING.split(' '), workload.sampled());
     measure::once(cmd!(
@@ -45,7 +45,7 @@ fn sampled_edges(Bench { sh, tracer, .. }: &Bench) -> Result<Edges> {
 }
 
 /// How alike two profiles are: the sum, over all branches, of the smaller of their two shares.
-fn overlap(a: &Edges, b: &Edges) -> f64 {
+pub fn overlap(a: &Edges, b: &Edges) -> f64 {
     let [all_a, all_b] = [a, b].map(|edges| edges.values().sum::<u64>() as f64);
     let smaller = |(ends, &count): (_, &u64)| {
         Some(f64::min(count as f64 / all_a, *b.get(ends)? as f64 / all_b))

@@ -4,6 +4,7 @@ use bytemuck::Zeroable;
 
 use crate::branch::{Branch, BranchKind, MAX_DEPTH};
 use crate::lookahead::arm64::decode::BranchOp;
+use crate::lookahead::arm64::host::Host;
 use crate::lookahead::arm64::machine::{Machine, Step};
 use crate::lookahead::arm64::registers::Register;
 use crate::lookahead::arm64::word::Word;
@@ -54,7 +55,12 @@ impl Machine {
     }
 
     #[inline(always)]
-    pub(super) fn execute_branch(&mut self, op: BranchOp, out: &mut [Branch; MAX_DEPTH]) -> Step {
+    pub(super) fn execute_branch(
+        &mut self,
+        host: &mut impl Host,
+        op: BranchOp,
+        out: &mut [Branch; MAX_DEPTH],
+    ) -> Step {
         let (word, ip) = (self.word, self.core.ip);
         let relative =
             |low, width| Value::known(ip.wrapping_add(word.signed(low, width).wrapping_mul(4)));
@@ -94,7 +100,11 @@ impl Machine {
             self.general.set(Register::LINK, 8, Value::known(self.ip));
         }
         self.ip = target.bits;
-        self.core.branch(kind, target, out)
+        self.core.branch(kind, target, out)?;
+        match op {
+            BranchOp::IfFlags | BranchOp::IfZero => self.core.watch_loop(host, self.ip),
+            _ => Ok(()),
+        }
     }
 
     #[inline(always)]
@@ -102,7 +112,10 @@ impl Machine {
         let word = self.word;
         let (tested, inverts) = (self.general.get(word.d()), Value::known(word.field(24, 1)));
         let taken = match op {
-            BranchOp::IfZero => tested.truncate(word.size()).is_zero() ^ inverts,
+            BranchOp::IfZero => {
+                self.core.loops.difference = tested.bits as i32;
+                tested.truncate(word.size()).is_zero() ^ inverts
+            }
             BranchOp::IfBit => (!tested).bit(word.field(31, 1) << 5 | word.field(19, 5)) ^ inverts,
             _ => self.flags.satisfy(word.field(0, 4)),
         };

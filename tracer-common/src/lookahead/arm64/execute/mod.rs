@@ -31,13 +31,19 @@ pub use vector::Lanes;
 impl Machine {
     #[inline(always)]
     pub(super) fn execute(&mut self, host: &mut impl Host, out: &mut [Branch; MAX_DEPTH]) -> Step {
+        if !matches!(
+            self.op,
+            Op::Nothing | Op::Branch(_) | Op::Transfer(_) | Op::Atomic(_)
+        ) {
+            host.call(Routine::Pace, self, 0, 0)?;
+        }
         match self.op {
             Op::Trap => self.stop(StopReason::Fault),
             Op::Unknown => self.stop(StopReason::UnknownInstruction),
             Op::Nothing => Ok(()),
             Op::Pause => self.stop(StopReason::Pause),
             Op::Syscall => self.stop(StopReason::Syscall),
-            Op::Branch(op) => self.execute_branch(op, out),
+            Op::Branch(op) => self.execute_branch(host, op, out),
             Op::Sum(_) => host.call(Routine::Sum, self, 0, 0),
             Op::Integer(_) => host.call(Routine::Integer, self, 0, 0),
             Op::Bits(_) => host.call(Routine::Bits, self, 0, 0),

@@ -40,8 +40,9 @@ impl Machine {
         if op == SumOp::CompareIf {
             self.set_flags_if(flags);
         } else {
-            self.flags = flags;
-            self.general.set(word.d(), word.size(), a + b + carry);
+            let sum = a + b + carry;
+            (self.flags, self.core.loops.difference) = (flags, sum.bits as i32);
+            self.general.set(word.d(), word.size(), sum);
         }
         Ok(())
     }

@@ -310,6 +310,11 @@ impl Machine {
         }
         // No page whose tags are checked counts as readable, so the tag cannot matter.
         transfer.address.bits &= !TAG;
+        if transfer.loads && !transfer.is_through_sp && transfer.layout != Layout::Predicated {
+            self.core.time_load(host, transfer.address.bits)?;
+        }
+        let is_indexed = self.op == Op::Transfer(Addressing::Indexed);
+        self.pace_transfer(self.transfer.loads, is_indexed);
         let transfer = &self.transfer;
         if host.lists_accesses() && !transfer.is_through_sp {
             let kind = match self.op {

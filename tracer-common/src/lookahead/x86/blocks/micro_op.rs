@@ -52,6 +52,16 @@ pub enum Kind {
     Return,
 }
 
+impl Kind {
+    /// How long the CPU takes for one that computes a result. It copies by renaming registers.
+    #[inline(always)]
+    pub fn cycles(self) -> u64 {
+        const TWO_BITS_EACH: u64 = 0x5555_5555_5555_5555 & !(3 << (2 * Kind::Copy as u64))
+            | 3 << (2 * Kind::Multiply as u64);
+        TWO_BITS_EACH.wrapping_shr(2 * self as u32) & 3
+    }
+}
+
 /// The commonest operations. Each is a set of bits that choose terms, so that all of them run
 /// without a branch that the CPU could mispredict.
 #[derive(Clone, Copy)]

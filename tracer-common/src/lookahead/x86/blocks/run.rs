@@ -2,8 +2,8 @@
 
 use super::cache::{BLOCK_LENGTH, Cache, ENTRANCE};
 use super::micro_op::{Arithmetic, Kind, MicroOp, Position};
-use crate::branch::{Branch, BranchKind, MAX_DEPTH, RuntimeAddr};
-use crate::lookahead::core::accesses::{AccessKind, PackedAccess};
+use crate::branch::{Branch, BranchKind, MAX_DEPTH};
+use crate::lookahead::core::accesses::AccessKind;
 use crate::lookahead::core::trace::{Core, Stopped};
 use crate::lookahead::core::value::{Value, forget_what_was_read, low_bytes, opaque, sign_extend};
 use crate::lookahead::x86::data::is_on_stack;
@@ -154,7 +154,14 @@ impl Runner<'_> {
         };
         let (size, b) = (op.size.into(), self.operand(op)?);
         let result = if is(Kind::Load) {
-            let value = self.core.load_quickly(host, b, size)?;
+            // The stack is nearly always in the cache.
+            if op.base != Register::SP {
+                self.core.time_load(host, b)?;
+            }
+            let pace = &mut self.core.pace;
+            let inputs = pace.ready(op.base.0, op.index.0);
+            pace.load(op.destination.0, inputs, b);
+            let value = self.core.load_quickly(host, b, op.size.into())?;
             self.list(op, b, AccessKind::Load);
             *self.registers.plain(op.a) = Value::known(b.wrapping_add(8));
             *self.registers.plain(op.destination) = value;
@@ -162,6 +169,7 @@ impl Runner<'_> {
         } else if is(Kind::Arithmetic) {
             let (result, carries) = Arithmetic(op.detail).apply(self.known(op.a)?, b);
             *self.flags = Flags::of_sum(result, carries, size);
+            self.core.loops.difference = result as i32;
             result
         } else if is(Kind::Copy) {
             b
@@ -170,10 +178,12 @@ impl Runner<'_> {
                 return Ok(());
             }
             self.branch(BranchKind::Cond, op, b, out)?;
+            self.core.watch_loop(host, b)?;
             return Err(End::Left);
         } else if is(Kind::Store) {
             let value = *self.registers.plain(op.a);
             self.core.store_quickly(host, b, size, value)?;
+            self.core.pace.store(op.a.0, b);
             self.list(op, b, AccessKind::Store);
             *self.registers.plain(op.destination) = Value::known(b);
             return match self.core.code.end {
@@ -214,11 +224,13 @@ impl Runner<'_> {
         } else if is(Kind::Merge) {
             let register = self.registers.plain(op.destination);
             *register = register.merge(low_bytes(size), Value::known(b));
+            self.pace(op);
             return Ok(());
         } else if is(Kind::AddKeepingCarry) {
             let (sum, carries) = Arithmetic::ADD.apply(self.known(op.a)?, b);
             let flags = Flags::of_sum(sum, carries, size);
             *self.flags = flags.with(Flag::Carry, self.flags.get(Flag::Carry));
+            self.core.loops.difference = sum as i32;
             sum
         } else if is(Kind::MoveIf) {
             let a = self.known(op.a)?;
@@ -237,7 +249,14 @@ impl Runner<'_> {
             self.shift(ShiftOp::RotateRight, op, b)?
         };
         *self.registers.plain(op.destination) = Value::known(result & low_bytes(op.size.into()));
+        self.pace(op);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn pace(&mut self, op: &MicroOp) {
+        let inputs = self.core.pace.ready(op.a.0, op.base.0);
+        (self.core.pace).compute(op.destination.0, inputs, op.kind.cycles());
     }
 
     #[inline(always)]
@@ -334,9 +353,7 @@ impl Runner<'_> {
             && op.base != Register::SP
             && !is_on_stack(address, self.registers, *self.stack_end)
         {
-            let ip = RuntimeAddr(self.address_of(op));
-            let access = PackedAccess::new(ip, RuntimeAddr(address), op.size.into(), kind);
-            self.core.accesses.push(access);
+            (self.core).list(self.address_of(op), address, op.size.into(), kind);
         }
     }
 }

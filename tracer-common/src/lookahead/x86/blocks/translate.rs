@@ -127,6 +127,10 @@ impl Machine {
             _ => self.append_operation(kind, next),
         };
         operation.destination = destination;
+        // These do not read `a`, so it names the other input that their result has to wait for.
+        if matches!(kind, Kind::Copy | Kind::SignExtend) {
+            operation.a = operation.index;
+        }
         if may_branch(op) {
             operation.set_link(ENTRANCE);
         } else if matches!(op, Op::LoadAddress) {

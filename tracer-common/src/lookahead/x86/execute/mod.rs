@@ -36,14 +36,15 @@ impl Machine {
         self.registers[Register::IMMEDIATE].bits = self.instruction.immediate;
         if self.instruction.access != Access::NONE {
             self.locate_operand();
+            if self.loads_whole_operand() && self.address.is_known() {
+                self.core.time_load(host, self.address.bits)?;
+            }
             if self.instruction.access.has(Access::LOAD) {
                 self.registers[Register::MEMORY] =
                     self.core.load(host, self.address, self.rm_size())?;
             }
-            if host.lists_accesses() {
-                host.call(Routine::ListOperand, self, 0, 0)?;
-            }
         }
+        host.call(Routine::Pace, self, 0, 0)?;
         forget_what_was_read();
         match self.instruction.op {
             Op::Unknown => return self.stop(StopReason::UnknownInstruction),

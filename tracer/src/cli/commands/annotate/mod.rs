@@ -11,6 +11,7 @@ use ratatui::crossterm::terminal;
 
 use crate::analysis::annotate::caveat;
 use crate::analysis::predictability::Predictability;
+use crate::analysis::slow_loads::SlowLoads;
 use crate::cli::args::inputs::Inputs;
 use crate::cli::args::selection::SampleArgs;
 use crate::cli::args::source_options::SourceOptions;
@@ -18,7 +19,7 @@ use crate::cli::args::symbol_options::SymbolOptions;
 use crate::cli::args::values;
 use crate::cli::loading::Loading;
 use crate::cli::notice;
-use crate::profile::{Aggregator, PathCounts};
+use crate::profile::{AccessCounts, Aggregator, PathCounts};
 use crate::refine::FilterTarget;
 use crate::render::listing::{Detail, Layout};
 use choosing::Wanted;
@@ -82,9 +83,13 @@ pub(crate) fn main(mut args: Args) -> Result<ExitCode> {
     let mut annotator = args.source.annotator()?;
     let search = args.symbols.search()?;
     let loading = Loading::of_samples(args.samples.clone());
-    let (aggregator, mut paths) = (Aggregator::default, PathCounts::default());
+    let (aggregator, mut counts) = (
+        Aggregator::default,
+        (PathCounts::default(), AccessCounts::default()),
+    );
     let target = FilterTarget::Branches;
-    let loaded = loading.load(&files, search, aggregator, target, &mut paths)?;
+    let loaded = loading.load(&files, search, aggregator, target, &mut counts)?;
+    let (paths, accesses) = counts;
     let estimates = Predictability::new(&paths);
     let wanted = Wanted {
         name: name.as_deref(),
@@ -100,6 +105,7 @@ pub(crate) fn main(mut args: Args) -> Result<ExitCode> {
     let mut layout = Layout::new(if args.hot { Detail::Hot } else { Detail::All });
     layout.width = Some(width(args.width));
     layout.estimates = Some(&estimates);
+    layout.loads = SlowLoads::new(&accesses).ok();
     layout.own_lines = Some(&own_lines);
     layout.only = copy.as_ref();
     let mut out = BufWriter::new(io::stdout().lock());

@@ -2,6 +2,7 @@
 
 mod calls;
 mod groups;
+mod loads;
 mod sharing;
 mod types;
 mod unpredictable;
@@ -42,6 +43,7 @@ Examples:
   tracer report app.data --by caller --symbol malloc
   tracer report app.data --by target --symbol dispatch
   tracer report app.data --by unpredictable --lines
+  tracer report app.data --by load
   tracer report app.data --by type
   tracer report app.data --html app.html
   tracer report app.data --by block --json | jq .count";
@@ -87,6 +89,9 @@ enum By {
     Unpredictable,
     /// The struct and member that the sampled loads and stores touch
     Type,
+    /// A load instruction, by the time that its cache misses cost; record with --mem
+    #[value(alias = "loads")]
+    Load,
     /// A cache line that threads share while one writes; record with --mem
     Sharing,
     /// The function that samples landed in, as in a flat profile; with -g, its total too
@@ -194,6 +199,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         By::Caller => calls::report(args, Relation::Caller),
         By::Callee => calls::report(args, Relation::Callee),
         By::Unpredictable => unpredictable::report(&args),
+        By::Load => loads::report(&args),
         By::Sharing => sharing::report(&args),
         By::Type => types::report(&args),
         By::Binary => groups::report(&args, Grouping::Binary),

@@ -17,12 +17,13 @@ function firstFew(items, most, draw, wrap = (it) => it) {
   return [...items.slice(0, most).map(draw), more];
 }
 
-function branchFigures(line) {
+function lineFigures(line) {
   const parts = [
     line.taken_rate != null && `taken ${percent(line.taken_rate)}`,
     line.mispredict_rate != null && `mispredicted ${percent(line.mispredict_rate)} when taken`,
     line.estimated_miss_rate != null && `est. miss ${percent(line.estimated_miss_rate)}`,
     line.mean_cycles != null && `${line.mean_cycles.toFixed(1)} cycles`,
+    line.load,
   ].filter(Boolean);
   return parts.length > 0 && el("span", { class: "figures" }, parts.join(", "));
 }
@@ -59,7 +60,7 @@ function instructionRow(block, line, isFirst, isQuoted) {
       operands,
       line.to && nearLink(toSite(fn.run, line.to), fn),
       taken > 0 && el("span", { class: "figures" }, `taken ${count(taken)}×`),
-      branchFigures(line),
+      lineFigures(line),
       line.data && el("span", { class: "type", title: line.data }, abbreviate(line.data)),
       line.source && !isQuoted && sourcePosition(line.source),
     ),

@@ -131,9 +131,8 @@ function leadCard(title, table, titles, rows = allRows(table), most = 6) {
 }
 
 function reportOverview(run) {
-  const [branches, unpredictable, sharing] = ["branches", "unpredictable", "sharing"].map((id) =>
-    tableOf(run, id),
-  );
+  const ids = ["branches", "unpredictable", "loads", "sharing"];
+  const [branches, unpredictable, loads, sharing] = ids.map((id) => tableOf(run, id));
   const measured = columnOf(branches, "Mispredicts");
   const mispredicted = measured
     ? sortRows(
@@ -160,10 +159,11 @@ function reportOverview(run) {
       leadCard(
         "Hardest to predict, by estimate",
         unpredictable,
-        ["Estimated misses", "Estimated rate", "Branch"],
+        ["Share", "Estimated rate", "Branch"],
         missed,
       ),
     ),
+    leadCard("Slowest loads", loads, ["Estimated time", "Latency (ns)", "Pattern", "Load", "Data"]),
     leadCard(
       "Cache lines that threads share",
       sharing,
