@@ -42,6 +42,8 @@ pub struct Settings {
     pub words_type: u32,
     /// Where this kernel keeps things.
     pub offsets: Offsets,
+    /// Likewise for what a trace of kernel code needs.
+    pub kernel: KernelLayout,
 }
 
 impl Settings {
@@ -71,6 +73,12 @@ impl Settings {
     pub const ACCESSES: u32 = 1 << 12;
     /// The task map lists single threads too.
     pub const LISTED_THREADS: u32 = 1 << 13;
+    /// Look-ahead follows user code.
+    pub const USER_TRACES: u32 = 1 << 14;
+    /// Look-ahead follows kernel code.
+    pub const KERNEL_TRACES: u32 = 1 << 15;
+    /// Samples in user code only show what an interrupt changes, and are not sent.
+    pub const KERNEL_SAMPLES_ONLY: u32 = 1 << 16;
 }
 
 /// The programs call a helper of this number where they mean the kfunc `bpf_rdonly_cast`, whose
@@ -108,6 +116,29 @@ impl PagingTrial {
     pub fn from_arguments(argument: impl Fn(usize) -> u64) -> Self {
         bytemuck::cast([0, 1, 2, 3, 4, 5].map(argument))
     }
+}
+
+/// Where the kernel keeps what a trace of its code needs. A per-CPU variable is given by its distance
+/// from `runqueues`, which the running task leads to.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct KernelLayout {
+    /// `task_struct.active_mm`
+    pub task_active_memory: u32,
+    /// `task_struct.thread.sp`
+    pub task_saved_sp: u32,
+    /// `task_struct.se.cfs_rq`
+    pub task_fair_queue: u32,
+    /// `cfs_rq.rq`
+    pub fair_queue_run_queue: u32,
+    /// `bpf_array.pptrs`
+    pub array_pointers: u32,
+    /// `task_struct.rcu_read_lock_nesting`, or 0 where `preempt_count` counts that too.
+    pub task_rcu_nesting: u32,
+    /// The per-CPU counters that an interrupt raises: `preempt_count` and `bpf_prog_active`.
+    pub counters: [i32; 2],
+    /// The start and the end of the other per-CPU variables that it changes while it runs.
+    pub disturbed: [[i32; 2]; 4],
 }
 
 /// Byte offsets of kernel struct members, from the kernel's BTF. 0 where a kernel has none.

@@ -77,7 +77,11 @@ impl Source for Lookahead {
     #[inline(always)]
     fn read(_: &PerfEventContext, work: &mut Workspace) -> usize {
         let scratch = &mut *work.scratch;
-        if !crate::arch::in_user_mode(&scratch.regs) {
+        let is_followed = match crate::arch::in_user_mode(&scratch.regs) {
+            true => enabled(Settings::USER_TRACES),
+            false => enabled(Settings::KERNEL_TRACES) && !Workspace::is_retracing(),
+        };
+        if !is_followed {
             return 0;
         }
         let Header { time, pid, .. } = work.record.header;

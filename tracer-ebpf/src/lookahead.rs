@@ -113,7 +113,7 @@ pub fn add_details(record: &mut Record) {
     // SAFETY: the trace has ended, and the next one on this CPU has not begun.
     let core = unsafe { &(*machine.cast::<Machine>()).core };
     append::<{ size_of::<Effort>() }, _>(record, core.effort());
-    if enabled(Settings::ACCESSES) {
+    if enabled(Settings::ACCESSES) && !core.is_in_kernel() {
         let (accesses, times) = (core.accesses(), core.load_times());
         record.append(|room| {
             *room = accesses.len().to_ne_bytes();

@@ -6,7 +6,7 @@
 //! ```text
 //! settings, arch
 //! kernel
-//! calibration
+//! calibration, interrupt
 //! page_tables
 //! regions, restartable, stack_bounds
 //! lookahead
@@ -32,6 +32,8 @@ mod attempt;
 mod branches;
 mod calibration;
 mod context;
+#[cfg(bpf_target_arch = "x86_64")]
+mod interrupt;
 mod kernel;
 mod lookahead;
 mod maps;

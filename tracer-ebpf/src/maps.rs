@@ -63,6 +63,8 @@ pub struct Scratch {
     pub filtered: u64,
     /// The time before which the cost cap allows no trace.
     pub next_trace: u64,
+    /// A retrace is using this CPU's interpreter.
+    pub is_retracing: bool,
     #[cfg(bpf_target_arch = "x86_64")]
     pub attempt: crate::attempt::Attempt,
     pub branches: [Branch; MAX_DEPTH],
@@ -86,6 +88,13 @@ impl Workspace {
     #[inline(always)]
     pub fn for_retraces() -> Option<Self> {
         Self::at(1)
+    }
+
+    /// Whether a sample has interrupted a retrace.
+    #[inline(always)]
+    pub fn is_retracing() -> bool {
+        // SAFETY: the retrace is not running meanwhile.
+        SCRATCH.get_ptr(1).is_none_or(|it| unsafe { (*it).is_retracing })
     }
 
     #[inline(always)]

@@ -18,14 +18,34 @@ pub fn root() -> Pointer {
     memory.member(setting!(offsets.memory_page_table))
 }
 
+/// The table that the running kernel code uses, with marks that give [`find`] the kernel's rights.
+#[cfg(bpf_target_arch = "x86_64")]
+#[inline(always)]
+pub fn kernel_root() -> Pointer {
+    let task = Task::current();
+    let memory: Pointer = Pointer(task.0).member(setting!(kernel.task_active_memory));
+    let table: u64 = memory.member(setting!(offsets.memory_page_table));
+    Pointer(table | KERNEL_MODE | (u64::from(task.memory().0 != memory.0) * BORROWED))
+}
+
+/// A mark on a root: the trace is of kernel code.
+const KERNEL_MODE: u64 = 1;
+/// Another: the thread is the kernel's own, and the table's lower half is some other process's.
+const BORROWED: u64 = 2;
+
 /// Describes the page at `address`, and says whether it is present.
 #[inline(always)]
 pub fn find(paging: &Paging, root: Pointer, address: u64, page: &mut Page) -> bool {
-    if address >> (paging.address_bits % 64) != 0 {
+    let is_reachable = match address as i64 >> (paging.address_bits % 64) {
+        0 => root.0 & BORROWED == 0,
+        -1 => root.0 & KERNEL_MODE != 0,
+        _ => false,
+    };
+    if !is_reachable {
         return false;
     }
     // A table fills one page with entries of eight bytes.
-    let (page_shift, mut shift, mut table) = (page_shift(), paging.top_shift % 64, root.0);
+    let (page_shift, mut shift, mut table) = (page_shift(), paging.top_shift % 64, root.0 & !(KERNEL_MODE | BORROWED));
     for _ in 0..MOST_LEVELS {
         let index = (address >> shift) % (1 << (page_shift - 3));
         page.entry_address = table.wrapping_add(8 * index);
@@ -60,7 +80,7 @@ fn describe(paging: &Paging, physical: u64, address: u64, page: &mut Page) -> bo
         return true;
     }
     page.frame = paging.direct_map.wrapping_add(physical);
-    page.flags = format::rights(page.entry);
+    page.flags = format::rights(page.entry, address >> 63);
     // A frame can be missing from the direct map, as those of `memfd_secret` are. A direct read
     // then gives zero, and only the helper can tell that from a true zero.
     let word = Pointer(page.frame | (address % PAGE / 8 * 8));
@@ -76,7 +96,7 @@ pub fn is_still_mapped(page: &Page) -> bool {
 /// Whether a load may fault in the pages of a mapping, whose entries get the bits `protection`.
 #[inline(always)]
 pub fn restricts_data(protection: u64) -> bool {
-    let rights = format::rights(protection);
+    let rights = format::rights(protection, 0);
     rights & Page::READABLE == 0 || rights >> Page::KEY_SHIFT != 0
 }
 
@@ -155,13 +175,14 @@ mod format {
         entry & CACHING == 0 && physical >= LEGACY_END
     }
 
+    /// `half` is 1 for an address of the kernel's, whose entry must not be a user's.
     #[inline(always)]
-    pub fn rights(entry: u64) -> u64 {
+    pub fn rights(entry: u64, half: u64) -> u64 {
         let rights = Page::READABLE
             | (bit(entry, WRITABLE) * Page::WRITABLE)
             | (bit(!entry, NO_EXECUTE) * Page::EXECUTABLE)
             | (entry >> KEY & 15) << Page::KEY_SHIFT;
-        rights * bit(entry, USER)
+        rights * (bit(entry, USER) ^ half)
     }
 }
 
@@ -194,7 +215,7 @@ mod format {
 
     /// Any access to a page with tags may fault, even through a pointer whose tag is zero.
     #[inline(always)]
-    pub fn rights(entry: u64) -> u64 {
+    pub fn rights(entry: u64, _: u64) -> u64 {
         ((bit(entry, USER) & bit(!entry, TYPE)) * Page::READABLE)
             | ((bit(entry, WRITABLE) & bit(entry, KERNEL_NO_EXECUTE)) * Page::WRITABLE)
             | (bit(!entry, NO_EXECUTE) * Page::EXECUTABLE)

@@ -81,9 +81,18 @@ pub fn take(context: &RawTracePointContext, fpu: Pointer) {
     let Some(mut work) = Workspace::for_retraces() else {
         return;
     };
-    if !claim(attempt, work.scratch) {
-        return;
+    if claim(attempt, work.scratch) {
+        let is_retracing = &raw mut work.scratch.is_retracing;
+        // SAFETY: the pointer is made from a live reference. The writes are for an interrupt to see.
+        let mark = |value| unsafe { is_retracing.write_volatile(value) };
+        mark(true);
+        retrace(context, fpu, &mut work);
+        mark(false);
     }
+}
+
+#[inline(always)]
+fn retrace(context: &RawTracePointContext, fpu: Pointer, work: &mut Workspace) {
     let scratch = &mut *work.scratch;
     let state: Pointer = fpu.member(setting!(offsets.fpu_state));
     let retrace = Retrace {
@@ -96,11 +105,11 @@ pub fn take(context: &RawTracePointContext, fpu: Pointer) {
     // Other threads may have run since the first trace, or this one may be on another CPU. So the
     // retrace counts even if it is no longer, unless it merely had less of the budget.
     if scratch.depth <= scratch.attempt.found && ending.reason == StopReason::Budget
-        || !send_in_its_place(context, &mut work, ending)
+        || !send_in_its_place(context, work, ending)
     {
         return;
     }
-    let (first, tally) = (&work.scratch.attempt, work.tally);
+    let (first, tally) = (&work.scratch.attempt, &mut *work.tally);
     first.ending.count(tally, -1);
     ending.count(tally, 1);
     let more_filtered = work.scratch.filtered.wrapping_sub(first.filtered);

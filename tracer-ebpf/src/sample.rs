@@ -25,9 +25,16 @@ pub fn take<S: Source>(
     let (Some((pid, tid)), Some(mut work)) = (tasks::wanted(), Workspace::for_samples()) else {
         return false;
     };
-    work.tally.seen += 1;
     (work.record.header.pid, work.record.header.tid) = (pid, tid);
     start_record(event, &mut work);
+    #[cfg(bpf_target_arch = "x86_64")]
+    if enabled(Settings::KERNEL_TRACES) && arch::in_user_mode(&work.scratch.regs) {
+        crate::interrupt::learn();
+        if enabled(Settings::KERNEL_SAMPLES_ONLY) {
+            return false;
+        }
+    }
+    work.tally.seen += 1;
     work.scratch.depth = S::read(event, &mut work);
     branches::add::<S>(&mut work);
     work.tally.branches_filtered += work.scratch.filtered;

@@ -7,11 +7,13 @@ use tracer_common::lookahead::{
     Budget, DeniedKeys, Host, Pause, Routine, Step, StopReason, Stopped, Thread,
     instruction_budget, opaque, saved_state_unmasks_floats,
 };
+use tracer_common::settings::Settings;
 use tracer_common::tally::Tally;
 
 use super::{BranchRoom, Ending, Kernel, MachineRoom, own_machine, status};
-use crate::kernel::{Pointer, Task, repeat_quickly};
-use crate::{calibration, page_tables};
+use crate::kernel::{Pointer, Task, may_repeat, repeat_quickly};
+use crate::settings::enabled;
+use crate::{arch, calibration, interrupt, page_tables};
 
 /// The code segment of 64-bit user code.
 const USER_CS: u64 = 0x33;
@@ -74,7 +76,8 @@ fn trace(
     out: &mut [Branch; MAX_DEPTH],
     tally: &mut Tally,
 ) -> (usize, Ending) {
-    if regs.cs & 0xffff != USER_CS {
+    let is_in_kernel = enabled(Settings::KERNEL_TRACES) && retrace.is_none() && !arch::in_user_mode(regs);
+    if regs.cs & 0xffff != USER_CS && !is_in_kernel {
         return (0, Ending::at_once(StopReason::Not64Bit));
     }
     let Some(room) = own_machine() else {
@@ -83,14 +86,15 @@ fn trace(
     let (machine, out) = (room.cast::<Machine>(), core::ptr::from_mut(out).cast());
     let steps = STEPS_PER_INSTRUCTION * instruction_budget(setting!(depth));
     // SAFETY: a machine starts out zeroed, as a map does. No trace interrupts another on its CPU,
-    // since a sample that interrupts the kernel gets none.
+    // since a sample that interrupts a retrace gets none.
     unsafe {
         lookahead_start(room, regs, lookahead_may_trap(), saved as u64);
         if let Some(Retrace { xsave, budget }) = retrace {
             lookahead_load_vectors(room, xsave.0);
             (*machine).core.budget = budget;
         }
-        if (*machine).prepare(&mut Kernel, regs.eflags).is_ok() {
+        let has_failed = is_in_kernel && lookahead_enter_kernel(room, regs.eflags, regs.rsp) != 0;
+        if !has_failed && (*machine).prepare(&mut Kernel, regs.eflags).is_ok() {
             repeat_quickly(steps, move || match lookahead_run(room, out) {
                 NEEDS_INTERPRETER => lookahead_interpret(room, out) == 0,
                 NEEDS_TRANSLATION => translate(room, 0, 0) == 0,
@@ -125,7 +129,7 @@ fn thread(regs: &pt_regs, may_trap_on_floats: bool, saved: u64) -> Thread {
             true => keys,
             false => keys.and_any_but_the_default(),
         },
-        traps_on_clock: calibration::traps_on_clock(task),
+        traps_on_clock: calibration::traps_on_clock(task) && arch::in_user_mode(regs),
         may_trap_on_floats,
         registers: registers(),
         ip: regs.rip,
@@ -160,6 +164,65 @@ unsafe extern "C" fn lookahead_start(
         machine.start(&thread(regs, may_trap != 0, saved), setting!(depth));
     }
     status(Ok(()))
+}
+
+/// Makes the trace one of kernel code, and undoes what the interrupt has changed.
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_enter_kernel(room: *mut MachineRoom, flags: u64, sp: u64) -> u64 {
+    /// The interrupt uses less than this much of the thread's stack before it moves to its own.
+    const INTERRUPT_FRAMES: u64 = 512;
+    // SAFETY: `trace` passes a machine that it does not use meanwhile.
+    let Some((machine, cpu_base)) = unsafe { room.cast::<Machine>().as_mut() }.zip(interrupt::cpu_base()) else {
+        return status(Err(Stopped));
+    };
+    machine.core.page_tables = page_tables::kernel_root().0;
+    let saved_sp = (Task::current().0).wrapping_add(setting!(kernel.task_saved_sp).into());
+    machine.enter_kernel(flags, cpu_base, saved_sp);
+    // SAFETY: as above.
+    let forget = |start: u64, end: u64| unsafe { lookahead_forget(room, start, end) };
+    let mut failures = forget(sp.wrapping_sub(INTERRUPT_FRAMES), sp);
+    for index in 0..3 {
+        failures |= match interrupt::counter(index) {
+            (0, _) => 0,
+            // SAFETY: as above.
+            (address, Some(added)) => unsafe { lookahead_restore(room, address, added.into()) },
+            (address, None) => forget(address, address.wrapping_add(4)),
+        };
+    }
+    let run_queue = interrupt::run_queue();
+    for index in 0..4 {
+        let at = |distance: i32| run_queue.wrapping_add_signed(distance.into());
+        let (start, end) = (setting!(kernel.disturbed[index][0]), setting!(kernel.disturbed[index][1]));
+        failures |= forget(at(start), at(end));
+    }
+    opaque(failures)
+}
+
+/// Makes a range of at most 16 cache lines unknown.
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_forget(room: *mut MachineRoom, mut start: u64, end: u64) -> u64 {
+    // SAFETY: the caller passes a machine that it does not use meanwhile.
+    let Some(machine) = (unsafe { room.cast::<Machine>().as_mut() }) else {
+        return status(Err(Stopped));
+    };
+    let mut rounds = 16;
+    while start < end {
+        match machine.forget_bytes(&mut Kernel, start, end) {
+            Ok(next) if may_repeat(&mut rounds) => start = next,
+            _ => return status(Err(Stopped)),
+        }
+    }
+    status(Ok(()))
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+unsafe extern "C" fn lookahead_restore(room: *mut MachineRoom, address: u64, added: u64) -> u64 {
+    // SAFETY: the caller passes a machine that it does not use meanwhile.
+    let machine = unsafe { room.cast::<Machine>().as_mut() }.ok_or(Stopped);
+    status(machine.and_then(|it| it.restore_counter(&mut Kernel, address, added as u32)))
 }
 
 #[unsafe(no_mangle)]

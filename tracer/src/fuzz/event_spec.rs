@@ -27,6 +27,7 @@ fn machine() -> Machine {
         pmus: vec![pmu],
         max_frequency: 100_000,
         paranoid: 2,
+        shows_kernel_addresses: true,
     }
 }
 

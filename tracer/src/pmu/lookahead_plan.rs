@@ -52,33 +52,61 @@ pub(super) fn plan(
     }
 
     let mut plan = Plan::plain(&event, Some(rate), machine, trials)?;
-    let flags = plan.recorded.flags;
-    ensure!(
-        !flags.contains(AttrFlags::EXCLUDE_USER),
-        "look-ahead follows user code only: drop `:k`"
-    );
+    let levels = levels(branches.types, plan.recorded.flags, machine)?;
+    // Traces of the kernel learn from samples in user code, so eBPF drops those instead.
+    (plan.groups.iter_mut()).for_each(|it| it.leader.flags -= AttrFlags::EXCLUDE_USER);
     plan.recorded.sample_type |= SampleType::BRANCH_STACK;
-    plan.recorded.branch_sample_type = Bits::ANY | Bits::USER | Bits::TYPE_SAVE;
+    plan.recorded.branch_sample_type = Bits::ANY | levels | Bits::TYPE_SAVE;
     plan.info.source = Some(Source::Lookahead);
     if branches.selection.breaks_ranges() {
         plan.info.stack = StackKind::Filtered;
     }
     plan.depth = depth;
     // arm64 has no tracepoint at which a thread's vector registers are in memory.
-    plan.retraces = !branches.no_retrace && machine.arch == Arch::X86_64;
+    plan.retraces = !branches.no_retrace && machine.arch == Arch::X86_64 && levels.contains(Bits::USER);
     plan.reason = Some(reason);
     plan.software = branches.selection.clone();
-    // Every branch is in user code, so `-j u` would only drop the samples that have none. They are
-    // kept, as with branch hardware, since they show how much time the branches do not explain.
-    plan.software.filter.conditions &= !BranchFilter::USER;
+    // A trace stays on its sample's side, so `-j u` or `-j k` as a filter would only drop the samples
+    // that have no branches. They are kept, as with branch hardware, since they show how much time the
+    // branches do not explain.
+    plan.software.filter.conditions &= !(BranchFilter::USER | BranchFilter::KERNEL);
     let mut of_types = branches.types.filter();
-    of_types.conditions &= !BranchFilter::USER;
+    of_types.conditions &= !(BranchFilter::USER | BranchFilter::KERNEL);
     if !of_types.is_empty() {
         plan.filters
             .push((format!("-j {}", branches.types), Stage::Ebpf));
     }
     plan.list_own_filters();
     Ok(plan)
+}
+
+/// The privilege levels whose code is followed: those that `-j` names, or else those of the event.
+fn levels(types: BranchTypes, event: AttrFlags, machine: &Machine) -> Result<Bits> {
+    let mut sampled = Bits::USER | Bits::KERNEL;
+    sampled.set(Bits::USER, !event.contains(AttrFlags::EXCLUDE_USER));
+    sampled.set(Bits::KERNEL, !event.contains(AttrFlags::EXCLUDE_KERNEL));
+    let asked = types.0 & (Bits::USER | Bits::KERNEL);
+    let mut levels = if asked.is_empty() { sampled } else { asked & sampled };
+    ensure!(
+        !levels.is_empty(),
+        "look-ahead follows the code that a sample lands in, and the event takes none there: \
+         drop -j {}, or the event's `:u` or `:k`",
+        BranchTypes(asked)
+    );
+    let obstacle = match machine.arch {
+        Arch::X86_64 if machine.shows_kernel_addresses => return Ok(levels),
+        Arch::X86_64 => {
+            "the kernel's addresses are hidden, and seeing them needs root or CAP_SYSLOG, and \
+             kernel.kptr_restrict below 2"
+        }
+        _ => "look-ahead follows user code only on this architecture",
+    };
+    levels -= Bits::KERNEL;
+    ensure!(
+        !levels.is_empty() && !asked.contains(Bits::KERNEL),
+        "{obstacle}: drop the `k`"
+    );
+    Ok(levels)
 }
 
 /// The first option that look-ahead cannot serve, and the reason.
@@ -99,8 +127,8 @@ fn needs_hardware(branches: &BranchRequest) -> Option<(String, &'static str)> {
     ];
     let types = [
         (
-            Bits::KERNEL | Bits::HV | Bits::PRIV_SAVE,
-            "follows user code only",
+            Bits::HV | Bits::PRIV_SAVE,
+            "follows user and kernel code only, and records no privilege level",
         ),
         (BranchTypes::TRANSACTIONS, "sees no transactions"),
         (

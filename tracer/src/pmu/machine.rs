@@ -1,6 +1,7 @@
 //! What sysfs says about this machine's CPUs and PMUs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::{fmt, fs};
 
@@ -48,6 +49,14 @@ pub(crate) fn online_cpus() -> Result<BTreeSet<Cpu>> {
     parse_cpu_list(&fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?)
 }
 
+/// Whether the kernel's list of its symbols gives this process their addresses, and not zeros.
+pub(crate) fn shows_kernel_addresses() -> bool {
+    let lines = fs::File::open("/proc/kallsyms").map(|it| BufReader::new(it).lines());
+    let mut lines = lines.into_iter().flatten().map_while(Result::ok);
+    let first_function = lines.find(|line| line.contains(" T "));
+    first_function.is_some_and(|it| !it.trim_start_matches('0').starts_with(' '))
+}
+
 /// The facts that planning starts from.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
@@ -61,6 +70,8 @@ pub(crate) struct Machine {
     pub max_frequency: u64,
     /// `kernel.perf_event_paranoid`.
     pub paranoid: i32,
+    /// Whether the kernel lets this process see its addresses.
+    pub shows_kernel_addresses: bool,
 }
 
 /// One source of events.
@@ -111,6 +122,7 @@ impl Machine {
             pmus,
             max_frequency: value(sysctl, "perf_event_max_sample_rate").unwrap_or(u64::MAX),
             paranoid: value(sysctl, "perf_event_paranoid").unwrap_or_default(),
+            shows_kernel_addresses: shows_kernel_addresses(),
         })
     }
 

@@ -29,3 +29,4 @@ pub use registers::RegisterList;
 pub(crate) use registers::{RegisterSet, offered_registers};
 pub use request::{BranchRequest, CallGraph, Rate, Request};
 pub(crate) use sys::{Kernel, Trials};
+pub(crate) use machine::shows_kernel_addresses;

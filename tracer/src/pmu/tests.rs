@@ -41,6 +41,7 @@ fn machine(arch: Arch) -> Machine {
         pmus: vec![core],
         max_frequency: 100_000,
         paranoid: 2,
+        shows_kernel_addresses: true,
     }
 }
 

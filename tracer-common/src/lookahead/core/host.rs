@@ -8,7 +8,7 @@ use super::value::funnel;
 /// Gives access to a thread's memory. It is the kernel, or a test.
 pub trait MemoryHost: Sized {
     /// Describes the page that holds `address`, and says whether it is present. `root` is the
-    /// trace's [`Core::page_tables`].
+    /// trace's [`Core::page_tables`], which also tells the host whether the trace is in the kernel.
     fn find_page(&mut self, root: u64, address: u64, page: &mut Page) -> bool;
 
     /// Whether the thread still has a page that was found earlier in the trace.

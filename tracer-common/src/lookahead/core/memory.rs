@@ -73,9 +73,10 @@ pub(super) fn line_bit(address: u64) -> u64 {
 #[repr(C)]
 pub struct Memory {
     used: u64,
-    /// A range that stores too long to follow have overwritten.
-    lost_start: u64,
-    lost_end: u64,
+    /// It is 1 if any range is lost.
+    has_lost: u64,
+    /// For each half of the address space, a range that stores too long to follow have overwritten.
+    lost: [[u64; 2]; 2],
     lines: [Line; LINES],
     /// For each line of each page, which of `lines` is its copy. It counts only for written lines.
     copies: [[u8; (PAGE / LINE) as usize]; 256],
@@ -84,9 +85,8 @@ pub struct Memory {
 impl Memory {
     #[inline(always)]
     pub fn clear(&mut self) {
-        self.used = 0;
-        self.lost_start = u64::MAX;
-        self.lost_end = 0;
+        (self.used, self.has_lost) = (0, 0);
+        self.lost = [[opaque(u64::MAX), opaque(0)]; 2];
     }
 
     #[inline(always)]
@@ -102,7 +102,14 @@ impl Memory {
 
     #[inline(always)]
     pub(super) fn is_lost(&self, address: u64, size: u64) -> bool {
-        address < self.lost_end && address.wrapping_add(size) > self.lost_start
+        let [start, end] = self.lost[(address >> 63) as usize];
+        address < end && address.wrapping_add(size) > start
+    }
+
+    #[inline(always)]
+    fn lose(&mut self, start: u64, end: u64) {
+        let lost = &mut self.lost[(start >> 63) as usize];
+        (*lost, self.has_lost) = ([lost[0].min(start), lost[1].max(end)], 1);
     }
 }
 
@@ -149,7 +156,7 @@ impl Core {
     ) -> Step<Value> {
         let page = self.page_with(host, address, Page::READABLE)?;
         let crosses_line = (address % LINE + size).wrapping_sub(1) / LINE;
-        if crosses_line | self.memory.lost_end == 0 {
+        if crosses_line | self.memory.has_lost == 0 {
             if self.pages[page].written & line_bit(address) == 0 {
                 return self.read(host, page, address, size);
             }
@@ -199,8 +206,23 @@ impl Core {
             }
         }
         self.pace.add_operations(end.wrapping_sub(start) / 8);
-        self.memory.lost_start = self.memory.lost_start.min(start);
-        self.memory.lost_end = self.memory.lost_end.max(end);
+        self.memory.lose(start, end);
+        Ok(())
+    }
+
+    /// Like [`Self::lose_memory`] for a range within one page, which needs no mapping.
+    #[inline(always)]
+    pub(crate) fn lose_in_page(&mut self, host: &mut impl MemoryHost, start: u64, end: u64) -> Step {
+        self.pace.add_operations(end.wrapping_sub(start) / 8);
+        self.memory.lose(start, end);
+        self.page_to_write(host, start).map(drop)
+    }
+
+    /// Makes unknown the bytes of the line of `address` that have their bit in `bytes`.
+    #[inline(always)]
+    pub(crate) fn forget_in_line(&mut self, host: &mut impl MemoryHost, address: u64, bytes: u64) -> Step {
+        let page = self.page_to_write(host, address)?;
+        self.memory.copy(page, address).unknown |= bytes;
         Ok(())
     }
 
@@ -308,6 +330,9 @@ impl Core {
     /// Prepares for the first store into the line that holds `address`, which is in `page`.
     #[inline(always)]
     pub(super) fn copy_line(&mut self, host: &mut impl MemoryHost, address: u64, page: u8) -> Step {
+        if address / LINE == self.switch_line {
+            return self.stop(StopReason::ContextSwitch);
+        }
         if !self.pages[page].page.has(Page::CLAIMED) {
             self.claim_page(host, address, page)?;
             forget_what_was_read();

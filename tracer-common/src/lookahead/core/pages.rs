@@ -324,6 +324,10 @@ impl Core {
         // The kernel also withholds the right to write where it only wants to learn of the first
         // store, in order to copy the page or to mark it as dirty.
         if !self.pages[number].page.has(Page::WRITABLE) {
+            // In the kernel, that fault runs code of its own, or else makes the copy fail.
+            if self.is_in_kernel() {
+                return self.stop(StopReason::Protected);
+            }
             let region = self.region(host, address)?;
             if !region.has(Region::WRITABLE) {
                 return self.stop(StopReason::Protected);

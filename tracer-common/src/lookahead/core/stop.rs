@@ -49,13 +49,15 @@ stop_reasons! {
     StoreIntoCode, "store_into_code", "store into the code being read";
     StoreBufferFull, "store_buffer_full", "too many stores";
     Not64Bit, "not_64_bit", "not 64-bit code";
-    Pause, "pause", "spinning on another thread";
+    Pause, "pause", "wait for another thread";
     UnknownLoad, "unknown_load", "load from an unknown address";
     Protected, "protected", "access that the page forbids";
     Aliased, "aliased", "memory that was changed through another address";
     FloatTrap, "float_trap", "possible floating-point trap";
     CostCap, "cost_cap", "sampled faster than the cost cap";
     Device, "device", "memory of a device";
+    KernelExit, "kernel_exit", "return from the kernel";
+    ContextSwitch, "context_switch", "context switch";
 }
 
 impl StopReason {

@@ -9,7 +9,7 @@ use super::code::Code;
 use super::host::{MemoryHost, MemoryRoutine};
 use super::limits::instruction_budget;
 use super::loops::Loop;
-use super::memory::Memory;
+use super::memory::{LINE, Memory};
 use super::pace::{Effort, Pace};
 use super::pages::{DeniedKeys, Pages};
 use super::regions::Region;
@@ -44,6 +44,10 @@ pub struct Core {
     pub budget: Budget,
     /// The number by which the host knows the thread's page tables, if it needs one.
     pub page_tables: u64,
+    /// The top byte of every address of code: all zeros for a process, and all ones for the kernel.
+    half: u64,
+    /// In the kernel, the cache line whose first store begins a context switch. It is else no line.
+    pub(super) switch_line: u64,
     depth: u64,
     branches: u64,
     /// What a load has read, or what a store is to write.
@@ -76,9 +80,23 @@ impl Core {
         self.accesses.clear();
         let depth = depth.clamp(1, MAX_DEPTH as u32);
         self.budget = Budget(i64::from(instruction_budget(depth)) * CALLS_PER_INSTRUCTION);
+        (self.half, self.switch_line) = (0, u64::MAX);
         self.depth = depth.into();
         self.branches = 0;
         self.reason = StopReason::Budget;
+    }
+
+    /// Makes the trace that has just begun one of kernel code. `saved_sp` is the address at which a
+    /// context switch saves the thread's stack pointer.
+    #[inline(always)]
+    pub(crate) fn enter_kernel(&mut self, saved_sp: u64) {
+        (self.half, self.switch_line) = (0xff, saved_sp / LINE);
+    }
+
+    /// Whether the trace is of kernel code.
+    #[inline(always)]
+    pub fn is_in_kernel(&self) -> bool {
+        self.half != 0
     }
 
     /// Moves on to the instruction at `ip`, if the budget allows another.
@@ -98,6 +116,10 @@ impl Core {
     pub fn finish(&mut self, host: &mut impl MemoryHost) -> (u32, StopReason) {
         let _ = host.call_memory(MemoryRoutine::ConfirmPages, self, 0, 0);
         self.pace.finish(self.branches);
+        // The length of a loop comes from values, and none of the kernel's may leave it.
+        if self.is_in_kernel() {
+            self.pace.effort.loop_length = 0;
+        }
         self.outcome()
     }
 
@@ -185,8 +207,8 @@ impl Core {
         if !target.is_known() {
             return self.stop(StopReason::UnknownTarget);
         }
-        // No user address reaches this high, even with five levels of page tables.
-        if target.bits >> 56 != 0 {
+        // No code is elsewhere, even with five levels of page tables.
+        if target.bits >> 56 != self.half {
             return self.stop(StopReason::Fault);
         }
         out[self.branches as usize % MAX_DEPTH] = Branch {

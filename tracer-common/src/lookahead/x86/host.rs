@@ -28,6 +28,7 @@ macro_rules! with_routines {
             Bits, bits, "Runs an instruction that counts, tests or picks bits.";
             String, string, "Runs a string instruction.";
             Rare, rare, "Runs one of the remaining integer instructions.";
+            Kernel, kernel, "Runs an instruction that is modelled in the kernel alone.";
             Vector, vector, "Runs one of the remaining vector instructions.";
             LoadVector, load_vector, "Prepares the operands of a vector instruction.";
             WriteVector, write_vector, "Writes a vector result through a mask, or to memory.";
@@ -69,6 +70,7 @@ impl Routine {
             Self::Bits => machine.execute_bits(host),
             Self::String => machine.execute_string(host),
             Self::Rare => machine.execute_rare(host),
+            Self::Kernel => machine.execute_in_kernel(host),
             Self::Vector => machine.execute_vector(host),
             Self::LoadVector => machine.load_vector(host),
             Self::WriteVector => machine.write_vector(host),

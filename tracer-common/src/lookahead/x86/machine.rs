@@ -9,6 +9,7 @@ use super::execute::text::TextWork;
 use super::flags::Flags;
 use super::float_traps::FloatTraps;
 use super::host::{Host, Routine};
+use super::kernel::{ALIGNMENT_CHECK, DIRECTION, TRAP};
 use super::registers::{Register, Registers, Vector, Vectors};
 use crate::branch::{Branch, BranchKind, MAX_DEPTH};
 use crate::lookahead::core::limits::instruction_budget;
@@ -49,6 +50,8 @@ pub struct Machine {
     pub(super) address: Value,
     /// The address just past the thread's stack. It is only set if accesses are listed.
     pub(super) stack_end: u64,
+    /// In the kernel, the bits of RFLAGS that no other field has.
+    pub(super) system_flags: Value,
     /// The direction flag.
     pub(super) strings_descend: bool,
     pub(super) traps_on_clock: bool,
@@ -109,7 +112,6 @@ impl Machine {
     /// brought within 1 and [`MAX_DEPTH`].
     #[inline(always)]
     pub fn start(&mut self, thread: &Thread, depth: u32) {
-        const DIRECTION: u64 = 1 << 10;
         for (number, &bits) in (0..).zip(&thread.registers) {
             self.registers[Register(number)] = Value::known(bits);
             // APX's registers.
@@ -138,12 +140,13 @@ impl Machine {
     /// Does what needs the host between [`Self::start`] and the first step. `flags` is RFLAGS.
     #[inline(always)]
     pub fn prepare(&mut self, host: &mut impl Host, flags: u64) -> Step {
-        /// With one of these flags every instruction traps, or every misaligned access does.
-        const TRAPS: u64 = 1 << 8 | 1 << 18;
-        if flags & TRAPS != 0 {
+        // With one of these flags every instruction traps, or every misaligned access does. In the
+        // kernel the second one allows access to user memory instead.
+        let is_in_user_mode = !self.core.is_in_kernel();
+        if flags & (TRAP | (ALIGNMENT_CHECK * u64::from(is_in_user_mode))) != 0 {
             return self.stop(StopReason::Fault);
         }
-        if host.lists_accesses() {
+        if host.lists_accesses() && is_in_user_mode {
             host.call(Routine::FindStack, self, 0, 0)?;
         }
         Ok(())

@@ -7,6 +7,7 @@ mod execute;
 mod flags;
 mod float_traps;
 pub mod host;
+mod kernel;
 pub mod machine;
 mod pace;
 mod registers;

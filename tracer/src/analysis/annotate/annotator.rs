@@ -12,7 +12,7 @@ use crate::datatypes::DataTypes;
 use crate::isa::{Decoded, FlowGraph, disassemble};
 use crate::model::{BranchKind, FileOffset};
 use crate::process::{Place, Symbolizer};
-use crate::profile::{Block, Coverage, Profile, Tally};
+use crate::profile::{Block, Coverage, Profile, Site, Tally};
 
 /// The most code that one listing holds.
 const MAX_BYTES: u64 = 1 << 20;
@@ -146,11 +146,33 @@ impl<'a> Builder<'a> {
                 samples: hits.map(|hit| hit.weight.samples).sum(),
                 heat: 0.0,
                 data: None,
+                patched: (binary.is_kernel().then(|| self.patch(decoded, place, end))).flatten(),
                 branch: self.branch(decoded, place, end),
                 text: decoded.text.clone(),
             }
         };
         Ok((graph.instructions.iter().map(describe).collect(), graph))
+    }
+
+    /// What ran in the place of an instruction, if the profile shows that to be something else. The
+    /// kernel rewrites its own jumps, calls and returns.
+    fn patch(&self, decoded: &Decoded, place: Place, end: FileOffset) -> Option<String> {
+        let binary = self.symbolizer.binary(place.binary);
+        let target = decoded.control.target().and_then(|it| binary.offset(it).ok());
+        let target = target.map(|offset| Site::from(Place { offset, ..place }));
+        let edges = self.profile.edges_from(place, end).iter();
+        let mut edges = edges.filter(|edge| edge.kind.is_some_and(|it| it != BranchKind::Irq));
+        if let Some(other) = edges.find(|it| it.kind != decoded.kind || target.is_some_and(|to| to != it.to)) {
+            let (kind, to) = (other.kind?.name(), End::of(self.symbolizer, other.to, false));
+            return Some(match other.kind? {
+                BranchKind::Ret | BranchKind::IndCall | BranchKind::IndJump => kind.into(),
+                _ => format!("{kind} to {to}"),
+            });
+        }
+        let always_branches = decoded.kind.is_some_and(|it| it != BranchKind::Cond);
+        let last = Place { offset: FileOffset(end.0 - 1), ..place };
+        (always_branches && self.coverage.executions(last) > self.coverage.times_taken(last))
+            .then(|| "no branch".into())
     }
 
     fn branch(&self, decoded: &Decoded, place: Place, end: FileOffset) -> Option<BranchFigures> {

@@ -61,6 +61,9 @@ pub(crate) struct Instruction {
     /// The data that it loads or stores.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Access>,
+    /// In the kernel, how the recorded branches show that the running code differs from the file here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patched: Option<String>,
     /// What it does, if it is a branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<BranchFigures>,

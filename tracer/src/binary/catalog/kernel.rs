@@ -8,11 +8,12 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use super::reference::Description;
 use crate::binary::find::search::Finder;
-use crate::binary::symbols::kallsyms::{KALLSYMS, MAX_KALLSYMS, image_symbols, module_name};
+use crate::binary::symbols::kallsyms::{KALLSYMS, MAX_KALLSYMS, image_symbols, lone_symbol, module_name};
 use crate::binary::symbols::table::SymbolTable;
 use crate::binary::{BinaryKind, Miss, files};
 use crate::build_id;
-use crate::model::{BuildId, Mapping};
+use crate::model::{BPF_PREFIX, BuildId, Mapping};
+use crate::pmu::shows_kernel_addresses;
 
 /// The symbols of the kernel or a module whose ELF file was not found. `live` is its mapping in a
 /// live capture. If there are none, a notice says why.
@@ -71,6 +72,9 @@ fn module_symbols(
     finder: &Finder,
 ) -> Result<SymbolTable, Miss> {
     let name = module_name(&module.name);
+    if name.starts_with(BPF_PREFIX) && module.build_id.is_none() {
+        return lone_symbol(&name);
+    }
     let base = live.map(|mapping| mapping.range.start.0);
     let base = base.or_else(|| module_base(&name, &module.build_id?));
     finder
@@ -111,10 +115,7 @@ fn explain(miss: Miss, binary: &Description, is_live: bool) -> String {
 
 /// The running kernel's list of symbols, unless it hides their addresses from this process.
 pub(crate) fn visible_kallsyms() -> Option<fs::File> {
-    let file = files::open(KALLSYMS.as_ref()).ok()?;
-    let mut lines = BufReader::new(&file).lines().map_while(Result::ok);
-    let first_function = lines.find(|line| line.contains(" T "))?;
-    (!first_function.trim_start_matches('0').starts_with(' ')).then_some(file)
+    shows_kernel_addresses().then(|| files::open(KALLSYMS.as_ref()).ok())?
 }
 
 /// Writes the kernel's functions with their distances from the first of them, which is its anchor.

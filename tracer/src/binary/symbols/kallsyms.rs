@@ -29,7 +29,7 @@ pub(crate) fn module_name(path: &str) -> String {
 struct Part(Vec<(u64, Binding, Box<str>)>);
 
 impl Part {
-    fn into_table(self, base: u64) -> Result<SymbolTable, Miss> {
+    fn into_table(self, base: u64, end: Option<u64>) -> Result<SymbolTable, Miss> {
         let last = self
             .0
             .iter()
@@ -40,7 +40,7 @@ impl Part {
             return Err(Miss::Restricted);
         }
         // Sizes are not stated. The last symbol gets the rest of its page and one more.
-        let limit = (last | 0xfff).saturating_add(0x1001);
+        let limit = end.unwrap_or((last | 0xfff).saturating_add(0x1001));
         let mut table = SymbolTable::default();
         for (start, binding, name) in self.0 {
             if let Some(offset) = start.checked_sub(base) {
@@ -105,7 +105,12 @@ pub(crate) fn image_symbols(kallsyms: &Path, anchor: Option<&str>) -> Result<Sym
         }
         None => 0,
     };
-    part.into_table(base)
+    part.into_table(base, None)
+}
+
+/// The table of a BPF function, which is mapped by itself under its own name.
+pub(crate) fn lone_symbol(name: &str) -> Result<SymbolTable, Miss> {
+    Part(vec![(1, Binding::Global, name.into())]).into_table(1, Some(u32::MAX.into()))
 }
 
 /// The running modules' symbols. Reading `kallsyms` is slow, so one reading serves them all.
@@ -118,6 +123,6 @@ impl Modules {
         if !parts.contains_key(name) {
             *parts = read(Path::new(KALLSYMS), |module| !module.is_empty())?;
         }
-        parts.remove(name).ok_or(Miss::NoSymbol)?.into_table(base)
+        parts.remove(name).ok_or(Miss::NoSymbol)?.into_table(base, None)
     }
 }

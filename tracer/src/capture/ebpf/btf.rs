@@ -3,8 +3,10 @@
 //! aya cannot relocate Rust programs and does not expose members, and a general BTF crate builds
 //! all 140,000 types on every start. This notes where the types are, and looks at a few.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
-use tracer_common::settings::Offsets;
+use tracer_common::settings::{KernelLayout, Offsets};
 
 use crate::model::Arch;
 
@@ -12,6 +14,8 @@ const PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const FUNCTION: u32 = 12;
+const VARIABLE: u32 = 14;
+const SECTION: u32 = 15;
 
 /// What the eBPF programs can use on this kernel, beyond what Linux 6.1 has.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +24,8 @@ pub(crate) struct Abilities {
     /// The verifier can check large loops that `may_goto` leaves open. Before Linux 6.18 it cannot
     /// tell which stack slots are still needed, and so never sees such a loop repeat itself.
     pub open_loops: bool,
+    /// `None` if the kernel does not describe all that a trace of its own code needs.
+    pub kernel_layout: Option<KernelLayout>,
 }
 
 /// The BTF IDs with which a program reads kernel memory by plain loads.
@@ -47,6 +53,7 @@ pub(crate) fn read(is_lookahead: bool) -> Result<(Offsets, Abilities)> {
             words_type: words.id,
         }),
         open_loops: btf.offset("bpf_verifier_env.liveness").is_some(),
+        kernel_layout: kernel_layout(&btf),
     };
     Ok((offsets(&btf, is_lookahead)?, abilities))
 }
@@ -121,11 +128,45 @@ fn offsets(btf: &Btf<'_>, is_lookahead: bool) -> Result<Offsets> {
     })
 }
 
+fn kernel_layout(btf: &Btf<'_>) -> Option<KernelLayout> {
+    let run_queue = btf.per_cpu("runqueues")?.start;
+    let variable = |name| {
+        let bytes = btf.per_cpu(name)?;
+        Some([bytes.start, bytes.end].map(|it| it.wrapping_sub(run_queue).cast_signed()))
+    };
+    // From Linux 6.2 to 6.14 the busiest variables are members of one.
+    let hot = |member| {
+        let start = variable("pcpu_hot")?[0].wrapping_add_unsigned(btf.offset(member)?);
+        Some([start, start + 1])
+    };
+    let disturbed = [
+        variable("hrtimer_bases"),
+        variable("__irq_regs"),
+        variable("context_tracking"),
+        variable("hardirq_stack_inuse").or_else(|| hot("pcpu_hot.hardirq_stack_inuse")),
+    ];
+    let preempt_count = variable("__preempt_count").or_else(|| hot("pcpu_hot.preempt_count"))?;
+    Some(KernelLayout {
+        task_active_memory: btf.offset("task_struct.active_mm")?,
+        task_saved_sp: btf.offset("task_struct.thread.sp")?,
+        task_fair_queue: btf.offset("task_struct.se.cfs_rq")?,
+        fair_queue_run_queue: btf.offset("cfs_rq.rq")?,
+        array_pointers: btf.offset("bpf_array.pptrs")?,
+        task_rcu_nesting: btf.offset("task_struct.rcu_read_lock_nesting").unwrap_or(0),
+        counters: [preempt_count[0], variable("bpf_prog_active")?[0]],
+        disturbed: disturbed.map(Option::unwrap_or_default),
+    })
+}
+
 struct Btf<'a> {
     /// The structs and unions, in order of their IDs.
     composites: Vec<Composite<'a>>,
     /// Each function's name and ID.
     functions: Vec<(u32, u32)>,
+    /// Each variable's name and ID.
+    variables: Vec<(u32, u32)>,
+    /// The ID, offset and size of each per-CPU variable.
+    per_cpu: &'a [[u32; 3]],
     names: &'a [u8],
 }
 
@@ -145,15 +186,16 @@ impl<'a> Btf<'a> {
             .get((header_len + types_at) / 4..)?
             .get(..types_len / 4)?;
         let (mut composites, mut functions, mut id) = (Vec::new(), Vec::new(), 0);
+        let (mut variables, mut sections) = (Vec::new(), Vec::new());
         while let [name, info, size, tail @ ..] = rest {
             let (kind, count) = (info >> 24 & 0x7f, (info & 0xff_ffff) as usize);
             // How many words follow a type depends on its kind: see the kernel's uapi/linux/btf.h.
             let len = match kind {
                 2 | 7..=12 | 16 | 18 => 0,
-                1 | 14 | 17 => 1,
+                1 | VARIABLE | 17 => 1,
                 3 => 3,
                 6 | 13 => 2 * count,
-                STRUCT | UNION | 15 | 19 => 3 * count,
+                STRUCT | UNION | SECTION | 19 => 3 * count,
                 // A kind from the future: what came before it may be enough.
                 _ => break,
             };
@@ -168,13 +210,29 @@ impl<'a> Btf<'a> {
                 });
             } else if kind == FUNCTION {
                 functions.push((*name, id));
+            } else if kind == VARIABLE {
+                variables.push((*name, id));
+            } else if kind == SECTION {
+                sections.push((*name, details.as_chunks().0));
             }
         }
-        Some(Self {
+        let mut btf = Self {
             composites,
             functions,
+            variables,
+            per_cpu: &[],
             names: bytes.get(header_len + names_at..)?,
-        })
+        };
+        sections.retain(|it| btf.is_named(it.0, ".data..percpu"));
+        btf.per_cpu = sections.first().map_or(&[], |it| it.1);
+        Some(btf)
+    }
+
+    /// Where a per-CPU variable lies among the others.
+    fn per_cpu(&self, wanted: &str) -> Option<Range<u32>> {
+        let (_, id) = self.variables.iter().find(|it| self.is_named(it.0, wanted))?;
+        let &[_, offset, size] = self.per_cpu.iter().find(|it| it[0] == *id)?;
+        Some(offset..offset + size)
     }
 
     fn composite(&self, name: &str) -> Option<&Composite<'a>> {

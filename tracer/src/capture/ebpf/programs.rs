@@ -17,7 +17,7 @@ use super::btf::{self, Abilities};
 use super::calibration::{self, PhysicalMemory};
 use super::preempter::Wakeups;
 use super::{instructions, ring_size};
-use crate::abi::attr::SampleType;
+use crate::abi::attr::{AttrFlags, BranchSampleType, SampleType};
 use crate::capture::Target;
 use crate::capture::page_size::page_size;
 use crate::capture::target::own_pid_namespace;
@@ -71,7 +71,20 @@ impl Programs {
         // Both aya and tracer take their time over the kernel's BTF.
         let (loader, btf) = beside(EbpfLoader::new, || btf::read(is_lookahead));
         let (offsets, mut abilities) = btf?;
-        let settings = settings(plan, target, ring_size, lists_accesses, offsets)?;
+        let mut settings = settings(plan, target, ring_size, lists_accesses, offsets)?;
+        if is_lookahead && plan.recorded.branch_sample_type.contains(BranchSampleType::KERNEL) {
+            match abilities.kernel_layout {
+                Some(layout) => {
+                    settings.kernel = layout;
+                    settings.options |= Settings::KERNEL_TRACES;
+                }
+                None => ensure!(
+                    settings.options & Settings::USER_TRACES != 0,
+                    "look-ahead cannot follow this kernel's code, since its BTF lacks the per-CPU \
+                     variables or it has no CONFIG_FAIR_GROUP_SCHED"
+                ),
+            }
+        }
         let mut loaded = Self::load_for(&abilities, loader, settings, plan, target);
         // Verifiers differ in the open loops that they can follow, and only a trial tells.
         if loaded.is_err() && std::mem::take(&mut abilities.open_loops) {
@@ -286,6 +299,8 @@ fn settings(
         (Settings::PASS_THROUGH, plan.pass_through),
         (Settings::RETRACE, plan.retraces),
         (Settings::ACCESSES, lists_accesses),
+        (Settings::USER_TRACES, attr.branch_sample_type.contains(BranchSampleType::USER)),
+        (Settings::KERNEL_SAMPLES_ONLY, attr.flags.contains(AttrFlags::EXCLUDE_USER)),
     ];
     let reaches_counters = plan.info.counters.is_none() || offsets.data_counters != 0;
     ensure!(

@@ -32,6 +32,7 @@ use super::perf::sampling::Sampling;
 use super::perf::scope::{Scope, with_record_ids};
 use super::target::family::Relevance;
 use super::target::snapshot;
+use self::kernel_mappings::KernelMappings;
 use super::{Limitation, RingDecoder, Target};
 use crate::abi::Decoder;
 use crate::model::{Event, EventInfo, Loss, LossCause, Source, Timestamp};
@@ -72,6 +73,7 @@ pub(super) struct Stream {
     pub has_records: Arc<Notify>,
     retraces: Retraces,
     processes: Processes,
+    kernel: KernelMappings,
     /// Only look-ahead has these.
     thread_pointers: Option<ThreadPointers>,
     /// The events that have not been handed on yet, in no order.
@@ -94,6 +96,7 @@ impl Stream {
         let mut programs = Programs::load(plan, &target, ring_size, lists_accesses)?;
         let has_records = Arc::<Notify>::default();
         let decoder = Decoder::new(with_record_ids(plan.groups[0].leader), Arc::clone(&event));
+        let mut waiting = Vec::new();
         let mut stream = Self {
             depth: plan.depth as usize,
             ring: programs.take_map("RING")?,
@@ -116,7 +119,8 @@ impl Stream {
                 _ => None,
             },
             retraces: Retraces::new(programs.preempter_wakeups.take()),
-            waiting: kernel_mappings::all(),
+            kernel: KernelMappings::new(&mut waiting),
+            waiting,
             received: 0,
             counts: Counts::default(),
             target,
@@ -278,6 +282,7 @@ impl Stream {
             let sample = self.ring_decoder.decode(&record).context(CUT_SHORT)?;
             if let Some(sample) = self.retraces.merge(sample, &header, &mut self.waiting) {
                 self.received += 1;
+                self.kernel.complete(&sample, &mut self.waiting);
                 self.waiting.push(Event::Sample(sample));
             }
         }

@@ -60,7 +60,7 @@ struct Line {
     source: Option<Source>,
     #[serde(skip_serializing_if = "Option::is_none")]
     samples: Option<u64>,
-    /// The data that it loads or stores, as a comment.
+    /// The kernel's patch of it, or else the data that it loads or stores, as a comment.
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<String>,
     /// The target of a direct branch.
@@ -149,7 +149,8 @@ impl Line {
             text: it.text.clone(),
             source,
             samples: some(it.samples),
-            data: it.data.as_ref().map(|data| format!("; {data}")),
+            data: (it.patched.as_ref().map(|it| format!("; patched: runs as {it}")))
+                .or_else(|| Some(format!("; {}", it.data.as_ref()?))),
             to: to.map(|to| run.directory.link(to.site)),
             taken_rate: branch.and_then(|it| it.taken_rate).map(short),
             mispredict_rate: branch.and_then(|it| it.mispredict_rate).map(short),

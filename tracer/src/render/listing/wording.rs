@@ -115,7 +115,10 @@ impl<'a> Wording<'a> {
             let name = fit_name(&to.to_string(), room.max(LEAST_WIDTH));
             spans.push((Role::Name, format!(" <{name}>")));
         }
-        if let Some(data) = &it.data {
+        if let Some(patched) = &it.patched {
+            let text = format!("; patched: runs as {}", Printable(patched));
+            add_remark(&mut spans, Role::Type, &text, room);
+        } else if let Some(data) = &it.data {
             let text = data_remark(data, room.saturating_sub(width(&spans) + GAP.len()));
             add_remark(&mut spans, Role::Type, &text, room);
         }

@@ -1,7 +1,7 @@
 //! The opcode table of the general-purpose and x87 instructions. [`super::table`] explains it.
 
 use super::op::{
-    BitOp::*, Op::*, ProductOp::*, RareOp::*, Repeat::*, ShiftOp::*, StringOp::*, VectorOp::*,
+    BitOp::*, KernelOp as K, Op::*, ProductOp::*, RareOp::*, Repeat::*, ShiftOp::*, StringOp::*, VectorOp::*,
 };
 use super::operand::*;
 use super::table::{Rule, rules};
@@ -50,7 +50,7 @@ pub const RULES: &[Rule] = rules! {
     "C2"                                      Return,                               Stack __ Iw;
     "0F: 05 34"                               Rare(Syscall),                        __;
     "CD"                                      Rare(Syscall),                        __ __ Ib;
-    "CC F1 F4"                                Rare(Trap),                           __;
+    "CC F1"                                   Rare(Trap),                           __;
     "0F: 0B"                                  Rare(Trap),                           __;
 
     // Arithmetic and logic.
@@ -291,6 +291,22 @@ pub const RULES: &[Rule] = rules! {
     "sse vex np 0F: /2 mem AE"                Rare(LoadMxcsr),                      __ __ Ed;
 
     "pF3 0F: /2 reg AE"                       Rare(WriteFsBase),                    __ __ Ey;
+
+    // The kernel's own. Several differ from their neighbours only in the bits that would name a register.
+    "9C"                                      Kernel(K::PushFlags),                 Stack;
+    "9D"                                      Kernel(K::PopFlags),                  Stack;
+    "FA FB"                                   Kernel(K::SetInterrupts),             __;
+    "np 0F: /1 reg 01"                        Kernel(K::SetUserAccess),             __ __ Ed;
+    "np 0F: /5 reg 01"                        Kernel(K::ReadKeys),                  __ __ Ed;
+    "np 0F: reg 20"                           Kernel(K::ReadControl),               Eq;
+    "np 0F: /3 reg 22"                        Kernel(K::WriteControl),              __ __ Eq;
+    "np 0F: 30"                               Kernel(K::WriteModelRegister),        __;
+    "np 0F: /7 mem 01"                        Kernel(K::Invalidate),                __ __ M;
+    "p66 38: mem 82"                          Kernel(K::Invalidate),                __ __ M;
+    "0F: /5 mem 00"                           Kernel(K::Verify),                    __ __ M;
+    "F4"                                      Kernel(K::Halt),                      __;
+    "CF"                                      Kernel(K::Return),                    __;
+    "0F: 07"                                  Kernel(K::Return),                    __;
 
     // x87. Its registers are not tracked, so only its stores and its flags matter.
     "9B"                                      Rare(SkipX87),                        __;

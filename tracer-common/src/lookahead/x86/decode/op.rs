@@ -43,6 +43,7 @@ pub enum Op {
     Bits(BitOp),
     String(StringOp, Repeat),
     Rare(RareOp),
+    Kernel(KernelOp),
     /// `jrcxz`.
     JumpIfZero,
     Vector(VectorOp),
@@ -192,6 +193,31 @@ pub enum RareOp {
     Pause,
     Syscall,
     Trap,
+}
+
+/// The instructions that are modelled in kernel code alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]
+#[repr(u8)]
+pub enum KernelOp {
+    PushFlags,
+    PopFlags,
+    /// `cli` and `sti`.
+    SetInterrupts,
+    /// `clac` and `stac`.
+    SetUserAccess,
+    /// `rdpkru`.
+    ReadKeys,
+    ReadControl,
+    WriteControl,
+    /// `wrmsr`.
+    WriteModelRegister,
+    /// `invlpg` and `invpcid`.
+    Invalidate,
+    /// `verw`, with which the kernel clears the CPU's buffers.
+    Verify,
+    Halt,
+    /// `sysret` and `iret`.
+    Return,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Zeroable)]

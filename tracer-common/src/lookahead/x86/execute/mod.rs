@@ -110,6 +110,7 @@ impl Machine {
             Op::Bits(_) => host.call(Routine::Bits, self, 0, 0)?,
             Op::String(..) => host.call(Routine::String, self, 0, 0)?,
             Op::Rare(_) => host.call(Routine::Rare, self, 0, 0)?,
+            Op::Kernel(_) => host.call(Routine::Kernel, self, 0, 0)?,
             _ => self.run_on_vectors(host)?,
         }
         forget_what_was_read();
@@ -302,14 +303,14 @@ impl Machine {
     }
 
     #[inline(always)]
-    fn push(&mut self, host: &mut impl Host, value: Value) -> Step {
+    pub(super) fn push(&mut self, host: &mut impl Host, value: Value) -> Step {
         self.advance(Register::SP, 8_u64.wrapping_neg());
         self.core
             .store(host, self.registers[Register::SP], 8, value)
     }
 
     #[inline(always)]
-    fn pop(&mut self, host: &mut impl Host) -> Step<Value> {
+    pub(super) fn pop(&mut self, host: &mut impl Host) -> Step<Value> {
         let value = self.core.load(host, self.registers[Register::SP], 8)?;
         self.advance(Register::SP, 8);
         Ok(value)

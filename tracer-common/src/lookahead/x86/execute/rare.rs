@@ -52,7 +52,15 @@ impl Machine {
                 self.replace_b(self.a());
                 sum
             }
-            RareOp::CompareExchange => self.compare_exchange(),
+            RareOp::CompareExchange => {
+                let result = self.compare_exchange();
+                // Another CPU holds the kernel's lock now, and may well have let go of it by then.
+                let has_failed = self.flags.get(Flag::Zero) == Value::ZERO;
+                if has_failed && self.instruction.is_locked && self.core.is_in_kernel() {
+                    return self.stop(StopReason::Pause);
+                }
+                result
+            }
             RareOp::Forget | RareOp::ForgetWithFlags => {
                 self.check_skipped(host)?;
                 if op == RareOp::ForgetWithFlags {
@@ -105,6 +113,10 @@ impl Machine {
             }
             RareOp::MaskTest => self.test_masks(self.a() & self.b(), !self.a() & self.b()),
             RareOp::MaskOrTest => self.test_masks(self.a() | self.b(), !(self.a() | self.b())),
+            // This is `swapgs`.
+            RareOp::ReadCounterAndCpu if self.instruction.b == Register::AX && self.core.is_in_kernel() => {
+                return self.stop(StopReason::KernelExit);
+            }
             // Its neighbours differ from `rdtscp` only in the bits that would name a register.
             RareOp::ReadCounterAndCpu if self.instruction.b != Register::CX => {
                 return self.stop(StopReason::UnknownInstruction);

@@ -1,8 +1,9 @@
 //! String instructions. A repeated one runs one round a step, as it does under a debugger.
 
+use crate::lookahead::core::pages::{PAGE, Page};
 use crate::lookahead::core::regions::Region;
 use crate::lookahead::core::stop::StopReason;
-use crate::lookahead::core::value::Value;
+use crate::lookahead::core::value::{Value, low_bytes};
 use crate::lookahead::x86::decode::op::{Op, Repeat, StringOp};
 use crate::lookahead::x86::flags::Flag;
 use crate::lookahead::x86::host::Host;
@@ -27,8 +28,13 @@ impl Machine {
                 return Ok(());
             }
             let writes = matches!(op, StringOp::Copy | StringOp::Fill);
-            if writes && rounds.bits > MOST_ROUNDS && !self.strings_descend {
-                return self.skip_rounds(host, op, rounds.bits);
+            if writes && !self.strings_descend {
+                if self.core.is_in_kernel() {
+                    return self.write_in_kernel(host, op);
+                }
+                if rounds.bits > MOST_ROUNDS {
+                    return self.skip_rounds(host, op, rounds.bits);
+                }
             }
         }
         self.run_round(host, op)?;
@@ -80,6 +86,45 @@ impl Machine {
         let stores = matches!(op, StringOp::Copy | StringOp::Fill);
         self.list_accesses(host, self.registers[Register::DI], size, !stores, stores);
         self.advance(Register::DI, stride);
+        Ok(())
+    }
+
+    /// Goes on with a copy or a fill. The kernel does even the shortest with `rep`, and then reads
+    /// what it wrote, so this takes eight bytes a step. Of a long one it skips a page a step.
+    #[inline(always)]
+    fn write_in_kernel(&mut self, host: &mut impl Host, op: StringOp) -> Step {
+        let (size, to) = (self.size(), self.registers[Register::DI]);
+        let from = match op {
+            StringOp::Copy => self.registers[self.instruction.segment] + self.registers[Register::SI],
+            _ => to,
+        };
+        if !to.is_known() || !from.is_known() {
+            return self.stop(StopReason::UnknownStore);
+        }
+        let left = self.registers[Register::CX].bits.min(1 << 56).wrapping_mul(size);
+        let in_pages = left.min(PAGE - (to.bits % PAGE).max(from.bits % PAGE)) & size.wrapping_neg();
+        let is_in_user_memory = to.bits >> 63 == 0;
+        let done = if in_pages != 0 && (is_in_user_memory || left > 8 * MOST_ROUNDS) {
+            self.core.page_with(host, from.bits, Page::READABLE)?;
+            (self.core).lose_in_page(host, to.bits, to.bits.wrapping_add(in_pages))?;
+            in_pages
+        } else {
+            let overlaps = (1..8).contains(&to.bits.wrapping_sub(from.bits));
+            let width = if left < 8 || overlaps { size } else { 8 };
+            let value = match op {
+                StringOp::Copy => self.core.load(host, from, width)?,
+                _ => (self.registers[Register::AX].truncate(size))
+                    .rearrange(|bits| bits.wrapping_mul(u64::MAX / low_bytes(size).max(1))),
+            };
+            self.core.store(host, to, width, value)?;
+            width
+        };
+        self.advance(Register::SI, done * u64::from(op == StringOp::Copy));
+        self.advance(Register::DI, done);
+        self.advance(Register::CX, (done / size.max(1)).wrapping_neg());
+        if done != left {
+            self.go_to(self.core.ip);
+        }
         Ok(())
     }
 
