@@ -58,7 +58,13 @@ pub fn learn() {
     // SAFETY: all CPUs write the same values, and the first one last.
     unsafe {
         if (&raw const ADDED[0]).read_volatile() == 0 {
-            let counts = counters().map(|it| if it == 0 { 0 } else { Pointer(it).member::<u32>(0) & COUNT });
+            let counts = counters().map(|it| {
+                if it == 0 {
+                    0
+                } else {
+                    Pointer(it).member::<u32>(0) & COUNT
+                }
+            });
             for index in [2, 1, 0] {
                 (&raw mut ADDED[index]).write_volatile(counts[index]);
             }

@@ -94,7 +94,9 @@ impl Workspace {
     #[inline(always)]
     pub fn is_retracing() -> bool {
         // SAFETY: the retrace is not running meanwhile.
-        SCRATCH.get_ptr(1).is_none_or(|it| unsafe { (*it).is_retracing })
+        SCRATCH
+            .get_ptr(1)
+            .is_none_or(|it| unsafe { (*it).is_retracing })
     }
 
     #[inline(always)]

@@ -45,7 +45,11 @@ pub fn find(paging: &Paging, root: Pointer, address: u64, page: &mut Page) -> bo
         return false;
     }
     // A table fills one page with entries of eight bytes.
-    let (page_shift, mut shift, mut table) = (page_shift(), paging.top_shift % 64, root.0 & !(KERNEL_MODE | BORROWED));
+    let (page_shift, mut shift, mut table) = (
+        page_shift(),
+        paging.top_shift % 64,
+        root.0 & !(KERNEL_MODE | BORROWED),
+    );
     for _ in 0..MOST_LEVELS {
         let index = (address >> shift) % (1 << (page_shift - 3));
         page.entry_address = table.wrapping_add(8 * index);

@@ -76,7 +76,8 @@ fn trace(
     out: &mut [Branch; MAX_DEPTH],
     tally: &mut Tally,
 ) -> (usize, Ending) {
-    let is_in_kernel = enabled(Settings::KERNEL_TRACES) && retrace.is_none() && !arch::in_user_mode(regs);
+    let is_in_kernel =
+        enabled(Settings::KERNEL_TRACES) && retrace.is_none() && !arch::in_user_mode(regs);
     if regs.cs & 0xffff != USER_CS && !is_in_kernel {
         return (0, Ending::at_once(StopReason::Not64Bit));
     }
@@ -173,7 +174,9 @@ unsafe extern "C" fn lookahead_enter_kernel(room: *mut MachineRoom, flags: u64, 
     /// The interrupt uses less than this much of the thread's stack before it moves to its own.
     const INTERRUPT_FRAMES: u64 = 512;
     // SAFETY: `trace` passes a machine that it does not use meanwhile.
-    let Some((machine, cpu_base)) = unsafe { room.cast::<Machine>().as_mut() }.zip(interrupt::cpu_base()) else {
+    let Some((machine, cpu_base)) =
+        unsafe { room.cast::<Machine>().as_mut() }.zip(interrupt::cpu_base())
+    else {
         return status(Err(Stopped));
     };
     machine.core.page_tables = page_tables::kernel_root().0;
@@ -193,7 +196,10 @@ unsafe extern "C" fn lookahead_enter_kernel(room: *mut MachineRoom, flags: u64, 
     let run_queue = interrupt::run_queue();
     for index in 0..4 {
         let at = |distance: i32| run_queue.wrapping_add_signed(distance.into());
-        let (start, end) = (setting!(kernel.disturbed[index][0]), setting!(kernel.disturbed[index][1]));
+        let (start, end) = (
+            setting!(kernel.disturbed[index][0]),
+            setting!(kernel.disturbed[index][1]),
+        );
         failures |= forget(at(start), at(end));
     }
     opaque(failures)

@@ -142,3 +142,17 @@ fn pattern(sum: &LoadSum) -> Pattern {
         Pattern::Scattered
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_coarse_clock_gives_no_figures_but_a_rare_theft_of_time_does_no_harm() {
+        let mut counts = AccessCounts::default();
+        (counts.times.fit_traces, counts.times.unfit_traces) = (99, 1);
+        assert!(SlowLoads::new(&counts).is_ok());
+        counts.times.unfit_traces = 50;
+        assert!(SlowLoads::new(&counts).unwrap_err().contains("too coarse"));
+    }
+}

@@ -63,7 +63,8 @@ pub(super) fn plan(
     }
     plan.depth = depth;
     // arm64 has no tracepoint at which a thread's vector registers are in memory.
-    plan.retraces = !branches.no_retrace && machine.arch == Arch::X86_64 && levels.contains(Bits::USER);
+    plan.retraces =
+        !branches.no_retrace && machine.arch == Arch::X86_64 && levels.contains(Bits::USER);
     plan.reason = Some(reason);
     plan.software = branches.selection.clone();
     // A trace stays on its sample's side, so `-j u` or `-j k` as a filter would only drop the samples
@@ -86,7 +87,11 @@ fn levels(types: BranchTypes, event: AttrFlags, machine: &Machine) -> Result<Bit
     sampled.set(Bits::USER, !event.contains(AttrFlags::EXCLUDE_USER));
     sampled.set(Bits::KERNEL, !event.contains(AttrFlags::EXCLUDE_KERNEL));
     let asked = types.0 & (Bits::USER | Bits::KERNEL);
-    let mut levels = if asked.is_empty() { sampled } else { asked & sampled };
+    let mut levels = if asked.is_empty() {
+        sampled
+    } else {
+        asked & sampled
+    };
     ensure!(
         !levels.is_empty(),
         "look-ahead follows the code that a sample lands in, and the event takes none there: \

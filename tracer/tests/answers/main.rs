@@ -1,4 +1,4 @@
-//! The reports that answer one question each: who calls it, unpredictable branches, sharing,
+//! The reports that answer one question each: who calls it, unpredictable branches, slow loads, sharing,
 //! and what changed.
 
 mod calls;
@@ -6,6 +6,7 @@ mod diff;
 #[path = "../views/fixtures.rs"]
 #[allow(dead_code, reason = "these tests use only its programs")]
 mod fixtures;
+mod loads;
 #[path = "../recordings/scene.rs"]
 mod scene;
 mod sharing;

@@ -24,6 +24,7 @@ mod counters;
 mod drivers;
 mod filters;
 mod hazards;
+mod kernel;
 mod lookahead;
 mod modes;
 mod outcomes;

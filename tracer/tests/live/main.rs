@@ -8,6 +8,7 @@ mod branches;
 mod crowds;
 mod detours;
 mod endings;
+mod kernel;
 mod library;
 mod load;
 mod lookahead;

@@ -16,7 +16,7 @@ fn a_refusal_is_one_line_that_names_the_cause_and_starts_nothing() {
             "--mispredicted needs branch hardware",
         ),
         ("--source lookahead --min-cycles 5", "counts no cycles"),
-        ("--source lookahead -j any,k", "user code only"),
+        ("--source lookahead -j any,hv", "user and kernel code only"),
         (
             "--source lookahead --branch-counters branch-misses",
             "counts no events",

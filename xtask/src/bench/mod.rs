@@ -8,6 +8,7 @@ mod diff;
 mod endurance;
 mod exactness;
 mod fleet;
+mod kernel;
 mod listing;
 mod loads;
 mod lookahead;
@@ -47,6 +48,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("stacks-agent", stacks::agent),
     ("census", lookahead::census),
     ("exactness", exactness::run),
+    ("kernel", kernel::run),
+    ("kernel-exactness", kernel::exactness::run),
     ("arm64", arm64::run),
     ("report", report::run),
     ("libjvm", report::debug_info::run),

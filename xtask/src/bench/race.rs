@@ -35,6 +35,12 @@ impl Times {
         let margin = mean.exp() * (STUDENT * (variance / count).sqrt()).sinh();
         (mean.exp(), margin)
     }
+
+    /// The same as a cell of a table, such as `1.5% ± 0.2`.
+    pub fn excess_over(&self, other: &Self) -> String {
+        let (ratio, margin) = self.ratio_to(other);
+        format!("{:.1}% ± {:.1}", 100.0 * (ratio - 1.0), 100.0 * margin)
+    }
 }
 
 /// Runs the entrants in `folder`, and returns their times in the same order.

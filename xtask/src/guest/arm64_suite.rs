@@ -51,6 +51,7 @@ pub fn output(sh: &Shell, kernel: Series, cpu: &str, command: &[&str]) -> Result
         kernel,
         pmu: None,
         share: None,
+        debugger: None,
         timeout: 3600,
         command: command.iter().map(|word| (*word).into()).collect(),
     };

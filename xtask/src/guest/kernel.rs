@@ -62,7 +62,10 @@ pub struct Kernel {
 impl Kernel {
     pub fn fetch(sh: &Shell, arch: Arch, series: Series) -> Result<Self> {
         let (modules, suffix) = (MODULES.len(), arch.cache_suffix());
-        let name = format!("linux-{}-with-{modules}-modules{suffix}", series.name());
+        let name = format!(
+            "linux-{}-with-{modules}-modules-and-driver{suffix}",
+            series.name()
+        );
         let folder = folders::cached(&name, |folder| download(sh, arch, series, folder))?;
         Ok(Self { folder })
     }
@@ -74,6 +77,11 @@ impl Kernel {
     /// A folder of modules whose names sort in the order to load them.
     pub fn modules(&self) -> PathBuf {
         self.folder.join("modules")
+    }
+
+    /// The driver of the guest's card, which a test loads for itself.
+    pub fn driver(&self) -> PathBuf {
+        self.folder.join("e1000.ko")
     }
 
     /// The test PMU's module, built once for each version of its source.
@@ -123,6 +131,14 @@ fn download(sh: &Shell, arch: Arch, series: Series, folder: &Path) -> Result<()>
             let module = cmd!(sh, "xz --decompress --force --stdout {path}").output()?;
             sh.write_file(format!("modules/{order:02}-{name}.ko"), module.stdout)?;
         }
+    }
+    if let Some(path) = all.lines().find(|it| it.contains("/e1000.ko")) {
+        sh.write_file(
+            "e1000.ko",
+            cmd!(sh, "xz --decompress --force --stdout {path}")
+                .output()?
+                .stdout,
+        )?;
     }
     sh.remove_path("lib/modules")?;
     match arch {

@@ -54,6 +54,9 @@ pub struct Options {
     /// A folder of this machine that the guest can write to
     #[arg(long, value_name = "FOLDER")]
     pub share: Option<PathBuf>,
+    /// Serve a debugger on this Unix socket, with one CPU whose clock counts instructions
+    #[arg(long, value_name = "PATH")]
+    pub debugger: Option<PathBuf>,
     /// End the guest after this many seconds
     #[arg(long, default_value_t = 900, value_name = "SECONDS")]
     pub timeout: u32,
@@ -137,7 +140,7 @@ fn qemu(tools: &Path, options: &Options) -> Result<Command> {
     for firmware in ["usr/share/qemu", "usr/share/seabios"] {
         qemu.arg("-L").arg(tools.join(firmware));
     }
-    // The card has no driver and leads nowhere. Tests map its registers.
+    // The card leads nowhere. Tests map its registers, or load its driver.
     let machine = "-nodefaults -no-user-config -display none -no-reboot
         -accel tcg -m 2G -netdev user,id=nowhere,restrict=on -device e1000,netdev=nowhere,romfile=
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
@@ -156,6 +159,10 @@ fn qemu(tools: &Path, options: &Options) -> Result<Command> {
         .args(arch.board().split(' '))
         .args(["-cpu", cpu])
         .args(["-append", &format!("{kernel} {}", arch.kernel_parameters())]);
+    if let Some(socket) = &options.debugger {
+        let server = format!("unix:{},server=on,wait=off", socket.display());
+        qemu.args(["-gdb", &server, "-smp", "1", "-icount", "shift=0,sleep=off"]);
+    }
     if let Some(folder) = shared_folder(options)? {
         let path = folder.replace(',', ",,");
         qemu.arg("-fsdev")
@@ -208,6 +215,7 @@ fn archive(sh: &Shell, options: &Options, kernel: &Kernel, tools: &Path) -> Resu
         Arch::X86_64 => {
             sh.copy_file(files().join("use-pmu"), &rig)?;
             sh.copy_file(kernel.test_pmu(sh)?, &rig)?;
+            sh.copy_file(kernel.driver(), &rig)?;
             let pmu = options.pmu.as_deref().unwrap_or("intel");
             (tools.to_owned(), format!("use-pmu {pmu}"))
         }

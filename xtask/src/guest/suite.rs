@@ -60,6 +60,7 @@ fn run_on(kernel: Series, command: Vec<String>) -> Result<()> {
         kernel,
         pmu: Some("none".into()),
         share: None,
+        debugger: None,
         timeout: 2400,
         command,
     };

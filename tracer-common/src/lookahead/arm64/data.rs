@@ -29,7 +29,7 @@ impl Machine {
     pub(super) fn list_access(&mut self, address: u64, size: u64, kind: AccessKind) {
         let is_on_stack = (self.general.sp().bits..self.stack_end).contains(&address);
         if !is_on_stack && (1..=LARGEST_ACCESS).contains(&size) {
-            self.core.list(self.core.ip, address, size, kind);
+            self.core.list(address, size, kind);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What the shared core needs from the place where it runs.
 
+use super::accesses::AccessKind;
 use super::pages::Page;
 use super::regions::Region;
 use super::trace::{Core, Step};
@@ -89,6 +90,8 @@ macro_rules! with_memory_routines {
             Store, store, "Stores up to eight bytes.";
             TimeLoad, time_load, "Times the first read of a cache line.";
             TimeRead, time_read, "Times a read of a frame.";
+            ListLoad, list_load, "Lists a load of the current instruction.";
+            ListStore, list_store, "Lists a store of the current instruction.";
             CloseRound, close_round, "Follows the counter of a loop.";
         }
     };
@@ -129,6 +132,14 @@ impl MemoryRoutine {
             Self::Store => core.store_bytes(host, first, second),
             Self::TimeLoad => core.time_first_touch(host, first),
             Self::TimeRead => core.time_read(host, first),
+            Self::ListLoad => {
+                core.list(first, second, AccessKind::Load);
+                Ok(())
+            }
+            Self::ListStore => {
+                core.list(first, second, AccessKind::Store);
+                Ok(())
+            }
             Self::CloseRound => core.close_round(),
         }
     }

@@ -212,7 +212,12 @@ impl Core {
 
     /// Like [`Self::lose_memory`] for a range within one page, which needs no mapping.
     #[inline(always)]
-    pub(crate) fn lose_in_page(&mut self, host: &mut impl MemoryHost, start: u64, end: u64) -> Step {
+    pub(crate) fn lose_in_page(
+        &mut self,
+        host: &mut impl MemoryHost,
+        start: u64,
+        end: u64,
+    ) -> Step {
         self.pace.add_operations(end.wrapping_sub(start) / 8);
         self.memory.lose(start, end);
         self.page_to_write(host, start).map(drop)
@@ -220,7 +225,12 @@ impl Core {
 
     /// Makes unknown the bytes of the line of `address` that have their bit in `bytes`.
     #[inline(always)]
-    pub(crate) fn forget_in_line(&mut self, host: &mut impl MemoryHost, address: u64, bytes: u64) -> Step {
+    pub(crate) fn forget_in_line(
+        &mut self,
+        host: &mut impl MemoryHost,
+        address: u64,
+        bytes: u64,
+    ) -> Step {
         let page = self.page_to_write(host, address)?;
         self.memory.copy(page, address).unknown |= bytes;
         Ok(())

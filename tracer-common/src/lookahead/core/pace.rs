@@ -67,21 +67,31 @@ impl Moment {
 /// later key may take its place.
 #[derive(Zeroable)]
 #[repr(transparent)]
-struct Recent([u64; 64]);
+struct Recent([u64; 128]);
 
 impl Recent {
     #[inline(always)]
     fn set(&mut self, key: u64, moment: Moment) {
-        self.0[key as usize % 64] = key << 32 | u64::from(moment.0 as u32);
+        self.0[key as usize % 128] = key << 32 | u64::from(moment.0 as u32);
     }
 
     /// The trace's start, if the key is not there.
     #[inline(always)]
     fn get(&self, key: u64) -> Moment {
-        let entry = self.0[key as usize % 64];
+        let entry = self.0[key as usize % 128];
         let is_other = is_nonzero((entry ^ key << 32) >> 32);
         Moment(entry & opaque(is_other.wrapping_sub(1)) >> 32)
     }
+}
+
+#[inline(always)]
+fn word_key(address: u64) -> u64 {
+    address / 8 * 2
+}
+
+#[inline(always)]
+fn line_key(address: u64) -> u64 {
+    address / LINE * 2 + 1
 }
 
 #[derive(Zeroable)]
@@ -98,10 +108,9 @@ pub struct Pace {
     loaded: u8,
     /// Two moments in each word, for registers that the architecture numbers below 128.
     registers: [u64; 64],
-    /// When each of the latest stores had its value, by word.
-    stores: Recent,
-    /// When each line that was missed lately arrives. Every load from that line has to wait for it.
-    arrivals: Recent,
+    /// When each of the latest stores had its value, and when each line that was missed lately
+    /// arrives. Every load from that line has to wait for it.
+    memory: Recent,
 }
 
 impl Pace {
@@ -111,11 +120,7 @@ impl Pace {
         let zero = opaque(0);
         *bytemuck::cast_mut::<_, [u64; size_of::<Effort>() / 8]>(&mut self.effort) = [zero; _];
         (self.latest, self.wait) = (Moment(zero), zero);
-        for words in [
-            &mut self.registers,
-            &mut self.stores.0,
-            &mut self.arrivals.0,
-        ] {
+        for words in [&mut self.registers[..], &mut self.memory.0] {
             let chunks = words.as_chunks_mut::<16>().0.iter_mut();
             chunks.for_each(|words| *words = [zero; 16]);
         }
@@ -124,7 +129,7 @@ impl Pace {
     #[inline(always)]
     fn slot(&mut self, register: u8) -> &mut u32 {
         let slots: &mut [u32; 128] = bytemuck::cast_mut(&mut self.registers);
-        &mut slots[usize::from(register) % 128]
+        &mut slots[opaque(register.into()) as usize % 128]
     }
 
     /// When both of these registers are ready.
@@ -147,9 +152,10 @@ impl Pace {
         (self.address, self.loaded) = (inputs, register);
         if self.wait != 0 {
             let arrival = inputs.after(core::mem::take(&mut self.wait));
-            self.arrivals.set(address / LINE, arrival);
+            self.memory.set(line_key(address), arrival);
         }
-        let data = (self.stores.get(address / 8)).or_later(self.arrivals.get(address / LINE));
+        let data =
+            (self.memory.get(word_key(address))).or_later(self.memory.get(line_key(address)));
         self.compute(register, inputs.or_later(data), LOAD_CYCLES);
     }
 
@@ -157,7 +163,7 @@ impl Pace {
     #[inline(always)]
     pub(crate) fn store(&mut self, register: u8, address: u64) {
         let moment = Moment((*self.slot(register)).into());
-        self.stores.set(address / 8, moment);
+        self.memory.set(word_key(address), moment);
     }
 
     /// Notes work that no chain shows, such as a long copy.

@@ -281,7 +281,8 @@ impl Core {
         let next = core::mem::replace(pages.by_address.head(address), number);
         let visit = &mut pages[number];
         (visit.last, visit.next_by_address) = (address | (PAGE - 1), next);
-        (visit.written, visit.touched) = (0, 0);
+        // Plain zeros would become a call of `memset`, for which Linux 6.1 has no stack left here.
+        (visit.written, visit.touched) = (opaque(0), 0);
         (pages.newest, pages.found) = (number, number);
         Ok(())
     }

@@ -148,3 +148,73 @@ impl Timed {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::accesses::AccessKind;
+    use super::super::pages::DeniedKeys;
+    use super::super::regions::Region;
+    use super::*;
+
+    /// Its clock takes 30 ns to read, and has steps of `tick`. The first read of `SLOW` takes `delay`.
+    struct Clocked {
+        time: u64,
+        tick: u64,
+        delay: u64,
+    }
+
+    const SLOW: u64 = 0x7040;
+
+    impl MemoryHost for Clocked {
+        fn find_page(&mut self, _: u64, address: u64, page: &mut Page) -> bool {
+            *page = Page::in_place(address, Page::READABLE);
+            true
+        }
+
+        fn read(&mut self, at: u64, _: &mut [u64]) -> bool {
+            if at == SLOW {
+                self.time += core::mem::take(&mut self.delay);
+            }
+            true
+        }
+
+        fn find_region(&mut self, _: u64, _: &mut Region) -> bool {
+            false
+        }
+
+        fn has_clock(&self) -> bool {
+            true
+        }
+
+        fn now(&mut self) -> u64 {
+            self.time += 30;
+            self.time / self.tick * self.tick
+        }
+    }
+
+    /// The times of a load that hits, and of two loads from the slow line.
+    fn times(tick: u64, delay: u64) -> [u16; 3] {
+        let (mut core, mut host) = (
+            bytemuck::zeroed_box::<Core>(),
+            Clocked {
+                time: 0,
+                tick,
+                delay,
+            },
+        );
+        core.start(32, DeniedKeys::default());
+        for address in [0x5000, SLOW, SLOW + 8] {
+            core.time_load(&mut host, address).unwrap();
+            core.list(address, 8, AccessKind::Load);
+        }
+        core.accesses.complete();
+        core::array::from_fn(|index| core.load_times()[index].ns)
+    }
+
+    #[test]
+    fn only_a_first_touch_is_timed_and_neither_with_stolen_time_nor_by_a_coarse_clock() {
+        assert_eq!(times(1, 300), [30, 330, 0]);
+        assert_eq!(times(1, 50_000), [30, 0, 0]);
+        assert_eq!(times(1_000_000, 300), [0, 0, 0]);
+    }
+}

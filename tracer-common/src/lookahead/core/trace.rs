@@ -157,10 +157,10 @@ impl Core {
         self.accesses.times.get(..count).unwrap_or_default()
     }
 
-    /// Lists an access of the instruction at `ip`. The pace must have been told of a load.
+    /// Lists an access of the current instruction. The pace must have been told of a load.
     #[inline(always)]
-    pub(crate) fn list(&mut self, ip: u64, address: u64, size: u64, kind: AccessKind) {
-        let access = PackedAccess::new(RuntimeAddr(ip), RuntimeAddr(address), size, kind);
+    pub(crate) fn list(&mut self, address: u64, size: u64, kind: AccessKind) {
+        let access = PackedAccess::new(RuntimeAddr(self.ip), RuntimeAddr(address), size, kind);
         if kind == AccessKind::Store {
             self.accesses.push(access, LoadTime::zeroed());
             return;

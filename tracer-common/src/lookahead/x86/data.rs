@@ -67,7 +67,7 @@ impl Machine {
         }
         let is_atomic =
             self.instruction.is_locked || matches!(self.instruction.op, Op::Rare(RareOp::Exchange));
-        let mut list = |kind| self.core.list(self.core.ip, address.bits, size, kind);
+        let mut list = |kind| self.core.list(address.bits, size, kind);
         if is_atomic {
             return list(AccessKind::Atomic);
         }

@@ -71,7 +71,9 @@ impl Machine {
                 self.strings_descend = flags.bits & DIRECTION != 0;
                 (self.system_flags, self.flags) = (flags, Flags::from_rflags(flags));
             }
-            (KernelOp::SetInterrupts, _) => self.set_system_flag(INTERRUPTS, self.instruction.opcode),
+            (KernelOp::SetInterrupts, _) => {
+                self.set_system_flag(INTERRUPTS, self.instruction.opcode)
+            }
             (KernelOp::SetUserAccess, Register::DX | Register::BX) => {
                 self.set_system_flag(ALIGNMENT_CHECK, self.instruction.b.0);
             }
@@ -84,7 +86,9 @@ impl Machine {
                 self.registers.write(Register::AX, 4, keys);
                 self.registers[Register::DX] = Value::ZERO;
             }
-            (KernelOp::ReadControl, _) => self.registers[self.instruction.destination] = Value::UNKNOWN,
+            (KernelOp::ReadControl, _) => {
+                self.registers[self.instruction.destination] = Value::UNKNOWN
+            }
             (KernelOp::WriteControl, _) => return self.stop(StopReason::ContextSwitch),
             (KernelOp::WriteModelRegister, _) if self.writes_harmless_register() => {}
             (KernelOp::Invalidate, _) => {}
@@ -99,14 +103,22 @@ impl Machine {
     /// Sets a bit of RFLAGS to the lowest bit of `value`.
     #[inline(always)]
     fn set_system_flag(&mut self, flag: u64, value: u8) {
-        self.system_flags = (self.system_flags).merge(flag, Value::known(u64::from(value % 2) * flag));
+        self.system_flags =
+            (self.system_flags).merge(flag, Value::known(u64::from(value % 2) * flag));
     }
 
     #[inline(always)]
     fn all_flags(&self) -> Value {
         let direction = Value::known(u64::from(self.strings_descend) * DIRECTION);
-        let mut all = (self.system_flags.merge(DIRECTION, direction)).merge(AUXILIARY_CARRY, Value::UNKNOWN);
-        for flag in [Flag::Carry, Flag::Overflow, Flag::Zero, Flag::Sign, Flag::Parity] {
+        let mut all =
+            (self.system_flags.merge(DIRECTION, direction)).merge(AUXILIARY_CARRY, Value::UNKNOWN);
+        for flag in [
+            Flag::Carry,
+            Flag::Overflow,
+            Flag::Zero,
+            Flag::Sign,
+            Flag::Parity,
+        ] {
             let place = flag.place_in_rflags();
             all = all.merge(1 << place, self.flags.get(flag).shift_left(place));
         }

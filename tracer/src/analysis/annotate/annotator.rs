@@ -158,19 +158,30 @@ impl<'a> Builder<'a> {
     /// kernel rewrites its own jumps, calls and returns.
     fn patch(&self, decoded: &Decoded, place: Place, end: FileOffset) -> Option<String> {
         let binary = self.symbolizer.binary(place.binary);
-        let target = decoded.control.target().and_then(|it| binary.offset(it).ok());
+        let target = decoded
+            .control
+            .target()
+            .and_then(|it| binary.offset(it).ok());
         let target = target.map(|offset| Site::from(Place { offset, ..place }));
         let edges = self.profile.edges_from(place, end).iter();
         let mut edges = edges.filter(|edge| edge.kind.is_some_and(|it| it != BranchKind::Irq));
-        if let Some(other) = edges.find(|it| it.kind != decoded.kind || target.is_some_and(|to| to != it.to)) {
-            let (kind, to) = (other.kind?.name(), End::of(self.symbolizer, other.to, false));
+        if let Some(other) =
+            edges.find(|it| it.kind != decoded.kind || target.is_some_and(|to| to != it.to))
+        {
+            let (kind, to) = (
+                other.kind?.name(),
+                End::of(self.symbolizer, other.to, false),
+            );
             return Some(match other.kind? {
                 BranchKind::Ret | BranchKind::IndCall | BranchKind::IndJump => kind.into(),
                 _ => format!("{kind} to {to}"),
             });
         }
         let always_branches = decoded.kind.is_some_and(|it| it != BranchKind::Cond);
-        let last = Place { offset: FileOffset(end.0 - 1), ..place };
+        let last = Place {
+            offset: FileOffset(end.0 - 1),
+            ..place
+        };
         (always_branches && self.coverage.executions(last) > self.coverage.times_taken(last))
             .then(|| "no branch".into())
     }

@@ -104,3 +104,29 @@ fn depth_first_spans(successors: &[Vec<usize>], entry: usize) -> Vec<(usize, usi
     }
     spans
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::isa::disassemble;
+    use crate::model::{Arch, Vaddr};
+
+    #[test]
+    fn a_backward_branch_within_a_loop_does_not_end_it() {
+        // 0: jump to 5; 2: nop; 3: to 10 if zero; 5: back to 2 if not equal; 7: back to 2 if less;
+        // 9: return; 10: return
+        let code = [0xeb, 3, 0x90, 0x74, 5, 0x75, 0xfb, 0x7c, 0xf9, 0xc3, 0xc3];
+        let graph = FlowGraph::new(
+            disassemble(Arch::X86_64, &code, Vaddr(0)).unwrap(),
+            Vaddr(0),
+        )
+        .unwrap();
+        let ended = ended_by(&graph, FileOffset(0));
+        let exits = Vec::from_iter(ended.iter().map(Option::is_some));
+        assert_eq!(exits, [false, false, true, false, true, false, false]);
+        let found = ended[2].as_ref().unwrap();
+        assert_eq!(found.head, FileOffset(5));
+        assert_eq!(found.exit_at(FileOffset(3)), Some(&Outcome::Taken));
+        assert_eq!(found.exit_at(FileOffset(7)), Some(&Outcome::NotTaken));
+    }
+}

@@ -8,7 +8,9 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use super::reference::Description;
 use crate::binary::find::search::Finder;
-use crate::binary::symbols::kallsyms::{KALLSYMS, MAX_KALLSYMS, image_symbols, lone_symbol, module_name};
+use crate::binary::symbols::kallsyms::{
+    KALLSYMS, MAX_KALLSYMS, image_symbols, lone_symbol, module_name,
+};
 use crate::binary::symbols::table::SymbolTable;
 use crate::binary::{BinaryKind, Miss, files};
 use crate::build_id;

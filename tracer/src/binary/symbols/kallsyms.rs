@@ -123,6 +123,9 @@ impl Modules {
         if !parts.contains_key(name) {
             *parts = read(Path::new(KALLSYMS), |module| !module.is_empty())?;
         }
-        parts.remove(name).ok_or(Miss::NoSymbol)?.into_table(base, None)
+        parts
+            .remove(name)
+            .ok_or(Miss::NoSymbol)?
+            .into_table(base, None)
     }
 }

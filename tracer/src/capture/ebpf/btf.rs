@@ -230,7 +230,10 @@ impl<'a> Btf<'a> {
 
     /// Where a per-CPU variable lies among the others.
     fn per_cpu(&self, wanted: &str) -> Option<Range<u32>> {
-        let (_, id) = self.variables.iter().find(|it| self.is_named(it.0, wanted))?;
+        let (_, id) = self
+            .variables
+            .iter()
+            .find(|it| self.is_named(it.0, wanted))?;
         let &[_, offset, size] = self.per_cpu.iter().find(|it| it[0] == *id)?;
         Some(offset..offset + size)
     }

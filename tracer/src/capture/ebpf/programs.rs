@@ -72,7 +72,12 @@ impl Programs {
         let (loader, btf) = beside(EbpfLoader::new, || btf::read(is_lookahead));
         let (offsets, mut abilities) = btf?;
         let mut settings = settings(plan, target, ring_size, lists_accesses, offsets)?;
-        if is_lookahead && plan.recorded.branch_sample_type.contains(BranchSampleType::KERNEL) {
+        if is_lookahead
+            && plan
+                .recorded
+                .branch_sample_type
+                .contains(BranchSampleType::KERNEL)
+        {
             match abilities.kernel_layout {
                 Some(layout) => {
                     settings.kernel = layout;
@@ -299,8 +304,14 @@ fn settings(
         (Settings::PASS_THROUGH, plan.pass_through),
         (Settings::RETRACE, plan.retraces),
         (Settings::ACCESSES, lists_accesses),
-        (Settings::USER_TRACES, attr.branch_sample_type.contains(BranchSampleType::USER)),
-        (Settings::KERNEL_SAMPLES_ONLY, attr.flags.contains(AttrFlags::EXCLUDE_USER)),
+        (
+            Settings::USER_TRACES,
+            attr.branch_sample_type.contains(BranchSampleType::USER),
+        ),
+        (
+            Settings::KERNEL_SAMPLES_ONLY,
+            attr.flags.contains(AttrFlags::EXCLUDE_USER),
+        ),
     ];
     let reaches_counters = plan.info.counters.is_none() || offsets.data_counters != 0;
     ensure!(

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use crate::build_id;
 use crate::model::{
-    BPF_PREFIX, Event, FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Sample, Task, Tid, Timestamp,
+    BPF_PREFIX, Event, FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Sample,
+    Task, Tid, Timestamp,
 };
 
 const KALLSYMS: &str = "/proc/kallsyms";
@@ -50,22 +51,35 @@ impl KernelMappings {
             before.is_some_and(|(_, (end, path))| addr < *end && !is_bpf(path))
         };
         let targets = sample.branches.iter().map(|it| it.to);
-        let mut addresses = targets.chain(sample.ip).chain(sample.call_chain.iter().copied());
-        if sample.mode == Some(Mode::Kernel) && addresses.any(|it| it.in_kernel_half() && !is_lasting(it)) {
+        let mut addresses = targets
+            .chain(sample.ip)
+            .chain(sample.call_chain.iter().copied());
+        if sample.mode == Some(Mode::Kernel)
+            && addresses.any(|it| it.in_kernel_half() && !is_lasting(it))
+        {
             self.next_search = Timestamp(time.0 + self.pause);
             self.pause = (4 * self.pause).min(PAUSES[1]);
             let symbols = fs::read_to_string(KALLSYMS).unwrap_or_default();
             let functions = bpf_functions(&symbols).into_iter();
-            let functions = functions.map(|(range, name)| mapping(range, 0, format!("[{name}]"), None));
+            let functions =
+                functions.map(|(range, name)| mapping(range, 0, format!("[{name}]"), None));
             let all = kernel_and_modules().into_iter().chain(functions);
             self.add(all, Timestamp(time.0 - 1), events);
         }
     }
 
-    fn add(&mut self, all: impl IntoIterator<Item = Mapping>, time: Timestamp, events: &mut Vec<Event>) {
+    fn add(
+        &mut self,
+        all: impl IntoIterator<Item = Mapping>,
+        time: Timestamp,
+        events: &mut Vec<Event>,
+    ) {
         let old = std::mem::take(&mut self.known);
         for mapping in all {
-            let (start, rest) = (mapping.range.start, (mapping.range.end, mapping.path.clone()));
+            let (start, rest) = (
+                mapping.range.start,
+                (mapping.range.end, mapping.path.clone()),
+            );
             if old.get(&start).is_none_or(|it| it.1 != rest.1) {
                 events.push(Event::Mapping(Mapping { time, ..mapping }));
             }
@@ -102,7 +116,12 @@ fn kernel_and_modules() -> Vec<Mapping> {
     let notes = Some("/sys/kernel/notes");
     let Some((anchor, text)) = text_start() else {
         // kernel.kptr_restrict hides the addresses, but the upper half is still the kernel's.
-        return vec![mapping(1 << 63..u64::MAX, 1 << 63, KERNEL_DSO.into(), notes)];
+        return vec![mapping(
+            1 << 63..u64::MAX,
+            1 << 63,
+            KERNEL_DSO.into(),
+            notes,
+        )];
     };
     let listing = fs::read_to_string("/proc/modules").unwrap_or_default();
     let describe = |(range, module)| match module {
@@ -125,8 +144,13 @@ fn bpf_functions(kallsyms: &str) -> Vec<(Range<u64>, &str)> {
     });
     let symbols = BTreeMap::from_iter(outside);
     let next_starts = symbols.keys().skip(1).chain([&u64::MAX]);
-    let functions = symbols.iter().zip(next_starts).filter(|((_, it), _)| it.1 == "[bpf]");
-    functions.map(|((&start, it), &next)| (start..next.min(start.saturating_add(BPF_SPAN)), it.0)).collect()
+    let functions = symbols
+        .iter()
+        .zip(next_starts)
+        .filter(|((_, it), _)| it.1 == "[bpf]");
+    functions
+        .map(|((&start, it), &next)| (start..next.min(start.saturating_add(BPF_SPAN)), it.0))
+        .collect()
 }
 
 /// Where the kernel is, and then each named module. The kernel's size is a guess and a module's
@@ -209,7 +233,10 @@ mod tests {
     #[test]
     fn a_bpf_function_ends_at_the_next_symbol_of_any_kind() {
         let listing = "1000 T _text\n9100 t probe\t[driver]\n900000 t bpf_prog_2_b\t[bpf]\n9000 t bpf_prog_1_a\t[bpf]";
-        let expected = [(0x9000..0x9100, "bpf_prog_1_a"), (0x90_0000..0x92_0000, "bpf_prog_2_b")];
+        let expected = [
+            (0x9000..0x9100, "bpf_prog_1_a"),
+            (0x90_0000..0x92_0000, "bpf_prog_2_b"),
+        ];
         assert_eq!(bpf_functions(listing), expected);
     }
 

@@ -22,6 +22,7 @@ use tracer_common::lookahead::RETRACE_WINDOW_NS;
 use tracer_common::record::Header;
 use tracer_common::tally::Tally;
 
+use self::kernel_mappings::KernelMappings;
 use super::clock::now;
 use super::ebpf::programs::Programs;
 use super::ebpf::retraces::{RetraceCounts, Retraces};
@@ -32,7 +33,6 @@ use super::perf::sampling::Sampling;
 use super::perf::scope::{Scope, with_record_ids};
 use super::target::family::Relevance;
 use super::target::snapshot;
-use self::kernel_mappings::KernelMappings;
 use super::{Limitation, RingDecoder, Target};
 use crate::abi::Decoder;
 use crate::model::{Event, EventInfo, Loss, LossCause, Source, Timestamp};

@@ -192,7 +192,7 @@ impl TrustCounts {
         } += weight;
         if group.event.source == Some(Source::Lookahead)
             && group.event.stack == StackKind::Consecutive
-            && group.mode == Some(Mode::User)
+            && (group.stop.is_some() || group.mode == Some(Mode::User))
             && let Some(site) = group.site
         {
             self.add_traces(site, index, group.stop, group.sum);
@@ -221,7 +221,10 @@ impl TrustCounts {
     pub(crate) fn traces(&self) -> impl Iterator<Item = ((Site, TraceEnding), TraceSum)> {
         let with_reasons = self.traces.iter().map(|(&key, &sum)| (key, sum));
         let with_reasons = with_reasons.chain(self.batch.iter().copied());
-        with_reasons.chain(self.reasonless.with_endings())
+        // Where reasons are recorded, a sample without one or any branch is of code that was not followed.
+        let has_reasons = !self.traces.is_empty() || !self.batch.is_empty();
+        let reasonless = self.reasonless.with_endings();
+        with_reasons.chain(reasonless.filter(move |it| !has_reasons || it.1.branches != 0))
     }
 
     /// Bounds the memory and the open files of an endless capture, by forgetting the traces of the

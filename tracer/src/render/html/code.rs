@@ -149,8 +149,11 @@ impl Line {
             text: it.text.clone(),
             source,
             samples: some(it.samples),
-            data: (it.patched.as_ref().map(|it| format!("; patched: runs as {it}")))
-                .or_else(|| Some(format!("; {}", it.data.as_ref()?))),
+            data: (it
+                .patched
+                .as_ref()
+                .map(|it| format!("; patched: runs as {it}")))
+            .or_else(|| Some(format!("; {}", it.data.as_ref()?))),
             to: to.map(|to| run.directory.link(to.site)),
             taken_rate: branch.and_then(|it| it.taken_rate).map(short),
             mispredict_rate: branch.and_then(|it| it.mispredict_rate).map(short),

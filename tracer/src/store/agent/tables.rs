@@ -221,7 +221,9 @@ impl ClosedWindow {
                 (path, id.flatten(), offset.0)
             }
             // The readers of a store are not to learn where the kernel keeps its code.
-            Site::Unmapped(addr) if addr.in_kernel_half() && site != Site::CUT => (None, None, 1 << 63),
+            Site::Unmapped(addr) if addr.in_kernel_half() && site != Site::CUT => {
+                (None, None, 1 << 63)
+            }
             Site::Unmapped(addr) => (None, None, addr.0),
             Site::Guest(addr) => (Some(values::GUEST), None, addr.0),
             Site::Hypervisor(addr) => (Some(values::HYPERVISOR), None, addr.0),

@@ -50,10 +50,8 @@ pub fn run(bench: &Bench) -> Result<()> {
             under(Path::new("perf"), &perf),
         ];
         let times = race::run(&bench.folder, &entrants)?;
-        let [usual, deep, before, perf] = [1, 2, 3, 4].map(|index| {
-            let (ratio, margin) = times[index].ratio_to(&times[0]);
-            format!("{:.1}% ± {:.1}", 100.0 * (ratio - 1.0), 100.0 * margin)
-        });
+        let [usual, deep, before, perf] =
+            [1, 2, 3, 4].map(|index| times[index].excess_over(&times[0]));
         rows.push([name.into(), usual, deep, before, perf]);
     }
     let headings = [

@@ -3,7 +3,7 @@
 use super::cache::{BLOCK_LENGTH, Cache, ENTRANCE};
 use super::micro_op::{Arithmetic, Kind, MicroOp, Position};
 use crate::branch::{Branch, BranchKind, MAX_DEPTH};
-use crate::lookahead::core::accesses::AccessKind;
+use crate::lookahead::core::host::MemoryRoutine;
 use crate::lookahead::core::trace::{Core, Stopped};
 use crate::lookahead::core::value::{Value, forget_what_was_read, low_bytes, opaque, sign_extend};
 use crate::lookahead::x86::data::is_on_stack;
@@ -69,7 +69,6 @@ struct Runner<'a> {
     flags: &'a mut Flags,
     core: &'a mut Core,
     stack_end: &'a u64,
-    lists_accesses: bool,
 }
 
 impl Machine {
@@ -80,7 +79,7 @@ impl Machine {
         host: &mut impl Host,
         out: &mut [Branch; MAX_DEPTH],
     ) -> Step<Pause> {
-        let (mut index, lists_accesses) = (self.core.code.next, host.lists_accesses());
+        let mut index = self.core.code.next;
         if self.core.code.end == 0 {
             self.core.spend_on_micro_ops(index % BLOCK_LENGTH);
             index = ENTRANCE;
@@ -89,7 +88,7 @@ impl Machine {
         let mut rounds = ROUNDS;
         loop {
             let op = self.blocks.micro_op(index);
-            if lists_accesses && op.position.is_first() {
+            if host.lists_accesses() && op.position.is_first() {
                 self.core.accesses.complete();
             }
             let mut runner = Runner {
@@ -99,12 +98,11 @@ impl Machine {
                 flags: &mut self.flags,
                 core: &mut self.core,
                 stack_end: &self.stack_end,
-                lists_accesses,
             };
             match runner.run(host, op, out) {
                 Ok(()) => index += 1,
                 Err(end @ (End::Left | End::LeftIndirectly)) => {
-                    if lists_accesses {
+                    if host.lists_accesses() {
                         self.core.accesses.complete();
                     }
                     self.follow(host, index, matches!(end, End::Left))?;
@@ -162,7 +160,7 @@ impl Runner<'_> {
             let inputs = pace.ready(op.base.0, op.index.0);
             pace.load(op.destination.0, inputs, b);
             let value = self.core.load_quickly(host, b, op.size.into())?;
-            self.list(op, b, AccessKind::Load);
+            self.list(host, op, b, MemoryRoutine::ListLoad);
             *self.registers.plain(op.a) = Value::known(b.wrapping_add(8));
             *self.registers.plain(op.destination) = value;
             return Ok(());
@@ -184,7 +182,7 @@ impl Runner<'_> {
             let value = *self.registers.plain(op.a);
             self.core.store_quickly(host, b, size, value)?;
             self.core.pace.store(op.a.0, b);
-            self.list(op, b, AccessKind::Store);
+            self.list(host, op, b, MemoryRoutine::ListStore);
             *self.registers.plain(op.destination) = Value::known(b);
             return match self.core.code.end {
                 0 => Err(End::Recheck.rarely()),
@@ -348,12 +346,14 @@ impl Runner<'_> {
     }
 
     #[inline(always)]
-    fn list(&mut self, op: &MicroOp, address: u64, kind: AccessKind) {
-        if self.lists_accesses
+    fn list(&mut self, host: &mut impl Host, op: &MicroOp, address: u64, routine: MemoryRoutine) {
+        if host.lists_accesses()
             && op.base != Register::SP
             && !is_on_stack(address, self.registers, *self.stack_end)
         {
-            (self.core).list(self.address_of(op), address, op.size.into(), kind);
+            self.core.ip = self.address_of(op);
+            // A call keeps the list's addresses off this loop's stack, of which Linux 6.1 allows no more.
+            let _ = host.call_memory(routine, self.core, address, op.size.into());
         }
     }
 }

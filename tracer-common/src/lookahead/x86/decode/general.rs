@@ -1,7 +1,8 @@
 //! The opcode table of the general-purpose and x87 instructions. [`super::table`] explains it.
 
 use super::op::{
-    BitOp::*, KernelOp as K, Op::*, ProductOp::*, RareOp::*, Repeat::*, ShiftOp::*, StringOp::*, VectorOp::*,
+    BitOp::*, KernelOp as K, Op::*, ProductOp::*, RareOp::*, Repeat::*, ShiftOp::*, StringOp::*,
+    VectorOp::*,
 };
 use super::operand::*;
 use super::table::{Rule, rules};

@@ -114,7 +114,9 @@ impl Machine {
             RareOp::MaskTest => self.test_masks(self.a() & self.b(), !self.a() & self.b()),
             RareOp::MaskOrTest => self.test_masks(self.a() | self.b(), !(self.a() | self.b())),
             // This is `swapgs`.
-            RareOp::ReadCounterAndCpu if self.instruction.b == Register::AX && self.core.is_in_kernel() => {
+            RareOp::ReadCounterAndCpu
+                if self.instruction.b == Register::AX && self.core.is_in_kernel() =>
+            {
                 return self.stop(StopReason::KernelExit);
             }
             // Its neighbours differ from `rdtscp` only in the bits that would name a register.

@@ -95,14 +95,20 @@ impl Machine {
     fn write_in_kernel(&mut self, host: &mut impl Host, op: StringOp) -> Step {
         let (size, to) = (self.size(), self.registers[Register::DI]);
         let from = match op {
-            StringOp::Copy => self.registers[self.instruction.segment] + self.registers[Register::SI],
+            StringOp::Copy => {
+                self.registers[self.instruction.segment] + self.registers[Register::SI]
+            }
             _ => to,
         };
         if !to.is_known() || !from.is_known() {
             return self.stop(StopReason::UnknownStore);
         }
-        let left = self.registers[Register::CX].bits.min(1 << 56).wrapping_mul(size);
-        let in_pages = left.min(PAGE - (to.bits % PAGE).max(from.bits % PAGE)) & size.wrapping_neg();
+        let left = self.registers[Register::CX]
+            .bits
+            .min(1 << 56)
+            .wrapping_mul(size);
+        let in_pages =
+            left.min(PAGE - (to.bits % PAGE).max(from.bits % PAGE)) & size.wrapping_neg();
         let is_in_user_memory = to.bits >> 63 == 0;
         let done = if in_pages != 0 && (is_in_user_memory || left > 8 * MOST_ROUNDS) {
             self.core.page_with(host, from.bits, Page::READABLE)?;
