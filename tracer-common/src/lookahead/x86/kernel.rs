@@ -93,6 +93,7 @@ impl Machine {
             (KernelOp::WriteModelRegister, _) if self.writes_harmless_register() => {}
             (KernelOp::Invalidate, _) => {}
             (KernelOp::Verify, _) => self.flags = self.flags.without(Flag::Zero),
+            (KernelOp::RestoreVectors, _) => self.forget_vectors(),
             (KernelOp::Halt, _) => return self.stop(StopReason::Pause),
             (KernelOp::Return, _) => return self.stop(StopReason::KernelExit),
             _ => return self.stop(StopReason::UnknownInstruction),

@@ -117,14 +117,10 @@ impl Machine {
             // APX's registers.
             self.registers[Register(number + 16)].unknown = u64::MAX;
         }
-        for number in 0..8 {
-            self.registers[Register(Register::K0.0 + number)].unknown = u64::MAX;
-        }
-        self.stale_vectors = u32::MAX.into();
+        self.forget_vectors();
         self.spare_elements = i64::from(instruction_budget(depth) / 8);
         self.float_traps = FloatTraps::all_if(thread.may_trap_on_floats);
         self.doubts = Doubts::zeroed();
-        self.registers[Register::MXCSR] = Value::UNKNOWN;
         self.registers[Register::ONE] = Value::known(1);
         self.registers[Register::IP] = Value::known(thread.ip);
         self.registers[Register::FS_BASE] =
@@ -135,6 +131,16 @@ impl Machine {
         (self.traps_on_clock, self.has_met_write_of_fs_base) = (thread.traps_on_clock, false);
         self.core.start(depth, thread.denied_keys);
         self.core.code.next = 0;
+    }
+
+    /// Makes the vector registers unknown, with their masks and MXCSR.
+    #[inline(always)]
+    pub(super) fn forget_vectors(&mut self) {
+        for number in 0..8 {
+            self.registers[Register(Register::K0.0 + number)].unknown = u64::MAX;
+        }
+        self.stale_vectors = u32::MAX.into();
+        self.registers[Register::MXCSR] = Value::UNKNOWN;
     }
 
     /// Does what needs the host between [`Self::start`] and the first step. `flags` is RFLAGS.

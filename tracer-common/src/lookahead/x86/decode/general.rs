@@ -305,6 +305,9 @@ pub const RULES: &[Rule] = rules! {
     "np 0F: /7 mem 01"                        Kernel(K::Invalidate),                __ __ M;
     "p66 38: mem 82"                          Kernel(K::Invalidate),                __ __ M;
     "0F: /5 mem 00"                           Kernel(K::Verify),                    __ __ M;
+    "np 0F: /5 mem AE"                        Kernel(K::RestoreVectors),            __ __ M;
+    "np 0F: /3 mem C7"                        Kernel(K::RestoreVectors),            __ __ M;
+    "np 0F: 77"                               Kernel(K::RestoreVectors),            __;
     "F4"                                      Kernel(K::Halt),                      __;
     "CF"                                      Kernel(K::Return),                    __;
     "0F: 07"                                  Kernel(K::Return),                    __;

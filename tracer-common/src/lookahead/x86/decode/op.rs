@@ -215,6 +215,8 @@ pub enum KernelOp {
     Invalidate,
     /// `verw`, with which the kernel clears the CPU's buffers.
     Verify,
+    /// `xrstor`, `xrstors`, and the `emms` that comes before them on some CPUs.
+    RestoreVectors,
     Halt,
     /// `sysret` and `iret`.
     Return,
