@@ -99,12 +99,13 @@ fn arm64_samples_from_an_emulator() {
             arch: Arch::Arm64,
             ..EventInfo::clone(&crate::world::sample(PID, &[]).event)
         };
-        let decoder = RingDecoder::new(
+        let mut decoder = RingDecoder::new(
             Attr {
                 sample_type: SampleType::CALLCHAIN,
                 ..Attr::default()
             },
             Arc::new(event),
+            32,
         );
         let mut stacks = Vec::new();
         for written in samples.stdout.chunks_exact(34 * 8 + 512) {

@@ -1,6 +1,8 @@
 //! Computes a file's [`CodeDigest`], and compares files by it.
 //!
 //! Recordings and stores hold digests, so a change to what is hashed would cost them their names.
+//!
+//! It covers the code, where that is in the file, and `.rodata`, `.data.rel.ro` and `.data`.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -1,4 +1,14 @@
 //! Finds the file behind a mapping. A file of another build is never used.
+//!
+//! For a recording, the first of these that is the right build is used:
+//!
+//! 1. the recorded path below `--symfs`, then the file's name there
+//! 2. the recorded path
+//! 3. the build-ID cache, a store's binaries, then debuginfod's cache
+//! 4. any file below `--symfs`, whatever its name
+//! 5. the recorded process, if it still runs
+//! 6. a debuginfod server
+//! 7. a debug file alone, which gives names and lines but no code
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsStr;

@@ -1,6 +1,8 @@
 //! A checksum of a whole file. Without one, a flipped bit in Parquet often reads as another number.
 //!
 //! It stands in the footer's `created_by`, which any other program replaces when it rewrites a file.
+//!
+//! That text ends in `(build crc32-XXXXXXXX)`: the CRC-32 of the whole file, with those digits as zeros.
 
 use anyhow::{Context, Result, ensure};
 

@@ -6,6 +6,14 @@
 //! holds/build_id=ID/HOLDER
 //! leases/HOST/
 //! ```
+//!
+//! In `HOST`, an unsafe byte is `~` and two hex digits. A file without a build ID has a key that starts
+//! with `stamp-`. The kernel, the vDSO and the rows of the first release have no digest. Where the
+//! kernel's offsets count from `_stext` and not from `_text`, its path ends in `_stext`.
+//!
+//! `names` and `exports` have a line for each function: its offset and size in hex, a letter for its
+//! binding, and its name. `kallsyms` lacks the address at which the kernel is loaded. No binary is ever
+//! replaced, and one is removed only if its folder has the file `removable`.
 
 use std::fmt::{self, Write};
 

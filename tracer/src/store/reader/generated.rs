@@ -2,6 +2,9 @@
 //!
 //! A JIT reuses its addresses, and a host its process IDs, so two rows can have different functions
 //! at one offset of one path. Such functions go to different binaries, and each row keeps its name.
+//!
+//! The places in `jit_functions` are a branch's source and target, a range's start, or a sample's place and
+//! then its frames. The path of such code is `[perf-PID.map on HOST]` or `[jit-PID.dump on HOST]`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -4,6 +4,9 @@
 //! `merges/NUMBER-ID-PARENT-0.parquet`. The merges that count are the one with the highest number
 //! and ID, its parent, and so on. So one that failed adds nothing, and of two that ran at once only
 //! one does.
+//!
+//! Sums under other file names always count. They say only how many windows they have, so the first merge
+//! beside them takes those to be the earliest of their day and labels that had ended when the sums were written.
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};

@@ -29,19 +29,11 @@ pub fn run(bench: &Bench) -> Result<()> {
     debian::install(sh, &["redis-server", "redis-tools"])?;
     let mut rows = Vec::new();
     for name in ["redis", "pipe", "read", "fault"] {
-        let own = [
-            "--comm",
-            if name == "redis" {
-                "redis-server"
-            } else {
-                "work"
-            },
-        ];
         let record = |levels: &str| {
             let options = "run --source lookahead --json -F 1000 -o run.data".split(' ');
             measure::once(cmd!(
                 sh,
-                "{tracer} {options...} -j {levels} {own...} -- {workloads} {name}"
+                "{tracer} {options...} -j {levels} -- {workloads} {name}"
             ))
         };
         let summary: Value =
