@@ -166,8 +166,14 @@ fn update(sh: &Shell) -> Result<()> {
 }
 
 fn apt_get_as_root(sh: &Shell) -> Cmd<'_> {
-    let sudo = (!nix::unistd::geteuid().is_root()).then_some("sudo");
-    let apt_get = "env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300";
-    let mut words = sudo.into_iter().chain(apt_get.split(' '));
-    sh.cmd(words.next().expect("a program")).args(words)
+    let apt_get = "DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=300";
+    as_root(sh, "env").args(apt_get.split(' '))
+}
+
+/// A command that goes through sudo, unless this process is root's already.
+pub fn as_root(sh: &Shell, program: impl AsRef<Path>) -> Cmd<'_> {
+    match nix::unistd::geteuid().is_root() {
+        true => sh.cmd(program),
+        false => sh.cmd("sudo").arg(program.as_ref()),
+    }
 }

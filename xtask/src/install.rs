@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use serde_json::Value;
+use anyhow::Result;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::folders;
+use crate::{folders, main_job};
 
 /// Installs the last commit from git, and the working files through `cargo package`.
 pub fn check(sh: &Shell) -> Result<()> {
@@ -19,7 +18,7 @@ pub fn check(sh: &Shell) -> Result<()> {
     install(sh, "from-git")?
         .args(["--locked", "--git", &url, "tracer"])
         .run()?;
-    do_main_job(sh, "from-git/bin/tracer".as_ref())?;
+    main_job::check(sh, "from-git/bin/tracer".as_ref())?;
 
     let version = env!("CARGO_PKG_VERSION");
     for package in ["tracer", "tracer-common"] {
@@ -43,7 +42,7 @@ pub fn check(sh: &Shell) -> Result<()> {
         .arg(folders::profiles()?)
         .args(["--locked", "--path", &package, &patch])
         .run()?;
-    do_main_job(sh, "from-package/bin/tracer".as_ref())
+    main_job::check(sh, "from-package/bin/tracer".as_ref())
 }
 
 /// A debug build that starts from a copy of the checkout's compiled dependencies. In the checkout's
@@ -68,30 +67,4 @@ fn install<'a>(sh: &'a Shell, root: &str) -> Result<Cmd<'a>> {
         sh,
         "cargo install --debug --root {root} --target-dir {target}"
     ))
-}
-
-fn do_main_job(sh: &Shell, tracer: &Path) -> Result<()> {
-    let tracer = sh.current_dir().join(tracer);
-    let gzip = "gzip -9 -c < \"$0\" > /dev/null";
-    let samples = cmd!(
-        sh,
-        "{tracer} run --lbr --json -n 200 -- sh -c {gzip} {tracer}"
-    )
-    .read()?;
-    let samples = samples
-        .lines()
-        .map(serde_json::from_str)
-        .collect::<Result<Vec<Value>, _>>()?;
-    let is_in_gzip = |sample: &&Value| {
-        sample["branches"][0]["from"]["dso"]
-            .as_str()
-            .is_some_and(|dso| dso.ends_with("/gzip"))
-    };
-    let found = samples.iter().filter(is_in_gzip).count();
-    ensure!(
-        found > 100,
-        "only {found} of {} samples have gzip's branches",
-        samples.len()
-    );
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Builds the eBPF object and runs the tests and benchmarks.
+//! Builds the eBPF objects and the packages, and runs the tests and benchmarks.
 
 mod background;
 mod bench;
@@ -8,8 +8,12 @@ mod ebpf;
 mod folders;
 mod guest;
 mod install;
+mod main_job;
 mod minio;
+mod package;
 mod public_api;
+mod pypi;
+mod skip;
 mod test;
 mod toolchain;
 
@@ -24,6 +28,10 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Build the release binary, and show gzip's branches with it
+    Demo,
+    /// Build a .deb and a tarball with a static tracer, in target/package
+    Package(package::Options),
     /// Build the eBPF objects that are committed under tracer/ebpf
     Ebpf(ebpf::Options),
     /// Install what the tests need, then run every check and test
@@ -42,6 +50,8 @@ fn main() -> Result<()> {
     sh.set_var("PERF_BUILDID_DIR", "/dev/null");
     sh.set_var("DEBUGINFOD_URLS", "");
     match task {
+        Task::Demo => main_job::demonstrate(&sh),
+        Task::Package(options) => package::run(&sh, &options),
         Task::Ebpf(options) => ebpf::run(&sh, &options),
         Task::Test(options) => test::run(&sh, &options),
         Task::Bench(options) => bench::run(&sh, &options),

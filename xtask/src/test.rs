@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
 use crate::toolchain::Toolchain;
-use crate::{conda, debian, ebpf, folders, guest, install, minio, public_api};
+use crate::{conda, debian, ebpf, folders, guest, install, minio, package, public_api, pypi, skip};
 
 /// The Debian packages that the tests run, or build their programs with.
 const PACKAGES: &[&str] = &[
@@ -45,7 +45,7 @@ const PACKAGES: &[&str] = &[
     "openjdk-17-jdk-headless",
     "python3",
     "qemu-user",
-    "python3-venv",
+    "shellcheck",
     "sqlite3",
     "sudo",
     "systemd",
@@ -57,6 +57,11 @@ const PACKAGES: &[&str] = &[
 
 /// NumPy is here for its type annotations.
 const PYTHON_TOOLS: [&str; 3] = ["ruff==0.12.*", "mypy==1.17.*", "numpy==2.2.*"];
+
+/// DuckDB's makers publish its program on PyPI.
+const DUCKDB: &str = "duckdb-cli==1.5.*";
+
+const SHELL_SCRIPTS: [&str; 3] = ["x", ".ci/run", "xtask/guest/debian/check"];
 
 /// It formats and lints the JavaScript of the HTML page.
 const BIOME: &str = "@biomejs/biome@2.6.12";
@@ -78,7 +83,7 @@ pub struct Options {
 enum Step {
     /// rustfmt, and Biome on the JavaScript
     Format,
-    /// cargo check, clippy with warnings denied, the list of public items, ruff and mypy on Python, and Biome on JavaScript
+    /// cargo check, clippy with warnings denied, the list of public items, ruff and mypy on Python, Biome on JavaScript, and ShellCheck
     Lint,
     /// clippy on the eBPF code, and whether the committed objects are fresh
     Ebpf,
@@ -88,6 +93,8 @@ enum Step {
     Guest,
     /// cargo install from git and from a package, each followed by the main job
     Install,
+    /// The tarball, the .deb under systemd in a guest, and the DaemonSet's image and manifest
+    Package,
     /// The cross-built tracer and its look-ahead, in an arm64 guest for each kernel
     #[value(alias = "aarch64")]
     Arm64,
@@ -144,7 +151,11 @@ fn set_up_everything(sh: &Shell) -> Result<()> {
     thread::scope(|scope| {
         let linker = scope.spawn(|| {
             let sh = Shell::new()?;
-            Toolchain::find(&sh)?.bpf_linker(&sh)
+            let toolchain = Toolchain::find(&sh)?;
+            toolchain
+                .builds_ebpf()
+                .then(|| toolchain.bpf_linker(&sh))
+                .transpose()
         });
         install_packages(sh)?;
         guest::suite::set_up(sh)?;
@@ -161,6 +172,7 @@ impl Step {
             Self::Host => host(sh, arguments),
             Self::Guest => guest::suite::run(sh, arguments),
             Self::Install => install::check(sh),
+            Self::Package => package::check::run(sh),
             Self::Arm64 => guest::arm64_suite::run(sh, arguments),
         }
     }
@@ -169,13 +181,15 @@ impl Step {
 fn host(sh: &Shell, arguments: &[String]) -> Result<()> {
     // Debian's Go is years old, and the layout of Go's function table has changed since.
     conda::install(sh, "go-1.26", &["go-nocgo=1.26"])?;
-    let mut tests = cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}");
+    // The package's command is a wrapper, and a test that killed it would leave DuckDB running.
+    let python = pypi::install(sh, &[DUCKDB])?;
+    let duckdb = cmd!(sh, "find {python} -path */duckdb_cli/duckdb").read()?;
+    let mut tests = cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}")
+        .env("TRACER_TEST_DUCKDB", duckdb);
     let mut _server = None;
-    if let Some(programs) = conda::install(sh, "fleet", &["duckdb-cli=1.5", "minio-server"])? {
+    if let Some(programs) = conda::install(sh, "minio", &["minio-server"])? {
         let server = _server.insert(minio::Server::start(sh, &programs.join("minio"))?);
-        tests = tests
-            .env("TRACER_TEST_S3", server.address.to_string())
-            .env("TRACER_TEST_DUCKDB", programs.join("duckdb"));
+        tests = tests.env("TRACER_TEST_S3", server.address.to_string());
     }
     Ok(tests.run()?)
 }
@@ -215,6 +229,7 @@ fn lint(sh: &Shell) -> Result<()> {
     .env("CARGO_TARGET_DIR", folders::target())
     .run()?;
     public_api::check(sh)?;
+    cmd!(sh, "shellcheck {SHELL_SCRIPTS...}").run()?;
     lint_python(sh)?;
     lint_javascript(sh)
 }
@@ -253,10 +268,7 @@ fn lint_javascript(sh: &Shell) -> Result<()> {
 }
 
 fn lint_python(sh: &Shell) -> Result<()> {
-    let tools = folders::cached("python", |folder| {
-        cmd!(sh, "/usr/bin/python3 -m venv {folder}").run()?;
-        Ok(cmd!(sh, "{folder}/bin/pip install --quiet {PYTHON_TOOLS...}").run()?)
-    })?;
+    let tools = pypi::install(sh, &PYTHON_TOOLS)?;
     let sources = ["tracer-common/workloads", "fleet"];
     let cache = folders::target().join("mypy");
     cmd!(sh, "{tools}/bin/ruff check --no-cache {sources...}").run()?;
@@ -269,6 +281,9 @@ fn lint_python(sh: &Shell) -> Result<()> {
 }
 
 fn check_ebpf(sh: &Shell) -> Result<()> {
+    if !Toolchain::find(sh)?.builds_ebpf() {
+        return skip::for_lack_of(concat!("Rust ", env!("CARGO_PKG_RUST_VERSION")));
+    }
     for (check, clippy) in [(true, false), (false, true)] {
         let arch = None;
         ebpf::run(

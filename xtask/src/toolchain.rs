@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::folders;
+use crate::guest::Arch;
+use crate::{debian, folders};
 
 const BPF_LINKER: &str = "bpf-linker@0.13.0";
 /// The major version of the LLVM in the Rust release that the workspace names.
@@ -33,6 +34,12 @@ impl Toolchain {
                 .context("rustc gave no version")?
                 .into(),
         })
+    }
+
+    /// Whether this is the release that built the committed eBPF objects. Any other gives other bytes.
+    pub fn builds_ebpf(&self) -> bool {
+        self.version
+            .starts_with(concat!(env!("CARGO_PKG_RUST_VERSION"), "."))
     }
 
     /// `cargo`, able to use `-Zbuild-std`.
@@ -66,8 +73,10 @@ impl Toolchain {
             .env("SYSROOT", prefix))
     }
 
-    /// `cargo VERB` for another target. It builds the standard library if rustup cannot add that.
-    pub fn cargo_for_target<'a>(&self, sh: &'a Shell, verb: &str, target: &str) -> Result<Cmd<'a>> {
+    /// `cargo VERB` for another architecture. It builds the standard library if rustup cannot add that.
+    pub fn cargo_for<'a>(&self, sh: &'a Shell, verb: &str, arch: Arch) -> Result<Cmd<'a>> {
+        debian::install(sh, &arch.cross_compiler())?;
+        let target = &arch.target();
         let has_library = {
             let _lock = folders::lock("toolchain")?;
             self.sysroot.join("lib/rustlib").join(target).is_dir()
@@ -79,7 +88,11 @@ impl Toolchain {
                 .cargo_with_library_source(sh)?
                 .args([verb, "-Zbuild-std"]),
         };
-        Ok(cargo.args(["--target", target]))
+        let linker = format!(
+            "--config=target.{target}.linker='{}-linux-gnu-gcc'",
+            arch.cpu_name()
+        );
+        Ok(cargo.args(["--target", target, &linker]))
     }
 
     /// Makes `prefix` a sysroot, and returns a `rustc` that uses it.

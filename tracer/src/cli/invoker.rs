@@ -1,14 +1,16 @@
 //! The user behind `sudo`, for whom commands run and files are made.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
-use nix::unistd::{self, Gid, Uid, User};
+use nix::unistd::{self, Gid, Uid};
 
+use super::account::Account;
 use crate::binary::Audience;
 
 /// The flag that says whom to work for under sudo.
@@ -33,12 +35,17 @@ pub(super) struct Invoker {
     pub gid: Gid,
     pub groups: Vec<Gid>,
     /// Their entry in the user database, if they have one.
-    pub account: Option<User>,
+    account: Option<Account>,
 }
 
 impl Invoker {
     /// The user who made this process root through sudo, if one did.
     pub(super) fn from_sudo() -> Option<Self> {
+        static FOUND: OnceLock<Option<Invoker>> = OnceLock::new();
+        FOUND.get_or_init(Self::look_up).clone()
+    }
+
+    fn look_up() -> Option<Self> {
         let id = |name| std::env::var(name).ok()?.parse().ok();
         let (uid, gid) = (
             Uid::from_raw(id("SUDO_UID")?),
@@ -47,15 +54,18 @@ impl Invoker {
         if !unistd::geteuid().is_root() || uid.is_root() {
             return None;
         }
-        let account = User::from_uid(uid).ok().flatten();
-        let name = account
-            .as_ref()
-            .and_then(|user| CString::new(user.name.as_str()).ok());
-        let groups = name.and_then(|name| unistd::getgrouplist(&name, gid).ok());
+        let account = Account::of(uid);
+        let mut groups = vec![gid];
+        groups.extend(
+            account
+                .iter()
+                .flat_map(|it| &it.groups)
+                .filter(|it| **it != gid),
+        );
         Some(Self {
             uid,
             gid,
-            groups: groups.unwrap_or_else(|| vec![gid]),
+            groups,
             account,
         })
     }
@@ -77,7 +87,7 @@ pub(super) fn audience_of(owner: Option<&Invoker>) -> Audience {
 
 /// The home folder of `owner`, or else that of this process.
 pub(super) fn home_of(owner: Option<&Invoker>) -> Option<PathBuf> {
-    let listed = owner.and_then(|it| Some(it.account.as_ref()?.dir.clone()));
+    let listed = owner.and_then(|it| Some(it.account.as_ref()?.home.clone()));
     listed.filter(|it| it.is_dir()).or_else(std::env::home_dir)
 }
 
@@ -99,7 +109,7 @@ impl Launcher {
         let (owner, (soft, hard)) = (self.owner.clone(), self.open_files);
         if let Some(account) = owner.as_ref().and_then(|owner| owner.account.as_ref()) {
             command
-                .env("HOME", &account.dir)
+                .env("HOME", &account.home)
                 .env("USER", &account.name)
                 .env("LOGNAME", &account.name);
         }

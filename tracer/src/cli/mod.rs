@@ -1,5 +1,6 @@
 //! The command line: parses it, wires the stages together, and turns errors into exit statuses.
 
+mod account;
 mod args;
 mod commands;
 mod invoker;

@@ -1,6 +1,6 @@
-//! What differs between an x86-64 guest and an arm64 one.
+//! What differs between x86-64 and arm64, in a guest or a package.
 
-/// The architecture of a guest.
+/// The architecture of a guest or a package.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Arch {
     #[value(name = "x86_64")]
@@ -16,6 +16,27 @@ impl Arch {
             Self::X86_64 => "amd64",
             Self::Arm64 => "arm64",
         }
+    }
+
+    /// Its name in Rust's targets and in QEMU's programs.
+    pub const fn cpu_name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Arm64 => "aarch64",
+        }
+    }
+
+    /// The packages with which another architecture compiles C and links for it.
+    pub const fn cross_compiler(self) -> [&'static str; 2] {
+        match self {
+            Self::X86_64 => ["gcc-x86-64-linux-gnu", "libc6-dev-amd64-cross"],
+            Self::Arm64 => ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
+        }
+    }
+
+    /// Rust's target.
+    pub fn target(self) -> String {
+        format!("{}-unknown-linux-gnu", self.cpu_name())
     }
 
     /// What the names of its folders in the cache end with.

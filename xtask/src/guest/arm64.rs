@@ -5,12 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::debian::{self, Archive};
+use super::Arch;
+use crate::debian::Archive;
 use crate::folders;
 use crate::toolchain::Toolchain;
-
-const TARGET: &str = "aarch64-unknown-linux-gnu";
-const CROSS_COMPILER: &[&str] = &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"];
 
 /// What the guest has in `/usr`. BusyBox stands in for the other basic commands.
 const PACKAGES: &[&str] = &[
@@ -38,7 +36,6 @@ pub fn user_space(sh: &Shell) -> Result<PathBuf> {
 
 /// `cargo VERB`, for arm64. It has its own target folder, so that it can run beside other builds.
 pub fn cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
-    debian::install(sh, CROSS_COMPILER)?;
     let optimized = OPTIMIZED.map(|name| format!("package.{name}.opt-level=1"));
     let others = [
         "package.'*'.opt-level=0",
@@ -47,14 +44,10 @@ pub fn cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
     ];
     let settings = optimized.into_iter().chain(others.map(String::from));
     Ok(Toolchain::find(sh)?
-        .cargo_for_target(sh, verb, TARGET)?
+        .cargo_for(sh, verb, Arch::Arm64)?
         .args(["--quiet", "--locked"])
         .args(settings.map(|setting| format!("--config=profile.dev.{setting}")))
         .env("CARGO_TARGET_DIR", folders::target().join("arm64"))
-        .env(
-            "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER",
-            "aarch64-linux-gnu-gcc",
-        )
         .quiet())
 }
 
@@ -62,5 +55,8 @@ pub fn cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
 pub fn build_tracer(sh: &Shell) -> Result<PathBuf> {
     let _workspace = sh.push_dir(folders::workspace());
     cargo(sh, "build")?.run()?;
-    Ok(folders::target().join("arm64").join(TARGET).join("debug"))
+    Ok(folders::target()
+        .join("arm64")
+        .join(Arch::Arm64.target())
+        .join("debug"))
 }

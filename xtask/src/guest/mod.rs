@@ -7,6 +7,7 @@ mod arch;
 pub mod arm64;
 pub mod arm64_suite;
 mod kernel;
+pub mod stock_debian;
 pub mod suite;
 
 use std::io::{self, Write};
@@ -70,17 +71,18 @@ fn files() -> PathBuf {
 /// Brings QEMU and a kernel into the cache.
 fn fetch(sh: &Shell, arch: Arch, series: Series) -> Result<(PathBuf, Kernel)> {
     debian::install(sh, PACKAGES)?;
-    // These are unpacked and not installed, because QEMU would replace a qemu-utils from
-    // backports, and busybox-static would replace busybox.
-    let tools = folders::cached(
-        &format!("qemu-standalone{}", arch.cache_suffix()),
-        |folder| {
-            let archive = Archive::native(sh)?;
-            let packages = archive.with_all_dependencies(sh, &[arch.qemu().0, "busybox-static"])?;
-            archive.unpack(sh, &packages, folder)
-        },
-    )?;
-    Ok((tools, Kernel::fetch(sh, arch, series)?))
+    Ok((fetch_qemu(sh, arch)?, Kernel::fetch(sh, arch, series)?))
+}
+
+/// The packages are unpacked and not installed, because QEMU would replace a qemu-utils from
+/// backports, and busybox-static would replace busybox.
+fn fetch_qemu(sh: &Shell, arch: Arch) -> Result<PathBuf> {
+    let name = format!("qemu-standalone{}", arch.cache_suffix());
+    folders::cached(&name, |folder| {
+        let archive = Archive::native(sh)?;
+        let packages = archive.with_all_dependencies(sh, &[arch.qemu().0, "busybox-static"])?;
+        archive.unpack(sh, &packages, folder)
+    })
 }
 
 /// Boots a guest, runs the command in it, and returns the command's exit status.
@@ -118,15 +120,15 @@ pub fn run(
     status.with_context(|| format!("the guest crashed or ran out of time. Its console:\n{console}"))
 }
 
-/// QEMU takes its loader, libraries, modules and firmware from `tools`, and none from this machine.
-fn qemu(tools: &Path, options: &Options) -> Result<Command> {
-    let arch = options.arch;
+/// QEMU with no devices yet. It takes its loader, libraries, modules and firmware from `tools`, and
+/// none from this machine.
+fn bare_qemu(tools: &Path, arch: Arch, timeout_seconds: u32) -> Command {
     let libraries = format!(
         "{0}/lib/x86_64-linux-gnu:{0}/usr/lib/x86_64-linux-gnu",
         tools.display()
     );
     let mut qemu = Command::new("timeout");
-    qemu.args(["--foreground", &options.timeout.to_string()])
+    qemu.args(["--foreground", &timeout_seconds.to_string()])
         .arg(tools.join("lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"))
         .args(["--inhibit-cache", "--library-path", &libraries])
         .arg(tools.join("usr/bin").join(arch.qemu().1));
@@ -137,9 +139,15 @@ fn qemu(tools: &Path, options: &Options) -> Result<Command> {
     for firmware in ["usr/share/qemu", "usr/share/seabios"] {
         qemu.arg("-L").arg(tools.join(firmware));
     }
+    qemu.args("-nodefaults -no-user-config -display none -no-reboot -accel tcg -m 2G".split(' '));
+    qemu
+}
+
+fn qemu(tools: &Path, options: &Options) -> Result<Command> {
+    let arch = options.arch;
+    let mut qemu = bare_qemu(tools, arch, options.timeout);
     // The card has no driver and leads nowhere. Tests map its registers.
-    let machine = "-nodefaults -no-user-config -display none -no-reboot
-        -accel tcg -m 2G -netdev user,id=nowhere,restrict=on -device e1000,netdev=nowhere,romfile=
+    let machine = "-netdev user,id=nowhere,restrict=on -device e1000,netdev=nowhere,romfile=
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
         -device virtio-serial
         -chardev file,id=out,path=/dev/stdout -device virtserialport,chardev=out,nr=1
