@@ -1,5 +1,5 @@
-# NOT RUN: this manifest has not been tried on a cluster.
-# It needs an image with tracer and CA certificates in it, and a secret with the AWS_ variables.
+# This manifest passes Kubernetes' schema, and its container has run under runc, but never on a cluster.
+# It needs the image of the Containerfile beside it, and a secret with the AWS_ variables.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -13,6 +13,10 @@ spec:
     spec:
       hostPID: true
       automountServiceAccountToken: false
+      nodeSelector: {kubernetes.io/os: linux}
+      # Without this, a node with any taint of its own would get no agent.
+      tolerations:
+        - operator: Exists
       containers:
         - name: agent
           image: example.com/tracer:0.1.0
@@ -30,14 +34,13 @@ spec:
           securityContext:
             privileged: true
             readOnlyRootFilesystem: true
+          # Each CPU of the node has its own eBPF maps and buffers. Request 64Mi and 2Mi for each CPU
+          # of your largest node. This request is for 96 CPUs, and the limit leaves room for 448.
           resources:
-            requests: {cpu: 10m, memory: 128Mi}
-            limits: {memory: 512Mi}
+            requests: {cpu: 10m, memory: 256Mi}
+            limits: {memory: 1024Mi}
           volumeMounts:
             - {name: spool, mountPath: /var/lib/tracer}
-            - {name: tracing, mountPath: /sys/kernel/tracing, readOnly: true}
       volumes:
         - name: spool
           hostPath: {path: /var/lib/tracer, type: DirectoryOrCreate}
-        - name: tracing
-          hostPath: {path: /sys/kernel/tracing}

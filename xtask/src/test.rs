@@ -20,6 +20,7 @@ const PACKAGES: &[&str] = &[
     "bpftool",
     "chromium",
     "clang-19",
+    "curl",
     "debuginfod",
     "dwz",
     "elfutils",
@@ -93,17 +94,22 @@ enum Step {
     Guest,
     /// cargo install from git and from a package, each followed by the main job
     Install,
-    /// The tarball, the .deb under systemd in a guest, and the DaemonSet's image and manifest
+    /// The packages of a debug build, and the DaemonSet's image and manifest
     Package,
     /// The cross-built tracer and its look-ahead, in an arm64 guest for each kernel
     #[value(alias = "aarch64")]
     Arm64,
+    /// Only when named: the release's .deb under systemd in a guest, and the DaemonSet's pod there
+    Systemd,
 }
 
 /// Runs all the steps even after a failure, so that one run shows everything that is wrong.
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
+    let mut usual = Step::value_variants().to_vec();
+    // It needs a release build, which takes too long for every run.
+    usual.retain(|step| *step != Step::Systemd);
     let steps = match options.steps.as_slice() {
-        [] => set_up_everything(sh).map(|()| Step::value_variants())?,
+        [] => set_up_everything(sh).map(|()| usual.as_slice())?,
         chosen => install_packages(sh).map(|()| chosen)?,
     };
     let outcomes = thread::scope(|scope| {
@@ -174,6 +180,7 @@ impl Step {
             Self::Install => install::check(sh),
             Self::Package => package::check::run(sh),
             Self::Arm64 => guest::arm64_suite::run(sh, arguments),
+            Self::Systemd => package::stock_host::run(sh),
         }
     }
 }

@@ -214,7 +214,7 @@ fn the_systemd_unit_is_valid_and_its_capabilities_are_enough() {
     let program = stage.path("tracer");
     fs::copy(env!("CARGO_BIN_EXE_tracer"), &program).unwrap();
     let unit = fs::read_to_string(project_file("fleet/tracer-agent.service")).unwrap();
-    let installed_here = unit.replace("/usr/local/bin/tracer", "/bin/true");
+    let installed_here = unit.replace("ExecStart=tracer", "ExecStart=/bin/true");
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("tracer-agent.service");
     fs::write(&path, installed_here).unwrap();

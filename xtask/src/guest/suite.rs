@@ -11,12 +11,6 @@ use super::{Arch, Options, Series};
 
 const KERNELS: [Series; 2] = [Series::V6_1, Series::V6_12];
 
-/// Under emulation an unoptimized tracer takes ten seconds to start, so optimizing it saves time.
-pub const OPTIMIZED: [&str; 2] = [
-    "--config=profile.dev.package.tracer.opt-level=1",
-    "--config=profile.dev.package.tracer.debug=false",
-];
-
 /// Downloads the kernels and builds the test PMU for them.
 pub fn set_up(sh: &Shell) -> Result<()> {
     KERNELS.iter().try_for_each(|series| {
@@ -43,9 +37,12 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
 /// Builds the guest tests, and returns the path of their executable.
 fn build(sh: &Shell) -> Result<String> {
     let json = "--message-format=json-render-diagnostics";
+    // Under emulation an unoptimized tracer takes ten seconds to start, so optimizing it saves time.
+    let optimized = ["opt-level=1", "debug=false"]
+        .map(|setting| format!("--config=profile.dev.package.tracer.{setting}"));
     let messages = cmd!(
         sh,
-        "cargo test --locked --test guest --no-run {json} {OPTIMIZED...}"
+        "cargo test --locked --test guest --no-run {json} {optimized...}"
     )
     .read()?;
     let mut messages = messages.lines().flat_map(serde_json::from_str::<Value>);

@@ -1,4 +1,4 @@
-//! Uses the packages as an operator would: on this machine, on a stock Debian, and in a pod.
+//! The quick checks of the packages, the image and the manifest, with the debug build.
 
 use std::path::Path;
 
@@ -7,14 +7,10 @@ use xshell::{Shell, cmd};
 
 use super::{Profile, VERSION, pod};
 use crate::guest::Arch;
-use crate::guest::stock_debian::StockDebian;
-use crate::{debian, folders, main_job, pypi, skip};
+use crate::{debian, folders, main_job, pypi};
 
-const ARCH: Arch = Arch::X86_64;
 /// It comes with Kubernetes' schemas.
 const KUBERNETES_VALIDATE: &str = "kubernetes-validate==1.37.*";
-/// The guest's side of the check: `check`, its unit, and the source of its workloads.
-const GUEST_FILES: &str = "xtask/guest/debian";
 
 /// One file of each kind that the packages hold.
 const EXPECTED: [&str; 9] = [
@@ -31,39 +27,15 @@ const EXPECTED: [&str; 9] = [
 
 pub fn run(sh: &Shell) -> Result<()> {
     validate_manifest(sh)?;
-    if !nix::unistd::geteuid().is_root() {
-        return skip::for_lack_of("root, to build an image and a guest's disk");
-    }
-    debian::install(sh, &["buildah", "yq"])?;
-    let guest = sh.create_temp_dir()?;
-    let inputs = sh.create_dir(guest.path().join("opt/check"))?;
-    let tracer = super::link_statically(sh, ARCH, Profile::Quick)?;
-    let pack =
-        |version: &str| super::write_deb(sh, ARCH, &tracer, version, Profile::Quick, &inputs);
-    let deb = pack(VERSION)?;
-    sh.hard_link(&deb, inputs.join("first.deb"))?;
-    sh.hard_link(pack(&format!("{VERSION}+1"))?, inputs.join("upgrade.deb"))?;
+    let (folder, arch) = (sh.create_temp_dir()?, Arch::X86_64);
+    let tracer = super::link_statically(sh, arch, Profile::Quick)?;
+    let deb = super::write_deb(sh, arch, &tracer, VERSION, Profile::Quick, folder.path())?;
+    use_tarball(sh, &super::write_tarball(sh, &deb)?)?;
 
-    let tarball = super::write_tarball(sh, &deb)?;
-    use_tarball(sh, &tarball)?;
-    build_image(sh, &inputs, &inputs.join("agent/image"))?;
-    sh.write_file(
-        inputs.join("agent/config.json"),
-        pod::agent(sh)?.to_string(),
-    )?;
-    let neighbour = pod::ordinary("neighbour", &["/in_a_container"]);
-    sh.write_file(inputs.join("neighbour/config.json"), neighbour.to_string())?;
-    add_guest_programs(sh, guest.path(), &inputs)?;
-
-    let guest = StockDebian::with(sh, guest.path())?;
-    for boot in ["first", "second"] {
-        let said = guest.boot()?;
-        print!("{said}");
-        ensure!(
-            said.contains(&format!("the {boot} boot passed")),
-            "a check failed in the guest"
-        );
-    }
+    let image = folder.path().join("image");
+    build_image(sh, folder.path(), &image)?;
+    let version = cmd!(sh, "/usr/sbin/chroot {image} /usr/bin/tracer --version").read()?;
+    ensure!(version.contains(VERSION), "the image has {version}");
     Ok(())
 }
 
@@ -90,7 +62,8 @@ fn use_tarball(sh: &Shell, tarball: &Path) -> Result<()> {
 
 /// Writes the files of the Containerfile's image to `root`. It gets no base image, so it needs no
 /// registry, and tracer runs there only if it is static.
-fn build_image(sh: &Shell, packages: &Path, root: &Path) -> Result<()> {
+pub(super) fn build_image(sh: &Shell, packages: &Path, root: &Path) -> Result<()> {
+    debian::install(sh, &["buildah"])?;
     let storage = sh.create_temp_dir()?;
     let (storage, file) = (
         storage.path(),
@@ -114,28 +87,5 @@ fn build_image(sh: &Shell, packages: &Path, root: &Path) -> Result<()> {
         packages,
     ])
     .run()?;
-    Ok(())
-}
-
-/// Each workload spends its time in a function with its own name, which the store must show.
-fn add_guest_programs(sh: &Shell, root: &Path, inputs: &Path) -> Result<()> {
-    let _inside = sh.push_dir(GUEST_FILES);
-    sh.copy_file("check", inputs)?;
-    let units = root.join("etc/systemd/system");
-    let wanted = sh.create_dir(units.join("multi-user.target.wants"))?;
-    sh.copy_file("check.service", units)?;
-    cmd!(sh, "ln --symbolic ../check.service {wanted}").run()?;
-    for (folder, name) in [
-        ("", "before_the_reboot"),
-        ("", "after_the_reboot"),
-        ("", "after_the_upgrade"),
-        ("jail", "in_a_jail"),
-        ("neighbour/image", "in_a_container"),
-    ] {
-        let program = sh.create_dir(inputs.join(folder))?.join(name);
-        cmd!(sh, "gcc -O1 -static -DNAME={name} workload.c -o {program}")
-            .quiet()
-            .run()?;
-    }
     Ok(())
 }

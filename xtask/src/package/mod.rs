@@ -2,6 +2,7 @@
 
 pub mod check;
 mod pod;
+pub mod stock_host;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -59,10 +60,7 @@ fn link_statically(sh: &Shell, arch: Arch, profile: Profile) -> Result<PathBuf> 
     };
     let (cargo, built) = match profile {
         Profile::Release => (cargo.arg("--release"), built.join("release")),
-        Profile::Quick => (
-            cargo.args(crate::guest::suite::OPTIMIZED),
-            built.join("debug"),
-        ),
+        Profile::Quick => (cargo, built.join("debug")),
     };
     cargo
         .args(["--locked", "--package=tracer", "--bin=tracer", "--"])
@@ -97,13 +95,16 @@ fn write_deb(
 
     let cargo_deb = cargo_deb(sh)?;
     let deb = folder.join(format!("tracer_{version}_{}.deb", arch.debian_name()));
+    let compression: &[&str] = match profile {
+        Profile::Release => &["--compress-type=xz"],
+        Profile::Quick => &["--compress-type=gz", "--fast"],
+    };
     cmd!(
         sh,
-        "{cargo_deb} --package=tracer --no-build --no-strip --compress-system"
+        "{cargo_deb} --package=tracer --no-build --no-strip --compress-system {compression...}"
     )
     .args(["--target", &target, "--deb-version", version, "--output"])
     .arg(&deb)
-    .args((profile == Profile::Quick).then_some("--fast"))
     .env("CARGO_TARGET_DIR", stage.path())
     .ignore_stdout()
     .run()?;

@@ -4,6 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use xshell::{Shell, cmd};
 
+use crate::debian;
+
 pub const MANIFEST: &str = "fleet/daemonset.yaml";
 /// The guest has no network, so this folder takes the place of the bucket.
 const STORE: &str = "/var/lib/tracer/pod-store";
@@ -30,6 +32,7 @@ pub fn ordinary(name: &str, command: &[&str]) -> Value {
 
 /// The agent's container, with the command, namespaces, volumes and memory that the manifest asks for.
 pub fn agent(sh: &Shell) -> Result<Value> {
+    debian::install(sh, &["yq"])?;
     let pod: Value = serde_json::from_str(&cmd!(sh, "yq .spec.template.spec {MANIFEST}").read()?)?;
     let container = &pod["containers"][0];
     let command = list(&container["command"])
