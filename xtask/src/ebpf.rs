@@ -1,4 +1,8 @@
 //! Builds `tracer-ebpf` into the objects that are committed, so that users need only stable Rust.
+//!
+//! The verifiers of Linux 6.1 and 6.12 must both accept the objects. On 6.1 the deepest calls already
+//! use all of eBPF's 512 bytes of stack, and a loop must test its condition at its end. 6.12 follows
+//! both outcomes wherever a mask of all ones or zeros meets a constant, so that must not happen in a loop.
 
 use std::path::PathBuf;
 

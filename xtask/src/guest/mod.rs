@@ -16,6 +16,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValue;
 use xshell::{Shell, cmd};
 
 use crate::debian::{self, Archive};
@@ -30,6 +31,24 @@ const PACKAGES: &[&str] = &["cpio", "gcc-12", "libelf1", "make", "xz-utils"];
 const INHERITED: [&str; 4] = ["CI", "RUST_BACKTRACE", "RUST_LOG", "TRACER_RECORDINGS"];
 /// How `init` announces the command's exit status on the console.
 const ENDED: &str = "command ended with ";
+
+/// What the test PMU can stand for.
+const PERSONALITIES: [(&str, &str); 14] = [
+    ("intel", "Intel's Arch LBR"),
+    ("skylake", "Intel's older LBR"),
+    ("hybrid", "Intel's two kinds of core"),
+    ("zen4", "AMD's LBR v2"),
+    ("zen4-no-freeze", "LBR v2 without amd_lbr_pmc_freeze"),
+    ("zen3", "AMD's BRS"),
+    ("zen3-no-driver", "BRS on a kernel without its driver"),
+    ("generic", "no real design: it has types but no filters"),
+    ("contended", "intel, sampling while the ring is locked"),
+    ("silent", "a VM whose events open and never fire"),
+    ("no-branches", "a VM that samples but has no branches"),
+    ("no-branches-nmi", "the same, sampling in NMIs"),
+    ("no-sampling", "a VM that only counts"),
+    ("none", "a VM with no PMU"),
+];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -47,10 +66,7 @@ pub struct Options {
     #[arg(long, default_value = "6.1")]
     pub kernel: Series,
     /// The test PMU to start with, on x86-64; in the guest, `use-pmu NAME` changes it [default: intel]
-    #[arg(long, value_name = "PERSONALITY", value_parser = [
-        "intel", "skylake", "hybrid", "zen4", "zen4-no-freeze", "zen3", "zen3-no-driver", "generic",
-        "contended", "silent", "no-branches", "no-sampling", "none",
-    ])]
+    #[arg(long, value_name = "PERSONALITY", value_parser = PERSONALITIES.map(|(name, help)| PossibleValue::new(name).help(help)))]
     pub pmu: Option<String>,
     /// A folder of this machine that the guest can write to
     #[arg(long, value_name = "FOLDER")]
