@@ -47,6 +47,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("exactness", exactness::run),
     ("arm64", arm64::run),
     ("report", report::run),
+    ("report-static", report::packaged::run),
     ("libjvm", report::debug_info::run),
     ("build", build::run),
     ("types", types::run),

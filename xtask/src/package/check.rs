@@ -78,6 +78,7 @@ pub(super) fn build_image(sh: &Shell, packages: &Path, root: &Path) -> Result<()
         "--quiet",
         "--isolation=chroot",
         "--build-arg=BASE=scratch",
+        "--platform=linux/amd64",
         "--file",
     ])
     .args([

@@ -36,7 +36,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Profile {
+pub enum Profile {
     Release,
     /// For the tests, which cannot wait for a release build or for good compression.
     Quick,
@@ -50,23 +50,22 @@ fn is_native(arch: Arch) -> bool {
 ///
 /// It has glibc and not musl, whose allocator and string functions are slower. Only the last step
 /// differs from an ordinary build, so the two share all their compiled libraries.
-fn link_statically(sh: &Shell, arch: Arch, profile: Profile) -> Result<PathBuf> {
-    let (cargo, built) = match is_native(arch) {
-        true => (cmd!(sh, "cargo rustc"), folders::target()),
-        false => (
-            Toolchain::find(sh)?.cargo_for(sh, "rustc", arch)?,
-            folders::target().join(arch.target()),
-        ),
+pub fn link_statically(sh: &Shell, arch: Arch, profile: Profile) -> Result<PathBuf> {
+    let cargo = match is_native(arch) {
+        true => cmd!(sh, "cargo rustc"),
+        false => Toolchain::find(sh)?.cargo_for(sh, "rustc", arch)?,
     };
-    let (cargo, built) = match profile {
-        Profile::Release => (cargo.arg("--release"), built.join("release")),
-        Profile::Quick => (cargo, built.join("debug")),
-    };
+    // It gets a path of its own, so that it does not replace the ordinary binary.
+    let tracer = sh
+        .create_dir(folders::target().join("static").join(arch.cpu_name()))?
+        .join("tracer");
     cargo
+        .args((profile == Profile::Release).then_some("--release"))
         .args(["--locked", "--package=tracer", "--bin=tracer", "--"])
         .args(["-Ctarget-feature=+crt-static", "-Cstrip=symbols"])
+        .arg(format!("--emit=link={}", tracer.display()))
         .run()?;
-    Ok(built.join("tracer"))
+    Ok(tracer)
 }
 
 /// Packs `tracer` into a `.deb` in `folder`, and returns its path.

@@ -54,17 +54,22 @@ fn add_guest_programs(sh: &Shell, root: &Path, inputs: &Path) -> Result<()> {
     let wanted = sh.create_dir(units.join("multi-user.target.wants"))?;
     sh.copy_file("check.service", units)?;
     cmd!(sh, "ln --symbolic ../check.service {wanted}").run()?;
-    for (folder, name) in [
+    let workloads = [
         ("", "before_the_reboot"),
         ("", "after_the_reboot"),
         ("", "after_the_upgrade"),
         ("jail", "in_a_jail"),
         ("neighbour/image", "in_a_container"),
-    ] {
+    ];
+    for (number, (folder, name)) in workloads.into_iter().enumerate() {
+        let number = number.to_string();
         let program = sh.create_dir(inputs.join(folder))?.join(name);
-        cmd!(sh, "gcc -O1 -static -DNAME={name} workload.c -o {program}")
-            .quiet()
-            .run()?;
+        cmd!(
+            sh,
+            "gcc -O1 -static -DNAME={name} -DNUMBER={number} workload.c -o {program}"
+        )
+        .quiet()
+        .run()?;
     }
     Ok(())
 }

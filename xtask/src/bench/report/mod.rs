@@ -1,6 +1,7 @@
 //! `tracer report` and `tracer script` beside perf's, on branches from look-ahead and from hardware.
 
 pub mod debug_info;
+pub mod packaged;
 mod repeat;
 
 use anyhow::{Context, Result, ensure};
