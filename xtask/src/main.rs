@@ -18,7 +18,7 @@ mod test;
 mod toolchain;
 
 use std::io::{stderr, stdout};
-use std::process;
+use std::{env, process};
 
 use anyhow::Result;
 use clap::Parser;
@@ -44,6 +44,7 @@ enum Task {
 
 fn main() -> Result<()> {
     let task = Task::parse();
+    forget_own_package();
     let sh = Shell::new()?;
     sh.change_dir(folders::workspace());
     // Nothing that a task starts may fill the user's build-ID cache, or download debug files.
@@ -57,6 +58,18 @@ fn main() -> Result<()> {
         Task::Bench(options) => bench::run(&sh, &options),
         Task::Guest(options) => {
             process::exit(guest::run(&sh, &options, stdout(), stderr())?.into())
+        }
+    }
+}
+
+/// `cargo run` describes xtask's package in variables that ring's build script watches. If a nested
+/// cargo saw them, it would rebuild ring and tracer after every plain `cargo build`.
+fn forget_own_package() {
+    for (name, _) in env::vars_os() {
+        let starts_with = |prefix: &str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
+        if starts_with("CARGO_PKG_") || starts_with("CARGO_MANIFEST_") {
+            // SAFETY: no other thread has started yet.
+            unsafe { env::remove_var(name) };
         }
     }
 }
