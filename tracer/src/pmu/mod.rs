@@ -22,6 +22,7 @@ pub(crate) use branch_hardware::{BranchHardware, Family, Missing};
 pub use branch_types::BranchTypes;
 pub use event_spec::EventSpec;
 pub use machine::Cpu;
+pub(crate) use machine::shows_kernel_addresses;
 pub(crate) use machine::{CounterFields, Machine, Pmu, online_cpus, parse_cpu_list};
 pub use plan::{Group, Plan, Stage};
 pub(crate) use quirks::Quirk;

@@ -3,11 +3,14 @@
 mod agent;
 mod arm64;
 mod build;
+mod counts;
 mod diff;
 mod endurance;
 mod exactness;
 mod fleet;
+mod kernel;
 mod listing;
+mod loads;
 mod lookahead;
 mod measure;
 mod neighbour;
@@ -45,6 +48,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("stacks-agent", stacks::agent),
     ("census", lookahead::census),
     ("exactness", exactness::run),
+    ("kernel", kernel::run),
+    ("kernel-exactness", kernel::exactness::run),
     ("arm64", arm64::run),
     ("report", report::run),
     ("report-static", report::packaged::run),
@@ -52,6 +57,10 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("build", build::run),
     ("types", types::run),
     ("diff", diff::run),
+    ("loads", loads::run),
+    ("cachegrind", loads::cachegrind),
+    ("counts", counts::run),
+    ("mispredictions", counts::mispredictions::run),
     ("pgo-sqlite", pgo::sqlite),
     ("pgo-json", pgo::json),
     ("pgo-markdown", pgo::markdown),
@@ -103,6 +112,15 @@ impl Bench<'_> {
         })?;
         Ok(folder.join("target/release/tracer"))
     }
+}
+
+/// The rows that a command of tracer's prints as JSON.
+fn json_rows(command: xshell::Cmd) -> Result<Vec<serde_json::Value>> {
+    let lines = command.arg("--json").ignore_stderr().read()?;
+    Ok(lines
+        .lines()
+        .map(serde_json::from_str)
+        .collect::<Result<_, _>>()?)
 }
 
 /// Writes the files of a commit to the shell's folder.

@@ -1,5 +1,6 @@
 //! What the shared core needs from the place where it runs.
 
+use super::accesses::AccessKind;
 use super::pages::Page;
 use super::regions::Region;
 use super::trace::{Core, Step};
@@ -8,7 +9,7 @@ use super::value::funnel;
 /// Gives access to a thread's memory. It is the kernel, or a test.
 pub trait MemoryHost: Sized {
     /// Describes the page that holds `address`, and says whether it is present. `root` is the
-    /// trace's [`Core::page_tables`].
+    /// trace's [`Core::page_tables`], which also tells the host whether the trace is in the kernel.
     fn find_page(&mut self, root: u64, address: u64, page: &mut Page) -> bool;
 
     /// Whether the thread still has a page that was found earlier in the trace.
@@ -37,6 +38,18 @@ pub trait MemoryHost: Sized {
     #[inline]
     fn lists_accesses(&self) -> bool {
         false
+    }
+
+    /// Whether loads are timed.
+    #[inline]
+    fn has_clock(&self) -> bool {
+        false
+    }
+
+    /// The time in nanoseconds, once all earlier reads have ended.
+    #[inline]
+    fn now(&mut self) -> u64 {
+        0
     }
 
     /// Ask this at the end of a loop's body. The body runs at least as often as `rounds` first
@@ -75,6 +88,11 @@ macro_rules! with_memory_routines {
             FindRegion, find_region, "Finds the mapping that holds an address.";
             Load, load, "Loads up to eight bytes.";
             Store, store, "Stores up to eight bytes.";
+            TimeLoad, time_load, "Times the first read of a cache line.";
+            TimeRead, time_read, "Times a read of a frame.";
+            ListLoad, list_load, "Lists a load of the current instruction.";
+            ListStore, list_store, "Lists a store of the current instruction.";
+            CloseRound, close_round, "Follows the counter of a loop.";
         }
     };
 }
@@ -112,6 +130,17 @@ impl MemoryRoutine {
             Self::FindRegion => core.find_region(host, first),
             Self::Load => core.load_bytes(host, first, second),
             Self::Store => core.store_bytes(host, first, second),
+            Self::TimeLoad => core.time_first_touch(host, first),
+            Self::TimeRead => core.time_read(host, first),
+            Self::ListLoad => {
+                core.list(first, second, AccessKind::Load);
+                Ok(())
+            }
+            Self::ListStore => {
+                core.list(first, second, AccessKind::Store);
+                Ok(())
+            }
+            Self::CloseRound => core.close_round(),
         }
     }
 }

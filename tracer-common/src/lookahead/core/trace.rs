@@ -4,15 +4,18 @@ use core::hint::cold_path;
 
 use bytemuck::Zeroable;
 
-use super::accesses::{Accesses, PackedAccess};
+use super::accesses::{AccessKind, Accesses, PackedAccess};
 use super::code::Code;
 use super::host::{MemoryHost, MemoryRoutine};
 use super::limits::instruction_budget;
-use super::memory::Memory;
+use super::loops::Loop;
+use super::memory::{LINE, Memory};
+use super::pace::{Effort, Pace};
 use super::pages::{DeniedKeys, Pages};
 use super::regions::Region;
 use super::stop::StopReason;
-use super::value::Value;
+use super::timing::{LoadTime, Timed};
+use super::value::{Value, opaque};
 use super::work::Work;
 use crate::branch::{Branch, BranchFlags, BranchKind, MAX_DEPTH, RuntimeAddr};
 
@@ -41,6 +44,10 @@ pub struct Core {
     pub budget: Budget,
     /// The number by which the host knows the thread's page tables, if it needs one.
     pub page_tables: u64,
+    /// The top byte of every address of code: all zeros for a process, and all ones for the kernel.
+    half: u64,
+    /// In the kernel, the cache line whose first store begins a context switch. It is else no line.
+    pub(super) switch_line: u64,
     depth: u64,
     branches: u64,
     /// What a load has read, or what a store is to write.
@@ -51,6 +58,9 @@ pub struct Core {
     /// The mapping that was looked up last.
     pub(super) region: Region,
     pub(crate) code: Code,
+    pub(crate) loops: Loop,
+    pub(crate) pace: Pace,
+    pub(super) timed: Timed,
     pub(crate) accesses: Accesses,
     pub(crate) pages: Pages,
     pub(super) memory: Memory,
@@ -64,13 +74,29 @@ impl Core {
         self.pages.clear(denied_keys);
         self.memory.clear();
         self.work.clear();
+        self.pace.clear();
+        (self.loops.branch, self.timed.address) = (0, 0);
         self.region.end = self.region.start;
         self.accesses.clear();
         let depth = depth.clamp(1, MAX_DEPTH as u32);
         self.budget = Budget(i64::from(instruction_budget(depth)) * CALLS_PER_INSTRUCTION);
+        (self.half, self.switch_line) = (0, u64::MAX);
         self.depth = depth.into();
         self.branches = 0;
         self.reason = StopReason::Budget;
+    }
+
+    /// Makes the trace that has just begun one of kernel code. `saved_sp` is the address at which a
+    /// context switch saves the thread's stack pointer.
+    #[inline(always)]
+    pub(crate) fn enter_kernel(&mut self, saved_sp: u64) {
+        (self.half, self.switch_line) = (0xff, saved_sp / LINE);
+    }
+
+    /// Whether the trace is of kernel code.
+    #[inline(always)]
+    pub fn is_in_kernel(&self) -> bool {
+        self.half != 0
     }
 
     /// Moves on to the instruction at `ip`, if the budget allows another.
@@ -80,6 +106,7 @@ impl Core {
             return self.stop(StopReason::Budget);
         }
         self.spend(1);
+        self.pace.add_operations(1);
         self.ip = ip;
         Ok(())
     }
@@ -88,6 +115,11 @@ impl Core {
     #[inline(always)]
     pub fn finish(&mut self, host: &mut impl MemoryHost) -> (u32, StopReason) {
         let _ = host.call_memory(MemoryRoutine::ConfirmPages, self, 0, 0);
+        self.pace.finish(self.branches);
+        // The length of a loop comes from values, and none of the kernel's may leave it.
+        if self.is_in_kernel() {
+            self.pace.effort.loop_length = 0;
+        }
         self.outcome()
     }
 
@@ -96,6 +128,7 @@ impl Core {
     pub(super) fn withdraw(&mut self) {
         self.branches = 0;
         self.accesses.clear();
+        self.pace.effort.loop_length = 0;
     }
 
     /// How many branches the trace has, and why it ended.
@@ -104,11 +137,38 @@ impl Core {
         (self.branches as u32, self.reason)
     }
 
+    /// What the trace shows of the time that the thread will take for it.
+    #[inline(always)]
+    pub fn effort(&self) -> &Effort {
+        &self.pace.effort
+    }
+
     /// The accesses of the instructions that completed, oldest first.
     #[inline(always)]
     pub fn accesses(&self) -> &[PackedAccess] {
         // Only the branch that fills the trace both ends it and completes.
         self.accesses.list(self.reason == StopReason::Depth)
+    }
+
+    /// The time of each of those.
+    #[inline(always)]
+    pub fn load_times(&self) -> &[LoadTime] {
+        let count = opaque(self.accesses().len() as u64) as usize;
+        self.accesses.times.get(..count).unwrap_or_default()
+    }
+
+    /// Lists an access of the current instruction. The pace must have been told of a load.
+    #[inline(always)]
+    pub(crate) fn list(&mut self, address: u64, size: u64, kind: AccessKind) {
+        let access = PackedAccess::new(RuntimeAddr(self.ip), RuntimeAddr(address), size, kind);
+        if kind == AccessKind::Store {
+            self.accesses.push(access, LoadTime::zeroed());
+            return;
+        }
+        let mut time = self.timed.take(address);
+        time.source = self.pace.address.last_load().into();
+        let number = self.accesses.push(access, time);
+        self.pace.number_load(number);
     }
 
     #[inline(always)]
@@ -133,6 +193,7 @@ impl Core {
     #[inline(always)]
     pub(crate) fn spend_on_micro_ops(&mut self, count: u64) {
         self.budget.0 -= count as i64;
+        self.pace.add_operations(count);
     }
 
     /// Notes that the current instruction branches to `target`.
@@ -146,8 +207,8 @@ impl Core {
         if !target.is_known() {
             return self.stop(StopReason::UnknownTarget);
         }
-        // No user address reaches this high, even with five levels of page tables.
-        if target.bits >> 56 != 0 {
+        // No code is elsewhere, even with five levels of page tables.
+        if target.bits >> 56 != self.half {
             return self.stop(StopReason::Fault);
         }
         out[self.branches as usize % MAX_DEPTH] = Branch {

@@ -22,12 +22,13 @@ macro_rules! with_routines {
             Translate, translate, "Finds a block, and translates more of it.";
             Decode, decode, "Decodes one instruction.";
             FindStack, find_stack, "Finds where the thread's stack ends.";
-            ListOperand, list_operand, "Lists the accesses to the memory operand.";
+            Pace, pace, "Notes the time that an instruction takes, and lists its accesses.";
             Shift, shift, "Runs a shift or rotation.";
             Product, product, "Runs a multiplication or division.";
             Bits, bits, "Runs an instruction that counts, tests or picks bits.";
             String, string, "Runs a string instruction.";
             Rare, rare, "Runs one of the remaining integer instructions.";
+            Kernel, kernel, "Runs an instruction that is modelled in the kernel alone.";
             Vector, vector, "Runs one of the remaining vector instructions.";
             LoadVector, load_vector, "Prepares the operands of a vector instruction.";
             WriteVector, write_vector, "Writes a vector result through a mask, or to memory.";
@@ -56,19 +57,20 @@ impl Routine {
     #[cfg_attr(target_arch = "bpf", inline(always))]
     pub fn run(self, host: &mut impl Host, machine: &mut Machine, first: u64, second: u64) -> Step {
         // Where a trace ends must not depend on the cache of blocks, or on listing accesses.
-        if !matches!(self, Self::Translate | Self::Decode | Self::ListOperand) {
+        if !matches!(self, Self::Translate | Self::Decode | Self::Pace) {
             machine.core.spend_on_call();
         }
         match self {
             Self::Translate => machine.translate(host),
             Self::Decode => machine.decode(first),
             Self::FindStack => machine.find_stack(host),
-            Self::ListOperand => machine.list_operand(host),
+            Self::Pace => machine.pace(host),
             Self::Shift => machine.execute_shift(),
             Self::Product => machine.execute_product(),
             Self::Bits => machine.execute_bits(host),
             Self::String => machine.execute_string(host),
             Self::Rare => machine.execute_rare(host),
+            Self::Kernel => machine.execute_in_kernel(host),
             Self::Vector => machine.execute_vector(host),
             Self::LoadVector => machine.load_vector(host),
             Self::WriteVector => machine.write_vector(host),

@@ -36,14 +36,15 @@ impl Machine {
         self.registers[Register::IMMEDIATE].bits = self.instruction.immediate;
         if self.instruction.access != Access::NONE {
             self.locate_operand();
+            if self.loads_whole_operand() && self.address.is_known() {
+                self.core.time_load(host, self.address.bits)?;
+            }
             if self.instruction.access.has(Access::LOAD) {
                 self.registers[Register::MEMORY] =
                     self.core.load(host, self.address, self.rm_size())?;
             }
-            if host.lists_accesses() {
-                host.call(Routine::ListOperand, self, 0, 0)?;
-            }
         }
+        host.call(Routine::Pace, self, 0, 0)?;
         forget_what_was_read();
         match self.instruction.op {
             Op::Unknown => return self.stop(StopReason::UnknownInstruction),
@@ -109,6 +110,7 @@ impl Machine {
             Op::Bits(_) => host.call(Routine::Bits, self, 0, 0)?,
             Op::String(..) => host.call(Routine::String, self, 0, 0)?,
             Op::Rare(_) => host.call(Routine::Rare, self, 0, 0)?,
+            Op::Kernel(_) => host.call(Routine::Kernel, self, 0, 0)?,
             _ => self.run_on_vectors(host)?,
         }
         forget_what_was_read();
@@ -301,14 +303,14 @@ impl Machine {
     }
 
     #[inline(always)]
-    fn push(&mut self, host: &mut impl Host, value: Value) -> Step {
+    pub(super) fn push(&mut self, host: &mut impl Host, value: Value) -> Step {
         self.advance(Register::SP, 8_u64.wrapping_neg());
         self.core
             .store(host, self.registers[Register::SP], 8, value)
     }
 
     #[inline(always)]
-    fn pop(&mut self, host: &mut impl Host) -> Step<Value> {
+    pub(super) fn pop(&mut self, host: &mut impl Host) -> Step<Value> {
         let value = self.core.load(host, self.registers[Register::SP], 8)?;
         self.advance(Register::SP, 8);
         Ok(value)
