@@ -7,6 +7,7 @@ mod arch;
 pub mod arm64;
 pub mod arm64_suite;
 mod kernel;
+pub mod stock_debian;
 pub mod suite;
 
 use std::io::{self, Write};
@@ -15,6 +16,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValue;
 use xshell::{Shell, cmd};
 
 use crate::debian::{self, Archive};
@@ -29,6 +31,24 @@ const PACKAGES: &[&str] = &["cpio", "gcc-12", "libelf1", "make", "xz-utils"];
 const INHERITED: [&str; 4] = ["CI", "RUST_BACKTRACE", "RUST_LOG", "TRACER_RECORDINGS"];
 /// How `init` announces the command's exit status on the console.
 const ENDED: &str = "command ended with ";
+
+/// What the test PMU can stand for.
+const PERSONALITIES: [(&str, &str); 14] = [
+    ("intel", "Intel's Arch LBR"),
+    ("skylake", "Intel's older LBR"),
+    ("hybrid", "Intel's two kinds of core"),
+    ("zen4", "AMD's LBR v2"),
+    ("zen4-no-freeze", "LBR v2 without amd_lbr_pmc_freeze"),
+    ("zen3", "AMD's BRS"),
+    ("zen3-no-driver", "BRS on a kernel without its driver"),
+    ("generic", "no real design: it has types but no filters"),
+    ("contended", "intel, sampling while the ring is locked"),
+    ("silent", "a VM whose events open and never fire"),
+    ("no-branches", "a VM that samples but has no branches"),
+    ("no-branches-nmi", "the same, sampling in NMIs"),
+    ("no-sampling", "a VM that only counts"),
+    ("none", "a VM with no PMU"),
+];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -46,10 +66,7 @@ pub struct Options {
     #[arg(long, default_value = "6.1")]
     pub kernel: Series,
     /// The test PMU to start with, on x86-64; in the guest, `use-pmu NAME` changes it [default: intel]
-    #[arg(long, value_name = "PERSONALITY", value_parser = [
-        "intel", "skylake", "hybrid", "zen4", "zen4-no-freeze", "zen3", "zen3-no-driver", "generic",
-        "contended", "silent", "no-branches", "no-sampling", "none",
-    ])]
+    #[arg(long, value_name = "PERSONALITY", value_parser = PERSONALITIES.map(|(name, help)| PossibleValue::new(name).help(help)))]
     pub pmu: Option<String>,
     /// A folder of this machine that the guest can write to
     #[arg(long, value_name = "FOLDER")]
@@ -73,17 +90,18 @@ fn files() -> PathBuf {
 /// Brings QEMU and a kernel into the cache.
 fn fetch(sh: &Shell, arch: Arch, series: Series) -> Result<(PathBuf, Kernel)> {
     debian::install(sh, PACKAGES)?;
-    // These are unpacked and not installed, because QEMU would replace a qemu-utils from
-    // backports, and busybox-static would replace busybox.
-    let tools = folders::cached(
-        &format!("qemu-standalone{}", arch.cache_suffix()),
-        |folder| {
-            let archive = Archive::native(sh)?;
-            let packages = archive.with_all_dependencies(sh, &[arch.qemu().0, "busybox-static"])?;
-            archive.unpack(sh, &packages, folder)
-        },
-    )?;
-    Ok((tools, Kernel::fetch(sh, arch, series)?))
+    Ok((fetch_qemu(sh, arch)?, Kernel::fetch(sh, arch, series)?))
+}
+
+/// The packages are unpacked and not installed, because QEMU would replace a qemu-utils from
+/// backports, and busybox-static would replace busybox.
+fn fetch_qemu(sh: &Shell, arch: Arch) -> Result<PathBuf> {
+    let name = format!("qemu-standalone{}", arch.cache_suffix());
+    folders::cached(&name, |folder| {
+        let archive = Archive::native(sh)?;
+        let packages = archive.with_all_dependencies(sh, &[arch.qemu().0, "busybox-static"])?;
+        archive.unpack(sh, &packages, folder)
+    })
 }
 
 /// Boots a guest, runs the command in it, and returns the command's exit status.
@@ -121,15 +139,15 @@ pub fn run(
     status.with_context(|| format!("the guest crashed or ran out of time. Its console:\n{console}"))
 }
 
-/// QEMU takes its loader, libraries, modules and firmware from `tools`, and none from this machine.
-fn qemu(tools: &Path, options: &Options) -> Result<Command> {
-    let arch = options.arch;
+/// QEMU with no devices yet. It takes its loader, libraries, modules and firmware from `tools`, and
+/// none from this machine.
+fn bare_qemu(tools: &Path, arch: Arch, timeout_seconds: u32) -> Command {
     let libraries = format!(
         "{0}/lib/x86_64-linux-gnu:{0}/usr/lib/x86_64-linux-gnu",
         tools.display()
     );
     let mut qemu = Command::new("timeout");
-    qemu.args(["--foreground", &options.timeout.to_string()])
+    qemu.args(["--foreground", &timeout_seconds.to_string()])
         .arg(tools.join("lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"))
         .args(["--inhibit-cache", "--library-path", &libraries])
         .arg(tools.join("usr/bin").join(arch.qemu().1));
@@ -140,9 +158,15 @@ fn qemu(tools: &Path, options: &Options) -> Result<Command> {
     for firmware in ["usr/share/qemu", "usr/share/seabios"] {
         qemu.arg("-L").arg(tools.join(firmware));
     }
+    qemu.args("-nodefaults -no-user-config -display none -no-reboot -accel tcg -m 2G".split(' '));
+    qemu
+}
+
+fn qemu(tools: &Path, options: &Options) -> Result<Command> {
+    let arch = options.arch;
+    let mut qemu = bare_qemu(tools, arch, options.timeout);
     // The card leads nowhere. Tests map its registers, or load its driver.
-    let machine = "-nodefaults -no-user-config -display none -no-reboot
-        -accel tcg -m 2G -netdev user,id=nowhere,restrict=on -device e1000,netdev=nowhere,romfile=
+    let machine = "-netdev user,id=nowhere,restrict=on -device e1000,netdev=nowhere,romfile=
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
         -device virtio-serial
         -chardev file,id=out,path=/dev/stdout -device virtserialport,chardev=out,nr=1
