@@ -8,7 +8,7 @@ use crate::binary::find::source::STRIPPED;
 use crate::binary::jit::map_source::Source;
 use crate::binary::{Audience, Binary, BinaryKind, BinaryRef, CacheFile, ProcessSerial, Symbol};
 use crate::model::{
-    FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Task, Timestamp,
+    BPF_PREFIX, FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Task, Timestamp,
 };
 
 impl Binary {
@@ -72,8 +72,9 @@ impl BinaryRef {
     pub(crate) fn stored(path: &str, id: Option<&str>) -> Self {
         let key = id.and_then(Key::parse);
         let (build_id, is_kernel) = (key.and_then(|it| it.build_id), path.starts_with(KERNEL_DSO));
+        let is_module = |name: &str| name.starts_with(BPF_PREFIX) || build_id.is_some();
         let is_in_kernel =
-            is_kernel || build_id.is_some() && path.starts_with('[') && path != "[vdso]";
+            is_kernel || path != "[vdso]" && path.strip_prefix('[').is_some_and(is_module);
         let mapping = Mapping {
             time: Timestamp(0),
             task: Task::leader(if is_in_kernel { Pid::KERNEL } else { Pid(0) }),

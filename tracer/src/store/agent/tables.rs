@@ -1,6 +1,7 @@
 //! Turns a closed window into its four files. `docs/store.md` describes each column.
 
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ use super::functions::Functions;
 use super::window::{Landing, Process, ProcessCounts, Window};
 use crate::abi::attr::AttrFlags;
 use crate::binary::{Binary, BinaryId, NameRequest};
-use crate::model::{BranchKind, EventInfo, Mode, Source, StackKind, StopReason, Unit};
+use crate::model::{BranchKind, EventInfo, Mode, RuntimeAddr, Source, StackKind, StopReason, Unit};
 use crate::pmu::Plan;
 use crate::process::{Place, Symbolizer};
 use crate::profile::{Block, Edge, Site, Tally, Totals, TraceSum};
@@ -67,6 +68,17 @@ struct Spelling {
 
 /// A row's processes, and the rest of it.
 type Row<T> = (Arc<Process>, T);
+
+/// The readers of a store are not to learn where the kernel keeps its code. So a bare address in the
+/// kernel is moved by a secret distance, which still tells it from the others.
+fn disguised(offset: u64) -> u64 {
+    const KERNEL_HALF: u64 = 0xffff << 48;
+    static SECRET: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()));
+    match RuntimeAddr(offset).in_kernel_half() {
+        true => offset.wrapping_add(*SECRET) | KERNEL_HALF,
+        false => offset,
+    }
+}
 
 impl Origin {
     pub(super) fn new(
@@ -218,13 +230,9 @@ impl ClosedWindow {
             Site::Code(binary, offset) => {
                 let known = self.binaries.get(&binary);
                 let (path, id) = known.map(|it| (&*it.path, it.id.as_deref())).unzip();
-                (path, id.flatten(), offset.0)
+                (path, id.flatten(), disguised(offset.0))
             }
-            // The readers of a store are not to learn where the kernel keeps its code.
-            Site::Unmapped(addr) if addr.in_kernel_half() && site != Site::CUT => {
-                (None, None, 1 << 63)
-            }
-            Site::Unmapped(addr) => (None, None, addr.0),
+            Site::Unmapped(addr) => (None, None, disguised(addr.0)),
             Site::Guest(addr) => (Some(values::GUEST), None, addr.0),
             Site::Hypervisor(addr) => (Some(values::HYPERVISOR), None, addr.0),
         }
@@ -360,4 +368,18 @@ fn json_unless_all_null<T: serde::Serialize>(
     let items = Vec::from_iter(items);
     let has_any = items.iter().any(Option::is_some);
     has_any.then(|| serde_json::to_string(&items).ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bare_kernel_addresses_are_hidden_but_stay_apart() {
+        let address = 0xffff_ffff_8100_0000;
+        assert_ne!(disguised(address), address);
+        assert_ne!(disguised(address), disguised(address + 1));
+        assert!(RuntimeAddr(disguised(address)).in_kernel_half());
+        assert_eq!(disguised(0x7fff_0000_1000), 0x7fff_0000_1000);
+    }
 }
