@@ -30,3 +30,10 @@ pub fn install(sh: &Shell, name: &str, packages: &[&str]) -> Result<Option<PathB
     };
     Ok(Some(folders::cached(name, create)?.join("env/bin")))
 }
+
+/// Installs a version of GCC, for C only, and returns its program.
+pub fn gcc(sh: &Shell, version: u32) -> Result<Option<PathBuf>> {
+    let package = format!("gcc_impl_linux-64={version}");
+    let programs = install(sh, &format!("gcc-{version}"), &[&package])?;
+    Ok(programs.map(|it| it.join("x86_64-conda-linux-gnu-gcc")))
+}

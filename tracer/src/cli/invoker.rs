@@ -95,7 +95,11 @@ impl Launcher {
     }
 
     pub(super) fn command(&self, program: &OsStr) -> Command {
-        let mut command = Command::new(program);
+        self.as_user(Command::new(program))
+    }
+
+    /// What `command` has been told to do before `exec` still has tracer's privileges.
+    pub(super) fn as_user(&self, mut command: Command) -> Command {
         let (owner, (soft, hard)) = (self.owner.clone(), self.open_files);
         if let Some(account) = owner.as_ref().and_then(|owner| owner.account.as_ref()) {
             command

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::binary::{Binary, Miss, digest_at, identify};
+use crate::binary::{Binary, Miss, digest_at, identify, without_deleted_mark};
 use crate::model::{Branch, BranchFlags, BuildId, CodeDigest, FileOffset, Quantity, RuntimeAddr};
 use crate::process::Symbolizer;
 use crate::profile::Profile;
@@ -55,8 +55,9 @@ impl GivenBinary {
         }
     }
 
-    fn has_name_of(&self, binary: &Binary) -> bool {
-        let name = Some(binary.short_name().as_ref());
+    /// Whether the recorded binary had the file's name, be it the same build or another.
+    pub(crate) fn has_name_of(&self, binary: &Binary) -> bool {
+        let name = Some(without_deleted_mark(binary.short_name().as_ref()).as_os_str());
         self.path.file_name() == name || self.real_path.file_name() == name
     }
 

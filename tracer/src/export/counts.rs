@@ -96,6 +96,23 @@ impl<'a> BinaryCounts<'a> {
         (taken, self.branches.len())
     }
 
+    /// The last instruction of each range that ran, and how often it did. The linker's stubs are
+    /// left out, since no optimizer works on them.
+    pub(crate) fn weights(&self) -> BTreeMap<FileOffset, u64> {
+        let mut weights = BTreeMap::new();
+        for (&(_, end), &count) in &self.ranges {
+            if let Some(end) = self
+                .binary
+                .offset(end)
+                .ok()
+                .filter(|_| !self.binary.is_in_plt(end))
+            {
+                *weights.entry(end).or_default() += count;
+            }
+        }
+        weights
+    }
+
     /// The start of the function that holds an address.
     pub(super) fn function(&self, vaddr: Vaddr) -> Option<FileOffset> {
         Some(self.binary.function(self.binary.offset(vaddr).ok()?)?.start)

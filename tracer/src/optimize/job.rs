@@ -1,42 +1,28 @@
-//! One binary and one optimizer: the checks beforehand, and the making of the result.
+//! One target and one optimizer: the checks beforehand, and the making of the result.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use super::suitability::Build;
-use super::{BuildFlags, Optimizer, Tool, User};
+use super::folder::Folder;
+use super::matching::{Matching, Outline, Places};
+use super::suitability::{Build, ensure_code_suits};
+use super::{ENOUGH_SAMPLES, Optimizer, Tool, User, bolt, llvm};
 use crate::analysis::StackNamer;
-use crate::binary::{Binary, give_own_id};
+use crate::binary::{Binary, Compiler};
 use crate::export::llvm_context::Contexts;
-use crate::export::{self, BinaryCounts, GivenBinary, autofdo, bolt, gcc, pprof};
-use crate::model::Quantity;
+use crate::export::{self, BinaryCounts, GivenBinary, gcc, pprof};
+use crate::model::{FileOffset, Quantity};
 use crate::process::Symbolizer;
-use crate::profile::{Hit, Profile};
+use crate::profile::Profile;
 
-/// With fewer samples in the binary, code that takes 0.3% of the time may well have none.
-const ENOUGH_SAMPLES: u64 = 1000;
-/// The first version of BOLT that has `cdsort`.
-const BOLT_WITH_CDSORT: u32 = 18;
-/// A compiler of any version of LLVM reads the text format.
-const PORTABLE_FORMAT: &str = "--format=text";
-const BOLT_FLAGS: [&str; 3] = [
-    "-reorder-blocks=ext-tsp",
-    "-split-functions",
-    "-split-all-cold",
-];
-
-/// A binary that suits an optimizer whose tools are installed.
+/// A target that suits an optimizer whose tools are installed.
 #[derive(Debug)]
 pub(crate) struct Job {
     optimizer: Optimizer,
-    binary: GivenBinary,
-    build: Build,
+    target: Build,
     tool: Option<Tool>,
     tool_flags: Vec<OsString>,
 }
@@ -55,15 +41,55 @@ pub(crate) struct Profiles<'a> {
 }
 
 /// The optimized binary, or a compiler's profile.
-#[derive(Debug)]
 #[non_exhaustive]
-pub(crate) struct Product {
-    /// A file without a name, to be read from its start.
-    pub file: File,
-    /// How many samples landed in the binary.
+pub(crate) struct Product<'a> {
+    /// A temporary file, which goes when this does.
+    pub path: PathBuf,
+    /// How many samples landed in the recorded build.
     pub samples: u64,
     /// What the user should know. Untrusted.
-    pub warnings: Vec<String>,
+    pub notices: Vec<String>,
+    places: Places,
+    _folder: Folder<'a>,
+}
+
+impl Product<'_> {
+    /// Says how much of this compiler's profile a second build could use, or fails if too little.
+    pub(crate) fn check_use_by(&self, second: &Build) -> Result<String> {
+        let outline = Outline::of_lines(&second.binary);
+        self.places.shares_in(&outline).judge(&second.file.path)
+    }
+}
+
+/// What the making of any product needs.
+pub(super) struct Work<'a> {
+    pub target: &'a Build,
+    pub recorded: &'a Build,
+    pub folder: &'a Folder<'a>,
+    pub tool_flags: &'a [OsString],
+    pub notices: Vec<String>,
+}
+
+impl Work<'_> {
+    pub(super) fn is_target_recorded(&self) -> bool {
+        std::ptr::eq(self.target, self.recorded)
+    }
+
+    /// Finds the recorded code in the target, and tells how much of it is there.
+    fn match_lines(&mut self, weights: &[(FileOffset, u64)]) -> Result<(Matching, Places)> {
+        let (recorded, target) = (&*self.recorded.binary, self.target);
+        if self.is_target_recorded() {
+            let matching = Matching::default();
+            let places = Places::new(recorded, weights, &matching);
+            return Ok((matching, places));
+        }
+        let [old, new] = [recorded, &target.binary].map(Outline::of_lines);
+        let matching = Matching::new(&old, &new);
+        let places = Places::new(recorded, weights, &matching);
+        let verdict = places.shares_in(&new).judge(&target.file.path)?;
+        self.notices.push(verdict);
+        Ok((matching, places))
+    }
 }
 
 impl Optimizer {
@@ -71,26 +97,24 @@ impl Optimizer {
     pub(crate) fn find_tool(self, given: Option<&Path>, user: &dyn User) -> Result<Option<Tool>> {
         let (name, package) = match self {
             Self::Bolt => ("llvm-bolt", "bolt-19"),
-            Self::Clang | Self::Rustc => ("llvm-profgen", "llvm-19"),
-            Self::Gcc | Self::Go => return Ok(None),
+            Self::Compiler(Compiler::Clang | Compiler::Rustc) => ("llvm-profgen", "llvm-19"),
+            Self::Compiler(Compiler::Gcc | Compiler::Go) => return Ok(None),
         };
         Tool::find(name, package, given, user).map(Some)
     }
 }
 
 impl Job {
-    /// Fails, naming the flag that is missing, unless the binary suits the optimizer. `tool` is
+    /// Fails, naming the flag that is missing, unless the target suits the optimizer. `tool` is
     /// from [`Optimizer::find_tool`].
-    pub(crate) fn new(optimizer: Optimizer, tool: Option<Tool>, binary: &Path) -> Result<Self> {
+    pub(crate) fn new(optimizer: Optimizer, tool: Option<Tool>, target: &Path) -> Result<Self> {
         let check = || {
-            let build = Build::read(binary)?;
+            let build = Build::read(target)?;
             build.ensure_suits(optimizer).map(|()| build)
         };
-        let build = check().with_context(|| format!("cannot optimize {}", binary.display()))?;
         Ok(Self {
             optimizer,
-            binary: GivenBinary::open(binary)?,
-            build,
+            target: check().with_context(|| format!("cannot optimize {}", target.display()))?,
             tool,
             tool_flags: Vec::new(),
         })
@@ -106,219 +130,134 @@ impl Job {
         self.optimizer
     }
 
-    /// The file to optimize.
-    pub(crate) fn binary(&self) -> &GivenBinary {
-        &self.binary
+    /// The build that the product is for.
+    pub(crate) fn target(&self) -> &Build {
+        &self.target
     }
 
     /// Whether the profile is to be context-sensitive, as it is for a binary with pseudo-probes.
     pub(crate) fn needs_contexts(&self) -> bool {
-        self.optimizer == Optimizer::Clang && self.build.has_probes
+        self.optimizer == Optimizer::Compiler(Compiler::Clang) && self.target.has_probes
     }
 
     pub(super) fn needs_call_stacks(&self) -> bool {
-        self.optimizer == Optimizer::Go || self.needs_contexts()
+        self.optimizer == Optimizer::Compiler(Compiler::Go) || self.needs_contexts()
     }
 
-    /// How to build with a compiler's profile that has been saved at the absolute path `profile`.
-    pub(crate) fn build_flags(&self, profile: &Path) -> Option<BuildFlags> {
-        let profile = profile.to_string_lossy();
-        BuildFlags::new(self.optimizer, self.build.has_probes, &profile)
-    }
-
-    /// Exports the profile, and runs the tool on it. The binary is only read.
-    pub(crate) fn make(&self, profiles: Profiles, user: &dyn User) -> Result<Product> {
-        let Profiles {
-            profile,
-            symbolizer,
-            ..
-        } = profiles;
-        self.binary.ensure_mapped(symbolizer)?;
-        let in_binary = |hit: &&Hit| {
-            let place = hit.site.place();
-            place.is_some_and(|it| self.binary.is(symbolizer.binary(it.binary)))
-        };
-        let hits = profile.hits.iter().filter(in_binary);
-        let samples = hits.map(|hit| hit.weight.samples).sum();
-        let mut warnings = Vec::from_iter((samples < ENOUGH_SAMPLES).then(|| {
+    /// Exports the profile of the `other` build, or else the target's own, and runs the tool on it.
+    /// Both builds are only read.
+    pub(crate) fn make<'a>(
+        &self,
+        profiles: Profiles,
+        other: Option<&Build>,
+        user: &'a dyn User,
+    ) -> Result<Product<'a>> {
+        let recorded = other.unwrap_or(&self.target);
+        recorded
+            .file
+            .ensure_mapped(profiles.symbolizer)
+            .map_err(|error| {
+                anyhow!("{error}; or give the unstripped file of an earlier build with --recorded")
+            })?;
+        if let Some(other) = other {
+            let suits = other.ensure_can_guide(&self.target, self.optimizer);
+            suits.with_context(|| format!("cannot use the profile of {}", other.name()))?;
+        }
+        let hits = hits_in(&recorded.file, profiles);
+        let samples = hits.iter().map(|it| it.1).sum();
+        let thinness = (samples < ENOUGH_SAMPLES).then(|| {
             format!(
                 "the profile is too thin to trust: {} in the binary, and code that was missed is taken \
                  for cold; record a longer workload, for {ENOUGH_SAMPLES} or more",
                 Quantity(samples, "sample").with_verb("is", "are")
             )
-        }));
+        });
         let folder = Folder::new(user).context("cannot make a temporary folder")?;
-        let made = match self.optimizer {
-            Optimizer::Go => self.write_for_go(profiles, samples, &folder)?,
-            _ => self.make_from_branches(profiles, &folder, &mut warnings)?,
+        let mut work = Work {
+            target: &self.target,
+            recorded,
+            folder: &folder,
+            tool_flags: &self.tool_flags,
+            notices: Vec::from_iter(thinness),
         };
-        let file = File::open(&made)?;
+        let (path, places) = match self.optimizer {
+            Optimizer::Compiler(Compiler::Go) => write_for_go(profiles, &hits, &mut work)?,
+            _ => self.make_from_branches(profiles, &mut work)?,
+        };
         ensure!(
-            file.metadata()?.len() > 0,
+            fs::metadata(&path)?.len() > 0,
             "the result is empty: no code that ran in {} has source lines",
-            self.binary.path.display()
+            recorded.name()
         );
-        if self.optimizer == Optimizer::Bolt {
-            let result = Arc::new(File::options().read(true).write(true).open(made)?);
-            give_own_id(&result).context("cannot give BOLT's result a build ID of its own")?;
-        }
         Ok(Product {
-            file,
+            path,
             samples,
-            warnings,
+            notices: work.notices,
+            places,
+            _folder: folder,
         })
     }
 
-    fn write_for_go(&self, profiles: Profiles, samples: u64, folder: &Folder) -> Result<PathBuf> {
-        let Profiles { profile, span, .. } = profiles;
-        let path = self.binary.path.display();
-        ensure!(samples > 0, "the profile of {path} is empty");
-        ensure!(
-            profile.totals.with_call_stack > 0,
-            "Go's compiler needs call stacks: record with `tracer run -g`"
-        );
-        let mut namer = StackNamer::new(profiles.symbolizer, true);
-        folder.write("profile", |out| {
-            pprof::write(profile, &mut namer, Some(&self.binary), span, out)
-        })
-    }
-
-    fn make_from_branches(
-        &self,
-        profiles: Profiles,
-        folder: &Folder,
-        warnings: &mut Vec<String>,
-    ) -> Result<PathBuf> {
+    fn make_from_branches(&self, profiles: Profiles, work: &mut Work) -> Result<(PathBuf, Places)> {
         let (profile, symbolizer) = (profiles.profile, profiles.symbolizer);
         BinaryCounts::ensure_usable(profile)?;
-        let choice = export::choose(profile, symbolizer, Some(&self.binary))?;
-        warnings.extend(choice.notice);
+        let choice = export::choose(profile, symbolizer, Some(&work.recorded.file))?;
+        work.notices.extend(choice.notice);
         let counts = BinaryCounts::new(profile, symbolizer, choice.binary)?;
-        if self.optimizer != Optimizer::Bolt {
-            warnings.extend(lack_of_lines(profile, choice.binary));
-        }
-        let has_contexts = self.needs_contexts() && profiles.contexts.has_call_stacks();
-        if self.needs_contexts() && !has_contexts {
-            warnings.push("the profile has no calling contexts: record with -g".into());
-        }
-        let exported = folder.write("profile", |out| match self.optimizer {
-            Optimizer::Bolt => bolt::write(&counts, out),
-            Optimizer::Gcc => gcc::write(&counts, out),
-            _ if has_contexts => profiles.contexts.write(&counts, out),
-            _ => autofdo::write_llvm(&counts, out),
-        })?;
-        let Some(tool) = &self.tool else {
-            return Ok(exported);
+        let weights = Vec::from_iter(counts.weights());
+        let Optimizer::Compiler(compiler) = self.optimizer else {
+            let tool = self.tool.as_ref().context("BOLT was not looked for")?;
+            return Ok((bolt::rewrite(tool, &counts, work)?, Places::default()));
         };
-        let result = folder.write("result", |_| Ok(()))?;
-        let ([binary_flag, profile_flag, result_flag], others) = match self.optimizer {
-            Optimizer::Bolt => (["", "-p=", "-o="], bolt_flags(tool)),
-            _ if has_contexts => (
-                ["--binary=", "--perfscript=", "--output="],
-                vec![PORTABLE_FORMAT],
-            ),
-            _ => (
-                ["--binary=", "--unsymbolized-profile=", "--output="],
-                vec![PORTABLE_FORMAT],
-            ),
+        let notices = ensure_code_suits(work.recorded, &weights, compiler)?;
+        work.notices.extend(notices);
+        let (matching, places) = work.match_lines(&weights)?;
+        let path = match &self.tool {
+            Some(tool) => llvm::convert(tool, &counts, profiles.contexts, &matching, work)?,
+            None => {
+                let reader = gcc::Reader {
+                    version: (self.target.version_of(compiler))
+                        .filter(|_| !work.is_target_recorded()),
+                    moved: Some(&matching.lines),
+                };
+                (work.folder).write("profile", |out| gcc::write(&counts, &reader, out))?
+            }
         };
-        let join = |flag: &str, path: &Path| OsString::from_iter([flag.as_ref(), path.as_os_str()]);
-        let mut arguments = vec![
-            join(binary_flag, &self.binary.real_path),
-            join(profile_flag, &exported),
-            join(result_flag, &result),
-        ];
-        arguments.extend(others.into_iter().map(OsString::from));
-        arguments.extend(self.tool_flags.iter().cloned());
-        let said = tool.run(&arguments, folder.user)?;
-        log::info!("{} {arguments:?}:\n{said}", tool.path().display());
-        warnings.extend(unused_by_bolt(&said));
-        Ok(result)
+        Ok((path, places))
     }
 }
 
-/// BOLT blames the wrong binary for this, but tracer has made sure that it is the one that ran.
-fn unused_by_bolt(said: &str) -> Option<String> {
-    let (before, _) = said.split_once("high mismatch ratio")?;
-    let share = before.rsplit_once('(')?.1.split_once(')')?.0;
-    Some(format!(
-        "BOLT could not use {share} of the profile, as happens in functions whose jumps it cannot \
-         follow; with TRACER_LOG=info, --tool-flag=-v=1 names them"
-    ))
+/// Where the samples landed in a file, and how many did.
+fn hits_in(file: &GivenBinary, profiles: Profiles) -> Vec<(FileOffset, u64)> {
+    let is_file = |binary: &Binary| file.is(binary);
+    let hits = profiles.profile.hits.iter().filter_map(|hit| {
+        let place = hit.site.place();
+        let place = place.filter(|it| is_file(profiles.symbolizer.binary(it.binary)))?;
+        Some((place.offset, hit.weight.samples))
+    });
+    hits.collect()
 }
 
-fn bolt_flags(tool: &Tool) -> Vec<&'static str> {
-    let functions = match tool.version() {
-        Some(..BOLT_WITH_CDSORT) => "-reorder-functions=hfsort+",
-        _ => "-reorder-functions=cdsort",
-    };
-    [&["-pa", functions][..], &BOLT_FLAGS].concat()
-}
-
-/// A binary can have source lines for a library that it was linked with, and none for its own code.
-fn lack_of_lines(profile: &Profile, binary: &Binary) -> Option<String> {
-    let (mut all, mut lacking) = (0.0, 0.0);
-    for block in profile.blocks.iter().filter(|it| it.binary == binary.id()) {
-        all += block.tally.count as f64;
-        if binary.frames(block.start).is_empty() {
-            lacking += block.tally.count as f64;
-        }
-    }
-    (lacking > all / 4.0).then(|| {
-        format!(
-            "{:.0}% of the branches are in code without source lines, which the compiler cannot \
-             match: build all of the program with the flags for recording",
-            100.0 * lacking / all
-        )
-    })
-}
-
-/// A temporary folder whose files the tools can use. The folder itself stays this process's, so a
-/// tool's user cannot put a link in the place of a file that root then reads.
-struct Folder<'a> {
-    folder: tempfile::TempDir,
-    user: &'a dyn User,
-}
-
-impl<'a> Folder<'a> {
-    fn new(user: &'a dyn User) -> io::Result<Self> {
-        let folder = tempfile::TempDir::with_prefix("tracer-")?;
-        fs::set_permissions(&folder, Permissions::from_mode(0o711))?;
-        Ok(Self { folder, user })
-    }
-
-    fn write(
-        &self,
-        name: &str,
-        write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
-    ) -> Result<PathBuf> {
-        let path = self.folder.path().join(name);
-        let create = || {
-            let mut options = File::options();
-            let file = options.write(true).create_new(true).mode(0o600).open(&path);
-            let mut out = BufWriter::new(file?);
-            write(&mut out)?;
-            out.flush()?;
-            self.user.share(out.get_ref())
-        };
-        create().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(path)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bolt_s_warning_keeps_its_share_and_loses_its_guess() {
-        let count = "PERF2BOLT: traces mismatching disassembled function contents: 1879 (13.9%)\n";
-        assert_eq!(unused_by_bolt(count), None);
-        let said = format!("{count}\n !! WARNING !! This high mismatch ratio indicates (that)");
-        let warning = unused_by_bolt(&said).unwrap();
-        assert!(
-            warning.starts_with("BOLT could not use 13.9% of"),
-            "{warning}"
-        );
-    }
+/// Go's compiler wants the time in each call, and itself allows for source that has changed.
+fn write_for_go(
+    profiles: Profiles,
+    hits: &[(FileOffset, u64)],
+    work: &mut Work,
+) -> Result<(PathBuf, Places)> {
+    let (Profiles { profile, span, .. }, recorded) = (profiles, work.recorded);
+    ensure!(
+        !hits.is_empty(),
+        "the profile of {} is empty",
+        recorded.name()
+    );
+    ensure!(
+        profile.totals.with_call_stack > 0,
+        "Go's compiler needs call stacks: record with `tracer run -g`"
+    );
+    let (_, places) = work.match_lines(hits)?;
+    let mut namer = StackNamer::new(profiles.symbolizer, true);
+    let path = work.folder.write("profile", |out| {
+        pprof::write(profile, &mut namer, Some(&recorded.file), span, out)
+    })?;
+    Ok((path, places))
 }

@@ -4,6 +4,7 @@ use tracer_common::branch::MAX_DEPTH;
 
 use super::{Job, Optimizer};
 use crate::Error;
+use crate::binary::Compiler;
 use crate::capture::Target;
 use crate::model::Source;
 use crate::pmu::{BranchRequest, CallGraph, EventSpec, Plan, Rate, Request};
@@ -73,7 +74,7 @@ impl Sampling {
             ..Request::default()
         };
         // Go's compiler wants the time in each call, and no branches.
-        if optimizer == Optimizer::Go {
+        if optimizer == Optimizer::Compiler(Compiler::Go) {
             return vec![request(None, by_clock)];
         }
         let ways = [

@@ -47,11 +47,6 @@ impl Tool {
         Ok(tool)
     }
 
-    /// Where it is.
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// Its major version, if it states one.
     pub(crate) fn version(&self) -> Option<u32> {
         self.version
@@ -64,6 +59,7 @@ impl Tool {
         let output = command.args(arguments).stdin(Stdio::null()).output();
         let output = output.with_context(|| format!("cannot run {name}"))?;
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        log::info!("{name} {arguments:?}:\n{said}");
         ensure!(
             output.status.success(),
             "{name} failed ({}): {}",
@@ -77,7 +73,7 @@ impl Tool {
 /// The lines that name an error or, if there are none, the last ones.
 fn last_words(said: &str) -> String {
     let mut lines = Vec::from_iter(said.lines().map(str::trim).filter(|it| !it.is_empty()));
-    let is_error = |line: &&str| line.to_ascii_lowercase().contains("error");
+    let is_error = |line: &&str| line.contains("ERROR") || line.contains("error: ");
     if lines.iter().any(is_error) {
         lines.retain(is_error);
     }

@@ -53,7 +53,10 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("diff", diff::run),
     ("pgo-sqlite", pgo::sqlite),
     ("pgo-json", pgo::json),
+    ("pgo-lua", pgo::lua::with_clang),
+    ("pgo-gcc", pgo::lua::with_gcc),
     ("pgo-markdown", pgo::markdown),
+    ("pgo-regex", pgo::regex),
     ("pgo-gofmt", pgo::gofmt),
 ];
 

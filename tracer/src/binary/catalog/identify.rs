@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -10,8 +11,10 @@ use anyhow::{Context, Result, ensure};
 use crate::Error;
 use crate::binary::elf::{Elf, Segment, known_digest, own_id_start};
 use crate::binary::files::{self, Contents};
-use crate::binary::{Binary, BinaryKind, Miss};
-use crate::model::{BuildId, CodeDigest, Mapping, Origin, Stamp};
+use crate::binary::{Binary, BinaryKind, Catalog, Miss, ProcessSerial, Search};
+use crate::model::{
+    BuildId, CodeDigest, FileOffset, Mapping, Mode, Origin, RuntimeAddr, Stamp, Task, Timestamp,
+};
 
 /// The build ID of an executable or library, if it was linked with one.
 pub fn identify(path: &Path) -> std::result::Result<Option<BuildId>, Error> {
@@ -72,6 +75,25 @@ pub(crate) fn segments_of(file: &Arc<File>) -> Vec<Segment> {
 }
 
 impl Binary {
+    /// The binary in a file, which no profile need have seen.
+    pub(crate) fn of_file(path: &Path) -> Result<Rc<Self>> {
+        let mapping = Mapping {
+            time: Timestamp::default(),
+            task: Task::default(),
+            mode: Mode::User,
+            range: RuntimeAddr(0)..RuntimeAddr(0),
+            offset: FileOffset(0),
+            executable: true,
+            path: std::path::absolute(path)?,
+            build_id: build_id_at(path)?,
+            digest: digest_at(path),
+            inode: None,
+            origin: Origin::Opened(files::open(path)?.into()),
+        };
+        let mut catalog = Catalog::new(Search::default());
+        Ok(catalog.intern(&mapping, ProcessSerial::next()).0)
+    }
+
     /// The digest that was recorded for it, or else that of the file which was found for it.
     pub(crate) fn digest(&self) -> Option<CodeDigest> {
         let found = || self.image().ok()?.elf.digest();

@@ -49,8 +49,21 @@ impl DebugInfo {
         })
     }
 
-    fn look_up(&self, vaddr: Vaddr, finder: &Finder) -> Option<FrameIter<'_, PagedReader>> {
+    pub(super) fn look_up(
+        &self,
+        vaddr: Vaddr,
+        finder: &Finder,
+    ) -> Option<FrameIter<'_, PagedReader>> {
         self.complete(self.index.find_frames(vaddr.0), finder).ok()
+    }
+
+    /// The unit that holds an address, or the split unit that it stands for.
+    pub(super) fn unit_at(
+        &self,
+        vaddr: Vaddr,
+        finder: &Finder,
+    ) -> Option<UnitRef<'_, PagedReader>> {
+        self.complete(self.index.find_dwarf_and_unit(vaddr.0), finder)
     }
 
     /// The unit that `skeleton` stands for, in a `.dwo` or `.dwp` file.
@@ -63,7 +76,7 @@ impl DebugInfo {
         let mut ranges = std::iter::from_fn(|| ranges.next().ok()?);
         // Units share the address of a function that the linker kept one copy of.
         ranges.find_map(|range| {
-            let unit = self.complete(self.index.find_dwarf_and_unit(range.begin), finder);
+            let unit = self.unit_at(Vaddr(range.begin), finder);
             unit.filter(|unit| unit.dwo_id == skeleton.dwo_id)
         })
     }

@@ -1,5 +1,6 @@
 //! Source lines and inlined functions, from DWARF and from Go's own table.
 
+pub(super) mod compiler;
 mod discarded;
 pub(super) mod dwarf;
 pub(super) mod go;

@@ -74,7 +74,7 @@ enum Format {
     Llvm,
     /// Branches with their call stacks, for `llvm-profgen --perfscript`
     LlvmContext,
-    /// Counts of source lines for `gcc -fauto-profile`, from GCC 12
+    /// Counts of source lines for `gcc -fauto-profile`, for the GCC that built the binary
     Gcc,
     /// Branches and ranges for `create_gcov --profiler=text`
     Gcov,
@@ -120,7 +120,9 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         Format::Bolt => args.export_branches(&loaded, given, bolt::write),
         Format::Llvm => args.export_branches(&loaded, given, autofdo::write_llvm),
         Format::LlvmContext => args.export_contexts(&loaded, given, &extras),
-        Format::Gcc => args.export_branches(&loaded, given, gcc::write),
+        Format::Gcc => args.export_branches(&loaded, given, |counts, out| {
+            gcc::write(counts, &gcc::Reader::default(), out)
+        }),
         Format::Gcov => args.export_branches(&loaded, given, autofdo::write_gcov),
         Format::Folded => args.export_stacks(&loaded, given, |namer, out| {
             folded::write(profile, namer, args.folded_measure(profile, &extras), out)

@@ -8,20 +8,19 @@ use super::{Build, Workload, optimize};
 use crate::bench::Bench;
 use crate::debian;
 
-const OPTIMIZE: [&str; 4] = ["--with", "clang", "--tool", "llvm-profgen-19"];
-/// These are the flags that `tracer optimize` prints.
-const INFER: &str = "-fsample-profile-use-profi";
-const PROBES: [&str; 2] = ["-fpseudo-probe-for-profiling", "-fno-omit-frame-pointer"];
+const OPTIMIZE: &str = "--with clang --tool llvm-profgen-19";
+pub const PROBES: &str = "-fpseudo-probe-for-profiling";
+pub const PACKAGES: [&str; 3] = ["clang-19", "libclang-rt-19-dev", "llvm-19"];
 
 /// Builds the program with some more flags, under a name.
-type Compile<'a> = &'a dyn Fn(&[&str], &str) -> Result<()>;
+pub type Compile<'a> = &'a dyn Fn(&[&str], &str) -> Result<()>;
 
 pub fn sqlite(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
     let sh = bench.sh;
-    debian::install(sh, &["clang-19", "libclang-rt-19-dev", "llvm-19"])?;
+    debian::install(sh, &PACKAGES)?;
     let sources = Sources::fetch(sh)?;
     sources.build_plain(sh, "plain")?;
-    let workload = seeded("60", "6");
+    let workload = seeded("60", "4");
     let compile = |flags: &[&str], program: &str| sources.build_with(sh, program, flags);
     let builds = guided_builds(bench, &workload, &compile)?;
     Ok((workload, builds))
@@ -29,14 +28,10 @@ pub fn sqlite(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
 
 pub fn json(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
     let sh = bench.sh;
-    let packages = [
-        "clang-19",
-        "g++",
-        "libclang-rt-19-dev",
-        "llvm-19",
-        "nlohmann-json3-dev",
-    ];
-    debian::install(sh, &packages)?;
+    debian::install(
+        sh,
+        &[&PACKAGES[..], &["g++", "nlohmann-json3-dev"]].concat(),
+    )?;
     sh.write_file("json.cpp", include_str!("json.cpp"))?;
     let compile = |flags: &[&str], program: &str| {
         let common = sqlite::PROFILING_FLAGS;
@@ -48,14 +43,8 @@ pub fn json(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
         .run()?)
     };
     compile(&[], "plain")?;
-    let workload = seeded("150", "15");
-    let mut builds = guided_builds(bench, &workload, &compile)?;
-
-    compile(&PROBES, "probed")?;
-    optimize(bench, &OPTIMIZE, "probed", &workload, "contexts.prof")?;
-    let profile = [INFER, "-fprofile-sample-use=contexts.prof"];
-    compile(&[PROBES, profile].concat(), "clang-contexts")?;
-    builds.push(builds[0].rival("clang-contexts", "clang, tracer with contexts"));
+    let workload = seeded("300", "15");
+    let builds = guided_builds(bench, &workload, &compile)?;
     Ok((workload, builds))
 }
 
@@ -69,7 +58,8 @@ fn seeded(sampled_rounds: &'static str, timed_rounds: &'static str) -> Workload 
     }
 }
 
-fn guided_builds(bench: &Bench, workload: &Workload, compile: Compile) -> Result<Vec<Build>> {
+/// The build from instrumentation, and then the one from the recipe in the manual.
+pub fn guided_builds(bench: &Bench, workload: &Workload, compile: Compile) -> Result<Vec<Build>> {
     let (sh, arguments) = (bench.sh, workload.counted());
     compile(&["-fprofile-generate"], "counting")?;
     let count = cmd!(sh, "./counting {arguments...}").env("LLVM_PROFILE_FILE", "exact.profraw");
@@ -77,9 +67,20 @@ fn guided_builds(bench: &Bench, workload: &Workload, compile: Compile) -> Result
     cmd!(sh, "llvm-profdata-19 merge exact.profraw -o exact.profdata").run()?;
     compile(&["-fprofile-use=exact.profdata"], "clang-exact")?;
 
-    optimize(bench, &OPTIMIZE, "plain", workload, "tracer.prof")?;
-    compile(&[INFER, "-fprofile-sample-use=tracer.prof"], "clang-tracer")?;
+    compile(&[PROBES], "probed")?;
+    build_from(
+        bench,
+        &workload.command("./probed"),
+        compile,
+        "clang-tracer",
+    )?;
     let exact = Build::reference("clang-exact", "clang, instrumentation");
     let sampled = exact.rival("clang-tracer", "clang, tracer");
     Ok(vec![exact, sampled])
+}
+
+/// Makes a profile from the arguments in `input`, and builds with the flags that tracer prints.
+pub fn build_from(bench: &Bench, input: &[&str], compile: Compile, program: &str) -> Result<()> {
+    let flags = optimize(bench, &format!("{OPTIMIZE} -o {program}.prof"), input)?;
+    compile(&Vec::from_iter(flags.iter().map(String::as_str)), program)
 }

@@ -9,8 +9,23 @@ use crate::debian;
 
 const ROOT: &str = "/usr/lib/go-1.23";
 
+/// A workload on two of the long documents that come with Go's sources.
+pub fn documents(
+    sh: &Shell,
+    sampled_rounds: &'static str,
+    timed_rounds: &'static str,
+) -> Result<Workload> {
+    let sources = sources(sh)?;
+    Ok(Workload {
+        training_input: format!("{sources}/cmd/compile/abi-internal.md"),
+        judging_input: format!("{sources}/runtime/HACKING.md"),
+        sampled_rounds,
+        timed_rounds,
+    })
+}
+
 /// The folder of Go's own sources.
-pub fn sources(sh: &Shell) -> Result<String> {
+fn sources(sh: &Shell) -> Result<String> {
     debian::install_backports(sh, &[debian::NEW_GO])?;
     Ok(format!("{ROOT}/src"))
 }
@@ -39,7 +54,11 @@ pub fn gofmt(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
     profile.ignore_stdout().run()?;
     compile("runtime.pgo", "go-runtime")?;
 
-    optimize(bench, &["--with", "go"], "plain", &workload, "tracer.pgo")?;
+    optimize(
+        bench,
+        "--with go -o tracer.pgo",
+        &workload.command("./plain"),
+    )?;
     compile("tracer.pgo", "go-tracer")?;
     let own = Build::reference("go-runtime", "Go, its runtime's profile");
     let sampled = own.rival("go-tracer", "Go, tracer");

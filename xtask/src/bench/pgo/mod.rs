@@ -1,36 +1,33 @@
-//! What `tracer optimize` gains on four real programs, beside each optimizer's own profile.
+//! What `tracer optimize` gains on real programs, beside each optimizer's own profile.
 
+mod bolt;
 mod callgrind;
 mod clang;
 mod go;
 mod judge;
+pub mod lua;
 mod overlap;
 mod rust;
 pub mod sqlite;
 
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use super::{Bench, measure};
-use crate::debian;
 
-/// The flags that `tracer optimize` gives BOLT, so that only the profiles differ.
-const REORDER: [&str; 2] = ["-reorder-blocks=ext-tsp", "-reorder-functions=cdsort"];
-const SPLIT: [&str; 2] = ["-split-functions", "-split-all-cold"];
-/// Debian's BOLT looks for its runtime library beside the path that it was called by.
-const BOLT: &str = "/usr/lib/llvm-19/bin/llvm-bolt";
+/// What `tracer optimize` uses for a command on a machine without a PMU.
+const SAMPLING: &str = "--source lookahead -e cpu-clock:u --depth 128 -F 1009";
 
 /// The arguments of a program, which all take the form `INPUT ROUNDS`. Profiles come from one input
 /// and builds are judged on another. All rounds are alike, so exact counts need only one.
 struct Workload {
     training_input: String,
     judging_input: String,
-    /// Enough for about ten seconds.
+    /// Enough for five to ten seconds.
     sampled_rounds: &'static str,
-    /// Enough for about a second.
+    /// Enough for about half a second.
     timed_rounds: &'static str,
 }
 
@@ -39,12 +36,18 @@ impl Workload {
         [&self.training_input, self.sampled_rounds]
     }
 
+    /// The arguments with which `tracer optimize` records a program itself.
+    fn command<'a>(&'a self, program: &'a str) -> Vec<&'a str> {
+        [["--", program], self.sampled()].concat()
+    }
+
     fn counted(&self) -> [&str; 2] {
         [&self.training_input, "1"]
     }
 }
 
 /// One build of a program, besides the one called `plain`.
+#[derive(Clone, Copy)]
 struct Build {
     file: &'static str,
     description: &'static str,
@@ -83,6 +86,10 @@ pub fn markdown(bench: &Bench) -> Result<()> {
     with_bolt(bench, rust::markdown(bench)?)
 }
 
+pub fn regex(bench: &Bench) -> Result<()> {
+    with_bolt(bench, rust::regex(bench)?)
+}
+
 pub fn gofmt(bench: &Bench) -> Result<()> {
     let (workload, builds) = go::gofmt(bench)?;
     judge::print(bench.sh, &workload, &builds)
@@ -90,67 +97,53 @@ pub fn gofmt(bench: &Bench) -> Result<()> {
 
 /// Adds BOLT's builds of `plain` to the compiler's, and judges them all.
 fn with_bolt(bench: &Bench, (workload, mut builds): (Workload, Vec<Build>)) -> Result<()> {
-    let sh = bench.sh;
-    debian::install(sh, &["bolt-19", "libbolt-19-dev", "linux-perf"])?;
-    bolt_with_instrumentation(sh, &workload)?;
-    bolt_with_perf(sh, &workload)?;
-    optimize(bench, &["--tool", BOLT], "plain", &workload, "bolt-tracer")?;
-    let exact = Build::reference("bolt-exact", "BOLT, instrumentation");
-    let rivals = [
-        exact.rival("bolt-tracer", "BOLT, tracer"),
-        exact.rival("bolt-perf", "BOLT, perf without LBR"),
-    ];
-    builds.extend([exact].into_iter().chain(rivals));
-    judge::print(sh, &workload, &builds)?;
+    record(bench, "plain", &workload)?;
+    builds.extend(bolt::builds(bench, &workload, &[])?);
+    judge::print(bench.sh, &workload, &builds)?;
     overlap::print(bench, &workload)
 }
 
-/// Runs `tracer optimize` on `program`, and passes on what it says.
-fn optimize(
-    Bench { sh, tracer, .. }: &Bench,
-    flags: &[&str],
-    program: &str,
-    workload: &Workload,
-    output: &str,
-) -> Result<()> {
-    let arguments = workload.sampled();
-    sh.remove_path(output)?;
+/// Records a program as `PROGRAM.data`, and returns that name.
+fn record(Bench { sh, tracer, .. }: &Bench, program: &str, workload: &Workload) -> Result<String> {
+    let (sampling, arguments) = (SAMPLING.split(' '), workload.sampled());
+    let recording = format!("{program}.data");
     let command = cmd!(
         sh,
-        "{tracer} optimize {flags...} -o {output} -- ./{program} {arguments...}"
+        "{tracer} run {sampling...} -N -o {recording} -- ./{program} {arguments...}"
     );
-    Ok(command.ignore_stdout().run()?)
+    measure::once(command).map(|_| recording)
 }
 
-fn bolt(sh: &Shell, flags: &[&str], output: &str) -> Result<()> {
-    let command = cmd!(sh, "{BOLT} plain {REORDER...} {flags...} -o {output}");
-    measure::once(command).map(drop)
+/// Runs `tracer optimize`, and passes on what it says. Returns the flags that it prints for a
+/// second build, which follow the compiler's name and `-O2`.
+fn optimize(Bench { sh, tracer, .. }: &Bench, flags: &str, input: &[&str]) -> Result<Vec<String>> {
+    let flags = flags.split(' ');
+    let printed = cmd!(sh, "{tracer} optimize {flags...} {input...}").read()?;
+    let words = printed
+        .lines()
+        .last()
+        .unwrap_or_default()
+        .split_whitespace();
+    Ok(words.skip(2).map(String::from).collect())
 }
 
-fn bolt_with_perf(sh: &Shell, workload: &Workload) -> Result<()> {
-    let arguments = workload.sampled();
-    measure::once(cmd!(
+/// The folder of a crate's sources, which cargo fetches.
+fn fetch(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
+    let manifest = format!(
+        "[workspace]\n[package]\nname = 'fetch'\nedition = '2024'\n[dependencies]\n\
+         {name} = {{ version = '={version}', default-features = false }}\n"
+    );
+    sh.write_file("fetch/Cargo.toml", manifest)?;
+    sh.write_file("fetch/src/lib.rs", "")?;
+    let metadata = cmd!(
         sh,
-        "perf record -N -e cpu-clock:u -o perf.data ./plain {arguments...}"
-    ))?;
-    let convert = cmd!(sh, "perf2bolt-19 plain -nl -p perf.data -o perf.fdata");
-    // perf2bolt is a link to BOLT, which converts a profile only if it is called by exactly this name.
-    let converted = Command::from(convert).arg0("perf2bolt").output()?;
-    ensure!(converted.status.success(), "perf2bolt: {converted:?}");
-    // A profile without branches marks much warm code as cold, so it does better without splitting.
-    bolt(sh, &["-data=perf.fdata"], "bolt-perf")
-}
-
-fn bolt_with_instrumentation(sh: &Shell, workload: &Workload) -> Result<()> {
-    measure::once(cmd!(
-        sh,
-        "{BOLT} plain -instrument -instrumentation-file=exact.fdata -o bolt-counting"
-    ))?;
-    let arguments = workload.counted();
-    measure::once(cmd!(sh, "./bolt-counting {arguments...}"))?;
-    bolt(
-        sh,
-        &[&["-data=exact.fdata"][..], &SPLIT].concat(),
-        "bolt-exact",
-    )
+        "cargo metadata --quiet --format-version 1 --manifest-path fetch/Cargo.toml"
+    );
+    let metadata: serde_json::Value = serde_json::from_str(&metadata.read()?)?;
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let manifest = packages
+        .find(|package| package["name"] == name)
+        .and_then(|package| package["manifest_path"].as_str())
+        .with_context(|| format!("cargo did not fetch {name}"))?;
+    Ok(Path::new(manifest).with_file_name(""))
 }

@@ -6,18 +6,11 @@ use xshell::cmd;
 
 use super::Workload;
 use super::callgrind::{self, Edges};
-use crate::bench::{Bench, measure};
+use crate::bench::Bench;
 
-/// What `tracer optimize` uses for a command on a machine without a PMU.
-const SAMPLING: &str = "--source lookahead -e cpu-clock:u --depth 128 -F 1009";
-
+/// It reads the recording of `plain`.
 pub fn print(bench: &Bench, workload: &Workload) -> Result<()> {
-    let Bench { sh, tracer, .. } = bench;
-    let (sampling, arguments) = (SAMPLING.split(' '), workload.sampled());
-    measure::once(cmd!(
-        sh,
-        "{tracer} run {sampling...} -o plain.data -- ./plain {arguments...}"
-    ))?;
+    let sh = bench.sh;
     let counted = callgrind::count(sh, "plain", workload.counted())?.within_program;
     let overlap = overlap(&sampled_edges(bench)?, &counted);
     println!("\nOverlap with exact counts: {overlap:.3}");

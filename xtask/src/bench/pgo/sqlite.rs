@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xshell::{Shell, cmd};
 
 pub const CRATE_VERSION: &str = "0.41.0";
@@ -22,24 +22,10 @@ pub struct Sources(pub PathBuf);
 
 impl Sources {
     pub fn fetch(sh: &Shell) -> Result<Self> {
-        let manifest = format!(
-            "[workspace]\n[package]\nname = 'fetch'\nedition = '2024'\n[dependencies]\n\
-             libsqlite3-sys = {{ version = '={CRATE_VERSION}', default-features = false }}\n"
-        );
-        sh.write_file("fetch/Cargo.toml", manifest)?;
-        sh.write_file("fetch/src/lib.rs", "")?;
         sh.write_file("workload.c", include_str!("workload.c"))?;
-        let metadata = cmd!(
-            sh,
-            "cargo metadata --quiet --format-version 1 --manifest-path fetch/Cargo.toml"
-        );
-        let metadata: serde_json::Value = serde_json::from_str(&metadata.read()?)?;
-        let mut packages = metadata["packages"].as_array().into_iter().flatten();
-        let manifest = packages
-            .find(|package| package["name"] == "libsqlite3-sys")
-            .and_then(|package| package["manifest_path"].as_str())
-            .context("cargo did not fetch libsqlite3-sys")?;
-        Ok(Self(Path::new(manifest).with_file_name("sqlite3")))
+        Ok(Self(
+            super::fetch(sh, "libsqlite3-sys", CRATE_VERSION)?.join("sqlite3"),
+        ))
     }
 
     /// Builds `program` without a profile. SQLite is compiled only the first time.

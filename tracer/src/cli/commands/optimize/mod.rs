@@ -3,36 +3,32 @@
 mod output;
 mod program;
 mod record;
+mod rerun;
+mod spare;
+mod steps;
+mod substitute;
 mod workload;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::export_extras::Extras;
-use crate::binary::Search;
-use crate::capture::StopHandle;
+use crate::binary::Compiler;
 use crate::cli::args::inputs::Inputs;
 use crate::cli::args::selection::SampleArgs;
-use crate::cli::args::symbol_options::SymbolOptions;
 use crate::cli::args::values;
-use crate::cli::invoker::{Launcher, OwnerArgs};
-use crate::cli::live::{Signals, SourceChoice};
-use crate::cli::loading::{Loaded, Loading, NewAggregator};
-use crate::cli::{notice, usage_error};
-use crate::model::{Printable, Quantity};
-use crate::optimize::{Job, Optimizer, Profiles};
+use crate::cli::invoker::{Launcher, OwnerArgs, home_of};
+use crate::cli::live::SourceChoice;
+use crate::cli::loading::NewAggregator;
+use crate::cli::usage_error;
+use crate::optimize::{Cargo, Optimizer};
 use crate::profile::Aggregator;
-use crate::refine::FilterTarget;
 use crate::session::Filter;
-use crate::store::Store;
-use output::Output;
-use program::Program;
-use workload::{Rerun, Workload};
+use steps::Optimization;
+use workload::Workload;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,7 +36,8 @@ Examples:
   sudo tracer optimize -o app.fast --compare 10 -- ./app input.txt
   sudo tracer optimize -o server.fast -p 1234 -d 60s
   tracer optimize -o app.fast --binary app monday.data tuesday.data
-  tracer optimize -o app.fast --binary app profiles --since 7d
+  tracer optimize -o app.fast --binary next-release/app profiles --since 7d
+  sudo tracer optimize --with cargo -o app.fast -- app input.txt
   sudo tracer optimize --with go -o default.pgo -- ./app";
 
 /// Make a program faster with BOLT, or write the profile that its compiler takes
@@ -55,10 +52,14 @@ pub(crate) struct Args {
     /// What makes the faster program
     #[arg(long, value_enum, ignore_case = true, default_value = "bolt")]
     with: With,
-    /// The program or library to optimize, as a file or as reports name it [default: the command's
-    /// or the process's program, or the busiest in the recordings]
+    /// The program or library to optimize, as a file or as reports name it. It may be a later
+    /// build than the recorded one [default: the command's or the process's program, or the
+    /// busiest in the recordings]
     #[arg(long, value_name = "ELF")]
     binary: Option<PathBuf>,
+    /// The build that was recorded, from before it was stripped [default: the file that ran]
+    #[arg(long, value_name = "ELF")]
+    recorded: Option<PathBuf>,
     /// Then run the command N times with each program, check that they agree, and time them
     #[arg(long, value_name = "N", requires = "command", value_parser = |text: &str| values::number_in::<usize>(text, 2..=10_000))]
     compare: Option<usize>,
@@ -68,6 +69,9 @@ pub(crate) struct Args {
     /// Pass this flag on to that tool
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     tool_flag: Vec<OsString>,
+    /// Pass this flag on to `cargo build`, such as --features=simd or --package=server
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    cargo_flag: Vec<OsString>,
     #[command(flatten)]
     sudo: OwnerArgs,
     /// Stop recording after this long, such as 10s or 2min
@@ -86,7 +90,7 @@ pub(crate) struct Args {
     samples: SampleArgs,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum With {
     /// Rewrite the linked program with llvm-bolt
     Bolt,
@@ -94,9 +98,11 @@ enum With {
     #[value(alias = "clang++", alias = "llvm")]
     Clang,
     /// A profile for rustc -Zprofile-sample-use
-    #[value(alias = "rust", alias = "cargo")]
+    #[value(alias = "rust")]
     Rustc,
-    /// A profile for gcc -fauto-profile, from GCC 12
+    /// Build the cargo project in this folder with such a profile
+    Cargo,
+    /// A profile for gcc -fauto-profile, from GCC 12 on
     #[value(alias = "g++")]
     Gcc,
     /// A profile for go build -pgo
@@ -107,78 +113,9 @@ enum With {
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let workload = args.workload()?;
     let launcher = Launcher::new(args.sudo.owner())?;
-    let tool = (args.optimizer()).find_tool(args.tool.as_deref(), &launcher)?;
-    let output = Output::new(&args.output, args.optimizer(), launcher.owner.as_ref())?;
-    let new_job = |binary: &Path| {
-        let job = Job::new(args.optimizer(), tool.clone(), binary)?;
-        output.ensure_spares(binary)?;
-        anyhow::Ok(job.with_tool_flags(args.tool_flag.clone()))
-    };
-    // A store has binaries of its own, which --binary can name.
-    let has_store = args.inputs.paths().iter().any(|it| Store::is_at(it));
-    let job = match &args.binary {
-        Some(binary) if has_store && !binary.exists() => None,
-        Some(binary) => Some(new_job(binary)?),
-        None => workload.job_for_program(new_job)?,
-    };
-    let mut extras = Extras::new(
-        job.as_ref()
-            .map_or(args.optimizer() == Optimizer::Clang, Job::needs_contexts),
-    );
-    let (mut rerun, mut program) = (None, None);
-    let (job, loaded, signals) = match (&workload, job) {
-        (Workload::Recordings(files), job) => {
-            let loaded = args.load(files, job.as_ref(), &mut extras)?;
-            let find = || {
-                let found = Program::find(
-                    &loaded,
-                    args.binary.as_deref(),
-                    args.optimizer(),
-                    launcher.owner.as_ref(),
-                )?;
-                new_job(&program.insert(found).path)
-            };
-            let job = job.map_or_else(find, Ok)?;
-            (job, loaded, Signals::listen(StopHandle::default())?)
-        }
-        (Workload::Live { command, filter }, job) => {
-            let job = job.context("name the program to optimize with --binary")?;
-            let prepare = |runs| Rerun::new(command, &job, runs);
-            rerun = args.compare.map(prepare).transpose()?;
-            let (loaded, signals) = args.record(&job, filter, &launcher, &mut extras)?;
-            (job, loaded, signals)
-        }
-    };
-    // A signal must not end the program while there are temporary files to remove.
-    signals.only_note();
-    let profiles = Profiles {
-        profile: &loaded.profile,
-        symbolizer: &loaded.symbolizer,
-        contexts: &extras.contexts,
-        span: extras.span(),
-    };
-    let product = job.make(profiles, &launcher);
-    ensure!(!signals.has_come(), "interrupted, so nothing was written");
-    // What other binaries lack is of no interest, unless it may explain a failure.
-    let product = product.inspect_err(|_| loaded.tell_of_binaries())?;
-    loaded.tell_of_trust();
-    product.warnings.iter().for_each(notice);
-    let change = output.write(&product.file, &job)?;
-    if let Some(rerun) = rerun {
-        let compared = rerun.compare(&args.output, &launcher, &signals);
-        compared.with_context(|| format!("{} was not kept", args.output.display()))?;
-    }
-    change.keep();
-    notice(format_args!(
-        "wrote {}, from {} in {}",
-        args.output.display(),
-        Quantity(product.samples, "sample"),
-        program
-            .as_ref()
-            .map_or(&job.binary().path, |it| &it.recorded_path)
-            .display()
-    ));
-    print_build_flags(&job, &args.output)?;
+    let home = home_of(launcher.owner.as_ref());
+    let cargo = Cargo::new(&launcher, home.as_deref(), &args.cargo_flag);
+    Optimization::new(&args, &launcher, &cargo)?.run(workload)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -186,17 +123,22 @@ impl Args {
     fn optimizer(&self) -> Optimizer {
         match self.with {
             With::Bolt => Optimizer::Bolt,
-            With::Clang => Optimizer::Clang,
-            With::Rustc => Optimizer::Rustc,
-            With::Gcc => Optimizer::Gcc,
-            With::Go => Optimizer::Go,
+            With::Clang => Optimizer::Compiler(Compiler::Clang),
+            With::Rustc | With::Cargo => Optimizer::Compiler(Compiler::Rustc),
+            With::Gcc => Optimizer::Compiler(Compiler::Gcc),
+            With::Go => Optimizer::Compiler(Compiler::Go),
         }
     }
 
     /// With recordings, `-p` selects among their samples. Without any, it names what to record.
     fn workload(&self) -> Result<Workload> {
-        if self.compare.is_some() && self.optimizer() != Optimizer::Bolt {
-            usage_error("--compare needs BOLT: with a compiler, the second build is yours to make");
+        if self.compare.is_some() && !matches!(self.with, With::Bolt | With::Cargo) {
+            usage_error(
+                "--compare needs BOLT or --with cargo: with a compiler, the second build is yours to make",
+            );
+        }
+        if !self.cargo_flag.is_empty() && self.with != With::Cargo {
+            usage_error("--cargo-flag needs --with cargo");
         }
         let filter = self.filter();
         let is_live =
@@ -235,35 +177,10 @@ impl Args {
         filter
     }
 
-    fn load(&self, files: &[PathBuf], job: Option<&Job>, extras: &mut Extras) -> Result<Loaded> {
-        let loading = Loading::of_samples(self.samples.clone());
-        let (search, aggregator) = (search(job)?, self.aggregator());
-        loading.load(files, search, aggregator, FilterTarget::Branches, extras)
-    }
-
     fn aggregator(&self) -> NewAggregator {
-        match self.optimizer() {
-            Optimizer::Go => Aggregator::with_stacks,
+        match self.with {
+            With::Go => Aggregator::with_stacks,
             _ => Aggregator::default,
         }
     }
-}
-
-fn search(job: Option<&Job>) -> Result<Search> {
-    let mut search = SymbolOptions::default().search()?;
-    let binary = job.map(Job::binary).into_iter();
-    let paths = binary.flat_map(|it| [it.path.clone(), it.real_path.clone()]);
-    search.files.extend(paths);
-    Ok(search)
-}
-
-fn print_build_flags(job: &Job, profile: &Path) -> Result<()> {
-    if let Some(flags) = job.build_flags(&std::path::absolute(profile)?) {
-        let [recorded, optimized] = [&flags.recorded, &flags.optimized].map(|it| Printable(it));
-        writeln!(
-            io::stdout(),
-            "The build to record:\n    {recorded}\nThe build that uses the profile:\n    {optimized}"
-        )?;
-    }
-    Ok(())
 }

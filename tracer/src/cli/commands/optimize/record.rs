@@ -1,8 +1,12 @@
 //! Records the workload of `tracer optimize` straight into a profile.
 
+use std::ffi::OsString;
+
 use anyhow::{Result, ensure};
 
-use super::{Args, search};
+use super::Args;
+use super::spare::{Spare, Tee};
+use crate::binary::Search;
 use crate::capture::{Ending, Options, Target};
 use crate::cli::commands::export_extras::Extras;
 use crate::cli::invoker::Launcher;
@@ -20,10 +24,11 @@ impl Args {
     pub(super) fn record(
         &self,
         job: &Job,
-        filter: &Filter,
+        (command, filter): (&[OsString], &Filter),
+        search: Search,
         launcher: &Launcher,
         extras: &mut Extras,
-    ) -> Result<(Loaded, Signals)> {
+    ) -> Result<(Loaded, Signals, Spare)> {
         let options = Options {
             target: Target {
                 command: !self.command.is_empty(),
@@ -44,7 +49,7 @@ impl Args {
         let mut plan = sampling.plan(job, &options.target)?;
         // The plan would give the reason that its source was asked for, which the user did not do.
         plan.reason = None;
-        let command = self.command.split_first().map(|(program, arguments)| {
+        let command = command.split_first().map(|(program, arguments)| {
             let mut command = launcher.command(program);
             command.args(arguments);
             command
@@ -52,15 +57,21 @@ impl Args {
         let source = plan.info.source.map_or("call stacks", |it| it.name());
         let announcement = format!("recording on {} ({source})", plan.info.name);
         let uses_hardware = plan.info.source == Some(Source::Hardware);
+        let attr = plan.recorded;
         let session = Session::live(plan, options, command);
         limits::raise_open_files()?;
         let signals = Signals::listen(session.stop_handle())?;
-        let session = session.search(search(Some(job))?).bulk(true).open()?;
+        let session = session.search(search).bulk(true).open()?;
+        let mut spare = Spare::start(&self.output, attr, &session, launcher.owner.as_ref())?;
         match self.command.is_empty() && self.duration.is_none() {
             true => notice(format_args!("{announcement}, until Ctrl-C")),
             false => notice(announcement),
         }
-        let loaded = Profiler::new(session, self.aggregator()).run(extras, &OnlyNotices)?;
+        let mut both = Tee(extras, &mut spare);
+        let loaded = match Profiler::new(session, self.aggregator()).run(&mut both, &OnlyNotices) {
+            Ok(loaded) => loaded,
+            Err(error) => return Err(spare.keep_after(error.into(), None)),
+        };
         let finished = &loaded.finished;
         if let Some(outcome) = &finished.capture {
             if let Ending::Command(status) = outcome.ending
@@ -85,6 +96,6 @@ impl Args {
             !uses_hardware || finished.counts.branches > 0,
             "every branch stack was empty, as in VMs that hide the LBR: try --source lookahead"
         );
-        Ok((Loaded::new(loaded), signals))
+        Ok((Loaded::new(loaded), signals, spare))
     }
 }

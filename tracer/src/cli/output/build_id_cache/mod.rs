@@ -52,16 +52,20 @@ impl Saver {
     /// Saves the binaries that a sample has an address in.
     pub(crate) fn add(&mut self, sample: &Sample, symbolizer: &Symbolizer) {
         for binary in symbolizer.space(sample).binaries_in(sample) {
-            if self.seen.insert(binary.id()) {
-                if binary.kind() == BinaryKind::Generated {
-                    self.save_maps_of_ended_processes();
-                    self.generated.push(binary.clone());
-                }
-                for file in binary.cache_files(&self.audience) {
-                    match &self.copier {
-                        Some((sender, _)) if !file.grows => drop(sender.send(file)),
-                        _ => self.growing.push(file),
-                    }
+            self.add_binary(binary);
+        }
+    }
+
+    pub(crate) fn add_binary(&mut self, binary: &Rc<Binary>) {
+        if self.seen.insert(binary.id()) {
+            if binary.kind() == BinaryKind::Generated {
+                self.save_maps_of_ended_processes();
+                self.generated.push(binary.clone());
+            }
+            for file in binary.cache_files(&self.audience) {
+                match &self.copier {
+                    Some((sender, _)) if !file.grows => drop(sender.send(file)),
+                    _ => self.growing.push(file),
                 }
             }
         }

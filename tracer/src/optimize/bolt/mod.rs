@@ -1,0 +1,223 @@
+//! Runs BOLT, so that its result can be shipped, and its recordings can optimize the next one.
+
+mod headers;
+mod labels;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::Tool;
+use super::folder::{joined, read_text};
+use super::job::Work;
+use super::matching::{Matching, Outline, Shares};
+use crate::binary::{Symbol, give_own_id};
+use crate::export::{BinaryCounts, bolt};
+
+const FLAGS: [&str; 4] = [
+    "-reorder-blocks=ext-tsp",
+    "-split-functions",
+    "-split-all-cold",
+    // The result gets a table that leads from its addresses back to those of the input.
+    "-enable-bat",
+];
+const KEEP_DEBUG_INFO: &str = "-update-debug-sections";
+/// The first version that has `cdsort`.
+const BOLT_WITH_CDSORT: u32 = 18;
+/// The first version that moves the labels of computed gotos in position-independent code.
+const BOLT_WITH_LABELS: u32 = 21;
+/// The user is told if BOLT leaves a function alone that has this share of the branches.
+const HOT: f64 = 0.02;
+
+/// Returns the optimized target.
+pub(super) fn rewrite(tool: &Tool, counts: &BinaryCounts, work: &mut Work) -> Result<PathBuf> {
+    let (folder, target) = (work.folder, work.target);
+    let exported = folder.write("branches", |out| bolt::write(counts, out))?;
+    let functions = Outline::of_symbols(&target.binary);
+    let matching = Matching::new(&Outline::of_symbols(&work.recorded.binary), &functions);
+    let [profile, kind] = match work.is_target_recorded() {
+        true => [joined("-p=", &exported), "-pa".into()],
+        false => {
+            let profile = by_function(tool, &exported, &matching, work)?;
+            [joined("-data=", &profile), "-infer-stale-profile".into()]
+        }
+    };
+    let result = folder.empty("result")?;
+    let input = target.file.real_path.clone().into();
+    let mut arguments = vec![input, profile, joined("-o=", &result), kind];
+    arguments.extend(FLAGS.map(OsString::from));
+    arguments.push(match tool.version() {
+        Some(..BOLT_WITH_CDSORT) => "-reorder-functions=hfsort+".into(),
+        _ => "-reorder-functions=cdsort".into(),
+    });
+    let labelled = labels::find(target)?;
+    if labelled.are_packed || tool.version() < Some(BOLT_WITH_LABELS) {
+        arguments.extend(
+            labelled
+                .functions
+                .iter()
+                .map(|it| selecting("-skip-funcs", it)),
+        );
+    }
+    // Only the listing of a function tells whether BOLT will work on it.
+    let shares = shares_of_functions(counts, work, &matching);
+    let hot = Vec::from_iter(
+        shares
+            .iter()
+            .filter(|it| *it.1 >= HOT && functions.has(it.0)),
+    );
+    arguments.extend(hot.iter().map(|it| selecting("-print-only", it.0)));
+    arguments.extend((!hot.is_empty()).then(|| "-print-cfg".into()));
+    let said = run(tool, &arguments, work)?;
+
+    if !work.is_target_recorded() {
+        let present = shares
+            .iter()
+            .filter(|it| functions.has(it.0))
+            .map(|it| it.1)
+            .sum();
+        let shares = Shares {
+            functions: present,
+            code: present * unchanged_share(&said),
+        };
+        work.notices.push(shares.judge(&target.file.path)?);
+    }
+    for (name, share) in hot {
+        let mut symbols = target
+            .binary
+            .symbols()
+            .filter(|it| it.linkage_name == *name)
+            .peekable();
+        let shown = symbols.peek().map_or(name.clone(), |it| it.name.clone());
+        let is_optimized = |symbol: &Symbol| {
+            let vaddr = target.binary.vaddr(symbol.range.start);
+            vaddr.is_ok_and(|it| is_simple(&said, it.0))
+        };
+        if !symbols.any(|it| is_optimized(&it)) {
+            let is_split = functions.has(&format!("{name}.cold"));
+            let cause = cause(labelled.functions.contains(name), is_split);
+            let share = 100.0 * share;
+            work.notices.push(format!(
+                "BOLT could not optimize {shown}, which has {share:.0}% of the branches: {cause}"
+            ));
+        }
+    }
+    finish(&result, &mut work.notices).context("cannot finish BOLT's result")?;
+    Ok(result)
+}
+
+/// Converts the addresses of the recorded build to blocks of functions, which BOLT can find again
+/// in another build.
+fn by_function(tool: &Tool, exported: &Path, matching: &Matching, work: &Work) -> Result<PathBuf> {
+    let (folder, converted) = (work.folder, work.folder.empty("converted")?);
+    let arguments = [
+        work.recorded.file.real_path.clone().into(),
+        joined("-p=", exported),
+        joined("-o=", &folder.empty("unused")?),
+        joined("-w=", &converted),
+        "-pa".into(),
+        "-aggregate-only".into(),
+    ];
+    tool.run(&arguments, folder.user)?;
+    let renamed = matching.rename_in(&read_text(&converted)?);
+    folder.write("profile.yaml", |out| out.write_all(renamed.as_bytes()))
+}
+
+/// Keeps the debug information, unless that is what BOLT fails on.
+fn run(tool: &Tool, own: &[OsString], work: &mut Work) -> Result<String> {
+    let run =
+        |more: &[OsString]| tool.run(&[own, more, work.tool_flags].concat(), work.folder.user);
+    if !work.target.has_lines {
+        return run(&[]);
+    }
+    run(&[KEEP_DEBUG_INFO.into()]).or_else(|error| {
+        let said = run(&[])?;
+        work.notices.push(format!(
+            "the result has no debug information, since {error:#}"
+        ));
+        Ok(said)
+    })
+}
+
+fn finish(result: &Path, notices: &mut Vec<String>) -> Result<()> {
+    let mut bytes = fs::read(result)?;
+    notices.extend(headers::restore(&mut bytes).err().map(String::from));
+    fs::write(result, bytes)?;
+    give_own_id(&File::options().read(true).write(true).open(result)?.into())
+}
+
+/// The share of the branches in each function, by its name in the target.
+fn shares_of_functions(
+    counts: &BinaryCounts,
+    work: &Work,
+    matching: &Matching,
+) -> BTreeMap<String, f64> {
+    let (weights, mut shares) = (counts.weights(), BTreeMap::new());
+    let all = weights.values().sum::<u64>() as f64;
+    for (offset, weight) in weights {
+        if let Ok(symbol) = work.recorded.binary.symbol(offset) {
+            let name = matching.name(whole(&symbol.linkage_name));
+            *shares.entry(name.into()).or_default() += weight as f64 / all;
+        }
+    }
+    shares
+}
+
+/// The function that a part such as `parse.cold.0` was split from.
+fn whole(name: &str) -> &str {
+    let parts = [".cold", ".warm", ".org."].into_iter();
+    &name[..parts
+        .filter_map(|it| name.find(it))
+        .min()
+        .unwrap_or(name.len())]
+}
+
+/// A flag that names a function and its cold part. BOLT adds `/N` to the name of a local one.
+fn selecting(flag: &str, function: &str) -> OsString {
+    let escaped = function.chars().flat_map(|it| {
+        let is_special = it.is_ascii_punctuation() && it != '_';
+        is_special.then_some('\\').into_iter().chain([it])
+    });
+    format!(r"{flag}={}(\.cold.*)?(/.*)?", String::from_iter(escaped)).into()
+}
+
+/// Whether BOLT has listed the function at `address` as one whose every jump it understands.
+fn is_simple(said: &str, address: u64) -> bool {
+    let mut listings = said.split("Binary Function \"").skip(1);
+    listings.any(|listing| {
+        let field = |name: &str| {
+            let mut fields = listing.lines().filter_map(|line| line.split_once(':'));
+            fields.find(|it| it.0.trim() == name).map(|it| it.1.trim())
+        };
+        field("Address") == Some(&format!("{address:#x}")) && field("IsSimple") == Some("1")
+    })
+}
+
+fn cause(has_labels: bool, is_split: bool) -> &'static str {
+    match (has_labels, is_split) {
+        (true, _) => "it uses computed goto; --with clang or --with gcc optimizes it",
+        (_, true) => "GCC has split it; build with -fno-reorder-blocks-and-partition",
+        _ => {
+            "it has jumps that BOLT cannot follow; a compiler's profile, from --with, has no such limit"
+        }
+    }
+}
+
+/// How much of the profile that BOLT has read is in blocks that it found unchanged.
+fn unchanged_share(said: &str) -> f64 {
+    let share_before = |line_with: &str, end: &str| {
+        let line = said.lines().find(|line| line.contains(line_with))?;
+        let number = line.split_once(end)?.0.rsplit([' ', '(']).next()?;
+        Some(number.parse::<f64>().ok().filter(|it| it.is_finite())? / 100.0)
+    };
+    let stale = share_before(
+        "samples in the binary",
+        "%) belong to functions with invalid",
+    );
+    let found_again = share_before("inference found an exact match", "% samples");
+    1.0 - stale.unwrap_or(0.0) * (1.0 - found_again.unwrap_or(0.0))
+}
