@@ -36,6 +36,7 @@ const PACKAGES: &[&str] = &[
     "libc6-dbg",
     "libc6-dev",
     "libc6-dev-arm64-cross",
+    "libcap2-bin",
     "linux-perf",
     "lld",
     "lld-19",
@@ -170,6 +171,9 @@ fn host(sh: &Shell, arguments: &[String]) -> Result<()> {
     // Debian's Go is years old, and the layout of Go's function table has changed since.
     conda::install(sh, "go-1.26", &["go-nocgo=1.26"])?;
     let mut tests = cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}");
+    if let Some(gcc) = conda::gcc(sh, 16)? {
+        tests = tests.env("TRACER_TEST_GCC_16", gcc);
+    }
     let mut _server = None;
     if let Some(programs) = conda::install(sh, "fleet", &["duckdb-cli=1.5", "minio-server"])? {
         let server = _server.insert(minio::Server::start(sh, &programs.join("minio"))?);

@@ -16,6 +16,9 @@ const LLVM_OPTIONS: [(&str, u32); 3] = [
     ("-enable-ext-tsp-block-placement", 14),
     ("-salvage-stale-profile", 17),
 ];
+/// LLVM would keep the weights that a branch has already, from hints in Rust's library or from an
+/// earlier stage of the build.
+const RUSTC_OVER_GUESSES: &str = "-Cllvm-args=-overwrite-existing-weights";
 
 /// How to build a program for a compiler's profile, as lines for a shell.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,6 +111,7 @@ pub(crate) fn rustc_flags(mangling: Mangling, profile: Option<&Path>) -> Vec<Str
     let mut flags = Vec::from_iter([RUSTC_BLOCKS].iter().chain(names).map(|&it| it.into()));
     if let Some(profile) = profile {
         flags.extend(LLVM_OPTIONS.map(|it| format!("-Cllvm-args={}", it.0)));
+        flags.push(RUSTC_OVER_GUESSES.into());
         flags.push(format!("-Zprofile-sample-use={}", profile.display()));
     }
     flags

@@ -257,8 +257,8 @@ fn better_flag(
             let function = |offset| build.binary.function(offset).map(|it| it.start);
             let ran = BTreeSet::from_iter(weights.iter().map(|it| function(it.0)));
             let mut has_blocks = false;
-            stacks.for_each_place(|offset, discriminator| {
-                has_blocks |= discriminator != 0 && ran.contains(&function(offset));
+            stacks.for_each_place(|offset, row| {
+                has_blocks |= row.discriminator() != 0 && ran.contains(&function(offset));
             });
             (!has_blocks).then_some(RUSTC_BLOCKS)
         }

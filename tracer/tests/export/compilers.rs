@@ -2,10 +2,9 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
-use crate::support::{self, Finished, available, installed, privileged, succeed};
-use crate::{command, run};
+use crate::support::{self, available, installed, privileged, succeed};
+use crate::{command, run, shell};
 
 /// Debian 12's own Go has no `-pgo`. `cargo xtask test` installs this one from the backports.
 const NEW_GO: &str = "/usr/lib/go-1.23/bin/go";
@@ -22,12 +21,8 @@ fn optimize(here: &Path, compiler: &str) -> [String; 2] {
         .unwrap()
 }
 
-fn shell(here: &Path, line: &str) -> Finished {
-    succeed(Command::new("sh").args(["-c", line]).current_dir(here))
-}
-
 /// A folder, with a space in its name, that holds a copy of a test program.
-fn folder_with(source: &str, name: &str) -> tempfile::TempDir {
+pub fn folder_with(source: &str, name: &str) -> tempfile::TempDir {
     let folder = tempfile::TempDir::with_prefix("my é ").unwrap();
     fs::copy(support::source(source), folder.path().join(name)).unwrap();
     folder
@@ -38,7 +33,7 @@ fn clang_takes_a_flat_profile_and_one_with_contexts() {
     if !privileged() || !installed(&["clang-19", "llvm-profgen-19"]) {
         return;
     }
-    for probes in ["", " -fpseudo-probe-for-profiling -fno-omit-frame-pointer"] {
+    for probes in ["", " -fpseudo-probe-for-profiling"] {
         let folder = folder_with("skewed.c", "app.c");
         let here = folder.path();
         let flags = format!("-O2 -gline-tables-only -fdebug-info-for-profiling{probes}");
@@ -60,8 +55,34 @@ fn clang_takes_a_flat_profile_and_one_with_contexts() {
     }
 }
 
+/// Asserts that GCC, by the profile that `build` names, has `often` called seven times as much as
+/// `seldom` is.
+#[track_caller]
+pub fn assert_gcc_sees_skew(here: &Path, build: &str) {
+    shell(here, &format!("{build} -fdump-ipa-afdo=dump -S -o app.s"));
+    assert!(
+        fs::read_to_string(here.join("app.s"))
+            .unwrap()
+            .contains(".text.hot")
+    );
+    let dump = fs::read_to_string(here.join("dump")).unwrap();
+    // Each block starts with a line such as `<bb 2> [count: 700]:`.
+    let calls = |call: &str| {
+        let (before, _) = dump.rsplit_once(call).expect(call);
+        let (_, count) = before.rsplit_once("count: ").unwrap();
+        count
+            .split([']', ' '])
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    let ratio = calls("  often (") / calls("  seldom (");
+    assert!((5.0..9.0).contains(&ratio), "{ratio}: {dump}");
+}
+
 #[test]
-fn gcc_12_finds_the_hot_code_and_the_counts_of_its_functions() {
+fn gcc_12_finds_the_hot_code_and_the_counts_of_its_blocks() {
     if !privileged() || !installed(&["gcc-12"]) {
         return;
     }
@@ -69,51 +90,31 @@ fn gcc_12_finds_the_hot_code_and_the_counts_of_its_functions() {
     let here = folder.path();
     run(here, "gcc-12 -O2 -g app.c -o app");
     let [_, optimized] = optimize(here, "gcc");
-    let build = optimized.replacen("gcc", "gcc-12", 1);
-    shell(here, &format!("{build} -fdump-ipa-afdo=dump -S app.c"));
-    assert!(
-        fs::read_to_string(here.join("app.s"))
-            .unwrap()
-            .contains(".text.hot")
+    assert_gcc_sees_skew(
+        here,
+        &format!("{} app.c", optimized.replacen("gcc", "gcc-12", 1)),
     );
-    let dump = fs::read_to_string(here.join("dump")).unwrap();
-    // A function's body starts with a line such as `<bb 2> [count: 700]:`.
-    let entries = |function: &str| {
-        let (_, body) = dump.rsplit_once(function).expect(function);
-        let (_, count) = body.split_once("[count: ").unwrap();
-        count.split(']').next().unwrap().parse::<f64>().unwrap()
-    };
-    let ratio = entries("void often (") / entries("void seldom (");
-    assert!((5.0..9.0).contains(&ratio), "{ratio}: {dump}");
 }
 
 #[test]
-fn rustc_marks_the_hot_code_by_the_profile() {
-    if !privileged() || !installed(&["cargo", "llvm-profgen-19"]) {
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "needs x86-64")]
+fn gcc_16_reads_its_format_and_tells_apart_the_blocks_of_one_line() {
+    let gcc = std::env::var("TRACER_TEST_GCC_16").unwrap_or_default();
+    if !privileged() || !available(!gcc.is_empty(), "GCC 16 in $TRACER_TEST_GCC_16") {
         return;
     }
-    let folder = folder_with("skewed.rs", "main.rs");
+    let folder = folder_with("skewed.c", "app.c");
     let here = folder.path();
-    let manifest = "[workspace]\n[package]\nname = 'app'\nedition = '2024'\n\
-        [[bin]]\nname = 'app'\npath = 'main.rs'\n";
-    fs::write(here.join("Cargo.toml"), manifest).unwrap();
-    let build = "RUSTC_BOOTSTRAP=1 CARGO_PROFILE_RELEASE_DEBUG=1 \
-        RUSTFLAGS=-Zdebug-info-for-profiling cargo build --release";
-    shell(
-        here,
-        &format!("{build} --target-dir t && cp t/release/app ."),
-    );
-    let [recorded, optimized] = optimize(here, "rustc");
-    assert_eq!(recorded, build);
-    let emit = optimized.replace("cargo build", "cargo rustc");
-    let emit = format!("{emit} --target-dir t -- --emit=llvm-ir; cat t/release/deps/*.ll");
-    let code = shell(here, &format!("unset RUSTFLAGS; {emit}")).stdout;
-    let entry_count = |line: &str| {
-        let (_, count) = line.split_once("\"function_entry_count\", i64 ")?;
-        count.split([',', '}']).next()?.parse::<i64>().ok()
-    };
-    let hottest = code.lines().filter_map(entry_count).max();
-    assert!(hottest > Some(100), "{hottest:?}");
+    let source = fs::read_to_string(here.join("app.c")).unwrap();
+    let on_one_line = source
+        .replace("\n            ", " ")
+        .replace("\n        else", " else");
+    assert!(on_one_line.contains("== 0) seldom(i); else often(i);"));
+    fs::write(here.join("app.c"), on_one_line).unwrap();
+    shell(here, &format!("'{gcc}' -O2 -g app.c -o app"));
+    let [_, optimized] = optimize(here, "gcc");
+    let build = optimized.replacen("gcc", &format!("'{gcc}'"), 1);
+    assert_gcc_sees_skew(here, &format!("{build} app.c"));
 }
 
 #[test]

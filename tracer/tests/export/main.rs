@@ -1,5 +1,6 @@
 //! `tracer export`, with the real consumers reading what it writes.
 
+mod cargo;
 mod compilers;
 mod contexts;
 mod firefox;
@@ -7,8 +8,10 @@ mod live;
 mod optimize;
 mod optimizers;
 mod refusals;
+mod releases;
 #[path = "../recordings/scene.rs"]
 mod scene;
+mod shipping;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
@@ -19,11 +22,21 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use scene::Scene;
-use support::succeed;
+use support::{Finished, succeed};
 use tracer::model::{Branch, BranchFlags, StackKind};
 
-/// A command line, run in `folder`.
+/// These would send a test's cargo to another folder, or mask its project's flags.
+const CARGO_SETTINGS: [&str; 3] = ["CARGO_TARGET_DIR", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"];
+
+/// A command line, run in `folder`, which is also its home.
 fn command(folder: &Path, line: &str) -> Command {
+    let mut command = cargo_command(folder, line);
+    command.env("HOME", folder);
+    command
+}
+
+/// Like [`command`], in the home that has the Rust toolchain.
+fn cargo_command(folder: &Path, line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = match words.next().unwrap() {
         "tracer" => support::tracer(),
@@ -35,8 +48,17 @@ fn command(folder: &Path, line: &str) -> Command {
         }
         program => Command::new(program),
     };
-    command.args(words).current_dir(folder).env("HOME", folder);
+    command.args(words).current_dir(folder);
+    for name in CARGO_SETTINGS {
+        command.env_remove(name);
+    }
     command
+}
+
+/// Runs a script that must succeed in `folder`.
+#[track_caller]
+fn shell(folder: &Path, script: &str) -> Finished {
+    succeed(cargo_command(folder, "sh -ec").arg(script))
 }
 
 /// Runs a command line that must succeed in `folder`, and returns its stdout.

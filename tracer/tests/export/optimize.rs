@@ -13,7 +13,7 @@ use crate::{command, run};
 const NOBODY: u32 = 65534;
 
 /// A folder with `app`, built by `compiler`, unless the test cannot run.
-fn folder_with_app(compiler: &str) -> Option<TempDir> {
+pub fn folder_with_app(compiler: &str) -> Option<TempDir> {
     if !privileged() || !installed(&["gcc", "llvm-bolt-19"]) {
         return None;
     }
@@ -22,11 +22,11 @@ fn folder_with_app(compiler: &str) -> Option<TempDir> {
     Some(folder)
 }
 
-fn suitable_app() -> Option<TempDir> {
+pub fn suitable_app() -> Option<TempDir> {
     folder_with_app("gcc -O2 -Wl,--emit-relocs")
 }
 
-fn write_script(path: &Path, body: &str) {
+pub fn write_script(path: &Path, body: &str) {
     // A file that this process had open for writing could be busy in another test's child.
     let write = "printf '#!/bin/sh\\n%s\\n' \"$1\" > \"$0\" && chmod 755 \"$0\"";
     succeed(Command::new("sh").args(["-c", write]).arg(path).arg(body));
@@ -40,7 +40,7 @@ fn files(folder: &Path) -> Vec<String> {
     names
 }
 
-fn is_reordered(here: &Path, program: &str) -> bool {
+pub fn is_reordered(here: &Path, program: &str) -> bool {
     let symbols = run(here, &format!("nm -n {program}"));
     // BOLT puts the functions that the profile shows to be hot between these two symbols.
     let hot = symbols.split("__hot_end").next().unwrap();
@@ -55,7 +55,7 @@ fn a_command_runs_once_and_gives_a_program_with_the_same_result() {
     let (original, result) = (fs::read(here.join("app")).unwrap(), run(here, "./app"));
     let done = succeed(command(here, "tracer optimize -o fast -- ./app").env("TMPDIR", here));
     assert_eq!(done.stdout, result);
-    assert!(!done.stderr.contains("could not use"), "{done:?}");
+    assert!(!done.stderr.contains("could not"), "{done:?}");
     assert_eq!(files(here), ["app", "fast"]);
     assert_eq!(fs::read(here.join("app")).unwrap(), original);
     assert_eq!(run(here, "./fast"), result);
@@ -109,7 +109,7 @@ fn compare_replays_the_input_and_reports_an_interval() {
 }
 
 #[test]
-fn a_failed_tool_or_a_wrong_result_leaves_the_folder_as_it_was() {
+fn a_failed_tool_or_a_wrong_result_leaves_the_earlier_result_and_the_recording() {
     let Some(folder) = suitable_app() else { return };
     let here = folder.path();
     fs::write(here.join("fast"), "earlier").unwrap();
@@ -125,7 +125,17 @@ fn a_failed_tool_or_a_wrong_result_leaves_the_folder_as_it_was() {
         );
         let said = fail(optimize.env("TMPDIR", here));
         assert!(said.contains(cause), "{said}");
-        assert_eq!(files(here), ["app", "fast", "tool"]);
+        let recording = said
+            .trim_end()
+            .rsplit_once("the recording is kept as ")
+            .unwrap()
+            .1;
+        assert_eq!(files(here), ["app", "fast", recording, "tool"]);
+        run(
+            here,
+            &format!("tracer export {recording} --format bolt -o -"),
+        );
+        fs::remove_file(here.join(recording)).unwrap();
         assert_eq!(fs::read_to_string(here.join("fast")).unwrap(), "earlier");
     }
 }
@@ -172,10 +182,6 @@ fn what_cannot_work_is_refused_before_the_workload_runs() {
         ("-o fast", "name a workload"),
         ("-o app -- ./app", "give the output another name"),
         ("-o nowhere/fast -- ./app", "cannot write nowhere/fast"),
-        (
-            "-o fast --binary app --compare 3 -- ./script",
-            "does not name it",
-        ),
         ("-o fast --with GCC -- ./app", "gcc -O2 -g"),
         ("-o fast --with go -- ./app", "not a Go program"),
         ("-o fast --with clang -- ./app", "use --with gcc"),

@@ -3,7 +3,9 @@
 use std::cell::{OnceCell, RefCell};
 
 use foldhash::HashMap;
-use gimli::{AttributeValue, DebugInfoOffset, DwoId, Reader, Unit, UnitHeader, UnitOffset};
+use gimli::{
+    AttributeValue, DebugInfoOffset, DwoId, LineRow, Reader, Unit, UnitHeader, UnitOffset,
+};
 
 use super::compiler::Producer;
 use crate::binary::{Binary, PagedDwarf, PagedReader};
@@ -100,22 +102,19 @@ impl<'a> InlineStacks<'a> {
         Some(name.to_string_lossy().ok()?.into())
     }
 
-    /// Calls `each` with every place where the code of another line starts, and with the
-    /// discriminator that tells it from the other blocks of that line.
-    pub(crate) fn for_each_place(&self, mut each: impl FnMut(FileOffset, u32)) {
+    /// Calls `each` with every place where the code of another line starts.
+    pub(crate) fn for_each_place(&self, mut each: impl FnMut(FileOffset, &LineRow)) {
         let programs = (0..self.units.len()).filter_map(|it| self.unit(it)?.line_program.clone());
         for mut table in programs.map(|program| program.rows()) {
-            let mut previous = None;
-            while let Ok(Some((_, row))) = table.next_row() {
+            let mut previous: Option<LineRow> = None;
+            while let Ok(Some((_, &row))) = table.next_row() {
                 // Of the rows at one address, only the last has code.
-                if let Some((address, discriminator)) = previous
-                    && address != row.address()
-                    && let Ok(offset) = self.binary.offset(Vaddr(address))
+                if let Some(previous) = previous.filter(|it| it.address() != row.address())
+                    && let Ok(offset) = self.binary.offset(Vaddr(previous.address()))
                 {
-                    each(offset, discriminator);
+                    each(offset, &previous);
                 }
-                previous =
-                    (!row.end_sequence()).then(|| (row.address(), row.discriminator() as u32));
+                previous = Some(row).filter(|it| !it.end_sequence());
             }
         }
     }

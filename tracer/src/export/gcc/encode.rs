@@ -77,7 +77,7 @@ impl Encoder {
     fn summary(&mut self, functions: &BTreeMap<Name, Instance>) {
         let (mut counts, mut pending) = (Vec::new(), Vec::from_iter(functions.values()));
         while let Some(instance) = pending.pop() {
-            counts.extend(instance.lines.values().map(|line| line.count()));
+            counts.extend(instance.lines.values().map(|line| line.count));
             pending.extend(instance.inlined.values());
         }
         counts.sort_unstable_by(|a, b| b.cmp(a));
@@ -104,7 +104,7 @@ impl Encoder {
         self.words([name, lines.len() as u32, inlined.len() as u32]);
         for (&position, line) in lines {
             self.words([word(position), line.callees.len() as u32]);
-            self.counters([line.count()]);
+            self.counters([line.count]);
             for (&callee, &count) in &line.callees {
                 self.words([CALL_TARGETS]);
                 self.counters([callee.into(), count]);

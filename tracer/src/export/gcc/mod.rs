@@ -17,10 +17,8 @@ use crate::model::{FileOffset, Vaddr};
 
 /// GCC 12 writes discriminators, but looks a line up without one.
 const GCC_WITH_DISCRIMINATORS: u32 = 13;
-/// This version has a new format, and new discriminators.
+/// This version has a new format, and only the low byte of its discriminators is the block.
 const GCC_16: u32 = 16;
-/// In GCC 16, the low byte of a discriminator is the block. These bits on say which copy of it.
-const COPY_SHIFT: u32 = 15;
 
 /// An index into the table of names.
 type Name = u32;
@@ -49,15 +47,12 @@ struct Instance {
 
 #[derive(Default)]
 struct Line {
-    /// How often its most executed instruction ran, in each copy that the optimizer made of it.
-    copies: BTreeMap<u32, u64>,
+    /// How often its most executed instruction ran.
+    count: u64,
+    /// Whether that instruction starts a statement. Only if none does are the others counted, since
+    /// the optimizer may have hoisted them into hotter code.
+    is_statement: bool,
     callees: BTreeMap<Name, u64>,
-}
-
-impl Line {
-    fn count(&self) -> u64 {
-        self.copies.values().copied().fold(0, u64::saturating_add)
-    }
 }
 
 struct Builder<'a> {
@@ -99,14 +94,15 @@ pub(crate) fn write(
         .filter_map(|it| whole_function(binary, binary.offset(it.0).ok()?));
     let ran = BTreeSet::from_iter(ran);
     let mut discriminators = BTreeMap::new();
-    stacks.for_each_place(|offset, discriminator| {
+    stacks.for_each_place(|offset, row| {
+        let discriminator = row.discriminator() as u32;
         if whole_function(binary, offset).is_some_and(|it| ran.contains(&it))
             && let Ok(vaddr) = binary.vaddr(offset)
             && let Some(line) = builder.line(offset, discriminator)
         {
             let count = executions.range(..=vaddr).next_back().map_or(0, |it| *it.1);
-            let copy = line.copies.entry(discriminator >> COPY_SHIFT).or_default();
-            *copy = count.max(*copy);
+            (line.is_statement, line.count) =
+                (row.is_stmt(), count).max((line.is_statement, line.count));
             discriminators.insert(offset, discriminator);
         }
     });

@@ -75,6 +75,15 @@ struct Section {
     _entry_size: u64,
 }
 
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Symbol {
+    _name_and_kind: [u16; 3],
+    section: u16,
+    vaddr: u64,
+    _size: u64,
+}
+
 /// Some bytes that go to another place in a segment.
 struct Move {
     from: Range<u64>,
@@ -210,17 +219,25 @@ impl Layout {
         let dynamic = self.segments.iter().find(|it| it.kind == elf::PT_DYNAMIC);
         let (dynamic, size) = dynamic.map_or((0, 0), |it| (it.offset, it.size));
         let mut entries: Vec<[u64; 2]> = read(file, dynamic, size / 16)?;
-        for section in &mut self.sections {
+        let table = self.sections.iter().find(|it| it.kind == elf::SHT_SYMTAB);
+        let (table, size) = table.map_or((0, 0), |it| (it.offset, it.size));
+        let mut symbols: Vec<Symbol> = read(file, table, size / size_of::<Symbol>() as u64)?;
+        for (index, section) in (0..=u16::MAX).zip(&mut self.sections) {
             let tag = TABLES
                 .iter()
                 .find(|it| it.0 == section.kind)
                 .map(|it| it.1.into());
+            let before = section.vaddr;
             if let Some(vaddr) = shift(&mut section.offset, &mut section.vaddr) {
                 let entries = entries.iter_mut().filter(|it| Some(it[0]) == tag);
                 entries.for_each(|entry| entry[1] = vaddr);
+                for symbol in symbols.iter_mut().filter(|it| it.section == index) {
+                    symbol.vaddr = symbol.vaddr.wrapping_sub(before).wrapping_add(vaddr);
+                }
             }
         }
         write(&mut new, dynamic, &entries)?;
+        write(&mut new, table, &symbols)?;
         self.header.segments = size_of::<Header>() as u64;
         for segment in self
             .segments

@@ -18,6 +18,24 @@ pub struct Taken {
     pub total: u64,
     /// Those whose source and target are both in the program itself.
     pub within_program: Edges,
+    /// How often each instruction of the program itself ran.
+    pub executions: HashMap<u64, u64>,
+}
+
+impl Taken {
+    /// The counts as `llvm-profgen --unsymbolized-profile` reads them, each instruction as a range.
+    pub fn for_llvm(&self) -> String {
+        let mut text = format!("{}\n", self.executions.len());
+        text.extend(
+            self.executions
+                .iter()
+                .map(|(at, count)| format!("{at:x}-{at:x}:{count}\n")),
+        );
+        text += &format!("{}\n", self.within_program.len());
+        let branches = self.within_program.iter();
+        text.extend(branches.map(|((from, to), count)| format!("{from:x}->{to:x}:{count}\n")));
+        text
+    }
 }
 
 pub fn count(sh: &Shell, program: &str, arguments: [&str; 2]) -> Result<Taken> {
@@ -65,6 +83,10 @@ fn parse(text: &str, program: &str) -> Option<Taken> {
                     }
                 }
             }
+            None if in_program && line.starts_with("0x") => {
+                let count: u64 = line.split(' ').nth(1)?.parse().unwrap_or(0);
+                *taken.executions.entry(address(line)?).or_default() += count;
+            }
             _ => {}
         }
     }
@@ -85,5 +107,6 @@ mod tests {
         assert_eq!((taken.total, taken.instructions), (13, 93));
         let expected = [((0x10, 0x20), 3), ((0x24, 0x30), 5), ((0x39, 0x50), 1)];
         assert_eq!(taken.within_program, Edges::from(expected));
+        assert_eq!(taken.executions, [(0x10, 9)].into());
     }
 }
