@@ -12,8 +12,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
+use super::User;
 use super::flags::quoted;
-use super::{User, find_on_path};
 
 /// The flags for sample profiles are unstable, and this lets a stable toolchain take them.
 const BOOTSTRAP: &str = "RUSTC_BOOTSTRAP";
@@ -36,10 +36,11 @@ enum Route {
 }
 
 impl<'a> Cargo<'a> {
-    /// sudo's `PATH` lacks rustup's folder, so that is looked for in the user's `home`.
+    /// sudo's `PATH` lacks rustup's folder, so that comes first if the caller's `home` is given.
     pub(crate) fn new(user: &'a dyn User, home: Option<&Path>, arguments: &[OsString]) -> Self {
-        let in_home = || Some(home?.join(".cargo/bin/cargo")).filter(|it| it.exists());
-        let program = find_on_path("cargo".as_ref()).or_else(in_home);
+        let program = home
+            .map(|it| it.join(".cargo/bin/cargo"))
+            .filter(|it| it.exists());
         let has_profile = (arguments.iter())
             .any(|it| it == "--release" || it.to_string_lossy().starts_with("--profile"));
         let release = (!has_profile).then(|| "--release".into());

@@ -88,6 +88,13 @@ pub(crate) enum Mangling {
 }
 
 impl Mangling {
+    pub(super) fn flags(self) -> &'static [&'static str] {
+        match self {
+            Self::Legacy => &["-Zunstable-options", "-Csymbol-mangling-version=legacy"],
+            Self::V0 => &["-Csymbol-mangling-version=v0"],
+        }
+    }
+
     /// The standard library may differ from the rest of a build, so the program's `main` decides.
     pub(crate) fn of(build: &Build) -> Self {
         let symbols = Vec::from_iter(build.binary.symbols());
@@ -104,11 +111,12 @@ impl Mangling {
 
 /// rustc's flags for the build to record or, with a profile, for the build that uses it.
 pub(crate) fn rustc_flags(mangling: Mangling, profile: Option<&Path>) -> Vec<String> {
-    let names: &[_] = match mangling {
-        Mangling::Legacy => &["-Zunstable-options", "-Csymbol-mangling-version=legacy"],
-        Mangling::V0 => &["-Csymbol-mangling-version=v0"],
-    };
-    let mut flags = Vec::from_iter([RUSTC_BLOCKS].iter().chain(names).map(|&it| it.into()));
+    let mut flags = Vec::from_iter(
+        [RUSTC_BLOCKS]
+            .iter()
+            .chain(mangling.flags())
+            .map(|&it| it.into()),
+    );
     if let Some(profile) = profile {
         flags.extend(LLVM_OPTIONS.map(|it| format!("-Cllvm-args={}", it.0)));
         flags.push(RUSTC_OVER_GUESSES.into());

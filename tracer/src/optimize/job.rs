@@ -1,4 +1,4 @@
-//! One target and one optimizer: the checks beforehand, and the making of the result.
+//! One original and one optimizer: the checks beforehand, and the making of the result.
 
 use std::ffi::OsString;
 use std::fs;
@@ -12,17 +12,16 @@ use super::suitability::{Build, ensure_code_suits};
 use super::{ENOUGH_SAMPLES, Optimizer, Tool, User, bolt, llvm};
 use crate::analysis::StackNamer;
 use crate::binary::{Binary, Compiler};
-use crate::export::llvm_context::Contexts;
 use crate::export::{self, BinaryCounts, GivenBinary, gcc, pprof};
 use crate::model::{FileOffset, Quantity};
 use crate::process::Symbolizer;
 use crate::profile::Profile;
 
-/// A target that suits an optimizer whose tools are installed.
+/// An original that suits an optimizer whose tools are installed.
 #[derive(Debug)]
 pub(crate) struct Job {
     optimizer: Optimizer,
-    target: Build,
+    original: Build,
     tool: Option<Tool>,
     tool_flags: Vec<OsString>,
 }
@@ -34,8 +33,6 @@ pub(crate) struct Profiles<'a> {
     pub profile: &'a Profile,
     /// The binaries that they refer to.
     pub symbolizer: &'a Symbolizer,
-    /// It need only be filled if the job [needs contexts](Job::needs_contexts).
-    pub contexts: &'a Contexts,
     /// When the samples were taken.
     pub span: pprof::Span,
 }
@@ -63,7 +60,7 @@ impl Product<'_> {
 
 /// What the making of any product needs.
 pub(super) struct Work<'a> {
-    pub target: &'a Build,
+    pub original: &'a Build,
     pub recorded: &'a Build,
     pub folder: &'a Folder<'a>,
     pub tool_flags: &'a [OsString],
@@ -71,23 +68,26 @@ pub(super) struct Work<'a> {
 }
 
 impl Work<'_> {
-    pub(super) fn is_target_recorded(&self) -> bool {
-        std::ptr::eq(self.target, self.recorded)
+    pub(super) fn is_original_recorded(&self) -> bool {
+        std::ptr::eq(self.original, self.recorded)
     }
 
-    /// Finds the recorded code in the target, and tells how much of it is there.
+    /// Finds the recorded code in the original, and tells how much of it is there.
     fn match_lines(&mut self, weights: &[(FileOffset, u64)]) -> Result<(Matching, Places)> {
-        let (recorded, target) = (&*self.recorded.binary, self.target);
-        if self.is_target_recorded() {
+        let (recorded, original) = (&*self.recorded.binary, self.original);
+        if self.is_original_recorded() {
             let matching = Matching::default();
             let places = Places::new(recorded, weights, &matching);
             return Ok((matching, places));
         }
-        let [old, new] = [recorded, &target.binary].map(Outline::of_lines);
+        let [old, new] = [recorded, &original.binary].map(Outline::of_lines);
         let matching = Matching::new(&old, &new);
         let places = Places::new(recorded, weights, &matching);
-        let verdict = places.shares_in(&new).judge(&target.file.path)?;
+        let verdict = places.shares_in(&new).judge(&original.file.path)?;
         self.notices.push(verdict);
+        let renamed = "the linkage names have changed, and only this new profile has them";
+        self.notices
+            .extend(matching.has_new_names().then(|| renamed.into()));
         Ok((matching, places))
     }
 }
@@ -105,16 +105,16 @@ impl Optimizer {
 }
 
 impl Job {
-    /// Fails, naming the flag that is missing, unless the target suits the optimizer. `tool` is
+    /// Fails, naming the flag that is missing, unless the original suits the optimizer. `tool` is
     /// from [`Optimizer::find_tool`].
-    pub(crate) fn new(optimizer: Optimizer, tool: Option<Tool>, target: &Path) -> Result<Self> {
+    pub(crate) fn new(optimizer: Optimizer, tool: Option<Tool>, original: &Path) -> Result<Self> {
         let check = || {
-            let build = Build::read(target)?;
+            let build = Build::read(original)?;
             build.ensure_suits(optimizer).map(|()| build)
         };
         Ok(Self {
             optimizer,
-            target: check().with_context(|| format!("cannot optimize {}", target.display()))?,
+            original: check().with_context(|| format!("cannot optimize {}", original.display()))?,
             tool,
             tool_flags: Vec::new(),
         })
@@ -131,20 +131,11 @@ impl Job {
     }
 
     /// The build that the product is for.
-    pub(crate) fn target(&self) -> &Build {
-        &self.target
+    pub(crate) fn original(&self) -> &Build {
+        &self.original
     }
 
-    /// Whether the profile is to be context-sensitive, as it is for a binary with pseudo-probes.
-    pub(crate) fn needs_contexts(&self) -> bool {
-        self.optimizer == Optimizer::Compiler(Compiler::Clang) && self.target.has_probes
-    }
-
-    pub(super) fn needs_call_stacks(&self) -> bool {
-        self.optimizer == Optimizer::Compiler(Compiler::Go) || self.needs_contexts()
-    }
-
-    /// Exports the profile of the `other` build, or else the target's own, and runs the tool on it.
+    /// Exports the profile of the `other` build, or else the original's own, and runs the tool on it.
     /// Both builds are only read.
     pub(crate) fn make<'a>(
         &self,
@@ -152,7 +143,7 @@ impl Job {
         other: Option<&Build>,
         user: &'a dyn User,
     ) -> Result<Product<'a>> {
-        let recorded = other.unwrap_or(&self.target);
+        let recorded = other.unwrap_or(&self.original);
         recorded
             .file
             .ensure_mapped(profiles.symbolizer)
@@ -160,7 +151,7 @@ impl Job {
                 anyhow!("{error}; or give the unstripped file of an earlier build with --recorded")
             })?;
         if let Some(other) = other {
-            let suits = other.ensure_can_guide(&self.target, self.optimizer);
+            let suits = other.ensure_can_guide(&self.original, self.optimizer);
             suits.with_context(|| format!("cannot use the profile of {}", other.name()))?;
         }
         let hits = hits_in(&recorded.file, profiles);
@@ -174,7 +165,7 @@ impl Job {
         });
         let folder = Folder::new(user).context("cannot make a temporary folder")?;
         let mut work = Work {
-            target: &self.target,
+            original: &self.original,
             recorded,
             folder: &folder,
             tool_flags: &self.tool_flags,
@@ -213,11 +204,11 @@ impl Job {
         work.notices.extend(notices);
         let (matching, places) = work.match_lines(&weights)?;
         let path = match &self.tool {
-            Some(tool) => llvm::convert(tool, &counts, profiles.contexts, &matching, work)?,
+            Some(tool) => llvm::convert(tool, &counts, &matching, work)?,
             None => {
                 let reader = gcc::Reader {
-                    version: (self.target.version_of(compiler))
-                        .filter(|_| !work.is_target_recorded()),
+                    version: (self.original.version_of(compiler))
+                        .filter(|_| !work.is_original_recorded()),
                     moved: Some(&matching.lines),
                 };
                 (work.folder).write("profile", |out| gcc::write(&counts, &reader, out))?

@@ -19,41 +19,31 @@ use super::Tool;
 use super::folder::{joined, read_text};
 use super::job::Work;
 use super::matching::Matching;
-use crate::export::llvm_context::Contexts;
 use crate::export::{BinaryCounts, autofdo};
 
-/// Returns the profile, with the names and lines of the target.
+/// Returns the profile, with the names and lines of the original.
 pub(super) fn convert(
     tool: &Tool,
     counts: &BinaryCounts,
-    contexts: &Contexts,
     matching: &Matching,
     work: &Work,
 ) -> Result<PathBuf> {
-    let (folder, has_probes) = (work.folder, work.recorded.has_probes);
-    let exported = match has_probes && contexts.has_call_stacks() {
-        true => joined(
-            "--perfscript=",
-            &folder.write("traces", |out| contexts.write(counts, out))?,
-        ),
-        false => {
-            let exported = folder.write("ranges", |out| autofdo::write_llvm(counts, out))?;
-            joined("--unsymbolized-profile=", &exported)
-        }
-    };
+    let folder = work.folder;
+    let exported = folder.write("ranges", |out| autofdo::write_llvm(counts, out))?;
     let converted = folder.empty("converted")?;
     let own: [OsString; 4] = [
         joined("--binary=", &work.recorded.file.real_path),
-        exported,
+        joined("--unsymbolized-profile=", &exported),
         joined("--output=", &converted),
         "--format=text".into(),
     ];
     tool.run(&[&own, work.tool_flags].concat(), folder.user)?;
+    let mut text = read_text(&converted)?;
     // Probes are numbered, so they do not move with their lines.
-    if work.is_target_recorded() || has_probes {
-        return Ok(converted);
+    if !work.recorded.has_probes {
+        text = move_lines(&text, matching);
     }
-    let text = matching.rename_in(&move_lines(&read_text(&converted)?, matching));
+    let text = matching.rename_in(&text);
     folder.write("profile", |out| out.write_all(text.as_bytes()))
 }
 

@@ -3,8 +3,8 @@
 //! A [`Job`] checks the tools and the binary, says how to sample, and then makes the [`Product`].
 //! [`compare()`] measures what that has gained.
 //!
-//! The *target* is the build that the product is for. The *recorded build* is the one that the
-//! samples are of: the target itself, an optimized build of it, or an earlier release.
+//! The *original* is the build to make faster. The *recorded build* is the one that the samples are
+//! of: the original itself, an optimized build of it, or an earlier release.
 
 mod bolt;
 mod cargo;

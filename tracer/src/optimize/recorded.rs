@@ -1,4 +1,4 @@
-//! Finds the recorded build whose profile serves a target best.
+//! Finds the recorded build whose profile serves an original best.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -45,7 +45,7 @@ impl Sampling {
             true => COMMAND_RATES,
             false => PROCESS_RATES,
         };
-        let mut requests = self.requests(job.optimizer(), job.needs_call_stacks(), &rates);
+        let mut requests = self.requests(job.optimizer(), &rates);
         let last = requests.pop().expect("there is always a request");
         let plan = |request| crate::session::plan(request, target);
         let preferred = requests.iter().find_map(|request| plan(request).ok());
@@ -54,7 +54,7 @@ impl Sampling {
 
     /// The best first. Samples that are taken by branches weigh each branch alike, while those
     /// taken by time lean toward slow code.
-    fn requests(&self, optimizer: Optimizer, call_stacks: bool, rates: &Rates) -> Vec<Request> {
+    fn requests(&self, optimizer: Optimizer, rates: &Rates) -> Vec<Request> {
         let by_branches = ("branches:u", Rate::Period(rates.branch_period));
         let by_cycles = ("cycles:u", Rate::Frequency(rates.frequency));
         let by_clock = ("cpu-clock:u", Rate::Frequency(rates.frequency));
@@ -70,7 +70,7 @@ impl Sampling {
                 depth: (source == Source::Lookahead).then_some(MAX_DEPTH as u32),
                 ..BranchRequest::default()
             }),
-            call_graph: call_stacks.then_some(CallGraph::WHOLE),
+            call_graph: source.is_none().then_some(CallGraph::WHOLE),
             ..Request::default()
         };
         // Go's compiler wants the time in each call, and no branches.

@@ -5,16 +5,23 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use object::{Object, ObjectSection, ReadCache};
+use object::{CompressionFormat, Object, ObjectSection, ReadCache};
 
 use super::Optimizer;
-use super::flags::{CLANG_PROBES, RUSTC_BLOCKS, advice};
+use super::flags::{CLANG_PROBES, Mangling, RUSTC_BLOCKS, advice};
 use crate::binary::{Binary, Compiler, InlineStacks, Producer, open_regular};
 use crate::export::GivenBinary;
 use crate::model::FileOffset;
 
 /// The most of the `.comment` section that is read. It names the compilers, once each.
 const MAX_COMMENT: u64 = 1 << 20;
+/// The functions by which a program shows that it unwinds its stack.
+const UNWINDING: [&str; 4] = [
+    "__cxa_throw",
+    "rust_eh_personality",
+    "pthread_cancel",
+    "pthread_exit",
+];
 /// The first GCC that reads the profile that tracer writes.
 const OLDEST_GCC: u32 = 12;
 /// The shares of the branches that a compiler cannot match, from which tracer warns and refuses.
@@ -33,7 +40,9 @@ pub(crate) struct Build {
     is_go: bool,
     has_symbols: bool,
     has_relocations: bool,
+    has_unwind_index: bool,
     pub(super) has_lines: bool,
+    pub(super) has_compressed_lines: bool,
     /// clang's pseudo-probes, which mark each block whatever the optimizer does to its lines.
     pub(super) has_probes: bool,
     comment: String,
@@ -46,6 +55,9 @@ impl Build {
         let file = object::File::parse(&cache).ok();
         let file = file.context("it is not an ELF program or library")?;
         let has = |name| file.section_by_name(name).is_some();
+        let is_compressed = |section: object::Section<_>| {
+            (section.compressed_file_range()).is_ok_and(|it| it.format != CompressionFormat::None)
+        };
         let comment = file.section_by_name(".comment");
         let comment = comment.filter(|it| it.size() <= MAX_COMMENT);
         let comment = comment.and_then(|it| it.data().ok()).unwrap_or_default();
@@ -58,6 +70,8 @@ impl Build {
             has_symbols: has(".symtab"),
             has_relocations: has(".rela.text") || has(".crel.text"),
             has_lines: has(".debug_info") || has(".zdebug_info"),
+            has_compressed_lines: file.sections().any(is_compressed),
+            has_unwind_index: has(".eh_frame_hdr"),
             has_probes: has(".pseudo_probe"),
             comment: String::from_utf8_lossy(comment).into(),
         })
@@ -68,7 +82,7 @@ impl Build {
         self.binary.short_name()
     }
 
-    /// Checks a target.
+    /// Checks an original.
     pub(super) fn ensure_suits(&self, optimizer: Optimizer) -> Result<()> {
         match (optimizer, self.is_go) {
             (Optimizer::Compiler(Compiler::Go), true) => {
@@ -86,8 +100,8 @@ impl Build {
         }
     }
 
-    /// Checks a recorded build that is not the target.
-    pub(super) fn ensure_can_guide(&self, target: &Self, optimizer: Optimizer) -> Result<()> {
+    /// Checks a recorded build that is not the original.
+    pub(super) fn ensure_can_guide(&self, original: &Self, optimizer: Optimizer) -> Result<()> {
         ensure!(
             self.has_symbols,
             "it is stripped: give the file from before `strip` with --recorded"
@@ -101,10 +115,19 @@ impl Build {
             return Ok(());
         }
         ensure!(
-            self.has_probes == target.has_probes,
+            self.has_probes == original.has_probes,
             "only one of it and {} has pseudo-probes: give {CLANG_PROBES} to both or to neither",
-            target.name()
+            original.name()
         );
+        if optimizer == Optimizer::Compiler(Compiler::Rustc) {
+            let mangling = Mangling::of(self);
+            ensure!(
+                mangling == Mangling::of(original),
+                "its names are mangled in another way than those of {}: build that with {}",
+                original.name(),
+                mangling.flags().join(" ")
+            );
+        }
         self.ensure_suits(optimizer)
     }
 
@@ -125,6 +148,12 @@ impl Build {
         ensure!(
             self.has_relocations,
             "it has no relocations, without which BOLT cannot move functions: link it with {flag}"
+        );
+        // A static link leaves the index out, and only through that does BOLT's code unwind.
+        let unwinds = || (self.binary.symbols()).any(|it| UNWINDING.contains(&&*it.linkage_name));
+        ensure!(
+            self.has_unwind_index || !unwinds(),
+            "its exceptions would end the optimized program: link it with -Wl,--eh-frame-hdr"
         );
         Ok(())
     }

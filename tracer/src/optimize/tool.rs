@@ -1,6 +1,7 @@
 //! Finds and runs LLVM's tools, which distributions install under names such as `llvm-bolt-19`.
 
 use std::ffi::{OsStr, OsString};
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -12,6 +13,8 @@ use super::User;
 
 /// How many of a failed tool's last lines are quoted.
 const QUOTED_LINES: usize = 4;
+/// A tool that prints this much is ended. On some DWARF, BOLT prints warnings without end.
+const MAX_OUTPUT: u64 = 256 << 20;
 
 /// A program of LLVM that is known to start.
 #[derive(Clone, Debug)]
@@ -56,14 +59,25 @@ impl Tool {
     pub(super) fn run(&self, arguments: &[OsString], user: &dyn User) -> Result<String> {
         let name = self.path.display();
         let mut command = user.command(self.path.as_ref());
-        let output = command.args(arguments).stdin(Stdio::null()).output();
-        let output = output.with_context(|| format!("cannot run {name}"))?;
-        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let mut run = || {
+            let (reader, writer) = io::pipe()?;
+            command.args(arguments).stdin(Stdio::null());
+            let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+            // The command holds the pipe open for as long as it has these.
+            command.stdout(Stdio::null()).stderr(Stdio::null());
+            let mut said = Vec::new();
+            let read = reader.take(MAX_OUTPUT).read_to_end(&mut said);
+            if read.is_err() || said.len() as u64 == MAX_OUTPUT {
+                child.kill()?;
+            }
+            io::Result::Ok((child.wait()?, String::from_utf8_lossy(&said).into_owned()))
+        };
+        let (status, said) = run().with_context(|| format!("cannot run {name}"))?;
         log::info!("{name} {arguments:?}:\n{said}");
         ensure!(
-            output.status.success(),
+            status.success(),
             "{name} failed ({}): {}",
-            output.status,
+            status,
             last_words(&said)
         );
         Ok(said)

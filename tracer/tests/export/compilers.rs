@@ -29,7 +29,7 @@ pub fn folder_with(source: &str, name: &str) -> tempfile::TempDir {
 }
 
 #[test]
-fn clang_takes_a_flat_profile_and_one_with_contexts() {
+fn clang_takes_a_profile_by_lines_and_one_by_pseudo_probes() {
     if !privileged() || !installed(&["clang-19", "llvm-profgen-19"]) {
         return;
     }

@@ -116,6 +116,33 @@ fn a_compiler_gets_the_counts_on_the_lines_of_the_next_release() {
 }
 
 #[test]
+fn a_static_function_with_probes_keeps_its_counts_in_a_file_of_another_name() {
+    if !privileged() || !installed(&["clang-19", "llvm-profgen-19"]) {
+        return;
+    }
+    let folder = folder_with("skewed.c", "app.c");
+    let here = folder.path();
+    write_next_release(here);
+    for name in ["app", "next"] {
+        run(
+            here,
+            &format!("{CLANG} -fpseudo-probe-for-profiling {name}.c -o {name}"),
+        );
+    }
+    run(
+        here,
+        "tracer optimize --with clang -o prof --binary next -- ./app",
+    );
+    let name = |file| shell(here, &format!("nm {file} | awk '/often/ {{print $3}}'")).stdout;
+    assert_ne!(name("next"), name("app"));
+    let profile = fs::read_to_string(here.join("prof")).unwrap();
+    assert!(
+        profile.contains(&format!("{}:", name("next").trim())),
+        "{profile}"
+    );
+}
+
+#[test]
 fn a_build_that_cannot_gain_is_refused_with_the_flag_that_it_lacks() {
     if !privileged() || !installed(&["clang-19", "llvm-profgen-19", "rustc", "gcc-11"]) {
         return;

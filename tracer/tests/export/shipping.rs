@@ -65,6 +65,7 @@ fn the_result_unwinds_and_keeps_its_hardening_after_strip() {
         ("-pie -Wl,-z,now", "app"),
         ("-fno-pie -no-pie", "app"),
         ("-fuse-ld=lld", "app"),
+        ("-static -Wl,--eh-frame-hdr", "app"),
         ("-shared -fPIC -DLIBRARY", "libthrows.so"),
         ("-shared -fPIC -DLIBRARY -fuse-ld=lld", "libthrows.so"),
     ] {
@@ -85,6 +86,26 @@ fn the_result_unwinds_and_keeps_its_hardening_after_strip() {
         );
         assert!(notes.stdout.starts_with("00000"), "{flags}: {notes:?}");
     }
+}
+
+#[test]
+fn what_bolt_would_break_or_hang_on_is_refused_or_left_out() {
+    let Some(folder) = folder_with_app("gcc -O2 -g -gz -Wl,--emit-relocs") else {
+        return;
+    };
+    let here = folder.path();
+    let said = succeed(&mut command(here, &format!("{OPTIMIZE} -o fast -- ./app"))).stderr;
+    assert!(
+        said.contains("without -gz") && is_reordered(here, "fast"),
+        "{said}"
+    );
+    support::compile(
+        "g++ -O2 -static -Wl,--emit-relocs",
+        "throws.cpp",
+        here.join("app"),
+    );
+    let said = fail(&mut command(here, &format!("{OPTIMIZE} -o fast -- ./app")));
+    assert!(said.contains("-Wl,--eh-frame-hdr"), "{said}");
 }
 
 #[test]
@@ -204,4 +225,24 @@ fn the_privileges_that_the_result_lacks_are_named() {
     ] {
         assert_eq!(said.contains(privilege), is_named, "{said}");
     }
+}
+
+#[test]
+fn compare_needs_no_more_privileges_than_recording_does() {
+    let Some(folder) = suitable_app().filter(|_| installed(&["setpriv", "setcap"])) else {
+        return;
+    };
+    let here = folder.path();
+    succeed(
+        command(here, "cp")
+            .arg(support::tracer().get_program())
+            .arg("tracer"),
+    );
+    shell(here, "chmod 777 . && setcap cap_bpf,cap_perfmon+ep tracer");
+    let as_nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+    let agreed = run(
+        here,
+        &format!("{as_nobody} ./tracer optimize -o fast --compare 2 -- ./app"),
+    );
+    assert!(agreed.contains("status and output agree"), "{agreed}");
 }

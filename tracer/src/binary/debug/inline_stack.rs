@@ -96,6 +96,11 @@ impl<'a> InlineStacks<'a> {
         (0..self.units.len()).filter_map(|index| producer_of(self.unit(index)?))
     }
 
+    /// Whether a part of the DWARF is in `.dwo` files.
+    pub(crate) fn is_split(&self) -> bool {
+        (0..self.units.len()).any(|index| self.unit(index).is_some_and(|it| it.dwo_id.is_some()))
+    }
+
     /// The name of the unit that holds the code at `offset`. Untrusted.
     pub(crate) fn unit_name_at(&self, offset: FileOffset) -> Option<String> {
         let name = self.unit_at(offset)?.name.clone()?;

@@ -9,13 +9,13 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::Tool;
 use super::folder::{joined, read_text};
 use super::job::Work;
 use super::matching::{Matching, Outline, Shares};
-use crate::binary::{Symbol, give_own_id};
+use crate::binary::{InlineStacks, Symbol, give_own_id};
 use crate::export::{BinaryCounts, bolt};
 
 const FLAGS: [&str; 4] = [
@@ -33,13 +33,13 @@ const BOLT_WITH_LABELS: u32 = 21;
 /// The user is told if BOLT leaves a function alone that has this share of the branches.
 const HOT: f64 = 0.02;
 
-/// Returns the optimized target.
+/// Returns the optimized original.
 pub(super) fn rewrite(tool: &Tool, counts: &BinaryCounts, work: &mut Work) -> Result<PathBuf> {
-    let (folder, target) = (work.folder, work.target);
+    let (folder, original) = (work.folder, work.original);
     let exported = folder.write("branches", |out| bolt::write(counts, out))?;
-    let functions = Outline::of_symbols(&target.binary);
+    let functions = Outline::of_symbols(&original.binary);
     let matching = Matching::new(&Outline::of_symbols(&work.recorded.binary), &functions);
-    let [profile, kind] = match work.is_target_recorded() {
+    let [profile, kind] = match work.is_original_recorded() {
         true => [joined("-p=", &exported), "-pa".into()],
         false => {
             let profile = by_function(tool, &exported, &matching, work)?;
@@ -47,14 +47,14 @@ pub(super) fn rewrite(tool: &Tool, counts: &BinaryCounts, work: &mut Work) -> Re
         }
     };
     let result = folder.empty("result")?;
-    let input = target.file.real_path.clone().into();
+    let input = original.file.real_path.clone().into();
     let mut arguments = vec![input, profile, joined("-o=", &result), kind];
     arguments.extend(FLAGS.map(OsString::from));
     arguments.push(match tool.version() {
         Some(..BOLT_WITH_CDSORT) => "-reorder-functions=hfsort+".into(),
         _ => "-reorder-functions=cdsort".into(),
     });
-    let labelled = labels::find(target)?;
+    let labelled = labels::find(original)?;
     if labelled.are_packed || tool.version() < Some(BOLT_WITH_LABELS) {
         arguments.extend(
             labelled
@@ -74,7 +74,7 @@ pub(super) fn rewrite(tool: &Tool, counts: &BinaryCounts, work: &mut Work) -> Re
     arguments.extend((!hot.is_empty()).then(|| "-print-cfg".into()));
     let said = run(tool, &arguments, work)?;
 
-    if !work.is_target_recorded() {
+    if !work.is_original_recorded() {
         let present = shares
             .iter()
             .filter(|it| functions.has(it.0))
@@ -84,17 +84,17 @@ pub(super) fn rewrite(tool: &Tool, counts: &BinaryCounts, work: &mut Work) -> Re
             functions: present,
             code: present * unchanged_share(&said),
         };
-        work.notices.push(shares.judge(&target.file.path)?);
+        work.notices.push(shares.judge(&original.file.path)?);
     }
     for (name, share) in hot {
-        let mut symbols = target
+        let mut symbols = original
             .binary
             .symbols()
             .filter(|it| it.linkage_name == *name)
             .peekable();
         let shown = symbols.peek().map_or(name.clone(), |it| it.name.clone());
         let is_optimized = |symbol: &Symbol| {
-            let vaddr = target.binary.vaddr(symbol.range.start);
+            let vaddr = original.binary.vaddr(symbol.range.start);
             vaddr.is_ok_and(|it| is_simple(&said, it.0))
         };
         if !symbols.any(|it| is_optimized(&it)) {
@@ -131,13 +131,21 @@ fn by_function(tool: &Tool, exported: &Path, matching: &Matching, work: &Work) -
 fn run(tool: &Tool, own: &[OsString], work: &mut Work) -> Result<String> {
     let run =
         |more: &[OsString]| tool.run(&[own, more, work.tool_flags].concat(), work.folder.user);
-    if !work.target.has_lines {
+    if !work.original.has_lines {
         return run(&[]);
     }
-    run(&[KEEP_DEBUG_INFO.into()]).or_else(|error| {
+    // BOLT 19 never finishes with compressed DWARF, and puts new `.dwo` files beside the old ones.
+    let kept = if work.original.has_compressed_lines {
+        Err(anyhow!("it is compressed: link without -gz"))
+    } else if InlineStacks::new(&work.original.binary).is_split() {
+        Err(anyhow!("it is split: build without -gsplit-dwarf"))
+    } else {
+        run(&[KEEP_DEBUG_INFO.into()])
+    };
+    kept.or_else(|error| {
         let said = run(&[])?;
         work.notices.push(format!(
-            "the result has no debug information, since {error:#}"
+            "BOLT could not keep the debug information, since {error:#}"
         ));
         Ok(said)
     })
@@ -150,7 +158,7 @@ fn finish(result: &Path, notices: &mut Vec<String>) -> Result<()> {
     give_own_id(&File::options().read(true).write(true).open(result)?.into())
 }
 
-/// The share of the branches in each function, by its name in the target.
+/// The share of the branches in each function, by its name in the original.
 fn shares_of_functions(
     counts: &BinaryCounts,
     work: &Work,
@@ -169,11 +177,11 @@ fn shares_of_functions(
 
 /// The function that a part such as `parse.cold.0` was split from.
 fn whole(name: &str) -> &str {
-    let parts = [".cold", ".warm", ".org."].into_iter();
-    &name[..parts
-        .filter_map(|it| name.find(it))
-        .min()
-        .unwrap_or(name.len())]
+    let unnumbered = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+    let mut parts = [".cold", ".warm", ".org"].into_iter();
+    parts
+        .find_map(|it| unnumbered.strip_suffix(it))
+        .unwrap_or(name)
 }
 
 /// A flag that names a function and its cold part. BOLT adds `/N` to the name of a local one.
@@ -220,4 +228,26 @@ fn unchanged_share(said: &str) -> f64 {
     );
     let found_again = share_before("inference found an exact match", "% samples");
     1.0 - stale.unwrap_or(0.0) * (1.0 - found_again.unwrap_or(0.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mark_at_the_end_of_a_name_makes_it_a_part() {
+        let rust = "_ZN$LT$app..coldest..Tree$GT$4walk17h0123456789abcdefE";
+        assert_eq!(
+            ["utf8.cold.0", "utf8.cold", "utf8", rust].map(whole),
+            ["utf8", "utf8", "utf8", rust]
+        );
+    }
+
+    #[test]
+    fn the_unchanged_share_allows_for_blocks_that_were_found_again() {
+        let said = "BOLT-WARNING: 5 out of 10 samples in the binary (50.0%) belong to functions with invalid\n\
+            BOLT-INFO: inference found an exact match for 74.16% of basic blocks (505 out of 681 stale) \
+            responsible for 75.00% samples (3 out of 4 stale)";
+        assert_eq!([said, ""].map(unchanged_share), [0.875, 1.0]);
+    }
 }

@@ -1,4 +1,4 @@
-//! Carries a profile over from the recorded build to the target, and says how much of it fits.
+//! Carries a profile over from the recorded build to the original, and says how much of it fits.
 //!
 //! A profile knows code by the linkage name of its function, and by its line within that. Rust's
 //! names change with the version of any crate, and lines move with every edit.
@@ -42,7 +42,7 @@ impl Outline {
                     let unit = stacks.unit_name_at(offset).unwrap_or_default();
                     let marks = [
                         frame.source_name.unwrap_or_default(),
-                        names::crate_of(&unit).into(),
+                        names::stem_of(&unit).into(),
                     ];
                     Function {
                         marks,
@@ -94,12 +94,16 @@ impl Matching {
         matching
     }
 
-    /// What the target calls a function.
+    pub(super) fn has_new_names(&self) -> bool {
+        !self.names.is_empty()
+    }
+
+    /// What the original calls a function.
     pub(super) fn name<'a>(&'a self, old: &'a str) -> &'a str {
         self.names.get(old).map_or(old, |new| new)
     }
 
-    /// Gives each function in a text profile the name that it has in the target.
+    /// Gives each function in a text profile the name that it has in the original.
     pub(super) fn rename_in(&self, profile: &str) -> String {
         let ends_name = |it: char| !it.is_alphanumeric() && !"_.$".contains(it);
         let pieces = profile.split_inclusive(ends_name).flat_map(|piece| {
@@ -110,7 +114,7 @@ impl Matching {
     }
 }
 
-/// The weight of a profile, by the target's names and lines.
+/// The weight of a profile, by the original's names and lines.
 #[derive(Default)]
 pub(super) struct Places(Vec<(Place, u64)>);
 

@@ -1,4 +1,7 @@
-//! Pairs the Rust functions of two builds, whose linkage names hold hashes that differ.
+//! Pairs the functions of two builds whose linkage names hold hashes that differ.
+//!
+//! rustc hashes the version of each crate. With pseudo-probes, clang hashes the path of the source
+//! file into the name of a static function.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +9,9 @@ use foldhash::HashMap;
 
 use super::Outline;
 use crate::binary::demangled;
+
+/// What comes before the hash in a name from clang.
+const UNIQUE: &str = ".__uniq.";
 
 /// The new name of each function that has one. No two functions get the same.
 pub(super) fn pair(old: &Outline, new: &Outline) -> HashMap<String, String> {
@@ -15,11 +21,11 @@ pub(super) fn pair(old: &Outline, new: &Outline) -> HashMap<String, String> {
     for marks in (0..=2).rev() {
         let mut waiting = HashMap::<_, Vec<_>>::default();
         for &name in gained.iter().rev() {
-            let key = (demangled(name), &new.0[name].marks[..marks]);
+            let key = (without_hash(name), &new.0[name].marks[..marks]);
             waiting.entry(key).or_default().push(name);
         }
         lost.retain(|&name| {
-            let key = (demangled(name), &old.0[name].marks[..marks]);
+            let key = (without_hash(name), &old.0[name].marks[..marks]);
             let Some(successor) = waiting.get_mut(&key).and_then(Vec::pop) else {
                 return true;
             };
@@ -33,17 +39,27 @@ pub(super) fn pair(old: &Outline, new: &Outline) -> HashMap<String, String> {
 
 fn only_in<'a>(build: &'a Outline, other: &Outline) -> BTreeSet<&'a str> {
     let names = build.0.keys().map(String::as_str);
-    let is_rust =
-        |name: &str| name.starts_with("_R") || name.starts_with("_ZN") && name.contains("17h");
+    let has_hash = |name: &str| {
+        name.starts_with("_R")
+            || name.starts_with("_ZN") && name.contains("17h")
+            || name.contains(UNIQUE)
+    };
     names
-        .filter(|name| is_rust(name) && !other.has(name))
+        .filter(|name| has_hash(name) && !other.has(name))
         .collect()
 }
 
-/// The crate in the name of a unit from rustc, such as `src/main.rs/@/app.8ed935c1-cgu.0`.
-pub(super) fn crate_of(unit: &str) -> &str {
-    let own = unit.rsplit_once("/@/").and_then(|it| it.1.split_once('.'));
-    own.map_or("", |it| it.0)
+fn without_hash(name: &str) -> String {
+    match name.split_once(UNIQUE) {
+        Some((start, hash)) => [start, hash.trim_start_matches(char::is_numeric)].concat(),
+        None => demangled(name),
+    }
+}
+
+/// What lasts of a unit's name: the `app` of `src/main.rs/@/app.8ed935c1-cgu.0` or of `1.4/app.c`.
+pub(super) fn stem_of(unit: &str) -> &str {
+    let file = unit.rsplit('/').next().unwrap_or_default();
+    file.split('.').next().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -113,7 +113,7 @@ enum With {
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let workload = args.workload()?;
     let launcher = Launcher::new(args.sudo.owner())?;
-    let home = home_of(launcher.owner.as_ref());
+    let home = launcher.owner.as_ref().and_then(|it| home_of(Some(it)));
     let cargo = Cargo::new(&launcher, home.as_deref(), &args.cargo_flag);
     Optimization::new(&args, &launcher, &cargo)?.run(workload)?;
     Ok(ExitCode::SUCCESS)

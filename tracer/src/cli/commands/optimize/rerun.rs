@@ -26,9 +26,9 @@ pub(super) struct Rerun<'a> {
 
 impl<'a> Rerun<'a> {
     /// Call this before the command first runs and reads its input.
-    pub(super) fn new(words: &'a [OsString], target: &Path, runs: usize) -> Result<Self> {
+    pub(super) fn new(words: &'a [OsString], original: &Path, runs: usize) -> Result<Self> {
         let mut trial = Command::new("/proc/self/exe");
-        substitute(&mut trial, target, &[target.into()])?;
+        substitute(&mut trial, original, &[original.into()])?;
         trial.arg("--version").output().context(
             "--compare cannot make a mount namespace, to put the result in the original's place: \
              run tracer with sudo",

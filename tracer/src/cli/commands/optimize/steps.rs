@@ -38,7 +38,7 @@ pub(super) struct Optimization<'a> {
 }
 
 /// The build that the result is for.
-struct Target {
+struct Original {
     program: Program,
     job: Job,
 }
@@ -78,11 +78,10 @@ impl<'a> Optimization<'a> {
     }
 
     pub(super) fn run(&self, workload: Workload) -> Result<()> {
-        let (args, target) = (self.args, self.known_target(&workload)?);
-        let search = self.search(target.as_ref())?;
-        let needs_contexts = target.as_ref().map(|it| it.job.needs_contexts());
-        let mut extras = Extras::new(needs_contexts.unwrap_or(args.with == With::Clang));
-        match workload {
+        let (args, original) = (self.args, self.known_original(&workload)?);
+        let search = self.search(original.as_ref())?;
+        let mut extras = Extras::default();
+        let done = match workload {
             Workload::Recordings(files) => {
                 let loading = Loading::of_samples(args.samples.clone());
                 let counted = FilterTarget::Branches;
@@ -90,12 +89,12 @@ impl<'a> Optimization<'a> {
                     loading.load(&files, search, args.aggregator(), counted, &mut extras)?;
                 let find = || {
                     let binary = program::find(&loaded, args.binary.as_deref(), args.with)?;
-                    self.target(Program::of(binary, None, self.owner())?)
+                    self.original(Program::of(binary, None, self.owner())?)
                 };
-                let target = target.map_or_else(find, Ok)?;
+                let original = original.map_or_else(find, Ok)?;
                 let signals = Signals::listen(StopHandle::default())?;
                 self.finish(
-                    target,
+                    original,
                     &Samples {
                         loaded,
                         extras,
@@ -108,12 +107,12 @@ impl<'a> Optimization<'a> {
                 mut command,
                 filter,
             } => {
-                let target = target.context("name the program to optimize with --binary")?;
-                self.aim_at_own_build(&mut command, &target);
-                let prepare = |runs| Rerun::new(&command, &target.program.path, runs);
+                let original = original.context("name the program to optimize with --binary")?;
+                self.aim_at_own_build(&mut command, &original);
+                let prepare = |runs| Rerun::new(&command, &original.program.path, runs);
                 let rerun = args.compare.map(prepare).transpose()?;
                 let (loaded, signals, spare) = args.record(
-                    &target.job,
+                    &original.job,
                     (&command, &filter),
                     search,
                     self.launcher,
@@ -125,19 +124,20 @@ impl<'a> Optimization<'a> {
                     signals,
                     rerun,
                 };
-                let finished = self.finish(target, &samples);
+                let finished = self.finish(original, &samples);
                 finished.map_err(|error| spare.keep_after(error, Some(&samples.loaded)))
             }
-        }
+        };
+        self.print_build_flags(&done?.job)
     }
 
     fn owner(&self) -> Option<&Invoker> {
         self.launcher.owner.as_ref()
     }
 
-    /// The target, unless it takes the samples to tell.
-    fn known_target(&self, workload: &Workload) -> Result<Option<Target>> {
-        let at = |path: &Path| self.target(Program::at(path, self.owner())?).map(Some);
+    /// The original, unless it takes the samples to tell.
+    fn known_original(&self, workload: &Workload) -> Result<Option<Original>> {
+        let at = |path: &Path| self.original(Program::at(path, self.owner())?).map(Some);
         // A store has binaries of its own, which --binary can name.
         let has_store = self.args.inputs.paths().iter().any(|it| Store::is_at(it));
         match (
@@ -154,16 +154,16 @@ impl<'a> Optimization<'a> {
         }
     }
 
-    fn target(&self, program: Program) -> Result<Target> {
+    fn original(&self, program: Program) -> Result<Original> {
         let job = Job::new(self.args.optimizer(), self.tool.clone(), &program.path)?;
         self.output.ensure_spares(&program.path)?;
         let job = job.with_tool_flags(self.args.tool_flag.clone());
-        Ok(Target { program, job })
+        Ok(Original { program, job })
     }
 
-    fn search(&self, target: Option<&Target>) -> Result<Search> {
+    fn search(&self, original: Option<&Original>) -> Result<Search> {
         let mut search = SymbolOptions::default().search()?;
-        let file = target.map(|it| &it.job.target().file);
+        let file = original.map(|it| &it.job.original().file);
         let paths = file.into_iter().flat_map(|it| [&it.path, &it.real_path]);
         search.files.extend(
             paths
@@ -174,12 +174,14 @@ impl<'a> Optimization<'a> {
         Ok(search)
     }
 
-    /// The recorded build, if it is not the target.
-    fn other_build(&self, target: &Build, loaded: &Loaded) -> Result<Option<(Program, Build)>> {
+    /// The recorded build, if it is not the original.
+    fn other_build(&self, original: &Build, loaded: &Loaded) -> Result<Option<(Program, Build)>> {
         let program = match &self.args.recorded {
-            Some(path) if super::output::is_same_file(path, &target.file.path) => return Ok(None),
+            Some(path) if super::output::is_same_file(path, &original.file.path) => {
+                return Ok(None);
+            }
             Some(path) => Program::at(path, self.owner())?,
-            None => match target.relative_in(&loaded.profile, &loaded.symbolizer) {
+            None => match original.relative_in(&loaded.profile, &loaded.symbolizer) {
                 // What ran may be a stripped copy of the previous result.
                 Some(binary) => Program::of(binary, Some(&self.args.output), self.owner())?,
                 None => return Ok(None),
@@ -190,7 +192,7 @@ impl<'a> Optimization<'a> {
         Ok(Some((program, build)))
     }
 
-    fn finish(&self, mut target: Target, samples: &Samples) -> Result<()> {
+    fn finish(&self, mut original: Original, samples: &Samples) -> Result<Original> {
         let Samples {
             loaded,
             extras,
@@ -199,17 +201,16 @@ impl<'a> Optimization<'a> {
         } = samples;
         // A signal must not end the program while there are temporary files to remove.
         signals.only_note();
-        let other = self.other_build(target.job.target(), loaded)?;
+        let other = self.other_build(original.job.original(), loaded)?;
         if let (Some(project), Some((_, build))) = (&self.project, &other) {
-            target = self.plain_build(project, Mangling::of(build))?;
+            original = self.plain_build(project, Mangling::of(build))?;
         }
         let profiles = Profiles {
             profile: &loaded.profile,
             symbolizer: &loaded.symbolizer,
-            contexts: &extras.contexts,
             span: extras.span(),
         };
-        let product = target
+        let product = original
             .job
             .make(profiles, other.as_ref().map(|it| &it.1), self.launcher);
         ensure!(!signals.has_come(), "interrupted, so nothing was written");
@@ -219,31 +220,31 @@ impl<'a> Optimization<'a> {
         product.notices.iter().for_each(notice);
         let (program, build) = match &other {
             Some((program, build)) => (program, build),
-            None => (&target.program, target.job.target()),
+            None => (&original.program, original.job.original()),
         };
-        self.deliver(&product, &target, build, samples)?;
+        self.deliver(&product, &original, build, samples)?;
         notice(format_args!(
             "wrote {}, from {} in {}",
             self.args.output.display(),
             Quantity(product.samples, "sample"),
             program.name.display()
         ));
-        self.print_build_flags(&target.job)
+        Ok(original)
     }
 
     /// Writes the output, once it has passed every check.
     fn deliver(
         &self,
         product: &Product,
-        target: &Target,
+        original: &Original,
         recorded: &Build,
         samples: &Samples,
     ) -> Result<()> {
-        let original = &*target.job.target().file.real_path;
+        let file = &*original.job.original().file.real_path;
         let made = match (&self.project, self.args.with) {
-            (Some(project), _) => self.fast_build(project, product, target)?,
+            (Some(project), _) => self.fast_build(project, product, original)?,
             (_, With::Bolt) => {
-                fs::set_permissions(&product.path, permissions_of(original)?)?;
+                fs::set_permissions(&product.path, permissions_of(file)?)?;
                 product.path.clone()
             }
             _ => return self.output.write(&product.path, None),
@@ -256,12 +257,11 @@ impl<'a> Optimization<'a> {
                 .filter(|it| recorded.file.is(it));
             let ran = ran.filter(|it| it.is_file_at(it.name().as_ref()));
             let places = Vec::from_iter(ran.map(|it| it.name().into()));
-            let compared =
-                rerun.compare([original, &made], &places, self.launcher, &samples.signals);
+            let compared = rerun.compare([file, &made], &places, self.launcher, &samples.signals);
             compared.with_context(|| format!("{} was not written", self.args.output.display()))?;
         }
-        self.output.write(&made, Some(original))?;
-        for privilege in &target.program.privileges {
+        self.output.write(&made, Some(file))?;
+        for privilege in &original.program.privileges {
             notice(format_args!(
                 "the result lacks the original's {privilege}: restore that when you install it"
             ));
@@ -272,7 +272,7 @@ impl<'a> Optimization<'a> {
     fn print_build_flags(&self, job: &Job) -> Result<()> {
         if let (Optimizer::Compiler(compiler), None) = (job.optimizer(), &self.project) {
             let profile = std::path::absolute(&self.args.output)?;
-            let flags = BuildFlags::new(compiler, job.target(), &profile, self.cargo);
+            let flags = BuildFlags::new(compiler, job.original(), &profile, self.cargo);
             let [recorded, optimized] = [&flags.recorded, &flags.optimized].map(|it| Printable(it));
             writeln!(
                 io::stdout(),
@@ -285,21 +285,26 @@ impl<'a> Optimization<'a> {
 
 /// The two builds of `--with cargo`.
 impl Optimization<'_> {
-    fn plain_build(&self, project: &Project, mangling: Mangling) -> Result<Target> {
+    fn plain_build(&self, project: &Project, mangling: Mangling) -> Result<Original> {
         let path = project.build("plain", &rustc_flags(mangling, None))?;
-        self.target(Program::at(&path, self.owner())?)
+        self.original(Program::at(&path, self.owner())?)
     }
 
     /// Makes the command run tracer's build of the project's program, wherever it says that is.
-    fn aim_at_own_build(&self, command: &mut [OsString], target: &Target) {
+    fn aim_at_own_build(&self, command: &mut [OsString], original: &Original) {
         let is_program =
             |word: &OsString| (self.project.iter()).any(|it| Path::new(word).ends_with(&it.name));
         if let Some(word) = command.iter_mut().find(|word| is_program(word)) {
-            *word = target.program.path.clone().into();
+            *word = original.program.path.clone().into();
         }
     }
 
-    fn fast_build(&self, project: &Project, product: &Product, plain: &Target) -> Result<PathBuf> {
+    fn fast_build(
+        &self,
+        project: &Project,
+        product: &Product,
+        plain: &Original,
+    ) -> Result<PathBuf> {
         // The path is the same each time, or else cargo would keep the files of every build.
         let profile = project
             .folder
@@ -309,7 +314,7 @@ impl Optimization<'_> {
         output_file::write(&profile, self.owner(), |out| {
             io::copy(&mut open_regular(&product.path)?, out).map(drop)
         })?;
-        let flags = rustc_flags(Mangling::of(plain.job.target()), Some(&profile));
+        let flags = rustc_flags(Mangling::of(plain.job.original()), Some(&profile));
         let path = project.build("fast", &flags)?;
         notice(product.check_use_by(&Build::read(&path)?)?);
         Ok(path)
