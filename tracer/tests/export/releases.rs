@@ -17,7 +17,7 @@ fn write_next_release(here: &Path) {
     let start = "    for (unsigned long i";
     let edited = source.replace(
         start,
-        &format!("    if (rounds == 7)\n        puts(\"\");\n\n\n{start}"),
+        &format!("    if (rounds == 7)\n        return 0;\n\n\n{start}"),
     );
     fs::write(here.join("next.c"), edited).unwrap();
 }
@@ -33,7 +33,7 @@ fn matched(said: &str) -> f64 {
 fn the_stripped_result_of_bolt_optimizes_its_original_and_the_next_release() {
     let Some(folder) = suitable_app() else { return };
     let here = folder.path();
-    run(here, "tracer optimize -o fast -- ./app");
+    run(here, "tracer optimize --tool llvm-bolt-19 -o fast -- ./app");
     run(here, "strip fast -o shipped");
     let output = run(
         here,
@@ -44,7 +44,7 @@ fn the_stripped_result_of_bolt_optimizes_its_original_and_the_next_release() {
         "tracer optimize -o again --binary app store",
     ));
     assert!(said.contains("--recorded"), "{said}");
-    let again = "tracer optimize -o again --binary app --recorded fast store";
+    let again = "tracer optimize --tool llvm-bolt-19 -o again --binary app --recorded fast store";
     assert!(matched(&succeed(&mut command(here, again)).stderr) > 99.0);
     assert!(is_reordered(here, "again"));
     assert_eq!(run(here, "./again"), output);
@@ -55,7 +55,7 @@ fn the_stripped_result_of_bolt_optimizes_its_original_and_the_next_release() {
     // The previous result is the unstripped file of what ran.
     let said = succeed(&mut command(
         here,
-        "tracer optimize -o fast --binary next shipped.data",
+        "tracer optimize --tool llvm-bolt-19 -o fast --binary next shipped.data",
     ))
     .stderr;
     assert!(matched(&said) > 50.0, "{said}");
@@ -67,7 +67,7 @@ fn the_stripped_result_of_bolt_optimizes_its_original_and_the_next_release() {
         "dispatch.c",
         here.join("stranger"),
     );
-    let stranger = "tracer optimize -o none --binary stranger --recorded fast.old shipped.data";
+    let stranger = "tracer optimize --tool llvm-bolt-19 -o none --binary stranger --recorded fast.old shipped.data";
     let said = fail(&mut command(here, stranger));
     assert!(
         matched(&said) < 50.0 && !here.join("none").exists(),

@@ -10,7 +10,8 @@
 //! restored    ELF header | table              | build ID | ...        | .interp | new code
 //! ```
 //!
-//! The build ID stays in the first page, since the kernel and core dumps look no further.
+//! The build ID stays in the first page, since the kernel and core dumps look no further. Only a
+//! static program has nothing else that can move.
 
 use std::ops::Range;
 

@@ -82,7 +82,7 @@ pub(super) fn rewrite(tool: &Tool, counts: &BinaryCounts, work: &mut Work) -> Re
             .sum();
         let shares = Shares {
             functions: present,
-            code: present * unchanged_share(&said),
+            code: present * matched_share(&said),
         };
         work.notices.push(shares.judge(&original.file.path)?);
     }
@@ -124,7 +124,22 @@ fn by_function(tool: &Tool, exported: &Path, matching: &Matching, work: &Work) -
     ];
     tool.run(&arguments, folder.user)?;
     let renamed = matching.rename_in(&read_text(&converted)?);
-    folder.write("profile.yaml", |out| out.write_all(renamed.as_bytes()))
+    let mut namesakes = BTreeMap::<_, u32>::new();
+    for symbol in work.original.binary.symbols() {
+        *namesakes.entry(symbol.linkage_name.clone()).or_default() += 1;
+    }
+    // A local function is called `NAME/FILE/N`, and rustc's files have a hash in their names. If
+    // it has no namesake, BOLT knows it as `NAME/1` too.
+    let without_file = |line: &str| {
+        let (name, _) = line.strip_prefix("  - name:")?.split_once('/')?;
+        let name = name.trim_start_matches([' ', '\'']);
+        (namesakes.get(name) == Some(&1)).then(|| format!("  - name:            '{name}/1'"))
+    };
+    folder.write("profile.yaml", |out| {
+        let mut lines = renamed.lines();
+        lines
+            .try_for_each(|line| writeln!(out, "{}", without_file(line).as_deref().unwrap_or(line)))
+    })
 }
 
 /// Keeps the debug information, unless that is what BOLT fails on.
@@ -215,19 +230,21 @@ fn cause(has_labels: bool, is_split: bool) -> &'static str {
     }
 }
 
-/// How much of the profile that BOLT has read is in blocks that it found unchanged.
-fn unchanged_share(said: &str) -> f64 {
-    let share_before = |line_with: &str, end: &str| {
-        let line = said.lines().find(|line| line.contains(line_with))?;
-        let number = line.split_once(end)?.0.rsplit([' ', '(']).next()?;
-        Some(number.parse::<f64>().ok().filter(|it| it.is_finite())? / 100.0)
+/// How much of the profile that BOLT has read is in blocks that it has found again.
+fn matched_share(said: &str) -> f64 {
+    let sum = |line_with: &str, end: &str| {
+        let lines = said.lines().filter(|line| line.contains(line_with));
+        let numbers = lines.filter_map(|line| line.split_once(end)?.0.rsplit([' ', '(']).next());
+        let numbers = numbers.filter_map(|it| it.parse::<f64>().ok().filter(|it| it.is_finite()));
+        (numbers.sum::<f64>() / 100.0).min(1.0)
     };
-    let stale = share_before(
+    let stale = sum(
         "samples in the binary",
         "%) belong to functions with invalid",
     );
-    let found_again = share_before("inference found an exact match", "% samples");
-    1.0 - stale.unwrap_or(0.0) * (1.0 - found_again.unwrap_or(0.0))
+    // Later versions have a line for each way of finding a block. Its share of samples would count
+    // only the first block of each function.
+    1.0 - stale * (1.0 - sum("inference found", "% of basic blocks"))
 }
 
 #[cfg(test)]
@@ -244,10 +261,10 @@ mod tests {
     }
 
     #[test]
-    fn the_unchanged_share_allows_for_blocks_that_were_found_again() {
+    fn the_matched_share_allows_for_blocks_that_were_found_again() {
         let said = "BOLT-WARNING: 5 out of 10 samples in the binary (50.0%) belong to functions with invalid\n\
-            BOLT-INFO: inference found an exact match for 74.16% of basic blocks (505 out of 681 stale) \
-            responsible for 75.00% samples (3 out of 4 stale)";
-        assert_eq!([said, ""].map(unchanged_share), [0.875, 1.0]);
+            BOLT-INFO: inference found an exact match for 75.00% of basic blocks (3 out of 4 stale) \
+            responsible for 10.00% samples (1 out of 10 stale)";
+        assert_eq!([said, ""].map(matched_share), [0.875, 1.0]);
     }
 }

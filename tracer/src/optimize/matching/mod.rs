@@ -176,7 +176,7 @@ impl Places {
 pub(super) struct Shares {
     /// The part in functions that the build has.
     pub functions: f64,
-    /// The part in code that it has unchanged.
+    /// The part in lines or blocks that were found in it.
     pub code: f64,
 }
 
