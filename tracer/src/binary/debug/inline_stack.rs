@@ -17,6 +17,8 @@ const MAX_REFERENCES: usize = 8;
 const MAX_DEPTH: usize = 256;
 
 type UnitRef<'a> = gimli::UnitRef<'a, PagedReader>;
+/// A unit is parsed when it is first needed.
+type LazyUnit = OnceCell<Option<Unit<PagedReader>>>;
 /// Names an entry among those of all units, split or not.
 type EntryKey = (Option<DwoId>, usize, UnitOffset);
 
@@ -51,7 +53,7 @@ impl InlineFrame {
 pub(crate) struct InlineStacks<'a> {
     binary: &'a Binary,
     /// In order of offset. Go and link-time optimization refer from one unit to another.
-    units: Vec<(UnitHeader<PagedReader>, OnceCell<Option<Unit<PagedReader>>>)>,
+    units: Vec<(UnitHeader<PagedReader>, LazyUnit)>,
     declarations: RefCell<HashMap<EntryKey, InlineFrame>>,
 }
 
