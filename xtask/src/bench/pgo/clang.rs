@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::cmd;
 
 use super::sqlite::{self, Sources};
-use super::{Build, Workload, optimize};
+use super::{Build, Workload, exact_counts, optimize};
 use crate::bench::Bench;
 use crate::debian;
 
@@ -44,7 +44,14 @@ pub fn json(bench: &Bench) -> Result<(Workload, Vec<Build>)> {
     };
     compile(&[], "plain")?;
     let workload = seeded("300", "15");
-    let builds = guided_builds(bench, &workload, &compile)?;
+    let mut builds = guided_builds(bench, &workload, &compile)?;
+    let exact = exact_counts(sh, "probed", &workload)?.split(' ');
+    let input = Vec::from_iter(exact.chain(workload.command("./probed")));
+    build_from(bench, &input, &compile, "clang-counts")?;
+    builds.push(builds[0].rival(
+        "clang-counts",
+        "clang, callgrind's counts by tracer's recipe",
+    ));
     Ok((workload, builds))
 }
 

@@ -127,6 +127,15 @@ fn optimize(Bench { sh, tracer, .. }: &Bench, flags: &str, input: &[&str]) -> Re
     Ok(words.skip(2).map(String::from).collect())
 }
 
+/// The flags that make `tracer optimize` give llvm-profgen exact counts of `program` in place of the
+/// samples. That shows what a recipe can gain at most.
+fn exact_counts(sh: &Shell, program: &str, workload: &Workload) -> Result<&'static str> {
+    crate::debian::install(sh, &["valgrind"])?;
+    let counts = callgrind::count(sh, program, workload.counted())?;
+    sh.write_file("counts", counts.for_llvm())?;
+    Ok("--tool-flag=--unsymbolized-profile=counts --tool-flag=--use-offset=0")
+}
+
 /// The folder of a crate's sources, which cargo fetches.
 fn fetch(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
     let manifest = format!(

@@ -4,7 +4,7 @@
 use anyhow::{Context, Result};
 use xshell::cmd;
 
-use super::{Build, Workload, callgrind, go, optimize, record};
+use super::{Build, Workload, exact_counts, go, optimize, record};
 use crate::bench::Bench;
 use crate::debian;
 
@@ -39,7 +39,7 @@ fn guided_builds(
     let llvm = about.split_once("LLVM version: ");
     let llvm = llvm.and_then(|(_, version)| version.split('.').next());
     let llvm = llvm.context("rustc does not name its LLVM")?;
-    debian::install(sh, &["valgrind", "llvm-19", &format!("llvm-{llvm}")])?;
+    debian::install(sh, &["llvm-19", &format!("llvm-{llvm}")])?;
     let release = |version: &str| {
         let manifest = format!(
             "[workspace]\n[package]\nname = 'app'\nversion = '{version}'\nedition = '2024'\n\
@@ -78,23 +78,10 @@ fn guided_builds(
         &format!("{OPTIMIZE} -o rustc-tracer"),
         &workload.command("app"),
     )?;
-    // Exact counts take the place of the samples, to show what the recipe can gain at most.
     sh.copy_file("target/tracer/plain/release/app", "sampled")?;
-    sh.write_file(
-        "counts",
-        callgrind::count(sh, "sampled", workload.counted())?.for_llvm(),
-    )?;
-    let exact = "--tool-flag=--unsymbolized-profile=counts --tool-flag=--use-offset=0";
+    let exact = exact_counts(sh, "sampled", &workload)?;
     let flags = format!("{OPTIMIZE} {exact} -o rustc-counts");
-    optimize(
-        bench,
-        &flags,
-        &[
-            ["--", "app"],
-            [&workload.training_input, workload.timed_rounds],
-        ]
-        .concat(),
-    )?;
+    optimize(bench, &flags, &workload.command("app"))?;
     // A new version number changes the linkage names.
     release("2.0.0")?;
     let recording = record(bench, "rustc-tracer", &workload)?;
