@@ -37,6 +37,7 @@ const PACKAGES: &[&str] = &[
     "libc6-dbg",
     "libc6-dev",
     "libc6-dev-arm64-cross",
+    "libcap2-bin",
     "linux-perf",
     "lld",
     "lld-19",
@@ -193,6 +194,9 @@ fn host(sh: &Shell, arguments: &[String]) -> Result<()> {
     let duckdb = cmd!(sh, "find {python} -path */duckdb_cli/duckdb").read()?;
     let mut tests = cmd!(sh, "cargo test --locked --no-fail-fast -- {arguments...}")
         .env("TRACER_TEST_DUCKDB", duckdb);
+    if let Some(gcc) = conda::gcc(sh, 16)? {
+        tests = tests.env("TRACER_TEST_GCC_16", gcc);
+    }
     let mut _server = None;
     if let Some(programs) = conda::install(sh, "minio", &["minio-server"])? {
         let server = _server.insert(minio::Server::start(sh, &programs.join("minio"))?);
