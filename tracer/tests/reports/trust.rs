@@ -227,12 +227,13 @@ fn a_capture_says_the_same_as_a_report_of_its_recording() {
         run.args("run --source lookahead -F 500 --json -j".split(' '));
         run.args([filter, "-o"]).arg(&recording).arg("--");
         let live = succeed(run.arg(&program)).summary()["trust"].take();
-        assert!(
-            live["kernel_without_branches"].as_f64().unwrap() > 0.2,
-            "{live}"
-        );
+        let unexplained = live["kernel_without_branches"].as_f64().unwrap();
+        assert_eq!(unexplained > 0.2, filter == "u", "{live}");
         let early = live["ending_early"].as_array().unwrap();
-        assert_eq!(early[0]["function"], "unforeseeable", "{live}");
+        let mut own = early
+            .iter()
+            .filter(|it| it["binary"] != "[kernel.kallsyms]");
+        assert_eq!(own.next().unwrap()["function"], "unforeseeable", "{live}");
         assert!(
             early.iter().all(|it| it["function"] != "followed"),
             "{live}"
