@@ -3,7 +3,7 @@
 set -eu
 case $1 in
 prepare) gcc -O2 "$(dirname "$0")/work.c" -o work ;;
-pipe) exec ./work pipe 300000 ;;
+pipe) exec taskset -c 1 ./work pipe 300000 ;;
 read) exec ./work read 15000 ;;
 fault) exec ./work fault 3000 ;;
 # This one is for a guest.
