@@ -14,7 +14,13 @@ const BRANCHES: &str = "diff --by branch --json";
 
 fn record_version(folder: &Path, name: &str, flags: &str) -> PathBuf {
     let program = support::compile(&format!("gcc -O2 {flags}"), "versions.c", folder.join(name));
-    record(&format!("{name}.data"), "", 1000, &program, "9000000000")
+    record(
+        &format!("{name}.data"),
+        "-j u",
+        1000,
+        &program,
+        "9000000000",
+    )
 }
 
 /// The significant rows, each as its function and whether it is new or has vanished.

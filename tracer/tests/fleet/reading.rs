@@ -32,7 +32,8 @@ fn assert_same(commands: &[&str], recording: &Path, store: &Path) {
 fn a_capture_gives_the_same_answers_through_a_store() {
     let Some(stage) = Stage::new() else { return };
     succeed(
-        &mut stage.tracer("run --lbr --source lookahead -g -F 997 -o a.data -- ./busy spin 300"),
+        &mut stage
+            .tracer("run --lbr --source lookahead -j u -g -F 997 -o a.data -- ./busy spin 300"),
     );
     let (recording, store) = (stage.path("a.data"), stage.path("store"));
     replay(&recording, &store, "a", "1", 1_000_000);

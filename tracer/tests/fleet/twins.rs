@@ -8,7 +8,11 @@ use crate::support::{compile, installed, succeed};
 
 /// Records a script as the first release did, without digests.
 fn record_without_digests(stage: &Stage, script: &str) {
-    succeed(stage.tracer("run --lbr -o a.data -- sh -c").arg(script));
+    succeed(
+        stage
+            .tracer("run --lbr -j u -o a.data -- sh -c")
+            .arg(script),
+    );
     let mut bytes = fs::read(stage.path("a.data")).unwrap();
     while let Some(at) = bytes.windows(8).position(|it| it == b"TRDIGEST") {
         bytes[at..at + 8].fill(0);

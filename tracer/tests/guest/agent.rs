@@ -33,7 +33,7 @@ fn the_whole_system_is_stored_by_process_and_cgroup() {
     let mut agent = rig::tracer("agent -a -N -F 97 --store /run/tmp/system -- sh -c");
     agent.arg(format!("sh -c '{in_cgroup}'; rmdir /sys/fs/cgroup/job"));
     succeed(&mut agent);
-    let flags = "--comm sha256sum --where cgroup=/job";
+    let flags = "-j u --comm sha256sum --where cgroup=/job";
     let report = succeed(&mut rig::tracer(&format!(
         "report --json {flags} /run/tmp/system"
     )));

@@ -37,7 +37,7 @@ fn lookahead_traces_the_players_loop() {
 fn a_retrace_finds_the_vector_registers_that_this_kernel_saved() {
     let _pmu = rig::pmu("intel");
     let program = compile("gcc", "kept_in_vectors.c", "/run/vectors");
-    let options = "run --json --mem -F 50 -n 16 -j any_call --user-regs bx --call-graph dwarf --";
+    let options = "run --json --mem -F 50 -n 16 -j any_call,u --user-regs bx --call-graph dwarf --";
     let run = succeed(rig::tracer(options).arg(program).arg("long"));
     let is_complete = |sample: &&Value| {
         let calls = sample["branches"].as_array().unwrap();

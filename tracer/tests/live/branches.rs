@@ -171,7 +171,7 @@ fn a_32_bit_process_is_sampled_but_not_interpreted() {
         "busy32.S",
         stage.path("busy32"),
     );
-    let run = finish(&mut stage.tracer(&format!("{RUN} -F 1000 -- ./busy32")));
+    let run = finish(&mut stage.tracer(&format!("{RUN} -j u -F 1000 -- ./busy32")));
     let samples = accounted(&run);
     assert!(distinct(&samples, "/ip/sym").contains("_start"));
     assert_eq!(run.summary()["branches"], 0);

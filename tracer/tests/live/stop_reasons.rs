@@ -31,9 +31,9 @@ fn the_samples_reasons_add_up_to_the_kernels_counts() {
     let mut stops = [0; StopReason::COUNT];
     let mut count = |event: &Event| {
         let Event::Sample(sample) = event else { return };
-        assert_eq!(
-            sample.trace.is_some(),
-            sample.mode == Some(Mode::User),
+        // A sample in the kernel has none if it interrupts a retrace.
+        assert!(
+            sample.trace.is_some() || sample.mode == Some(Mode::Kernel),
             "{sample:?}"
         );
         if let Some(trace) = &sample.trace {

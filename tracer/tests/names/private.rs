@@ -99,7 +99,7 @@ fn the_file_behind_generated_code_never_leaves() {
         "chmod 755 .; gcc -O1 $SRC/arena.c -o app
          {AGENT} --private-binaries -- {both}; tracer run --lbr -o a.data -- {both}"
     ));
-    assert_says(&lab.run("tracer report store").stdout, "public+0x8");
+    assert_says(&lab.run("tracer report store -j u").stdout, "public+0x8");
     assert!(leaks(&lab, ".") && !leaks(&lab, "store") && !leaks(&lab, ".debug"));
 }
 

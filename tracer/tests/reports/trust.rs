@@ -232,7 +232,7 @@ fn a_capture_says_the_same_as_a_report_of_its_recording() {
         let early = live["ending_early"].as_array().unwrap();
         let mut own = early
             .iter()
-            .filter(|it| it["binary"] != "[kernel.kallsyms]");
+            .filter(|it| it["binary"] == program.to_str().unwrap());
         assert_eq!(own.next().unwrap()["function"], "unforeseeable", "{live}");
         assert!(
             early.iter().all(|it| it["function"] != "followed"),

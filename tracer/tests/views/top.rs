@@ -64,7 +64,7 @@ fn samples(screen: &str) -> u64 {
 fn keys_pause_sort_search_and_open_the_code() {
     let Some(tmux) = set_up() else { return };
     let target = busy(&tmux);
-    start(&tmux, &format!("-p {}", target.0.id()));
+    start(&tmux, &format!("-j u -p {}", target.0.id()));
     tmux.wait_until(|screen| screen.contains("grow<Shape>") && screen.contains("ind_jump"));
     tmux.wait_until(|screen| samples(screen) > 50 && !screen.contains("reading"));
 
