@@ -64,7 +64,8 @@ fn samples(screen: &str) -> u64 {
 fn keys_pause_sort_search_and_open_the_code() {
     let Some(tmux) = set_up() else { return };
     let target = busy(&tmux);
-    start(&tmux, &format!("-j u -p {}", target.0.id()));
+    // A stray sample in the kernel would change the paused screen while its symbols are read.
+    start(&tmux, &format!("-e cpu-clock:u -p {}", target.0.id()));
     tmux.wait_until(|screen| screen.contains("grow<Shape>") && screen.contains("ind_jump"));
     tmux.wait_until(|screen| samples(screen) > 50 && !screen.contains("reading"));
 
