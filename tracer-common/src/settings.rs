@@ -135,6 +135,10 @@ pub struct KernelLayout {
     pub array_pointers: u32,
     /// `task_struct.rcu_read_lock_nesting`, or 0 where `preempt_count` counts that too.
     pub task_rcu_nesting: u32,
+    /// The per-CPU variable `tick_cpu_sched`, or 0 if the kernel has none.
+    pub tick: i32,
+    /// `tick_sched.sched_timer._softexpires`
+    pub tick_expiry: u32,
     /// The per-CPU counters that an interrupt raises: `preempt_count` and `bpf_prog_active`.
     pub counters: [i32; 2],
     /// The start and the end of the other per-CPU variables that it changes while it runs.

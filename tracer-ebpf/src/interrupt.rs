@@ -4,6 +4,7 @@
 //! event. But all of them are zero while user code runs, so a sample there shows it.
 
 use aya_ebpf::btf_maps::PerCpuArray;
+use aya_ebpf::helpers::generated::bpf_ktime_get_ns;
 use aya_ebpf::macros::btf_map;
 
 use crate::kernel::{Pointer, Task};
@@ -78,4 +79,20 @@ pub fn counter(index: usize) -> (u64, Option<u32>) {
     // SAFETY: see `learn`.
     let added = |index: usize| unsafe { (&raw const ADDED[index]).read_volatile() };
     (counters()[index], (added(0) != 0).then(|| added(index)))
+}
+
+/// Whether the scheduler's tick will run before the interrupted code gets far. It moves `jiffies` and
+/// can ask for another task, and kernel code tests both all the time.
+#[inline(always)]
+pub fn is_tick_due() -> bool {
+    /// The nanoseconds for the rest of the interrupt, and for the traced code itself.
+    const AHEAD: u64 = 20_000;
+    /// A tick that is overdue by more than this has been stopped.
+    const BEHIND: u64 = 2_000_000;
+    let distance: i32 = setting!(kernel.tick);
+    let tick = Pointer(run_queue().wrapping_add_signed(distance.into()));
+    let due: u64 = tick.member(setting!(kernel.tick_expiry));
+    // SAFETY: the helper has no requirements.
+    let now = unsafe { bpf_ktime_get_ns() };
+    distance != 0 && now.wrapping_add(AHEAD).wrapping_sub(due) < AHEAD + BEHIND
 }

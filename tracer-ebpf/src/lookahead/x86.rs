@@ -102,7 +102,10 @@ fn trace(
                 status => status == 0,
             });
         }
-        let (found, reason) = (*machine).core.finish(&mut Kernel);
+        let (found, reason) = match (*machine).core.finish(&mut Kernel) {
+            _ if is_in_kernel && lookahead_is_tick_due() != 0 => (0, StopReason::Tick),
+            finished => finished,
+        };
         tally.work.add(&(*machine).core.work);
         let ending = Ending {
             budget: (*machine).core.budget,
@@ -203,6 +206,12 @@ unsafe extern "C" fn lookahead_enter_kernel(room: *mut MachineRoom, flags: u64, 
         failures |= forget(at(start), at(end));
     }
     opaque(failures)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn lookahead_is_tick_due() -> u64 {
+    opaque(interrupt::is_tick_due().into())
 }
 
 /// Makes a range of at most 16 cache lines unknown.

@@ -17,7 +17,7 @@ fn traced(samples: &[Value], mode: &str) -> (usize, usize) {
 fn a_kernel_sample_gets_named_branches_that_stay_in_the_kernel_and_no_data() {
     let Some(stage) = Stage::new() else { return };
     compile("gcc -O1", "filtered.c", stage.path("filtered"));
-    let run = finish(&mut stage.tracer("run --mem --json -F 1000 -n 600 -o a.data -- ./filtered"));
+    let run = finish(&mut stage.tracer("run --mem --json -F 997 -n 600 -o a.data -- ./filtered"));
     let samples = run.json_lines();
     let (all, with_branches) = traced(&samples, "kernel");
     assert!(all > 200 && 10 * with_branches > 9 * all, "{}", run.stderr);
@@ -43,7 +43,7 @@ fn the_privilege_levels_choose_whose_code_is_followed() {
     let Some(stage) = Stage::new() else { return };
     compile("gcc -O1", "filtered.c", stage.path("filtered"));
     let sides = |options: &str| {
-        let words = format!("run --source lookahead --json -F 1000 -n 300 {options} -- ./filtered");
+        let words = format!("run --source lookahead --json -F 997 -n 300 {options} -- ./filtered");
         let samples = finish(&mut stage.tracer(&words)).json_lines();
         ["user", "kernel"].map(|mode| match traced(&samples, mode) {
             (0, _) => "absent",

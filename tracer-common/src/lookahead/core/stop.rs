@@ -58,6 +58,7 @@ stop_reasons! {
     Device, "device", "memory of a device";
     KernelExit, "kernel_exit", "return from the kernel";
     ContextSwitch, "context_switch", "context switch";
+    Tick, "tick", "overtaken by the scheduler's tick";
 }
 
 impl StopReason {

@@ -146,7 +146,11 @@ fn kernel_layout(btf: &Btf<'_>) -> Option<KernelLayout> {
         variable("hardirq_stack_inuse").or_else(|| hot("pcpu_hot.hardirq_stack_inuse")),
     ];
     let preempt_count = variable("__preempt_count").or_else(|| hot("pcpu_hot.preempt_count"))?;
+    let tick = variable("tick_cpu_sched").zip(btf.offset("tick_sched.sched_timer._softexpires"));
+    let ([tick, _], tick_expiry) = tick.unwrap_or_default();
     Some(KernelLayout {
+        tick,
+        tick_expiry,
         task_active_memory: btf.offset("task_struct.active_mm")?,
         task_saved_sp: btf.offset("task_struct.thread.sp")?,
         task_fair_queue: btf.offset("task_struct.se.cfs_rq")?,

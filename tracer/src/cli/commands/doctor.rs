@@ -228,7 +228,7 @@ fn remedy(missing: Missing) -> String {
         }
         Missing::BranchStack => "use bare metal with an Intel CPU, or with AMD Zen 3 or later",
     };
-    format!("{missing}; for cycles, mispredictions and kernel branches, {remedy}")
+    format!("{missing}; for cycles and measured mispredictions, {remedy}")
 }
 
 /// Traces a busy shell, since an event may open and then never fire.

@@ -35,7 +35,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             .run()?;
         let (folder, tracer) = (bench.folder.display(), bench.tracer.display());
         let script = format!(
-            "cd {folder}; {tracer} run --source lookahead -j k --depth 128 -F 1000 --regs sp --json \
+            "cd {folder}; {tracer} run --source lookahead -j k --depth 128 -F 997 --regs sp --json \
              -- sh -c 'grep \" __perf_event_overflow$\" /proc/kallsyms >found; mv found overflow
                        until [ -e enough ]; do {} mixed; done' >samples",
             workloads.display()

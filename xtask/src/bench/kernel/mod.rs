@@ -30,7 +30,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     let mut rows = Vec::new();
     for name in ["redis", "pipe", "read", "fault"] {
         let record = |levels: &str| {
-            let options = "run --source lookahead --json -F 1000 -o run.data".split(' ');
+            let options = "run --source lookahead --json -F 997 -o run.data".split(' ');
             measure::once(cmd!(
                 sh,
                 "{tracer} {options...} -j {levels} -- {workloads} {name}"

@@ -48,7 +48,7 @@ Examples:
   tracer report app.data --html app.html
   tracer report app.data --by block --json | jq .count";
 
-/// Rank the hottest branches, functions, callers, blocks, indirect targets or data types of recordings
+/// Rank the branches, functions, callers, mispredictions, slow loads or data types of recordings
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
