@@ -195,7 +195,7 @@ mod tests {
     /// The times of a load that hits, and of two loads from the slow line.
     fn times(tick: u64, delay: u64) -> [u16; 3] {
         let (mut core, mut host) = (
-            bytemuck::zeroed_box::<Core>(),
+            Box::<Core>::new(bytemuck::Zeroable::zeroed()),
             Clocked {
                 time: 0,
                 tick,
