@@ -14,7 +14,7 @@ fn a_trace_ends_where_the_kernels_driver_reads_its_card() {
         "busybox insmod /run/rig/e1000.ko; echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6
         ip link set eth0 up; until ip link show eth0 | grep -q 'state UP'; do sleep 0.1; done";
     succeed(Command::new("sh").args(["-ec", set_up]));
-    let run = succeed(rig::tracer("run --source lookahead --json -F 200 --").arg(program));
+    let run = succeed(rig::tracer("run --source lookahead --json -F 199 --").arg(program));
     succeed(Command::new("busybox").args(["rmmod", "e1000"]));
     assert!(run.stderr.contains("sent many, lost 0\n"), "{}", run.stderr);
     let stops = &run.summary()["stops"];

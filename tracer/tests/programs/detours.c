@@ -95,6 +95,9 @@ int main(int count, char **words) {
     sigsetjmp(next_round, 1);
     if (key >= 0) pkey_set(key, mode->round == forbidden_store ? PKEY_DISABLE_WRITE : PKEY_DISABLE_ACCESS);
     if (strstr(mode->name, "overflow")) feclearexcept(FE_ALL_EXCEPT), feenableexcept(FE_OVERFLOW);
+    /* Before the first trap, only a context switch lets the kernel see the masks. */
+    static volatile int rounds;
+    if (!rounds++) usleep(10000);
     for (;;) {
         /* Slow instructions draw the samples to just before the detour. */
         if (mode->round != poll_clock) __asm__ volatile(".rept 100; lfence; .endr");

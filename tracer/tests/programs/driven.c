@@ -17,6 +17,13 @@ static unsigned long long frames_sent(int socket) {
     return ioctl(socket, SIOCETHTOOL, &request) ? -1 : statistics.values[1];
 }
 
+// The driver reads the count with interrupts off, where no sample lands, but these registers with them on.
+static void ask_for_speed(int socket) {
+    struct ethtool_cmd settings = {ETHTOOL_GSET};
+    struct ifreq request = {.ifr_name = "eth0", .ifr_data = (void *)&settings};
+    ioctl(socket, SIOCETHTOOL, &request);
+}
+
 int main(void) {
     int raw = socket(AF_PACKET, SOCK_RAW, 0);
     struct sockaddr_ll card = {.sll_family = AF_PACKET, .sll_ifindex = if_nametoindex("eth0")};
@@ -26,6 +33,7 @@ int main(void) {
     while (clock() < 3 * CLOCKS_PER_SEC) {
         sent += sendto(raw, frame, sizeof frame, 0, (void *)&card, sizeof card) > 0;
         frames_sent(raw);
+        for (int round = 0; round < 10; round++) ask_for_speed(raw);
     }
     fprintf(stderr, "sent %s, lost %lld\n", sent > 100 ? "many" : "few", sent - (frames_sent(raw) - before));
 }
