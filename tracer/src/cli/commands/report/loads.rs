@@ -15,13 +15,8 @@ pub(super) fn report(args: &Args) -> Result<()> {
     let loaded = args.load(Aggregator::default, FilterTarget::Samples, &mut accesses)?;
     let loads = SlowLoads::new(&accesses).map_err(|why| anyhow!(why))?;
     let rows = loads.rows(&loaded.symbolizer);
-    let all = rows.len();
-    let mut shown = Vec::from_iter(rows.take(args.row_limit()));
-    if !args.json {
-        (shown.iter_mut()).for_each(|row| row.ip.mark_namesakes(&loaded.symbolizer));
-    }
-    args.print_rows(&shown, LoadRow::table)?;
-    args.tell_of_hidden_rows(shown.len(), all);
+    let mark = |row: &mut LoadRow| row.ip.mark_namesakes(&loaded.symbolizer);
+    args.print_ranking(rows, mark, LoadRow::table)?;
     loads.notes().iter().for_each(notice);
     loaded.tell_summary(args.json)
 }

@@ -168,6 +168,23 @@ impl Args {
         out.flush()
     }
 
+    /// Prints the first rows of a ranking. `mark_namesakes` prepares a row for a table.
+    fn print_ranking<R: Serialize>(
+        &self,
+        rows: impl ExactSizeIterator<Item = R>,
+        mark_namesakes: impl FnMut(&mut R),
+        table: impl FnOnce(&[R]) -> Table,
+    ) -> io::Result<()> {
+        let all = rows.len();
+        let mut shown = Vec::from_iter(rows.take(self.row_limit()));
+        if !self.json {
+            shown.iter_mut().for_each(mark_namesakes);
+        }
+        self.print_rows(&shown, table)?;
+        self.tell_of_hidden_rows(shown.len(), all);
+        Ok(())
+    }
+
     fn row_limit(&self) -> usize {
         match self.limit {
             None if !self.json && io::stdout().is_terminal() => TERMINAL_ROWS,

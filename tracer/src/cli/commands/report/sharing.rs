@@ -43,14 +43,12 @@ pub(super) fn report(args: &Args) -> Result<()> {
         &loaded.symbolizer,
     );
     let all = rows.len();
-    let mut shown = Vec::from_iter(rows.take(args.row_limit()));
-    if !args.json {
-        let accesses = shown.iter_mut().flat_map(|row| &mut row.accesses);
+    let mark = |row: &mut SharingRow| {
+        let accesses = row.accesses.iter_mut();
         let ends = accesses.flat_map(|it| [&mut it.ip].into_iter().chain(&mut it.caller));
         ends.for_each(|it| it.mark_namesakes(&loaded.symbolizer));
-    }
-    args.print_rows(&shown, SharingRow::table)?;
-    args.tell_of_hidden_rows(shown.len(), all);
+    };
+    args.print_ranking(rows, mark, SharingRow::table)?;
     if all == 0 {
         notice("no cache line was seen in use by several threads at once while one of them wrote");
     }

@@ -32,13 +32,8 @@ pub(super) fn report(args: &Args) -> Result<()> {
     }
     let estimates = Predictability::new(&paths);
     let rows = estimates.rows(&loaded.symbolizer, args.symbols.lines);
-    let all = rows.len();
-    let mut shown = Vec::from_iter(rows.take(args.row_limit()));
-    if !args.json {
-        (shown.iter_mut()).for_each(|row| row.from.mark_namesakes(&loaded.symbolizer));
-    }
-    args.print_rows(&shown, EstimateRow::table)?;
-    args.tell_of_hidden_rows(shown.len(), all);
+    let mark = |row: &mut EstimateRow| row.from.mark_namesakes(&loaded.symbolizer);
+    args.print_ranking(rows, mark, EstimateRow::table)?;
     notice("the misses are an estimate from the path before each branch, not a measurement");
     if estimates.left_out != 0 {
         notice(format_args!(
