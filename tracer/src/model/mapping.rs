@@ -10,6 +10,8 @@ use super::{CodeDigest, FileOffset, Mode, RuntimeAddr, Task, Timestamp};
 
 /// The name under which the kernel's own code is shown.
 pub(crate) const KERNEL_DSO: &str = "[kernel.kallsyms]";
+/// The running kernel's list of its symbols.
+pub(crate) const KALLSYMS: &str = "/proc/kallsyms";
 /// How the kernel's names for BPF code start. Each function is mapped like a module of that name.
 pub(crate) const BPF_PREFIX: &str = "bpf_";
 

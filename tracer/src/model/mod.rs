@@ -45,7 +45,7 @@ pub use arch::Arch;
 pub use digest::CodeDigest;
 pub use event::{Event, Loss, LossCause, TaskName};
 pub use executions::Executions;
-pub(crate) use mapping::{BPF_PREFIX, KERNEL_DSO};
+pub(crate) use mapping::{BPF_PREFIX, KALLSYMS, KERNEL_DSO};
 pub use mapping::{BuildId, Inode, Mapping, Origin};
 pub(crate) use number::{parse_number, without_digit_groups};
 pub(crate) use registers::RegisterLayout;

@@ -7,7 +7,7 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::model::Arch;
+use crate::model::{Arch, KALLSYMS};
 
 const DEVICES: &str = "/sys/bus/event_source/devices";
 /// The most CPUs that Linux can be built for.
@@ -51,7 +51,7 @@ pub(crate) fn online_cpus() -> Result<BTreeSet<Cpu>> {
 
 /// Whether the kernel's list of its symbols gives this process their addresses, and not zeros.
 pub(crate) fn shows_kernel_addresses() -> bool {
-    let lines = fs::File::open("/proc/kallsyms").map(|it| BufReader::new(it).lines());
+    let lines = fs::File::open(KALLSYMS).map(|it| BufReader::new(it).lines());
     let mut lines = lines.into_iter().flatten().map_while(Result::ok);
     let first_function = lines.find(|line| line.contains(" T "));
     first_function.is_some_and(|it| !it.trim_start_matches('0').starts_with(' '))

@@ -8,13 +8,11 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use super::reference::Description;
 use crate::binary::find::search::Finder;
-use crate::binary::symbols::kallsyms::{
-    KALLSYMS, MAX_KALLSYMS, image_symbols, lone_symbol, module_name,
-};
+use crate::binary::symbols::kallsyms::{MAX_KALLSYMS, image_symbols, lone_symbol, module_name};
 use crate::binary::symbols::table::SymbolTable;
 use crate::binary::{BinaryKind, Miss, files};
 use crate::build_id;
-use crate::model::{BPF_PREFIX, BuildId, Mapping};
+use crate::model::{BPF_PREFIX, BuildId, KALLSYMS, Mapping};
 use crate::pmu::shows_kernel_addresses;
 
 /// The symbols of the kernel or a module whose ELF file was not found. `live` is its mapping in a

@@ -9,9 +9,8 @@ use foldhash::HashMap;
 use super::table::SymbolTable;
 use crate::binary::elf::definition::{Binding, Definition, Name};
 use crate::binary::{Miss, files};
-use crate::model::FileOffset;
+use crate::model::{FileOffset, KALLSYMS};
 
-pub(crate) const KALLSYMS: &str = "/proc/kallsyms";
 pub(crate) const MAX_KALLSYMS: u64 = 256 << 20;
 
 /// The kernel's name for the module that perf calls `[snd_pcm]` or `/lib/.../snd-pcm.ko.xz`.

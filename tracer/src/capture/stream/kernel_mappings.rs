@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 
 use crate::build_id;
 use crate::model::{
-    BPF_PREFIX, Event, FileOffset, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr, Sample,
-    Task, Tid, Timestamp,
+    BPF_PREFIX, Event, FileOffset, KALLSYMS, KERNEL_DSO, Mapping, Mode, Origin, Pid, RuntimeAddr,
+    Sample, Task, Tid, Timestamp,
 };
 
-const KALLSYMS: &str = "/proc/kallsyms";
 /// More than any kernel's text. The true end is at the far end of [`KALLSYMS`], which is slow to read.
 const KERNEL_SPAN: u64 = 256 << 20;
 /// No size is listed for a BPF function, so it reaches to the next symbol, but no further than this.
